@@ -1,0 +1,1 @@
+"""The node agent: it stands in for the kubelet, and runs pods as plain processes."""

@@ -1,0 +1,161 @@
+"""One pod's life on a node, from its volumes to its final deletion."""
+
+import contextlib
+import json
+import shutil
+import threading
+import time
+
+import httpx2
+
+from lab.agent import images, inputs
+from lab.agent.container import Container
+from lab.agent.site import Site
+from lab.api import Api, Json, timestamp
+from lab.network import Sandbox
+
+
+def _path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _report(api: Api, pod: Json, status: Json) -> None:
+    body = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+    api.call("PATCH", f"{_path(pod)}/status", body)
+
+
+def _statuses(pod: Json, state: Json) -> list[Json]:
+    blank = {"imageID": "", "ready": False, "restartCount": 0, "state": state}
+    return [{"name": c["name"], "image": c["image"], **blank} for c in pod["spec"]["containers"]]
+
+
+def reject(api: Api, pod: Json) -> None:
+    """Fail the pod as a kubelet does when its node is out of disk."""
+    lost = {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}
+    message = "Pod was rejected: The node had condition: [DiskPressure]."
+    status = {"phase": "Failed", "reason": "Evicted", "message": message}
+    with contextlib.suppress(httpx2.HTTPError):
+        _report(api, pod, status | {"containerStatuses": _statuses(pod, lost)})
+
+
+class PodWorker:
+    def __init__(self, site: Site, pod: Json) -> None:
+        self.site, self.pod = site, pod
+        self.folder = site.state / "pods" / f"{pod['metadata']['uid']}-{time.monotonic_ns()}"
+        self.containers: list[Container] = []
+        self.sandbox: Sandbox | None = None
+        self._wake = threading.Event()
+        self._abandoned = self._stale = False
+        self._conditions: dict[str, Json] = {}
+        self._reported: Json = {}
+        self._started = timestamp()
+        threading.Thread(target=self._live, daemon=True).start()
+
+    def update(self, pod: Json) -> None:
+        self.pod = pod
+        self._wake.set()
+
+    def abandon(self) -> None:
+        """End the pod's processes at once, and tell nobody."""
+        self._abandoned = True
+        self._wake.set()
+
+    def configmap_changed(self, name: str) -> None:
+        if json.dumps(name) in json.dumps(self.pod["spec"].get("volumes", [])):
+            self._stale = True
+            self._wake.set()
+
+    def _write_volumes(self) -> None:
+        for volume in self.pod["spec"].get("volumes", []):
+            if not self.containers or {"configMap", "projected"} & volume.keys():
+                inputs.write_volume(self.site, self.pod, volume, self.folder / volume["name"])
+
+    def _start(self) -> None:
+        self._write_volumes()
+        specs = self.pod["spec"]["containers"]
+        environments = [inputs.environment(self.site, self.pod, spec) for spec in specs]
+        (self.folder / "_root").mkdir(parents=True)
+        (self.folder / "_resolv.conf").write_text(inputs.resolv_conf(self.site, self.pod))
+        self.sandbox = Sandbox(self.site.families)
+        for spec, env in zip(specs, environments, strict=True):
+            mounts = [
+                *images.system_mounts(),
+                ("/etc/resolv.conf", str(self.folder / "_resolv.conf")),
+                ("/lab/reader.kubeconfig", str(self.site.state / "agent.kubeconfig")),
+                *sorted(
+                    (m["mountPath"], str(self.folder / m["name"] / m.get("subPath", "")))
+                    for m in spec.get("volumeMounts", [])
+                ),
+            ]
+            root = str(self.folder / "_root")
+            launch = {"sandbox": self.sandbox.pid, "root": root, "mounts": mounts, "env": env}
+            metadata = self.pod["metadata"]
+            log = self.site.log(metadata["namespace"], metadata["name"], spec["name"])
+            log.parent.mkdir(exist_ok=True)
+            self.containers.append(Container(spec, self.sandbox, launch, log, self._wake.set))
+            self.containers[-1].thread.start()
+
+    def _publish(self, problem: str = "") -> None:
+        creating = {"waiting": {"reason": "ContainerCreating", "message": problem}}
+        statuses = [c.status for c in self.containers] or _statuses(self.pod, creating)
+        ready = all(status["ready"] for status in statuses)
+        facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready}
+        for kind, value in (facts | {"Ready": ready}).items():
+            if self._conditions.get(kind, {}).get("status") != str(value):
+                condition = {"type": kind, "status": str(value), "lastTransitionTime": timestamp()}
+                self._conditions[kind] = condition
+        status: Json = {
+            "phase": "Running" if all("started" in status for status in statuses) else "Pending",
+            "startTime": self._started,
+            "hostIP": self.site.node_addresses[0],
+            "conditions": list(self._conditions.values()),
+            "containerStatuses": statuses,
+        }
+        if self.sandbox:
+            status["podIP"] = self.sandbox.addresses[0]
+            status["podIPs"] = [{"ip": address} for address in self.sandbox.addresses]
+        if status != self._reported and not self._abandoned:
+            _report(self.site.api, self.pod, status)
+            self._reported = status
+
+    def _stop(self, grace: float) -> list[threading.Thread]:
+        def stop(container: Container) -> None:
+            container.stop(grace)
+            self._wake.set()
+
+        threads = [threading.Thread(target=stop, args=(c,), daemon=True) for c in self.containers]
+        for thread in threads:
+            thread.start()
+        return threads
+
+    def _live(self) -> None:
+        stopping = False
+        while not self._abandoned:
+            self._wake.clear()
+            try:
+                if "deletionTimestamp" in self.pod["metadata"]:
+                    if not stopping:
+                        stopping = True
+                        self._stop(self.pod["metadata"]["deletionGracePeriodSeconds"])
+                    if not any(container.thread.is_alive() for container in self.containers):
+                        uid = {"uid": self.pod["metadata"]["uid"]}
+                        options = {"gracePeriodSeconds": 0, "preconditions": uid}
+                        self.site.api.call("DELETE", _path(self.pod), options)
+                        break
+                elif not self.containers:
+                    self._start()
+                elif self._stale:
+                    self._stale = False
+                    self._write_volumes()
+                self._publish()
+            except inputs.MissingError as error:
+                with contextlib.suppress(httpx2.HTTPError):
+                    self._publish(str(error))
+            except httpx2.HTTPError as error:
+                print(f"{_path(self.pod)}: {error}", flush=True)
+            self._wake.wait(1)
+        for thread in self._stop(0):
+            thread.join()
+        if self.sandbox:
+            self.sandbox.close()
+        shutil.rmtree(self.folder, ignore_errors=True)

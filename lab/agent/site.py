@@ -1,0 +1,29 @@
+"""What every part of the agent shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.api import Api
+from lab.network import GATEWAY, Family
+
+KUBELET_PORT = 10250
+DOMAIN = "cluster.local"
+
+
+@dataclass(frozen=True)
+class Site:
+    api: Api
+    state: Path
+    families: Sequence[Family]
+
+    @property
+    def node_addresses(self) -> list[str]:
+        return [family.host(GATEWAY) for family in self.families]
+
+    @property
+    def cluster_dns(self) -> str:
+        return self.families[0].service(10)
+
+    def log(self, namespace: str, pod: str, container: str) -> Path:
+        return self.state / "logs" / f"{namespace}_{pod}_{container}.log"

@@ -1,0 +1,64 @@
+"""A plain JSON client for the API server, so that the lab shares no code with what it tests."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+from lightkube import KubeConfig
+from lightkube.config import client_adapter
+
+Json = dict[str, Any]
+
+
+def http_client(kubeconfig: str) -> httpx2.Client:
+    config = KubeConfig.from_file(kubeconfig).get()
+    assert config
+    parameters = client_adapter.ConnectionParams(httpx2.Timeout(60), trust_env=False)
+    return client_adapter.Client(config, parameters)
+
+
+class Api:
+    def __init__(self, kubeconfig: str) -> None:
+        self.http = http_client(kubeconfig)
+
+    def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
+        """Send a request. An object that is gone gives an empty result; any other fault raises."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        reply = self.http.request(
+            method, path, json=body, params=params, headers={"Content-Type": kind}
+        )
+        if reply.status_code == 404:
+            return {}
+        if reply.is_error:
+            raise httpx2.HTTPStatusError(reply.text, request=reply.request, response=reply)
+        result: Json = reply.json()
+        return result
+
+    def items(self, path: str, **params: str) -> list[Json]:
+        return list(self.call("GET", path, None, **params).get("items", []))
+
+    def watch(self, path: str, **params: str) -> Iterator[tuple[str, Json]]:
+        """Yield every present object, then every change, for ever."""
+        params["watch"] = "true"
+        while True:
+            try:
+                with self.http.stream("GET", path, params=params, timeout=None) as reply:
+                    for line in reply.raise_for_status().iter_lines():
+                        event = json.loads(line)
+                        if event["type"] == "ERROR":
+                            params.pop("resourceVersion", None)
+                            break
+                        params["resourceVersion"] = event["object"]["metadata"]["resourceVersion"]
+                        yield event["type"], event["object"]
+            except httpx2.HTTPError:
+                time.sleep(0.5)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def authority(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -1,0 +1,151 @@
+"""Start etcd, the Kubernetes control plane and kube-proxy, all real, with state in one folder."""
+
+import base64
+import json
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import httpx2
+import trustme
+
+from lab.api import Api, authority
+from lab.install import programs
+from lab.network import GATEWAY, Family
+
+# Each part has an identity of its own, which keeps it out of the administrator's audit log.
+_USERS = ("admin", "controller-manager", "scheduler", "proxy", "agent")
+
+
+class ControlPlane:
+    def __init__(self, state: Path, families: Sequence[Family]) -> None:
+        self.state = state
+        self.families = families
+        self.address = families[0].host(GATEWAY)
+        self._parts: dict[str, subprocess.Popen[bytes]] = {}
+
+    def kubeconfig(self, user: str) -> str:
+        return str(self.state / f"{user}.kubeconfig")
+
+    def spawn(self, name: str, *argv: str | Path) -> None:
+        with (self.state / f"{name}.log").open("w") as log:
+            self._parts[name] = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.state,
+                env={
+                    "PATH": f"{programs()}:/usr/bin:/bin",
+                    "ETCD_UNSUPPORTED_ARCH": "arm64",
+                    "GOGC": "400",
+                },
+                start_new_session=True,
+            )
+
+    def _start(self, program: str, **flags: object) -> None:
+        arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+        self.spawn(program, programs() / program, *arguments)
+
+    def wait(self, what: str, ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + 180
+        while time.monotonic() < deadline:
+            for name, process in self._parts.items():
+                if process.poll() is not None:
+                    log = (self.state / f"{name}.log").read_text()[-3000:]
+                    sys.exit(f"{log}\nlab: {name} stopped, for the reason shown above")
+            try:
+                if ready():
+                    return
+            except (OSError, httpx2.HTTPError):
+                pass
+            time.sleep(0.1)
+        sys.exit(f"lab: {what} did not come up in three minutes; is this machine overloaded?")
+
+    def _write_credentials(self) -> None:
+        ca = trustme.CA()
+        server = ca.issue_cert(self.address, self.families[0].service(1), "kubernetes.default.svc")
+        ca.cert_pem.write_to_path(self.state / "ca.crt")
+        server.private_key_and_cert_chain_pem.write_to_path(self.state / "server.pem")
+        ca.issue_cert("tokens").private_key_pem.write_to_path(self.state / "tokens.key")
+        cluster = {
+            "server": f"https://{authority(self.address, 6443)}",
+            "certificate-authority-data": base64.b64encode(ca.cert_pem.bytes()).decode(),
+        }
+        tokens = {user: secrets.token_hex(16) for user in _USERS}
+        lines = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]
+        (self.state / "tokens.csv").write_text("".join(lines))
+        for user, token in tokens.items():
+            config = {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": "lab", "cluster": cluster}],
+                "users": [{"name": user, "user": {"token": token}}],
+                "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
+                "current-context": "lab",
+            }
+            Path(self.kubeconfig(user)).write_text(json.dumps(config, indent=2))
+        policy = {
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": [{"level": "Metadata", "users": ["admin"]}, {"level": "None"}],
+        }
+        (self.state / "audit-policy.json").write_text(json.dumps(policy))
+        (self.state / "audit.log").touch()
+
+    def start(self) -> Api:
+        self._write_credentials()
+        self._start("etcd", data_dir="etcd", quota_backend_bytes=2**32)
+        self._start(
+            "kube-apiserver",
+            etcd_servers="http://127.0.0.1:2379",
+            advertise_address=self.address,
+            bind_address=self.address,
+            tls_cert_file="server.pem",
+            tls_private_key_file="server.pem",
+            token_auth_file="tokens.csv",
+            authorization_mode="RBAC",
+            service_account_issuer="https://kubernetes.default.svc",
+            service_account_key_file="tokens.key",
+            service_account_signing_key_file="tokens.key",
+            service_cluster_ip_range=",".join(family.services for family in self.families),
+            kubelet_preferred_address_types="InternalIP",
+            audit_policy_file="audit-policy.json",
+            audit_log_path="audit.log",
+            audit_log_maxsize=10_000,
+        )
+        api = Api(self.kubeconfig("agent"))
+        self.wait("the API server", lambda: api.http.get("/readyz").is_success)
+        shared = {"leader_elect": "false", "secure_port": 0, "kube_api_qps": 200}
+        self._start(
+            "kube-controller-manager",
+            kubeconfig=self.kubeconfig("controller-manager"),
+            service_account_private_key_file="tokens.key",
+            root_ca_file="ca.crt",
+            kube_api_burst=400,
+            node_monitor_grace_period="20s",
+            node_monitor_period="2s",
+            terminated_pod_gc_threshold=0,
+            flex_volume_plugin_dir="flexvolume",  # the default is created outside the lab
+            **shared,
+        )
+        self._start("kube-scheduler", kubeconfig=self.kubeconfig("scheduler"), **shared)
+        return api
+
+    def start_proxy(self, node: str) -> None:
+        # The zeros keep kube-proxy off this machine's settings.
+        self._start(
+            "kube-proxy",
+            kubeconfig=self.kubeconfig("proxy"),
+            hostname_override=node,
+            proxy_mode="nftables",
+            masquerade_all="true",
+            conntrack_max_per_core=0,
+            conntrack_tcp_timeout_established=0,
+            conntrack_tcp_timeout_close_wait=0,
+            oom_score_adj=0,
+        )

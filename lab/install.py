@@ -1,0 +1,166 @@
+"""Install what the lab needs into its cache folder, and nowhere else. Needs no root.
+
+Run as a script, on the standard library alone, it prints the path of the project's Python.
+"""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(
+    os.environ.get("LAB_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cluster-dns-lab"
+).absolute()
+
+KUBERNETES = "1.34.3"
+CLUSTER = (
+    *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
+    "etcd=3.4.16",
+    "coredns=1.8.4",
+)
+DEBIAN = {"ip": "iproute2", "nft": "nftables", "dnsmasq": "dnsmasq-base", "dnsperf": "dnsperf"}
+
+# py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.
+_RATTLER = """
+import asyncio, os, pathlib, sys, rattler
+async def main(prefix, cache, *specs):
+    records = await rattler.solve(
+        ["conda-forge"], specs, gateway=rattler.Gateway(cache_dir=pathlib.Path(cache, "index")),
+        virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, cache_dir=pathlib.Path(cache, "packages"),
+                          show_progress=sys.stderr.isatty())
+    os._exit(0)
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+def say(message: str) -> None:
+    print(f"lab: {message}", file=sys.stderr, flush=True)
+
+
+def _run(*command: str | Path, cwd: Path | None = None) -> str:
+    done = subprocess.run(
+        command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(
+            f"{done.stdout}{done.stderr}lab: {Path(command[0]).name} failed, as shown above; "
+            "check the network and run this again"
+        )
+    return done.stdout
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _once(name: str, key: str, what: str, build: Callable[[Path], None]) -> Path:
+    """Return a cache folder that `build` has filled, building it again if it was cut short."""
+    folder = CACHE / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}"
+    if not (folder / ".complete").exists():
+        with _locked(CACHE / f"{name}.lock"):
+            if not (folder / ".complete").exists():
+                say(f"installing {what} into {folder}")
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                (folder / ".complete").touch()
+    return folder
+
+
+def _unpack_debs(packages: Sequence[str], into: Path) -> None:
+    """Unpack the packages and what this machine lacks for them, with apt state of our own."""
+    if not shutil.which("apt-get"):
+        sys.exit(f"lab: there is no apt-get here; install {', '.join(packages)} and run this again")
+    state = into / "apt"
+    (state / "lists/partial").mkdir(parents=True)
+    (state / "apt.conf").write_text(
+        f'Dir::State::Lists "{state}/lists"; Dir::Cache "{state}"; Debug::NoLocking "true";\n'
+        "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
+        "#clear APT::Update::Pre-Invoke;\n"
+    )
+    apt = ("apt-get", "-q", "-c", str(state / "apt.conf"))
+    _run(*apt, "update")
+    plan = _run(*apt, "--simulate", "--no-install-recommends", "install", *packages)
+    _run(*apt, "download", *{*packages, *re.findall(r"^Inst (\S+)", plan, re.M)}, cwd=state)
+    for deb in state.glob("*.deb"):
+        _run("dpkg-deb", "--extract", deb, into)
+    shutil.rmtree(state)
+
+
+def venv(name: str, requirements: Sequence[Path]) -> Path:
+    """Return the interpreter of a virtual environment that holds these requirements."""
+
+    def build(folder: Path) -> None:
+        python = folder / "bin/python"
+        pip: Sequence[str | Path] = (python, "-m", "pip")
+        if subprocess.run([sys.executable, "-m", "venv", folder], capture_output=True).returncode:
+            # Debian ships venv without pip; pip runs from its own wheel just as well.
+            _run(sys.executable, "-m", "venv", "--clear", "--without-pip", folder)
+            _unpack_debs(["python3-pip-whl"], folder / "pip")
+            pip = (python, next((folder / "pip").rglob("pip-*.whl")) / "pip")
+        _run(*pip, "install", "--no-cache-dir", *(f"-r{path}" for path in requirements))
+
+    key = sys.version + "".join(path.read_text() for path in requirements)
+    return _once(name, key, f"Python libraries ({requirements[-1].name})", build) / "bin/python"
+
+
+def conda(name: str, specs: Sequence[str]) -> Path:
+    """Return the folder of programs that these conda-forge packages hold."""
+
+    def build(folder: Path) -> None:
+        _run(sys.executable, "-c", _RATTLER, folder, folder / "downloads", *specs)
+        shutil.rmtree(folder / "downloads")
+
+    return _once(name, " ".join(specs), ", ".join(specs), build) / "bin"
+
+
+@functools.cache
+def programs() -> Path:
+    """Return a folder with the cluster's programs. The kubelet is left out on purpose."""
+    cluster = conda("cluster", CLUSTER)
+    search = f"{os.defpath}:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin"
+    found = {name: shutil.which(name, path=search) for name in DEBIAN}
+    missing = [name for name, path in found.items() if not path]
+
+    def build(folder: Path) -> None:
+        (folder / "bin").mkdir()
+        parts = ("apiserver", "controller-manager", "scheduler", "proxy")
+        for name in ("etcd", "coredns", "kubectl", "kubeadm", *(f"kube-{p}" for p in parts)):
+            (folder / "bin" / name).symlink_to(cluster / name)
+        debs = folder / "debs"
+        if missing:
+            _unpack_debs([DEBIAN[name] for name in missing], debs)
+        arch = sysconfig.get_config_var("MULTIARCH")
+        libraries = shlex.quote(f"{debs}/usr/lib/{arch}:{debs}/lib/{arch}")
+        for name, path in found.items():
+            program = path or shutil.which(name, path=search.replace(":/", f":{debs}/"))
+            wrapper = folder / "bin" / name
+            wrapper.write_text(
+                f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(program))} "$@"\n'
+            )
+            wrapper.chmod(0o755)
+
+    what = ", ".join(DEBIAN[name] for name in missing) or "links to this machine's network tools"
+    return _once("programs", f"{cluster}{found}", what, build) / "bin"
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("lab: python3 is older than 3.11; put a newer one first on PATH")
+    print(venv("python", [ROOT / "requirements.txt", ROOT / "requirements-dev.txt"]))

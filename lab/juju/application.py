@@ -1,0 +1,269 @@
+"""An application in a model: each method is a Juju command, and fires the hooks that it would."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lab.install import ROOT
+from lab.juju.state import Bag, Relation, State, Status, Unit
+from lab.juju.tools import Tools
+
+MODEL_UUID = "5f0c8e1a-7b52-4c0e-9a55-0d6c1b7e2a10"
+_TYPES = {"string": str, "secret": str, "int": int, "boolean": bool}
+_ids = itertools.count(1)  # Juju never gives a relation's id out twice
+
+
+class HookError(Exception):
+    """The hook's process failed, which puts a unit in Juju's error state."""
+
+
+class ActionError(Exception):
+    def __init__(self, message: str, results: Mapping[str, str]) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+@dataclass(frozen=True)
+class Hook:
+    unit: str
+    name: str
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+class Application:
+    def __init__(
+        self,
+        name: str = "cluster-dns",
+        charm: Path = ROOT,
+        model: str = MODEL_UUID,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.charm, self.model = charm, model
+        self._scratch = tempfile.TemporaryDirectory(dir=os.environ.get("LAB_STATE"))
+        self.folder = Path(self._scratch.name)
+        self.state = State(name, {})
+        self.process: subprocess.Popen[bytes] | None = None  # the hook that is running
+        self._queue: deque[Hook] = deque()
+        self._numbers = itertools.count()
+        (self.folder / "tools").mkdir()
+        for tool in Tools.names():
+            (self.folder / "tools" / tool).symlink_to(Path(__file__).with_name("hook_tool"))
+        self.env = {
+            "PATH": f"{self.folder / 'tools'}:{os.defpath}",
+            "HOME": str(self.folder),
+            "KUBECONFIG": os.environ.get("KUBECONFIG", ""),
+            **(env or {}),
+        }
+
+    @property
+    def status(self) -> Status:
+        return self.state.units[self.state.leader].status
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self.charm / name
+        return yaml.safe_load(path.read_text()) if path.exists() else {}
+
+    def _set(self, options: Mapping[str, Any]) -> None:
+        declared = self._read("config.yaml").get("options", {})
+        for name, value in options.items():
+            if value is not None and type(value) is not _TYPES[declared[name]["type"]]:
+                raise TypeError(f"{name} is of type {declared[name]['type']}, not {value!r}")
+        defaults = {name: o["default"] for name, o in declared.items() if "default" in o}
+        values = {**self.state.config, **options}
+        self.state.config = defaults | {k: v for k, v in values.items() if v is not None}
+
+    def deploy(self, options: Mapping[str, Any] | None = None, units: int = 1) -> "Application":
+        self._set(options or {})
+        for _ in range(units):
+            self.add_unit()
+        return self
+
+    def add_unit(self) -> str:
+        name = f"{self.state.name}/{next(self._numbers)}"
+        self.state.units[name] = Unit(name, self.folder / name.replace("/", "-"))
+        self._lay_charm(self.state.units[name])
+        first = not self.state.leader
+        self.state.leader = self.state.leader or name
+        self._queue.append(Hook(name, "install"))
+        self.settle()
+        if first:
+            for endpoint in self._read("metadata.yaml").get("peers", {}):
+                relation = Relation(next(_ids), endpoint, self.state.name)
+                self.state.relations[relation.id] = relation
+        for relation in self.state.relations.values():
+            relation.bags[name] = {}
+            self._fire(relation, "created", [name])
+        hooks = ["leader-elected"] * first + ["config-changed", "start"]
+        self._queue += [Hook(name, hook) for hook in hooks]
+        for relation in self.state.relations.values():
+            for other in relation.remote_units(name):
+                self._fire(relation, "joined", [name], other)
+                if other in self.state.units:
+                    self._fire(relation, "joined", [other], name)
+        self.settle()
+        return name
+
+    def _lay_charm(self, unit: Unit) -> None:
+        unit.folder.mkdir(exist_ok=True)
+        for path in self.charm.iterdir():
+            (unit.folder / path.name).unlink(missing_ok=True)
+            (unit.folder / path.name).symlink_to(path)
+
+    def config(self, options: Mapping[str, Any], settle: bool = True) -> Status:
+        """Set options; None resets one."""
+        before = self.state.config
+        self._set(options)
+        return self.fire("config-changed", settle) if self.state.config != before else self.status
+
+    def fire(self, hook: str, settle: bool = True, **env: str) -> Status:
+        self._queue += [Hook(unit, hook, env) for unit in self.state.units]
+        return self.settle() if settle else self.status
+
+    def elect(self, unit: str) -> Status:
+        self.state.leader = unit
+        self._queue.appendleft(Hook(unit, "leader-elected"))
+        return self.settle()
+
+    def refresh(self, charm: Path) -> Status:
+        self.charm = charm
+        self._set({})
+        for unit in self.state.units.values():
+            self._lay_charm(unit)
+        self.fire("upgrade-charm", settle=False)
+        return self.fire("config-changed")
+
+    def add_secret(self, content: Bag) -> str:
+        uri = f"secret:{next(_ids):020d}"
+        self.state.secrets[uri] = content
+        return uri
+
+    def update_secret(self, uri: str, content: Bag) -> Status:
+        self.state.secrets[uri] = content
+        return self.fire("secret-changed", JUJU_SECRET_ID=uri, JUJU_SECRET_LABEL="")
+
+    def relate(self, endpoint: str, remote: str, data: Bag | None = None) -> Relation:
+        """Relate to an application with one unit, which has published `data`."""
+        relation = Relation(next(_ids), endpoint, remote, {f"{remote}/0": data or {}})
+        self.state.relations[relation.id] = relation
+        self._fire(relation, "created", list(self.state.units))
+        self._fire(relation, "joined", list(self.state.units), f"{remote}/0")
+        self.publish(relation, {})
+        return relation
+
+    def publish(self, relation: Relation, data: Bag) -> Status:
+        relation.bags[f"{relation.remote}/0"] |= data
+        self._fire(relation, "changed", list(self.state.units), f"{relation.remote}/0")
+        return self.settle()
+
+    def unrelate(self, relation: Relation) -> Status:
+        del relation.bags[f"{relation.remote}/0"]
+        self._fire(relation, "departed", list(self.state.units), f"{relation.remote}/0")
+        self._fire(relation, "broken", list(self.state.units))
+        self.settle()
+        del self.state.relations[relation.id]
+        return self.status
+
+    def remove_unit(self, name: str) -> None:
+        others = [unit for unit in self.state.units if unit != name]
+        for relation in self.state.relations.values():
+            if relation.remote != self.state.name:
+                self._fire(relation, "broken", [name])
+        self._queue += [Hook(name, "stop"), Hook(name, "remove")]
+        self.settle()
+        shutil.rmtree(self.state.units.pop(name).folder)
+        for relation in self.state.relations.values():
+            relation.bags.pop(name, None)
+            if relation.remote == self.state.name:
+                self._fire(relation, "departed", others, name)
+        if others and self.state.leader == name:
+            self.elect(others[0])
+
+    def remove(self) -> None:
+        self.state.dying = True
+        for name in sorted(self.state.units, key=lambda unit: unit == self.state.leader):
+            self.remove_unit(name)
+
+    def run(self, action: str, unit: str | None = None, **parameters: Any) -> dict[str, str]:
+        declared = self._read("actions.yaml")[action].get("params", {})
+        if unknown := parameters.keys() - declared.keys():
+            raise TypeError(f"{action} has no parameter {unknown}")
+        defaults = {name: p["default"] for name, p in declared.items() if "default" in p}
+        env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
+        tools = self.dispatch(Hook(unit or self.state.leader, action, env), defaults | parameters)
+        self.settle()
+        if tools.failure is not None:
+            raise ActionError(tools.failure, tools.results)
+        return tools.results
+
+    def _fire(self, relation: Relation, event: str, units: list[str], remote: str = "") -> None:
+        env = {
+            "JUJU_RELATION": relation.endpoint,
+            "JUJU_RELATION_ID": f"{relation.endpoint}:{relation.id}",
+            "JUJU_REMOTE_APP": relation.remote,
+            "JUJU_REMOTE_UNIT": remote,
+            "JUJU_DEPARTING_UNIT": remote if event == "departed" else "",
+        }
+        hooks = [Hook(unit, f"{relation.endpoint}-relation-{event}", env) for unit in units]
+        self._queue += [hook for hook in hooks if hook not in self._queue]
+
+    def settle(self) -> Status:
+        """Run the hooks that are due. One that fails stays due, as Juju would try it again."""
+        for _ in range(100):
+            if not self._queue:
+                return self.status
+            if self._queue[0].unit in self.state.units:
+                self.dispatch(self._queue[0])
+            self._queue.popleft()
+        raise HookError("the hooks keep causing more hooks")
+
+    def dispatch(self, hook: Hook, parameters: dict[str, Any] | None = None) -> Tools:
+        unit = self.state.units[hook.unit]
+        tools = Tools(self.state, unit, parameters or {})
+        packed = unit.folder / "dispatch"
+        with tools.listening() as port, (self.folder / "output").open("w+") as output:
+            self.process = subprocess.Popen(
+                [str(packed)] if packed.exists() else [sys.executable, "src/charm.py"],
+                cwd=unit.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={
+                    **self.env,
+                    **hook.env,
+                    "JUJU_AGENT_SOCKET_ADDRESS": str(port),
+                    "JUJU_CHARM_DIR": str(unit.folder),
+                    "JUJU_CONTEXT_ID": tools.token,
+                    "JUJU_DISPATCH_PATH": f"{'hooks' if parameters is None else 'actions'}/"
+                    + hook.name,
+                    "JUJU_HOOK_NAME": hook.name if parameters is None else "",
+                    "JUJU_MODEL_NAME": "lab",
+                    "JUJU_MODEL_UUID": self.model,
+                    "JUJU_UNIT_NAME": unit.name,
+                    "JUJU_VERSION": "3.6.0",
+                },
+            )
+            if code := self.process.wait():
+                output.seek(0)
+                log = "\n".join(self.state.log[-5:])
+                raise HookError(f"{hook.name} on {unit.name} exited {code}\n{log}\n{output.read()}")
+        self._commit(tools)
+        return tools
+
+    def _commit(self, tools: Tools) -> None:
+        for (number, member), bag in tools.pending.items():
+            relation = self.state.relations[number]
+            changed, relation.bags[member] = relation.bags.get(member, {}) != bag, bag
+            if changed and relation.remote == self.state.name:
+                # Of a change to a peer relation's application data, the leader is told too.
+                told = [unit for unit in self.state.units if unit != member]
+                self._fire(relation, "changed", told, member if "/" in member else "")
