@@ -12,18 +12,18 @@ from lightkube.config import client_adapter
 Json = dict[str, Any]
 
 
-def http_client(kubeconfig: str) -> httpx2.Client:
-    config = KubeConfig.from_file(kubeconfig).get()
+def http_client(path: str) -> httpx2.Client:
+    config = KubeConfig.from_file(path).get()
     assert config
     parameters = client_adapter.ConnectionParams(httpx2.Timeout(60), trust_env=False)
     return client_adapter.Client(config, parameters)
 
 
 class Api:
-    def __init__(self, kubeconfig: str) -> None:
-        self.http = http_client(kubeconfig)
+    def __init__(self, path: str) -> None:
+        self.http = http_client(path)
 
-    def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
+    def call(self, method: str, path: str, body: Json | None = None, /, **params: str) -> Json:
         """Send a request. An object that is gone gives an empty result; any other fault raises."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         reply = self.http.request(
@@ -62,3 +62,18 @@ def timestamp() -> str:
 
 def authority(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def kubeconfig(server: str, token: str, ca: str = "") -> str:
+    cluster = {"server": server, **({"certificate-authority-data": ca} if ca else {})}
+    return json.dumps(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": "lab", "user": {"token": token}}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "current-context": "lab",
+        },
+        indent=2,
+    )

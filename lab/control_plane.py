@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 import trustme
 
-from lab.api import Api, authority
+from lab.api import Api, authority, kubeconfig
 from lab.install import programs
 from lab.network import GATEWAY, Family
 
@@ -71,23 +71,13 @@ class ControlPlane:
         ca.cert_pem.write_to_path(self.state / "ca.crt")
         server.private_key_and_cert_chain_pem.write_to_path(self.state / "server.pem")
         ca.issue_cert("tokens").private_key_pem.write_to_path(self.state / "tokens.key")
-        cluster = {
-            "server": f"https://{authority(self.address, 6443)}",
-            "certificate-authority-data": base64.b64encode(ca.cert_pem.bytes()).decode(),
-        }
+        url = f"https://{authority(self.address, 6443)}"
+        trusted = base64.b64encode(ca.cert_pem.bytes()).decode()
         tokens = {user: secrets.token_hex(16) for user in _USERS}
         lines = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]
         (self.state / "tokens.csv").write_text("".join(lines))
         for user, token in tokens.items():
-            config = {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "clusters": [{"name": "lab", "cluster": cluster}],
-                "users": [{"name": user, "user": {"token": token}}],
-                "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
-                "current-context": "lab",
-            }
-            Path(self.kubeconfig(user)).write_text(json.dumps(config, indent=2))
+            Path(self.kubeconfig(user)).write_text(kubeconfig(url, token, trusted))
         policy = {
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",

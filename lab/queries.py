@@ -1,6 +1,7 @@
 """Real DNS queries: one at a time, or a steady load that counts what is lost."""
 
 import itertools
+import os
 import secrets
 import selectors
 import socket
@@ -69,7 +70,8 @@ class Load:
         return [query for query in self.queries if query.outcome != "answered"]
 
     def _send(self, now: float) -> None:
-        turn, outside = divmod(len(self.queries), 2)
+        turn, odd = divmod(len(self.queries), 2)
+        outside = odd and "LAB_STATE" in os.environ  # only the lab's upstream knows such names
         name = f"{next(_tags)}.example.com" if outside else self.names[turn % len(self.names)]
         query = Query(name, now)
         self.queries.append(query)
@@ -82,7 +84,9 @@ class Load:
         try:
             link.bind(("", next(_ports)))
             link.connect((self.server, 53))
-            link.send(secrets.token_bytes(2) + b"\1\0\0\1\0\0\0\0\0\0" + labels + b"\0" + kind + b"\0\1")
+            link.send(
+                secrets.token_bytes(2) + b"\1\0\0\1\0\0\0\0\0\0" + labels + b"\0" + kind + b"\0\1"
+            )
             self._selector.register(link, selectors.EVENT_READ, (link, query))
         except OSError as error:
             query.outcome = str(error)

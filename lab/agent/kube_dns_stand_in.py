@@ -88,7 +88,8 @@ def nanny(programs: str, arguments: list[str]) -> None:
 
     split = arguments.index("--")
     folder = _flag(arguments[:split], "configDir", "/etc/k8s/dns/dnsmasq-nanny")
-    argv = [f"{programs}/dnsmasq", "--user=", "--group=", "--pid-file=", *arguments[split + 1 :]]
+    argv = [f"{programs}/dnsmasq", "--user=", "--group=", *arguments[split + 1 :]]
+    argv += [] if _flags(argv, "pid-file") else ["--pid-file="]
     for zone, addresses in _setting(folder, "stubDomains", {}).items():
         argv += [f"--server=/{zone}/{server(address)}" for address in addresses]
     if upstreams := _setting(folder, "upstreamNameservers", []):

@@ -34,7 +34,8 @@ class Tools:
 
     def call(self, text: str, tool: str, *arguments: str) -> str:
         self.calls.append(tool)
-        self._input, self._flags, words = text, {}, []
+        self._input, self._flags = text, {}
+        words: list[str] = []
         rest = iter(arguments)
         for word in rest:
             if word == "--":
@@ -106,7 +107,10 @@ class Tools:
         self.state.version = version
 
     def do_goal_state(self) -> dict[str, Any]:
-        goal = {"status": "dying" if self.state.dying else "active", "since": "2026-01-01 00:00:00Z"}
+        goal = {
+            "status": "dying" if self.state.dying else "active",
+            "since": "2026-01-01 00:00:00Z",
+        }
         return {"units": dict.fromkeys(self.state.units, goal), "relations": {}}
 
     def do_secret_get(self, uri: str) -> Bag:

@@ -1,0 +1,73 @@
+status:
+  description: Show the phase, what serves and where, and each pod's own answer.
+  additionalProperties: false
+plan:
+  description: Show the steps and the diff that the options would lead to. It writes nothing.
+  params:
+    options:
+      type: string
+      default: ""
+      description: "Options to try over the present ones, e.g. `dns-provider=kube-dns` or YAML."
+  additionalProperties: false
+verify:
+  description: |
+    Ask the Service and each pod for every record type of the Kubernetes DNS specification and
+    for an outside name, over UDP and TCP. It makes two Services for this, and removes them.
+  params:
+    outside-name:
+      type: string
+      default: example.com
+      description: A name outside the cluster that should resolve. Empty skips it.
+  additionalProperties: false
+resolve:
+  description: Ask the Service and each pod for one name.
+  params:
+    name:
+      type: string
+      description: The whole name; no search path is applied. An address asks for its name.
+    type:
+      type: string
+      default: A
+      description: The record type.
+  required: [name]
+  additionalProperties: false
+history:
+  description: Show what changed, when and why, with what it replaced, newest first.
+  params:
+    limit:
+      type: integer
+      default: 20
+      minimum: 1
+      description: How many entries to show.
+    entry:
+      type: integer
+      minimum: 1
+      description: Show this one entry with all that it saved. 1 is the newest.
+  additionalProperties: false
+reconcile:
+  description: Reconcile now, and try again whatever failed or was contested.
+  params:
+    confirm:
+      type: boolean
+      default: false
+      description: Let the held change through, and accept the loss that the status names.
+  additionalProperties: false
+restart:
+  description: Replace every DNS pod, without losing a query.
+  additionalProperties: false
+hand-back:
+  description: |
+    Under dns-provider=none, bring back the DNS that the charm took over, as it was. What has
+    been deleted of it is made again from the saved copy.
+  additionalProperties: false
+inherit:
+  description: Read the settings of the predecessor again, or of other DNS behind the Service.
+  params:
+    clear:
+      type: boolean
+      default: false
+      description: Forget the inherited settings instead, leaving the options and the defaults.
+  additionalProperties: false
+recommend-resources:
+  description: Show real use beside the requests, and the `juju config` line that would fit it.
+  additionalProperties: false

@@ -1,0 +1,133 @@
+options:
+  dns-provider:
+    type: string
+    default: auto
+    description: |
+      auto, none, coredns or kube-dns. `auto` means "have DNS": the provider that is serving,
+      else the last one that did, else CoreDNS. What `none` does is up to none-policy.
+  none-policy:
+    type: string
+    default: handover
+    description: |
+      What dns-provider=none does with the charm's running DNS. `handover` keeps serving until
+      your own pods answer behind the Service, then withdraws. `keep` leaves it running,
+      unmanaged. `remove` removes it now, which is an outage unless something else serves.
+  management-mode:
+    type: string
+    default: reconcile
+    description: |
+      `reconcile` undoes edits to the charm's objects, saving each in the history.
+      `ensure-exists` keeps edits, recreates what is missing and carries out option changes.
+      `paused` writes nothing, and still reports.
+  handover-service:
+    type: string
+    default: ""
+    description: |
+      Under dns-provider=none, your own DNS Service as namespace/name. Once it answers, its
+      address is published. The old address keeps answering for pods that are running.
+  kubeconfig:
+    type: secret
+    description: |
+      A Juju secret with the key `kubeconfig`. Unset, credentials come from the kube-control
+      relation, the pod's service account, or the unit's own kubeconfig, in that order.
+  domain:
+    type: string
+    default: ""
+    description: The cluster domain. Empty keeps the one that is served, else cluster.local.
+  service-ip:
+    type: string
+    default: ""
+    description: |
+      The address of a new DNS Service, or one of each family. Empty takes the tenth of the
+      service range, else any free one. An existing Service never moves.
+  image-registry:
+    type: string
+    default: ""
+    description: |
+      A mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that
+      kube-control names for the images that the charm itself picks.
+  coredns-image:
+    type: string
+    default: ""
+    description: |
+      An image with its tag, a version such as 1.12.1, or `pinned` for the charm's own release.
+      Empty keeps an inherited image, else takes the charm's own.
+  kube-dns-version:
+    type: string
+    default: ""
+    description: |
+      A version such as 1.26.7, or `pinned` for the charm's own release. Empty keeps the
+      inherited images, else takes the charm's own.
+  replicas:
+    type: string
+    default: auto
+    description: |
+      A number, `auto` (as inherited, else 2), `proportional` (run the
+      cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).
+  autoscaler:
+    type: string
+    default: ""
+    description: |
+      Parameters for replicas=proportional, e.g. `{nodesPerReplica: 8, min: 2, max: 20}`, or a
+      ladder: `nodesToReplicas: [[1, 2], [64, 4]]`. Empty gives one pod per 256 cores or
+      16 nodes, and two where there are two nodes.
+  topology:
+    type: string
+    default: deployment
+    description: |
+      `deployment`, or `daemonset` for a pod on each node, which that node's queries prefer
+      on Kubernetes 1.34 and later.
+  resources:
+    type: string
+    default: ""
+    description: |
+      Requests and limits for the main container, e.g. `requests: {cpu: 50m, memory: 70Mi}`, or
+      the same under a container's name: coredns, kubedns, dnsmasq, sidecar or autoscaler.
+  node-selector:
+    type: string
+    default: ""
+    description: Node labels that DNS pods need, on top of any inherited, e.g. `pool=system`.
+  tolerations:
+    type: string
+    default: ""
+    description: |
+      More tolerations, as in a pod spec or as `kubectl taint` writes them, e.g.
+      `dedicated=dns:NoSchedule`.
+  upstreams:
+    type: string
+    default: ""
+    description: |
+      Resolvers for outside names, each address[:port] or tls://address[:port]#server-name.
+      Empty keeps what was inherited, else uses the node's own.
+  stub-domains:
+    type: string
+    default: ""
+    description: "Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`."
+  records:
+    type: string
+    default: ""
+    description: "Addresses by name, e.g. `db.example: 10.0.0.7`, or the lines of a hosts file."
+  rewrites:
+    type: string
+    default: ""
+    description: |
+      Names that are answered as another, e.g. `db.example: db.prod.svc.cluster.local`.
+      kube-dns can follow one only to a name in records.
+  cache-ttl:
+    type: int
+    description: |
+      The longest that an answer is cached, in seconds; 0 turns the cache off. Unset keeps
+      what the base config does.
+  log-queries:
+    type: boolean
+    description: Whether to log every query. Unset keeps what the base config does.
+  corefile:
+    type: string
+    default: ""
+    description: |
+      The base Corefile, in place of the inherited or built-in one. The options above are laid
+      over it, and health, ready and prometheus are added if it lacks them.
+  rollout-timeout:
+    type: int
+    default: 300
+    description: Seconds before a rollout counts as failed, judged at the next hook.

@@ -1,0 +1,139 @@
+"""Drive the cluster that `KUBECONFIG` names, as an administrator would."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+
+from lab.agent import nodes
+from lab.api import Api, Json
+
+IMAGE = "registry.k8s.io/coredns/coredns:v1.8.4"  # the one CoreDNS that the lab can run
+_RBAC, _ADMISSION = "apis/rbac.authorization.k8s.io/v1", "apis/admissionregistration.k8s.io/v1"
+_GROUPS = {
+    **dict.fromkeys(("daemonsets", "deployments", "replicasets"), "apis/apps/v1"),
+    **dict.fromkeys(("clusterrolebindings", "clusterroles", "rolebindings", "roles"), _RBAC),
+    **dict.fromkeys(
+        ("validatingadmissionpolicies", "validatingadmissionpolicybindings"), _ADMISSION
+    ),
+    "endpointslices": "apis/discovery.k8s.io/v1",
+    "horizontalpodautoscalers": "apis/autoscaling/v2",
+    "poddisruptionbudgets": "apis/policy/v1",
+}
+_GLOBAL = ("cluster", "namespaces", "nodes", "validating")
+T = TypeVar("T")
+
+
+def until(condition: Callable[[], T | None], what: str = "", timeout: float = 90) -> T:
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what or condition}")
+        time.sleep(0.2)
+    return result
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod["status"].get("conditions", [])
+    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+    return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.api = Api(os.environ["KUBECONFIG"])
+
+    @staticmethod
+    def path(plural: str, name: str = "", namespace: str = "kube-system") -> str:
+        scope = "" if plural.startswith(_GLOBAL) else f"/namespaces/{namespace}"
+        return f"/{_GROUPS.get(plural, 'api/v1')}{scope}/{plural}/{name}".rstrip("/")
+
+    def get(self, plural: str, name: str, namespace: str = "kube-system") -> Json:
+        return self.api.call("GET", self.path(plural, name, namespace))
+
+    def all(self, plural: str, labels: str = "", namespace: str = "kube-system") -> list[Json]:
+        return self.api.items(self.path(plural, "", namespace), labelSelector=labels)
+
+    def names(self, plural: str, labels: str = "") -> list[str]:
+        return sorted(each["metadata"]["name"] for each in self.all(plural, labels))
+
+    def patch(self, plural: str, name: str, body: Json) -> Json:
+        return self.api.call("PATCH", self.path(plural, name), body, fieldManager="an-operator")
+
+    def delete(self, plural: str, name: str) -> None:
+        self.api.call("DELETE", self.path(plural, name))
+
+    @staticmethod
+    def kubectl(*arguments: str, text: str = "") -> str:
+        done = subprocess.run(
+            ["kubectl", "--namespace=kube-system", *arguments],
+            input=text,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise RuntimeError(f"kubectl {' '.join(arguments)}: {done.stderr}")
+        return done.stdout
+
+    def apply(self, *manifests: Json) -> None:
+        self.kubectl("apply", "-f", "-", text=yaml.safe_dump_all(manifests))
+
+    def address(self, service: str = "kube-dns") -> str:
+        return str(self.get("services", service)["spec"]["clusterIP"])
+
+    def servers(self) -> list[Json]:
+        """Return the charm's DNS pods, those on their way out included."""
+        return self.all("pods", "cluster-dns/role=server")
+
+    def audit(self) -> list[Json]:
+        """Return the administrator's requests so far, the charm's among them."""
+        lines = Path(os.environ["LAB_AUDIT_LOG"]).read_text().split("\n")[:-1]
+        events = map(json.loads, lines)
+        return [event for event in events if event["stage"] == "ResponseComplete"]
+
+    def grow(self, count: int) -> None:
+        for number in range(len(self.all("nodes", nodes.LABEL)) + 1, count + 1):
+            self.api.call("POST", self.path("nodes"), nodes.manifest(number))
+        until(self._nodes_are_well, "the nodes")
+
+    def _nodes_are_well(self) -> bool:
+        return not any(node["spec"].get("taints") for node in self.all("nodes", nodes.LABEL))
+
+    def set_fault(self, node: str, fault: str | None) -> None:
+        self.patch("nodes", node, {"metadata": {"annotations": {nodes.FAULT: fault}}})
+
+    def reset(self) -> None:
+        """Go back to a lab cluster with one node and no DNS."""
+        made = "!kubernetes.io/bootstrapping"
+        stock = ",".join(
+            f"metadata.name!={name}"
+            for name in ("default", "kube-root-ca.crt", "extension-apiserver-authentication")
+        )
+        for service in self.names("services", "cdk-addons"):
+            self.patch("services", service, {"metadata": {"labels": {"cdk-addons": None}}})
+
+        def swept() -> bool:
+            left = 0
+            for plural in (*_GROUPS, "services", "configmaps", "serviceaccounts", "events", "pods"):
+                fields = (
+                    f"{stock},metadata.name!=kube-apiserver-legacy-service-account-token-tracking"
+                )
+                selectors = {"labelSelector": made, "fieldSelector": fields}
+                if self.api.items(self.path(plural), **selectors):
+                    left += plural != "events"
+                    self.api.call("DELETE", self.path(plural), gracePeriodSeconds="0", **selectors)
+            return not left
+
+        until(swept, "an empty cluster")
+        for plural in ("deployments", "replicasets", "pods", "services"):
+            path = self.path(plural, namespace="default")
+            self.api.call("DELETE", path, fieldSelector="metadata.name!=kubernetes")
+        self.api.call("DELETE", self.path("nodes"), fieldSelector="metadata.name!=node-1")
+        self.patch("nodes", "node-1", {"spec": {"unschedulable": None}})
+        self.set_fault("node-1", None)
+        until(self._nodes_are_well, "the node")

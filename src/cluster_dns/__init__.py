@@ -1,0 +1,1 @@
+"""Everything but Juju. `reconcile.py` runs the steps in order, and is the place to start."""

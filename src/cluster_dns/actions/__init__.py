@@ -1,0 +1,39 @@
+"""The actions. Their results are for a person to read and for a script to rely on."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cluster_dns.actions import changing, history, plan, queries, recommend, status
+from cluster_dns.actions.result import Result
+from cluster_dns.kube.client import TransientError
+from cluster_dns.messages import Say, StatusError, redact, shorten
+from cluster_dns.session import Session
+
+MAX_VALUE = 100_000  # bytes; each result is one argument to a program, which Linux bounds
+_ACTIONS: dict[str, Callable[..., Result]] = {
+    "hand-back": changing.hand_back,
+    "history": history.show,
+    "inherit": changing.inherit,
+    "plan": plan.show,
+    "recommend-resources": recommend.show,
+    "reconcile": changing.reconcile,
+    "resolve": queries.resolve,
+    "restart": changing.restart,
+    "status": status.show,
+    "verify": queries.verify,
+}
+
+
+def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
+    try:
+        arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
+        result = _ACTIONS[name](session, **arguments)
+    except StatusError as error:
+        return Result({}, error.status.message)
+    except TransientError as error:
+        return Result({}, Say.UNREACHABLE(reason=error).message)
+    values = {}
+    for key, value in result.values.items():
+        text = redact(value)
+        values[key] = shorten(text, MAX_VALUE if text.isascii() else MAX_VALUE // 4)
+    return result._replace(values=values)

@@ -1,0 +1,51 @@
+"""The actions that change something. Each is an ordinary reconcile with one request."""
+
+from cluster_dns.actions.result import Result
+from cluster_dns.intent import Request, settings_of
+from cluster_dns.machine.decide import paused_by
+from cluster_dns.observe.cluster import observe
+from cluster_dns.observed import is_running, selector_of
+from cluster_dns.session import Session
+
+
+def _request(session: Session, request: Request, must_end_active: bool = True) -> Result:
+    outcome = session.reconcile(request)
+    level, message = outcome.status
+    values = {"status": level, "message": message}
+    values["phase"] = outcome.record.phase.value if outcome.record else "unmanaged"
+    if outcome.seen and paused_by(session.intent, outcome.seen):
+        return Result(values, f"nothing was changed: {message}", outcome)
+    return Result(values, message if must_end_active and level != "active" else "", outcome)
+
+
+def _is_none(session: Session) -> bool:
+    return settings_of(session.intent.options).provider == "none"
+
+
+def reconcile(session: Session, confirm: bool) -> Result:
+    return _request(session, Request.CONFIRM if confirm else Request.RETRY, must_end_active=False)
+
+
+def restart(session: Session) -> Result:
+    if _is_none(session):
+        return Result({}, "under dns-provider=none the charm replaces no pod; set it to auto first")
+    return _request(session, Request.RESTART)
+
+
+def inherit(session: Session, clear: bool) -> Result:
+    if _is_none(session):
+        return Result({}, "under dns-provider=none nothing is inherited; `auto` inherits by itself")
+    seen = observe(session.cluster, session.intent)
+    others = any(map(is_running, seen.their_workloads(selector_of(seen.service))))
+    if not (clear or others or seen.record.predecessor):
+        return Result({}, "there is no other DNS to inherit from, and there was none before")
+    return _request(session, Request.FORGET if clear else Request.INHERIT)
+
+
+def hand_back(session: Session) -> Result:
+    if not _is_none(session):
+        command = f"juju config {session.intent.application} dns-provider=none"
+        return Result({}, f"the charm would take it over again; first run `{command}`")
+    if not observe(session.cluster, session.intent).record.predecessor:
+        return Result({}, "there is nothing to hand back: the charm took over no DNS")
+    return _request(session, Request.HAND_BACK)

@@ -1,0 +1,139 @@
+"""The `recommend-resources` action."""
+
+import contextlib
+import json
+import math
+import re
+import shlex
+import time
+from typing import NamedTuple
+
+import httpx2
+
+from cluster_dns import monitoring, names
+from cluster_dns.actions.result import Result, table
+from cluster_dns.intent import settings_of
+from cluster_dns.kube.client import ANYWHERE, Cluster, TransientError
+from cluster_dns.messages import StatusError
+from cluster_dns.observe.cluster import observe
+from cluster_dns.observed import Observed
+from cluster_dns.options.pods import MAIN, amount
+from cluster_dns.rules import Resolver
+from cluster_dns.session import Session
+
+MIB = 2**20
+CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
+_WINDOW = 2  # seconds between two readings of a pod's CPU time
+_MOST_PODS = 10
+
+
+class Use(NamedTuple):
+    cores: float
+    memory: float
+
+
+def _peak(readings: list[tuple[str, Use]]) -> dict[str, Use]:
+    found: dict[str, Use] = {}
+    for container, use in readings:
+        found[container] = Use(*map(max, found.get(container, use), use))
+    return found
+
+
+def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
+    try:
+        pods = list(cluster.each("PodMetrics", f"{names.OWNED},{names.ROLE}=server"))
+    except (StatusError, TransientError):
+        return {}
+    return _peak(
+        [
+            (each["name"], Use(*(float(amount(each["usage"][part])) for part in ("cpu", "memory"))))
+            for pod in pods
+            for each in pod["containers"]
+        ]
+    )
+
+
+def _from_pods(seen: Observed) -> dict[str, Use]:
+    targets = [
+        (container, f"http://{Resolver(pod.addresses[0], port).endpoint}/metrics")
+        for pod in seen.serving("server")[:_MOST_PODS] * seen.probes.reaches_pods
+        for container, port in monitoring.metrics_ports(pod, seen).items()
+    ]
+
+    def read() -> dict[tuple[str, str], tuple[float, float, float]]:
+        found = {}
+        for target in targets:
+            with contextlib.suppress(httpx2.HTTPError, KeyError):
+                text = httpx2.get(target[1], timeout=2, trust_env=False, verify=False).text
+                gauges = dict(re.findall(r"^process_(\w+) (\S+)$", text, re.M))
+                cpu, memory = gauges["cpu_seconds_total"], gauges["resident_memory_bytes"]
+                found[target] = time.monotonic(), float(cpu), float(memory)
+        return found
+
+    if not (first := read()):
+        return {}
+    time.sleep(_WINDOW)
+    return _peak(
+        [
+            (target[0], Use(max(cpu - first[target][1], 0) / (when - first[target][0]), memory))
+            for target, (when, cpu, memory) in read().items()
+            if target in first
+        ]
+    )
+
+
+def _count(cluster: Cluster, kind: str) -> int:
+    page = cluster.page(kind, ANYWHERE, limit=1)
+    return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+
+def show(session: Session) -> Result:
+    seen = observe(session.cluster, session.intent)
+    if not (active := seen.record.active):
+        return Result({}, "the charm runs no DNS pods, so there is nothing to size")
+    containers = active.template["spec"]["containers"]
+    source, use = "metrics-api", _from_metrics_api(session.cluster)
+    if not use:
+        source, use = "pod-metrics", _from_pods(seen)
+    if not use:
+        # CoreDNS's own sizing rule. It says nothing of CPU, which follows the query rate.
+        things = _count(session.cluster, "Pod") + _count(session.cluster, "Service")
+        source, use = (
+            "cluster-size",
+            {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)},
+        )
+
+    asked = settings_of(session.intent.options).resources
+    option = {name: dict(each) for name, each in asked.items() if name != MAIN}
+    rows = []
+    for container in containers:
+        name, now = container["name"], container.get("resources", {})
+        requests, used = dict(now.get("requests", {})), use.get(name)
+        cpu = memory = "not measured"
+        if used:
+            memory = f"{used.memory / MIB:.0f}Mi"
+            requests["memory"] = (
+                f"{max(2, math.ceil(used.memory * MEMORY_HEADROOM / MIB / 10)) * 10}Mi"
+            )
+        if used and not math.isnan(used.cores):
+            cpu = f"{used.cores * 1000:.0f}m"
+            requests["cpu"] = f"{max(2, math.ceil(used.cores * CPU_HEADROOM * 200)) * 5}m"
+        option[name] = {"requests": requests}
+        if limits := now.get("limits"):
+            option[name]["limits"] = {
+                k: max(v, requests.get(k, v), key=amount) for k, v in limits.items()
+            }
+        before = now.get("requests", {})
+        rows += [
+            (name, part, seen_use, before.get(part, "none"), requests.get(part, "none"))
+            for part, seen_use in (("cpu", cpu), ("memory", memory))
+        ]
+    value = json.dumps(option)
+    return Result(
+        {
+            "source": source,
+            "table": table(("CONTAINER", "RESOURCE", "USE", "REQUEST", "RECOMMENDED"), rows),
+            "resources": value,
+            "command": f"juju config {session.intent.application} resources={shlex.quote(value)}",
+        }
+    )

@@ -1,0 +1,121 @@
+"""Decide whether an object needs a write, without making one.
+
+The API server tracks who last set each field. An object is as we left it if we still own every
+field that we applied: defaults, and fields that others added, do not count as drift.
+"""
+
+import json
+from typing import Any
+
+from cluster_dns import manifests, names
+from cluster_dns.changes import Change, Verb
+from cluster_dns.names import Json, key_of
+
+_LOST = object()
+
+
+def last_applied(live: Json) -> Json | None:
+    try:
+        applied = json.loads(manifests.annotations(live).get(names.APPLIED, ""))
+    except ValueError:
+        return None
+    return applied if isinstance(applied, dict) and "metadata" in applied else None
+
+
+def _our_fields(live: Json) -> Json:
+    for entry in live["metadata"].get("managedFields", []):
+        if entry["manager"] == names.FIELD_MANAGER and entry["operation"] == "Apply":
+            fields: Json = entry["fieldsV1"]
+            return fields
+    return {}
+
+
+def _item_fields(item: Any, fields: Json) -> Json | None:
+    for path, inner in fields.items():
+        kind, _, text = path.partition(":")
+        if kind == "v" and json.loads(text) == item:
+            return {}
+        if kind == "k" and all(item.get(k, v) == v for k, v in json.loads(text).items()):
+            return dict(inner)
+    return None
+
+
+def _keep(wanted: Any, before: Any, fields: Json | None) -> Any:
+    """Return `wanted` less each field that someone took from us and that we have not changed."""
+    if fields is None:
+        return _LOST if wanted == before and wanted not in ({}, [], None) else wanted
+    if isinstance(wanted, dict) and isinstance(before, dict) and fields:
+        pairs = ((k, _keep(v, before.get(k), fields.get(f"f:{k}"))) for k, v in wanted.items())
+        return {key: value for key, value in pairs if value is not _LOST}
+    if isinstance(wanted, list) and isinstance(before, list) and fields:
+        items = (_keep(i, _counterpart(i, before), _item_fields(i, fields)) for i in wanted)
+        return [item for item in items if item is not _LOST]
+    return wanted
+
+
+def _counterpart(item: Any, before: list[Any]) -> Any:
+    named = isinstance(item, dict) and "name" in item
+    same = [old for old in before if old == item] or [
+        old for old in before if named and old.get("name") == item["name"]
+    ]
+    return same[0] if same else None
+
+
+def _around_edits(wanted: Json, before: Json, live: Json) -> Json:
+    identity: Json = {"f:name": {}, "f:namespace": {}}  # which nobody owns
+    fields: Json = _our_fields(live) | {"f:apiVersion": {}, "f:kind": {}}
+    fields["f:metadata"] = fields.get("f:metadata", {}) | identity
+    kept: Json = _keep(wanted, before, fields)
+    return kept
+
+
+def edited(live: Json) -> bool:
+    """Say whether someone has changed or removed a field that we set."""
+    applied = last_applied(live)
+    return applied is not None and _around_edits(applied, applied, live) != applied
+
+
+def _stamped(body: Json, wanted: Json) -> Json:
+    stamp = manifests.annotations(body) | {names.APPLIED: manifests.canonical(wanted).decode()}
+    return body | {"metadata": body["metadata"] | {"annotations": stamp}}
+
+
+def _configmap(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+    key = key_of(wanted)
+    content = [wanted.get(part) or {} for part in ("data", "binaryData")]
+    body = _stamped(wanted, {"metadata": {"digest": manifests.digest(content)}})
+    if live is None:
+        return [Change(Verb.APPLY, key, body)], False
+    found = [live.get(part) or {} for part in ("data", "binaryData")]
+    before = (last_applied(live) or {}).get("metadata", {}).get("digest")
+    was_edited = manifests.digest(found) != before
+    if found == content and manifests.is_ours(live):
+        return [], False
+    if keep_edits and before in (None, manifests.digest(content)):
+        return [], False
+    replace = [Change(Verb.DELETE, key)] if found != content else []
+    return [*replace, Change(Verb.APPLY, key, body)], was_edited
+
+
+def compare(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+    """Return the writes that `wanted` takes, and whether they undo somebody's edit."""
+    key = key_of(wanted)
+    if key.kind == "ConfigMap":
+        return _configmap(wanted, live, keep_edits)
+    before = live and last_applied(live)
+    if not live or not before:
+        return [Change(Verb.APPLY, key, _stamped(wanted, wanted))], False
+    was_edited = edited(live)
+    if before == wanted and (keep_edits or not was_edited):
+        return [], False
+    changes = []
+    if "f:replicas" in _our_fields(live).get("f:spec", {}) and "replicas" not in wanted["spec"]:
+        seed = {name: wanted[name] for name in ("apiVersion", "kind")}
+        seed["metadata"] = {"name": key.name, "namespace": key.namespace}
+        seed["spec"] = {"replicas": live["spec"]["replicas"]}
+        changes.append(Change(Verb.SEED, key, seed))
+    if live.get("roleRef") != wanted.get("roleRef"):  # which cannot be changed in place
+        changes.append(Change(Verb.DELETE, key))
+    body = _around_edits(wanted, before, live) if keep_edits else wanted
+    changes.append(Change(Verb.APPLY, key, _stamped(body, wanted)))
+    return changes, was_edited and not keep_edits and _around_edits(wanted, before, live) != wanted

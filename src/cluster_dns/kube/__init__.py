@@ -1,0 +1,1 @@
+"""All I/O: the API server, through lightkube, and DNS queries to pods."""

@@ -1,0 +1,288 @@
+"""The API server, through lightkube. Every request is bounded in time, and every fault is typed."""
+
+import contextlib
+import functools
+import logging
+import math
+import signal
+import time
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import httpx2
+import msgspec
+from lightkube import ApiError, ConfigError
+from lightkube.config.client_adapter import ConnectionParams
+from lightkube.core import resource
+from lightkube.core.generic_client import ALL_NS, GenericSyncClient
+from lightkube.types import PatchType
+
+from cluster_dns import names
+from cluster_dns.changes import Change, Verb
+from cluster_dns.kube.credentials import Credentials, unusable
+from cluster_dns.messages import Say, StatusError, bad_option, shorten
+from cluster_dns.names import Json, Key
+
+TIMEOUT = 8
+PAGE = 500
+ANYWHERE = ALL_NS
+_RBAC, _ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.io/v1"
+# The API version and plural of each kind, and whether it lives in a namespace.
+_KINDS = {
+    "ClusterRole": (_RBAC, "clusterroles", False),
+    "ClusterRoleBinding": (_RBAC, "clusterrolebindings", False),
+    "ConfigMap": ("v1", "configmaps", True),
+    "DaemonSet": ("apps/v1", "daemonsets", True),
+    "Deployment": ("apps/v1", "deployments", True),
+    "EndpointSlice": ("discovery.k8s.io/v1", "endpointslices", True),
+    "Event": ("v1", "events", True),
+    "Namespace": ("v1", "namespaces", False),
+    "Node": ("v1", "nodes", False),
+    "Pod": ("v1", "pods", True),
+    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
+    "PodMetrics": ("metrics.k8s.io/v1beta1", "pods", True),
+    "Role": (_RBAC, "roles", True),
+    "RoleBinding": (_RBAC, "rolebindings", True),
+    "Service": ("v1", "services", True),
+    "ServiceAccount": ("v1", "serviceaccounts", True),
+    "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies", False),
+    "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings", False),
+}
+_VERBS = ["delete", "deletecollection", "get", "global_list", "list", "patch", "post", "watch"]
+
+# ops starts a process for each log line, and these write a dozen for every request.
+for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
+    logging.getLogger(_logger).setLevel(logging.WARNING)
+
+
+class TransientError(Exception):
+    """Looking again and trying again may well work."""
+
+
+class RefusedError(StatusError):
+    def __init__(self, code: int, reason: str, error: StatusError) -> None:
+        super().__init__(error.status)
+        self.code, self.reason = code, reason
+
+
+@functools.cache
+def _resource(kind: str, action: str | None = None) -> Any:
+    """A lightkube resource whose objects are dictionaries, which keeps fields that it lacks."""
+    api_version, plural, namespaced = _KINDS[kind]
+    group, _, version = api_version.rpartition("/")
+    info = resource.ApiInfo(
+        resource.ResourceDef(group, version, kind), plural, _VERBS, None, action
+    )
+    base = resource.NamespacedResourceG if namespaced else resource.GlobalResource
+    return type(kind, (base, dict), {"_api_info": info})
+
+
+@contextlib.contextmanager
+def _alarm(seconds: float) -> Iterator[None]:
+    """Socket time-outs cover neither a name lookup, a credential plugin nor a trickle of bytes."""
+
+    def ring(*_: object) -> NoReturn:
+        raise TransientError(f"no reply in {seconds:.0f} s")
+
+    previous = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+class Cluster:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._servers = [credentials.config.cluster.server, *credentials.other_servers]
+        self._pods_version = ""
+        self._connect()
+
+    def _connect(self) -> None:
+        config = self.credentials.config
+        cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
+        try:
+            # Not through the machine's proxy: its no_proxy ranges mean nothing to this client.
+            self._client = GenericSyncClient(
+                ConnectionParams(httpx2.Timeout(None), trust_env=False),
+                config._replace(cluster=cluster),
+                names.NAMESPACE,
+                field_manager=names.FIELD_MANAGER,
+            )
+        except (ConfigError, OSError, ValueError, httpx2.InvalidURL):
+            fault = "its server, certificates or way of signing in cannot be loaded"
+            cure = "use a token or a client certificate, written into the kubeconfig"
+            raise unusable(self.credentials.source, fault, cure) from None
+
+    def _refusal(self, error: ApiError, request: str) -> Exception:
+        code = error.response.status_code
+        reason = shorten(error.status.message or error.response.reason_phrase, 240)
+        if code in (408, 409, 410, 429) or code >= 500:
+            return TransientError(f"{code} on {request}")
+        if code == 401:
+            cause = unusable(self.credentials.source, "the API server rejects it (401)", "renew it")
+        elif code == 403:
+            cure = self.credentials.cure_for_403 if " cannot " in reason else "allow it"
+            cause = StatusError(Say.FORBIDDEN(request=request, reason=reason, cure=cure))
+        elif "spec.clusterIPs" in reason:
+            fault = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
+            cause = bad_option("service-ip", fault, "pick a free address in the service range")
+        else:
+            cause = StatusError(Say.REJECTED(request=request, reason=reason))
+        return RefusedError(code, error.status.reason or "", cause)
+
+    @contextlib.contextmanager
+    def _guarded(self, request: str, seconds: float = TIMEOUT) -> Iterator[None]:
+        try:
+            with _alarm(seconds):
+                yield
+        except ApiError as error:
+            raise self._refusal(error, request) from None
+        except (httpx2.HTTPError, TransientError, msgspec.MsgspecError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                fault = "its CA does not vouch for the API server's certificate"
+                raise unusable(self.credentials.source, fault, "give it the cluster's CA") from None
+            if len(self._servers) > 1:
+                self._servers.append(self._servers.pop(0))
+                self._connect()
+            # A protocol error quotes the header that caused it, which may be the token.
+            plain = isinstance(error, httpx2.NetworkError | TransientError)
+            raise TransientError(str(error) if plain else type(error).__name__) from None
+        except (ConfigError, OSError, KeyError, ValueError):
+            fault, cure = "its token file or credential plugin fails", "use a plain token"
+            raise unusable(self.credentials.source, fault, cure) from None
+
+    def _send(
+        self,
+        method: str,
+        key: Key,
+        body: Json | None = None,
+        action: str | None = None,
+        patch: PatchType | None = None,
+        seconds: float = TIMEOUT,
+        **params: object,
+    ) -> Json:
+        verb = "patch" if method == "post" else method  # lightkube's post wants a typed object
+        request = self._client.prepare_request(
+            verb,
+            _resource(key.kind, action),
+            body,
+            key.name,
+            key.namespace if _KINDS[key.kind][2] else None,
+            params=params,
+            headers={"Content-Type": patch.value if patch else "application/json"},
+        )
+        if method == "post":
+            request.method = "POST"
+            request.url = request.url if action else request.url.rpartition("/")[0]
+        with self._guarded(f"{method} {key}".strip(), seconds):
+            response = self._client.send(self._client.build_adapter_request(request))
+            self._client.raise_for_status(response)  # type: ignore[no-untyped-call]
+            result: Json = msgspec.json.decode(response.content)
+            return result
+
+    def get(self, key: Key, action: str | None = None) -> Json | None:
+        try:
+            return self._send("get", key, action=action)
+        except RefusedError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    def page(self, kind: str, namespace: str = names.NAMESPACE, **params: object) -> Json:
+        return self._send("list", Key(kind, "", namespace), **params)  # type: ignore[arg-type]
+
+    def each(self, kind: str, labels: str = "", namespace: str = names.NAMESPACE) -> Iterator[Json]:
+        """Yield objects a page at a time, so that memory stays bounded however many there are."""
+        params: Json = {"labelSelector": labels or None, "limit": PAGE}
+        while True:
+            page = self.page(kind, namespace, **params)
+            if kind == "Pod":
+                self._pods_version = page["metadata"].get("resourceVersion", "")
+            for item in page["items"] or []:
+                yield {"apiVersion": _KINDS[kind][0], "kind": kind} | item
+            if not (token := page["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
+    def wait_for_pods(self, seconds: int) -> None:
+        """Return when one of our pods has changed since they were listed, or the time is up."""
+        params = {"labelSelector": names.OWNED, "timeoutSeconds": seconds}
+        params |= {"resourceVersion": self._pods_version}
+        request = self._client.prepare_request("list", _resource("Pod"), watch=True, params=params)
+        try:
+            with self._guarded("watch Pod", seconds + 1):
+                response = self._client.send(self._client.build_adapter_request(request), True)
+                with contextlib.closing(response):
+                    event = next(response.iter_lines(), "")
+            if response.is_error or event.startswith('{"type":"ERROR"'):
+                time.sleep(seconds)
+        except TransientError:
+            pass  # the next look at the cluster will meet the same fault, if it lasts
+
+    def save(self, configmap: Json, read: Json | None) -> Json:
+        """Write a ConfigMap, but only if it is still as it was when `read`."""
+        key = names.key_of(configmap)
+        if read is None:
+            return self._send("post", key, configmap)
+        version = {"resourceVersion": read["metadata"]["resourceVersion"]}
+        body = configmap | {"metadata": configmap["metadata"] | version}
+        try:
+            return self._send("patch", key, body, patch=PatchType.MERGE)
+        except RefusedError as error:
+            raise TransientError(f"{key} is gone") if error.code == 404 else error from None
+
+    def denies_deleting(self, key: Key) -> bool:
+        try:
+            self._send("delete", key, dryRun="All")
+        except RefusedError as error:
+            return names.GUARD in str(error) or error.code == 422
+        return False
+
+    def create(self, manifest: Json) -> None:
+        try:
+            self._send("post", names.key_of(manifest), manifest)
+        except TransientError as error:
+            if not str(error).startswith("409 "):
+                raise
+
+    def make(self, change: Change) -> None:
+        verb, key, body, _ = change
+        try:
+            match verb:
+                case Verb.APPLY:
+                    self._send("patch", key, body, patch=PatchType.APPLY, force="true")
+                case Verb.SEED:
+                    manager = names.SEED_MANAGER
+                    self._send("patch", key, body, patch=PatchType.APPLY, fieldManager=manager)
+                case Verb.CREATE:
+                    self.create(body)
+                case Verb.PATCH:
+                    self._send("patch", key, body, patch=PatchType.MERGE)
+                case Verb.BIND:
+                    self._send("post", key, body, action="binding")
+                case Verb.DELETE:
+                    self._send("delete", key)
+                case Verb.SWEEP:
+                    self._sweep(body["count"])
+        except RefusedError as error:
+            if error.code != 404:  # what is gone needs no deleting, and the next look sees the rest
+                raise
+
+    def _sweep(self, count: int) -> None:
+        deadline = time.monotonic() + 2 * TIMEOUT
+        selectors = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
+        for _ in range(math.ceil(count / PAGE)):
+            if time.monotonic() < deadline:
+                self._send(
+                    "deletecollection",
+                    Key("Pod", ""),
+                    None,
+                    None,
+                    None,
+                    20,
+                    limit=PAGE,
+                    **selectors,
+                )

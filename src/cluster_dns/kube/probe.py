@@ -1,0 +1,132 @@
+"""Ask real DNS questions, of many servers at once."""
+
+import contextlib
+import selectors
+import socket
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import dns.exception
+import dns.message
+import dns.rcode
+
+TRIES = 3
+PATIENCE = 1.0  # seconds for each try
+_AT_ONCE = 200
+
+
+class Question(NamedTuple):
+    server: str
+    name: str
+    kind: str = "A"
+    port: int = 53
+    tcp: bool = False
+
+
+class Answer(NamedTuple):
+    outcome: str  # a response code, or why there was none
+    records: tuple[str, ...] = ()
+    seconds: float = 0
+
+    @property
+    def resolved(self) -> bool:
+        return self.outcome in ("NOERROR", "NXDOMAIN")
+
+    def __str__(self) -> str:
+        return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")
+
+
+def _open(address: str, port: int, tcp: bool) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    link = socket.socket(family, socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM)
+    link.setblocking(False)
+    try:
+        with contextlib.suppress(BlockingIOError):
+            link.connect((address, port))
+    except OSError:
+        link.close()
+        raise
+    return link
+
+
+class _Exchange:
+    def __init__(self, question: Question) -> None:
+        self.question, self.started, self.received = question, time.monotonic(), b""
+        self.query = dns.message.make_query(question.name, question.kind, use_edns=0, payload=4096)
+        self.link = _open(question.server, question.port, question.tcp)
+
+    def send(self) -> None:
+        self.link.send(self.query.to_wire(prepend_length=self.question.tcp))
+
+    def receive(self) -> Answer | None:
+        wire = self.link.recv(65535)
+        if self.question.tcp and wire:
+            self.received += wire
+            if len(self.received) < 2 + int.from_bytes(self.received[:2]):
+                return None
+            wire = self.received[2:]
+        reply = dns.message.from_wire(wire)
+        if not self.query.is_response(reply):
+            raise dns.exception.FormError
+        wanted = self.query.question[0].rdtype
+        records = sorted(str(r) for each in reply.answer if each.rdtype == wanted for r in each)
+        outcome = dns.rcode.to_text(reply.rcode())
+        return Answer(outcome, tuple(records), time.monotonic() - self.started)
+
+
+def _round(questions: list[Question]) -> dict[Question, Answer]:
+    answers = dict.fromkeys(questions, Answer("no reply"))
+    with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
+        for question in questions:
+            try:
+                exchange = _Exchange(question)
+                selector.register(
+                    links.enter_context(exchange.link), selectors.EVENT_WRITE, exchange
+                )
+            except OSError as error:
+                answers[question] = Answer((error.strerror or "no route").lower())
+        deadline = time.monotonic() + PATIENCE
+        while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
+            for key, events in ready:
+                exchange = key.data
+                try:
+                    if events & selectors.EVENT_WRITE:
+                        exchange.send()
+                        selector.modify(exchange.link, selectors.EVENT_READ, exchange)
+                        continue
+                    if not (answer := exchange.receive()):
+                        continue
+                except OSError as error:
+                    answer = Answer((error.strerror or "no reply").lower())
+                except dns.exception.DNSException:
+                    answer = Answer("not a DNS reply")
+                answers[exchange.question] = answer
+                selector.unregister(exchange.link)
+    return answers
+
+
+def ask(questions: Iterable[Question], tries: int = TRIES) -> dict[Question, Answer]:
+    answers: dict[Question, Answer] = {}
+    pending = list(dict.fromkeys(questions))
+    for _ in range(tries):
+        for start in range(0, len(pending), _AT_ONCE):
+            answers |= _round(pending[start : start + _AT_ONCE])
+        pending = [question for question in pending if not answers[question].resolved]
+    return answers
+
+
+def accepts_connections(targets: Mapping[str, int]) -> bool:
+    """Say whether any of these addresses takes a TCP connection on its port."""
+    with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
+        for address, port in list(targets.items())[:_AT_ONCE]:
+            with contextlib.suppress(OSError):
+                link = links.enter_context(_open(address, port, tcp=True))
+                selector.register(link, selectors.EVENT_WRITE, link)
+        deadline = time.monotonic() + PATIENCE
+        while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
+            for key, _ in ready:
+                if not key.data.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                    return True
+                selector.unregister(key.data)
+    return False

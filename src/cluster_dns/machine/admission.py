@@ -1,0 +1,189 @@
+"""Accept the options, or hold them and go on with the last ones that were accepted."""
+
+import shlex
+
+from cluster_dns import inherit
+from cluster_dns.corefile.servers import Servers
+from cluster_dns.history import Entry
+from cluster_dns.intent import Intent, Request, settings_of
+from cluster_dns.machine import frontend, survey
+from cluster_dns.machine.step import Facts, Step
+from cluster_dns.messages import Say, StatusError, bad_option, first_few
+from cluster_dns.observed import Observed
+from cluster_dns.options.settings import Settings
+from cluster_dns.options.text import InputError
+from cluster_dns.providers import PROVIDERS
+from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, pack
+from cluster_dns.render import revision
+from cluster_dns.render.revision import Ground, Target
+
+DEFAULT_DOMAIN = "cluster.local"
+OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
+
+Losses = dict[str, str]  # what would be lost, and how to avoid that
+
+
+def admit(step: Step, intent: Intent, seen: Observed) -> tuple[Step, Facts, Revision | None]:
+    try:
+        facts = Facts(intent, settings_of(intent.options), seen)
+        accepted, target = accept(step, facts)
+        return accepted, facts, target and target.revision
+    except StatusError as objection:
+        record = step.record
+        last = record.incoming.revision if record.incoming else record.active
+        if record.options is None:
+            raise
+        facts = Facts(intent, settings_of(record.options), seen)
+        if not last and facts.settings.provider != "none":
+            raise
+        return step.saying(objection.status), facts, last
+
+
+def accept(step: Step, facts: Facts) -> tuple[Step, Target | None]:
+    intent, settings, seen = facts
+    target = None
+    if settings.provider != "none":
+        for node in seen.nodes.values():
+            if node.version and node.version < OLDEST_KUBERNETES:
+                raise StatusError(Say.TOO_OLD(version=".".join(map(str, node.version))))
+        step = survey.look(step, facts)
+        frontend.check(step.record, facts)
+        if intent.request is Request.RESTART:
+            step = step.saving(restarted=intent.asked_at)
+        target = target_of(step.record, facts)
+        _check_rules(target.revision, step.record, settings)
+        step = _hold(step, facts, target)
+        if intent.install is not None:
+            step = step.saving(install=intent.install)
+        step = step.saving(handed_to="")
+    elif step.record.options is None and not step.record.active:
+        return step, None  # the charm has never managed this cluster, and keeps no record of it
+    before = step.record.options
+    if before is not None and before != intent.options:
+        names = sorted(before.keys() | intent.options.keys())
+        changed = {n: before.get(n) for n in names if before.get(n) != intent.options.get(n)}
+        step = step.logging(Entry(f"options change: {', '.join(changed)}", options=changed))
+    step = step.saving(options=intent.options)
+    if target and step.record != seen.record:
+        _check_size(step.record, target.revision)
+    return step, target
+
+
+def _domain(record: Record, settings: Settings, port: int) -> str:
+    try:
+        written = Servers(settings.corefile, port).domains()
+    except InputError:
+        written = []  # rendering reports it
+    if written and record.domain not in written and "{" not in written[0]:
+        return settings.domain or written[0]
+    return settings.domain or record.domain or DEFAULT_DOMAIN
+
+
+def target_of(record: Record, facts: Facts) -> Target:
+    intent, settings, _ = facts
+    assert record.frontend
+    wanted = record.provider if settings.provider == "auto" else settings.provider
+    ground = Ground(
+        provider=wanted or next(iter(PROVIDERS)),
+        domain=_domain(record, settings, record.frontend.pod_port),
+        frontend=record.frontend,
+        inherited=record.inherited,
+        cluster_registry=intent.cluster_registry,
+        restarted=record.restarted,
+    )
+    return revision.render(settings, ground)
+
+
+def _check_rules(target: Revision, record: Record, settings: Settings) -> None:
+    assert record.frontend
+    if target.domain in settings.rules.stubs:
+        fault = f"{target.domain} is the cluster's own domain"
+        raise bad_option("stub-domains", fault, "take it out")
+    if record.active and record.active.id == target.id:
+        return
+    # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
+    served = inherit.served_by(target, record.frontend.pod_port)
+    lists = {"upstreams": [served.upstreams], "stub-domains": list(served.stubs.values())}
+    for option, each in lists.items():
+        for resolver in (resolver for resolvers in each for resolver in resolvers):
+            if resolver.address in record.frontend.addresses and resolver.port == 53:
+                fault = (
+                    f"{resolver} is the cluster's own DNS address, which makes a forwarding loop"
+                )
+                culprit = option if str(resolver) not in settings.corefile else "corefile"
+                raise bad_option(culprit, fault, "name a resolver outside the cluster")
+
+
+def _check_size(record: Record, target: Revision) -> None:
+    """During a rollout the record holds the options and two revisions."""
+    size = len(pack(record.but(incoming=Rollout(target, 0)))) * 3 // 4
+    if size > MAX_BYTES:
+        fault = f"the charm's record would take {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
+        raise bad_option("records", fault, "serve some names from a stub domain")
+
+
+def _command(intent: Intent, option: str, value: object) -> str:
+    if len(str(value)) > 100 or "\n" in str(value).strip():
+        return f"set {option} as it was (the `plan` action prints it)"
+    return f"run `juju config {intent.application} {option}={shlex.quote(str(value).strip())}`"
+
+
+def _dropped_by_reinstall(record: Record, intent: Intent, target: Revision) -> Losses:
+    """An earlier install's options are not inherited, but nothing is dropped unasked."""
+    same_install = intent.install is not None and intent.install == record.install
+    if same_install or not record.active or record.active.id == target.id:
+        return {}
+    assert record.frontend
+    old, new = (inherit.served_by(r, record.frontend.pod_port) for r in (record.active, target))
+    earlier = record.options or {}
+
+    def cure(option: str) -> str:
+        source = option if earlier.get(option) else "corefile"
+        if not earlier.get(source) or earlier[source] == intent.options.get(source):
+            return f"set {option} to keep it"
+        return _command(intent, source, earlier[source])
+
+    named = new.records.keys() | new.rewrites.keys()
+    dropped = {
+        "stub-domains": [f"the zone {zone}" for zone in old.stubs if zone not in new.stubs],
+        "records": [f"the record {name}" for name in old.records if name not in named],
+        "rewrites": [f"the rewrite of {name}" for name in old.rewrites if name not in named],
+        "corefile": [extra for extra in old.extras if extra not in new.extras],
+    }
+    cures = {option: cure(option) for option in dropped}
+    return {loss: cures[option] for option, each in dropped.items() for loss in each}
+
+
+def losses(record: Record, facts: Facts, target: Target) -> Losses:
+    intent, _, seen = facts
+    new = target.revision
+    found = _dropped_by_reinstall(record, intent, new)
+    sources = [record.provider, record.inherited.provider if record.inherited else "", *PROVIDERS]
+    other = next(name for name in sources if name not in ("", new.provider))
+    for loss in target.lost:
+        if record.inherited and loss in record.inherited.left_behind:
+            found[loss] = "keep your own DNS with dns-provider=none"
+        elif "needs CoreDNS" in loss:
+            found[loss] = _command(intent, "coredns-image", "pinned")
+        else:
+            found[loss] = _command(intent, "dns-provider", other)
+    if record.domain and new.domain != record.domain:
+        found[f"every name under {record.domain}"] = _command(intent, "domain", record.domain)
+    if record.handed_to and seen.handover:
+        cure = _command(intent, "dns-provider", "none")
+        found[f"the settings of {record.handed_to}, which new pods use"] = cure
+    return found
+
+
+def _hold(step: Step, facts: Facts, target: Target) -> Step:
+    found = losses(step.record, facts, target)
+    waived = set(step.record.waived)
+    if held := [loss for loss in found if loss not in waived]:
+        if facts.intent.request is not Request.CONFIRM:
+            what = f"{target.revision.provider} {target.revision.version}"
+            loss = f"{what} would lose {first_few(held)}"
+            raise StatusError(Say.HELD(loss=loss, cure=found[held[0]]))
+        step = step.logging(Entry(f"a loss is confirmed: {first_few(held, 20)}"))
+    if target.lost:
+        step = step.saying(Say.NOT_SERVED(what=first_few(list(target.lost), 2)))
+    return step.saving(waived=tuple(found))

@@ -1,0 +1,220 @@
+"""The DNS Service: found whatever it is called, never deleted, and never moved."""
+
+from collections.abc import Iterable
+from ipaddress import ip_address
+
+from cluster_dns import manifests, names
+from cluster_dns.changes import Change, Verb
+from cluster_dns.history import Entry
+from cluster_dns.machine.step import Facts, Step
+from cluster_dns.messages import Say, StatusError, bad_option, first_few
+from cluster_dns.names import Json, Key, key_of
+from cluster_dns.observed import Observed, selector_of
+from cluster_dns.options.settings import Settings
+from cluster_dns.record import Frontend, Record
+from cluster_dns.render import templates
+
+STOCK = Frontend(
+    selector={"k8s-app": "kube-dns"},
+    pod_labels={"k8s-app": "kube-dns"},
+    ports=(
+        {"name": "dns", "port": 53, "protocol": "UDP", "targetPort": 53},
+        {"name": "dns-tcp", "port": 53, "protocol": "TCP", "targetPort": 53},
+        {"name": "metrics", "port": 9153, "protocol": "TCP", "targetPort": "metrics"},
+    ),
+)
+SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name has a new one
+_NODE_LOCAL = ("kube-dns-upstream", "node-local-dns")
+_PREFER_NODE_SINCE = (1, 34, 0)
+
+
+def addresses(service: Json) -> tuple[str, ...]:
+    return tuple(ip for ip in service["spec"].get("clusterIPs", []) if ip != "None")
+
+
+def address(record: Record) -> str:
+    return next(iter(record.frontend.addresses), "") if record.frontend else ""
+
+
+def takes_queries(service: Json) -> bool:
+    ports = service["spec"].get("ports", [])
+    return bool(addresses(service)) and any(
+        (p["port"], p["protocol"]) == (53, "UDP") for p in ports
+    )
+
+
+def looks_like_cluster_dns(service: Json) -> bool:
+    labels = manifests.labels(service)
+    marked = labels.get("k8s-app") in ("kube-dns", "coredns")
+    return takes_queries(service) and (marked or "kubernetes.io/cluster-service" in labels)
+
+
+def usual_address(api_address: str) -> str:
+    return str(ip_address(api_address) + 9)  # the API server has the first of the range
+
+
+def find(services: Iterable[Json], record: Record, settings: Settings, api: str) -> Json | None:
+    services = [service for service in services if not manifests.is_ours(service)]
+    if record.frontend:
+        known = record.frontend
+        here = [s for s in services if address(record) in addresses(s) and takes_queries(s)]
+        return next(iter(here + [s for s in services if key_of(s).name == known.name]), None)
+    found = [s for s in services if takes_queries(s) and key_of(s).name not in _NODE_LOCAL]
+    for likely in (
+        [s for s in found if set(settings.service_ips) & set(addresses(s))],
+        [s for s in found if key_of(s).name == names.SERVICE],
+        [s for s in found if usual_address(api) in addresses(s)],
+        [s for s in found if looks_like_cluster_dns(s)],
+        found,
+    ):
+        if len(likely) == 1:
+            return likely[0]
+    if found and settings.provider != "none":
+        what = f"one of the Services {first_few([key_of(s).name for s in found])}"
+        fault, cure = (
+            "each could be the cluster's DNS",
+            "set service-ip to the address that pods use",
+        )
+        raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
+    return None
+
+
+def describe(seen: Observed, workload: Json | None) -> Frontend:
+    """Work out what the Service that is there asks of its pods."""
+    service = seen.service
+    if not service:
+        return STOCK
+
+    def refuse(fault: str, cure: str) -> StatusError:
+        return StatusError(Say.CANNOT_TAKE_OVER(what=key_of(service), fault=fault, cure=cure))
+
+    if not (selector := selector_of(service)):
+        raise refuse("it has no selector", "give it one, or set dns-provider=none")
+    containers = manifests.pod_spec(workload)["containers"] if workload else []
+    named = {p.get("name"): p["containerPort"] for c in containers for p in c.get("ports", [])}
+    numbers, port_names = set(), {}
+    for port in service["spec"]["ports"]:
+        target = port["targetPort"]
+        if port["port"] == 53:
+            numbers.add(target if isinstance(target, int) else named.get(target, 0))
+        if isinstance(target, str) and (port["port"] == 53 or "metrics" in port.get("name", "")):
+            port_names[port["protocol"] if port["port"] == 53 else "metrics"] = target
+    if len(numbers - {0}) > 1:
+        raise refuse("it sends UDP and TCP to different ports", "make them the same")
+    labels = dict(selector)
+    if workload:  # NodeLocal DNSCache's upstream Service, a metrics Service and the like
+        theirs = manifests.labels(workload["spec"]["template"])
+        for other in map(selector_of, seen.all("Service")):
+            labels |= other if manifests.selects(other, theirs) else {}
+    ports = tuple({k: v for k, v in p.items() if k != "nodePort"} for p in service["spec"]["ports"])
+    name = key_of(service).name
+    return Frontend(
+        name, addresses(service), selector, ports, labels, max(numbers) or 53, port_names
+    )
+
+
+def _holder(seen: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
+    for service in seen.elsewhere:
+        for taken in set(wanted) & set(addresses(service)):
+            return taken, f"{key_of(service).namespace}/{key_of(service).name}"
+    return None
+
+
+def check(record: Record, facts: Facts) -> None:
+    _, settings, seen = facts
+    assert record.frontend
+    known = record.frontend.addresses or (addresses(seen.service) if seen.service else ())
+    if known and not set(settings.service_ips) <= set(known):
+        fault = (
+            f"the DNS Service is at {', '.join(known)}, and every pod has that in its resolv.conf"
+        )
+        raise bad_option("service-ip", fault, "leave it empty")
+    if not known:
+        if held := _holder(seen, settings.service_ips):
+            fault = f"{held[0]} is taken by Service {held[1]}"
+            raise bad_option("service-ip", fault, "pick a free address, or leave it empty")
+        if not settings.service_ips and (
+            others := list(filter(looks_like_cluster_dns, seen.elsewhere))
+        ):
+            key = key_of(others[0])
+            fault = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
+            cure = "set service-ip to a free address to run beside it"
+            raise StatusError(Say.CANNOT_TAKE_OVER(what=key, fault=fault, cure=cure))
+    local = seen.service and seen.service["spec"].get("internalTrafficPolicy") == "Local"
+    if local and settings.topology != "daemonset":
+        fault = "the DNS Service sends queries only to a pod on the same node"
+        raise bad_option("topology", fault, "use daemonset")
+
+
+def is_in_place(record: Record, seen: Observed) -> bool:
+    return seen.service is not None and address(record) in addresses(seen.service)
+
+
+def _create(step: Step, facts: Facts, frontend: Frontend) -> Step:
+    _, settings, seen = facts
+    wanted = frontend.addresses or settings.service_ips
+    if held := _holder(seen, wanted):
+        return step.saying(Say.ADDRESS_TAKEN(address=held[0], holder=held[1]))
+    if not wanted and not _holder(seen, [usual_address(seen.api_address)]):
+        wanted = (usual_address(seen.api_address),)
+    if Key("Service", frontend.name) in seen.objects:
+        frontend = frontend.but(name=SECOND_NAME)
+    [service] = templates.manifests("common/service.yaml.j2", frontend=frontend, addresses=wanted)
+    step = step.saving(frontend=frontend).waiting()
+    return step.doing(Change(Verb.CREATE, key_of(service), service))
+
+
+def _repair(step: Step, facts: Facts, frontend: Frontend, service: Json) -> Step:
+    """Put back a selector or port that leads away from our pods, unless it leads to others'."""
+    _, settings, seen = facts
+    ours = manifests.labels(service).get(names.ROLE) == "service" and settings.provider != "none"
+    if settings.mode == "ensure-exists" or (seen.serving("foreign") and not ours):
+        return step
+    spec: Json = {}
+    if not manifests.selects(selector_of(service), frontend.pod_labels):
+        spec["selector"] = dict.fromkeys(service["spec"].get("selector", {})) | frontend.selector
+    live = service["spec"].get("ports", [])
+    needed = [port for port in frontend.ports if ours or port["port"] == 53]
+    if not all(any(port.items() <= each.items() for each in live) for port in needed):
+        names_used = {port.get("name") for port in needed}
+        spec["ports"] = needed + [
+            port
+            for port in live
+            if port.get("name") not in names_used
+            and all(port["port"] != each["port"] for each in needed)
+        ]
+    if not spec:
+        return step
+    key = key_of(service)
+    entry = Entry(f"an edit to {key} is undone", objects=(manifests.portable(service),))
+    step = step.logging(entry).saving(undone=(str(key), int(seen.now)))
+    return step.doing(Change(Verb.PATCH, key, {"spec": spec}))
+
+
+def prefer_own_node(step: Step, seen: Observed, wanted: bool) -> Step:
+    service = seen.service
+    if not service:
+        return step
+    versions = [node.version or (0, 0, 0) for node in seen.nodes.values()]
+    wanted = wanted and min(versions, default=(0, 0, 0)) >= _PREFER_NODE_SINCE
+    ours = names.PREFERS_NODE in manifests.annotations(service)
+    present = "trafficDistribution" in service["spec"]
+    if (wanted and present) or (not wanted and not ours):
+        return step
+    patch = {
+        "metadata": {"annotations": {names.PREFERS_NODE: "true" if wanted else None}},
+        "spec": {"trafficDistribution": "PreferSameNode" if wanted else None},
+    }
+    return step.doing(Change(Verb.PATCH, key_of(service), patch))
+
+
+def ensure(step: Step, facts: Facts) -> Step:
+    _, settings, seen = facts
+    frontend, active = step.record.frontend, step.record.active
+    assert frontend
+    if seen.service and address(step.record) in ("", *addresses(seen.service)):
+        frontend = frontend.but(name=key_of(seen.service).name, addresses=addresses(seen.service))
+        step = _repair(step.saving(frontend=frontend), facts, frontend, seen.service)
+        daemonset = active is not None and active.topology == "daemonset"
+        return prefer_own_node(step, seen, daemonset and settings.provider != "none")
+    return _create(step, facts, frontend)

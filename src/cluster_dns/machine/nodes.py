@@ -1,0 +1,98 @@
+"""Keep our pods off a node that kills them, until a canary shows that it has recovered."""
+
+from cluster_dns import names
+from cluster_dns.changes import Change, Verb
+from cluster_dns.history import Entry
+from cluster_dns.machine.step import Facts, Step, Wait
+from cluster_dns.messages import Say
+from cluster_dns.names import Json, Key
+from cluster_dns.observed import Dead, Node, Observed
+from cluster_dns.record import Avoidance, Phase, Record
+from cluster_dns.render.objects import avoided_nodes
+
+FLOOD = 10  # dead pods on one node
+FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
+LONGEST_HOLD = 6 * 3600
+STEADY = 10
+FORGIVEN_AFTER = 24 * 3600
+
+
+def is_flood(dead: Dead) -> bool:
+    return dead.count >= FLOOD or dead.canary
+
+
+def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
+    return taint["effect"] == "PreferNoSchedule" or any(
+        each.get("key") in (None, taint["key"])
+        and each.get("effect") in (None, taint["effect"])
+        and (each.get("operator") == "Exists" or each.get("value") == taint.get("value"))
+        for each in tolerations
+    )
+
+
+def _fits(node: Node, spec: Json) -> bool:
+    affinity = spec["affinity"].get("nodeAffinity", {})
+    return (
+        node.ready
+        and not any(rule.startswith("required") for rule in affinity)  # too much to second-guess
+        and spec["nodeSelector"].items() <= node.labels.items()
+        and all(_tolerated(taint, spec["tolerations"]) for taint in node.taints)
+    )
+
+
+def _has_room_without(bad: set[str], record: Record, seen: Observed) -> bool:
+    revision = record.incoming.revision if record.incoming else record.active
+    assert revision
+    return any(pod.node not in bad for pod in seen.serving("server")) or any(
+        name not in bad and _fits(node, revision.template["spec"])
+        for name, node in seen.nodes.items()
+    )
+
+
+def tend(step: Step, facts: Facts) -> Step:
+    seen, record = facts.seen, step.record
+    now, avoided = int(seen.now), dict(record.avoided)
+    scouts = {pod.node: pod for pod in seen.with_role("canary")}
+    for name, known in record.avoided.items():
+        node, scout = seen.nodes.get(name), scouts.get(name)
+        if known.lifted:
+            if now > known.until + FORGIVEN_AFTER:
+                del avoided[name]
+        elif node is None:
+            del avoided[name]
+        elif now >= known.until and name not in seen.dead and node.ready and not node.strained:
+            if scout and scout.ready and now >= (scout.ready_since or now) + STEADY:
+                avoided[name] = known.but(lifted=True, until=now)
+            elif not scout or not scout.trouble:
+                step = step.waiting(Wait.IF_CHANGED)
+    for name, dead in sorted(seen.dead.items()):
+        earlier = avoided.get(name)
+        holding = earlier and not earlier.lifted and now < earlier.until
+        if name in seen.nodes and is_flood(dead) and not holding:
+            strikes = earlier.strikes + 1 if earlier else 1
+            until = now + min(FIRST_HOLD * 2 ** (strikes - 1), LONGEST_HOLD)
+            count = max(dead.count, earlier.count if earlier else 0)
+            avoided[name] = Avoidance(dead.reason, count, until, strikes)
+    step = step.saving(avoided=avoided)
+    bad = set(avoided_nodes(step.record))
+    if bad and not _has_room_without(bad, record, seen):
+        step = step.saving(avoided={n: each for n, each in avoided.items() if each.lifted})
+        for name in sorted(bad & seen.dead.keys()):
+            step = step.saying(Say.FLOODED(node=name, reason=seen.dead[name].reason))
+    before, after = avoided_nodes(record), avoided_nodes(step.record)
+    if before != after:
+        step = step.logging(Entry("the nodes to avoid change", ",".join(before), ",".join(after)))
+    for name in after[:3]:
+        step = step.saying(
+            Say.AVOIDING(node=name, count=avoided[name].count, reason=avoided[name].reason)
+        )
+    return step
+
+
+def sweep(step: Step, facts: Facts) -> Step:
+    """A few dead pods are left during a rollout, so that a node which kills slowly is found out."""
+    dead = facts.seen.dead.values()
+    if dead and (any(map(is_flood, dead)) or step.record.phase is not Phase.STARTING):
+        key = Key("Pod", f"{names.OWNED}, failed")
+        return step.doing(Change(Verb.SWEEP, key, {"count": sum(each.count for each in dead)}))
+    return step

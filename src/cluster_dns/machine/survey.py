@@ -1,0 +1,141 @@
+"""Find the DNS that a cluster already has, and record what is to be inherited from it."""
+
+import copy
+
+from cluster_dns import inherit, managers, manifests, names
+from cluster_dns.history import Entry
+from cluster_dns.intent import Intent, Request
+from cluster_dns.machine import frontend
+from cluster_dns.machine.step import UNDER_NONE, Facts, Step
+from cluster_dns.messages import Say, StatusError
+from cluster_dns.names import Json, key_of
+from cluster_dns.observed import Observed, is_running, selector_of
+from cluster_dns.record import Predecessor, Record, Stage
+
+
+def is_due(intent: Intent, record: Record) -> bool:
+    return record.phase in UNDER_NONE or intent.request in (Request.INHERIT, Request.FORGET)
+
+
+def _refuse(workload: Json, fault: str, cure: str) -> StatusError:
+    return StatusError(Say.CANNOT_TAKE_OVER(what=key_of(workload), fault=fault, cure=cure))
+
+
+def _candidate(record: Record, facts: Facts) -> Json | None:
+    intent, _, seen = facts
+    selector = selector_of(seen.service) or (record.frontend or frontend.STOCK).selector
+    theirs = seen.their_workloads(selector)
+    running = [workload for workload in theirs if is_running(workload)]
+    answering = [pod for pod in seen.with_role("foreign") if pod.name in seen.endpoints]
+    if len(running) > 1:
+        fault = f"{key_of(running[1])} is behind the same Service"
+        raise _refuse(running[0], fault, "scale one of them to zero")
+    if record.options is None:  # a first deploy inherits even from DNS that is down
+        if answering and not running and not record.active:
+            what, fault = f"Pod {answering[0].name}", "no Deployment or DaemonSet runs it"
+            cure = "take it out of the Service, or set dns-provider=none"
+            raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
+        parked = [each for each in theirs if names.PARKED in manifests.annotations(each)]
+        return next(iter(running + parked + theirs * (not record.active)), None)
+    asked = intent.request in (Request.INHERIT, Request.FORGET)
+    if running and (answering or asked):
+        return running[0]
+    if intent.request is Request.INHERIT and record.predecessor:
+        saved = record.predecessor.workload
+        return seen.objects.get(key_of(saved), saved)
+    return None
+
+
+def _unparked(workload: Json) -> Json:
+    saved = copy.deepcopy(manifests.portable(workload))
+    replicas = saved["metadata"].get("annotations", {}).pop(names.PARKED, "")
+    manifests.pod_spec(saved).get("nodeSelector", {}).pop(names.PARKED, None)
+    if replicas.isdigit() and saved["spec"].get("replicas") == 0:
+        saved["spec"]["replicas"] = int(replicas)
+    return saved
+
+
+def autoscalers(workload: Json, seen: Observed) -> list[Json]:
+    """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""
+    target = f"{workload['kind']}/{workload['metadata']['name']}".lower()
+    return [
+        deployment
+        for deployment in seen.all("Deployment")
+        for container in manifests.pod_spec(deployment)["containers"]
+        if target
+        in (manifests.flag(manifests.arguments(container), "target") or "").lower().split(",")
+    ]
+
+
+def _belongings(workloads: list[Json], seen: Observed) -> list[Json]:
+    specs = [manifests.pod_spec(workload) for workload in workloads]
+    accounts = {spec.get("serviceAccountName") for spec in specs}
+    configs = {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
+    bindings = [
+        each
+        for each in seen.estate
+        if any(subject["name"] in accounts for subject in each.get("subjects") or [])
+    ]
+    wanted = {("ServiceAccount", account) for account in accounts}
+    wanted |= {("ClusterRole", binding["roleRef"]["name"]) for binding in bindings}
+    wanted |= {("ConfigMap", name) for name in configs}
+    found = [each for each in (*seen.estate, *seen.all("ConfigMap")) if key_of(each)[:2] in wanted]
+    return [manifests.portable(each) for each in found + bindings]
+
+
+def _predecessor(workload: Json, record: Record, seen: Observed) -> Predecessor:
+    scalers = autoscalers(workload, seen)
+    before = record.predecessor
+    same = before and key_of(before.workload) == key_of(workload)
+    belongings = {key_of(each): each for each in (before.belongings if before and same else ())}
+    belongings |= {key_of(each): each for each in _belongings([workload, *scalers], seen)}
+    live = seen.objects.get(key_of(workload))
+    return Predecessor(
+        _unparked(workload),
+        tuple(map(_unparked, scalers)) or (before.autoscalers if before and same else ()),
+        tuple(belongings.values()),
+        managers.marked_by(workload),
+        Stage.RUNNING if is_running(live) else Stage.DONE,
+    )
+
+
+def look(step: Step, facts: Facts) -> Step:
+    intent, _, seen = facts
+    record = step.record
+    if not is_due(intent, record):
+        return step
+    workload = _candidate(record, facts)
+    inherited = None if intent.request is Request.FORGET else record.inherited
+    if not record.frontend or (workload and seen.service and record.phase in UNDER_NONE):
+        step = step.saving(frontend=frontend.describe(seen, workload))
+    if workload:
+        predecessor = _predecessor(workload, record, seen)
+        spec = manifests.pod_spec(predecessor.workload)
+        if spec.get("hostNetwork"):
+            fault = "it runs on the host's network, where clients may use the node's address"
+            raise _refuse(workload, fault, "move it to the pod network, or set dns-provider=none")
+        if intent.request is not Request.FORGET:
+            configmaps = {
+                key_of(each).name: each
+                for each in predecessor.belongings
+                if each["kind"] == "ConfigMap"
+            }
+            pods = workload.get("status", {}).get("desiredNumberScheduled", 0)
+            size = predecessor.workload["spec"].get(
+                "replicas", pods or (inherited.replicas if inherited else 0)
+            )
+            try:
+                inherited = inherit.read(spec, configmaps, size)
+            except inherit.UnreadableError as error:
+                cure = "run `inherit clear=true` to replace it with stock DNS"
+                raise _refuse(workload, str(error), cure) from None
+            if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
+                step = step.saving(provider=inherited.provider, domain=inherited.domain)
+        step = step.saving(predecessor=predecessor)
+    elif record.predecessor and record.predecessor.stage in (Stage.RETURNING, Stage.RETURNED):
+        step = step.saving(predecessor=record.predecessor.but(stage=Stage.RUNNING))
+    if inherited != record.inherited:
+        why = f"settings are inherited from {key_of(workload)}" if workload and inherited else ""
+        files = record.inherited.files if record.inherited else {}
+        step = step.logging(Entry(why or "inherited settings are forgotten", files=files))
+    return step.saving(inherited=inherited)

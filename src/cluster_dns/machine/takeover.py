@@ -1,0 +1,163 @@
+"""Retire the predecessor without losing a query, and bring it back when asked.
+
+Its pods may die the moment they are told to, so they leave the Service first: its selector is
+narrowed to our pods, while an EndpointSlice of ours keeps their queries in flight alive.
+"""
+
+from cluster_dns import inherit, managers, manifests, names
+from cluster_dns.changes import Change, Verb
+from cluster_dns.history import Entry
+from cluster_dns.machine import converge, frontend, health
+from cluster_dns.machine.step import Facts, Step
+from cluster_dns.messages import Say
+from cluster_dns.names import Json, Key, key_of
+from cluster_dns.observed import Observed, Pod, is_running, selector_of
+from cluster_dns.providers.base import DRAIN
+from cluster_dns.record import Phase, Predecessor, Stage
+from cluster_dns.render import templates
+
+HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer
+
+
+def _is_narrowed(service: Json) -> bool:
+    return names.ROLE in service["spec"].get("selector", {}) and not manifests.is_ours(service)
+
+
+def _select(service: Json, role: str | None) -> Change:
+    patch = {"spec": {"selector": {names.ROLE: role}}}
+    return Change(Verb.PATCH, key_of(service), patch, takes_away=role is not None)
+
+
+def widen(step: Step, seen: Observed) -> Step:
+    return step.doing(*(_select(s, None) for s in seen.all("Service") if _is_narrowed(s)))
+
+
+def _services(workload: Json, seen: Observed) -> list[Json]:
+    labels = manifests.labels(workload["spec"]["template"])
+    return [
+        service
+        for service in seen.all("Service")
+        if frontend.takes_queries(service) and manifests.selects(selector_of(service), labels)
+    ]
+
+
+def _slices(services: list[Json], pods: list[Pod], port: int) -> list[Json]:
+    found = []
+    for service in services:
+        udp = [p for p in service["spec"]["ports"] if p["protocol"] == "UDP"]
+        for family in service["spec"]["ipFamilies"]:
+            found += templates.manifests(
+                "common/drain.yaml.j2",
+                service=key_of(service).name,
+                family=family,
+                ports=[{"name": p.get("name", ""), "port": port, "protocol": "UDP"} for p in udp],
+                pods=[
+                    (address, pod.node)
+                    for pod in pods
+                    for address in pod.addresses
+                    if (":" in address) == (family == "IPv6")
+                ][:1000],
+            )
+    return [each for each in found if each["endpoints"]]
+
+
+def _size(workload: Json, parked: bool) -> Json:
+    if workload["kind"] == "DaemonSet":
+        selector = {names.PARKED: "true" if parked else None}
+        return {"template": {"spec": {"nodeSelector": selector}}}
+    return {"replicas": 0 if parked else workload["spec"].get("replicas") or 1}
+
+
+def _park(live: Json) -> Change:
+    mark = {names.PARKED: str(live["spec"].get("replicas", "true"))}
+    patch = {"metadata": {"annotations": mark}, "spec": _size(live, parked=True)}
+    return Change(Verb.PATCH, key_of(live), patch, takes_away=True)
+
+
+def _drain(step: Step, facts: Facts, before: Predecessor, live: Json) -> tuple[Step, list[Json]]:
+    seen, record = facts.seen, step.record
+    assert record.frontend
+    services, elapsed = _services(live, seen), seen.now - before.since
+    narrowed = all(map(_is_narrowed, services))
+    if before.stage is Stage.PARKING:
+        if live["metadata"]["generation"] == before.generation and narrowed:
+            return step.doing(_park(live)), []
+        return step.saving(predecessor=before.but(stage=Stage.DONE)), []
+    if before.stage is Stage.DRAINING and not narrowed:
+        return step.saving(predecessor=before.but(stage=Stage.DONE)), []
+    pods = [p for p in seen.with_role("foreign") if p.ready]
+    pods = [p for p in pods if manifests.matches(live["spec"]["selector"], p.labels)]
+    holding = before.stage is Stage.RUNNING or 0 <= elapsed < HOLD
+    slices = _slices(services, pods, record.frontend.pod_port) if holding else []
+    step = converge.ensure(step, facts, slices).waiting()
+    if before.stage is Stage.RUNNING:
+        scalers = [seen.objects.get(key_of(each)) for each in before.autoscalers]
+        step = step.doing(*(_park(each) for each in scalers if each and is_running(each)))
+        if narrowed:
+            step = step.saving(predecessor=before.but(stage=Stage.DRAINING, since=seen.now))
+        return step.doing(*(_select(s, "server") for s in services if not _is_narrowed(s))), slices
+    held = any(map(manifests.is_ours, seen.all("EndpointSlice")))
+    if not held and not 0 <= elapsed < DRAIN:
+        parking = before.but(stage=Stage.PARKING, generation=live["metadata"]["generation"])
+        step = step.logging(Entry(f"{key_of(live)} is parked; `hand-back` restores it"))
+        step = step.saving(predecessor=parking).doing(_park(live))
+    return step, slices
+
+
+def retire(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
+    """Return the step, and the EndpointSlices that are not to be pruned yet."""
+    seen, record, before = facts.seen, step.record, step.record.predecessor
+    if not before or before.stage is Stage.DONE:
+        return _watch(widen(step, seen), seen), []
+    live = seen.objects.get(key_of(before.workload))
+    if not live or not is_running(live):
+        selector = before.workload["spec"]["selector"]
+        staying = [p for p in seen.with_role("foreign") if p.ends is None and p.managed]
+        if any(manifests.matches(selector, pod.labels) for pod in staying):
+            return step.waiting(), []
+        return step.saving(predecessor=before.but(stage=Stage.DONE)).waiting(), []
+    count = record.active and health.tally(record.active, record, seen)
+    begun = before.stage is not Stage.RUNNING
+    if not count or not (count.complete or (begun and count.serving)):
+        return widen(step, seen).saving(predecessor=before.but(stage=Stage.RUNNING)), []
+    if record.phase is Phase.SERVING:
+        step = step.moving(Phase.DRAINING, str(key_of(live)))
+    return _drain(step, facts, before, live)
+
+
+def _watch(step: Step, seen: Observed) -> Step:
+    """Report others' DNS that runs behind the Service. Fighting it would only make DNS flap."""
+    record, before = step.record, step.record.predecessor
+    assert record.frontend
+    theirs = seen.their_workloads(selector_of(seen.service) or record.frontend.selector)
+    for workload in filter(is_running, theirs if record.active else []):
+        if before and key_of(before.workload) == key_of(workload):
+            manager, cure = managers.blame(workload)
+            step = step.saying(Say.CONTESTED(manager=manager, workload=key_of(workload), cure=cure))
+        else:
+            step = step.saying(Say.RIVAL(workload=key_of(workload)))
+    if inherited := record.inherited:
+        source = seen.objects.get(Key("ConfigMap", inherited.source))
+        if source and inherit.source_digest(source) != inherited.source_digest:
+            step = step.saying(Say.PREDECESSOR_EDITED(name=inherited.source))
+    return step
+
+
+def give_back(step: Step, seen: Observed) -> Step:
+    """Under `none`: undo a takeover that is under way, or one that `hand-back` names."""
+    step, before = widen(step, seen), step.record.predecessor
+    if not before or before.stage in (Stage.DONE, Stage.RETURNED):
+        return step
+    changes = []
+    for saved in (*before.belongings, *before.autoscalers, before.workload):
+        live = seen.objects.get(key_of(saved))
+        if live is None and before.stage is Stage.RETURNING:
+            changes.append(Change(Verb.CREATE, key_of(saved), saved))
+        elif live and names.PARKED in manifests.annotations(live):
+            mark = {"annotations": {names.PARKED: None}}
+            patch = {"metadata": mark, "spec": _size(saved, parked=False)}
+            changes.append(Change(Verb.PATCH, key_of(saved), patch))
+    # Its accounts and roles are not watched, so the workload, which comes last, marks the end.
+    if any(change.key.kind in ("Deployment", "DaemonSet", "ConfigMap") for change in changes):
+        return step.doing(*changes).waiting()
+    return step.saving(predecessor=before.but(stage=Stage.RETURNED))

@@ -1,0 +1,68 @@
+"""The name of every object, label and annotation that the charm writes."""
+
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+NAMESPACE = "kube-system"
+FIELD_MANAGER = "cluster-dns"
+SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales the workload
+
+RECORD = "cluster-dns-record"
+HISTORY = "cluster-dns-history"
+SERVICE = "kube-dns"
+BUDGET = "cluster-dns"
+AUTOSCALER = "cluster-dns-autoscaler"
+GUARD = "cluster-dns-keep-service"
+
+# Labels
+OWNED = "cluster-dns/owned"
+ROLE = "cluster-dns/role"  # server, canary, autoscaler, record, history, service or verify
+PROVIDER = "cluster-dns/provider"
+TOPOLOGY = "cluster-dns/topology"
+REVISION = "cluster-dns/revision"
+PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an annotation
+
+# Annotations
+APPLIED = "cluster-dns/applied"
+AVOIDS = "cluster-dns/avoids"
+DOMAIN = "cluster-dns/domain"
+OWNER = "cluster-dns/owner"
+PAUSED = "cluster-dns/paused"
+PORT = "cluster-dns/port"
+PREFERS_NODE = "cluster-dns/prefers-node"
+RESTARTED = "cluster-dns/restarted"
+VERSION = "cluster-dns/version"
+
+LABELS = {
+    OWNED: "true",
+    "app.kubernetes.io/managed-by": "cluster-dns",
+    # On a Kubernetes model Juju marks what a charm creates, and deletes it with the application.
+    "model.juju.is/disable-webhook": "true",
+}
+
+
+class Key(NamedTuple):
+    kind: str
+    name: str
+    namespace: str = NAMESPACE  # ignored for a kind that has none
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def key_of(manifest: Json) -> Key:
+    metadata = manifest["metadata"]
+    return Key(manifest["kind"], metadata["name"], metadata.get("namespace", NAMESPACE))
+
+
+def workload(provider: str) -> str:
+    return f"cluster-dns-{provider}"
+
+
+def canary(suffix: str) -> str:
+    return f"cluster-dns-canary-{suffix}"
+
+
+def drain_slice(service: str, family: str) -> str:
+    return f"cluster-dns-drain-{service}-{family.lower()}"

@@ -1,0 +1,93 @@
+"""Ask the pods and the Service real questions, and judge what they say."""
+
+import os
+from typing import NamedTuple
+
+from cluster_dns import names
+from cluster_dns.intent import Intent
+from cluster_dns.kube import probe
+from cluster_dns.kube.probe import Answer, Question
+from cluster_dns.machine import frontend
+from cluster_dns.machine.admission import DEFAULT_DOMAIN
+from cluster_dns.observed import Observed, Pod, Probes
+
+
+class Examiner(NamedTuple):
+    """Knows the one question that any cluster's DNS can answer, and the right answer."""
+
+    api_address: str
+    domain: str
+    port: int
+
+    def of_service(self, address: str, domain: str = "", port: int = 53) -> Question:
+        kind = "AAAA" if ":" in self.api_address else "A"
+        return Question(address, f"kubernetes.default.svc.{domain or self.domain}", kind, port)
+
+    def of_pod(self, pod: Pod) -> Question:
+        port = pod.annotations.get(names.PORT, "")
+        domain = pod.annotations.get(names.DOMAIN, "")
+        return self.of_service(pod.addresses[0], domain, int(port) if port.isdigit() else self.port)
+
+    def fault(self, question: Question, answer: Answer) -> str:
+        if self.api_address in answer.records:
+            return ""
+        return f"asked for {question.name}{' over TCP' * question.tcp}, it gave {answer}"
+
+
+def examiner(seen: Observed, domain: str = "") -> Examiner:
+    record = seen.record
+    port = record.frontend.pod_port if record.frontend else 53
+    return Examiner(seen.api_address, record.domain or domain or DEFAULT_DOMAIN, port)
+
+
+def _compare(canary: Question, service: str, checks: tuple[str, ...]) -> str:
+    """Return the first name that the Service resolves and the canary does not."""
+    fresh = [name.replace("*", f"cluster-dns-{os.urandom(4).hex()}") for name in checks]
+    new = probe.ask(canary._replace(name=name, kind="A") for name in fresh)
+    failed = [
+        question
+        for question, answer in new.items()
+        if not answer.resolved or (answer.outcome == "NXDOMAIN" and question.name in checks)
+    ]
+    old = probe.ask((Question(service, question.name) for question in failed), tries=2)
+    for question in failed:
+        before = old[Question(service, question.name)]
+        if before.resolved and before.outcome != new[question].outcome:
+            name = checks[fresh.index(question.name)].replace("*.invalid", "an outside name")
+            return (
+                f"asked for {name}, it gave {new[question]} where the old pods answer "
+                "(`reconcile confirm=true` accepts that)"
+            )
+    return ""
+
+
+def examine(intent: Intent, seen: Observed, domain: str) -> Probes:
+    judge, record = examiner(seen, domain), seen.record
+    pods = [p for p in seen.pods if p.ready and p.addresses and p.role != "autoscaler"]
+    if not record.domain:  # which domain others' pods serve is not known yet
+        pods = [pod for pod in pods if pod.role != "foreign"]
+    questions = {pod.name: [judge.of_pod(pod)] for pod in pods}
+    for pod in (pod for pod in pods if pod.role == "canary"):
+        questions[pod.name].append(judge.of_pod(pod)._replace(tcp=True))
+    answers = probe.ask(question for each in questions.values() for question in each)
+    faults = {
+        name: next(filter(None, (judge.fault(q, answers[q]) for q in each)), "")
+        for name, each in questions.items()
+    }
+    reaches = (
+        "" in faults.values()
+        or record.prober == intent.unit
+        or probe.accepts_connections({p.addresses[0]: p.probe_port for p in pods if p.probe_port})
+    )
+    address = frontend.address(record)
+    if not reaches or not seen.endpoints or not address:
+        return Probes(faults, reaches)
+    if record.incoming:
+        name = names.canary(record.incoming.revision.id)
+        if faults.get(name) == "":
+            faults[name] = _compare(questions[name][0], address, record.incoming.checks)
+        return Probes(faults, reaches)
+    question = judge.of_service(address)
+    silent = not probe.ask([question])[question].resolved
+    # A unit with no kube-proxy of its own reaches no Service, not even the API server's.
+    return Probes(faults, reaches, silent and probe.accepts_connections({seen.api_address: 443}))

@@ -1,0 +1,136 @@
+"""`Observed`: the cluster at one moment, as plain values."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cluster_dns import manifests, names
+from cluster_dns.images import Version
+from cluster_dns.names import Json, Key
+from cluster_dns.record import Record
+
+WORKLOADS = ("Deployment", "DaemonSet")
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    labels: dict[str, str]
+    annotations: dict[str, str] = field(default_factory=dict)
+    node: str = ""
+    addresses: tuple[str, ...] = ()
+    created: float = 0
+    ready_since: float | None = None
+    ends: float | None = None  # when a pod that is being deleted will be killed
+    restarts: int = 0
+    trouble: str = ""  # why it does not run, in the cluster's own words
+    unschedulable: str = ""
+    pinned_to: str = ""  # the node that a DaemonSet made it for
+    managed: bool = True  # whether a controller would replace it
+    probe_port: int = 0
+    uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
+
+    @property
+    def role(self) -> str:
+        return self.labels.get(names.ROLE, "") if names.OWNED in self.labels else "foreign"
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since is not None and self.ends is None
+
+    @property
+    def repelled(self) -> bool:
+        return "anti-affinity" in self.unschedulable
+
+
+class Node(NamedTuple):
+    name: str
+    ready: bool = True
+    strained: bool = False  # short of disk, memory or process ids
+    labels: dict[str, str] = {}
+    taints: tuple[Json, ...] = ()
+    version: Version | None = None
+
+
+class Dead(NamedTuple):
+    count: int  # type: ignore[assignment]
+    reason: str
+    canary: bool = False
+
+
+@dataclass(frozen=True)
+class Probes:
+    """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
+
+    faults: dict[str, str] = field(default_factory=dict)  # by pod; empty for a right answer
+    reaches_pods: bool = False
+    service_silent: bool = False
+    handover_fault: str = ""  # why the handover-service is not fit to publish
+    deletion_denied: bool = False
+
+
+@dataclass(frozen=True)
+class Observed:
+    now: float
+    cluster: str
+    record: Record  # the stored one, else the mirror, else a blank one
+    objects: dict[Key, Json]
+    service: Json | None = None
+    pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
+    endpoints: frozenset[str] = frozenset()  # the pods that the Service sends queries to
+    dead: dict[str, Dead] = field(default_factory=dict)  # ours, by node
+    nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
+    api_address: str = ""
+    elsewhere: tuple[Json, ...] = ()  # Services that stand in the way of a new DNS Service
+    handover: Json | None = None
+    estate: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
+    probes: Probes = field(default_factory=Probes)
+
+    @property
+    def stored(self) -> Json | None:
+        return self.objects.get(Key("ConfigMap", names.RECORD))
+
+    def all(self, *kinds: str) -> list[Json]:
+        return [manifest for key, manifest in self.objects.items() if key.kind in kinds]
+
+    def with_role(self, role: str) -> list[Pod]:
+        return [pod for pod in self.pods if pod.role == role]
+
+    def fault(self, pod: Pod) -> str:
+        return self.probes.faults.get(pod.name, "") if self.probes.reaches_pods else ""
+
+    def serving(self, *roles: str) -> list[Pod]:
+        """Return the pods that get queries and answer them."""
+        return [
+            pod
+            for pod in self.pods
+            if pod.role in roles and pod.ready and pod.name in self.endpoints
+            if not self.fault(pod)
+        ]
+
+    def our_workloads(self) -> list[Json]:
+        return [
+            workload
+            for workload in self.all(*WORKLOADS)
+            if manifests.is_ours(workload) and workload["metadata"]["name"] != names.AUTOSCALER
+        ]
+
+    def their_workloads(self, selector: dict[str, str]) -> list[Json]:
+        return [
+            workload
+            for workload in self.all(*WORKLOADS)
+            if not manifests.is_ours(workload)
+            and manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
+        ]
+
+
+def is_running(workload: Json | None) -> bool:
+    if workload is None:
+        return False
+    parked = names.PARKED in manifests.pod_spec(workload).get("nodeSelector", {})
+    return not parked and workload["spec"].get("replicas", 1) > 0
+
+
+def selector_of(service: Json | None) -> dict[str, str]:
+    """Return a Service's selector without the label that narrows it during a takeover."""
+    selector = (service or {}).get("spec", {}).get("selector", {})
+    return {key: value for key, value in selector.items() if key != names.ROLE}

@@ -1,0 +1,1 @@
+"""From the text of `juju config` to `Settings`."""

@@ -1,0 +1,110 @@
+"""CoreDNS."""
+
+import posixpath
+import re
+
+from cluster_dns import manifests
+from cluster_dns.corefile import operability, overlay, reading, syntax, versions
+from cluster_dns.corefile.servers import Servers
+from cluster_dns.names import Json
+from cluster_dns.providers.base import LINGER, Configuration, Order, reads, visible_files
+from cluster_dns.record import OWN_CONFIG, Inherited
+from cluster_dns.render import templates
+from cluster_dns.rules import Rules
+
+_STOCK = Inherited(
+    "coredns",
+    paths={"/etc/coredns/Corefile": "Corefile"},
+    container={
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
+    },
+    pod={"volumes": [{"name": "config", "configMap": {"name": OWN_CONFIG}}]},
+)
+
+
+class CoreDns:
+    def __init__(self) -> None:
+        self.name = self.resolver = "coredns"
+        self.option = "coredns-image"
+        self.needs_config = True
+        self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.2"}
+        self.requests = {"coredns": {"cpu": "50m", "memory": "70Mi"}}
+
+    def recognise(self, spec: Json) -> dict[str, Json]:
+        for container in spec["containers"]:
+            program = container["image"].rpartition("/")[2]
+            if "coredns" in program or "Corefile" in " ".join(manifests.arguments(container)):
+                return {"coredns": container}
+        return {}
+
+    def config_path(self, resolver: Json) -> str:
+        path = manifests.flag(manifests.arguments(resolver), "conf") or "Corefile"
+        return posixpath.join(resolver.get("workingDir", "/"), path)
+
+    def _corefile(self, inherited: Inherited) -> str:
+        return visible_files(inherited).get(self.config_path(inherited.container), "")
+
+    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+        env = {each["name"]: each.get("value", "") for each in inherited.container.get("env", [])}
+        text = re.sub(r"\{\$(\w+)\}", lambda m: env.get(m[1], ""), self._corefile(inherited))
+        return next(iter(Servers(text, 53).domains()), "")
+
+    def read(self, inherited: Inherited, port: int) -> Rules:
+        return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))
+
+    def configure(self, order: Order) -> Configuration:
+        base = order.inherited or _STOCK
+        version = order.version or (0, 0, 0)
+        text = order.corefile or self._corefile(base)
+        servers = Servers(text or _built_in(order), order.port)
+        served = servers.domains()
+        if served and order.domain not in served and "{" not in served[0]:
+            servers = overlay.rename_domain(servers, served[0], order.domain)
+        dropped = versions.fit(servers, order.version) if order.version else []
+        ports = operability.ensure(servers, order.domain)
+        # `corefile` stands in for all that was inherited, from whichever provider.
+        carried = Rules() if order.corefile else order.carried
+        overlay.apply(servers, order.rules.over(carried), order.domain, version)
+
+        arguments = base.container["args"]
+        if order.port != 53 and not manifests.flag(arguments, "dns.port"):
+            arguments = [*arguments, "-dns.port", str(order.port)]
+        taken = {order.port, ports.metrics}
+        others = [p for p in base.container.get("ports", []) if p["containerPort"] not in taken]
+        key = base.paths[self.config_path(base.container)]
+        return Configuration(
+            files=base.files | {key: syntax.dump(servers.entries)},
+            values={
+                "ports": ports,
+                "other_ports": others,
+                "container": base.container | {"args": arguments},
+                "volumes": base.pod["volumes"],
+            },
+            access=_access(servers, order),
+            grace=LINGER + ports.lame_duck + 5,
+            lost=[*carried.extras, *(what for what, matters in dropped if matters)],
+            omitted=[what for what, matters in dropped if not matters],
+        )
+
+
+def _built_in(order: Order) -> str:
+    version = order.version or (0, 0, 0)
+    return templates.text(
+        "coredns/Corefile.j2",
+        domain=order.domain,
+        port=order.port,
+        cache_by_zone=version >= versions.CACHE_BY_ZONE,
+        failover=version >= versions.FAILOVER,
+    )
+
+
+def _access(servers: Servers, order: Order) -> list[Json]:
+    resources = ["namespaces", "services"]
+    if not order.version or order.version < versions.ENDPOINT_SLICES:
+        resources.append("endpoints")
+    # An imported file is out of sight, and may ask for verified pods too.
+    entries = syntax.walk(servers.entries)
+    if any(entry.words == ["pods", "verified"] or entry.name == "import" for entry in entries):
+        resources.append("pods")
+    return [reads("", *resources), reads("discovery.k8s.io", "endpointslices")]

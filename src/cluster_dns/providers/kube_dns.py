@@ -1,0 +1,157 @@
+"""kube-dns: dnsmasq in front of kubedns, with a sidecar that checks both."""
+
+import json
+import re
+
+from cluster_dns import manifests
+from cluster_dns.corefile import reading
+from cluster_dns.corefile.servers import Servers
+from cluster_dns.names import Json
+from cluster_dns.options import values
+from cluster_dns.providers.base import DRAIN, Configuration, Order, reads, visible_files
+from cluster_dns.record import OWN_CONFIG, Inherited
+from cluster_dns.rules import Resolver, Rules
+
+CONFIG = "/etc/cluster-dns"
+_PROGRAMS = {"kubedns": "kube-dns", "dnsmasq": "dnsmasq-nanny", "sidecar": "sidecar"}
+_MAX_IN_CONFIGMAP = 3  # more upstreams than this make kube-dns ignore its whole ConfigMap
+# Arguments that the template sets itself.
+_REPLACED = re.compile(
+    r"-k|--keep-in-foreground|--(log-facility|port|pid-file|user|group|local-ttl)(=.*)?"
+    r"|--(no-resolv|no-hosts|log-queries|dns-loop-detect)|--server=/[^/]+/127\.0\.0\.1#10053"
+)
+# Arguments that change how dnsmasq runs, not what it answers.
+_TUNING = re.compile(r"--(cache-size|dns-forward-max|no-negcache|neg-ttl|max-(cache-)?ttl)(=.*)?")
+
+
+class KubeDns:
+    def __init__(self) -> None:
+        self.name = "kube-dns"
+        self.option = "kube-dns-version"
+        self.needs_config = False
+        self.resolver = "dnsmasq"
+        self.images = {
+            container: f"registry.k8s.io/dns/k8s-dns-{program}:1.26.7"
+            for container, program in _PROGRAMS.items()
+        }
+        self.requests = {
+            "kubedns": {"cpu": "20m", "memory": "50Mi"},
+            "dnsmasq": {"cpu": "25m", "memory": "20Mi"},
+            "sidecar": {"cpu": "5m", "memory": "20Mi"},
+        }
+
+    def recognise(self, spec: Json) -> dict[str, Json]:
+        found = {
+            name: container
+            for name, program in _PROGRAMS.items()
+            for container in spec["containers"]
+            if f"k8s-dns-{program}" in container["image"]
+        }
+        return found if {"kubedns", "dnsmasq"} <= found.keys() else {}
+
+    def config_path(self, resolver: Json) -> str:
+        folder = manifests.flag(manifests.arguments(resolver), "configDir")
+        return f"{(folder or '/etc/k8s/dns/dnsmasq-nanny').rstrip('/')}/stubDomains"
+
+    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+        found = manifests.flag(manifests.arguments(containers["kubedns"]), "domain")
+        return (found or "cluster.local").lower().rstrip(".")
+
+    def read(self, inherited: Inherited, port: int) -> Rules:
+        return self._read(inherited)[0]
+
+    def _read(self, inherited: Inherited) -> tuple[Rules, list[str]]:
+        """Return the rules, and the arguments to dnsmasq that they do not cover."""
+        files = visible_files(inherited)
+        folder = self.config_path(inherited.container).removesuffix("stubDomains")
+        forwards: dict[str, tuple[Resolver, ...]] = {}
+        records: dict[str, tuple[str, ...]] = {}
+        extras, rest = [], []
+
+        def forward(zone: str, server: str) -> None:
+            zone, resolver = zone and values.name(zone), values.resolver(server)
+            forwards[zone] = (*forwards.get(zone, ()), resolver)
+
+        arguments = inherited.container.get("args", [])
+        arguments = arguments[arguments.index("--") + 1 :] if "--" in arguments else []
+        try:
+            listed = json.loads(files.get(f"{folder}stubDomains") or "{}")
+            listed[""] = json.loads(files.get(f"{folder}upstreamNameservers") or "[]")
+            servers = [f"/{z}/{s}" if z else s for z, each in listed.items() for s in each]
+        except (ValueError, TypeError, RecursionError):
+            servers = []  # kube-dns serves none of a ConfigMap that it cannot read
+        for argument in [*(f"--server={server}" for server in servers), *arguments]:
+            option, _, value = argument.partition("=")
+            try:
+                if _REPLACED.fullmatch(argument):
+                    continue
+                if option == "--server" and (match := re.fullmatch(r"(?:/([^/]+)/)?(.+)", value)):
+                    forward(match[1] or "", match[2])
+                elif option == "--addn-hosts" and value in files:
+                    reading.hosts_lines(reading.split_hosts(files[value]), records)
+                else:
+                    rest.append(argument)
+            except ValueError:
+                rest.append(argument)
+        extras = [f"dnsmasq's `{argument}`" for argument in rest if not _TUNING.fullmatch(argument)]
+        logs = "--log-queries" in arguments or None
+        return Rules(forwards.pop("", ()), forwards, records, {}, None, logs, tuple(extras)), rest
+
+    def configure(self, order: Order) -> Configuration:
+        own, arguments = self._read(order.inherited) if order.inherited else (Rules(), [])
+        carried = order.carried
+        if order.corefile:
+            carried = reading.read(Servers(order.corefile, order.port), {})
+        rules = order.rules.over(carried.over(own))
+        lost = [*carried.extras, *["IPv6 addresses on a dual-stack cluster"] * order.dual_stack]
+
+        # The ConfigMap takes what kube-dns is sure to accept there; arguments take the rest.
+        listed: dict[str, list[str]] = {}
+        for zone, resolvers in {"": rules.upstreams, **rules.stubs}.items():
+            lost += [f"the TLS resolver {resolver}" for resolver in resolvers if resolver.tls_name]
+            for resolver in (resolver for resolver in resolvers if not resolver.tls_name):
+                full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
+                if full or "_" in zone or (":" in resolver.address and resolver.port != 53):
+                    server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
+                    arguments += [f"--server={server}", *["--no-resolv"] * (not zone)]
+                else:
+                    listed.setdefault(zone, []).append(str(resolver))
+
+        records = dict(rules.records)
+        for name, target in rules.rewrites.items():
+            if target in rules.records:  # dnsmasq follows an alias only to a name of its own
+                records[name] = rules.records[target]
+            else:
+                lost.append(f"the rewrite of {name}")
+        if rules.cache_ttl is not None:
+            arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]
+            arguments += [f"--max-ttl={rules.cache_ttl}", f"--max-cache-ttl={rules.cache_ttl}"]
+        if rules.cache_ttl == 0:
+            arguments = [a for a in arguments if not re.match("--cache-size=|--max-.*ttl=", a)]
+            arguments.append("--cache-size=0")
+        for default in ("--cache-size=10000", "--dns-forward-max=1000"):
+            if not any(a.startswith(default.partition("=")[0]) for a in arguments):
+                arguments.append(default)
+
+        base = order.inherited or Inherited(self.name)
+        files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
+        if upstreams := listed.pop("", None):
+            files["upstreamNameservers"] = json.dumps(upstreams)
+        files["stubDomains"] = json.dumps(listed)
+        files["records"] = "".join(f"{a} {name}\n" for name in records for a in records[name])
+        mounts = [m for m in base.container.get("volumeMounts", []) if m["mountPath"] != CONFIG]
+        volumes = [v for v in base.pod.get("volumes", []) if v["name"] != "cluster-dns"]
+        return Configuration(
+            files=files,
+            values={
+                "arguments": list(
+                    dict.fromkeys(arguments + ["--log-queries"] * (rules.log_queries is True))
+                ),
+                "container": base.container | {"volumeMounts": mounts},
+                "volumes": [{"name": "cluster-dns", "configMap": {"name": OWN_CONFIG}}, *volumes],
+                "config": CONFIG,
+            },
+            access=[reads("", "endpoints", "services")],
+            grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
+            lost=lost,
+        )

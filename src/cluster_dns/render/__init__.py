@@ -1,0 +1,1 @@
+"""From settings and the record to manifests. Nothing here touches the cluster."""

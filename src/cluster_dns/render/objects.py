@@ -1,0 +1,119 @@
+"""Render every object that the record calls for."""
+
+import json
+
+from cluster_dns import images, manifests, names
+from cluster_dns.names import Json, key_of
+from cluster_dns.observed import Observed, is_running
+from cluster_dns.options.settings import Settings
+from cluster_dns.record import Record, Revision
+from cluster_dns.render import placement, templates
+
+DEFAULT_REPLICAS = 2
+_AUTOSCALER_REQUESTS = {"requests": {"cpu": "5m", "memory": "20Mi"}}
+
+
+def avoided_nodes(record: Record) -> list[str]:
+    return sorted(node for node, avoidance in record.avoided.items() if not avoidance.lifted)
+
+
+def _replicas(revision: Revision, settings: Settings, record: Record, seen: Observed) -> int | None:
+    if revision.topology == "daemonset":
+        return None
+    if isinstance(settings.replicas, int):
+        return settings.replicas
+    usual = (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
+    if settings.replicas == "auto":
+        return usual
+    if revision.workload in seen.objects:
+        return None
+    # Someone else scales it. It starts at the size of what it replaces.
+    before = seen.our_workloads()
+    if record.predecessor and key_of(record.predecessor.workload) in seen.objects:
+        before.append(seen.objects[key_of(record.predecessor.workload)])
+    serving = len(seen.serving("server", "foreign"))
+    return (
+        max([w["spec"].get("replicas", serving) for w in before if is_running(w)] or [0]) or usual
+    )
+
+
+def _workload(revision: Revision, settings: Settings, record: Record, seen: Observed) -> list[Json]:
+    return templates.manifests(
+        "common/workload.yaml.j2",
+        kind=revision.workload.kind,
+        name=revision.workload.name,
+        owner=record.owner,
+        replicas=_replicas(revision, settings, record, seen),
+        selector={
+            names.ROLE: "server",
+            names.PROVIDER: revision.provider,
+            names.TOPOLOGY: revision.topology,
+        },
+        template=placement.avoiding(revision.template, avoided_nodes(record)),
+    )
+
+
+def canary(revision: Revision, avoided: list[str], node: str = "") -> Json:
+    """A pod of this revision that no Service selects; on `node`, it tests that node instead."""
+    template = placement.avoiding(revision.template, avoided)
+    spec = template["spec"] | {"terminationGracePeriodSeconds": 1}
+    spec["containers"] = [
+        {field: value for field, value in container.items() if field != "lifecycle"}
+        for container in spec["containers"]
+    ]
+    metadata = {
+        "name": names.canary(manifests.digest([revision.id, node]) if node else revision.id),
+        "namespace": names.NAMESPACE,
+        "labels": {names.OWNED: "true", names.ROLE: "canary", names.REVISION: revision.id},
+        "annotations": manifests.annotations(template),
+    }
+    spec |= {"nodeName": node} if node else {}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _budget(revision: Revision, seen: Observed) -> list[Json]:
+    """A pod that two budgets match can never be evicted, so anyone else's takes ours away."""
+    labels = manifests.labels(revision.template)
+    if any(
+        not manifests.is_ours(budget) and manifests.matches(budget["spec"].get("selector"), labels)
+        for budget in seen.all("PodDisruptionBudget")
+    ):
+        return []
+    return templates.manifests("common/budget.yaml.j2", single_node=len(seen.nodes) == 1)
+
+
+def _autoscaler(revision: Revision, settings: Settings, cluster_registry: str) -> list[Json]:
+    return templates.manifests(
+        "common/autoscaler.yaml.j2",
+        target=revision.workload.name,
+        parameters={mode: json.dumps(each) for mode, each in settings.autoscaler.items()},
+        image=images.choose(images.AUTOSCALER, "", "", settings.registry, cluster_registry),
+        resources=placement.resources(
+            _AUTOSCALER_REQUESTS, settings.resources.get("autoscaler", {})
+        ),
+        beside=revision.template["spec"],
+    )
+
+
+def render(settings: Settings, record: Record, seen: Observed, cluster_registry: str) -> list[Json]:
+    """What serves comes first, so that a fault in something new cannot hold up its repair."""
+    incoming = record.incoming
+    revisions = [each for each in (record.active, incoming and incoming.revision) if each]
+    running = [
+        each for each in revisions if each is record.active or (incoming and incoming.proven)
+    ]
+    workloads = {revision.workload: revision for revision in running}
+    found: list[Json] = []
+    for revision in revisions:
+        rules = [r for each in revisions if each.provider == revision.provider for r in each.access]
+        rules = [rule for index, rule in enumerate(rules) if rule not in rules[:index]]
+        name = revision.workload.name
+        found += templates.manifests("common/access.yaml.j2", name=name, rules=rules)
+        found.append(revision.config)
+        if workloads.get(revision.workload) is revision:
+            found += _workload(revision, settings, record, seen)
+    if deployments := [revision for revision in running if revision.topology == "deployment"]:
+        found += _budget(deployments[0], seen)
+        if settings.replicas == "proportional":
+            found += _autoscaler(deployments[0], settings, cluster_registry)
+    return list({key_of(manifest): manifest for manifest in found}.values())

@@ -1,0 +1,146 @@
+"""Render the pod template and the config that the options ask for."""
+
+import functools
+import json
+from typing import NamedTuple
+
+import msgspec
+
+from cluster_dns import images, manifests, names
+from cluster_dns.messages import Say, StatusError, bad_option
+from cluster_dns.options.pods import MAIN
+from cluster_dns.options.settings import Settings
+from cluster_dns.options.text import InputError
+from cluster_dns.providers import PROVIDERS
+from cluster_dns.providers.base import DRAIN, LINGER, Order, Provider
+from cluster_dns.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
+from cluster_dns.render import placement, templates
+from cluster_dns.rules import Rules
+
+_PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
+
+
+class Ground(Frozen, frozen=True):
+    """All that a revision depends on, besides the options."""
+
+    provider: str
+    domain: str
+    frontend: Frontend
+    inherited: Inherited | None = None
+    cluster_registry: str = ""
+    restarted: str = ""
+
+
+class Target(NamedTuple):
+    revision: Revision
+    lost: tuple[str, ...]  # what this provider or release cannot express
+    omitted: tuple[str, ...]
+
+
+def render(settings: Settings, ground: Ground) -> Target:
+    """A hook decides many times over the same input, so this is done once."""
+    return _render(settings, manifests.canonical(ground))
+
+
+def _images(
+    settings: Settings, ground: Ground, provider: Provider, own: Inherited
+) -> dict[str, str]:
+    asked = settings.releases[provider.name]
+    return {
+        name: images.choose(
+            pinned, asked, own.images.get(name, ""), settings.registry, ground.cluster_registry
+        )
+        for name, pinned in provider.images.items()
+    }
+
+
+@functools.lru_cache(64)
+def _render(settings: Settings, encoded: bytes) -> Target:
+    ground = msgspec.json.decode(encoded, type=Ground)
+    provider, frontend = PROVIDERS[ground.provider], ground.frontend
+    inherited = ground.inherited or Inherited("")
+    same = inherited.provider == provider.name
+    own = inherited if same else Inherited("")
+    chosen = _images(settings, ground, provider, own)
+    main = next(iter(chosen))
+    tag = images.tag(chosen[main])
+    try:
+        other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
+        order = Order(
+            rules=settings.rules,
+            carried=other.read(inherited, frontend.pod_port) if other else Rules(),
+            inherited=inherited if same else None,
+            corefile=settings.corefile,
+            domain=ground.domain,
+            port=frontend.pod_port,
+            version=images.version(tag),
+            dual_stack=len(frontend.addresses) > 1,
+        )
+        configuration = provider.configure(order)
+    except InputError as error:
+        fault = f"line {error.line}: {error}"
+        if settings.corefile:
+            raise bad_option("corefile", fault, error.cure) from None
+        cure = "correct it and run `inherit`, or set the corefile option"
+        what = f"the Corefile in ConfigMap {inherited.source}"
+        raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure)) from None
+
+    content = {"data": configuration.files, **({"binaryData": own.binary} if own.binary else {})}
+    size = sum(len(text.encode()) for part in content.values() for text in part.values())
+    if size > MAX_BYTES:
+        fault = f"with the rest, the config takes {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
+        raise bad_option(_largest(settings), fault, "serve some names from a stub domain")
+    name = f"{names.workload(provider.name)}-{manifests.digest(content)}"
+    metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
+    config = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+
+    sizes = {}
+    for container, requests in provider.requests.items():
+        size_of = own.resources.get(container) or {"requests": requests}
+        for key in [MAIN] * (container == main) + [container]:
+            size_of = placement.resources(size_of, settings.resources.get(key, {}))
+        sizes[container] = size_of
+    volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, name)
+    annotations = {
+        names.DOMAIN: ground.domain,
+        names.PORT: str(frontend.pod_port),
+        names.VERSION: tag.removeprefix("v") or "unknown",
+        **({names.RESTARTED: ground.restarted} if ground.restarted else {}),
+    }
+
+    def pod(revision: str) -> names.Json:
+        identity = {names.OWNED: "true", names.ROLE: "server", names.REVISION: revision}
+        identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
+        return templates.manifests(
+            f"{provider.name}/pod.yaml.j2",
+            **(configuration.values | {"volumes": json.loads(volumes)}),
+            **placement.values(settings, inherited.pod),
+            labels={"k8s-app": "kube-dns"} | frontend.pod_labels | identity,
+            annotations=annotations,
+            siblings={names.REVISION: revision},
+            account=names.workload(provider.name),
+            images=chosen,
+            resources=sizes,
+            domain=ground.domain,
+            port=frontend.pod_port,
+            port_names=_PORT_NAMES | frontend.port_names,
+            grace=configuration.grace,
+            linger=LINGER,
+            drain=DRAIN,
+        )[0]
+
+    template = pod(manifests.digest(pod("")))
+    revision = Revision(template, config | content, tuple(configuration.access))
+    lost = dict.fromkeys((*configuration.lost, *inherited.left_behind))
+    return Target(revision, tuple(lost), tuple(configuration.omitted))
+
+
+def _largest(settings: Settings) -> str:
+    rules = settings.rules
+    sizes = {
+        "records": len(rules.records),
+        "stub-domains": 3 * len(rules.stubs),
+        "rewrites": 3 * len(rules.rewrites),
+        "corefile": len(settings.corefile) // 40,
+    }
+    return max(sizes, key=sizes.__getitem__)

@@ -1,0 +1,58 @@
+"""Jinja2, set up so that a value cannot become syntax: every `{{ }}` passes through one filter."""
+
+import functools
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from cluster_dns import names
+from cluster_dns.names import Json
+
+FOLDER = Path(__file__).resolve().parents[3] / "templates"
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def _quoted(value: object) -> str:
+    """Write a value as JSON, with YAML's own escapes for all but printable ASCII."""
+    text = json.dumps(value, ensure_ascii=False, default=str)  # str() of an undefined one raises
+    return re.sub(r"[^ -~]", lambda match: f"\\U{ord(match[0]):08x}", text)
+
+
+def _word(value: object) -> str:
+    if not re.fullmatch(r"[a-z0-9_.-]+", str(value)):
+        raise ValueError(f"{value!r} is not a plain word")
+    return str(value)
+
+
+@functools.cache
+def _environment(finalize: Callable[[object], str]) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(FOLDER),
+        undefined=jinja2.StrictUndefined,
+        finalize=finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.globals["names"] = names
+    return environment
+
+
+@functools.lru_cache(64)
+def _parse(text: str) -> str:
+    return json.dumps([each for each in yaml.load_all(text, Loader=_Loader) if each])
+
+
+def manifests(template: str, /, **values: Any) -> list[Json]:
+    text = _environment(_quoted).get_template(template).render(values)
+    return list(json.loads(_parse(text)))
+
+
+def text(template: str, /, **values: Any) -> str:
+    return _environment(_word).get_template(template).render(values)

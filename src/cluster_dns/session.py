@@ -1,0 +1,46 @@
+"""One hook's or action's use of the cluster. Whatever goes wrong becomes a status here."""
+
+import functools
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from cluster_dns.intent import Intent, Request, settings_of
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.credentials import Credentials
+from cluster_dns.messages import Say, StatusError
+from cluster_dns.reconcile import Outcome, Reconciler
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Session:
+    intent: Intent
+    credentials: Callable[[], Credentials]
+    is_leader: Callable[[], bool]
+    progress: Callable[[str], None]
+
+    @functools.cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self.credentials())
+
+    def reconcile(self, request: Request | None = None) -> Outcome:
+        intent = replace(self.intent, request=request, asked_at=f"{time.time():.3f}")
+        try:
+            outcome = Reconciler(self.cluster, intent, self.is_leader, self.progress).run()
+        except StatusError as error:
+            outcome = Outcome(error.status)
+        except Exception as error:  # DNS goes on serving; an error state would stop all repair
+            logger.exception("unexpected fault")
+            return Outcome(Say.BUG(error=type(error).__name__))
+        if not outcome.seen:
+            try:
+                settings_of(intent.options)  # what the operator just typed matters most to them
+            except StatusError as error:
+                outcome.status = error.status
+        return outcome
+
+    def release(self) -> None:
+        self.reconcile(Request.RELEASE)

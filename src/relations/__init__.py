@@ -1,0 +1,1 @@
+"""What goes over each relation. Modules that every unit loads import nothing heavy."""

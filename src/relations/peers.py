@@ -1,0 +1,62 @@
+"""The peer relation: the record's mirror, and what other units report and publish."""
+
+import json
+from typing import TYPE_CHECKING
+
+import ops
+
+from cluster_dns.messages import Status
+
+if TYPE_CHECKING:
+    from cluster_dns.reconcile import Outcome
+    from cluster_dns.record import Record
+
+
+class Peers:
+    def __init__(self, model: ops.Model) -> None:
+        self._model = model
+
+    @property
+    def _relation(self) -> ops.Relation | None:
+        return self._model.get_relation("peers")
+
+    def _get(self, key: str) -> str:
+        return self._relation.data[self._model.app].get(key, "") if self._relation else ""
+
+    @property
+    def id(self) -> int | None:
+        return self._relation.id if self._relation else None
+
+    @property
+    def status(self) -> Status | None:
+        return Status(self._get("status"), self._get("message")) if self._get("status") else None
+
+    @property
+    def published(self) -> tuple[str, str]:
+        return self._get("address"), self._get("domain")
+
+    @property
+    def mirror(self) -> "Record | None":
+        """A mirror that cannot be read is no loss: the cluster has the record itself."""
+        from cluster_dns import record
+        from cluster_dns.messages import StatusError
+
+        try:
+            return record.from_configmap(json.loads(self._get("record")))
+        except (ValueError, StatusError):
+            return None
+
+    def share(self, outcome: "Outcome") -> None:
+        from cluster_dns import record
+
+        if not self._relation:
+            return
+        # A new leader's name changes the data, which wakes the old leader to step back.
+        data = {"leader": self._model.unit.name}
+        data |= {"status": outcome.status.level, "message": outcome.status.message}
+        if outcome.published:
+            data |= outcome.published._asdict()
+        if outcome.record:
+            configmap = record.to_configmap(outcome.record)
+            data["record"] = json.dumps({part: configmap[part] for part in ("data", "binaryData")})
+        self._relation.data[self._model.app].update(data)
