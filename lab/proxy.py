@@ -27,6 +27,7 @@ class Proxy:
     def __init__(self) -> None:
         self.before: Callable[[Request], int | None] = lambda _: None
         self.after: Callable[[Request], object] = lambda _: None
+        self.rewrite: Callable[[Request, str], str] = lambda _, text: text
         self.requests: list[Request] = []
         self.connections = 0
         upstream, proxy = http_client(os.environ["KUBECONFIG"]), self
@@ -55,6 +56,7 @@ class Proxy:
                         content = (
                             next(reply.iter_lines(), "") if watching else reply.read().decode()
                         )
+                    content = proxy.rewrite(request, content)
                     proxy.after(request)
                 if status == HANG:
                     self.rfile.read()

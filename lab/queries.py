@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
+import dns.exception
 import dns.message
 import dns.query
 import dns.rcode
@@ -31,6 +32,13 @@ def resolve(server: str, name: str = API_NAME, kind: str = "A", tcp: bool = Fals
     reply = ask(server, name, kind, tcp)
     wanted = reply.question[0].rdtype
     return sorted(str(item) for rrset in reply.answer if rrset.rdtype == wanted for item in rrset)
+
+
+def answers(server: str, name: str = API_NAME, kind: str = "A") -> bool:
+    try:
+        return bool(dns.query.udp(dns.message.make_query(name, kind), server, timeout=1).answer)
+    except (OSError, dns.exception.Timeout):
+        return False
 
 
 @dataclass

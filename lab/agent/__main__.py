@@ -60,6 +60,8 @@ class Agent:
     def sync(self, event: str, pod: Json) -> None:
         uid = pod["metadata"]["uid"]
         fault = self.faults.get(pod["spec"]["nodeName"], "down")
+        if nodes.FAULT in pod["metadata"].get("annotations", {}):
+            return  # a test writes this pod's status itself
         if event == "DELETED" or fault == "down":
             if worker := self.workers.pop(uid, None):
                 worker.abandon()

@@ -1,0 +1,26 @@
+PYTHON := lab/python
+# The cluster tests mostly wait, so several labs share the cores.
+LABS ?= 5
+MINUTES ?= 5
+
+.PHONY: demo test lint unit cluster soak bench pack format
+
+demo:
+	@lab/run $(PYTHON) -m lab.demo
+
+test: lint unit cluster
+
+lint:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+unit:
+	$(PYTHON) -m pytest -q tests/unit $(ARGS)
+
+cluster:
+	$(PYTHON) -m pytest -q --dist worksteal --tx '$(LABS)*popen//python=lab/run $(PYTHON)' tests/cluster $(ARGS)
+
+format:
+	$(PYTHON) -m ruff check --fix .
+	$(PYTHON) -m ruff format .

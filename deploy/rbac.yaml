@@ -1,0 +1,54 @@
+# The least that a dedicated kubeconfig needs. To make a role, one must hold all that is in it, so
+# this includes what DNS pods and the autoscaler read.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: cluster-dns-charm, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: cluster-dns-charm}
+rules:
+  - {apiGroups: [""], resources: [namespaces, nodes, services], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [endpoints, pods], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [get, list, create, patch, delete]
+  # These two rules are for Charmed Kubernetes only.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [cluster-dns-keep-service]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: cluster-dns-charm, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, serviceaccounts, services]
+    verbs: [get, list, create, patch, delete]
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
+  - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, create, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments/scale], verbs: [get, update]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, create, patch, delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cluster-dns-charm}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-dns-charm}
+subjects: [{kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: cluster-dns-charm, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cluster-dns-charm}
+subjects: [{kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}]

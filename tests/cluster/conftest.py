@@ -1,0 +1,86 @@
+import os
+
+import pytest
+
+from lab.cluster import IMAGE, Cluster
+from lab.proxy import Proxy
+from lab.upstream import Resolver
+from support.lab_driver import LabDriver
+from support.real_cluster import clear_dns
+
+IN_LAB = "LAB_STATE" in os.environ
+
+
+@pytest.fixture(scope="session")
+def _cluster():
+    if not IN_LAB and not os.environ.get("DISPOSABLE_CLUSTER"):
+        pytest.exit(
+            "these tests delete the cluster's DNS: run them with lab/run, "
+            "or set DISPOSABLE_CLUSTER=1 and KUBECONFIG",
+            1,
+        )
+    return Cluster()
+
+
+@pytest.fixture
+def cluster(_cluster, request):
+    if IN_LAB:
+        _cluster.reset()
+    elif request.node.get_closest_marker("anywhere"):
+        clear_dns(_cluster)
+    else:
+        pytest.skip("needs the lab's nodes, upstream or audit log")
+    return _cluster
+
+
+@pytest.fixture
+def deploy(cluster):
+    apps = []
+
+    def deploy(options=None, units=1, kubeconfig=None, image=IN_LAB, **arguments):
+        apps.append(app := LabDriver(**arguments))
+        if kubeconfig is not None:
+            app.use_kubeconfig(kubeconfig)
+        return app.deploy(({"coredns-image": IMAGE} if image else {}) | (options or {}), units)
+
+    yield deploy
+    for app in apps:
+        print("\n".join(app.state.log[-150:]))
+        # A fault of the charm's own is logged and shown as a status; here it must fail the test.
+        assert not [line for line in app.state.log if " ERROR " in line]
+
+
+@pytest.fixture
+def proxy(cluster):
+    proxy = Proxy()
+    yield proxy
+    proxy.close()
+
+
+@pytest.fixture
+def resolver(cluster):
+    """Start a resolver that gives `answer` for all in `zones`. Returns its address and port."""
+    started = []
+
+    def start(answer, *zones, tls=None):
+        started.append(Resolver("10.1.0.1", answer=answer, zones=zones, tls=tls))
+        return f"10.1.0.1:{started[-1].port}"
+
+    yield start
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def writes(cluster):
+    """Return the writes that reach the API server while a function runs."""
+
+    def during(function):
+        start = len(cluster.audit())
+        function()
+        events = cluster.audit()[start:]
+        assert events, "the audit log saw nothing at all"
+        reads = ("get", "list", "watch")
+        return [e["requestURI"] for e in events if e["verb"] not in reads]
+
+    return during

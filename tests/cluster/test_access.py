@@ -1,0 +1,190 @@
+"""Credentials, and an API server that refuses or does not answer."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cluster_dns import record
+from lab.api import kubeconfig
+from lab.install import ROOT
+from lab.queries import answers
+from support import installers
+from support.scenarios import providers
+from support.traffic import no_loss
+
+
+def admin():
+    config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
+    cluster = config["clusters"][0]["cluster"]
+    return (
+        cluster["server"],
+        config["users"][0]["user"]["token"],
+        cluster["certificate-authority-data"],
+    )
+
+
+def ca():
+    return Path(os.environ["LAB_STATE"], "ca.crt").read_text()
+
+
+def token_of(cluster, account):
+    return cluster.kubectl("create", "token", account).strip()
+
+
+def test_credentials_from_a_secret_and_every_way_they_can_be_wrong(deploy, cluster):
+    server, token, authority = admin()
+    app = deploy(kubeconfig="")
+    del app.env["KUBECONFIG"]
+    assert app.fire("update-status").message.startswith("no credentials")
+    assert "juju grant-secret" in app.config({"kubeconfig": "secret:00000000000000absent"}).message
+    secret = app.add_secret({"kubeconfig": "\ufeff" + kubeconfig(*admin()).replace("\n", "\r\n")})
+    assert app.config({"kubeconfig": secret}).level == "active"
+
+    nobody = token_of(cluster, "default")
+    for content, expected in (
+        ({"other": token}, "no key `kubeconfig`"),
+        ({"kubeconfig": f"users: [{token}: }}"}, "not a kubeconfig"),
+        ({"kubeconfig": kubeconfig(server, token, "AAAA")}, "cannot be loaded"),
+        ({"kubeconfig": kubeconfig(server, token)}, "does not vouch"),
+        ({"kubeconfig": kubeconfig(server, "expired", authority)}, "401"),
+        ({"kubeconfig": kubeconfig(server, nobody, authority)}, "403"),
+    ):
+        status = app.update_secret(secret, content)
+        assert (status.level, expected in status.message) == ("blocked", True), status
+    app.update_secret(secret, {"kubeconfig": kubeconfig(server, f"{token}\nx", authority)})
+    assert answers(cluster.address())
+    assert not [line for line in app.state.log if token in line or nobody in line]
+
+
+def test_credentials_from_the_pods_service_account(deploy, cluster):
+    # /run is hidden only in the lab's own mount namespace.
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/run"], check=True)
+    try:
+        folder = Path("/run/secrets/kubernetes.io/serviceaccount")
+        folder.mkdir(parents=True)
+        for name, text in {
+            "ca.crt": ca(),
+            "namespace": "x",
+            "token": token_of(cluster, "default"),
+        }.items():
+            (folder / name).write_text(text)
+        app = deploy(
+            env={"KUBERNETES_SERVICE_HOST": "10.152.183.1", "KUBERNETES_SERVICE_PORT": "443"}
+        )
+        assert "juju trust" in app.status.message  # it outranks the unit's kubeconfig
+        (folder / "token").write_text(admin()[1])
+        assert app.fire("config-changed").level == "active"
+    finally:
+        subprocess.run(["umount", "/run"], check=True)
+
+
+def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster):
+    server, token, _ = admin()
+    app = deploy({"coredns-image": "1.8.4"}, kubeconfig="")
+    del app.env["KUBECONFIG"]
+    servers = json.dumps(["https://127.0.0.1:1", server])  # the first control plane is down
+    offer = {"api-endpoints": servers, "registry-location": "rocks.example:443/cdk"}
+    relation = app.relate("kube-control", "control-plane", offer)
+    assert app.status == ("waiting", "waiting for credentials on the kube-control relation")
+    user = relation.bags["cluster-dns/0"]["kubelet_user"]
+
+    def grant(**fields):
+        return app.publish(relation, {"creds": json.dumps({user: fields})})
+
+    assert "relate certificates" in grant(client_token=token).message
+    app.relate("certificates", "easyrsa", {"ca": ca()})
+    assert app.status.level == "active"
+    assert cluster.servers()[0]["spec"]["containers"][0]["image"].startswith(
+        "rocks.example:443/cdk/"
+    )
+    assert "401" in grant(client_token="revoked").message
+    secret = app.add_secret({"client-token": "revoked"})
+    grant(**{"client_token": "", "secret-id": secret})
+    assert app.update_secret(secret, {"client-token": token}).level == "active"
+    assert app.unrelate(relation).message.startswith("no credentials")
+    assert answers(cluster.address())
+    assert not [line for line in app.state.log if token in line]
+
+
+def test_an_api_server_that_is_down_or_hangs_gives_waiting(deploy, cluster):
+    app = deploy()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for port in (1, silent.getsockname()[1]):
+            app.use_kubeconfig(kubeconfig(f"https://127.0.0.1:{port}", "token"))
+            started = time.monotonic()
+            app.fire("update-status", settle=False)
+            app.dispatch(app._queue.pop())
+            assert time.monotonic() - started < 30  # the promise itself, with 13 s to spare
+            assert app.status.level == "waiting"
+            assert "the API server does not answer" in app.status.message
+    assert answers(cluster.address())
+
+
+def test_a_taken_or_impossible_service_ip_blocks(deploy, cluster):
+    spec = {"clusterIP": "10.152.183.10", "ports": [{"port": 80}]}
+    cluster.apply(installers.thing("Service", "web", namespace="default", spec=spec))
+    app = deploy({"service-ip": "10.152.183.10"})
+    assert app.status.level == "blocked"
+    assert app.status.message.startswith(
+        "service-ip: 10.152.183.10 is taken by Service default/web"
+    )
+    status = app.config({"service-ip": "192.0.2.9"})
+    assert (status.level, status.message.split(":")[0]) == ("blocked", "service-ip")
+    assert not cluster.servers()
+    assert app.config({"service-ip": ""}).level == "active"
+    address = cluster.address()
+    assert (
+        "resolv.conf"
+        in app.config(
+            {"service-ip": "10.152.183.2" if address[-2:] != ".2" else "10.152.183.3"}
+        ).message
+    )
+    assert cluster.address() == address
+    assert answers(address)
+
+
+def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
+    cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
+    server, _, authority = admin()
+    theirs = installers.charmed_kubernetes()
+    installers.install(cluster, theirs)
+    limited = kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority)
+    with no_loss(cluster, "mine.example"):
+        app = deploy({"replicas": "proportional"}, kubeconfig=limited)
+        assert app.config({"dns-provider": "kube-dns", "topology": "daemonset"}).level == "active"
+        assert providers(cluster) == {"kube-dns"}
+        assert app.run("verify")["failed"] == "0"
+        assert app.run("recommend-resources")["source"]
+        cluster.kubectl("delete", "deploy,cm,sa,clusterrole,clusterrolebinding", "-l", "cdk-addons")
+        app.config({"dns-provider": "none"})
+        assert "your DNS answers" in app.run("hand-back")["message"]
+    assert not [line for line in app.state.log if "403" in line and "status" in line]
+
+
+@pytest.mark.parametrize("fault", ["newer", "damaged"])
+def test_a_record_that_cannot_be_read_is_left_alone(deploy, cluster, writes, fault):
+    app = deploy()
+    edit = (
+        {"data": {"format": "2"}}
+        if fault == "newer"
+        else {"binaryData": {"record.json.gz": "AAAA"}}
+    )
+    cluster.patch("configmaps", "cluster-dns-record", edit)
+    assert writes(lambda: app.config({"replicas": "3"})) == []
+    assert app.status.level == "blocked"
+    assert ("newer format 2" if fault == "newer" else "cannot be read") in app.status.message
+
+
+def test_credentials_for_another_cluster_block(deploy, cluster, writes):
+    app = deploy()
+    bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
+    elsewhere = record.from_configmap(json.loads(bag["record"])).but(cluster="another-uid")
+    bag["record"] = json.dumps(record.to_configmap(elsewhere))
+    assert writes(lambda: app.config({"replicas": "3"})) == []
+    assert "another cluster" in app.status.message

@@ -1,0 +1,125 @@
+import itertools
+
+from lab.proxy import HANG
+from support import installers
+from support.scenarios import providers
+from support.traffic import no_loss
+
+
+def phase(cluster):
+    return cluster.get("configmaps", "cluster-dns-record")["data"]["phase"]
+
+
+def switch_takeover_and_handover(deploy, cluster, proxy, endure):
+    installers.install(cluster, installers.plain())
+    app = deploy({"management-mode": "paused"}, units=2, kubeconfig=proxy.kubeconfig)
+    with no_loss(cluster, "mine.example"):
+        endure(app, lambda: app.config({"management-mode": "reconcile"}))
+        assert (app.status.level, phase(cluster)) == ("active", "serving")
+        assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
+
+        endure(app, lambda: app.config({"dns-provider": "kube-dns"}))
+        assert (app.status.level, phase(cluster), providers(cluster)) == (
+            "active",
+            "serving",
+            {"kube-dns"},
+        )
+
+        app.config({"dns-provider": "none"})
+        cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
+        installers.serving(cluster, "kube-dns")
+        endure(app, lambda: app.fire("update-status"))
+        assert (app.status.level, phase(cluster), providers(cluster)) == ("active", "off", set())
+
+
+def test_a_hook_killed_after_each_write_in_turn(deploy, cluster, proxy):
+    def endure(app, start):
+        assert 8 <= app.killed_after_every_write(proxy, start) < 60
+
+    switch_takeover_and_handover(deploy, cluster, proxy, endure)
+
+
+def test_each_write_meets_409_429_and_500(deploy, cluster, proxy):
+    def endure(app, start):
+        faults = itertools.cycle((409, 429, 500, None, None))
+        proxy.before = lambda request: next(faults) if request.writes else None
+        start()
+        proxy.before = lambda _: None
+
+    switch_takeover_and_handover(deploy, cluster, proxy, endure)
+
+
+def test_writes_that_land_but_time_out(deploy, cluster, proxy):
+    def endure(app, start):
+        seen = set()
+
+        def hang_once(request):
+            kind = request.path.split("?")[0].split("/")[-2]
+            if (
+                request.writes
+                and kind in ("deployments", "services")
+                and request.method not in seen
+            ):
+                seen.add(request.method)
+                return HANG
+            return None
+
+        proxy.before = hang_once
+        start()
+        app.fire("update-status")
+        assert seen
+
+    switch_takeover_and_handover(deploy, cluster, proxy, endure)
+
+
+def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
+    app = deploy(units=2, kubeconfig=proxy.kubeconfig)
+    deposed_at = []
+
+    def depose(request):
+        if request.writes and "deployments/cluster-dns-kube-dns" in request.path:
+            app.state.leader = "cluster-dns/1"
+            deposed_at.append(len(proxy.requests))
+
+    proxy.after = depose
+    with no_loss(cluster):
+        app.config({"dns-provider": "kube-dns"}, settle=False)
+        app.dispatch(app._queue.popleft())
+        assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == []
+        assert providers(cluster) == {"coredns", "kube-dns"}
+        assert app.settle().level == "active"
+    assert providers(cluster) == {"kube-dns"}
+
+
+def test_a_record_that_changes_meanwhile_stops_a_deletion(deploy, cluster, proxy):
+    app = deploy({"none-policy": "remove"}, kubeconfig=proxy.kubeconfig)
+
+    def pause(request):
+        if request.method == "PATCH" and "cluster-dns-record" in request.path:
+            marks = {"annotations": {"cluster-dns/paused": "true"}}
+            cluster.patch("configmaps", "cluster-dns-record", {"metadata": marks})
+
+    proxy.after = pause
+    assert "paused by the annotation" in app.config({"dns-provider": "none"}).message
+    assert len(cluster.servers()) == 2
+
+
+def test_a_second_application_changes_nothing_until_it_is_confirmed(deploy, cluster, writes):
+    first, apps = deploy(), []
+    assert writes(lambda: apps.append(deploy({"replicas": "1"}, name="second"))) == []
+    assert "application cluster-dns in model" in apps[0].status.message
+    cluster.delete("configmaps", "cluster-dns-record")
+    assert writes(lambda: apps[0].fire("update-status")) == []
+    assert apps[0].run("reconcile", confirm=True)["message"].endswith("1/1 pods serving")
+    assert writes(lambda: first.fire("update-status")) == []
+    assert "application second" in first.status.message
+
+
+def test_with_the_record_and_its_mirror_gone_the_cluster_tells_all(deploy, cluster):
+    installers.install(cluster, installers.plain())
+    app = deploy({"dns-provider": "kube-dns"})
+    pods = cluster.names("pods", "cluster-dns/role=server")
+    app.remove()
+    cluster.delete("configmaps", "cluster-dns-record")
+    assert deploy().status.level == "active"
+    assert cluster.names("pods", "cluster-dns/role=server") == pods

@@ -1,0 +1,5 @@
+import pytest
+
+from support.scenarios import *  # noqa: F403
+
+pytestmark = pytest.mark.anywhere

@@ -1,0 +1,216 @@
+import json
+import time
+
+import pytest
+
+from lab.cluster import is_ready, until
+from lab.juju import ActionError
+from lab.queries import API_NAME, answers, resolve
+from support import installers
+from support.scenarios import providers
+from support.traffic import no_loss
+
+NAMES = (API_NAME, "mine.example", "outside.example.com", "absent.invalid")
+
+
+def theirs(cluster):
+    return [
+        pod for pod in cluster.all("pods") if "cluster-dns/owned" not in pod["metadata"]["labels"]
+    ]
+
+
+def services(cluster):
+    return {s["metadata"]["uid"]: s["spec"] for s in cluster.all("services")}
+
+
+def take_over(deploy, cluster, address, *names, options=None):
+    before, specs = [resolve(address, name) for name in NAMES + names], services(cluster)
+    with no_loss(cluster, *names, address=address):
+        app = deploy(options, image=False)
+    assert app.status.level == "active", app.status
+    assert [resolve(address, name, tcp=True) for name in NAMES + names] == before
+    assert services(cluster) == specs
+    assert theirs(cluster) == []
+    return app
+
+
+@pytest.mark.parametrize("installer", ["microk8s", "eks", "aks", "rke2", "helm", "daemonset"])
+def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installer):
+    manifests = getattr(installers, installer)()
+    address = installers.install(cluster, manifests)
+    app = take_over(deploy, cluster, address, "mine.example")
+    [old] = [each for each in manifests if each["kind"] in ("Deployment", "DaemonSet")]
+    assert cluster.get(f"{old['kind'].lower()}s", old["metadata"]["name"])  # parked, not deleted
+    image = old["spec"]["template"]["spec"]["containers"][0]["image"]
+    expected = [image] * old["spec"].get("replicas", 1)
+    assert [pod["spec"]["containers"][0]["image"] for pod in cluster.servers()] == expected
+    assert writes(lambda: app.fire("update-status")) == []
+
+
+def test_real_kubeadm(deploy, cluster):
+    app = take_over(deploy, cluster, installers.kubeadm(cluster))
+    assert cluster.names("deployments", "k8s-app=kube-dns") == ["coredns"]  # or upgrades fail
+    assert cluster.servers()[0]["spec"]["containers"][0]["resources"]["limits"] == {
+        "memory": "170Mi"
+    }
+    assert "older than v1.14.2; set coredns-image=pinned" in app.run("status")["notes"]
+
+
+def test_canonical_kubernetes_keeps_one_budget_and_its_hpa_idle(deploy, cluster):
+    address = installers.install(cluster, installers.canonical_kubernetes())
+    take_over(deploy, cluster, address, "mine.example")
+    assert cluster.names("poddisruptionbudgets") == ["coredns"]
+    assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
+
+
+def test_node_locals_second_service_loses_nothing_either(deploy, cluster):
+    installers.install(cluster, installers.node_local())
+    take_over(deploy, cluster, installers.serving(cluster, "kube-dns-upstream"), "mine.example")
+
+
+def test_k3s_node_hosts_stay_live_and_outlast_their_configmap(deploy, cluster):
+    address = installers.install(cluster, installers.k3s())
+    app = take_over(deploy, cluster, address, "mine.example", "node-1.example")
+    hosts = "192.0.2.21 node-1.example\n192.0.2.22 node-2.example\n"
+    cluster.patch("configmaps", "coredns", {"data": {"NodeHosts": hosts}})
+    assert until(lambda: resolve(address, "node-2.example")) == ["192.0.2.22"]
+    assert "was edited" not in app.fire("update-status").message
+    cluster.kubectl("delete", "deploy,cm,sa", "coredns")
+    with no_loss(cluster, "mine.example", "node-1.example"):
+        assert app.run("restart")["status"] == "active"
+
+
+def test_a_kube_dns_with_stub_domains_and_an_autoscaler(deploy, cluster, resolver):
+    address = installers.install(cluster, installers.gke(resolver("192.0.2.10", "mine.example")))
+    app = take_over(deploy, cluster, address, "mine.example")
+    assert providers(cluster) == {"kube-dns"}
+    assert cluster.get("deployments", "kube-dns-autoscaler")["spec"]["replicas"] == 0
+    assert "--cache-size=1234" in json.dumps(cluster.servers())
+    with no_loss(cluster, "mine.example"):
+        assert app.config({"dns-provider": "coredns", "coredns-image": "1.8.4"}).level == "active"
+    assert resolve(address, "other.mine.example") == ["192.0.2.10"]
+
+
+def test_a_hand_edited_corefile_keeps_its_zones_files_and_environment(deploy, cluster, resolver):
+    zone = "$ORIGIN zone.example.\n@ 60 SOA ns a 1 1 1 1 1\nwww 60 A 192.0.2.30\n"
+    blocks = "zone.example {\n\tfile /etc/coredns/zone.db  # ours\n}\n"
+    blocks += "(common) {\n errors\n}\ncorp.example:53 {\n import common\n forward . {$CORP}\n}\n"
+    env = [{"name": "CORP", "value": resolver("192.0.2.31", "corp.example")}]
+    data = {"Corefile": installers.corefile(top=blocks).replace("\n", "\r\n"), "zone.db": zone}
+    address = installers.install(cluster, installers.plain(data=data, container={"env": env}))
+    names = ("mine.example", "www.zone.example", "a.corp.example")
+    app = take_over(deploy, cluster, address, *names)
+
+    status = app.config({"dns-provider": "kube-dns"})
+    assert status.level == "blocked"
+    assert "`file /etc/coredns/zone.db` in zone.example" in status.message
+    assert "juju config cluster-dns dns-provider=coredns" in status.message
+    assert providers(cluster) == {"coredns"}
+    with no_loss(cluster, "mine.example"):  # a record is carried over
+        assert "not served, as confirmed" in app.run("reconcile", confirm=True)["message"]
+    app.config({"dns-provider": "coredns"})
+    assert all(answers(address, name) for name in names)
+
+
+def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
+    """One node, with the required anti-affinity; then cdk-addons's apply, and its prune."""
+    manifests = installers.charmed_kubernetes()
+    address = installers.install(cluster, manifests)
+    uid = cluster.get("services", "kube-dns")["metadata"]["uid"]
+    app = take_over(deploy, cluster, address, "mine.example")
+    assert "relate dns-provider before" in app.status.message
+    relation = app.relate("dns-provider", "kubernetes-control-plane")
+    assert (
+        "now safe: `juju config kubernetes-control-plane dns-provider=none`" in app.status.message
+    )
+    with no_loss(cluster, "mine.example"):
+        cluster.kubectl("apply", "--force", "-f", "-", text="\n".join(map(json.dumps, manifests)))
+        assert app.fire("update-status").level == "active"
+        kinds = "clusterroles,clusterrolebindings,configmaps,deployments,pods,services,sa"
+        with pytest.raises(RuntimeError, match="every pod uses this Service"):
+            cluster.kubectl("delete", "--wait=false", kinds, "-l", "cdk-addons=true")
+        assert not cluster.get("deployments", "coredns")
+        time.sleep(3)  # with no hook to help
+        assert app.run("restart")["message"].endswith("1/1 pods serving")
+    service = cluster.get("services", "kube-dns")["metadata"]
+    assert (service["uid"], "cdk-addons" in service["labels"]) == (uid, False)
+    assert cluster.names("validatingadmissionpolicies") == []
+
+    # The documented way out: kubelets have this address at every step.
+    with no_loss(cluster, "mine.example"):
+        app.config({"dns-provider": "none"})
+        cluster.apply(*manifests)
+        assert (
+            app.fire("update-status").message == f"dns-provider=none: your DNS answers at {address}"
+        )
+        assert relation.bags["cluster-dns/0"]["sdn-ip"] == address
+        app.remove()
+    assert cluster.address() == address
+
+
+def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, writes):
+    address = installers.install(cluster, installers.microk8s())
+    app = take_over(deploy, cluster, address)
+    with no_loss(cluster, "mine.example"):
+        cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
+        installers.serving(cluster, "kube-dns")
+        assert writes(lambda: app.fire("update-status")) == []
+        assert app.status.level == "blocked"
+        assert "the Addon Manager put Deployment coredns back" in app.status.message
+        assert "take its manifest out of the add-on folder" in app.status.message
+        assert app.run("reconcile")["status"] == "active"
+    assert theirs(cluster) == []
+
+
+def test_a_manager_that_resets_the_selector_keeps_its_pods(deploy, cluster, proxy):
+    installers.install(cluster, installers.microk8s())
+    resets = []
+
+    def reset(request):
+        if "endpointslices?" in request.path and "cluster-dns/role" in str(services(cluster)):
+            resets.append(request)
+            if len(resets) > 2:
+                cluster.patch(
+                    "services", "kube-dns", {"spec": {"selector": {"cluster-dns/role": None}}}
+                )
+
+    proxy.after = reset
+    with no_loss(cluster, "mine.example"):
+        app = deploy(kubeconfig=proxy.kubeconfig)
+        app.fire("update-status")
+    assert "the Addon Manager put Deployment coredns back" in app.status.message
+    assert len(resets) == 3
+    assert all(map(is_ready, theirs(cluster) + cluster.servers()))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"pod": {"hostNetwork": True}}, "host's network"),
+        ({"image": "unbound:1", "container": {"args": []}}, "neither CoreDNS nor kube-dns"),
+        ({"container": {"args": ["-conf", "/baked/Corefile"]}}, "no ConfigMap holds"),
+        ({"data": {"Corefile": ".:53 {\n errors\n"}}, "line 1: a { is never closed"),
+    ],
+    ids=["host-network", "other-software", "baked-in", "unparsable"],
+)
+def test_what_cannot_be_taken_over_is_left_alone(deploy, cluster, writes, change, reason):
+    cluster.apply(*installers.plain(**change))
+    apps = []
+    assert writes(lambda: apps.append(deploy())) == []
+    assert apps[0].status.level == "blocked"
+    assert reason in apps[0].status.message
+
+
+def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cluster):
+    address = installers.install(cluster, installers.plain())
+    app = take_over(deploy, cluster, address, options={"coredns-image": "1.8.4"})
+    edited = installers.corefile().replace("mine.example", "new.example")
+    cluster.patch("configmaps", "coredns", {"data": {"Corefile": edited}})
+    assert "ConfigMap coredns was edited" in app.fire("update-status").message
+    with no_loss(cluster):
+        assert "was edited" not in app.run("inherit")["message"]
+        assert resolve(address, "new.example") == ["192.0.2.10"]
+        assert app.run("inherit", clear=True)["message"].endswith("2/2 pods serving")
+    assert resolve(address, "new.example") == []
+    with pytest.raises(ActionError, match="first run `juju config cluster-dns dns-provider=none`"):
+        app.run("hand-back")

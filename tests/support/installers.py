@@ -1,0 +1,306 @@
+"""DNS as each installer leaves it: its names, labels, ports and volumes, on the lab's image."""
+
+import json
+import os
+import subprocess
+import tempfile
+
+from lab.cluster import IMAGE, is_ready, until
+from lab.queries import answers
+
+RECONCILED = {"addonmanager.kubernetes.io/mode": "Reconcile"}
+REPELS = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {
+                "labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
+                "topologyKey": "kubernetes.io/hostname",
+            }
+        ]
+    }
+}
+
+
+def corefile(extra="hosts {\n192.0.2.10 mine.example\nfallthrough\n}", top="", port=53):
+    """It has no lameduck, so its pods die the moment they are told to."""
+    return f"""\
+.:{port} {{
+    errors
+    health
+    ready
+    kubernetes cluster.local in-addr.arpa ip6.arpa {{
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }}
+    forward . /etc/resolv.conf
+    cache 30
+    {extra}
+}}
+{top}"""
+
+
+def thing(kind, name, labels=None, annotations=None, namespace="kube-system", **fields):
+    group = {
+        "ClusterRole": "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding": "rbac.authorization.k8s.io/v1",
+        "DaemonSet": "apps/v1",
+        "Deployment": "apps/v1",
+        "HorizontalPodAutoscaler": "autoscaling/v2",
+        "PodDisruptionBudget": "policy/v1",
+    }.get(kind, "v1")
+    metadata = {"name": name, "labels": dict(labels or {}), "annotations": dict(annotations or {})}
+    if not kind.startswith("Cluster"):
+        metadata["namespace"] = namespace
+    return {"apiVersion": group, "kind": kind, "metadata": metadata, **fields}
+
+
+def service(name, selector, targets=(53, 53), address="10.152.183.10", **marks):
+    ports = [
+        {"name": label, "port": 53, "protocol": protocol, "targetPort": target}
+        for label, protocol, target in zip(("dns", "dns-tcp"), ("UDP", "TCP"), targets, strict=True)
+    ]
+    spec = {"selector": selector, "ports": ports, **({"clusterIP": address} if address else {})}
+    return thing("Service", name, **marks, spec=spec)
+
+
+def access(name, **marks):
+    resources = ["endpoints", "namespaces", "services"]
+    rule = {"apiGroups": [""], "resources": resources, "verbs": ["list", "watch"]}
+    rules = [rule, rule | {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"]}]
+    role = {
+        "apiGroup": "rbac.authorization.k8s.io",
+        "kind": "ClusterRole",
+        "name": f"theirs-{name}",
+    }
+    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "kube-system"}]
+    return [
+        thing("ServiceAccount", name, **marks),
+        thing("ClusterRole", f"theirs-{name}", **marks, rules=rules),
+        thing("ClusterRoleBinding", f"theirs-{name}", **marks, roleRef=role, subjects=subjects),
+    ]
+
+
+def workload(name, selector, pod, kind="Deployment", replicas=None, **marks):
+    template = {"metadata": {"labels": selector}, "spec": pod}
+    spec = {"selector": {"matchLabels": selector}, "template": template}
+    return thing(kind, name, **marks, spec=spec | ({"replicas": replicas} if replicas else {}))
+
+
+def coredns(
+    name="coredns",
+    selector=None,
+    data=None,
+    image=IMAGE,
+    port=53,
+    port_names=("dns", "dns-tcp"),
+    pod=None,
+    container=None,
+    volumes=(),
+    mounts=(),
+    kind="Deployment",
+    replicas=None,
+    **marks,
+):
+    """Everything but the Service."""
+    data = data or {"Corefile": corefile(port=port)}
+    items = [{"key": key, "path": key} for key in data]
+    spec = {
+        "serviceAccountName": name,
+        "dnsPolicy": "Default",
+        "containers": [
+            {
+                "name": "coredns",
+                "image": image,
+                "args": ["-conf", "/etc/coredns/Corefile"],
+                "ports": [
+                    {"name": label, "containerPort": port, "protocol": protocol}
+                    for label, protocol in zip(port_names, ("UDP", "TCP"), strict=True)
+                ],
+                "readinessProbe": {
+                    "httpGet": {"path": "/ready", "port": 8181},
+                    "periodSeconds": 1,
+                    "timeoutSeconds": 5,
+                },
+                "volumeMounts": [{"name": "config-volume", "mountPath": "/etc/coredns"}, *mounts],
+                **(container or {}),
+            }
+        ],
+        "volumes": [
+            {"name": "config-volume", "configMap": {"name": name, "items": items}},
+            *volumes,
+        ],
+        **(pod or {}),
+    }
+    return [
+        *access(name, **marks),
+        thing("ConfigMap", name, **marks, data=data),
+        workload(name, selector or {"k8s-app": "kube-dns"}, spec, kind, replicas, **marks),
+    ]
+
+
+def plain(**options):
+    return [*coredns(**options), service("kube-dns", {"k8s-app": "kube-dns"})]
+
+
+def charmed_kubernetes():
+    selector = {"k8s-app": "kube-dns", "app.kubernetes.io/name": "coredns"}
+    labels = {"cdk-addons": "true", "k8s-app": "kube-dns"}
+    return [
+        *coredns(selector=selector, pod={"affinity": REPELS}, labels=labels),
+        service("kube-dns", selector, address=None, labels=labels),
+    ]
+
+
+def canonical_kubernetes():
+    selector = {"k8s-app": "coredns", "app.kubernetes.io/instance": "ck-dns"}
+    marks = {"annotations": {"meta.helm.sh/release-name": "ck-dns"}}
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "coredns"}
+    budget = {"maxUnavailable": 1, "selector": {"matchLabels": selector}}
+    scaler = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 5}
+    return [
+        *coredns(selector=selector, replicas=2, **marks),
+        service("coredns", selector, address="10.152.183.77", **marks),
+        thing("PodDisruptionBudget", "coredns", **marks, spec=budget),
+        thing("HorizontalPodAutoscaler", "coredns", **marks, spec=scaler),
+    ]
+
+
+def microk8s():
+    return plain(labels=RECONCILED)
+
+
+def eks():
+    selector = {"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"}
+    image = "registry.example/eks/coredns:v1.8.4-eksbuild.2"
+    return [
+        *coredns(selector=selector, image=image, replicas=2, labels=selector),
+        service("kube-dns", {"k8s-app": "kube-dns"}),
+    ]
+
+
+def _with_custom(data, labels, **marks):
+    custom = {"mine.server": "mine.example:53 {\n hosts {\n 192.0.2.10 mine.example\n }\n}\n"}
+    return [
+        thing("ConfigMap", "coredns-custom", labels, data=custom),
+        *plain(
+            data=data,
+            volumes=[{"name": "custom", "configMap": {"name": "coredns-custom", "optional": True}}],
+            mounts=[{"name": "custom", "mountPath": "/etc/coredns/custom"}],
+            **marks,
+        ),
+    ]
+
+
+def k3s():
+    inside = "hosts /etc/coredns/NodeHosts {\nttl 1\nreload 1s\nfallthrough\n}\n"
+    inside += "import /etc/coredns/custom/*.override"
+    data = {"Corefile": corefile(inside, "import /etc/coredns/custom/*.server")}
+    marks = {"annotations": {"objectset.rio.cattle.io/owner-name": "coredns"}}
+    return _with_custom(data | {"NodeHosts": "192.0.2.21 node-1.example\n"}, {}, **marks)
+
+
+def aks():
+    data = {"Corefile": corefile("import custom/*.override", "import custom/*.server")}
+    return _with_custom(
+        data, {"addonmanager.kubernetes.io/mode": "EnsureExists"}, labels=RECONCILED
+    )
+
+
+def _chart(name, release, port):
+    selector = {"app.kubernetes.io/name": "coredns", "app.kubernetes.io/instance": release}
+    marks, ports = {"annotations": {"meta.helm.sh/release-name": release}}, ("udp-53", "tcp-53")
+    return [
+        *coredns(name, selector, port=port, port_names=ports, **marks),
+        service(name, selector, ports, **marks),
+    ]
+
+
+def rke2():
+    return _chart("rke2-coredns-rke2-coredns", "rke2-coredns", 53)
+
+
+def helm():
+    return _chart("names-coredns", "names", 1053)
+
+
+def node_local():
+    return [
+        *plain(),
+        service("kube-dns-upstream", {"k8s-app": "kube-dns"}, address="10.152.183.11"),
+    ]
+
+
+def daemonset():
+    return plain(kind="DaemonSet")
+
+
+def gke(stub):
+    def container(name, program, args, **fields):
+        image = f"registry.example/k8s-dns-{program}:1.22.28-gke.0"
+        mounts = [{"name": "config", "mountPath": "/config"}]
+        return {"name": name, "image": image, "args": args, "volumeMounts": mounts, **fields}
+
+    ready = {
+        "httpGet": {"path": "/readiness", "port": 8081},
+        "periodSeconds": 1,
+        "timeoutSeconds": 5,
+    }
+    kubedns = ["--domain=cluster.local.", "--dns-port=10053", "--config-dir=/config"]
+    dnsmasq = ["-configDir=/config", "--", "-k", "--cache-size=1234", "--log-facility=-"]
+    dnsmasq += [f"--server=/{zone}/127.0.0.1#10053" for zone in ("cluster.local", "in-addr.arpa")]
+    pod = {
+        "serviceAccountName": "kube-dns",
+        "dnsPolicy": "Default",
+        "terminationGracePeriodSeconds": 2,
+        "volumes": [{"name": "config", "configMap": {"name": "kube-dns", "optional": True}}],
+        "containers": [
+            container("kubedns", "kube-dns", kubedns, readinessProbe=ready),
+            container("dnsmasq", "dnsmasq-nanny", dnsmasq, resources={"requests": {"cpu": "150m"}}),
+            container("sidecar", "sidecar", []),
+        ],
+    }
+    command = ["/cluster-proportional-autoscaler", "--target=Deployment/kube-dns"]
+    scaler = {"containers": [{"name": "autoscaler", "image": "absent:1", "command": command}]}
+    selector = {"k8s-app": "kube-dns"}
+    return [
+        *access("kube-dns"),
+        thing("ConfigMap", "kube-dns", data={"stubDomains": json.dumps({"mine.example": [stub]})}),
+        workload("kube-dns", selector, pod, labels=RECONCILED),
+        workload("kube-dns-autoscaler", {"k8s-app": "scaler"}, scaler, labels=RECONCILED),
+        service("kube-dns", selector, labels=RECONCILED),
+    ]
+
+
+def install(cluster, manifests):
+    """Return the address of the first Service, once it answers."""
+    cluster.apply(*manifests)
+    first = next(each for each in manifests if each["kind"] == "Service")
+    return serving(cluster, first["metadata"]["name"])
+
+
+def serving(cluster, name):
+    spec = cluster.get("services", name)["spec"]
+    labels = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
+    until(lambda: (pods := cluster.all("pods", labels)) and all(map(is_ready, pods)), "their pods")
+    until(lambda: answers(spec["clusterIP"]), "their DNS")
+    return spec["clusterIP"]
+
+
+def kubeadm(cluster):
+    """The real thing. Its Corefile has one setting that the lab's CoreDNS is too old for."""
+    api = "apiVersion: kubeadm.k8s.io/v1beta4"
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(
+            f"{api}\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 10.1.0.1}}\n"
+            f'nodeRegistration: {{name: node-1, criSocket: "unix:///none"}}\n---\n'
+            f"{api}\nkind: ClusterConfiguration\nkubernetesVersion: 1.34.3\n"
+            "networking: {serviceSubnet: 10.152.183.0/24}\ndns: {imageTag: v1.8.4}\n"
+        )
+        config.flush()
+        command = ["kubeadm", "init", "phase", "addon", "coredns", "--config", config.name]
+        subprocess.run([*command, "--kubeconfig", os.environ["KUBECONFIG"]], check=True)
+    text = cluster.get("configmaps", "coredns")["data"]["Corefile"]
+    older = "".join(line for line in text.splitlines(True) if "disable" not in line)
+    cluster.patch("configmaps", "coredns", {"data": {"Corefile": older}})
+    cluster.kubectl("delete", "pods", "-l", "k8s-app=kube-dns")
+    return serving(cluster, "kube-dns")

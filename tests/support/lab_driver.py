@@ -1,0 +1,51 @@
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+from lab.install import ROOT
+from lab.juju import Application, HookError
+
+
+class LabDriver(Application):
+    def unit_statuses(self):
+        return [unit.status for unit in self.state.units.values()]
+
+    def remove_leader(self):
+        self.remove_unit(self.state.leader)
+
+    def refresh(self, charm=None):
+        if not charm:
+            charm = Path(tempfile.mkdtemp(dir=self.folder))
+            for name in ("src", "templates"):
+                shutil.copytree(ROOT / name, charm / name)
+            for path in ROOT.glob("*.yaml"):
+                shutil.copy(path, charm)
+        return super().refresh(charm)
+
+    def use_kubeconfig(self, text):
+        (self.folder / "kubeconfig").write_text(text)
+        self.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
+
+    def killed_after_every_write(self, proxy, start):
+        """Run `start`, killing each hook at its first write and giving the next to another unit."""
+        crashes = 0
+
+        def kill(request):
+            if request.writes:
+                self.process.kill()
+
+        proxy.after = kill
+        try:
+            start()
+        except HookError:
+            for crashes in range(1, 100):
+                others = [unit for unit in self.state.units if unit != self.state.leader]
+                self.state.leader = others[0] if others else self.state.leader
+                self._queue.clear()
+                with contextlib.suppress(HookError):
+                    self.fire("config-changed")
+                    return crashes
+        finally:
+            proxy.after = lambda _: None
+        return crashes
