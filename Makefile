@@ -24,3 +24,12 @@ cluster:
 format:
 	$(PYTHON) -m ruff check --fix .
 	$(PYTHON) -m ruff format .
+
+soak:
+	@lab/run --nodes 3 $(PYTHON) -m lab.soak --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
+
+bench:
+	@$(PYTHON) -m lab.bench $(ARGS)
+
+pack:
+	@$(PYTHON) -m lab.pack

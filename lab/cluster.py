@@ -29,12 +29,14 @@ _GLOBAL = ("cluster", "namespaces", "nodes", "validating")
 T = TypeVar("T")
 
 
-def until(condition: Callable[[], T | None], what: str = "", timeout: float = 90) -> T:
+def until(
+    condition: Callable[[], T | None], what: str = "", timeout: float = 90, period: float = 0.2
+) -> T:
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout} s for {what or condition}")
-        time.sleep(0.2)
+        time.sleep(period)
     return result
 
 
@@ -47,6 +49,11 @@ def is_ready(pod: Json) -> bool:
 class Cluster:
     def __init__(self) -> None:
         self.api = Api(os.environ["KUBECONFIG"])
+
+    @staticmethod
+    def parts_api() -> Api:
+        """Return a client whose requests stay out of the audit log."""
+        return Api(f"{os.environ['LAB_STATE']}/agent.kubeconfig")
 
     @staticmethod
     def path(plural: str, name: str = "", namespace: str = "kube-system") -> str:

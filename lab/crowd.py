@@ -20,13 +20,12 @@ def _pod(name: str, node: str, labels: dict[str, str]) -> Json:
     return {"metadata": {"generateName": name, "labels": labels}, "spec": spec}
 
 
-def bury(cluster: Cluster, node: str, count: int) -> None:
+def bury(api: Api, node: str, count: int) -> None:
     """Leave `count` failed DNS pods of the charm's on a node."""
     labels = {"cluster-dns/owned": "true", "cluster-dns/role": "server", "k8s-app": "kube-dns"}
     pod = _pod("cluster-dns-dead-", node, labels)
     pod["metadata"]["annotations"] = {nodes.FAULT: "ignore"}
-    api = cluster.api
-    _many(lambda _: reject(api, api.call("POST", cluster.path("pods"), pod)), count)
+    _many(lambda _: reject(api, api.call("POST", Cluster.path("pods"), pod)), count)
 
 
 def crowd(api: Api, node_count: int, pods: int, services: int) -> None:

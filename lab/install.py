@@ -29,6 +29,7 @@ CLUSTER = (
     "etcd=3.4.16",
     "coredns=1.8.4",
 )
+PROMETHEUS = ("prometheus=2.34.0",)
 DEBIAN = {"ip": "iproute2", "nft": "nftables", "dnsmasq": "dnsmasq-base", "dnsperf": "dnsperf"}
 
 # py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.

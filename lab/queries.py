@@ -34,9 +34,9 @@ def resolve(server: str, name: str = API_NAME, kind: str = "A", tcp: bool = Fals
     return sorted(str(item) for rrset in reply.answer if rrset.rdtype == wanted for item in rrset)
 
 
-def answers(server: str, name: str = API_NAME, kind: str = "A") -> bool:
+def answers(server: str, name: str = API_NAME, patience: float = 1) -> bool:
     try:
-        return bool(dns.query.udp(dns.message.make_query(name, kind), server, timeout=1).answer)
+        return bool(dns.query.udp(dns.message.make_query(name, "A"), server, patience).answer)
     except (OSError, dns.exception.Timeout):
         return False
 

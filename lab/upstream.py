@@ -1,29 +1,28 @@
 """A small resolver: the lab's "outside world", and any other that a test wants."""
 
+import asyncio
 import contextlib
 import json
 import os
 import socket
-import socketserver
 import ssl
+import struct
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
-
-import dns.message
-import dns.name
-import dns.rcode
-import dns.rdatatype
-import dns.rrset
+from typing import Any
 
 ANSWER = "192.0.2.1"  # a documentation address; nothing is ever sent to it
-_SOA = "ns.example.com. lab.example.com. 1 60 60 60 60"
+_A, _SOA, _NXDOMAIN = 1, 6, 3
+_ROOT_SOA = b"\0" + struct.pack("!HHIH2x5I", _SOA, 1, 60, 22, 1, 60, 60, 60, 60)
 
 
-class Resolver:
-    """Gives `answer` for every name in `zones` and NXDOMAIN for others, over UDP and TCP or TLS."""
+class Resolver(asyncio.DatagramProtocol):
+    """Gives `answer` for every name in `zones` and NXDOMAIN for others, over UDP and TCP or TLS.
+
+    It packs its replies by hand: with a DNS library it cost more CPU than the cluster under test.
+    """
 
     def __init__(
         self,
@@ -34,60 +33,54 @@ class Resolver:
         tls: ssl.SSLContext | None = None,
         control: Path | None = None,
     ) -> None:
-        self.answer = answer
-        self.zones = [dns.name.from_text(zone) for zone in zones]
+        self._answer = socket.inet_aton(answer)
+        self._zones = tuple(f".{zone}".encode() for zone in zones)
         self._control = control
-        resolver = self
+        self._loop = loop = asyncio.new_event_loop()
+        self._tcp = loop.run_until_complete(
+            asyncio.start_server(self._stream, address, port, ssl=tls)
+        )
+        self.port = self._tcp.sockets[0].getsockname()[1]
+        udp = loop.create_datagram_endpoint(lambda: self, (address, self.port))
+        self._udp = loop.run_until_complete(udp)[0]
+        threading.Thread(target=loop.run_forever, daemon=True).start()
 
-        class Datagram(socketserver.BaseRequestHandler):
-            def handle(self) -> None:
-                if reply := resolver._reply(self.request[0]):
-                    self.request[1].sendto(reply, self.client_address)
+    def _mood(self) -> dict[str, Any]:
+        return dict(json.loads(self._control.read_bytes())) if self._control else {}
 
-        class Stream(socketserver.BaseRequestHandler):
-            def handle(self) -> None:
-                with contextlib.suppress(OSError):
-                    link = tls.wrap_socket(self.request, server_side=True) if tls else self.request
-                    with link, link.makefile("rb") as stream:
-                        while size := int.from_bytes(stream.read(2)):
-                            if reply := resolver._reply(stream.read(size)):
-                                link.sendall(len(reply).to_bytes(2) + reply)
+    def _reply(self, query: bytes, ttl: int) -> bytes:
+        name, end = b"", 12
+        while size := query[end]:
+            name, end = name + b"." + query[end + 1 : end + 1 + size].lower(), end + 1 + size
+        known = name.endswith(self._zones)
+        found = known and int.from_bytes(query[end + 1 : end + 3]) == _A
+        flags = 0x8180 if known or not name else 0x8180 | _NXDOMAIN
+        record = (
+            struct.pack("!HHHIH4s", 0xC00C, _A, 1, ttl, 4, self._answer) if found else _ROOT_SOA
+        )
+        return (
+            query[:2]
+            + struct.pack("!5H", flags, 1, found, not found, 0)
+            + query[12 : end + 5]
+            + record
+        )
 
-        class Tcp(socketserver.ThreadingTCPServer):
-            address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            daemon_threads = True
+    def datagram_received(self, data: bytes, addr: Any) -> None:
+        if not (mood := self._mood()).get("down"):
+            reply = self._reply(data, mood.get("ttl", 300))
+            self._loop.call_later(mood.get("delay", 0), self._udp.sendto, reply, addr)
 
-        class Udp(socketserver.ThreadingUDPServer):
-            address_family = Tcp.address_family
-            daemon_threads = True
-
-        tcp = Tcp((address, port), Stream)
-        self.port = tcp.server_address[1]
-        self._servers = (tcp, Udp((address, self.port), Datagram))
-        for server in self._servers:
-            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-
-    def _reply(self, wire: bytes) -> bytes | None:
-        mood = json.loads(self._control.read_text()) if self._control else {}
-        if mood.get("down"):
-            return None
-        reply = dns.message.make_response(dns.message.from_wire(wire), recursion_available=True)
-        name, kind, ttl = reply.question[0].name, reply.question[0].rdtype, mood.get("ttl", 300)
-        known = any(name.is_subdomain(zone) for zone in self.zones)
-        if known and kind == dns.rdatatype.A:
-            reply.answer.append(dns.rrset.from_text(name, ttl, "IN", "A", self.answer))
-        elif name == dns.name.root and kind == dns.rdatatype.NS:
-            reply.answer.append(dns.rrset.from_text(name, ttl, "IN", "NS", "ns.example.com."))
-        else:
-            reply.authority.append(dns.rrset.from_text(".", 60, "IN", "SOA", _SOA))
-            reply.set_rcode(dns.rcode.NOERROR if known else dns.rcode.NXDOMAIN)
-        time.sleep(mood.get("delay", 0))
-        return reply.to_wire()
+    async def _stream(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            while query := await reader.readexactly(int.from_bytes(await reader.readexactly(2))):
+                if not (mood := self._mood()).get("down"):
+                    await asyncio.sleep(mood.get("delay", 0))
+                    reply = self._reply(query, mood.get("ttl", 300))
+                    writer.write(len(reply).to_bytes(2) + reply)
 
     def close(self) -> None:
-        for server in self._servers:
-            server.shutdown()
-            server.server_close()
+        for server in (self._tcp, self._udp):
+            self._loop.call_soon_threadsafe(server.close)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
@@ -33,6 +33,12 @@ class ActionError(Exception):
         self.results = results
 
 
+class Process(Protocol):
+    def wait(self) -> int: ...
+
+    def kill(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Hook:
     unit: str
@@ -52,7 +58,7 @@ class Application:
         self._scratch = tempfile.TemporaryDirectory(dir=os.environ.get("LAB_STATE"))
         self.folder = Path(self._scratch.name)
         self.state = State(name, {})
-        self.process: subprocess.Popen[bytes] | None = None  # the hook that is running
+        self.process: Process | None = None  # the hook that is running
         self._queue: deque[Hook] = deque()
         self._numbers = itertools.count()
         (self.folder / "tools").mkdir()
@@ -226,36 +232,34 @@ class Application:
             self._queue.popleft()
         raise HookError("the hooks keep causing more hooks")
 
-    def dispatch(self, hook: Hook, parameters: dict[str, Any] | None = None) -> Tools:
-        unit = self.state.units[hook.unit]
-        tools = Tools(self.state, unit, parameters or {})
-        packed = unit.folder / "dispatch"
-        with tools.listening() as port, (self.folder / "output").open("w+") as output:
-            self.process = subprocess.Popen(
-                [str(packed)] if packed.exists() else [sys.executable, "src/charm.py"],
-                cwd=unit.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env={
-                    **self.env,
-                    **hook.env,
-                    "JUJU_AGENT_SOCKET_ADDRESS": str(port),
-                    "JUJU_CHARM_DIR": str(unit.folder),
-                    "JUJU_CONTEXT_ID": tools.token,
-                    "JUJU_DISPATCH_PATH": f"{'hooks' if parameters is None else 'actions'}/"
-                    + hook.name,
-                    "JUJU_HOOK_NAME": hook.name if parameters is None else "",
-                    "JUJU_MODEL_NAME": "lab",
-                    "JUJU_MODEL_UUID": self.model,
-                    "JUJU_UNIT_NAME": unit.name,
-                    "JUJU_VERSION": "3.6.0",
-                },
+    def spawn(self, folder: Path, env: dict[str, str], output: Path) -> Process:
+        packed = folder / "dispatch"
+        command = [str(packed)] if packed.exists() else [sys.executable, "src/charm.py"]
+        with output.open("w") as file:
+            return subprocess.Popen(
+                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
             )
+
+    def dispatch(self, hook: Hook, parameters: dict[str, Any] | None = None) -> Tools:
+        """Run one hook, or with `parameters` one action, and none that follow from it."""
+        unit, output = self.state.units[hook.unit], self.folder / "output"
+        tools = Tools(self.state, unit, parameters or {})
+        with tools.listening() as port:
+            env = {
+                "JUJU_AGENT_SOCKET_ADDRESS": str(port),
+                "JUJU_CHARM_DIR": str(unit.folder),
+                "JUJU_CONTEXT_ID": tools.token,
+                "JUJU_DISPATCH_PATH": f"{'hooks' if parameters is None else 'actions'}/{hook.name}",
+                "JUJU_HOOK_NAME": hook.name if parameters is None else "",
+                "JUJU_MODEL_NAME": "lab",
+                "JUJU_MODEL_UUID": self.model,
+                "JUJU_UNIT_NAME": unit.name,
+                "JUJU_VERSION": "3.6.0",
+            }
+            self.process = self.spawn(unit.folder, {**self.env, **hook.env, **env}, output)
             if code := self.process.wait():
-                output.seek(0)
-                log = "\n".join(self.state.log[-5:])
-                raise HookError(f"{hook.name} on {unit.name} exited {code}\n{log}\n{output.read()}")
+                log = "\n".join([*self.state.log[-5:], output.read_text()])
+                raise HookError(f"{hook.name} on {unit.name} exited with {code}\n{log}")
         self._commit(tools)
         return tools
 

@@ -13,6 +13,7 @@ import yaml
 from cluster_dns import record
 from lab.api import kubeconfig
 from lab.install import ROOT
+from lab.juju import Hook
 from lab.queries import answers
 from support import installers
 from support.scenarios import providers
@@ -118,8 +119,7 @@ def test_an_api_server_that_is_down_or_hangs_gives_waiting(deploy, cluster):
         for port in (1, silent.getsockname()[1]):
             app.use_kubeconfig(kubeconfig(f"https://127.0.0.1:{port}", "token"))
             started = time.monotonic()
-            app.fire("update-status", settle=False)
-            app.dispatch(app._queue.pop())
+            app.dispatch(Hook(app.state.leader, "update-status"))
             assert time.monotonic() - started < 30  # the promise itself, with 13 s to spare
             assert app.status.level == "waiting"
             assert "the API server does not answer" in app.status.message

@@ -1,5 +1,6 @@
 import itertools
 
+from lab.juju import Hook
 from lab.proxy import HANG
 from support import installers
 from support.scenarios import providers
@@ -84,7 +85,7 @@ def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
     proxy.after = depose
     with no_loss(cluster):
         app.config({"dns-provider": "kube-dns"}, settle=False)
-        app.dispatch(app._queue.popleft())
+        app.dispatch(Hook("cluster-dns/0", "config-changed"))
         assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == []
         assert providers(cluster) == {"coredns", "kube-dns"}
         assert app.settle().level == "active"

@@ -31,7 +31,7 @@ def firewall(rule):
 def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     cluster.grow(9)
     app = deploy({"topology": "daemonset"}, kubeconfig=proxy.kubeconfig)
-    bury(cluster, "node-7", 1377)
+    bury(cluster.parts_api(), "node-7", 1377)
     cluster.set_fault("node-7", "reject")
     counts = {"numberReady": 8, "numberAvailable": 8, "updatedNumberScheduled": 8}
     # The controller corrects its count at once, so the charm is shown the wrong one each time.
@@ -68,7 +68,7 @@ def _with_counts(text, counts):
 
 def test_a_real_flood_is_stopped_but_never_on_the_last_node(deploy, cluster):
     app = deploy({"replicas": "1"})
-    bury(cluster, "node-1", 12)
+    bury(cluster.parts_api(), "node-1", 12)
     assert (app.fire("update-status").level, dead(cluster)) == ("active", [])
     assert "NotIn" not in str(cluster.get("deployments", "cluster-dns-coredns")["spec"])
     cluster.grow(2)

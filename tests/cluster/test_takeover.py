@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from lab import kubeadm
 from lab.cluster import is_ready, until
 from lab.juju import ActionError
 from lab.queries import API_NAME, answers, resolve
@@ -48,7 +49,8 @@ def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installe
 
 
 def test_real_kubeadm(deploy, cluster):
-    app = take_over(deploy, cluster, installers.kubeadm(cluster))
+    kubeadm.install(cluster)
+    app = take_over(deploy, cluster, installers.serving(cluster, "kube-dns"))
     assert cluster.names("deployments", "k8s-app=kube-dns") == ["coredns"]  # or upgrades fail
     assert cluster.servers()[0]["spec"]["containers"][0]["resources"]["limits"] == {
         "memory": "170Mi"

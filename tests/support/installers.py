@@ -1,9 +1,6 @@
 """DNS as each installer leaves it: its names, labels, ports and volumes, on the lab's image."""
 
 import json
-import os
-import subprocess
-import tempfile
 
 from lab.cluster import IMAGE, is_ready, until
 from lab.queries import answers
@@ -284,23 +281,3 @@ def serving(cluster, name):
     until(lambda: (pods := cluster.all("pods", labels)) and all(map(is_ready, pods)), "their pods")
     until(lambda: answers(spec["clusterIP"]), "their DNS")
     return spec["clusterIP"]
-
-
-def kubeadm(cluster):
-    """The real thing. Its Corefile has one setting that the lab's CoreDNS is too old for."""
-    api = "apiVersion: kubeadm.k8s.io/v1beta4"
-    with tempfile.NamedTemporaryFile("w") as config:
-        config.write(
-            f"{api}\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 10.1.0.1}}\n"
-            f'nodeRegistration: {{name: node-1, criSocket: "unix:///none"}}\n---\n'
-            f"{api}\nkind: ClusterConfiguration\nkubernetesVersion: 1.34.3\n"
-            "networking: {serviceSubnet: 10.152.183.0/24}\ndns: {imageTag: v1.8.4}\n"
-        )
-        config.flush()
-        command = ["kubeadm", "init", "phase", "addon", "coredns", "--config", config.name]
-        subprocess.run([*command, "--kubeconfig", os.environ["KUBECONFIG"]], check=True)
-    text = cluster.get("configmaps", "coredns")["data"]["Corefile"]
-    older = "".join(line for line in text.splitlines(True) if "disable" not in line)
-    cluster.patch("configmaps", "coredns", {"data": {"Corefile": older}})
-    cluster.kubectl("delete", "pods", "-l", "k8s-app=kube-dns")
-    return serving(cluster, "kube-dns")

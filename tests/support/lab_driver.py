@@ -5,9 +5,15 @@ from pathlib import Path
 
 from lab.install import ROOT
 from lab.juju import Application, HookError
+from support.warm_hook import WarmHook
 
 
 class LabDriver(Application):
+    def spawn(self, folder, env, output):
+        if (folder / "dispatch").exists() or "PYTHONPATH" in env:
+            return super().spawn(folder, env, output)
+        return WarmHook(folder, env, output)
+
     def unit_statuses(self):
         return [unit.status for unit in self.state.units.values()]
 

@@ -1,0 +1,39 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+
+jobs:
+  lab:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo .ci/run
+
+  juju:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - name: Start Juju on LXD, and a cluster beside it
+        run: |
+          sudo snap install --classic concierge
+          sudo concierge prepare --preset machine
+          sudo iptables -P FORWARD ACCEPT
+          sudo snap install --classic microk8s
+          sudo snap install --classic kubectl
+          sudo microk8s status --wait-ready
+          sudo microk8s config | tee "$RUNNER_TEMP/kubeconfig" >/dev/null
+      - run: charmcraft pack --platform amd64
+      - name: Run the scenarios
+        env:
+          DISPOSABLE_CLUSTER: "1"
+          KUBECONFIG: ${{ runner.temp }}/kubeconfig
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install -r requirements-integration.txt
+          CHARM="$PWD/cluster-dns_amd64.charm" "$RUNNER_TEMP/venv/bin/pytest" -v tests/integration

@@ -1,0 +1,29 @@
+"""Run each benchmark in a fresh lab of its own, and print the rows of a Markdown table."""
+
+import os
+import subprocess
+import sys
+
+from lab.bench import corefile, hooks, switches
+from lab.install import ROOT
+
+BENCHMARKS = {
+    "idle": hooks.idle,
+    "crowded": hooks.crowded,
+    "dead-pods": hooks.dead_pods,
+    "first-answer": switches.first_answer,
+    "switch": switches.switch,
+    "corefile": corefile.compare,
+}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or list(BENCHMARKS)
+    if unknown := set(chosen) - BENCHMARKS.keys():
+        sys.exit(f"there is no benchmark {min(unknown)}; pick from {', '.join(BENCHMARKS)}")
+    for name in chosen:
+        if "LAB_STATE" in os.environ:
+            for row in BENCHMARKS[name]():
+                print(f"| {' | '.join(row)} |", flush=True)
+        else:
+            command = [str(ROOT / "lab/run"), sys.executable, "-m", "lab.bench", name]
+            subprocess.run(command, cwd=ROOT, check=True)

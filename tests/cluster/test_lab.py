@@ -1,0 +1,91 @@
+"""The lab keeps its own contract."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.cluster import until
+from lab.install import CACHE, ROOT, programs
+
+pytestmark = pytest.mark.skipif("LAB_STATE" not in os.environ, reason="tests the lab itself")
+SETTINGS = ("kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "fs/file-max")
+INSIDE = """
+set -e
+test "$PWD $KEPT" = "$1 yes"
+test "$(kubectl get nodes -o name | wc -l)" = 3
+test -z "$(kubectl -n kube-system get services,pods -o name)"
+kubeadm version
+grep -q '"username":"admin"' "$LAB_AUDIT_LOG"
+if grep -v '"username":"admin"' "$LAB_AUDIT_LOG"; then exit 1; fi
+if ip route get 192.0.2.1; then exit 1; fi
+exit 42
+"""
+
+
+def surroundings():
+    """This test's own lab plays the machine for the lab that it starts."""
+    settings = [Path("/proc/sys", name).read_text() for name in SETTINGS]
+    settings.append(Path("/proc/sys/net/netfilter/nf_conntrack_max").read_text())
+    links = subprocess.check_output(["ip", "-brief", "address", "show", "lab0"])
+    files = sorted(os.listdir(CACHE / "state"))
+    return (
+        settings,
+        links,
+        files,
+        Path("/proc/self/mounts").read_text(),
+        Path("/proc/self/cgroup").read_text(),
+    )
+
+
+def namespaces():
+    found = set()
+    for link in Path("/proc").glob("[0-9]*/ns/pid"):
+        try:
+            found.add(os.readlink(link))
+        except OSError:
+            continue
+    return found
+
+
+def test_it_runs_a_command_and_changes_nothing_outside(tmp_path):
+    before, marker = surroundings(), tmp_path / "marker"
+    marker.touch()
+    command = [ROOT / "lab/run", "--nodes", "3", "sh", "-c", INSIDE, "-", tmp_path]
+    assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"KEPT": "yes"}).returncode == 42
+    assert surroundings() == before
+    assert len(namespaces()) == 1
+    places = [
+        p
+        for p in ("/etc", "/usr/libexec", "/var/lib/kubelet", "/run/kubernetes")
+        if os.path.exists(p)
+    ]
+    assert subprocess.check_output(["find", *places, "-newer", marker, "-name", "*kube*"]) == b""
+    assert not (programs() / "kubelet").exists()
+
+
+def test_killing_it_ends_everything():
+    command = [ROOT / "lab/run", "sh", "-c", "echo up; sleep 600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as lab:
+        assert lab.stdout.readline() == b"up\n"
+        assert len(namespaces()) == 2
+        lab.send_signal(signal.SIGKILL)
+    until(lambda: len(namespaces()) == 1, "its processes to end")
+
+
+def test_without_namespaces_it_says_what_to_do():
+    # The limit belongs to the user namespace made here, and no further.
+    script = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$0" true'
+    command = ["unshare", "--map-root-user", "sh", "-c", script, ROOT / "lab/run"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "allow user namespaces" in done.stderr) == (1, True)
+
+
+def test_the_demo_runs_as_an_ordinary_user():
+    # As user 1000 with no capabilities, which owns the files of whoever runs the tests.
+    command = ["unshare", "--map-user=1000", "--map-group=1000", "make", "demo"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(", 0 lost") == 5

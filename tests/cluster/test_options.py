@@ -1,0 +1,314 @@
+"""Each option, proved by real queries or by the pods that run."""
+
+import json
+import os
+import ssl
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import trustme
+
+from lab import upstream
+from lab.cluster import is_ready, until
+from lab.install import ROOT
+from lab.queries import ask, resolve
+from support import installers
+from support.traffic import no_loss
+
+both = pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
+KUBE_DNS = "kube-dns.kube-system.svc.cluster.local"
+
+
+def logs(cluster):
+    return cluster.kubectl("logs", "--all-containers", "--tail=-1", "-l", "cluster-dns/role=server")
+
+
+def ttl(address, name):
+    return ask(address, name).answer[0].ttl
+
+
+@both
+def test_dns_options_mean_the_same_under_both_providers(deploy, cluster, resolver, provider):
+    app = deploy({"dns-provider": provider})
+    address, stub = cluster.address(), resolver("192.0.2.3", "xn--bcher-kva.example")
+    options = {
+        "upstreams": f"{resolver('192.0.2.2', 'example.com')}\r\n",
+        "stub-domains": f"\ufeffBücher.Example.: [{stub}]",
+        "records": "# hosts\n192.0.2.4\tdb.example  NO.example\n2001:db8::4 db.example\n"
+        "192.0.2.5 pinned.bücher.example",
+        "rewrites": "alias.example: db.example",
+        "cache-ttl": 7,
+        "log-queries": True,
+    }
+    with no_loss(cluster):
+        assert app.config(options).level == "active"
+    assert resolve(address, "a.example.com") == ["192.0.2.2"]
+    assert resolve(address, "a.xn--bcher-kva.example") == ["192.0.2.3"]
+    assert resolve(address, "pinned.xn--bcher-kva.example") == ["192.0.2.5"]
+    for name in ("db.example", "no.example", "alias.example"):
+        assert resolve(address, name) == ["192.0.2.4"]
+    assert resolve(address, "db.example", "AAAA") == ["2001:db8::4"]
+    assert ttl(address, "b.example.com") <= 7
+    until(lambda: "b.example.com" in logs(cluster), "the query in a log")
+
+    with no_loss(cluster):
+        app.config(dict.fromkeys(options))
+    assert resolve(address, "a.example.com") == [upstream.ANSWER]
+    assert resolve(address, "db.example") == []
+    assert ttl(address, "c.example.com") > 7
+    assert "c.example.com" not in logs(cluster)
+
+
+def test_options_lie_over_an_inherited_corefile_and_come_off_again(deploy, cluster, resolver):
+    theirs = resolver("192.0.2.8", "corp.example", "lab.example")
+    data = {
+        "Corefile": installers.corefile(top=f"corp.example, lab.example {{\nforward . {theirs}\n}}")
+    }
+    address = installers.install(cluster, installers.plain(data=data))
+    options = {
+        "records": "mine.example: 192.0.2.99",
+        "stub-domains": f"corp.example={resolver('192.0.2.9', 'corp.example')}",
+        "rewrites": f"{{dns.example: {KUBE_DNS}, across.example: a.lab.example}}",
+    }
+    app = deploy(options)
+    expected = {
+        "mine.example": "192.0.2.99",
+        "a.corp.example": "192.0.2.9",
+        "a.lab.example": "192.0.2.8",
+        "across.example": "192.0.2.8",
+        "dns.example": address,
+    }
+    assert {name: " ".join(resolve(address, name)) for name in expected} == expected
+    status = app.config({"dns-provider": "kube-dns"})
+    assert "would lose the rewrite of dns.example, the rewrite of across.example" in status.message
+    app.config(dict.fromkeys([*options, "dns-provider"]))
+    assert resolve(address, "mine.example") == ["192.0.2.10"]
+    assert resolve(address, "a.corp.example") == ["192.0.2.8"]
+
+
+def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver):
+    ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("dns.example").configure_cert(context)
+    server = resolver("192.0.2.53", "example.com", tls=context)
+    data = {"Corefile": installers.corefile(), "ca.pem": ca.cert_pem.bytes().decode()}
+    env = [{"name": "SSL_CERT_FILE", "value": "/etc/coredns/ca.pem"}]
+    address = installers.install(cluster, installers.plain(data=data, container={"env": env}))
+    app = deploy({"upstreams": f"tls://{server}#DNS.example"})
+    assert resolve(address, "a.example.com") == ["192.0.2.53"]
+    assert "an outside name" in app.config({"upstreams": f"tls://{server}#other.example"}).message
+    assert "would lose the TLS resolver" in app.config({"dns-provider": "kube-dns"}).message
+
+
+@both
+def test_ten_thousand_records_and_a_thousand_stub_domains(deploy, cluster, resolver, provider):
+    server = resolver("192.0.2.3", "stubs.example")
+    records = "".join(
+        f"10.{n // 250}.0.{n % 250} host-{n}.records.example\n" for n in range(10_000)
+    )
+    stubs = json.dumps({f"zone-{n}.stubs.example": [server] for n in range(1_000)})
+    app = deploy(
+        {"dns-provider": provider, "records": records, "stub-domains": stubs, "replicas": "1"}
+    )
+    assert app.status.level == "active"
+    assert resolve(cluster.address(), "host-9999.records.example") == ["10.39.0.249"]
+    assert resolve(cluster.address(), "a.zone-999.stubs.example") == ["192.0.2.3"]
+
+
+def test_cached_names_outlive_the_upstream(deploy, cluster):
+    deploy({"replicas": "1"})
+    with upstream.behaving(ttl=1):
+        assert resolve(cluster.address(), "kept.example.com")
+    with upstream.behaving(down=True):
+        time.sleep(6)  # past the shortest time for which CoreDNS caches
+        assert resolve(cluster.address(), "kept.example.com") == [upstream.ANSWER]
+
+
+@both
+def test_pods_are_restricted_probed_spread_and_can_be_drained(deploy, cluster, provider):
+    level = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.patch("namespaces", "kube-system", {"metadata": {"labels": level}})
+    try:
+        with pytest.raises(RuntimeError, match="violates PodSecurity"):
+            cluster.kubectl("run", "lax", "--image=absent:1")
+        app = deploy({"dns-provider": provider})
+    finally:
+        cluster.patch("namespaces", "kube-system", {"metadata": {"labels": dict.fromkeys(level)}})
+    assert app.status.level == "active"
+    spec = cluster.servers()[0]["spec"]
+    assert spec["priorityClassName"] == "system-cluster-critical"
+    assert all({"livenessProbe", "readinessProbe"} <= each.keys() for each in spec["containers"])
+    assert {
+        t["tolerationSeconds"] for t in spec["tolerations"] if "node.kubernetes.io" in t["key"]
+    } == {30}
+    may = cluster.kubectl(
+        "auth", "can-i", "--list", f"--as=system:serviceaccount:kube-system:cluster-dns-{provider}"
+    )
+    granted = {line.split()[0] for line in may.splitlines() if "[list watch]" in line}
+    assert (
+        granted
+        == {
+            "coredns": {"endpointslices.discovery.k8s.io", "namespaces", "services"},
+            "kube-dns": {"endpoints", "services"},
+        }[provider]
+    )
+
+    cluster.kubectl("drain", "node-1", "--timeout=60s")  # the only node
+    cluster.kubectl("uncordon", "node-1")
+    cluster.grow(4)  # node-1 and node-4 share a zone
+    app.config({"replicas": "3", "cache-ttl": 9})
+    nodes = sorted(pod["spec"]["nodeName"] for pod in cluster.servers())
+    assert nodes in (["node-1", "node-2", "node-3"], ["node-2", "node-3", "node-4"])
+    assert cluster.get("poddisruptionbudgets", "cluster-dns")["spec"]["maxUnavailable"] == 1
+    with no_loss(cluster):
+        cluster.kubectl("drain", "node-2", "--timeout=60s")
+
+
+def test_resources_and_placement_reach_the_pods_and_can_be_recommended(deploy, cluster):
+    cluster.grow(2)
+    cluster.kubectl("label", "node", "node-2", "dns=no")
+    cluster.kubectl("taint", "node", "node-2", "dedicated=dns:NoSchedule")
+    options = {
+        "resources": "requests: {cpu: 5m}\ndnsmasq:\n\tlimits: {memory: 15mi}",
+        "node-selector": "dns: no",
+        "tolerations": "- {key: dedicated, value: dns}",
+    }
+    app = deploy(options | {"dns-provider": "kube-dns"})
+    for pod in cluster.servers():
+        sizes = {each["name"]: each["resources"] for each in pod["spec"]["containers"]}
+        assert pod["spec"]["nodeName"] == "node-2"
+        assert sizes["kubedns"]["requests"]["cpu"] == "5m"
+        assert (
+            sizes["dnsmasq"]["requests"]["memory"] == sizes["dnsmasq"]["limits"]["memory"] == "15Mi"
+        )
+    if "LAB_PROGRAMS" not in os.environ:  # the stand-in has no metrics
+        assert app.run("recommend-resources")["source"] == "cluster-size"
+
+    app.config({"dns-provider": "coredns"})
+    advice = app.run("recommend-resources")
+    assert advice["source"] == "pod-metrics"
+    assert advice["command"] == f"juju config cluster-dns resources='{advice['resources']}'"
+    assert app.config({"resources": advice["resources"]}).level == "active"
+    advised = json.loads(advice["resources"])["coredns"]
+    assert cluster.servers()[0]["spec"]["containers"][0]["resources"] == advised
+
+
+def size(cluster, provider):
+    return cluster.get("deployments", f"cluster-dns-{provider}")["spec"]["replicas"]
+
+
+def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes):
+    app = deploy({"replicas": "3"})
+    assert "3/3" in app.config({"replicas": "unmanaged"}).message  # not reset to 1
+    cluster.kubectl("scale", "deployment/cluster-dns-coredns", "--replicas=4")
+    assert writes(lambda: app.fire("update-status")) == []
+    app.config({"replicas": "proportional", "autoscaler": "min: 4"})
+
+    def scale_as_the_autoscaler(provider):
+        account = "--as=system:serviceaccount:kube-system:cluster-dns-autoscaler"
+        path = cluster.path("deployments", f"cluster-dns-{provider}") + "/scale"
+        scale = cluster.kubectl("get", "--raw", path, account)
+        return cluster.kubectl("replace", "--raw", path, "-f", "-", account, text=scale)
+
+    scale_as_the_autoscaler("coredns")
+    with no_loss(cluster):
+        assert "4/4" in app.config({"dns-provider": "kube-dns"}).message
+    assert "--target=deployment/cluster-dns-kube-dns" in str(
+        cluster.get("deployments", "cluster-dns-autoscaler")["spec"]
+    )
+    scale_as_the_autoscaler("kube-dns")
+    with pytest.raises(RuntimeError, match="Forbidden"):
+        scale_as_the_autoscaler("autoscaler")
+    assert "2/2" in app.config({"replicas": "auto"}).message
+    assert "autoscaler" not in cluster.kubectl(
+        "get", "deploy,sa,cm,role,rolebinding,clusterrole", "-l", "cluster-dns/owned"
+    )
+
+
+@pytest.mark.skipif(
+    not Path(os.environ.get("LAB_PROGRAMS", "/"), "cluster-proportional-autoscaler").exists(),
+    reason="no registry has the autoscaler: put it in LAB_PROGRAMS",
+)
+def test_the_real_autoscaler_scales_whichever_provider_serves(deploy, cluster):
+    cluster.grow(3)
+    app = deploy({"replicas": "proportional", "autoscaler": "nodesPerReplica: 1"})
+    until(lambda: size(cluster, "coredns") == 3)
+    with no_loss(cluster):
+        assert app.config({"dns-provider": "kube-dns"}).message.endswith("3/3 pods serving")
+        cluster.grow(4)
+        until(lambda: size(cluster, "kube-dns") == 4)
+
+
+def test_a_daemonset_serves_its_own_node_first_and_topology_changes_lose_nothing(deploy, cluster):
+    cluster.grow(3)
+    app = deploy({"log-queries": True})
+    with no_loss(cluster):
+        assert "3/3" in app.config({"topology": "daemonset"}).message
+
+    def askers(tag):
+        for number in range(30):
+            assert resolve(cluster.address(), f"{tag}{number}.example.com")
+        pods = [pod for pod in cluster.servers() if is_ready(pod)]
+        return {
+            p["spec"]["nodeName"]
+            for p in pods
+            if tag in cluster.kubectl("logs", p["metadata"]["name"])
+        }
+
+    assert askers("near") == {"node-1"}  # where the lab's kube-proxy runs
+    with no_loss(cluster):
+        cluster.kubectl("label", "node", "node-2", "node-3", "dns=yes")
+        assert "2/2" in app.config({"node-selector": "dns=yes"}).message
+    assert askers("far") == {"node-2", "node-3"}
+    with no_loss(cluster):
+        assert app.config({"topology": "deployment"}).level == "active"
+    assert "trafficDistribution" not in cluster.get("services", "kube-dns")["spec"]
+    assert cluster.names("daemonsets") == []
+
+
+def test_each_management_mode_treats_an_edit_its_own_way(deploy, cluster, writes):
+    app, name = deploy(), "cluster-dns-coredns"
+
+    def edit():
+        cluster.kubectl("set", "resources", f"deployment/{name}", "--requests=cpu=77m")
+        cluster.kubectl("annotate", "--overwrite", f"deployment/{name}", "team=network")
+
+    def cpu():
+        live = cluster.get("deployments", name)
+        assert live["metadata"]["annotations"]["team"] == "network"  # not ours, so never touched
+        return live["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+
+    edit()
+    cluster.patch("services", "kube-dns", {"spec": {"selector": {"k8s-app": "nothing"}}})
+    assert f"undid an edit to Deployment {name}" in app.fire("update-status").message
+    assert cpu() == "50m"
+    assert "cpu: 77m" in app.run("history", entry=1)["objects"]
+    assert resolve(cluster.address())
+
+    app.config({"management-mode": "ensure-exists"})
+    edit()
+    assert writes(lambda: app.fire("update-status")) == []
+    cluster.delete("poddisruptionbudgets", "cluster-dns")
+    assert app.config({"records": "db.example 192.0.2.7"}).level == "active"
+    assert (cpu(), cluster.names("poddisruptionbudgets")) == ("77m", ["cluster-dns"])
+    assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
+    app.config({"resources": "requests: {cpu: 60m}"})
+    assert cpu() == "60m"
+
+    edit()
+    assert writes(lambda: app.config({"management-mode": "paused", "replicas": "5"})) == []
+    assert app.status.message.startswith("paused by management-mode")
+    assert writes(lambda: app.config({"domain": "not a domain"})) == []
+    assert (app.status.level, cpu()) == ("blocked", "77m")
+
+
+@pytest.mark.parametrize("family", ["ipv6", "dual"])
+def test_address_families(cluster, family):
+    script = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/support/in_family.py"]
+    done = subprocess.run(
+        [ROOT / "lab/run", "--family", family, *script], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "1 passed" in done.stdout

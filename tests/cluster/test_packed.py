@@ -1,0 +1,25 @@
+import os
+import zipfile
+
+import pytest
+
+from lab.cluster import IMAGE
+from support.scenarios import providers
+from support.traffic import no_loss
+
+
+@pytest.mark.skipif(
+    "CHARM" not in os.environ, reason="`make test` packs a charm and names it in CHARM"
+)
+def test_the_packed_charm_runs_through_its_dispatch(deploy, cluster, tmp_path):
+    with zipfile.ZipFile(os.environ["CHARM"]) as charm:
+        for entry in charm.infolist():
+            os.chmod(charm.extract(entry, tmp_path), entry.external_attr >> 16 & 0o777)
+    assert {path.name for path in tmp_path.iterdir()} >= {"dispatch", "templates", "venv"}
+    assert not (tmp_path / "lab").exists()
+    app = deploy({"coredns-image": IMAGE}, charm=tmp_path)
+    assert app.status.level == "active"
+    with no_loss(cluster):
+        assert app.config({"dns-provider": "kube-dns"}).level == "active"
+    assert providers(cluster) == {"kube-dns"}
+    assert app.run("plan", options="replicas=3")["diff"]

@@ -1,0 +1,1 @@
+from support.scenarios import *  # noqa: F403

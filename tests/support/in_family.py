@@ -1,0 +1,28 @@
+"""Run by test_address_families, in a lab of its own."""
+
+import os
+
+from lab import network
+from lab.cluster import IMAGE, Cluster
+from lab.juju import Application
+from lab.queries import resolve
+from support.traffic import no_loss
+
+
+def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
+    families, cluster = network.FAMILIES[os.environ["LAB_FAMILY"]], Cluster()
+    app = Application().deploy({"coredns-image": IMAGE})
+    addresses = cluster.get("services", "kube-dns")["spec"]["clusterIPs"]
+    assert (len(addresses), addresses[0]) == (len(families), families[0].service(10))
+    assert app.run("verify")["failed"] == "0"
+    with no_loss(cluster):
+        status = app.config({"dns-provider": "kube-dns"})
+        if len(families) == 2:
+            assert "would lose IPv6 addresses on a dual-stack cluster" in status.message
+            app.config({"dns-provider": "coredns", "cache-ttl": 9})
+    cluster.delete("services", "kube-dns")
+    assert app.fire("update-status").level == "active"
+    assert cluster.get("services", "kube-dns")["spec"]["clusterIPs"] == addresses
+    for address in addresses:
+        name, kind = "kube-dns.kube-system.svc.cluster.local", "AAAA" if ":" in address else "A"
+        assert resolve(address, name, kind) == resolve(address, name, kind, tcp=True) == [address]

@@ -1,0 +1,61 @@
+import json
+import subprocess
+
+import pytest
+
+from cluster_dns import monitoring
+from lab.install import PROMETHEUS, conda
+
+TOPOLOGY = {"model": "m", "model_uuid": "0123456789", "application": "dns"}
+OURS = 'juju_model="m",juju_model_uuid="0123456789",juju_application="dns"'
+RESPONSES, SECONDS = "coredns_dns_responses_total", "coredns_dns_request_duration_seconds_bucket"
+PROBE = "kubedns_probe_dnsmasq_latency_ms_bucket"
+# Each series: its name, its other labels, its first value and its rise per minute.
+HEALTHY = {
+    ("up", 'pod="a"'): (1, 0),
+    ("up", 'pod="b"'): (1, 0),
+    (RESPONSES, 'rcode="NOERROR"'): (0, 1000),
+    (RESPONSES, 'rcode="SERVFAIL"'): (0, 10),
+    (SECONDS, 'le="0.5"'): (0, 1000),
+    (SECONDS, 'le="4"'): (0, 1000),
+    (SECONDS, 'le="+Inf"'): (0, 1000),
+    (PROBE, 'le="512"'): (0, 60),
+    (PROBE, 'le="4096"'): (0, 60),
+    (PROBE, 'le="+Inf"'): (0, 60),
+    ("coredns_forward_healthcheck_broken_total", ""): (3, 0),
+    ("coredns_panics_total", 'pod="a"'): (1, 0),
+    ("kubedns_probe_dnsmasq_errors", ""): (2, 0),
+    ("kubedns_probe_kubedns_errors", ""): (2, 0),
+}
+CASES = [
+    ({}, []),
+    ({("up", 'pod="a"'): (0, 0)}, ["PodDown"]),
+    ({("up", 'pod="a"'): (0, 0), ("up", 'pod="b"'): (0, 0)}, ["Down", "PodDown"]),
+    ({(RESPONSES, 'rcode="SERVFAIL"'): (0, 100)}, ["Errors"]),
+    ({("kubedns_probe_dnsmasq_errors", ""): (0, 10)}, ["Errors"]),
+    ({(SECONDS, 'le="0.5"'): (0, 900)}, ["Slow"]),
+    ({(PROBE, 'le="512"'): (0, 30)}, ["Slow"]),
+    ({("coredns_forward_healthcheck_broken_total", ""): (0, 1)}, ["UpstreamFailing"]),
+    ({("kubedns_probe_kubedns_errors", ""): (0, 10)}, ["UpstreamFailing"]),
+    ({("coredns_panics_total", 'pod="a"'): (0, 1)}, ["Panics"]),
+]
+
+
+@pytest.mark.parametrize(("fault", "alerts"), CASES)
+def test_promtool_fires_these_alerts_and_no_other(tmp_path, fault, alerts):
+    series = [
+        {"series": f"{name}{{{OURS},{labels}}}", "values": f"{start}+{rise}x30"}
+        for (name, labels), (start, rise) in (HEALTHY | fault).items()
+    ]
+    check = {
+        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "25m",
+        "exp_samples": [
+            {"labels": f'{{alertname="ClusterDns{name}"}}', "value": 1} for name in alerts
+        ],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    (tmp_path / "rules.json").write_text(json.dumps(monitoring.alert_rules(TOPOLOGY)))
+    (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
+    promtool = conda("prometheus", PROMETHEUS) / "promtool"
+    assert subprocess.run([promtool, "test", "rules", "test.json"], cwd=tmp_path).returncode == 0

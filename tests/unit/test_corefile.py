@@ -1,0 +1,164 @@
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cluster_dns import inherit
+from cluster_dns.corefile import syntax
+from cluster_dns.messages import StatusError
+from cluster_dns.options.settings import parse
+from cluster_dns.options.text import InputError
+from cluster_dns.render import templates
+from support import installers
+from support.rendering import corefile, target
+
+GOLDEN = Path(__file__).with_name("golden")
+EVERYTHING = {
+    "upstreams": "tls://9.9.9.9#dns.quad9.net",
+    "stub-domains": "corp.example: [10.0.0.2, '[fd00::3]:5353']\nlocal: 10.0.0.4",
+    "records": "db.example: 10.0.0.7\nhost.corp.example: 10.0.0.8",
+    "rewrites": "a.example: a.default.svc.cluster.local\nb.example: b.corp.example",
+    "cache-ttl": 10,
+    "log-queries": True,
+}
+NEWEST = installers.corefile("multisocket\ntimeouts {\nidle 5m\n}").replace(
+    "cache 30", "cache 30 {\nkeepttl\ndisable denial\n}"
+)
+CASES = {
+    **{f"built-in-{v}": {"coredns-image": v} for v in ("1.9.3", "1.9.4", "1.12.4", "1.13.0")},
+    **{
+        f"fitted-{v}": {"coredns-image": v, "corefile": NEWEST}
+        for v in ("1.9.3", "1.10.0", "1.10.1", "1.12.0")
+    },
+    "every-option": EVERYTHING,
+    "two-tls-names": {"upstreams": "tls://9.9.9.9#a.example tls://1.1.1.1:8853#b.example"},
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_golden_corefile(name):
+    path = GOLDEN / f"{name}.Corefile"
+    if os.environ.get("UPDATE_GOLDEN"):
+        path.write_text(corefile(CASES[name]))
+    assert corefile(CASES[name]) == path.read_text()
+
+
+def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
+    text = installers.corefile("view inside {\nexpr true\n}")
+    assert target({"corefile": text, "coredns-image": "1.9.4"}).lost == (
+        "`view` (needs CoreDNS 1.10.0)",
+    )
+    assert target({"corefile": text, "coredns-image": "1.10.0"}).lost == ()
+    with pytest.raises(StatusError, match="one TLS server name"):
+        target(CASES["two-tls-names"] | {"coredns-image": "1.13.1"})
+
+
+def test_what_is_not_understood_is_kept():
+    kept = '    madeup "a # b" {$HOME} { # why\n        nested {\n            deep "x\\"y"\n        }\n    }\n'
+    text = corefile({"corefile": f"# top\n. {{\n{kept}}}\nimport *.server\n", "cache-ttl": 5})
+    assert kept in text
+    assert text.startswith("# top\n")
+    assert text.endswith("import *.server\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ".:53\nforward . 1.1.1.1",
+        "\ufeff.:53\r\n{\r\n\tforward . 1.1.1.1\r\n}",
+        ".:53 { forward . 1.1.1.1 }",
+    ],
+)
+def test_a_corefile_is_read_however_it_is_laid_out(text):
+    assert syntax.dump(syntax.parse(text)) == ".:53 {\n    forward . 1.1.1.1\n}\n"
+
+
+@pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
+def test_what_is_rendered_reads_back_as_the_options(provider):
+    options = EVERYTHING | {"upstreams": "1.1.1.1 1.0.0.1 8.8.8.8 [::1]:54"}
+    asked, served = parse(options).rules, inherit.served_by(target(options, provider).revision, 53)
+    assert (served.upstreams, served.stubs, served.records) == (
+        asked.upstreams,
+        asked.stubs,
+        asked.records,
+    )
+    assert served.rewrites == (asked.rewrites if provider == "coredns" else {})
+    assert served.extras == ()
+
+
+tokens = st.sampled_from(
+    [
+        *(
+            "{",
+            "}",
+            "\n",
+            "\n",
+            "\n",
+            ".",
+            ".:53",
+            "a.example,",
+            "cluster.local",
+            "(s)",
+            "s",
+            '"',
+            '"a b"',
+        ),
+        *(
+            "#",
+            "\\",
+            "import",
+            "forward",
+            "hosts",
+            "cache",
+            "rewrite",
+            "name",
+            "kubernetes",
+            "health",
+        ),
+        *(
+            "lameduck",
+            "template",
+            "IN",
+            "ANY",
+            "answer",
+            "10.0.0.1",
+            "tls://::1",
+            "30",
+            "denial",
+            "{$X}",
+        ),
+    ]
+)
+soup = st.lists(tokens | st.text(max_size=3), max_size=30).map(" ".join)
+
+
+@settings(max_examples=1500)
+@given(soup | soup.map(lambda inner: f". {{\n{inner}\n}}"))
+def test_any_text_is_parsed_stably_or_refused_with_a_line(text):
+    try:
+        once = syntax.dump(syntax.parse(text))
+    except InputError as error:
+        line = error.line
+    else:
+        assert syntax.dump(syntax.parse(once)) == once
+        for provider in ("coredns", "kube-dns"):
+            with contextlib.suppress(StatusError):  # and no other exception
+                inherit.served_by(target(EVERYTHING | {"corefile": text}, provider).revision, 53)
+        return
+    assert line > 0
+
+
+@given(
+    st.recursive(
+        st.text(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=9), inner),
+        max_leaves=5,
+    )
+)
+def test_any_value_passes_through_a_template_unchanged(value):
+    rendered = templates.manifests("common/access.yaml.j2", name="x", rules=value)
+    assert json.dumps(rendered[1]["rules"]) == json.dumps(value)

@@ -1,0 +1,77 @@
+"""The reference says what the code does."""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from cluster_dns.machine.step import TRANSITIONS
+from cluster_dns.messages import Say
+from lab.install import ROOT, conda
+
+REFERENCE = (ROOT / "docs/reference.md").read_text()
+
+
+def load(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def rows(heading):
+    section = REFERENCE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    cells = [
+        line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")
+    ]
+    return {row[0].strip("`"): row[1:] for row in cells}
+
+
+def test_every_option_is_there_with_its_default():
+    defaults = {
+        name: "unset" if "default" not in o else f"`{o['default']}`" if o["default"] else "empty"
+        for name, o in load("config.yaml")["options"].items()
+    }
+    assert {name: row[0] for name, row in rows("Options").items()} == defaults
+
+
+def test_every_action_is_there_with_its_parameters():
+    declared = {
+        name: list(action.get("params", {})) for name, action in load("actions.yaml").items()
+    }
+    assert {
+        name: re.findall("`(.+?)`", row[0]) for name, row in rows("Actions").items()
+    } == declared
+
+
+def test_every_relation_is_there_with_its_interface():
+    metadata = load("metadata.yaml")
+    endpoints = metadata["provides"] | metadata["requires"] | metadata["peers"]
+    interfaces = {name: f"`{each['interface']}`" for name, each in endpoints.items()}
+    assert {name: row[0] for name, row in rows("Relations").items()} == interfaces
+    outputs = re.findall(r'= "([a-z-]+)"$', (ROOT / "terraform/outputs.tf").read_text(), re.M)
+    assert {*outputs, "peers"} == endpoints.keys()
+    overlay = [pair[0].partition(":")[2] for pair in load("deploy/overlay.yaml")["relations"]]
+    assert set(overlay) <= endpoints.keys()
+
+
+def test_every_status_is_there_and_no_other():
+    section = REFERENCE.partition("\n## Statuses\n")[2]
+    found = re.findall(r"^\| (blocked|waiting|active|note) \| (.+) \|$", section, re.M)
+    assert sorted(found) == sorted((say.value[0] or "note", say.value[1]) for say in Say)
+
+
+def test_the_diagram_is_the_table_of_transitions():
+    arrows = re.findall(r"^ +(\w+) --> (\w+): (.+)$", (ROOT / "docs/design.md").read_text(), re.M)
+    assert {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in arrows} == TRANSITIONS
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_workflow_passes_actionlint():
+    actionlint = conda("actionlint", ["actionlint=1.7.12"]) / "actionlint"
+    assert subprocess.run([actionlint, *ROOT.glob(".github/workflows/*")]).returncode == 0
