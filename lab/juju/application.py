@@ -174,10 +174,12 @@ class Application:
     def unrelate(self, relation: Relation) -> Status:
         del relation.bags[f"{relation.remote}/0"]
         self._fire(relation, "departed", list(self.state.units), f"{relation.remote}/0")
-        self._fire(relation, "broken", list(self.state.units))
         self.settle()
+        self._fire(relation, "broken", list(self.state.units))
+        for _ in self.state.units:
+            self.dispatch(self._queue.popleft())
         del self.state.relations[relation.id]
-        return self.status
+        return self.settle()
 
     def remove_unit(self, name: str) -> None:
         others = [unit for unit in self.state.units if unit != name]

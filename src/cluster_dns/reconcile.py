@@ -113,8 +113,8 @@ class Reconciler:
         if self.intent.request is not Request.RELEASE:  # the record now carries what was asked
             self.intent = replace(self.intent, request=None)
         for change in changes:
-            if change.takes_away:  # Juju vouches for a leader only for a moment
-                self._must_lead()
+            self._must_lead()  # Juju vouches for a leader only for a moment
+            if change.takes_away:
                 latest = self.cluster.get(Key("ConfigMap", names.RECORD))
                 if not latest or not stored or latest["metadata"] != stored["metadata"]:
                     raise TransientError("the record changed meanwhile")

@@ -199,5 +199,5 @@ def from_configmap(configmap: Json) -> Record:
         if (found := int(configmap["data"]["format"])) > FORMAT:
             raise StatusError(Say.NEWER_RECORD(format=found))
         return msgspec.json.decode(unpack(configmap["binaryData"][BODY]), type=Record)
-    except (KeyError, ValueError, msgspec.MsgspecError):
+    except (KeyError, TypeError, ValueError, msgspec.MsgspecError):
         raise StatusError(Say.BAD_RECORD()) from None

@@ -1,4 +1,5 @@
 import os
+from itertools import groupby
 
 import pytest
 
@@ -45,7 +46,7 @@ def deploy(cluster):
 
     yield deploy
     for app in apps:
-        print("\n".join(app.state.log[-150:]))
+        print("\n".join([line for line, _ in groupby(app.state.log) if "DEBUG" not in line][-60:]))
         # A fault of the charm's own is logged and shown as a status; here it must fail the test.
         assert not [line for line in app.state.log if " ERROR " in line]
 

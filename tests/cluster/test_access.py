@@ -128,7 +128,8 @@ def test_an_api_server_that_is_down_or_hangs_gives_waiting(deploy, cluster):
 
 def test_a_taken_or_impossible_service_ip_blocks(deploy, cluster):
     spec = {"clusterIP": "10.152.183.10", "ports": [{"port": 80}]}
-    cluster.apply(installers.thing("Service", "web", namespace="default", spec=spec))
+    web = installers.thing("Service", "web", namespace="default", spec=spec)
+    cluster.api.call("POST", cluster.path("services", namespace="default"), web)
     app = deploy({"service-ip": "10.152.183.10"})
     assert app.status.level == "blocked"
     assert app.status.message.startswith(

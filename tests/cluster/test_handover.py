@@ -56,10 +56,13 @@ def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, 
 
 
 def test_hand_back_restores_a_deleted_predecessor_as_it_was(deploy, cluster):
-    installers.install(cluster, installers.plain(pod={"affinity": installers.REPELS}))
+    # With no priority, the scheduler would evict it for a critical pod that it repels.
+    pod = {"affinity": installers.REPELS, "priorityClassName": None}
+    installers.install(cluster, installers.plain(pod=pod))
     before = cluster.get("deployments", "coredns")["spec"]
     with no_loss(cluster, "mine.example"):
         app = deploy()
+        assert cluster.servers()[0]["spec"]["priorityClassName"] == "system-cluster-critical"
         cluster.kubectl("delete", "deploy,cm,sa", "coredns")
         cluster.kubectl("delete", "clusterrole,clusterrolebinding", "theirs-coredns")
         app.config({"dns-provider": "none"})

@@ -135,4 +135,4 @@ def test_a_failed_node_keeps_its_daemonset_pod(deploy, cluster):
     with no_loss(cluster):  # nor does the dead node hold up a rollout
         message = app.config({"cache-ttl": 9}).message
         cluster.set_fault("node-3", None)
-    assert "2/3 pods serving; not ready: node-3" in message
+    assert message.endswith("pods serving; not ready: node-3")

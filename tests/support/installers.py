@@ -103,6 +103,7 @@ def coredns(
     items = [{"key": key, "path": key} for key in data]
     spec = {
         "serviceAccountName": name,
+        "priorityClassName": "system-cluster-critical",
         "dnsPolicy": "Default",
         "containers": [
             {
@@ -175,10 +176,10 @@ def eks():
     ]
 
 
-def _with_custom(data, labels, **marks):
+def _with_custom(data, custom_labels, **marks):
     custom = {"mine.server": "mine.example:53 {\n hosts {\n 192.0.2.10 mine.example\n }\n}\n"}
     return [
-        thing("ConfigMap", "coredns-custom", labels, data=custom),
+        thing("ConfigMap", "coredns-custom", custom_labels, data=custom),
         *plain(
             data=data,
             volumes=[{"name": "custom", "configMap": {"name": "coredns-custom", "optional": True}}],
@@ -247,6 +248,7 @@ def gke(stub):
     dnsmasq += [f"--server=/{zone}/127.0.0.1#10053" for zone in ("cluster.local", "in-addr.arpa")]
     pod = {
         "serviceAccountName": "kube-dns",
+        "priorityClassName": "system-cluster-critical",
         "dnsPolicy": "Default",
         "terminationGracePeriodSeconds": 2,
         "volumes": [{"name": "config", "configMap": {"name": "kube-dns", "optional": True}}],

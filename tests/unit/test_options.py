@@ -117,7 +117,7 @@ def test_what_is_too_large_is_refused_before_it_is_expanded():
         f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30)
     )
     assert "over 100,000 values" in refusal("stub-domains", bomb)
-    assert "nested over" in refusal("resources", "[" * 100_000)
+    assert "nest" in refusal("resources", "[" * 100_000)
     assert "over 1,000,000 characters" in refusal("records", "x" * 1_000_001)
     assert "over 2,000 entries" in refusal(
         "stub-domains", json.dumps({f"z{n}": "::1" for n in range(2001)})

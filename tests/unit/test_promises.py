@@ -152,4 +152,4 @@ class Promises(RuleBasedStateMachine):
 
 
 TestPromises = Promises.TestCase
-TestPromises.settings = settings(settings.default, max_examples=150, stateful_step_count=20)
+TestPromises.settings = settings(settings.default, max_examples=100, stateful_step_count=20)

@@ -53,7 +53,7 @@ def parse(text: str) -> list[Entry]:
     top: list[Entry] = []
     inside: list[Entry] = []
     current: Entry | None = None  # the entry that this line is still adding to
-    line = 1
+    line, previous = 1, ""
     for token in _TOKEN.findall(text.removeprefix("\ufeff").replace("\r", "")):
         siblings = top if not inside else inside[-1].block
         assert siblings is not None
@@ -61,8 +61,8 @@ def parse(text: str) -> list[Entry]:
             if not (current and not inside and current.words[-1].endswith(",")):
                 current = None
         elif token.startswith("#"):
-            if current:
-                current.comment = f"{current.comment} {token}".strip()
+            if owner := current or (inside[-1] if inside and previous == "{" else None):
+                owner.comment = f"{owner.comment} {token}".strip()
             else:
                 siblings.append(Entry([], comment=token.rstrip(), line=line))
         elif token == "{":
@@ -85,7 +85,7 @@ def parse(text: str) -> list[Entry]:
         else:
             current = Entry([token], line=line)
             siblings.append(current)
-        line += token.count("\n")
+        line, previous = line + token.count("\n"), token
     if inside:
         raise InputError("a { is never closed", inside[-1].line, "add its }")
     return _with_braces(top)

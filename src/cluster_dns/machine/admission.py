@@ -2,18 +2,19 @@
 
 import shlex
 
-from cluster_dns import inherit
+from cluster_dns import inherit, manifests
 from cluster_dns.corefile.servers import Servers
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request, settings_of
 from cluster_dns.machine import frontend, survey
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import Say, StatusError, bad_option, first_few
-from cluster_dns.observed import Observed
+from cluster_dns.names import key_of
+from cluster_dns.observed import Observed, is_running
 from cluster_dns.options.settings import Settings
 from cluster_dns.options.text import InputError
 from cluster_dns.providers import PROVIDERS
-from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, pack
+from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
 from cluster_dns.render import revision
 from cluster_dns.render.revision import Ground, Target
 
@@ -79,8 +80,18 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
     return settings.domain or record.domain or DEFAULT_DOMAIN
 
 
+def _priority_class(record: Record, seen: Observed) -> str:
+    """The scheduler would evict a predecessor of lower priority to make room for our pods."""
+    before = record.predecessor
+    live = seen.objects.get(key_of(before.workload)) if before else None
+    if not before or not live or (before.stage is Stage.DONE and not is_running(live)):
+        return revision.CRITICAL
+    theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
+    return revision.CRITICAL if theirs.startswith("system-") else theirs
+
+
 def target_of(record: Record, facts: Facts) -> Target:
-    intent, settings, _ = facts
+    intent, settings, seen = facts
     assert record.frontend
     wanted = record.provider if settings.provider == "auto" else settings.provider
     ground = Ground(
@@ -90,6 +101,7 @@ def target_of(record: Record, facts: Facts) -> Target:
         inherited=record.inherited,
         cluster_registry=intent.cluster_registry,
         restarted=record.restarted,
+        priority_class=_priority_class(record, seen),
     )
     return revision.render(settings, ground)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from cluster_dns import drift, manifests, names
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
+from cluster_dns.machine import frontend
 from cluster_dns.machine.step import Step
 from cluster_dns.messages import Say, StatusError
 from cluster_dns.names import Json, Key, key_of
@@ -35,6 +36,7 @@ def _rebuild(record: Record, seen: Observed) -> Record:
         return record
     revision, workload = max(found, key=lambda pair: serving.count(pair[0].id))
     owner = manifests.annotations(workload).get(names.OWNER, record.owner)
+    record = record.but(frontend=record.frontend or frontend.describe(seen, workload))
     if record.active and record.active.id in (revision.id, *serving):
         return record.but(owner=owner)
     return record.but(

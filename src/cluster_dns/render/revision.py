@@ -17,6 +17,7 @@ from cluster_dns.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherite
 from cluster_dns.render import placement, templates
 from cluster_dns.rules import Rules
 
+CRITICAL = "system-cluster-critical"
 _PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
 
 
@@ -29,6 +30,7 @@ class Ground(Frozen, frozen=True):
     inherited: Inherited | None = None
     cluster_registry: str = ""
     restarted: str = ""
+    priority_class: str = CRITICAL
 
 
 class Target(NamedTuple):
@@ -119,6 +121,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             annotations=annotations,
             siblings={names.REVISION: revision},
             account=names.workload(provider.name),
+            priority_class=ground.priority_class,
             images=chosen,
             resources=sizes,
             domain=ground.domain,
