@@ -8,7 +8,8 @@ MINUTES ?= 5
 demo:
 	@lab/run $(PYTHON) -m lab.demo
 
-test: lint unit cluster
+test: lint unit pack
+	CHARM=$$(ls $$PWD/cluster-dns_*.charm) $(MAKE) --no-print-directory cluster
 
 lint:
 	$(PYTHON) -m ruff check .

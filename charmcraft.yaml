@@ -10,6 +10,9 @@ parts:
     plugin: python
     source: .
     python-requirements: [requirements.txt]
+    build-environment:
+      # Take the wheels, which exist for both platforms, rather than compile each library.
+      - PIP_NO_BINARY: ":none:"
   # The python plugin copies only src/ and lib/.
   templates:
     plugin: dump

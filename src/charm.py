@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Juju only: events in, status and relation data out."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ class ClusterDnsCharm(ops.CharmBase):
     def __init__(self, framework: ops.Framework) -> None:
         super().__init__(framework)
         logging.getLogger().setLevel(logging.INFO)  # each line costs a process
+        gc.set_threshold(100_000)  # imports make many objects, and little garbage
         self._peers = Peers(self.model)
         self._status: Status | None = None
         on = self.on
@@ -122,3 +124,4 @@ class ClusterDnsCharm(ops.CharmBase):
 
 if __name__ == "__main__":
     ops.main(ClusterDnsCharm)
+    gc.freeze()  # or Python collects every module on its way out

@@ -36,6 +36,12 @@ def _dnsperf(server: str, names: Path, seconds: int = SECONDS) -> tuple[float, f
     return len(latencies) / seconds, 1000 * latencies[len(latencies) * 99 // 100]
 
 
+def _summary(runs: tuple[tuple[float, float], ...]) -> str:
+    rates, p99s = zip(*runs, strict=True)
+    spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
+    return f"{median(rates):,.0f}/s ({spread}), p99 {median(p99s):.1f} ms"
+
+
 def compare() -> Rows:
     cluster = Cluster()
     kubeadm.install(cluster)
@@ -61,11 +67,7 @@ def compare() -> Rows:
             for server in servers:
                 _dnsperf(server, file, 8 if what == "outside names" else 1)  # warm the cache
             rounds = [[_dnsperf(server, file) for server in servers] for _ in range(ROUNDS)]
-        ours, theirs = (
-            f"{median(rates):,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f}), p99 {median(p99s):.1f} ms"
-            for runs in zip(*rounds, strict=True)
-            for rates, p99s in [zip(*runs, strict=True)]
-        )
+        ours, theirs = map(_summary, zip(*rounds, strict=True))
         yield f"dnsperf, {what}", ours, f"kubeadm's Corefile: {theirs}"
 
     kept = [f"kept-{number}.example.com" for number in range(10)]

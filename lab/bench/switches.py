@@ -161,5 +161,5 @@ def _plot(ours: Load, theirs: Load) -> str:
         )
         label = f"{name}: {len(load.queries) - len(load.lost):,} answered, {len(load.lost):,} lost"
         parts.append(f'<text x="{x}" y="30" fill="{colour}">{label}</text>')
-    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 270" font-family="sans-serif" font-size="13">'
+    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 270" font-size="13">'
     return "\n".join([head, *parts, "</svg>\n"])

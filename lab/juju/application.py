@@ -160,6 +160,7 @@ class Application:
     def relate(self, endpoint: str, remote: str, data: Bag | None = None) -> Relation:
         """Relate to an application with one unit, which has published `data`."""
         relation = Relation(next(_ids), endpoint, remote, {f"{remote}/0": data or {}})
+        relation.bags |= {unit: {} for unit in self.state.units}
         self.state.relations[relation.id] = relation
         self._fire(relation, "created", list(self.state.units))
         self._fire(relation, "joined", list(self.state.units), f"{remote}/0")

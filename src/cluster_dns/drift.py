@@ -69,10 +69,20 @@ def _around_edits(wanted: Json, before: Json, live: Json) -> Json:
     return kept
 
 
+def _content(configmap: Json) -> Json:
+    """Stands in for a ConfigMap in its own annotation, which could not hold it."""
+    parts = [configmap.get(part) or {} for part in ("data", "binaryData")]
+    return {"metadata": {}, "digest": manifests.digest(parts)}
+
+
 def edited(live: Json) -> bool:
     """Say whether someone has changed or removed a field that we set."""
     applied = last_applied(live)
-    return applied is not None and _around_edits(applied, applied, live) != applied
+    if applied is None:
+        return False
+    if live["kind"] == "ConfigMap":
+        return _content(live) != applied
+    return _around_edits(applied, applied, live) != applied
 
 
 def _stamped(body: Json, wanted: Json) -> Json:
@@ -81,20 +91,16 @@ def _stamped(body: Json, wanted: Json) -> Json:
 
 
 def _configmap(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
-    key = key_of(wanted)
-    content = [wanted.get(part) or {} for part in ("data", "binaryData")]
-    body = _stamped(wanted, {"metadata": {"digest": manifests.digest(content)}})
+    key, content = key_of(wanted), _content(wanted)
+    apply = Change(Verb.APPLY, key, _stamped(wanted, content))
     if live is None:
-        return [Change(Verb.APPLY, key, body)], False
-    found = [live.get(part) or {} for part in ("data", "binaryData")]
-    before = (last_applied(live) or {}).get("metadata", {}).get("digest")
-    was_edited = manifests.digest(found) != before
-    if found == content and manifests.is_ours(live):
+        return [apply], False
+    if _content(live) == content:
+        return [] if manifests.is_ours(live) else [apply], False
+    before = last_applied(live)
+    if keep_edits and before in (None, content):
         return [], False
-    if keep_edits and before in (None, manifests.digest(content)):
-        return [], False
-    replace = [Change(Verb.DELETE, key)] if found != content else []
-    return [*replace, Change(Verb.APPLY, key, body)], was_edited
+    return [Change(Verb.DELETE, key), apply], _content(live) != before  # it may be immutable
 
 
 def compare(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:

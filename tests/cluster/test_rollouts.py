@@ -90,6 +90,7 @@ def test_what_is_replaced_can_be_set_again_from_the_history(deploy, cluster):
     newest = json.loads(history["entries"])[0]
     assert (newest["from"], newest["to"], newest["when"][-1]) == ("draining", "serving", "Z")
     assert "options change: cache-ttl, records" in history["table"]
+    assert "edit" not in history["table"]
     assert history["reset"] == "cache-ttl"
     app.config(yaml.safe_load(history["config"])["cluster-dns"] | {"cache-ttl": None})
     assert resolve(cluster.address(), "b.example") == ["192.0.2.2"]

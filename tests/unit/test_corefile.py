@@ -58,7 +58,8 @@ def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
 
 
 def test_what_is_not_understood_is_kept():
-    kept = '    madeup "a # b" {$HOME} { # why\n        nested {\n            deep "x\\"y"\n        }\n    }\n'
+    kept = '    madeup "a # b" {$HOME} { # why\n'
+    kept += '        nested {\n            deep "x\\"y"\n        }\n    }\n'
     text = corefile({"corefile": f"# top\n. {{\n{kept}}}\nimport *.server\n", "cache-ttl": 5})
     assert kept in text
     assert text.startswith("# top\n")

@@ -119,7 +119,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             **placement.values(settings, inherited.pod),
             labels={"k8s-app": "kube-dns"} | frontend.pod_labels | identity,
             annotations=annotations,
-            siblings={names.REVISION: revision},
+            siblings={names.REVISION: revision, names.ROLE: "server"},
             account=names.workload(provider.name),
             priority_class=ground.priority_class,
             images=chosen,

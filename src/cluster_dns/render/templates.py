@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,16 @@ def _word(value: object) -> str:
     return str(value)
 
 
+def _compiled() -> jinja2.BytecodeCache | None:
+    """Compiling the templates would otherwise be a tenth of an idle hook."""
+    try:
+        (FOLDER / "__pycache__").mkdir(exist_ok=True)
+    except OSError:
+        return None
+    writable = os.access(FOLDER / "__pycache__", os.W_OK)
+    return jinja2.FileSystemBytecodeCache(str(FOLDER / "__pycache__")) if writable else None
+
+
 @functools.cache
 def _environment(finalize: Callable[[object], str]) -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -39,6 +50,7 @@ def _environment(finalize: Callable[[object], str]) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=_compiled(),
     )
     environment.globals["names"] = names
     return environment
