@@ -56,8 +56,8 @@ class Proxy:
                         content = (
                             next(reply.iter_lines(), "") if watching else reply.read().decode()
                         )
-                    content = proxy.rewrite(request, content)
                     proxy.after(request)
+                content = proxy.rewrite(request, content)
                 if status == HANG:
                     self.rfile.read()
                     return

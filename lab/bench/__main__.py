@@ -10,6 +10,7 @@ from lab.install import ROOT
 BENCHMARKS = {
     "idle": hooks.idle,
     "crowded": hooks.crowded,
+    "large-config": hooks.large_config,
     "dead-pods": hooks.dead_pods,
     "first-answer": switches.first_answer,
     "switch": switches.switch,

@@ -94,6 +94,17 @@ def crowded() -> Rows:
     )
 
 
+def large_config() -> Rows:
+    app, cluster, costs = _deployed(), Cluster(), []
+    for count in (1_000, 10_000):
+        records = "".join(f"host-{n}.example: 10.{n // 250}.0.{n % 250}\n" for n in range(count))
+        stubs = "".join(f"zone-{n}.example: [10.1.0.53]\n" for n in range(count // 10))
+        assert app.config({"records": records, "stub-domains": stubs}).level == "active"
+        [cost] = _in_turn(cluster, (app, 0))
+        costs.append(f"{count:,} records and {count // 10:,} stub domains: {cost}")
+    yield "The idle hook with a large config", costs[1], costs[0]
+
+
 def dead_pods() -> Rows:
     app, cluster, costs = _deployed(), Cluster(), []
     for count in (1_377, 13_770):

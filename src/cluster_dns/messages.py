@@ -116,7 +116,9 @@ class Say(Enum):
 
     def __call__(self, **values: object) -> Status:
         level, text = self.value
-        return Status(level, " ".join(redact(text.format(**values)).split()))
+        # A pod's last words can hold anything, and a NUL would fail the hook tool.
+        shown = "".join(c if c.isprintable() else " " for c in redact(text.format(**values)))
+        return Status(level, " ".join(shown.split()))
 
 
 class StatusError(Exception):

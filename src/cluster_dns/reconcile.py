@@ -22,7 +22,7 @@ from cluster_dns.record import Phase, Record
 
 logger = logging.getLogger(__name__)
 
-BUDGET = 95  # seconds; with a last round of time-outs, a hook stays under two minutes
+BUDGET = 95  # seconds, after which no new step is begun
 AFTER_A_CHANGE = 30  # how long to wait for a repair to show
 GIVE_UP_AFTER = 12  # seconds of nothing but faults
 MOST_FAULTS = 6

@@ -129,6 +129,21 @@ def test_a_real_prometheus_scrapes_every_metric_that_is_used(deploy, cluster, pr
     assert job["static_configs"] == config["scrape_configs"][0]["static_configs"]
 
 
+def test_the_metrics_api_is_preferred_for_a_recommendation(deploy, cluster, proxy):
+    """The lab has no metrics server, so the proxy stands in for one."""
+    app = deploy(kubeconfig=proxy.kubeconfig)
+    uses = ({"cpu": "40000000n", "memory": "20480Ki"}, {"cpu": "1m", "memory": "100Mi"})
+    items = [{"containers": [{"name": "coredns", "usage": use}]} for use in uses]
+    reply = json.dumps({"metadata": {}, "items": items})
+    proxy.before = lambda request: 200 if "metrics.k8s.io" in request.path else None
+    proxy.rewrite = lambda request, text: reply if "metrics.k8s.io" in request.path else text
+    advice = app.run("recommend-resources")
+    assert advice["source"] == "metrics-api"
+    assert json.loads(advice["resources"]) == {
+        "coredns": {"requests": {"cpu": "80m", "memory": "150Mi"}}
+    }
+
+
 def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes, tmp_path):
     app = deploy()
     manual = (ROOT / "docs/recover.md").read_text()

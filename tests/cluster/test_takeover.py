@@ -46,6 +46,11 @@ def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installe
     expected = [image] * old["spec"].get("replicas", 1)
     assert [pod["spec"]["containers"][0]["image"] for pod in cluster.servers()] == expected
     assert writes(lambda: app.fire("update-status")) == []
+    if installer == "daemonset":
+        with no_loss(cluster, "mine.example"):
+            app.config({"dns-provider": "none"})
+            assert app.run("hand-back")["phase"] == "off"
+        assert len(theirs(cluster)) == 1
 
 
 def test_real_kubeadm(deploy, cluster):

@@ -34,6 +34,6 @@ def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
         return Result({}, Say.UNREACHABLE(reason=error).message)
     values = {}
     for key, value in result.values.items():
-        text = redact(value)
+        text = redact(value).replace("\0", " ")
         values[key] = shorten(text, MAX_VALUE if text.isascii() else MAX_VALUE // 4)
     return result._replace(values=values)

@@ -57,26 +57,46 @@ def _own_block(servers: Servers, zone: str, metrics: list[Entry]) -> list[Entry]
     return servers.by_zone.get(zone) or [servers.add(zone, *stock)]
 
 
+def _is_host_line(entry: Entry) -> bool:
+    return bool(re.match("[0-9a-fA-F]*[.:]", entry.name))  # an address, so not a setting
+
+
+def _own_answers(server: Entry, domain: str) -> dict[str, list[Entry]]:
+    """Return what a block answers by itself, under every zone that holds the name."""
+    named = [(domain, entry) for entry in server.all("kubernetes")]
+    named += [(zone_name(w), entry) for entry in server.all("rewrite") for w in entry.words[-2:-1]]
+    lines = [
+        line for hosts in server.all("hosts") for line in hosts.children if _is_host_line(line)
+    ]
+    named += [(zone_name(w), Entry([line.name, w])) for line in lines for w in line.words[1:]]
+    found: dict[str, list[Entry]] = {}
+    for name, entry in named:
+        while name:
+            found.setdefault(name, []).append(entry)
+            name = name.partition(".")[2]
+    return found
+
+
+def _hosts(lines: list[Entry]) -> Entry:
+    settings = [Entry(["ttl", TTL]), Entry(["reload", "0s"]), Entry(["fallthrough"])]
+    return Entry(["hosts", "/dev/null"], lines + settings)
+
+
 def _stubs(servers: Servers, rules: Rules, domain: str, version: Version) -> None:
     metrics = servers.directives("prometheus")[:1]
+    own = {id(server): _own_answers(server, domain) for server in servers.blocks if rules.stubs}
+    # A new block takes its zone's names from the outer one, which may answer some itself.
+    taken = {
+        zone: copy.deepcopy(own[id(outer)].get(zone, []))
+        for zone in rules.stubs.keys() - servers.by_zone.keys()
+        for outer in servers.answering(zone)[:1]
+    }
     for zone, resolvers in rules.stubs.items():
-        outer = servers.answering(zone)
-        # The new block takes the zone's names from the outer one, which may answer some itself.
-        kept = [
-            copy.deepcopy(directive)
-            for server in outer[:1] * (zone not in servers.by_zone)
-            for directive in server.children
-            if (directive.name == "kubernetes" and within(domain, zone))
-            or (directive.name in ("hosts", "rewrite") and _mentions(directive, zone))
-        ]
         for server in _own_block(servers, zone, metrics):
-            server.add(*kept)
+            server.add(*(entry for entry in taken.get(zone, []) if not _is_host_line(entry)))
+            if lines := list(filter(_is_host_line, taken.get(zone, []))):
+                server.add(_hosts(lines))
             _forward(server, resolvers, version, "stub-domains")
-
-
-def _mentions(directive: Entry, zone: str) -> bool:
-    words = (word for entry in syntax.walk([directive]) for word in entry.words)
-    return any(within(zone_name(word), zone) for word in words)
 
 
 def _block_for(servers: Servers, name: str) -> list[Entry]:
@@ -90,13 +110,12 @@ def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
             by_server.setdefault(id(server), (server, []))[1].append(name)
     for server, hosts in by_server.values():
         if not server.all("hosts"):
-            settings = [Entry(["ttl", TTL]), Entry(["reload", "0s"]), Entry(["fallthrough"])]
-            server.add(Entry(["hosts", "/dev/null"], settings))
+            server.add(_hosts([]))
         directive = server.all("hosts")[0]
         _widen(directive, hosts)
         kept = []
         for entry in directive.block or []:
-            if re.match("[0-9a-fA-F]*[.:]", entry.name):  # an address, so not a setting
+            if _is_host_line(entry):
                 entry.words[1:] = [w for w in entry.words[1:] if zone_name(w) not in records]
                 kept += [entry] * (len(entry.words) > 1)
             else:

@@ -24,6 +24,7 @@ from cluster_dns.messages import Say, StatusError, bad_option, shorten
 from cluster_dns.names import Json, Key
 
 TIMEOUT = 8
+LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 PAGE = 500
 ANYWHERE = ALL_NS
 _RBAC, _ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.io/v1"
@@ -98,6 +99,7 @@ class Cluster:
         self.credentials = credentials
         self._servers = [credentials.config.cluster.server, *credentials.other_servers]
         self._pods_version = ""
+        self._ends = time.monotonic() + LIFETIME
         self._connect()
 
     def _connect(self) -> None:
@@ -136,7 +138,7 @@ class Cluster:
     @contextlib.contextmanager
     def _guarded(self, request: str, seconds: float = TIMEOUT) -> Iterator[None]:
         try:
-            with _alarm(seconds):
+            with _alarm(max(min(seconds, self._ends - time.monotonic()), 0.001)):
                 yield
         except ApiError as error:
             raise self._refusal(error, request) from None
