@@ -131,6 +131,12 @@ def conda(name: str, specs: Sequence[str]) -> Path:
     return _once(name, " ".join(specs), ", ".join(specs), build) / "bin"
 
 
+def debian(package: str) -> Path:
+    """Return the program of that name from Debian's package, for one that needs no library."""
+    folder = _once(package, package, package, lambda into: _unpack_debs([package], into))
+    return folder / "usr/bin" / package
+
+
 @functools.cache
 def programs() -> Path:
     """Return a folder with the cluster's programs. The kubelet is left out on purpose."""
