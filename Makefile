@@ -20,7 +20,7 @@ unit:
 	$(PYTHON) -m pytest -q tests/unit $(ARGS)
 
 cluster:
-	@$(PYTHON) -c 'from lab import install; install.conda("prometheus", install.PROMETHEUS)'
+	@$(PYTHON) -c 'from lab import install; install.prometheus()'
 	$(PYTHON) -m pytest -q --dist worksteal --tx '$(LABS)*popen//python=lab/run $(PYTHON)' tests/cluster $(ARGS)
 
 format:

@@ -29,7 +29,6 @@ CLUSTER = (
     "etcd=3.4.16",
     "coredns=1.8.4",
 )
-PROMETHEUS = ("prometheus=2.34.0",)
 DEBIAN = {"ip": "iproute2", "nft": "nftables", "dnsmasq": "dnsmasq-base", "dnsperf": "dnsperf"}
 
 # py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.
@@ -131,10 +130,10 @@ def conda(name: str, specs: Sequence[str]) -> Path:
     return _once(name, " ".join(specs), ", ".join(specs), build) / "bin"
 
 
-def debian(package: str) -> Path:
-    """Return the program of that name from Debian's package, for one that needs no library."""
-    folder = _once(package, package, package, lambda into: _unpack_debs([package], into))
-    return folder / "usr/bin" / package
+def prometheus(program: str = "prometheus") -> Path:
+    """Return the server or promtool. Debian's, since conda-forge's package lacks the latter."""
+    folder = _once("prometheus", "deb", "prometheus", lambda to: _unpack_debs(["prometheus"], to))
+    return Path(shutil.which(program, path=f"{folder}/usr/bin:/usr/bin") or program)
 
 
 @functools.cache

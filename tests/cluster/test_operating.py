@@ -12,7 +12,7 @@ import pytest
 
 from lab import upstream
 from lab.cluster import until
-from lab.install import PROMETHEUS, ROOT, conda
+from lab.install import ROOT, prometheus
 from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
@@ -100,8 +100,10 @@ def test_a_real_prometheus_scrapes_every_metric_that_is_used(deploy, cluster, pr
 
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": json.loads(bag["scrape_jobs"])}
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
-    program = conda("prometheus", PROMETHEUS) / "prometheus"
-    server = subprocess.Popen([program, "--web.listen-address=127.0.0.1:9090"], cwd=tmp_path)
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    server = subprocess.Popen(
+        [prometheus(), *flags, "--web.listen-address=127.0.0.1:9090"], cwd=tmp_path
+    )
 
     def query(expression):
         try:

@@ -62,7 +62,8 @@ def at(line: int) -> Iterator[None]:
 
 def load(text: str) -> Node:
     """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
-    events = yaml.parse(text.expandtabs(4), Loader=_Loader)
+    uncommented = re.sub(r"(?m)^ *//.*", "", text.expandtabs(4))  # as JSON is often annotated
+    events = yaml.parse(uncommented, Loader=_Loader)
     anchors: dict[str | None, tuple[Node, int]] = {}
     count = 0
 
