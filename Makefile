@@ -8,8 +8,11 @@ MINUTES ?= 5
 demo:
 	@lab/run $(PYTHON) -m lab.demo
 
-test: lint unit pack
-	CHARM=$$(ls $$PWD/cluster-dns_*.charm) $(MAKE) --no-print-directory cluster
+# charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
+test: lint unit
+	rm -f cluster-dns_*.charm
+	$(PYTHON) -m lab.pack || [ "$$(id -u)" != 0 ]
+	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory cluster
 
 lint:
 	$(PYTHON) -m ruff check .

@@ -130,9 +130,14 @@ def conda(name: str, specs: Sequence[str]) -> Path:
     return _once(name, " ".join(specs), ", ".join(specs), build) / "bin"
 
 
+def debian(package: str) -> Path:
+    """Return a folder with one of Debian's packages unpacked in it."""
+    return _once(package, "deb", package, lambda into: _unpack_debs([package], into))
+
+
 def prometheus(program: str = "prometheus") -> Path:
     """Return the server or promtool. Debian's, since conda-forge's package lacks the latter."""
-    folder = _once("prometheus", "deb", "prometheus", lambda to: _unpack_debs(["prometheus"], to))
+    folder = debian("prometheus")
     return Path(shutil.which(program, path=f"{folder}/usr/bin:/usr/bin") or program)
 
 

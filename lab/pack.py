@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lab.install import ROOT, venv
+from lab.install import ROOT, debian, venv
 
 FILES = ("src", "templates", "requirements.txt", "LICENSE", "README.md")
 BASE = 'NAME="Ubuntu"\nID=ubuntu\nVERSION_ID="24.04"\n'
@@ -17,7 +17,10 @@ def _charmcraft() -> Path:
     python = venv("charmcraft", [ROOT / "requirements-pack.txt"])
     # It needs python-apt, which only the system has. All of the system's packages would break it.
     [site] = python.parent.parent.glob("lib/python*/site-packages")
-    for module in Path("/usr/lib/python3/dist-packages").glob("apt*"):
+    packages = Path("/usr/lib/python3/dist-packages")
+    if not any(packages.glob("apt_pkg*")):
+        packages = debian("python3-apt") / packages.relative_to("/")
+    for module in packages.glob("apt*"):
         if not (site / module.name).exists():
             (site / module.name).symlink_to(module)
     return python.with_name("charmcraft")

@@ -44,5 +44,6 @@ def choose(pinned: str, asked: str, inherited: str, mirror: str, cluster_mirror:
         return mirrored(asked or inherited, mirror, pinned)
     image = pinned
     if asked not in ("", PINNED):
-        image = f"{pinned.rpartition(':')[0]}:{'v' * tag(pinned).startswith('v')}{asked}"
+        prefix = "v" if tag(pinned).startswith("v") else ""
+        image = f"{pinned.rpartition(':')[0]}:{prefix}{asked}"
     return mirrored(image, mirror or cluster_mirror, pinned)

@@ -43,7 +43,7 @@ def show(session: Session, limit: int, entry: int | None = None) -> Result:
     chosen = numbered[:limit] if entry is None else [numbered[entry - 1]]
     summaries = [{"entry": number} | _summary(each) for number, each in chosen]
     rows = [
-        (n, e.when, e.before, e.after, shorten(e.why, 120) + " *" * bool(_summary(e)["saved"]))
+        (n, e.when, e.before, e.after, shorten(e.why, 120) + (" *" if _summary(e)["saved"] else ""))
         for n, e in chosen
     ]
     values = {

@@ -90,11 +90,11 @@ def _steps(record: Record, target: Revision, seen: Observed) -> list[str]:
     if not seen.service:
         steps.append("create the DNS Service")
     if not active or active.id != target.id:
-        steps += ["start a canary outside the Service, and ask it real questions"] * bool(
-            active or seen.endpoints
-        )
-        steps.append(f"start {target}" + " beside the old pods" * bool(seen.endpoints))
-        steps += [f"drain and remove {active}"] * bool(active)
+        if active or seen.endpoints:
+            steps.append("start a canary outside the Service, and ask it real questions")
+        steps.append(f"start {target}{' beside the old pods' if seen.endpoints else ''}")
+        if active:
+            steps.append(f"drain and remove {active}")
     if before and before.stage is not Stage.DONE:
         parked = ", ".join(str(key_of(each)) for each in (before.workload, *before.autoscalers))
         steps.append(f"take the old pods out of the Service, then park {parked}")

@@ -147,8 +147,9 @@ def verify(session: Session, outside_name: str) -> Result:
         Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
         Check("PTR", ip_address(seen.api_address).reverse_pointer, "PTR", api),
         Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'),
-        *[Check("outside", outside, "A")] * bool(outside),
     ]
+    if outside:
+        checks.append(Check("outside", outside, "A"))
     warnings = _kubelet_warnings(session, seen, domain)
     with contextlib.ExitStack() as stack:
         if paused_by(session.intent, seen):

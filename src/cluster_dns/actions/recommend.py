@@ -56,7 +56,8 @@ def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
 def _from_pods(seen: Observed) -> dict[str, Use]:
     targets = [
         (container, f"http://{Resolver(pod.addresses[0], port).endpoint}/metrics")
-        for pod in seen.serving("server")[:_MOST_PODS] * seen.probes.reaches_pods
+        for pod in seen.serving("server")[:_MOST_PODS]
+        if seen.probes.reaches_pods
         for container, port in monitoring.metrics_ports(pod, seen).items()
     ]
 

@@ -117,8 +117,7 @@ def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
         for entry in directive.block or []:
             if _is_host_line(entry):
                 entry.words[1:] = [w for w in entry.words[1:] if zone_name(w) not in records]
-                kept += [entry] * (len(entry.words) > 1)
-            else:
+            if len(entry.words) > 1 or not _is_host_line(entry):
                 kept.append(entry)
         # CoreDNS takes no more lines once it has seen `fallthrough`.
         lines = [Entry([address, name]) for name in hosts for address in records[name]]
@@ -190,4 +189,5 @@ def apply(servers: Servers, rules: Rules, domain: str, version: Version) -> None
             _cache(server, rules.cache_ttl)
         if rules.log_queries is not None:
             server.drop("log")
-            server.add(*[Entry(["log"])] * rules.log_queries)
+        if rules.log_queries:
+            server.add(Entry(["log"]))

@@ -107,7 +107,7 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
             except InputError:
                 known = False
             if not known:
-                words = " ".join(directive.words) + " {...}" * bool(directive.children)
+                words = " ".join(directive.words) + (" {...}" if directive.children else "")
                 extras.append(f"`{words}`" + (f" in {zones[0]}" if zones[0] else ""))
     upstreams = forwards.pop("", ())
     if upstreams:

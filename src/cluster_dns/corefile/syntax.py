@@ -105,7 +105,7 @@ def _with_braces(top: list[Entry]) -> list[Entry]:
 def _lines(entries: list[Entry], depth: int) -> Iterator[str]:
     for entry in entries:
         opens = entry.block or (entry.block is not None and not depth)
-        words = [*entry.words, *["{"] * bool(opens), *[entry.comment] * bool(entry.comment)]
+        words = filter(None, [*entry.words, "{" if opens else "", entry.comment])
         yield "    " * depth + " ".join(words)
         if opens:
             yield from _lines(entry.block or [], depth + 1)

@@ -1,7 +1,6 @@
 """The API server, through lightkube. Every request is bounded in time, and every fault is typed."""
 
 import contextlib
-import functools
 import logging
 import math
 import signal
@@ -13,13 +12,13 @@ import httpx2
 import msgspec
 from lightkube import ApiError, ConfigError
 from lightkube.config.client_adapter import ConnectionParams
-from lightkube.core import resource
 from lightkube.core.generic_client import ALL_NS, GenericSyncClient
 from lightkube.types import PatchType
 
 from cluster_dns import names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.kube.credentials import Credentials, unusable
+from cluster_dns.kube.kinds import KINDS, resource_for
 from cluster_dns.messages import Say, StatusError, bad_option, shorten
 from cluster_dns.names import Json, Key
 
@@ -27,29 +26,6 @@ TIMEOUT = 8
 LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 PAGE = 500
 ANYWHERE = ALL_NS
-_RBAC, _ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.io/v1"
-# The API version and plural of each kind, and whether it lives in a namespace.
-_KINDS = {
-    "ClusterRole": (_RBAC, "clusterroles", False),
-    "ClusterRoleBinding": (_RBAC, "clusterrolebindings", False),
-    "ConfigMap": ("v1", "configmaps", True),
-    "DaemonSet": ("apps/v1", "daemonsets", True),
-    "Deployment": ("apps/v1", "deployments", True),
-    "EndpointSlice": ("discovery.k8s.io/v1", "endpointslices", True),
-    "Event": ("v1", "events", True),
-    "Namespace": ("v1", "namespaces", False),
-    "Node": ("v1", "nodes", False),
-    "Pod": ("v1", "pods", True),
-    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
-    "PodMetrics": ("metrics.k8s.io/v1beta1", "pods", True),
-    "Role": (_RBAC, "roles", True),
-    "RoleBinding": (_RBAC, "rolebindings", True),
-    "Service": ("v1", "services", True),
-    "ServiceAccount": ("v1", "serviceaccounts", True),
-    "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies", False),
-    "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings", False),
-}
-_VERBS = ["delete", "deletecollection", "get", "global_list", "list", "patch", "post", "watch"]
 
 # ops starts a process for each log line, and these write a dozen for every request.
 for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
@@ -64,18 +40,6 @@ class RefusedError(StatusError):
     def __init__(self, code: int, reason: str, error: StatusError) -> None:
         super().__init__(error.status)
         self.code, self.reason = code, reason
-
-
-@functools.cache
-def _resource(kind: str, action: str | None = None) -> Any:
-    """A lightkube resource whose objects are dictionaries, which keeps fields that it lacks."""
-    api_version, plural, namespaced = _KINDS[kind]
-    group, _, version = api_version.rpartition("/")
-    info = resource.ApiInfo(
-        resource.ResourceDef(group, version, kind), plural, _VERBS, None, action
-    )
-    base = resource.NamespacedResourceG if namespaced else resource.GlobalResource
-    return type(kind, (base, dict), {"_api_info": info})
 
 
 @contextlib.contextmanager
@@ -169,10 +133,10 @@ class Cluster:
         verb = "patch" if method == "post" else method  # lightkube's post wants a typed object
         request = self._client.prepare_request(
             verb,
-            _resource(key.kind, action),
+            resource_for(key.kind, action),
             body,
             key.name,
-            key.namespace if _KINDS[key.kind][2] else None,
+            key.namespace if KINDS[key.kind][2] else None,
             params=params,
             headers={"Content-Type": patch.value if patch else "application/json"},
         )
@@ -193,8 +157,8 @@ class Cluster:
                 raise
             return None
 
-    def page(self, kind: str, namespace: str = names.NAMESPACE, **params: object) -> Json:
-        return self._send("list", Key(kind, "", namespace), **params)  # type: ignore[arg-type]
+    def page(self, kind: str, namespace: str = names.NAMESPACE, **params: Any) -> Json:
+        return self._send("list", Key(kind, "", namespace), **params)
 
     def each(self, kind: str, labels: str = "", namespace: str = names.NAMESPACE) -> Iterator[Json]:
         """Yield objects a page at a time, so that memory stays bounded however many there are."""
@@ -204,7 +168,7 @@ class Cluster:
             if kind == "Pod":
                 self._pods_version = page["metadata"].get("resourceVersion", "")
             for item in page["items"] or []:
-                yield {"apiVersion": _KINDS[kind][0], "kind": kind} | item
+                yield {"apiVersion": KINDS[kind][0], "kind": kind} | item
             if not (token := page["metadata"].get("continue")):
                 return
             params["continue"] = token
@@ -213,7 +177,9 @@ class Cluster:
         """Return when one of our pods has changed since they were listed, or the time is up."""
         params = {"labelSelector": names.OWNED, "timeoutSeconds": seconds}
         params |= {"resourceVersion": self._pods_version}
-        request = self._client.prepare_request("list", _resource("Pod"), watch=True, params=params)
+        request = self._client.prepare_request(
+            "list", resource_for("Pod"), watch=True, params=params
+        )
         try:
             with self._guarded("watch Pod", seconds + 1):
                 response = self._client.send(self._client.build_adapter_request(request), True)

@@ -1,5 +1,8 @@
 """Replace what serves: prove a canary, start the rest beside the old pods, then let those go."""
 
+import itertools
+from collections.abc import Iterable
+
 from cluster_dns import inherit, names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
@@ -83,7 +86,7 @@ def _prove(step: Step, facts: Facts, incoming: Rollout) -> Step:
     return _fail_or_wait(step.moving(Phase.STARTING), facts, "", "its pods are starting")
 
 
-def bind_repelled(step: Step, pods: list[Pod], nodes: list[str]) -> Step:
+def bind_repelled(step: Step, pods: list[Pod], nodes: Iterable[str]) -> Step:
     """Place pods that only the outgoing pods' required anti-affinity keeps from being scheduled."""
     for pod, node in zip(pods, nodes, strict=False):
         body = {"metadata": {"name": pod.name}, "target": {"name": pod.pinned_to or node}}
@@ -120,8 +123,8 @@ def advance(step: Step, facts: Facts) -> Step:
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
     inherited = record.inherited and not settings.node_selector
     nodes = sorted({p.node for p in seen.with_role("foreign") if p.ready and inherited})
-    if repelled and (nodes := nodes or [incoming.fit_node] * bool(incoming.fit_node)):
-        step = bind_repelled(step, repelled, nodes * len(repelled))
+    if repelled and (nodes or incoming.fit_node):
+        step = bind_repelled(step, repelled, itertools.cycle(nodes or [incoming.fit_node]))
         count = count._replace(trouble="")
     return _fail_or_wait(step, facts, count.trouble, f"{count.serving}/{count.wanted} pods serving")
 

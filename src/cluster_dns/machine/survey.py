@@ -36,7 +36,7 @@ def _candidate(record: Record, facts: Facts) -> Json | None:
             cure = "take it out of the Service, or set dns-provider=none"
             raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
         parked = [each for each in theirs if names.PARKED in manifests.annotations(each)]
-        return next(iter(running + parked + theirs * (not record.active)), None)
+        return next(iter(running + parked + ([] if record.active else theirs)), None)
     asked = intent.request in (Request.INHERIT, Request.FORGET)
     if running and (answering or asked):
         return running[0]

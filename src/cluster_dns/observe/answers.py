@@ -31,7 +31,7 @@ class Examiner(NamedTuple):
     def fault(self, question: Question, answer: Answer) -> str:
         if self.api_address in answer.records:
             return ""
-        return f"asked for {question.name}{' over TCP' * question.tcp}, it gave {answer}"
+        return f"asked for {question.name}{' over TCP' if question.tcp else ''}, it gave {answer}"
 
 
 def examiner(seen: Observed, domain: str = "") -> Examiner:

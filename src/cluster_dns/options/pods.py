@@ -24,6 +24,10 @@ Resources = dict[str, dict[str, str]]
 
 
 def amount(quantity: str) -> Decimal:
+    if digits := {"n": 9, "u": 6}.get(
+        quantity[-1:]
+    ):  # the metrics API's units; lightkube lacks them
+        return Decimal(quantity[:-1]) / 10**digits
     return parse_quantity(quantity) or Decimal(0)
 
 

@@ -103,7 +103,9 @@ class KubeDns:
         if order.corefile:
             carried = reading.read(Servers(order.corefile, order.port), {})
         rules = order.rules.over(carried.over(own))
-        lost = [*carried.extras, *["IPv6 addresses on a dual-stack cluster"] * order.dual_stack]
+        lost = list(carried.extras)
+        if order.dual_stack:
+            lost.append("IPv6 addresses on a dual-stack cluster")
 
         # The ConfigMap takes what kube-dns is sure to accept there; arguments take the rest.
         listed: dict[str, list[str]] = {}
@@ -113,7 +115,7 @@ class KubeDns:
                 full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
                 if full or "_" in zone or (":" in resolver.address and resolver.port != 53):
                     server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
-                    arguments += [f"--server={server}", *["--no-resolv"] * (not zone)]
+                    arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]
                 else:
                     listed.setdefault(zone, []).append(str(resolver))
 
@@ -123,15 +125,7 @@ class KubeDns:
                 records[name] = rules.records[target]
             else:
                 lost.append(f"the rewrite of {name}")
-        if rules.cache_ttl is not None:
-            arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]
-            arguments += [f"--max-ttl={rules.cache_ttl}", f"--max-cache-ttl={rules.cache_ttl}"]
-        if rules.cache_ttl == 0:
-            arguments = [a for a in arguments if not re.match("--cache-size=|--max-.*ttl=", a)]
-            arguments.append("--cache-size=0")
-        for default in ("--cache-size=10000", "--dns-forward-max=1000"):
-            if not any(a.startswith(default.partition("=")[0]) for a in arguments):
-                arguments.append(default)
+        arguments = _tuned(arguments, rules)
 
         base = order.inherited or Inherited(self.name)
         files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
@@ -144,9 +138,7 @@ class KubeDns:
         return Configuration(
             files=files,
             values={
-                "arguments": list(
-                    dict.fromkeys(arguments + ["--log-queries"] * (rules.log_queries is True))
-                ),
+                "arguments": list(dict.fromkeys(arguments)),
                 "container": base.container | {"volumeMounts": mounts},
                 "volumes": [{"name": "cluster-dns", "configMap": {"name": OWN_CONFIG}}, *volumes],
                 "config": CONFIG,
@@ -155,3 +147,17 @@ class KubeDns:
             grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
             lost=lost,
         )
+
+
+def _tuned(arguments: list[str], rules: Rules) -> list[str]:
+    arguments = [*arguments, *(["--log-queries"] if rules.log_queries else [])]
+    if rules.cache_ttl is not None:
+        arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]
+        arguments += [f"--max-ttl={rules.cache_ttl}", f"--max-cache-ttl={rules.cache_ttl}"]
+    if rules.cache_ttl == 0:
+        arguments = [a for a in arguments if not re.match("--cache-size=|--max-.*ttl=", a)]
+        arguments.append("--cache-size=0")
+    for default in ("--cache-size=10000", "--dns-forward-max=1000"):
+        if not any(a.startswith(default.partition("=")[0]) for a in arguments):
+            arguments.append(default)
+    return arguments

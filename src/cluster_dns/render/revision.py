@@ -99,7 +99,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     sizes = {}
     for container, requests in provider.requests.items():
         size_of = own.resources.get(container) or {"requests": requests}
-        for key in [MAIN] * (container == main) + [container]:
+        for key in (MAIN, container) if container == main else (container,):
             size_of = placement.resources(size_of, settings.resources.get(key, {}))
         sizes[container] = size_of
     volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, name)
