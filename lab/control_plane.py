@@ -132,7 +132,9 @@ class ControlPlane:
             "kube-proxy",
             kubeconfig=self.kubeconfig("proxy"),
             hostname_override=node,
-            proxy_mode="nftables",
+            # The default mode. In nftables mode the kernel can drop a packet that meets an update.
+            proxy_mode="iptables",
+            iptables_localhost_nodeports="false",
             masquerade_all="true",
             conntrack_max_per_core=0,
             conntrack_tcp_timeout_established=0,

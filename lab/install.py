@@ -29,7 +29,17 @@ CLUSTER = (
     "etcd=3.4.16",
     "coredns=1.8.4",
 )
-DEBIAN = {"ip": "iproute2", "nft": "nftables", "dnsmasq": "dnsmasq-base", "dnsperf": "dnsperf"}
+_XTABLES = "xtables-nft-multi"  # iptables and its kin in one program
+_TABLES = [
+    f"{name}{verb}" for name in ("iptables", "ip6tables") for verb in ("", "-save", "-restore")
+]
+DEBIAN = {
+    "dnsmasq": "dnsmasq-base",
+    "dnsperf": "dnsperf",
+    "ip": "iproute2",
+    "nft": "nftables",
+    _XTABLES: "iptables",
+}
 
 # py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.
 _RATTLER = """
@@ -145,8 +155,8 @@ def prometheus(program: str = "prometheus") -> Path:
 def programs() -> Path:
     """Return a folder with the cluster's programs. The kubelet is left out on purpose."""
     cluster = conda("cluster", CLUSTER)
-    search = f"{os.defpath}:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin"
-    found = {name: shutil.which(name, path=search) for name in DEBIAN}
+    folders = ("/usr/bin", "/bin", "/usr/sbin", "/sbin")
+    found = {name: shutil.which(name, path=":".join(folders)) for name in DEBIAN}
     missing = [name for name, path in found.items() if not path]
 
     def build(folder: Path) -> None:
@@ -158,13 +168,18 @@ def programs() -> Path:
         if missing:
             _unpack_debs([DEBIAN[name] for name in missing], debs)
         arch = sysconfig.get_config_var("MULTIARCH")
-        libraries = shlex.quote(f"{debs}/usr/lib/{arch}:{debs}/lib/{arch}")
-        for name, path in found.items():
-            program = path or shutil.which(name, path=search.replace(":/", f":{debs}/"))
+        settings = {"LD_LIBRARY_PATH": f"{debs}/usr/lib/{arch}:{debs}/lib/{arch}"}
+        if _XTABLES in missing:
+            settings["XTABLES_LIBDIR"] = f"{debs}/usr/lib/{arch}/xtables"
+        exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in settings.items())
+        unpacked = ":".join(f"{debs}{each}" for each in folders)
+        commands = {
+            name: [path or str(shutil.which(name, path=unpacked))] for name, path in found.items()
+        }
+        commands |= {name: [*commands[_XTABLES], name] for name in _TABLES}
+        for name, command in commands.items():
             wrapper = folder / "bin" / name
-            wrapper.write_text(
-                f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(program))} "$@"\n'
-            )
+            wrapper.write_text(f'#!/bin/sh\n{exports}exec {shlex.join(command)} "$@"\n')
             wrapper.chmod(0o755)
 
     what = ", ".join(DEBIAN[name] for name in missing) or "links to this machine's network tools"

@@ -43,8 +43,8 @@ def decide(intent: Intent, seen: Observed) -> Step:
     step, facts, target = admission.admit(step, intent, seen)
     if pause:
         return _report_only(Step(seen.record, status=step.status, read_only=True), seen, pause)
-    if seen.probes.reaches_pods:
-        step = step.saving(prober=intent.unit)
+    if seen.probes.reaches_pods and intent.unit not in step.record.probers:
+        step = step.saving(probers=(*step.record.probers[-15:], intent.unit))
     step = requests.carry_out(step, facts)
     if facts.settings.provider == "none":
         return handover.stand_down(step, facts)

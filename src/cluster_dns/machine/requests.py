@@ -22,7 +22,7 @@ def carry_out(step: Step, facts: Facts) -> Step:
     }
     step = step.saving(avoided=avoided, undone=None)
     if not any(fault == "" for fault in seen.probes.faults.values()):
-        step = step.saving(prober="")
+        step = step.saving(probers=())
     if settings.provider == "none":
         return step
     if before and is_running(seen.objects.get(key_of(before.workload))):

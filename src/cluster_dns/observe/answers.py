@@ -76,7 +76,7 @@ def examine(intent: Intent, seen: Observed, domain: str) -> Probes:
     }
     reaches = (
         "" in faults.values()
-        or record.prober == intent.unit
+        or intent.unit in record.probers
         or probe.accepts_connections({p.addresses[0]: p.probe_port for p in pods if p.probe_port})
     )
     address = frontend.address(record)

@@ -27,7 +27,7 @@ def amount(quantity: str) -> Decimal:
     if digits := {"n": 9, "u": 6}.get(
         quantity[-1:]
     ):  # the metrics API's units; lightkube lacks them
-        return Decimal(quantity[:-1]) / 10**digits
+        return Decimal(quantity[:-1]).scaleb(-digits)
     return parse_quantity(quantity) or Decimal(0)
 
 
