@@ -1,6 +1,6 @@
 PYTHON := lab/python
 # The cluster tests mostly wait, so several labs share the cores.
-LABS ?= 6
+LABS ?= 7
 MINUTES ?= 5
 
 .PHONY: demo test lint unit cluster soak bench pack format

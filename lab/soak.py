@@ -14,6 +14,7 @@ from lab.juju import Application, HookError
 from lab.proxy import Proxy, Request
 from lab.queries import API_NAME, Load
 
+BAD = ("wrong", "absent.example/coredns:v1", "127.0.0.1")
 CHOICES: dict[str, list[Any]] = {
     "dns-provider": ["auto", "none", "coredns", "kube-dns", "wrong"],
     "coredns-image": [IMAGE, f"{IMAGE}-2", "absent.example/coredns:v1"],
@@ -35,7 +36,9 @@ class Soak:
     def configure(self) -> str:
         name = self.random.choice([*CHOICES, "dns-provider"])
         value = self.random.choice(CHOICES[name])
-        self.app.config({name: value}, settle=False)
+        # A bad value lasts for one change, or it would stand in the way of all the rest.
+        corrected = {k: CHOICES[k][0] for k, v in self.app.state.config.items() if v in BAD}
+        self.app.config(corrected | {name: value}, settle=False)
         return f"{name}={value}"
 
     def delete_something(self) -> str:
