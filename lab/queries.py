@@ -1,5 +1,6 @@
 """Real DNS queries: one at a time, or a steady load that counts what is lost."""
 
+import contextlib
 import itertools
 import os
 import secrets
@@ -17,8 +18,9 @@ import dns.rcode
 
 API_NAME = "kubernetes.default.svc.cluster.local"
 TIMEOUT = 5  # what a pod's resolver waits before it tries again
-# Below the kernel's own range. A port comes round again only after its conntrack entry has gone.
-_ports = itertools.cycle(range(11_000, 32_000))
+# All but the kernel's own range. Even at 1,000 a second, a port comes round again only after the
+# 30 s that its conntrack entry lasts.
+_ports = itertools.cycle([*range(1024, 32_768), *range(61_000, 65_536)])
 _tags = (f"q{number}-{secrets.token_hex(3)}" for number in itertools.count())
 
 
@@ -90,7 +92,10 @@ class Load:
         labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
         kind = b"\0\x1c" if ":" in self.server and not outside else b"\0\1"
         try:
-            link.bind(("", next(_ports)))
+            for port in itertools.islice(_ports, 100):
+                with contextlib.suppress(OSError):  # something else has that one
+                    link.bind(("", port))
+                    break
             link.connect((self.server, 53))
             link.send(
                 secrets.token_bytes(2) + b"\1\0\0\1\0\0\0\0\0\0" + labels + b"\0" + kind + b"\0\1"
