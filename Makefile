@@ -2,6 +2,8 @@ PYTHON := lab/python
 # The cluster tests mostly wait, so several labs share the cores.
 LABS ?= 7
 MINUTES ?= 5
+# Or each lab would compile the tests and pytest's plugins for itself.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint unit cluster soak bench pack format
 

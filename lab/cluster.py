@@ -5,7 +5,6 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 import yaml
@@ -97,10 +96,13 @@ class Cluster:
         """Return the charm's DNS pods, those on their way out included."""
         return self.all("pods", "cluster-dns/role=server")
 
-    def audit(self) -> list[Json]:
-        """Return the administrator's requests so far, the charm's among them."""
-        lines = Path(os.environ["LAB_AUDIT_LOG"]).read_text().split("\n")[:-1]
-        events = map(json.loads, lines)
+    @staticmethod
+    def audited(function: Callable[[], object]) -> list[Json]:
+        """Return the administrator's requests while it runs, the charm's among them."""
+        with open(os.environ["LAB_AUDIT_LOG"], "rb") as log:
+            log.seek(0, os.SEEK_END)
+            function()
+            events = map(json.loads, log.read().split(b"\n")[:-1])
         return [event for event in events if event["stage"] == "ResponseComplete"]
 
     def grow(self, count: int) -> None:

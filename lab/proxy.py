@@ -7,6 +7,8 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+import httpx2
+
 from lab.api import http_client, kubeconfig
 
 HANG = -1  # pass the request on, and never reply
@@ -40,8 +42,8 @@ class Proxy:
                 proxy.connections += 1
                 try:
                     super().handle()
-                except OSError:
-                    return  # the hook was killed
+                except (OSError, httpx2.TimeoutException):
+                    return  # the hook was killed, or gave up long ago
 
             def forward(self) -> None:
                 request = Request(self.command, self.path)

@@ -30,8 +30,7 @@ class Soak:
     def __init__(self, seed: int) -> None:
         self.random, self.cluster, self.proxy = random.Random(seed), Cluster(), Proxy()
         self.app = Application()
-        (self.app.folder / "kubeconfig").write_text(self.proxy.kubeconfig)
-        self.app.env["KUBECONFIG"] = str(self.app.folder / "kubeconfig")
+        self.app.use_kubeconfig(self.proxy.kubeconfig)
 
     def configure(self) -> str:
         name = self.random.choice([*CHOICES, "dns-provider"])

@@ -42,9 +42,8 @@ class Metered(Application):
 
     def measure(self, cluster: Cluster, number: int = 0) -> Cost:
         unit = self.state.units[f"{self.state.name}/{number}"]
-        before = len(cluster.audit())
-        self.dispatch(Hook(unit.name, "update-status"))
-        verbs = [event["verb"] for event in cluster.audit()[before:]]
+        events = cluster.audited(lambda: self.dispatch(Hook(unit.name, "update-status")))
+        verbs = [event["verb"] for event in events]
         reads = sum(verb in ("get", "list", "watch") for verb in verbs)
         seconds, megabytes = map(float, (unit.folder / "cost").read_text().split())
         return Cost(seconds, megabytes, reads, len(verbs) - reads)

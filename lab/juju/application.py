@@ -75,6 +75,11 @@ class Application:
     def status(self) -> Status:
         return self.state.units[self.state.leader].status
 
+    def use_kubeconfig(self, text: str) -> None:
+        """Give the units this kubeconfig of their own."""
+        (self.folder / "kubeconfig").write_text(text)
+        self.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
+
     def _read(self, name: str) -> dict[str, Any]:
         path = self.charm / name
         return yaml.safe_load(path.read_text()) if path.exists() else {}

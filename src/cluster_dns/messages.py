@@ -129,6 +129,13 @@ class StatusError(Exception):
         self.status = status
 
 
+class HeldError(StatusError):
+    """`reconcile confirm=true` would let it through."""
+
+    def __init__(self, loss: str, cure: str) -> None:
+        super().__init__(Say.HELD(loss=loss, cure=cure))
+
+
 def bad_option(option: str, fault: str, cure: str) -> StatusError:
     return StatusError(Say.BAD_OPTION(option=option, fault=fault, cure=cure))
 

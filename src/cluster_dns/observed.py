@@ -107,6 +107,12 @@ class Observed:
             if not self.fault(pod)
         ]
 
+    @property
+    def endpoints_lag(self) -> bool:
+        """Whether a pod of ours is ready, and the Service has yet to hear of it."""
+        ready = {pod.name for pod in self.with_role("server") if pod.ready}
+        return self.service is not None and not ready <= self.endpoints
+
     def our_workloads(self) -> list[Json]:
         return [
             workload

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cluster_dns import history, manifests, names, record
-from cluster_dns.changes import Change
+from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
 from cluster_dns.kube.client import Cluster, TransientError
@@ -88,7 +88,8 @@ class Reconciler:
             return False
         if status != before:
             self.progress(status.message)
-        self.cluster.wait_for_pods(1)
+        seconds = 5 if step.wait is Wait.FOR_PODS and not seen.endpoints_lag else 1
+        self.cluster.wait_for_change("EndpointSlice" if seen.endpoints_lag else "Pod", seconds)
         return True
 
     def _wrote(self) -> None:
@@ -99,8 +100,12 @@ class Reconciler:
         if not self.is_leader():
             raise StatusError(Say.NOT_LEADER())
 
+    def _is_worth_making(self, change: Change) -> bool:
+        too_late = change.verb is Verb.SWEEP and self.cluster.time_to_sweep <= 0
+        return not too_late and self._made[_identity(change)] < MOST_REPEATS
+
     def _write(self, step: Step, seen: Observed) -> bool:
-        changes = [c for c in step.changes if self._made[_identity(c)] < MOST_REPEATS]
+        changes = list(filter(self._is_worth_making, step.changes))
         saves = step.must_save(seen)
         stored = seen.stored
         if saves or changes:

@@ -77,9 +77,7 @@ def writes(cluster):
     """Return the writes that reach the API server while a function runs."""
 
     def during(function):
-        start = len(cluster.audit())
-        function()
-        events = cluster.audit()[start:]
+        events = cluster.audited(function)
         assert events, "the audit log saw nothing at all"
         reads = ("get", "list", "watch")
         return [e["requestURI"] for e in events if e["verb"] not in reads]

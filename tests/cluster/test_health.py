@@ -5,6 +5,7 @@ import time
 
 from lab.cluster import is_ready, until
 from lab.crowd import bury
+from lab.proxy import HANG
 from lab.queries import answers
 from support.traffic import no_loss
 
@@ -43,12 +44,15 @@ def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     assert "1377 dead pods on node-7: ContainerStatusUnknown" in status["notes"]
 
     proxy.requests.clear()
+    started = time.monotonic()
     with no_loss(cluster):
-        status = app.fire("update-status")
+        # A slow API server leaves some for the next hook, and a request is cut off after 20 s.
+        until(lambda: app.fire("update-status") and not dead(cluster), "the sweep", timeout=300)
+    cut_off = (time.monotonic() - started) // 20
+    assert 0 < len([r for r in proxy.requests if r.method == "DELETE"]) <= 5 + cut_off
+    status = app.fire("update-status")
     assert status.level == "active"
     assert "kept off node-7, where 1377 pods died (ContainerStatusUnknown" in status.message
-    assert dead(cluster) == []
-    assert 0 < len([r for r in proxy.requests if r.method == "DELETE"]) <= 8
     assert "node-7" not in nodes_of(cluster)
 
     pods = cluster.names("pods")
@@ -81,6 +85,13 @@ def test_a_real_flood_is_stopped_but_never_on_the_last_node(deploy, cluster):
         True,
     )
     assert dead(cluster) == []
+
+
+def test_a_sweep_that_outlasts_its_request_is_no_outage(deploy, cluster, proxy):
+    app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
+    bury(cluster.parts_api(), "node-1", 3)
+    proxy.before = lambda request: HANG if request.method == "DELETE" else None
+    assert (app.fire("update-status").level, dead(cluster)) == ("active", [])
 
 
 def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):

@@ -10,7 +10,7 @@ from support.warm_hook import WarmHook
 
 class LabDriver(Application):
     def spawn(self, folder, env, output):
-        if (folder / "dispatch").exists() or "PYTHONPATH" in env:
+        if self.charm != ROOT or "PYTHONPATH" in env:
             return super().spawn(folder, env, output)
         return WarmHook(folder, env, output)
 
@@ -28,10 +28,6 @@ class LabDriver(Application):
             for path in ROOT.glob("*.yaml"):
                 shutil.copy(path, charm)
         return super().refresh(charm)
-
-    def use_kubeconfig(self, text):
-        (self.folder / "kubeconfig").write_text(text)
-        self.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
 
     def killed_after_every_write(self, proxy, start):
         """Run `start`, killing each hook at its first write and giving the next to another unit."""

@@ -10,7 +10,7 @@ from cluster_dns.actions.result import Result, as_yaml
 from cluster_dns.intent import Intent, Request, settings_of
 from cluster_dns.machine import admission, frontend, handover, ownership
 from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import StatusError, bad_option, redact
+from cluster_dns.messages import HeldError, bad_option, redact
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observe.cluster import observe
 from cluster_dns.observed import Observed
@@ -118,9 +118,7 @@ def show(session: Session, options: str) -> Result:
     held = ""
     try:
         step, target = admission.accept(ownership.claim(intent, seen)[0], facts)
-    except StatusError as error:
-        if not error.status.message.startswith("held:"):
-            raise
+    except HeldError as error:
         held, confirmed = error.status.message, replace(intent, request=Request.CONFIRM)
         step, target = admission.accept(
             ownership.claim(confirmed, seen)[0], facts._replace(intent=confirmed)

@@ -25,6 +25,8 @@ from cluster_dns.names import Json, Key
 TIMEOUT = 8
 LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 PAGE = 500
+_SWEEP_TIMEOUT = 20
+_AFTER_SWEEP = 35  # seconds of a hook's life that are kept for its other work, and a true status
 ANYWHERE = ALL_NS
 
 # ops starts a process for each log line, and these write a dozen for every request.
@@ -34,6 +36,10 @@ for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
 
 class TransientError(Exception):
     """Looking again and trying again may well work."""
+
+
+class ConflictError(TransientError):
+    """The object exists already, or has changed since it was read."""
 
 
 class RefusedError(StatusError):
@@ -62,7 +68,7 @@ class Cluster:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._servers = [credentials.config.cluster.server, *credentials.other_servers]
-        self._pods_version = ""
+        self._followed: dict[str, Json] = {}
         self._ends = time.monotonic() + LIFETIME
         self._connect()
 
@@ -86,7 +92,7 @@ class Cluster:
         code = error.response.status_code
         reason = shorten(error.status.message or error.response.reason_phrase, 240)
         if code in (408, 409, 410, 429) or code >= 500:
-            return TransientError(f"{code} on {request}")
+            return (ConflictError if code == 409 else TransientError)(f"{code} on {request}")
         if code == 401:
             cause = unusable(self.credentials.source, "the API server rejects it (401)", "renew it")
         elif code == 403:
@@ -160,35 +166,35 @@ class Cluster:
     def page(self, kind: str, namespace: str = names.NAMESPACE, **params: Any) -> Json:
         return self._send("list", Key(kind, "", namespace), **params)
 
-    def each(self, kind: str, labels: str = "", namespace: str = names.NAMESPACE) -> Iterator[Json]:
+    def each(
+        self, kind: str, labels: str = "", namespace: str = names.NAMESPACE, follow: bool = False
+    ) -> Iterator[Json]:
         """Yield objects a page at a time, so that memory stays bounded however many there are."""
         params: Json = {"labelSelector": labels or None, "limit": PAGE}
         while True:
             page = self.page(kind, namespace, **params)
-            if kind == "Pod":
-                self._pods_version = page["metadata"].get("resourceVersion", "")
+            if follow:
+                version = page["metadata"].get("resourceVersion", "")
+                self._followed[kind] = {"labelSelector": labels, "resourceVersion": version}
             for item in page["items"] or []:
                 yield {"apiVersion": KINDS[kind][0], "kind": kind} | item
             if not (token := page["metadata"].get("continue")):
                 return
             params["continue"] = token
 
-    def wait_for_pods(self, seconds: int) -> None:
-        """Return when one of our pods has changed since they were listed, or the time is up."""
-        params = {"labelSelector": names.OWNED, "timeoutSeconds": seconds}
-        params |= {"resourceVersion": self._pods_version}
+    def wait_for_change(self, kind: str, seconds: int) -> None:
+        """Return when what `each` last followed of this kind has changed, or the time is up."""
+        params = self._followed[kind] | {"timeoutSeconds": seconds}
         request = self._client.prepare_request(
-            "list", resource_for("Pod"), watch=True, params=params
+            "list", resource_for(kind), watch=True, params=params
         )
-        try:
-            with self._guarded("watch Pod", seconds + 1):
+        with contextlib.suppress(TransientError):  # the next look meets the fault, if it lasts
+            with self._guarded(f"watch {kind}", seconds + 1):
                 response = self._client.send(self._client.build_adapter_request(request), True)
                 with contextlib.closing(response):
                     event = next(response.iter_lines(), "")
             if response.is_error or event.startswith('{"type":"ERROR"'):
-                time.sleep(seconds)
-        except TransientError:
-            pass  # the next look at the cluster will meet the same fault, if it lasts
+                time.sleep(1)
 
     def save(self, configmap: Json, read: Json | None) -> Json:
         """Write a ConfigMap, but only if it is still as it was when `read`."""
@@ -210,11 +216,8 @@ class Cluster:
         return False
 
     def create(self, manifest: Json) -> None:
-        try:
+        with contextlib.suppress(ConflictError):
             self._send("post", names.key_of(manifest), manifest)
-        except TransientError as error:
-            if not str(error).startswith("409 "):
-                raise
 
     def make(self, change: Change) -> None:
         verb, key, body, _ = change
@@ -239,18 +242,15 @@ class Cluster:
             if error.code != 404:  # what is gone needs no deleting, and the next look sees the rest
                 raise
 
+    @property
+    def time_to_sweep(self) -> float:
+        return self._ends - _AFTER_SWEEP - time.monotonic()
+
     def _sweep(self, count: int) -> None:
-        deadline = time.monotonic() + 2 * TIMEOUT
-        selectors = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
-        for _ in range(math.ceil(count / PAGE)):
-            if time.monotonic() < deadline:
-                self._send(
-                    "deletecollection",
-                    Key("Pod", ""),
-                    None,
-                    None,
-                    None,
-                    20,
-                    limit=PAGE,
-                    **selectors,
-                )
+        """The server deletes as it goes, so a request that times out has done some good too."""
+        query = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
+        with contextlib.suppress(TransientError):  # the next look meets the fault, if it is one
+            for _ in range(math.ceil(count / PAGE)):
+                if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:
+                    key = Key("Pod", "")
+                    self._send("deletecollection", key, seconds=seconds, limit=PAGE, **query)

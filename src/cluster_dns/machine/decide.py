@@ -64,9 +64,9 @@ def _serve(step: Step, facts: Facts, target: Revision) -> Step:
     step, slices = takeover.retire(step, facts)
     step, policy = guard.keep_service(step, facts)
     step = converge.to_record(step, facts, [*policy, *slices])
-    step = nodes.sweep(step, facts)
     step = rollout.finish(step, facts)
     step = health.report(step, facts)
+    step = nodes.sweep(step, facts)
     if step.record.active and seen.serving("server"):
         step = step.publishing(Published(frontend.address(step.record), step.record.domain))
     return step

@@ -75,7 +75,7 @@ def _withdraw(step: Step, facts: Facts) -> Step:
     step = frontend.prefer_own_node(step, seen, False)
     step = converge.ensure_canaries(converge.prune(step, seen, set(), withdrawing=True), seen, [])
     if any(health.is_leaving(pod, seen) or pod.ends is None for pod in seen.with_role("server")):
-        step = step.waiting()
+        step = step.waiting(Wait.FOR_PODS)
     if seen.our_workloads():
         # `active` outlives its workload, so a replacement that fails right now gets it back.
         files = active.config["data"] if active else {}

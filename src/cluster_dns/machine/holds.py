@@ -6,7 +6,7 @@ from cluster_dns import inherit
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
 from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import Say, StatusError, first_few
+from cluster_dns.messages import HeldError, Say, first_few
 from cluster_dns.providers import PROVIDERS
 from cluster_dns.record import Record, Revision
 from cluster_dns.render.revision import Target
@@ -74,7 +74,7 @@ def check(step: Step, facts: Facts, target: Target) -> Step:
         if facts.intent.request is not Request.CONFIRM:
             what = f"{target.revision.provider} {target.revision.version}"
             loss = f"{what} would lose {first_few(held)}"
-            raise StatusError(Say.HELD(loss=loss, cure=found[held[0]]))
+            raise HeldError(loss, found[held[0]])
         step = step.logging(Entry(f"a loss is confirmed: {first_few(held, 20)}"))
     if target.lost:
         step = step.saying(Say.NOT_SERVED(what=first_few(list(target.lost), 2)))

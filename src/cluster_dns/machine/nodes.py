@@ -15,6 +15,7 @@ FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each
 LONGEST_HOLD = 6 * 3600
 STEADY = 10
 FORGIVEN_AFTER = 24 * 3600
+SWEEP_MEANWHILE = 500  # thousands take a minute, for which nothing more urgent must wait
 
 
 def is_flood(dead: Dead) -> bool:
@@ -92,7 +93,9 @@ def tend(step: Step, facts: Facts) -> Step:
 def sweep(step: Step, facts: Facts) -> Step:
     """A few dead pods are left during a rollout, so that a node which kills slowly is found out."""
     dead = facts.seen.dead.values()
-    if dead and (any(map(is_flood, dead)) or step.record.phase is not Phase.STARTING):
-        key = Key("Pod", f"{names.OWNED}, failed")
-        return step.doing(Change(Verb.SWEEP, key, {"count": sum(each.count for each in dead)}))
-    return step
+    if not dead or (step.record.phase is Phase.STARTING and not any(map(is_flood, dead))):
+        return step
+    count = sum(each.count for each in dead)
+    if step.changes or step.wait is Wait.YES or not facts.seen.serving("server"):
+        count = min(count, SWEEP_MEANWHILE)
+    return step.doing(Change(Verb.SWEEP, Key("Pod", f"{names.OWNED}, failed"), {"count": count}))

@@ -7,7 +7,7 @@ from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
 from cluster_dns.machine import frontend
 from cluster_dns.machine.step import Step
-from cluster_dns.messages import Say, StatusError
+from cluster_dns.messages import HeldError
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observed import Observed
 from cluster_dns.record import Record, Revision
@@ -56,7 +56,7 @@ def claim(intent: Intent, seen: Observed) -> tuple[Step, Intent]:
             if intent.request is not Request.CONFIRM:
                 model, _, application = record.owner.partition("/")
                 loss = f"application {application} in model {model} manages this cluster's DNS"
-                raise StatusError(Say.HELD(loss=loss, cure="remove one of the two"))
+                raise HeldError(loss, "remove one of the two")
             intent = replace(intent, request=Request.RETRY)  # one confirmation, one loss
         step = step.logging(Entry("the owner changes", record.owner, intent.owner))
         step = step.saving(install=None)

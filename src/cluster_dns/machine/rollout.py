@@ -147,4 +147,4 @@ def finish(step: Step, facts: Facts) -> Step:
     if not (parking or step.changes or _old_pods_remain(record, seen)):
         return step.moving(Phase.SERVING, str(record.active))
     leaving = any(health.is_leaving(pod, seen) for pod in seen.pods)
-    return step.waiting(Wait.YES if leaving else Wait.IF_CHANGED)
+    return step.waiting(Wait.FOR_PODS if leaving else Wait.IF_CHANGED)

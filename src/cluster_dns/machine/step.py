@@ -36,7 +36,8 @@ TRANSITIONS = {
 class Wait(IntEnum):
     NO = 0
     IF_CHANGED = 1  # only a hook that has written something waits, and not for long
-    YES = 2
+    FOR_PODS = 2  # nothing is due until a pod changes, so there is no need to look often
+    YES = 3
 
 
 class Published(NamedTuple):

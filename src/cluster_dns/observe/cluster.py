@@ -24,7 +24,7 @@ def _query(selector: dict[str, str]) -> str:
 
 def _pods(cluster: Cluster, labels: str, namespace: str) -> tuple[list[Pod], dict[str, Dead]]:
     pods, dead = [], dict[str, Dead]()
-    for manifest in cluster.each("Pod", labels, namespace):
+    for manifest in cluster.each("Pod", labels, namespace, follow=labels == names.OWNED):
         if manifest.get("status", {}).get("phase") == "Failed":
             node = manifest["spec"].get("nodeName", "")
             dead[node] = views.with_dead(dead.get(node), manifest)
@@ -39,9 +39,8 @@ def _slices(
     """Return our own EndpointSlices, and the pods that are ready behind the main Service."""
     wanted = [key_of(s).name for s in services if s is main or frontend.takes_queries(s)]
     label = "kubernetes.io/service-name"
-    found = (
-        list(cluster.each("EndpointSlice", f"{label} in ({','.join(wanted)})")) if wanted else []
-    )
+    query = f"{label} in ({','.join(wanted)})"
+    found = list(cluster.each("EndpointSlice", query, follow=True)) if wanted else []
     ready = {
         endpoint.get("targetRef", {}).get("name", "")
         for each in found
