@@ -7,7 +7,7 @@ from enum import Enum, auto
 from cluster_dns.messages import StatusError
 from cluster_dns.options import settings
 from cluster_dns.options.settings import Options, Settings
-from cluster_dns.record import Record
+from cluster_dns.record import UNDER_NONE, Record
 
 
 class Request(Enum):
@@ -48,6 +48,10 @@ class Intent:
     @property
     def owner(self) -> str:
         return f"{self.model}/{self.application}"
+
+    def surveys(self, record: Record) -> bool:
+        """Whether others' DNS is to be looked for, and inherited from."""
+        return record.phase in UNDER_NONE or self.request in (Request.INHERIT, Request.FORGET)
 
     def settings_or_last(self, record: Record) -> Settings:
         """Return these options if they are valid, else the last that were."""

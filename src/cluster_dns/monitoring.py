@@ -11,8 +11,8 @@ import yaml
 from cluster_dns import manifests, names
 from cluster_dns.names import Json
 from cluster_dns.observed import Observed, Pod
-from cluster_dns.render.templates import FOLDER
 from cluster_dns.rules import Resolver
+from cluster_dns.templates import FOLDER
 
 
 def metrics_ports(pod: Pod, seen: Observed) -> dict[str, int]:

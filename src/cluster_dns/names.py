@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 
 NAMESPACE = "kube-system"
+DEFAULT_DOMAIN = "cluster.local"
 FIELD_MANAGER = "cluster-dns"
 SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales the workload
 

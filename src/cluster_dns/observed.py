@@ -9,6 +9,8 @@ from cluster_dns.names import Json, Key
 from cluster_dns.record import Record
 
 WORKLOADS = ("Deployment", "DaemonSet")
+GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+FLOOD = 10  # dead pods on one node
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,17 @@ class Node(NamedTuple):
     version: Version | None = None
 
 
-class Dead(NamedTuple):
-    count: int  # type: ignore[assignment]
+@dataclass(frozen=True)
+class Dead:
+    """Our failed pods on one node."""
+
+    count: int
     reason: str
     canary: bool = False
+
+    @property
+    def is_flood(self) -> bool:
+        return self.count >= FLOOD or self.canary
 
 
 @dataclass(frozen=True)
@@ -64,8 +73,16 @@ class Probes:
     faults: dict[str, str] = field(default_factory=dict)  # by pod; empty for a right answer
     reaches_pods: bool = False
     service_silent: bool = False
-    handover_fault: str = ""  # why the handover-service is not fit to publish
     deletion_denied: bool = False
+
+
+class Handover(NamedTuple):
+    """The operator's own DNS Service."""
+
+    fault: str  # what is wrong with it, or with its answer
+    address: str = ""  # empty if it is no such Service at all
+    pods: tuple[Pod, ...] | None = None  # None if it has no selector
+    in_reach: bool = True  # a unit with no kube-proxy of its own reaches no Service
 
 
 @dataclass(frozen=True)
@@ -78,10 +95,10 @@ class Observed:
     pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
     endpoints: frozenset[str] = frozenset()  # the pods that the Service sends queries to
     dead: dict[str, Dead] = field(default_factory=dict)  # ours, by node
-    nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
     api_address: str = ""
+    nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
     elsewhere: tuple[Json, ...] = ()  # Services that stand in the way of a new DNS Service
-    handover: Json | None = None
+    handover: Handover | None = None
     estate: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
     probes: Probes = field(default_factory=Probes)
 
@@ -128,15 +145,20 @@ class Observed:
             and manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
         ]
 
+    def autoscalers(self, workload: Json) -> list[Json]:
+        """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""
+        target = f"{workload['kind']}/{workload['metadata']['name']}".lower()
+        return [
+            deployment
+            for deployment in self.all("Deployment")
+            for container in manifests.pod_spec(deployment)["containers"]
+            if target
+            in (manifests.flag(manifests.arguments(container), "target") or "").lower().split(",")
+        ]
+
 
 def is_running(workload: Json | None) -> bool:
     if workload is None:
         return False
     parked = names.PARKED in manifests.pod_spec(workload).get("nodeSelector", {})
     return not parked and workload["spec"].get("replicas", 1) > 0
-
-
-def selector_of(service: Json | None) -> dict[str, str]:
-    """Return a Service's selector without the label that narrows it during a takeover."""
-    selector = (service or {}).get("spec", {}).get("selector", {})
-    return {key: value for key, value in selector.items() if key != names.ROLE}

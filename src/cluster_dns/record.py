@@ -33,6 +33,10 @@ class Phase(StrEnum):
     OFF = "off"
 
 
+MANAGED = (Phase.STARTING, Phase.DRAINING, Phase.SERVING, Phase.FAILED)
+UNDER_NONE = (Phase.UNMANAGED, Phase.HANDING_OVER, Phase.OFF)
+
+
 class Revision(Frozen, frozen=True):
     """One exact way of serving DNS, kept as rendered so that it can be repaired as it was."""
 
@@ -124,7 +128,6 @@ class Predecessor(Frozen, frozen=True):
     workload: Json
     autoscalers: tuple[Json, ...] = ()
     belongings: tuple[Json, ...] = ()  # its ConfigMaps, account and roles
-    manager: str = ""
     stage: Stage = Stage.RUNNING
     since: float = 0
     generation: int = 0  # of the workload, just before it is parked
@@ -162,6 +165,10 @@ class Record(Frozen, frozen=True):
     guarded: bool | None = None  # whether the Service's deletion was seen to be denied
     handed_to: str = ""  # the handover-service whose address is published
     undone: tuple[str, int] | None = None  # the last edit that was undone, and when
+
+    @property
+    def address(self) -> str:
+        return next(iter(self.frontend.addresses), "") if self.frontend else ""
 
 
 def pack(value: object) -> str:

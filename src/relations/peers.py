@@ -1,5 +1,6 @@
 """The peer relation: the record's mirror, and what other units report and publish."""
 
+import functools
 import json
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,7 @@ class Peers:
     def published(self) -> tuple[str, str]:
         return self._get("address"), self._get("domain")
 
-    @property
+    @functools.cached_property
     def mirror(self) -> "Record | None":
         """A mirror that cannot be read is no loss: the cluster has the record itself."""
         from cluster_dns import record
@@ -56,7 +57,7 @@ class Peers:
         data |= {"status": outcome.status.level, "message": outcome.status.message}
         if outcome.published:
             data |= outcome.published._asdict()
-        if outcome.record:
+        if outcome.record and outcome.record != self.mirror:
             configmap = record.to_configmap(outcome.record)
             data["record"] = json.dumps({part: configmap[part] for part in ("data", "binaryData")})
         self._relation.data[self._model.app].update(data)

@@ -11,12 +11,12 @@ from dataclasses import replace
 from cluster_dns import manifests, names, record
 from cluster_dns.changes import Verb
 from cluster_dns.intent import Intent
-from cluster_dns.machine import frontend
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Wait
 from cluster_dns.messages import StatusError
 from cluster_dns.names import Key, key_of
 from cluster_dns.observed import WORKLOADS, Node, Observed, Pod, Probes, is_running
+from cluster_dns.services import find_dns
 
 RECORD = Key("ConfigMap", names.RECORD)
 NODES = ("node-1", "node-2")
@@ -150,7 +150,7 @@ class World:
             "uid",
             known,
             dict(self.objects),
-            frontend.find(services, known, settings, "10.152.183.1"),
+            find_dns(services, known, settings, "10.152.183.1"),
             tuple(self.pods.values()),
             frozenset(self.endpoints),
             nodes={name: Node(name, version=(1, 34, 0)) for name in NODES},

@@ -4,7 +4,8 @@ from cluster_dns.actions.result import Result
 from cluster_dns.intent import Request, settings_of
 from cluster_dns.machine.decide import paused_by
 from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import is_running, selector_of
+from cluster_dns.observed import is_running
+from cluster_dns.services import selector_of
 from cluster_dns.session import Session
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import yaml
 
-from cluster_dns import drift, manifests, names
+from cluster_dns import manifests, names
 from cluster_dns.actions.result import Result, as_yaml
 from cluster_dns.intent import Intent, Request, settings_of
-from cluster_dns.machine import admission, frontend, handover, ownership
+from cluster_dns.machine import admission, drift, handover, ownership
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import HeldError, bad_option, redact
 from cluster_dns.names import Json, Key, key_of
@@ -18,8 +18,8 @@ from cluster_dns.options import text, values
 from cluster_dns.options.text import InputError, Node
 from cluster_dns.record import Record, Revision, Stage
 from cluster_dns.render import objects
-from cluster_dns.render.templates import FOLDER
 from cluster_dns.session import Session
+from cluster_dns.templates import FOLDER
 
 
 def _plain(node: Node) -> object:
@@ -145,7 +145,7 @@ def show(session: Session, options: str) -> Result:
             "diff": diff,
             "held": held,
             "losses": "\n".join(lost),
-            "address": frontend.address(record),
+            "address": record.address,
             "replaces": as_yaml({intent.application: earlier}) if earlier else "",
         }
     )

@@ -9,22 +9,21 @@ from typing import NamedTuple
 
 import dns.rdatatype
 
-from cluster_dns import names
+from cluster_dns import names, templates
 from cluster_dns.actions.result import Result, table
 from cluster_dns.changes import Change, Verb
 from cluster_dns.kube import probe
 from cluster_dns.kube.client import TransientError
 from cluster_dns.kube.probe import Answer, Question
-from cluster_dns.machine import frontend
 from cluster_dns.machine.decide import paused_by
 from cluster_dns.messages import StatusError, bad_option, first_few
 from cluster_dns.names import Key, key_of
 from cluster_dns.observe import answers
 from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed, selector_of
+from cluster_dns.observed import Observed
 from cluster_dns.options import values
 from cluster_dns.options.text import InputError, quote
-from cluster_dns.render import templates
+from cluster_dns.services import addresses, selector_of
 from cluster_dns.session import Session
 
 _SPREAD = 20  # seconds that DNS pods get to learn of a new Service
@@ -43,7 +42,7 @@ def _servers(seen: Observed) -> dict[str, Question]:
     pods = [p for p in seen.pods if p.name in seen.endpoints and p.addresses]
     if not pods or not seen.service or not (seen.probes.reaches_pods or not seen.record.domain):
         return {}
-    service = judge.of_service(frontend.addresses(seen.service)[0])
+    service = judge.of_service(addresses(seen.service)[0])
     return {"service": service} | {pod.name: judge.of_pod(pod) for pod in pods}
 
 
@@ -92,7 +91,7 @@ def _test_services(session: Session, seen: Observed, target: str) -> Iterator[li
         for service in services:
             session.cluster.create(service)
         yield [
-            Check("headless", f"{name}.{zone}", "AAAA" if ":" in seen.api_address else "A"),
+            Check("headless", f"{name}.{zone}", probe.record_type(seen.api_address)),
             Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
             Check("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
         ]
@@ -114,7 +113,7 @@ def _kubelet_warnings(session: Session, seen: Observed, domain: str) -> list[str
                 f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried",
             ]
         config = reply.get("kubeletconfig", {})
-        if not set(config.get("clusterDNS") or []) & set(frontend.addresses(seen.service)):
+        if not set(config.get("clusterDNS") or []) & set(addresses(seen.service)):
             where = ", ".join(config.get("clusterDNS") or []) or "no address"
             found.append(f"the kubelet on {name} points pods at {where}")
         if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
@@ -136,12 +135,12 @@ def verify(session: Session, outside_name: str) -> Result:
     api, own = f"kubernetes.default.svc.{domain}", key_of(seen.service).name
     checks = [
         Check(
-            "AAAA" if ":" in ip else "A",
+            probe.record_type(ip),
             f"{own}.{names.NAMESPACE}.svc.{domain}",
-            "AAAA" if ":" in ip else "A",
+            probe.record_type(ip),
             ip,
         )
-        for ip in frontend.addresses(seen.service)
+        for ip in addresses(seen.service)
     ]
     checks += [
         Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),

@@ -2,7 +2,7 @@
 
 from cluster_dns import images, names
 from cluster_dns.actions.result import Result, table
-from cluster_dns.machine import admission, frontend, health
+from cluster_dns.machine import admission, health
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Facts
 from cluster_dns.messages import StatusError
@@ -69,7 +69,7 @@ def show(session: Session) -> Result:
             "last-provider": record.provider,
             "version": active.version if active else "",
             "image": active.template["spec"]["containers"][0]["image"] if active else "",
-            "address": frontend.address(record),
+            "address": record.address,
             "domain": record.domain,
             "serving": str(count.serving),
             "wanted": str(count.wanted),

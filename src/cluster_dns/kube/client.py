@@ -248,7 +248,7 @@ class Cluster:
 
     def _sweep(self, count: int) -> None:
         """The server deletes as it goes, so a request that times out has done some good too."""
-        query = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
+        query: Json = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it is one
             for _ in range(math.ceil(count / PAGE)):
                 if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:

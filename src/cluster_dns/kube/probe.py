@@ -37,6 +37,10 @@ class Answer(NamedTuple):
         return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")
 
 
+def record_type(address: str) -> str:
+    return "AAAA" if ":" in address else "A"
+
+
 def _open(address: str, port: int, tcp: bool) -> socket.socket:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     link = socket.socket(family, socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM)

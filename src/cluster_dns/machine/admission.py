@@ -1,22 +1,21 @@
 """Accept the options, or hold them and go on with the last ones that were accepted."""
 
-from cluster_dns import inherit, manifests
+from cluster_dns import manifests
 from cluster_dns.corefile.servers import Servers
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request, settings_of
 from cluster_dns.machine import frontend, holds, survey
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import Say, StatusError, bad_option
-from cluster_dns.names import key_of
+from cluster_dns.names import DEFAULT_DOMAIN, key_of
 from cluster_dns.observed import Observed, is_running
 from cluster_dns.options.settings import Settings
 from cluster_dns.options.text import InputError
-from cluster_dns.providers import PROVIDERS
+from cluster_dns.providers import PROVIDERS, inherit
 from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
 from cluster_dns.render import revision
 from cluster_dns.render.revision import Ground, Target
 
-DEFAULT_DOMAIN = "cluster.local"
 OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
 
 

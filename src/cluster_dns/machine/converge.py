@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cluster_dns import drift, manifests, names
+from cluster_dns import manifests, names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
-from cluster_dns.machine import health
+from cluster_dns.machine import drift, health
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observed import WORKLOADS, Observed

@@ -68,7 +68,7 @@ def _serve(step: Step, facts: Facts, target: Revision) -> Step:
     step = health.report(step, facts)
     step = nodes.sweep(step, facts)
     if step.record.active and seen.serving("server"):
-        step = step.publishing(Published(frontend.address(step.record), step.record.domain))
+        step = step.publishing(Published(step.record.address, step.record.domain))
     return step
 
 

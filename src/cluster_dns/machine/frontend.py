@@ -1,82 +1,25 @@
-"""The DNS Service: found whatever it is called, never deleted, and never moved."""
+"""The DNS Service: made, repaired, never deleted, and never moved."""
 
 from collections.abc import Iterable
-from ipaddress import ip_address
 
-from cluster_dns import manifests, names
+from cluster_dns import manifests, names, templates
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import Say, StatusError, bad_option, first_few
+from cluster_dns.messages import Say, StatusError, bad_option
 from cluster_dns.names import Json, Key, key_of
-from cluster_dns.observed import Observed, selector_of
-from cluster_dns.options.settings import Settings
+from cluster_dns.observed import Observed
 from cluster_dns.record import Frontend, Record
-from cluster_dns.render import templates
-
-STOCK = Frontend(
-    selector={"k8s-app": "kube-dns"},
-    pod_labels={"k8s-app": "kube-dns"},
-    ports=(
-        {"name": "dns", "port": 53, "protocol": "UDP", "targetPort": 53},
-        {"name": "dns-tcp", "port": 53, "protocol": "TCP", "targetPort": 53},
-        {"name": "metrics", "port": 9153, "protocol": "TCP", "targetPort": "metrics"},
-    ),
+from cluster_dns.services import (
+    STOCK,
+    addresses,
+    looks_like_cluster_dns,
+    selector_of,
+    usual_address,
 )
+
 SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name has a new one
-_NODE_LOCAL = ("kube-dns-upstream", "node-local-dns")
 _PREFER_NODE_SINCE = (1, 34, 0)
-
-
-def addresses(service: Json) -> tuple[str, ...]:
-    return tuple(ip for ip in service["spec"].get("clusterIPs", []) if ip != "None")
-
-
-def address(record: Record) -> str:
-    return next(iter(record.frontend.addresses), "") if record.frontend else ""
-
-
-def takes_queries(service: Json) -> bool:
-    ports = service["spec"].get("ports", [])
-    return bool(addresses(service)) and any(
-        (p["port"], p["protocol"]) == (53, "UDP") for p in ports
-    )
-
-
-def looks_like_cluster_dns(service: Json) -> bool:
-    labels = manifests.labels(service)
-    marked = labels.get("k8s-app") in ("kube-dns", "coredns")
-    return takes_queries(service) and (marked or "kubernetes.io/cluster-service" in labels)
-
-
-def usual_address(api_address: str) -> str:
-    return str(ip_address(api_address) + 9)  # the API server has the first of the range
-
-
-def find(services: Iterable[Json], record: Record, settings: Settings, api: str) -> Json | None:
-    services = [service for service in services if not manifests.is_ours(service)]
-    if record.frontend:
-        known = record.frontend
-        here = [s for s in services if address(record) in addresses(s) and takes_queries(s)]
-        return next(iter(here + [s for s in services if key_of(s).name == known.name]), None)
-    found = [s for s in services if takes_queries(s) and key_of(s).name not in _NODE_LOCAL]
-    for likely in (
-        [s for s in found if set(settings.service_ips) & set(addresses(s))],
-        [s for s in found if key_of(s).name == names.SERVICE],
-        [s for s in found if usual_address(api) in addresses(s)],
-        [s for s in found if looks_like_cluster_dns(s)],
-        found,
-    ):
-        if len(likely) == 1:
-            return likely[0]
-    if found and settings.provider != "none":
-        what = f"one of the Services {first_few([key_of(s).name for s in found])}"
-        fault, cure = (
-            "each could be the cluster's DNS",
-            "set service-ip to the address that pods use",
-        )
-        raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
-    return None
 
 
 def describe(seen: Observed, workload: Json | None) -> Frontend:
@@ -147,7 +90,7 @@ def check(record: Record, facts: Facts) -> None:
 
 
 def is_in_place(record: Record, seen: Observed) -> bool:
-    return seen.service is not None and address(record) in addresses(seen.service)
+    return seen.service is not None and record.address in addresses(seen.service)
 
 
 def _create(step: Step, facts: Facts, frontend: Frontend) -> Step:
@@ -212,7 +155,7 @@ def ensure(step: Step, facts: Facts) -> Step:
     _, settings, seen = facts
     frontend, active = step.record.frontend, step.record.active
     assert frontend
-    if seen.service and address(step.record) in ("", *addresses(seen.service)):
+    if seen.service and step.record.address in ("", *addresses(seen.service)):
         frontend = frontend.but(name=key_of(seen.service).name, addresses=addresses(seen.service))
         step = _repair(step.saving(frontend=frontend), facts, frontend, seen.service)
         daemonset = active is not None and active.topology == "daemonset"

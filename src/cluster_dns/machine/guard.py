@@ -1,15 +1,13 @@
 """On Charmed Kubernetes, keep the control plane's own `dns-provider=none` off the DNS Service."""
 
-from cluster_dns import managers, manifests
+from cluster_dns import managers, manifests, templates
 from cluster_dns.changes import Change, Verb
 from cluster_dns.machine import converge
 from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Json, key_of
+from cluster_dns.observed import GUARD_KINDS
 from cluster_dns.record import Phase
-from cluster_dns.render import templates
-
-KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
 
 def keep_service(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
@@ -23,9 +21,9 @@ def keep_service(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
         # Its DNS is off, so the label will not come back.
         if labelled and record.guarded is not None:
             patch = {"metadata": {"labels": {managers.CDK: None}}}
-            return step.doing(Change(Verb.PATCH, key_of(service), patch)), seen.all(*KINDS)
+            return step.doing(Change(Verb.PATCH, key_of(service), patch)), seen.all(*GUARD_KINDS)
         if not labelled:
-            return step.saving(guarded=False if seen.all(*KINDS) else None), []
+            return step.saving(guarded=False if seen.all(*GUARD_KINDS) else None), []
     policy = templates.manifests("common/guard.yaml.j2", service=key_of(service).name)
     before = len(step.changes)
     step = converge.ensure(step, facts, policy)
@@ -36,7 +34,3 @@ def keep_service(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
     elif record.phase in (Phase.DRAINING, Phase.SERVING):
         step = step.saying(Say.SAFE_TO_DISABLE() if intent.related else Say.RELATE_FIRST())
     return step, policy
-
-
-def is_relevant(service: Json | None, guarded: bool | None) -> bool:
-    return guarded is not None or bool(service and managers.CDK in manifests.labels(service))

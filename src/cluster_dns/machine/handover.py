@@ -1,18 +1,20 @@
 """`dns-provider=none`: give DNS away, without an outage unless one is asked for."""
 
+from collections.abc import Iterable
+
 from cluster_dns import names
 from cluster_dns.history import Entry
 from cluster_dns.machine import converge, frontend, guard, health, rollout, takeover
-from cluster_dns.machine.admission import DEFAULT_DOMAIN
 from cluster_dns.machine.step import Facts, Published, Step, Wait
 from cluster_dns.messages import Say
-from cluster_dns.observed import Observed, Pod
+from cluster_dns.names import DEFAULT_DOMAIN
+from cluster_dns.observed import GUARD_KINDS, Observed, Pod
 from cluster_dns.record import Phase
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
 
 
-def doubt(pods: list[Pod], seen: Observed) -> tuple[str, Wait]:
+def _doubt(pods: Iterable[Pod], seen: Observed) -> tuple[str, Wait]:
     """Say why these pods are no replacement yet, and whether waiting could help."""
     live = [pod for pod in pods if pod.ends is None and not health.is_lost(pod, seen)]
     ready = [pod for pod in live if pod.ready]
@@ -34,20 +36,27 @@ def doubt(pods: list[Pod], seen: Observed) -> tuple[str, Wait]:
     return "", Wait.NO
 
 
+def _doubt_service(seen: Observed) -> str:
+    """Say why the handover-service is not fit to publish."""
+    if not (theirs := seen.handover):
+        return ""
+    if not theirs.in_reach:
+        return _doubt(theirs.pods or (), seen)[0]  # readiness decides
+    if not theirs.fault and theirs.pods is not None and not any(p.managed for p in theirs.pods):
+        return "no controller runs its pods"
+    return theirs.fault
+
+
 def _publish_elsewhere(step: Step, facts: Facts) -> tuple[Step, bool]:
     _, settings, seen = facts
-    key = settings.handover_service
+    key, fault = settings.handover_service, _doubt_service(seen)
     name = f"{key.namespace}/{key.name}" if key else ""
     # Once published it stays so: a passing fault must not reconfigure every kubelet.
-    if (
-        not seen.handover
-        or not key
-        or (seen.probes.handover_fault and step.record.handed_to != name)
-    ):
+    if not seen.handover or not seen.handover.address or (fault and step.record.handed_to != name):
         return step.saving(handed_to=""), False
     domain = step.record.domain or settings.domain or DEFAULT_DOMAIN
-    published = Published(frontend.addresses(seen.handover)[0], domain)
-    return step.saving(handed_to=name).publishing(published), not seen.probes.handover_fault
+    published = Published(seen.handover.address, domain)
+    return step.saving(handed_to=name).publishing(published), not fault
 
 
 def _keep_serving(step: Step, facts: Facts, why_not: str, elsewhere: bool) -> Step:
@@ -60,11 +69,11 @@ def _keep_serving(step: Step, facts: Facts, why_not: str, elsewhere: bool) -> St
         {p.node for p in seen.serving("server")} - {p.node for p in theirs if p.ends is None}
     )
     step = rollout.bind_repelled(step, [p for p in theirs if p.repelled and p.managed], free)
-    address = frontend.address(record)
+    address = record.address
     if elsewhere:
         return step.saying(Say.HANDED_ELSEWHERE(service=record.handed_to, address=address))
     if settings.handover_service:
-        why_not = f"handover-service: {seen.probes.handover_fault}"
+        why_not = f"handover-service: {_doubt_service(seen)}"
     detail = f" ({why_not})" if theirs or settings.handover_service else ""
     name = record.frontend.name if record.frontend else names.SERVICE
     return step.saying(Say.HANDING_OVER(detail=detail, service=name))
@@ -80,7 +89,7 @@ def _withdraw(step: Step, facts: Facts) -> Step:
         # `active` outlives its workload, so a replacement that fails right now gets it back.
         files = active.config["data"] if active else {}
         return step.logging(Entry("our pods are withdrawn", str(active or ""), files=files))
-    guarded = False if seen.all(*guard.KINDS) else None
+    guarded = False if seen.all(*GUARD_KINDS) else None
     return step.saving(active=None, avoided={}, guarded=guarded).moving(Phase.OFF)
 
 
@@ -94,12 +103,12 @@ def stand_down(step: Step, facts: Facts) -> Step:
     if incoming and incoming.proven and not step.record.active and seen.serving("server"):
         step = rollout.promote(step, incoming.revision)
     step = step.saving(incoming=None)
-    record, address = step.record, frontend.address(step.record)
+    record, address = step.record, step.record.address
     if not step.published and record.domain and seen.serving("server", "foreign"):
         step = step.publishing(Published(address, record.domain))
 
     theirs = [p for p in seen.with_role("foreign") if not p.ready or p.name in seen.endpoints]
-    why_not, wait = doubt(theirs, seen)
+    why_not, wait = _doubt(theirs, seen)
     ours = record.active or seen.serving("server")
     if ours and settings.none_policy == "keep":
         step = converge.ensure_canaries(step, seen, [])

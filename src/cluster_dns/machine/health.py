@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cluster_dns import manifests, names
-from cluster_dns.machine import frontend
 from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say, first_few, shorten
 from cluster_dns.observed import Observed, Pod
@@ -75,7 +74,7 @@ def report(step: Step, facts: Facts) -> Step:
     record, active = step.record, step.record.active
     if not active or record.incoming:
         return step
-    count, address = tally(active, record, seen), frontend.address(record)
+    count, address = tally(active, record, seen), record.address
     values = {"provider": active.provider, "version": active.version, "address": address}
     values |= {"serving": str(count.serving), "wanted": str(count.wanted)}
     if not count.complete and not count.trouble:

@@ -2,12 +2,11 @@
 
 import shlex
 
-from cluster_dns import inherit
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import HeldError, Say, first_few
-from cluster_dns.providers import PROVIDERS
+from cluster_dns.providers import PROVIDERS, inherit
 from cluster_dns.record import Record, Revision
 from cluster_dns.render.revision import Target
 
@@ -61,7 +60,7 @@ def _losses(record: Record, facts: Facts, target: Target) -> Losses:
             found[loss] = _command(intent, "dns-provider", other)
     if record.domain and new.domain != record.domain:
         found[f"every name under {record.domain}"] = _command(intent, "domain", record.domain)
-    if record.handed_to and seen.handover:
+    if record.handed_to and seen.handover and seen.handover.address:
         cure = _command(intent, "dns-provider", "none")
         found[f"the settings of {record.handed_to}, which new pods use"] = cure
     return found

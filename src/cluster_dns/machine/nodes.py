@@ -6,20 +6,15 @@ from cluster_dns.history import Entry
 from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Json, Key
-from cluster_dns.observed import Dead, Node, Observed
+from cluster_dns.observed import Node, Observed
 from cluster_dns.record import Avoidance, Phase, Record
 from cluster_dns.render.objects import avoided_nodes
 
-FLOOD = 10  # dead pods on one node
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
 LONGEST_HOLD = 6 * 3600
 STEADY = 10
 FORGIVEN_AFTER = 24 * 3600
 SWEEP_MEANWHILE = 500  # thousands take a minute, for which nothing more urgent must wait
-
-
-def is_flood(dead: Dead) -> bool:
-    return dead.count >= FLOOD or dead.canary
 
 
 def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
@@ -69,7 +64,7 @@ def tend(step: Step, facts: Facts) -> Step:
     for name, dead in sorted(seen.dead.items()):
         earlier = avoided.get(name)
         holding = earlier and not earlier.lifted and now < earlier.until
-        if name in seen.nodes and is_flood(dead) and not holding:
+        if name in seen.nodes and dead.is_flood and not holding:
             strikes = earlier.strikes + 1 if earlier else 1
             until = now + min(FIRST_HOLD * 2 ** (strikes - 1), LONGEST_HOLD)
             count = max(dead.count, earlier.count if earlier else 0)
@@ -93,7 +88,7 @@ def tend(step: Step, facts: Facts) -> Step:
 def sweep(step: Step, facts: Facts) -> Step:
     """A few dead pods are left during a rollout, so that a node which kills slowly is found out."""
     dead = facts.seen.dead.values()
-    if not dead or (step.record.phase is Phase.STARTING and not any(map(is_flood, dead))):
+    if not dead or (step.record.phase is Phase.STARTING and not any(d.is_flood for d in dead)):
         return step
     count = sum(each.count for each in dead)
     if step.changes or step.wait is Wait.YES or not facts.seen.serving("server"):

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from cluster_dns import drift, manifests, names
+from cluster_dns import manifests, names
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
-from cluster_dns.machine import frontend
+from cluster_dns.machine import drift, frontend
 from cluster_dns.machine.step import Step
 from cluster_dns.messages import HeldError
 from cluster_dns.names import Json, Key, key_of

@@ -3,17 +3,17 @@
 import itertools
 from collections.abc import Iterable
 
-from cluster_dns import inherit, names
+from cluster_dns import names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.machine import health
-from cluster_dns.machine.step import UNDER_NONE, Facts, Step, Wait
+from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Key
 from cluster_dns.observed import Observed, Pod
 from cluster_dns.options.text import InputError
-from cluster_dns.providers import PROVIDERS
-from cluster_dns.record import Phase, Record, Revision, Rollout, Stage
+from cluster_dns.providers import PROVIDERS, inherit
+from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage
 from cluster_dns.rules import Rules
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long

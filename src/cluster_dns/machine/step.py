@@ -10,10 +10,7 @@ from cluster_dns.intent import Intent
 from cluster_dns.messages import Say, Status
 from cluster_dns.observed import Observed
 from cluster_dns.options.settings import Settings
-from cluster_dns.record import Phase, Record
-
-MANAGED = (Phase.STARTING, Phase.DRAINING, Phase.SERVING, Phase.FAILED)
-UNDER_NONE = (Phase.UNMANAGED, Phase.HANDING_OVER, Phase.OFF)
+from cluster_dns.record import MANAGED, UNDER_NONE, Phase, Record
 
 TRANSITIONS = {
     (before, after): label

@@ -2,19 +2,17 @@
 
 import copy
 
-from cluster_dns import inherit, managers, manifests, names
+from cluster_dns import manifests, names
 from cluster_dns.history import Entry
-from cluster_dns.intent import Intent, Request
+from cluster_dns.intent import Request
 from cluster_dns.machine import frontend
-from cluster_dns.machine.step import UNDER_NONE, Facts, Step
+from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import Say, StatusError
 from cluster_dns.names import Json, key_of
-from cluster_dns.observed import Observed, is_running, selector_of
-from cluster_dns.record import Predecessor, Record, Stage
-
-
-def is_due(intent: Intent, record: Record) -> bool:
-    return record.phase in UNDER_NONE or intent.request in (Request.INHERIT, Request.FORGET)
+from cluster_dns.observed import Observed, is_running
+from cluster_dns.providers import inherit
+from cluster_dns.record import UNDER_NONE, Inherited, Predecessor, Record, Stage
+from cluster_dns.services import STOCK, selector_of
 
 
 def _refuse(workload: Json, fault: str, cure: str) -> StatusError:
@@ -23,7 +21,7 @@ def _refuse(workload: Json, fault: str, cure: str) -> StatusError:
 
 def _candidate(record: Record, facts: Facts) -> Json | None:
     intent, _, seen = facts
-    selector = selector_of(seen.service) or (record.frontend or frontend.STOCK).selector
+    selector = selector_of(seen.service) or (record.frontend or STOCK).selector
     theirs = seen.their_workloads(selector)
     running = [workload for workload in theirs if is_running(workload)]
     answering = [pod for pod in seen.with_role("foreign") if pod.name in seen.endpoints]
@@ -55,18 +53,6 @@ def _unparked(workload: Json) -> Json:
     return saved
 
 
-def autoscalers(workload: Json, seen: Observed) -> list[Json]:
-    """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""
-    target = f"{workload['kind']}/{workload['metadata']['name']}".lower()
-    return [
-        deployment
-        for deployment in seen.all("Deployment")
-        for container in manifests.pod_spec(deployment)["containers"]
-        if target
-        in (manifests.flag(manifests.arguments(container), "target") or "").lower().split(",")
-    ]
-
-
 def _belongings(workloads: list[Json], seen: Observed) -> list[Json]:
     specs = [manifests.pod_spec(workload) for workload in workloads]
     accounts = {spec.get("serviceAccountName") for spec in specs}
@@ -84,7 +70,7 @@ def _belongings(workloads: list[Json], seen: Observed) -> list[Json]:
 
 
 def _predecessor(workload: Json, record: Record, seen: Observed) -> Predecessor:
-    scalers = autoscalers(workload, seen)
+    scalers = seen.autoscalers(workload)
     before = record.predecessor
     same = before and key_of(before.workload) == key_of(workload)
     belongings = {key_of(each): each for each in (before.belongings if before and same else ())}
@@ -94,48 +80,54 @@ def _predecessor(workload: Json, record: Record, seen: Observed) -> Predecessor:
         _unparked(workload),
         tuple(map(_unparked, scalers)) or (before.autoscalers if before and same else ()),
         tuple(belongings.values()),
-        managers.marked_by(workload),
         Stage.RUNNING if is_running(live) else Stage.DONE,
+    )
+
+
+def _settings_of(predecessor: Predecessor, workload: Json, earlier: Inherited | None) -> Inherited:
+    configmaps = {key_of(m).name: m for m in predecessor.belongings if m["kind"] == "ConfigMap"}
+    # A DaemonSet has no replicas, and once it is parked it has no pods either.
+    pods = workload.get("status", {}).get("desiredNumberScheduled", 0)
+    size = predecessor.workload["spec"].get(
+        "replicas", pods or (earlier.replicas if earlier else 0)
+    )
+    try:
+        return inherit.read(manifests.pod_spec(predecessor.workload), configmaps, size)
+    except inherit.UnreadableError as error:
+        cure = "run `inherit clear=true` to replace it with stock DNS"
+        raise _refuse(workload, str(error), cure) from None
+
+
+def _inheriting(step: Step, inherited: Inherited | None, why: str) -> Step:
+    before = step.record.inherited
+    if inherited == before:
+        return step
+    return step.logging(Entry(why, files=before.files if before else {})).saving(
+        inherited=inherited
     )
 
 
 def look(step: Step, facts: Facts) -> Step:
     intent, _, seen = facts
-    record = step.record
-    if not is_due(intent, record):
+    record, before = step.record, step.record.predecessor
+    if not intent.surveys(record):
         return step
     workload = _candidate(record, facts)
-    inherited = None if intent.request is Request.FORGET else record.inherited
     if not record.frontend or (workload and seen.service and record.phase in UNDER_NONE):
         step = step.saving(frontend=frontend.describe(seen, workload))
     if workload:
-        predecessor = _predecessor(workload, record, seen)
-        spec = manifests.pod_spec(predecessor.workload)
-        if spec.get("hostNetwork"):
+        if manifests.pod_spec(workload).get("hostNetwork"):
             fault = "it runs on the host's network, where clients may use the node's address"
             raise _refuse(workload, fault, "move it to the pod network, or set dns-provider=none")
-        if intent.request is not Request.FORGET:
-            configmaps = {
-                key_of(each).name: each
-                for each in predecessor.belongings
-                if each["kind"] == "ConfigMap"
-            }
-            pods = workload.get("status", {}).get("desiredNumberScheduled", 0)
-            size = predecessor.workload["spec"].get(
-                "replicas", pods or (inherited.replicas if inherited else 0)
-            )
-            try:
-                inherited = inherit.read(spec, configmaps, size)
-            except inherit.UnreadableError as error:
-                cure = "run `inherit clear=true` to replace it with stock DNS"
-                raise _refuse(workload, str(error), cure) from None
-            if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
-                step = step.saving(provider=inherited.provider, domain=inherited.domain)
-        step = step.saving(predecessor=predecessor)
-    elif record.predecessor and record.predecessor.stage in (Stage.RETURNING, Stage.RETURNED):
-        step = step.saving(predecessor=record.predecessor.but(stage=Stage.RUNNING))
-    if inherited != record.inherited:
-        why = f"settings are inherited from {key_of(workload)}" if workload and inherited else ""
-        files = record.inherited.files if record.inherited else {}
-        step = step.logging(Entry(why or "inherited settings are forgotten", files=files))
-    return step.saving(inherited=inherited)
+        step = step.saving(predecessor=_predecessor(workload, record, seen))
+    elif before and before.stage in (Stage.RETURNING, Stage.RETURNED):
+        step = step.saving(predecessor=before.but(stage=Stage.RUNNING))
+
+    if intent.request is Request.FORGET:
+        return _inheriting(step, None, "inherited settings are forgotten")
+    if not workload or not step.record.predecessor:
+        return step
+    inherited = _settings_of(step.record.predecessor, workload, record.inherited)
+    if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
+        step = step.saving(provider=inherited.provider, domain=inherited.domain)
+    return _inheriting(step, inherited, f"settings are inherited from {key_of(workload)}")

@@ -4,17 +4,18 @@ Its pods may die the moment they are told to, so they leave the Service first: i
 narrowed to our pods, while an EndpointSlice of ours keeps their queries in flight alive.
 """
 
-from cluster_dns import inherit, managers, manifests, names
+from cluster_dns import managers, manifests, names, templates
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
-from cluster_dns.machine import converge, frontend, health
+from cluster_dns.machine import converge, health
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import Say
 from cluster_dns.names import Json, Key, key_of
-from cluster_dns.observed import Observed, Pod, is_running, selector_of
+from cluster_dns.observed import Observed, Pod, is_running
+from cluster_dns.providers import inherit
 from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import Phase, Predecessor, Stage
-from cluster_dns.render import templates
+from cluster_dns.services import selector_of, takes_queries
 
 HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer
 
@@ -37,7 +38,7 @@ def _services(workload: Json, seen: Observed) -> list[Json]:
     return [
         service
         for service in seen.all("Service")
-        if frontend.takes_queries(service) and manifests.selects(selector_of(service), labels)
+        if takes_queries(service) and manifests.selects(selector_of(service), labels)
     ]
 
 

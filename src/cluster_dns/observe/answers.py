@@ -7,8 +7,7 @@ from cluster_dns import names
 from cluster_dns.intent import Intent
 from cluster_dns.kube import probe
 from cluster_dns.kube.probe import Answer, Question
-from cluster_dns.machine import frontend
-from cluster_dns.machine.admission import DEFAULT_DOMAIN
+from cluster_dns.names import DEFAULT_DOMAIN
 from cluster_dns.observed import Observed, Pod, Probes
 
 
@@ -20,7 +19,7 @@ class Examiner(NamedTuple):
     port: int
 
     def of_service(self, address: str, domain: str = "", port: int = 53) -> Question:
-        kind = "AAAA" if ":" in self.api_address else "A"
+        kind = probe.record_type(self.api_address)
         return Question(address, f"kubernetes.default.svc.{domain or self.domain}", kind, port)
 
     def of_pod(self, pod: Pod) -> Question:
@@ -38,6 +37,11 @@ def examiner(seen: Observed, domain: str = "") -> Examiner:
     record = seen.record
     port = record.frontend.pod_port if record.frontend else 53
     return Examiner(seen.api_address, record.domain or domain or DEFAULT_DOMAIN, port)
+
+
+def reaches_services(seen: Observed) -> bool:
+    """A unit with no kube-proxy of its own reaches no Service, not even the API server's."""
+    return probe.accepts_connections({seen.api_address: 443})
 
 
 def _compare(canary: Question, service: str, checks: tuple[str, ...]) -> str:
@@ -79,7 +83,7 @@ def examine(intent: Intent, seen: Observed, domain: str) -> Probes:
         or intent.unit in record.probers
         or probe.accepts_connections({p.addresses[0]: p.probe_port for p in pods if p.probe_port})
     )
-    address = frontend.address(record)
+    address = record.address
     if not reaches or not seen.endpoints or not address:
         return Probes(faults, reaches)
     if record.incoming:
@@ -89,5 +93,4 @@ def examine(intent: Intent, seen: Observed, domain: str) -> Probes:
         return Probes(faults, reaches)
     question = judge.of_service(address)
     silent = not probe.ask([question])[question].resolved
-    # A unit with no kube-proxy of its own reaches no Service, not even the API server's.
-    return Probes(faults, reaches, silent and probe.accepts_connections({seen.api_address: 443}))
+    return Probes(faults, reaches, silent and reaches_services(seen))

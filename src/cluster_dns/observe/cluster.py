@@ -1,28 +1,35 @@
 """Read the cluster. An ordinary look takes twelve requests, however large the cluster is."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
-from cluster_dns import manifests, names, record
+from cluster_dns import managers, manifests, names, record
 from cluster_dns.intent import Intent
 from cluster_dns.kube import probe
 from cluster_dns.kube.client import ANYWHERE, Cluster, TransientError
-from cluster_dns.machine import frontend, guard, handover, nodes, survey
 from cluster_dns.messages import Say, StatusError
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observe import answers, views
-from cluster_dns.observed import WORKLOADS, Dead, Node, Observed, Pod, selector_of
+from cluster_dns.observed import GUARD_KINDS, WORKLOADS, Dead, Handover, Node, Observed, Pod
 from cluster_dns.options.settings import Settings
 from cluster_dns.record import Record, Stage
+from cluster_dns.services import (
+    STOCK,
+    addresses,
+    find_dns,
+    looks_like_cluster_dns,
+    selector_of,
+    takes_queries,
+    usual_address,
+)
 
 _MOST_NODES_BY_NAME = 20
+_KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
+_API_SERVICE = Key("Service", "kubernetes", "default")
 
 
-def _query(selector: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in selector.items())
-
-
-def _pods(cluster: Cluster, labels: str, namespace: str) -> tuple[list[Pod], dict[str, Dead]]:
+def _pods(cluster: Cluster, labels: str, namespace: str) -> tuple[tuple[Pod, ...], dict[str, Dead]]:
     pods, dead = [], dict[str, Dead]()
     for manifest in cluster.each("Pod", labels, namespace, follow=labels == names.OWNED):
         if manifest.get("status", {}).get("phase") == "Failed":
@@ -30,14 +37,19 @@ def _pods(cluster: Cluster, labels: str, namespace: str) -> tuple[list[Pod], dic
             dead[node] = views.with_dead(dead.get(node), manifest)
         elif manifest.get("status", {}).get("phase") != "Succeeded":
             pods.append(views.pod(manifest))
-    return pods, dead
+    return tuple(pods), dead
+
+
+def _others_pods(cluster: Cluster, selector: dict[str, str], namespace: str) -> tuple[Pod, ...]:
+    labels = ",".join(f"{key}={value}" for key, value in selector.items())
+    return _pods(cluster, f"{labels},!{names.OWNED}", namespace)[0]
 
 
 def _slices(
     cluster: Cluster, services: list[Json], main: Json | None
-) -> tuple[list[Json], set[str]]:
+) -> tuple[list[Json], frozenset[str]]:
     """Return our own EndpointSlices, and the pods that are ready behind the main Service."""
-    wanted = [key_of(s).name for s in services if s is main or frontend.takes_queries(s)]
+    wanted = [key_of(s).name for s in services if s is main or takes_queries(s)]
     label = "kubernetes.io/service-name"
     query = f"{label} in ({','.join(wanted)})"
     found = list(cluster.each("EndpointSlice", query, follow=True)) if wanted else []
@@ -48,12 +60,12 @@ def _slices(
         for endpoint in each.get("endpoints") or []
         if endpoint["conditions"].get("ready", True)
     }
-    return list(filter(manifests.is_ours, found)), ready
+    return list(filter(manifests.is_ours, found)), frozenset(ready)
 
 
 def _nodes(cluster: Cluster, seen: Observed) -> dict[str, Node]:
     """Two nodes tell the version and whether there are several. Others are read only with cause."""
-    bad = {node for node, dead in seen.dead.items() if nodes.is_flood(dead)}
+    bad = {node for node, dead in seen.dead.items() if dead.is_flood}
     bad |= {node for node, avoidance in seen.record.avoided.items() if not avoidance.lifted}
     late = [p for p in seen.pods if p.ready_since is None and seen.now - p.created > 3]
     suspects = (bad | {pod.node or pod.pinned_to for pod in late}) - {""}
@@ -67,23 +79,20 @@ def _nodes(cluster: Cluster, seen: Observed) -> dict[str, Node]:
 
 
 def _in_the_way(cluster: Cluster, seen: Observed, settings: Settings) -> tuple[Json, ...]:
-    wanted = {frontend.usual_address(seen.api_address), *settings.service_ips}
+    wanted = {usual_address(seen.api_address), *settings.service_ips}
     wanted |= set(seen.record.frontend.addresses if seen.record.frontend else ())
     return tuple(
         service
         for service in cluster.each("Service", namespace=ANYWHERE)
-        if wanted & set(frontend.addresses(service))
-        or (
-            frontend.looks_like_cluster_dns(service)
-            and key_of(service).namespace != names.NAMESPACE
-        )
+        if wanted & set(addresses(service))
+        or (looks_like_cluster_dns(service) and key_of(service).namespace != names.NAMESPACE)
     )
 
 
 def _estate(cluster: Cluster, seen: Observed) -> tuple[Json, ...]:
-    selector = selector_of(seen.service) or frontend.STOCK.selector
+    selector = selector_of(seen.service) or STOCK.selector
     theirs = seen.their_workloads(selector)
-    theirs += [scaler for workload in theirs for scaler in survey.autoscalers(workload, seen)]
+    theirs += [scaler for workload in theirs for scaler in seen.autoscalers(workload)]
     accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
     if not (accounts := accounts - {"default"}):
         return ()
@@ -98,94 +107,85 @@ def _estate(cluster: Cluster, seen: Observed) -> tuple[Json, ...]:
     return (*filter(None, map(cluster.get, keys)), *bindings)
 
 
-def _handover(cluster: Cluster, seen: Observed, settings: Settings) -> Observed:
+def _handover(cluster: Cluster, seen: Observed, settings: Settings) -> Handover | None:
     """Look at the operator's own DNS Service, the one named now or the one last published."""
     namespace, _, name = seen.record.handed_to.partition("/")
-    key = Key("Service", name, namespace) if name else None
-    if not (key := settings.handover_service if settings.provider == "none" else key):
-        return seen
+    published = Key("Service", name, namespace) if name else None
+    if not (key := settings.handover_service if settings.provider == "none" else published):
+        return None
     service = cluster.get(key)
-    if not service or not frontend.takes_queries(service):
-        service, fault = (
-            None,
-            f"{key.namespace}/{key.name} is no Service with an address and port 53",
-        )
-    elif service["metadata"]["uid"] == (seen.service or {}).get("metadata", {}).get("uid"):
-        service, fault = None, "it names the cluster's DNS Service itself"
-    else:
-        selector = _query(selector_of(service))
-        pods = _pods(cluster, f"{selector},!{names.OWNED}", key.namespace)[0] if selector else []
-        judge = answers.examiner(seen, settings.domain)
-        question = judge.of_service(frontend.addresses(service)[0])
-        fault = judge.fault(question, probe.ask([question])[question])
-        if fault and not probe.accepts_connections({seen.api_address: 443}):
-            fault = handover.doubt(pods, seen)[0]  # no Service is in reach, so readiness decides
-        elif not fault and selector and not any(pod.managed for pod in pods):
-            fault = "no controller runs its pods"
-    return replace(seen, handover=service, probes=replace(seen.probes, handover_fault=fault))
+    if not service or not takes_queries(service):
+        return Handover(f"{key.namespace}/{key.name} is no Service with an address and port 53")
+    if service["metadata"]["uid"] == (seen.service or {}).get("metadata", {}).get("uid"):
+        return Handover("it names the cluster's DNS Service itself")
+    selector = selector_of(service)
+    pods = _others_pods(cluster, selector, key.namespace) if selector else None
+    address, judge = addresses(service)[0], answers.examiner(seen, settings.domain)
+    question = judge.of_service(address)
+    fault = judge.fault(question, probe.ask([question])[question])
+    return Handover(fault, address, pods, in_reach=not fault or answers.reaches_services(seen))
 
 
-def observe(cluster: Cluster, intent: Intent, earlier: Observed | None = None) -> Observed:
-    objects: dict[Key, Json] = {}
-
-    def read(kind: str, labels: str = "") -> list[Json]:
-        found = list(cluster.each(kind, labels))
-        objects.update({key_of(manifest): manifest for manifest in found})
+def _required(cluster: Cluster, key: Key) -> Json:
+    if found := cluster.get(key):
         return found
+    raise TransientError(f"{key} is not there")
 
-    def required(key: Key) -> Json:
-        if found := cluster.get(key):
-            return found
-        raise TransientError(f"{key} is not there")
 
-    uid = (
-        earlier.cluster
-        if earlier
-        else required(Key("Namespace", names.NAMESPACE))["metadata"]["uid"]
-    )
-    if intent.mirror and intent.mirror.cluster not in ("", uid):
-        raise StatusError(Say.OTHER_CLUSTER())
-    read("ConfigMap", f"{names.ROLE}!=history")
+def _listed(cluster: Cluster, kinds: Iterable[str], labels: str = "") -> dict[Key, Json]:
+    return {key_of(each): each for kind in kinds for each in cluster.each(kind, labels)}
+
+
+def _access(cluster: Cluster, service: Json | None, known: Record) -> dict[Key, Json]:
+    """Read our accounts, roles and policy. Kinds that we cannot have made cost no request."""
+    accounts = _listed(cluster, ["ServiceAccount"], names.OWNED)
+    kinds = ["ClusterRole", "ClusterRoleBinding"]
+    if Key("ServiceAccount", names.AUTOSCALER) in accounts:
+        kinds += ["Role", "RoleBinding"]
+    if known.guarded is not None or (service and managers.CDK in manifests.labels(service)):
+        kinds += GUARD_KINDS
+    return accounts | _listed(cluster, kinds, names.OWNED)
+
+
+def _always(cluster: Cluster, intent: Intent, uid: str) -> Observed:
+    """Read what every hook needs."""
+    objects = _listed(cluster, ["ConfigMap"], f"{names.ROLE}!=history")
     stored = objects.get(Key("ConfigMap", names.RECORD))
     known = record.from_configmap(stored) if stored else intent.mirror or Record()
     settings = intent.settings_or_last(known)
     api_address = known.api_address if known.cluster == uid else ""
-    api_address = (
-        api_address or required(Key("Service", "kubernetes", "default"))["spec"]["clusterIP"]
-    )
+    api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
 
-    services = read("Service")
-    service = frontend.find(services, known, settings, api_address)
-    for kind in (*WORKLOADS, "PodDisruptionBudget"):
-        read(kind)
-    kinds = ["ClusterRole", "ClusterRoleBinding"]
-    scaled = Key("ServiceAccount", names.AUTOSCALER) in map(
-        key_of, read("ServiceAccount", names.OWNED)
-    )
-    kinds += ["Role", "RoleBinding"] if scaled else []
-    kinds += guard.KINDS if guard.is_relevant(service, known.guarded) else []
-    for kind in kinds:
-        read(kind, names.OWNED)
-
+    objects |= _listed(cluster, ["Service", *WORKLOADS, "PodDisruptionBudget"])
+    services = [each for key, each in objects.items() if key.kind == "Service"]
+    service = find_dns(services, known, settings, api_address)
+    objects |= _access(cluster, service, known)
     pods, dead = _pods(cluster, names.OWNED, names.NAMESPACE)
     slices, endpoints = _slices(cluster, services, service)
     objects |= {key_of(each): each for each in slices}
+    return Observed(time.time(), uid, known, objects, service, pods, endpoints, dead, api_address)
+
+
+def observe(cluster: Cluster, intent: Intent, earlier: Observed | None = None) -> Observed:
+    uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
+    if intent.mirror and intent.mirror.cluster not in ("", uid):
+        raise StatusError(Say.OTHER_CLUSTER())
+    seen = _always(cluster, intent, uid)
+    known, service = seen.record, seen.service
+    settings = intent.settings_or_last(known)
+
     retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
-    strangers = endpoints - {pod.name for pod in pods}
-    if (selector := selector_of(service)) and (
-        retiring or strangers or settings.provider == "none"
-    ):
-        pods += _pods(cluster, f"{_query(selector)},!{names.OWNED}", names.NAMESPACE)[0]
-    seen = Observed(
-        time.time(), uid, known, objects, service, tuple(pods), frozenset(endpoints), dead
-    )
-    seen = replace(seen, api_address=api_address)
+    strangers = seen.endpoints - {pod.name for pod in seen.pods}
+    if selector_of(service) and (retiring or strangers or settings.provider == "none"):
+        theirs = _others_pods(cluster, selector_of(service), names.NAMESPACE)
+        seen = replace(seen, pods=seen.pods + theirs)
     seen = replace(seen, nodes=_nodes(cluster, seen))
-    if not service or frontend.address(known) not in ("", *frontend.addresses(service)):
+    if not service or known.address not in ("", *addresses(service)):
         seen = replace(seen, elsewhere=_in_the_way(cluster, seen, settings))
-    if settings.provider != "none" and survey.is_due(intent, known):
+    if settings.provider != "none" and intent.surveys(known):
         seen = replace(seen, estate=_estate(cluster, seen))
+
     probes = answers.examine(intent, seen, settings.domain)
-    if service and known.guarded is False and seen.all(*guard.KINDS) and settings.mode != "paused":
+    if service and known.guarded is False and seen.all(*GUARD_KINDS) and settings.mode != "paused":
         probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
-    return _handover(cluster, replace(seen, probes=probes), settings)
+    return replace(seen, probes=probes, handover=_handover(cluster, seen, settings))

@@ -3,13 +3,12 @@
 import posixpath
 import re
 
-from cluster_dns import manifests
+from cluster_dns import manifests, templates
 from cluster_dns.corefile import operability, overlay, reading, syntax, versions
 from cluster_dns.corefile.servers import Servers
 from cluster_dns.names import Json
 from cluster_dns.providers.base import LINGER, Configuration, Order, reads, visible_files
 from cluster_dns.record import OWN_CONFIG, Inherited
-from cluster_dns.render import templates
 from cluster_dns.rules import Rules
 
 _STOCK = Inherited(

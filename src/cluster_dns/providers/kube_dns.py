@@ -6,7 +6,7 @@ import re
 from cluster_dns import manifests
 from cluster_dns.corefile import reading
 from cluster_dns.corefile.servers import Servers
-from cluster_dns.names import Json
+from cluster_dns.names import DEFAULT_DOMAIN, Json
 from cluster_dns.options import values
 from cluster_dns.providers.base import DRAIN, Configuration, Order, reads, visible_files
 from cluster_dns.record import OWN_CONFIG, Inherited
@@ -55,7 +55,7 @@ class KubeDns:
 
     def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
         found = manifests.flag(manifests.arguments(containers["kubedns"]), "domain")
-        return (found or "cluster.local").lower().rstrip(".")
+        return (found or DEFAULT_DOMAIN).lower().rstrip(".")
 
     def read(self, inherited: Inherited, port: int) -> Rules:
         return self._read(inherited)[0]
@@ -107,25 +107,10 @@ class KubeDns:
         if order.dual_stack:
             lost.append("IPv6 addresses on a dual-stack cluster")
 
-        # The ConfigMap takes what kube-dns is sure to accept there; arguments take the rest.
-        listed: dict[str, list[str]] = {}
-        for zone, resolvers in {"": rules.upstreams, **rules.stubs}.items():
-            lost += [f"the TLS resolver {resolver}" for resolver in resolvers if resolver.tls_name]
-            for resolver in (resolver for resolver in resolvers if not resolver.tls_name):
-                full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
-                if full or "_" in zone or (":" in resolver.address and resolver.port != 53):
-                    server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
-                    arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]
-                else:
-                    listed.setdefault(zone, []).append(str(resolver))
-
-        records = dict(rules.records)
-        for name, target in rules.rewrites.items():
-            if target in rules.records:  # dnsmasq follows an alias only to a name of its own
-                records[name] = rules.records[target]
-            else:
-                lost.append(f"the rewrite of {name}")
-        arguments = _tuned(arguments, rules)
+        listed, forwards, unforwarded = _forwarding(rules)
+        records, unaliased = _records(rules)
+        lost += [*unforwarded, *unaliased]
+        arguments = _tuned([*arguments, *forwards], rules)
 
         base = order.inherited or Inherited(self.name)
         files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
@@ -147,6 +132,30 @@ class KubeDns:
             grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
             lost=lost,
         )
+
+
+def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    """Return what the ConfigMap is sure to accept, arguments for the rest, and the losses."""
+    listed: dict[str, list[str]] = {}
+    arguments, lost = [], []
+    for zone, resolvers in {"": rules.upstreams, **rules.stubs}.items():
+        for resolver in resolvers:
+            full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
+            if resolver.tls_name:
+                lost.append(f"the TLS resolver {resolver}")
+            elif full or "_" in zone or (":" in resolver.address and resolver.port != 53):
+                server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
+                arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]
+            else:
+                listed.setdefault(zone, []).append(str(resolver))
+    return listed, arguments, lost
+
+
+def _records(rules: Rules) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+    """Return the records and losses: dnsmasq follows an alias only to a name of its own."""
+    aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
+    lost = [f"the rewrite of {name}" for name in rules.rewrites if name not in aliases]
+    return rules.records | aliases, lost
 
 
 def _tuned(arguments: list[str], rules: Rules) -> list[str]:

@@ -2,12 +2,12 @@
 
 import json
 
-from cluster_dns import images, manifests, names
+from cluster_dns import images, manifests, names, templates
 from cluster_dns.names import Json, key_of
 from cluster_dns.observed import Observed, is_running
 from cluster_dns.options.settings import Settings
 from cluster_dns.record import Record, Revision
-from cluster_dns.render import placement, templates
+from cluster_dns.render import placement
 
 DEFAULT_REPLICAS = 2
 _AUTOSCALER_REQUESTS = {"requests": {"cpu": "5m", "memory": "20Mi"}}

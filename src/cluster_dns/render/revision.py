@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from cluster_dns import images, manifests, names
+from cluster_dns import images, manifests, names, templates
+from cluster_dns.images import Version
 from cluster_dns.messages import Say, StatusError, bad_option
+from cluster_dns.names import Json, key_of
 from cluster_dns.options.pods import MAIN
 from cluster_dns.options.settings import Settings
 from cluster_dns.options.text import InputError
 from cluster_dns.providers import PROVIDERS
-from cluster_dns.providers.base import DRAIN, LINGER, Order, Provider
+from cluster_dns.providers.base import DRAIN, LINGER, Configuration, Order, Provider
 from cluster_dns.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
-from cluster_dns.render import placement, templates
+from cluster_dns.render import placement
 from cluster_dns.rules import Rules
 
 CRITICAL = "system-cluster-critical"
@@ -56,29 +58,22 @@ def _images(
     }
 
 
-@functools.lru_cache(64)
-def _render(settings: Settings, encoded: bytes) -> Target:
-    ground = msgspec.json.decode(encoded, type=Ground)
-    provider, frontend = PROVIDERS[ground.provider], ground.frontend
-    inherited = ground.inherited or Inherited("")
-    same = inherited.provider == provider.name
-    own = inherited if same else Inherited("")
-    chosen = _images(settings, ground, provider, own)
-    main = next(iter(chosen))
-    tag = images.tag(chosen[main])
+def _configure(settings: Settings, ground: Ground, version: Version | None) -> Configuration:
+    inherited, port = ground.inherited or Inherited(""), ground.frontend.pod_port
+    same = inherited.provider == ground.provider
+    other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
     try:
-        other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
         order = Order(
             rules=settings.rules,
-            carried=other.read(inherited, frontend.pod_port) if other else Rules(),
+            carried=other.read(inherited, port) if other else Rules(),
             inherited=inherited if same else None,
             corefile=settings.corefile,
             domain=ground.domain,
-            port=frontend.pod_port,
-            version=images.version(tag),
-            dual_stack=len(frontend.addresses) > 1,
+            port=port,
+            version=version,
+            dual_stack=len(ground.frontend.addresses) > 1,
         )
-        configuration = provider.configure(order)
+        return PROVIDERS[ground.provider].configure(order)
     except InputError as error:
         fault = f"line {error.line}: {error}"
         if settings.corefile:
@@ -87,22 +82,40 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         what = f"the Corefile in ConfigMap {inherited.source}"
         raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure)) from None
 
-    content = {"data": configuration.files, **({"binaryData": own.binary} if own.binary else {})}
+
+def _configmap(settings: Settings, provider: str, files: Json, binary: Json) -> Json:
+    content = {"data": files, **({"binaryData": binary} if binary else {})}
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
         fault = f"with the rest, the config takes {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
         raise bad_option(_largest(settings), fault, "serve some names from a stub domain")
-    name = f"{names.workload(provider.name)}-{manifests.digest(content)}"
+    name = f"{names.workload(provider)}-{manifests.digest(content)}"
     metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
-    config = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+    return head | content
 
-    sizes = {}
+
+def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[str, Json]:
+    found, main = {}, next(iter(provider.images))
     for container, requests in provider.requests.items():
-        size_of = own.resources.get(container) or {"requests": requests}
+        size = own.resources.get(container) or {"requests": requests}
         for key in (MAIN, container) if container == main else (container,):
-            size_of = placement.resources(size_of, settings.resources.get(key, {}))
-        sizes[container] = size_of
-    volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, name)
+            size = placement.resources(size, settings.resources.get(key, {}))
+        found[container] = size
+    return found
+
+
+@functools.lru_cache(64)
+def _render(settings: Settings, encoded: bytes) -> Target:
+    ground = msgspec.json.decode(encoded, type=Ground)
+    provider, frontend = PROVIDERS[ground.provider], ground.frontend
+    inherited = ground.inherited or Inherited("")
+    own = inherited if inherited.provider == provider.name else Inherited("")
+    chosen = _images(settings, ground, provider, own)
+    tag = images.tag(next(iter(chosen.values())))
+    configuration = _configure(settings, ground, images.version(tag))
+    config = _configmap(settings, provider.name, configuration.files, own.binary)
+    volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
     annotations = {
         names.DOMAIN: ground.domain,
         names.PORT: str(frontend.pod_port),
@@ -110,7 +123,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         **({names.RESTARTED: ground.restarted} if ground.restarted else {}),
     }
 
-    def pod(revision: str) -> names.Json:
+    def pod(revision: str) -> Json:
         identity = {names.OWNED: "true", names.ROLE: "server", names.REVISION: revision}
         identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
         return templates.manifests(
@@ -123,7 +136,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             account=names.workload(provider.name),
             priority_class=ground.priority_class,
             images=chosen,
-            resources=sizes,
+            resources=_resources(settings, provider, own),
             domain=ground.domain,
             port=frontend.pod_port,
             port_names=_PORT_NAMES | frontend.port_names,
@@ -132,8 +145,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             drain=DRAIN,
         )[0]
 
-    template = pod(manifests.digest(pod("")))
-    revision = Revision(template, config | content, tuple(configuration.access))
+    revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
     lost = dict.fromkeys((*configuration.lost, *inherited.left_behind))
     return Target(revision, tuple(lost), tuple(configuration.omitted))
 

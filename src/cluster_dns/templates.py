@@ -14,7 +14,7 @@ import yaml
 from cluster_dns import names
 from cluster_dns.names import Json
 
-FOLDER = Path(__file__).resolve().parents[3] / "templates"
+FOLDER = Path(__file__).resolve().parents[2] / "templates"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
