@@ -1,6 +1,6 @@
 PYTHON := lab/python
-# The cluster tests mostly wait, so several labs share the cores.
-LABS ?= 7
+# The cluster tests mostly wait, so several labs share the cores. More than this slows them all.
+LABS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n + 1 : 9)))
 MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
 unexport PYTHONDONTWRITEBYTECODE

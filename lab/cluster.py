@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-import yaml
-
 from lab.agent import nodes
 from lab.api import Api, Json
 
@@ -87,7 +85,9 @@ class Cluster:
         return done.stdout
 
     def apply(self, *manifests: Json) -> None:
-        self.kubectl("apply", "-f", "-", text=yaml.safe_dump_all(manifests))
+        # Reading the API's schema would be most of its work.
+        plain = ("--validate=false", "--openapi-patch=false")
+        self.kubectl("apply", *plain, "-f", "-", text="\n".join(map(json.dumps, manifests)))
 
     def address(self, service: str = "kube-dns") -> str:
         return str(self.get("services", service)["spec"]["clusterIP"])

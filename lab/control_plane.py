@@ -42,7 +42,6 @@ class ControlPlane:
                     "PATH": f"{programs()}:/usr/bin:/bin",
                     "ETCD_UNSUPPORTED_ARCH": "arm64",
                     "GOGC": "400",
-                    "GOMAXPROCS": "1",  # more only spin, which several labs on two cores cannot spare
                 },
                 start_new_session=True,
             )

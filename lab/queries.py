@@ -8,6 +8,7 @@ import selectors
 import socket
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +22,9 @@ TIMEOUT = 5  # what a pod's resolver waits before it tries again
 # All but the kernel's own range. Even at 1,000 a second, a port comes round again only after the
 # 30 s that its conntrack entry lasts.
 _ports = itertools.cycle([*range(1024, 32_768), *range(61_000, 65_536)])
+# Waking costs each process on the path more than a query does. Even at 110 a second a burst leaves
+# every 36 ms, so with a 50 ms upstream some query is always in flight.
+_BURST = 4
 _tags = (f"q{number}-{secrets.token_hex(3)}" for number in itertools.count())
 
 
@@ -65,6 +69,7 @@ class Load:
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._selector = selectors.DefaultSelector()
+        self._open: deque[tuple[socket.socket, float]] = deque()  # with when to give up on it
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -101,6 +106,7 @@ class Load:
                 secrets.token_bytes(2) + b"\1\0\0\1\0\0\0\0\0\0" + labels + b"\0" + kind + b"\0\1"
             )
             self._selector.register(link, selectors.EVENT_READ, (link, query))
+            self._open.append((link, now + TIMEOUT))
         except OSError as error:
             query.outcome = str(error)
             link.close()
@@ -118,21 +124,20 @@ class Load:
             link.close()
 
     def _expire(self, now: float) -> None:
-        for key in list(self._selector.get_map().values()):
-            link, query = key.data
-            if now - query.sent < TIMEOUT:
-                return
-            self._selector.unregister(link)
-            link.close()
+        while self._open and (self._open[0][0].fileno() < 0 or now > self._open[0][1]):
+            if (link := self._open.popleft()[0]).fileno() >= 0:
+                self._selector.unregister(link)
+                link.close()
 
     def _run(self) -> None:
         started = time.monotonic()
         while True:
             now = time.monotonic()
             sending = not self._stop.is_set() and now - started < self.limit
-            if not sending and not self._selector.get_map():
+            if not sending and not self._open:
                 return
-            while sending and len(self.queries) < (now - started) * self.rate:
-                self._send(now)
-            self._receive(1 / self.rate)
+            while sending and now >= started + len(self.queries) / self.rate:
+                for _ in range(_BURST):
+                    self._send(now)
+            self._receive(started + len(self.queries) / self.rate - now if sending else 0.1)
             self._expire(now)

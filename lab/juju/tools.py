@@ -59,10 +59,10 @@ class Tools:
                 data += more
             if fields[0].decode() == self.token:
                 try:
-                    reply = "0\n" + self.call(*(field.decode() for field in fields[2:]))
+                    code, reply = 0, self.call(*(field.decode() for field in fields[2:])).encode()
                 except RefusedError as error:
-                    reply = f"1\nERROR {error}"
-                link.sendall(reply.encode())
+                    code, reply = 1, f"ERROR {error}".encode()
+                link.sendall(b"%d %d\n%s" % (code, len(reply), reply))
 
         def serve() -> None:
             with contextlib.suppress(OSError):

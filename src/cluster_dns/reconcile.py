@@ -88,8 +88,10 @@ class Reconciler:
             return False
         if status != before:
             self.progress(status.message)
-        seconds = 5 if step.wait is Wait.FOR_PODS and not seen.endpoints_lag else 1
-        self.cluster.wait_for_change("EndpointSlice" if seen.endpoints_lag else "Pod", seconds)
+        if seen.endpoints_lag:
+            self.cluster.wait_for_change("EndpointSlice", 1)
+        else:
+            self.cluster.wait_for_change("Pod", step.quiet)
         return True
 
     def _wrote(self) -> None:

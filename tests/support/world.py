@@ -203,7 +203,7 @@ class World:
                 wrote(str(change))
             if len(self.writes) > before:
                 patience = 8
-            elif step.wait > Wait.IF_CHANGED or (step.wait and patience):
+            elif step.wait is Wait.YES or (step.wait and patience):
                 patience = max(patience - 1, 0)
                 self.tick()
             else:

@@ -9,6 +9,7 @@ from cluster_dns.machine.step import Facts, Published, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import DEFAULT_DOMAIN
 from cluster_dns.observed import GUARD_KINDS, Observed, Pod
+from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import Phase
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
@@ -84,7 +85,7 @@ def _withdraw(step: Step, facts: Facts) -> Step:
     step = frontend.prefer_own_node(step, seen, False)
     step = converge.ensure_canaries(converge.prune(step, seen, set(), withdrawing=True), seen, [])
     if any(health.is_leaving(pod, seen) or pod.ends is None for pod in seen.with_role("server")):
-        step = step.waiting(Wait.FOR_PODS)
+        step = step.waiting(quiet=DRAIN)
     if seen.our_workloads():
         # `active` outlives its workload, so a replacement that fails right now gets it back.
         files = active.config["data"] if active else {}
@@ -115,7 +116,8 @@ def stand_down(step: Step, facts: Facts) -> Step:
         return step.moving(Phase.UNMANAGED).saying(Say.UNMANAGED())
     if ours and settings.none_policy == "handover" and why_not:
         returned = record.predecessor and record.predecessor.stage.startswith("return")
-        step = _keep_serving(step, facts, why_not, elsewhere).waiting(wait)
+        steady_at = max([(pod.ready_since or 0) + STEADY for pod in theirs], default=0)
+        step = _keep_serving(step, facts, why_not, elsewhere).waiting(wait, steady_at - seen.now)
         short = not seen.serving("server") or (returned and not theirs)
         return step.waiting(Wait.IF_CHANGED if short else Wait.NO)
 

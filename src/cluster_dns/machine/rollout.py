@@ -13,6 +13,7 @@ from cluster_dns.names import Key
 from cluster_dns.observed import Observed, Pod
 from cluster_dns.options.text import InputError
 from cluster_dns.providers import PROVIDERS, inherit
+from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage
 from cluster_dns.rules import Rules
 
@@ -147,4 +148,4 @@ def finish(step: Step, facts: Facts) -> Step:
     if not (parking or step.changes or _old_pods_remain(record, seen)):
         return step.moving(Phase.SERVING, str(record.active))
     leaving = any(health.is_leaving(pod, seen) for pod in seen.pods)
-    return step.waiting(Wait.FOR_PODS if leaving else Wait.IF_CHANGED)
+    return step.waiting(Wait.YES if leaving else Wait.IF_CHANGED, DRAIN)

@@ -1,5 +1,6 @@
 """`Step`, which each part of the machine adds to, and the table of transitions."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from cluster_dns.messages import Say, Status
 from cluster_dns.observed import Observed
 from cluster_dns.options.settings import Settings
 from cluster_dns.record import MANAGED, UNDER_NONE, Phase, Record
+
+LONGEST_QUIET = 5
 
 TRANSITIONS = {
     (before, after): label
@@ -33,8 +36,7 @@ TRANSITIONS = {
 class Wait(IntEnum):
     NO = 0
     IF_CHANGED = 1  # only a hook that has written something waits, and not for long
-    FOR_PODS = 2  # nothing is due until a pod changes, so there is no need to look often
-    YES = 3
+    YES = 2
 
 
 class Published(NamedTuple):
@@ -60,6 +62,7 @@ class Step:
     status: Status | None = None
     notes: tuple[str, ...] = ()
     wait: Wait = Wait.NO
+    quiet: int = LONGEST_QUIET  # seconds for which nothing falls due, unless a pod changes
     published: Published | None = None  # None leaves it as it is
     read_only: bool = False
 
@@ -90,8 +93,11 @@ class Step:
         outranks = self.status is None or (status.level == "blocked" != self.status.level)
         return replace(self, status=status) if outranks else self
 
-    def waiting(self, wait: Wait = Wait.YES) -> "Step":
-        return replace(self, wait=max(self.wait, wait))
+    def waiting(self, wait: Wait = Wait.YES, quiet: float = 1) -> "Step":
+        if wait is Wait.NO:
+            return self
+        quiet = min(self.quiet, max(math.ceil(quiet), 1))
+        return replace(self, wait=max(self.wait, wait), quiet=quiet)
 
     def publishing(self, published: Published) -> "Step":
         return replace(self, published=published)

@@ -90,7 +90,8 @@ def _drain(step: Step, facts: Facts, before: Predecessor, live: Json) -> tuple[S
     pods = [p for p in pods if manifests.matches(live["spec"]["selector"], p.labels)]
     holding = before.stage is Stage.RUNNING or 0 <= elapsed < HOLD
     slices = _slices(services, pods, record.frontend.pod_port) if holding else []
-    step = converge.ensure(step, facts, slices).waiting()
+    due_in = (HOLD if holding else DRAIN) - elapsed
+    step = converge.ensure(step, facts, slices).waiting(quiet=due_in)
     if before.stage is Stage.RUNNING:
         scalers = [seen.objects.get(key_of(each)) for each in before.autoscalers]
         step = step.doing(*(_park(each) for each in scalers if each and is_running(each)))
