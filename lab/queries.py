@@ -62,9 +62,15 @@ class Load:
     """
 
     def __init__(
-        self, server: str, rate: int = 110, names: tuple[str, ...] = (API_NAME,), limit: float = 600
+        self,
+        server: str,
+        rate: int = 110,
+        names: tuple[str, ...] = (API_NAME,),
+        limit: float = 600,
+        fresh_ports: bool = True,
     ) -> None:
         self.server, self.rate, self.names, self.limit = server, rate, names, limit
+        self.fresh_ports = fresh_ports  # otherwise the kernel picks, and soon picks one again
         self.queries: list[Query] = []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -97,7 +103,7 @@ class Load:
         labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
         kind = b"\0\x1c" if ":" in self.server and not outside else b"\0\1"
         try:
-            for port in itertools.islice(_ports, 100):
+            for port in itertools.islice(_ports, 100 if self.fresh_ports else 0):
                 with contextlib.suppress(OSError):  # something else has that one
                     link.bind(("", port))
                     break

@@ -1,6 +1,19 @@
-"""`make bench`: each figure beside its baseline, in one run."""
+"""`make bench`: each figure beside its baseline and its target, in one run."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-Row = tuple[str, str, str]  # what was measured, the charm's figure, and the baseline's
+
+class Row(NamedTuple):
+    what: str
+    ours: str
+    beside: str
+    target: str = ""
+    met: bool = True
+
+    def __str__(self) -> str:
+        verdict = self.target and f"{self.target}: {'met' if self.met else '**missed**'}"
+        return f"| {self.what} | {self.ours} | {self.beside} | {verdict} |"
+
+
 Rows = Iterator[Row]

@@ -14,6 +14,8 @@ BENCHMARKS = {
     "dead-pods": hooks.dead_pods,
     "first-answer": switches.first_answer,
     "switch": switches.switch,
+    "loss": switches.loss,
+    "reused-ports": switches.reused_ports,
     "corefile": corefile.compare,
 }
 
@@ -24,7 +26,7 @@ if __name__ == "__main__":
     for name in chosen:
         if "LAB_STATE" in os.environ:
             for row in BENCHMARKS[name]():
-                print(f"| {' | '.join(row)} |", flush=True)
+                print(row, flush=True)
         else:
             command = [str(ROOT / "lab/run"), sys.executable, "-m", "lab.bench", name]
             subprocess.run(command, cwd=ROOT, check=True)

@@ -1,16 +1,20 @@
 """What a hook costs."""
 
+import contextlib
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from lab.bench import Rows
-from lab.cluster import IMAGE, Cluster
+from lab.bench import Row, Rows
+from lab.cluster import IMAGE, Cluster, until
 from lab.crowd import bury, crowd
 from lab.juju import Application, Hook
 from lab.juju.application import Process
+from lab.proxy import Proxy
 
 ROUNDS = 15
 # A small parent, since a child's peak memory starts at its parent's.
@@ -26,11 +30,18 @@ sys.exit(status and 1)
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    reads: float
-    writes: float
+    requests: tuple[tuple[str, str], ...]  # each one's verb and address
+
+    @property
+    def reads(self) -> int:
+        return sum(verb in ("get", "list", "watch") for verb, _ in self.requests)
+
+    @property
+    def writes(self) -> int:
+        return len(self.requests) - self.reads
 
     def __str__(self) -> str:
-        requests = f"{self.reads:.0f} reads, {self.writes:.0f} writes"
+        requests = f"{self.reads} reads, {self.writes} writes"
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB, {requests}"
 
 
@@ -40,13 +51,11 @@ class Metered(Application):
             command = [sys.executable, "-I", "-S", "-c", _METER, sys.executable]
             return subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
 
-    def measure(self, cluster: Cluster, number: int = 0) -> Cost:
+    def measure(self, number: int = 0) -> Cost:
         unit = self.state.units[f"{self.state.name}/{number}"]
-        events = cluster.audited(lambda: self.dispatch(Hook(unit.name, "update-status")))
-        verbs = [event["verb"] for event in events]
-        reads = sum(verb in ("get", "list", "watch") for verb in verbs)
+        events = Cluster.audited(lambda: self.dispatch(Hook(unit.name, "update-status")))
         seconds, megabytes = map(float, (unit.folder / "cost").read_text().split())
-        return Cost(seconds, megabytes, reads, len(verbs) - reads)
+        return Cost(seconds, megabytes, tuple((e["verb"], e["requestURI"]) for e in events))
 
 
 def _empty_charm(app: Application) -> Metered:
@@ -59,10 +68,31 @@ def _empty_charm(app: Application) -> Metered:
     return empty
 
 
-def _in_turn(cluster: Cluster, *units: tuple[Metered, int]) -> list[Cost]:
+def _typical(costs: tuple[Cost, ...]) -> Cost:
+    seconds, megabytes, requests = zip(*costs, strict=True)
+    return Cost(median(seconds), median(megabytes), max(requests, key=len))
+
+
+def _in_turn(*units: tuple[Metered, int]) -> list[Cost]:
     """Take turns, so that a slow moment of the machine's falls on all alike."""
-    rounds = [[app.measure(cluster, number) for app, number in units] for _ in range(ROUNDS)]
-    return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+    rounds = [[app.measure(number) for app, number in units] for _ in range(ROUNDS)]
+    return list(map(_typical, zip(*rounds, strict=True)))
+
+
+def _let_the_cluster_settle() -> None:
+    """The control plane shares this machine, and works on for a while at what it was given."""
+
+    def idle_ticks() -> int:
+        return int(Path("/proc/stat").read_text().split()[4])
+
+    def is_quiet() -> bool:
+        before = idle_ticks()
+        time.sleep(5)
+        idle_cores = (idle_ticks() - before) / 5 / os.sysconf("SC_CLK_TCK")
+        return idle_cores > (os.cpu_count() or 1) - 0.3
+
+    with contextlib.suppress(TimeoutError):  # the empty charm's time then shows it
+        until(is_quiet, timeout=240)
 
 
 def _deployed(units: int = 1) -> Metered:
@@ -72,43 +102,88 @@ def _deployed(units: int = 1) -> Metered:
     return app
 
 
+def _connections(app: Metered) -> int:
+    """The audit log does not tell connections apart, so one more hook goes through a proxy."""
+    with contextlib.closing(Proxy()) as proxy:
+        app.use_kubeconfig(proxy.kubeconfig)
+        app.measure()
+        return proxy.connections
+
+
 def idle() -> Rows:
     app = _deployed(2)
-    leader, other, empty = _in_turn(Cluster(), (app, 0), (app, 1), (_empty_charm(app), 0))
-    for what, cost in (("The leader's idle hook", leader), ("Another unit's hook", other)):
-        yield what, f"{cost}: {cost.seconds / empty.seconds:.2f}x", f"an empty charm: {empty}"
+    leader, other, empty = _in_turn((app, 0), (app, 1), (_empty_charm(app), 0))
+    ratio, links, beside = (
+        leader.seconds / empty.seconds,
+        _connections(app),
+        f"an empty charm: {empty}",
+    )
+    yield Row(
+        "The leader's idle hook",
+        f"{leader}, {links} connection: {ratio:.2f}x",
+        beside,
+        "3x, 100 MB, 12 reads, no write, 1 connection",
+        ratio <= 3
+        and leader.megabytes < 100
+        and leader.reads <= 12
+        and (leader.writes, links) == (0, 1),
+    )
+    ratio = other.seconds / empty.seconds
+    met = ratio <= 1.3 and not other.requests
+    yield Row("Another unit's hook", f"{other}: {ratio:.2f}x", beside, "1.3x, no request", met)
 
 
 def crowded() -> Rows:
-    app, cluster = _deployed(), Cluster()
+    app = _deployed()
     empty = _empty_charm(app)
-    quiet, quiet_floor = _in_turn(cluster, (app, 0), (empty, 0))
-    crowd(cluster.parts_api(), 1_000, 10_000, 5_000)
-    busy, busy_floor = _in_turn(cluster, (app, 0), (empty, 0))
+    quiet, quiet_floor = _in_turn((app, 0), (empty, 0))
+    crowd(Cluster.parts_api(), 1_000, 10_000, 5_000)
+    _let_the_cluster_settle()
+    busy, busy_floor = _in_turn((app, 0), (empty, 0))
     assert app.status.level == "active", app.status
-    yield (
+    slower, larger = busy.seconds / quiet.seconds, busy.megabytes / quiet.megabytes
+    yield Row(
         "The idle hook with 1,000 nodes, 10,000 pods and 5,000 Services",
-        f"{busy}: {busy.seconds / quiet.seconds:.2f}x (an empty charm: {busy_floor.seconds:.2f} s)",
+        f"{busy}: {slower:.2f}x, {larger:.2f}x (an empty charm: {busy_floor.seconds:.2f} s)",
         f"on an empty cluster: {quiet} (an empty charm: {quiet_floor.seconds:.2f} s)",
+        "1.2x the time and memory, the same requests",
+        max(slower, larger) <= 1.2 and busy.requests == quiet.requests,
     )
 
 
 def large_config() -> Rows:
-    app, cluster, costs = _deployed(), Cluster(), []
+    app, costs = _deployed(), []
     for count in (1_000, 10_000):
         records = "".join(f"host-{n}.example: 10.{n // 250}.0.{n % 250}\n" for n in range(count))
         stubs = "".join(f"zone-{n}.example: [10.1.0.53]\n" for n in range(count // 10))
         assert app.config({"records": records, "stub-domains": stubs}).level == "active"
-        [cost] = _in_turn(cluster, (app, 0))
-        costs.append(f"{count:,} records and {count // 10:,} stub domains: {cost}")
-    yield "The idle hook with a large config", costs[1], costs[0]
+        costs += _in_turn((app, 0))
+    small, large = costs
+    ratio = large.seconds / small.seconds
+    what = "The idle hook with 10,000 records and 1,000 stub domains"
+    yield Row(what, f"{large}: {ratio:.1f}x", f"a tenth of each: {small}", "10x", ratio <= 10)
+
+
+def _clear_dead_pods(app: Metered, count: int) -> tuple[Cost, int]:
+    """Return the cost of all the hooks that it takes, and how many they are."""
+    cluster, costs = Cluster(), list[Cost]()
+    bury(cluster.parts_api(), "node-1", count)
+    _let_the_cluster_settle()
+    while cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed", limit="1"):
+        costs.append(app.measure())
+        assert len(costs) < 10, app.status
+    seconds, megabytes, requests = zip(*costs, strict=True)
+    return Cost(sum(seconds), max(megabytes), sum(requests, ())), len(costs)
 
 
 def dead_pods() -> Rows:
-    app, cluster, costs = _deployed(), Cluster(), []
-    for count in (1_377, 13_770):
-        bury(cluster.parts_api(), "node-1", count)
-        cost = app.measure(cluster)
-        left = cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed")
-        costs.append(f"{count:,}: {cost}; {len(left):,} left")
-    yield "The hook that meets dead pods", costs[1], costs[0]
+    app = _deployed()
+    (few, few_hooks), (many, hooks) = (_clear_dead_pods(app, count) for count in (1_377, 13_770))
+    slower, larger = many.seconds / few.seconds, many.megabytes / few.megabytes
+    yield Row(
+        "Clearing 13,770 dead pods",
+        f"{many}, {hooks} hook(s): {slower:.1f}x, {larger:.2f}x",
+        f"1,377: {few}, {few_hooks} hook(s)",
+        "10x the time, 1.2x the memory",
+        slower <= 10 and larger <= 1.2,
+    )

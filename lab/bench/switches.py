@@ -4,20 +4,19 @@ import json
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from statistics import median
 
 from lab import upstream
 from lab.api import Json
-from lab.bench import Rows
+from lab.bench import Row, Rows, plot
 from lab.cluster import IMAGE, Cluster, is_ready, until
 from lab.install import ROOT
 from lab.juju import Application
 from lab.queries import Load, answers
 
-ADDRESS, SWITCHES, RATE, DRAIN = "10.152.183.10", 20, 1000, 10
+ADDRESS, RATE, DRAIN = "10.152.183.10", 1000, 10
 PROVIDERS = ("kube-dns", "coredns")
 
 
@@ -58,10 +57,13 @@ def first_answer() -> Rows:
         text = "\n".join(map(json.dumps, _objects(cluster)))
         empty()
         theirs.append(_timed(partial(cluster.kubectl, "apply", "-f-", text=text), up))
-    yield (
+    more = median(ours) - median(theirs)
+    yield Row(
         "`config-changed` to the first answer",
-        f"{median(ours):.2f} s: {median(ours) - median(theirs):+.2f} s",
+        f"{median(ours):.2f} s: {more:+.2f} s",
         f"`kubectl apply`: {median(theirs):.2f} s",
+        "at most +1.5 s",
+        more <= 1.5,
     )
 
 
@@ -91,75 +93,74 @@ def switch() -> Rows:
     cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
     seconds: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     starts: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
-    manifests, ours, theirs = {}, list[Load](), list[Load]()
-    with upstream.behaving(delay=0.05):
-        for provider in PROVIDERS * (SWITCHES // 2):
-            app.config({"dns-provider": provider}, settle=False)
-            with Load(ADDRESS, RATE) as load:
-                seconds[provider].append(_timed(app.settle, partial(_only, cluster, provider)))
-            ours.append(load)
-            manifests[provider] = _without_drain(_objects(cluster))
-        cluster.reset()
-        cluster.apply(*manifests["coredns"])
-        until(lambda: _only(cluster, "coredns") and answers(ADDRESS))
-        for new, old in (PROVIDERS, PROVIDERS[::-1]) * (SWITCHES // 2):
-            with Load(ADDRESS, RATE) as load:
-                cluster.apply(*manifests[new])
-                cluster.delete("deployments", f"cluster-dns-{old}")
-                until(partial(_only, cluster, new))
-                until(lambda: answers(ADDRESS))
-            theirs.append(load)
-            if len(starts[new]) < 3:
-                starts[new].append(_pod_start(cluster, new))
+    for provider in PROVIDERS * 3:
+        app.config({"dns-provider": provider}, settle=False)
+        seconds[provider].append(_timed(app.settle, partial(_only, cluster, provider)))
+        starts[provider].append(_pod_start(cluster, provider))
+        app.fire("update-status")  # takes `replicas` back
     for provider in PROVIDERS:
         floor, took = 2 * median(starts[provider]) + DRAIN, median(seconds[provider])
-        yield (
+        yield Row(
             f"A switch to {provider}, until the old pods are gone",
             f"{took:.1f} s: {took - floor:+.1f} s",
             f"two pod starts and the drain: {floor:.1f} s",
+            "at most +3 s",
+            took - floor <= 3,
         )
-    lost = [
-        f"{sum(len(load.lost) for load in loads):,} of {sum(len(load.queries) for load in loads):,}"
-        for loads in (ours, theirs)
-    ]
-    yield (
-        f"Queries lost in {SWITCHES} switches at {RATE:,} a second",
-        lost[0],
-        f"apply and prune: {lost[1]}",
-    )
-    typical = [
-        sorted(loads, key=lambda load: len(load.lost))[SWITCHES // 2] for loads in (ours, theirs)
-    ]
-    (ROOT / "docs/switch.svg").write_text(_plot(*typical))
 
 
-def _plot(ours: Load, theirs: Load) -> str:
-    """Draw the share of each quarter second's queries that were answered."""
-    parts = ['<rect width="720" height="270" fill="white"/>']
-    span = ours.queries[-1].sent - ours.queries[0].sent
-    for share in (0, 50, 100):
-        y = 220 - share * 1.7
-        parts.append(
-            f'<path d="M60 {y}H700" stroke="#ddd"/><text x="15" y="{y + 4}">{share}%</text>'
-        )
-    for second in range(0, int(span) + 1, 2):
-        parts.append(f'<text x="{56 + second / span * 640:.0f}" y="240">{second}</text>')
-    parts.append('<text x="300" y="262">seconds into the switch</text>')
-    for name, load, colour, x in (
-        ("apply and prune", theirs, "#d55e00", 400),
-        ("cluster-dns", ours, "#0072b2", 60),
-    ):
-        start = load.queries[0].sent
-        sent = Counter(int((query.sent - start) * 4) for query in load.queries)
-        lost = Counter(int((query.sent - start) * 4) for query in load.lost)
-        points = " ".join(
-            f"{60 + slot / 4 / span * 640:.0f},{50 + 170 * lost[slot] / sent[slot]:.0f}"
-            for slot in sorted(sent)
-        )
-        parts.append(
-            f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        )
-        label = f"{name}: {len(load.queries) - len(load.lost):,} answered, {len(load.lost):,} lost"
-        parts.append(f'<text x="{x}" y="30" fill="{colour}">{label}</text>')
-    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 270" font-size="13">'
-    return "\n".join([head, *parts, "</svg>\n"])
+def _under_load(change: Callable[[str], object], count: int, fresh_ports: bool) -> list[Load]:
+    loads = []
+    for provider in PROVIDERS * (count // 2):
+        with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, fresh_ports=fresh_ports) as load:
+            time.sleep(1)
+            change(provider)
+            time.sleep(1)
+        loads.append(load)
+    return loads
+
+
+def _both_ways(count: int, fresh_ports: bool) -> tuple[list[Load], list[Load]]:
+    """Switch back and forth with the charm, and then by applying and pruning the same objects."""
+    cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
+    manifests = {}
+
+    def by_charm(new: str) -> None:
+        app.config({"dns-provider": new})
+        until(partial(_only, cluster, new))
+        manifests[new] = _without_drain(_objects(cluster))
+
+    def by_pruning(new: str) -> None:
+        [old] = set(PROVIDERS) - {new}
+        cluster.apply(*manifests[new])
+        cluster.delete("deployments", f"cluster-dns-{old}")
+        until(lambda: _only(cluster, new) and answers(ADDRESS))
+
+    ours = _under_load(by_charm, count, fresh_ports)
+    cluster.reset()
+    cluster.apply(*manifests["coredns"])
+    until(lambda: _only(cluster, "coredns") and answers(ADDRESS))
+    time.sleep(30)  # until conntrack has forgotten the charm's turn
+    return ours, _under_load(by_pruning, count, fresh_ports)
+
+
+def _lost(loads: list[Load]) -> str:
+    return f"{sum(len(each.lost) for each in loads):,} of {sum(len(e.queries) for e in loads):,}"
+
+
+def _typical(loads: list[Load]) -> Load:
+    return sorted(loads, key=lambda load: len(load.lost))[len(loads) // 2]
+
+
+def loss() -> Rows:
+    ours, theirs = _both_ways(20, fresh_ports=True)
+    what, met = f"Queries lost in 20 switches at {RATE:,} a second", not any(e.lost for e in ours)
+    yield Row(what, _lost(ours), f"apply and prune: {_lost(theirs)}", "0", met)
+    panels = {"cluster-dns": _typical(ours), "Apply and prune": _typical(theirs)}
+    (ROOT / "docs/switch.svg").write_text(plot.draw(panels))
+
+
+def reused_ports() -> Rows:
+    ours, theirs = _both_ways(4, fresh_ports=False)
+    what = f"Queries lost in 4 switches, by one client that reuses ports at {RATE:,} a second"
+    yield Row(what, _lost(ours), f"apply and prune: {_lost(theirs)}")

@@ -11,7 +11,8 @@ from cluster_dns import history, manifests, names, record
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.intent import Intent, Request
-from cluster_dns.kube.client import Cluster, TransientError
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Published, Step, Wait
 from cluster_dns.messages import Say, Status, StatusError, redact, shorten

@@ -35,11 +35,12 @@ def cluster(_cluster, request):
 
 
 @pytest.fixture
-def deploy(cluster):
+def deploy(cluster, request):
     apps = []
 
     def deploy(options=None, units=1, kubeconfig=None, image=IN_LAB, **arguments):
         apps.append(app := LabDriver(**arguments))
+        app.every_hook = bool(request.node.get_closest_marker("anywhere")) or "charm" in arguments
         if kubeconfig is not None:
             app.use_kubeconfig(kubeconfig)
         return app.deploy(({"coredns-image": IMAGE} if image else {}) | (options or {}), units)

@@ -9,6 +9,27 @@ from support.warm_hook import WarmHook
 
 
 class LabDriver(Application):
+    """Most of a test's CPU would go on hooks that only repeat the one before. Unless `every_hook`
+    is set, a leader that has come to rest is spared those, so one hook must do the whole job.
+    """
+
+    every_hook = True
+    _deploying = False
+
+    def deploy(self, options=None, units=1):
+        self._deploying = True
+        super().deploy(options, units)
+        self._deploying = False
+        return self
+
+    def dispatch(self, hook, parameters=None):
+        echo = hook.name == "peers-relation-changed" and not hook.env["JUJU_REMOTE_UNIT"]
+        start_up = self._deploying and hook.name in ("leader-elected", "config-changed", "start")
+        at_rest = hook.unit == self.state.leader and self.status.level in ("active", "blocked")
+        if at_rest and (echo or start_up) and not self.every_hook:
+            return None
+        return super().dispatch(hook, parameters)
+
     def spawn(self, folder, env, output):
         if self.charm != ROOT or "PYTHONPATH" in env:
             return super().spawn(folder, env, output)

@@ -11,7 +11,7 @@ from cluster_dns import templates
 from cluster_dns.corefile import syntax
 from cluster_dns.messages import StatusError
 from cluster_dns.options.settings import parse
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import inherit
 from support import installers
 from support.rendering import corefile, target

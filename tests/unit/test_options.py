@@ -8,7 +8,7 @@ from cluster_dns import images
 from cluster_dns.corefile import syntax
 from cluster_dns.messages import StatusError, redact
 from cluster_dns.options.settings import parse
-from cluster_dns.options.values import is_address
+from cluster_dns.parsing.values import is_address
 from cluster_dns.rules import Resolver
 from support.rendering import target
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cluster_dns.actions import changing, history, plan, queries, recommend, status
+from cluster_dns.actions import changing, history, plan, recommend, resolve, status, verify
 from cluster_dns.actions.result import Result
-from cluster_dns.kube.client import TransientError
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.messages import Say, StatusError, redact, shorten
 from cluster_dns.session import Session
 
@@ -17,10 +17,10 @@ _ACTIONS: dict[str, Callable[..., Result]] = {
     "plan": plan.show,
     "recommend-resources": recommend.show,
     "reconcile": changing.reconcile,
-    "resolve": queries.resolve,
+    "resolve": resolve.show,
     "restart": changing.restart,
     "status": status.show,
-    "verify": queries.verify,
+    "verify": verify.show,
 }
 
 

@@ -14,8 +14,8 @@ from cluster_dns.messages import HeldError, bad_option, redact
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observe.cluster import observe
 from cluster_dns.observed import Observed
-from cluster_dns.options import text, values
-from cluster_dns.options.text import InputError, Node
+from cluster_dns.parsing import text, values
+from cluster_dns.parsing.text import InputError, Node
 from cluster_dns.record import Record, Revision, Stage
 from cluster_dns.render import objects
 from cluster_dns.session import Session

@@ -13,7 +13,8 @@ import httpx2
 from cluster_dns import monitoring, names
 from cluster_dns.actions.result import Result, table
 from cluster_dns.intent import settings_of
-from cluster_dns.kube.client import ANYWHERE, Cluster, TransientError
+from cluster_dns.kube.client import ANYWHERE, Cluster
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.messages import StatusError
 from cluster_dns.observe.cluster import observe
 from cluster_dns.observed import Observed

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from cluster_dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.corefile.syntax import Entry
-from cluster_dns.options import values
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing import values
+from cluster_dns.parsing.text import InputError
 from cluster_dns.rules import Resolver, Rules
 
 # These change how CoreDNS runs, not what it answers.

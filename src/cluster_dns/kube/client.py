@@ -1,170 +1,41 @@
-"""The API server, through lightkube. Every request is bounded in time, and every fault is typed."""
+"""`Cluster`: the reads and writes that the charm makes."""
 
 import contextlib
-import logging
 import math
-import signal
-import time
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
-import httpx2
-import msgspec
-from lightkube import ApiError, ConfigError
-from lightkube.config.client_adapter import ConnectionParams
-from lightkube.core.generic_client import ALL_NS, GenericSyncClient
+from lightkube.core.generic_client import ALL_NS
 from lightkube.types import PatchType
 
 from cluster_dns import names
 from cluster_dns.changes import Change, Verb
-from cluster_dns.kube.credentials import Credentials, unusable
-from cluster_dns.kube.kinds import KINDS, resource_for
-from cluster_dns.messages import Say, StatusError, bad_option, shorten
+from cluster_dns.kube.connection import ConflictError, Connection, RefusedError, TransientError
+from cluster_dns.kube.credentials import Credentials
+from cluster_dns.kube.kinds import KINDS
 from cluster_dns.names import Json, Key
 
-TIMEOUT = 8
-LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 PAGE = 500
 _SWEEP_TIMEOUT = 20
 _AFTER_SWEEP = 35  # seconds of a hook's life that are kept for its other work, and a true status
 ANYWHERE = ALL_NS
 
-# ops starts a process for each log line, and these write a dozen for every request.
-for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
-    logging.getLogger(_logger).setLevel(logging.WARNING)
-
-
-class TransientError(Exception):
-    """Looking again and trying again may well work."""
-
-
-class ConflictError(TransientError):
-    """The object exists already, or has changed since it was read."""
-
-
-class RefusedError(StatusError):
-    def __init__(self, code: int, reason: str, error: StatusError) -> None:
-        super().__init__(error.status)
-        self.code, self.reason = code, reason
-
-
-@contextlib.contextmanager
-def _alarm(seconds: float) -> Iterator[None]:
-    """Socket time-outs cover neither a name lookup, a credential plugin nor a trickle of bytes."""
-
-    def ring(*_: object) -> NoReturn:
-        raise TransientError(f"no reply in {seconds:.0f} s")
-
-    previous = signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-
 
 class Cluster:
     def __init__(self, credentials: Credentials) -> None:
-        self.credentials = credentials
-        self._servers = [credentials.config.cluster.server, *credentials.other_servers]
+        self._server = Connection(credentials)
         self._followed: dict[str, Json] = {}
-        self._ends = time.monotonic() + LIFETIME
-        self._connect()
-
-    def _connect(self) -> None:
-        config = self.credentials.config
-        cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
-        try:
-            # Not through the machine's proxy: its no_proxy ranges mean nothing to this client.
-            self._client = GenericSyncClient(
-                ConnectionParams(httpx2.Timeout(None), trust_env=False),
-                config._replace(cluster=cluster),
-                names.NAMESPACE,
-                field_manager=names.FIELD_MANAGER,
-            )
-        except (ConfigError, OSError, ValueError, httpx2.InvalidURL):
-            fault = "its server, certificates or way of signing in cannot be loaded"
-            cure = "use a token or a client certificate, written into the kubeconfig"
-            raise unusable(self.credentials.source, fault, cure) from None
-
-    def _refusal(self, error: ApiError, request: str) -> Exception:
-        code = error.response.status_code
-        reason = shorten(error.status.message or error.response.reason_phrase, 240)
-        if code in (408, 409, 410, 429) or code >= 500:
-            return (ConflictError if code == 409 else TransientError)(f"{code} on {request}")
-        if code == 401:
-            cause = unusable(self.credentials.source, "the API server rejects it (401)", "renew it")
-        elif code == 403:
-            cure = self.credentials.cure_for_403 if " cannot " in reason else "allow it"
-            cause = StatusError(Say.FORBIDDEN(request=request, reason=reason, cure=cure))
-        elif "spec.clusterIPs" in reason:
-            fault = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
-            cause = bad_option("service-ip", fault, "pick a free address in the service range")
-        else:
-            cause = StatusError(Say.REJECTED(request=request, reason=reason))
-        return RefusedError(code, error.status.reason or "", cause)
-
-    @contextlib.contextmanager
-    def _guarded(self, request: str, seconds: float = TIMEOUT) -> Iterator[None]:
-        try:
-            with _alarm(max(min(seconds, self._ends - time.monotonic()), 0.001)):
-                yield
-        except ApiError as error:
-            raise self._refusal(error, request) from None
-        except (httpx2.HTTPError, TransientError, msgspec.MsgspecError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                fault = "its CA does not vouch for the API server's certificate"
-                raise unusable(self.credentials.source, fault, "give it the cluster's CA") from None
-            if len(self._servers) > 1:
-                self._servers.append(self._servers.pop(0))
-                self._connect()
-            # A protocol error quotes the header that caused it, which may be the token.
-            plain = isinstance(error, httpx2.NetworkError | TransientError)
-            raise TransientError(str(error) if plain else type(error).__name__) from None
-        except (ConfigError, OSError, KeyError, ValueError):
-            fault, cure = "its token file or credential plugin fails", "use a plain token"
-            raise unusable(self.credentials.source, fault, cure) from None
-
-    def _send(
-        self,
-        method: str,
-        key: Key,
-        body: Json | None = None,
-        action: str | None = None,
-        patch: PatchType | None = None,
-        seconds: float = TIMEOUT,
-        **params: object,
-    ) -> Json:
-        verb = "patch" if method == "post" else method  # lightkube's post wants a typed object
-        request = self._client.prepare_request(
-            verb,
-            resource_for(key.kind, action),
-            body,
-            key.name,
-            key.namespace if KINDS[key.kind][2] else None,
-            params=params,
-            headers={"Content-Type": patch.value if patch else "application/json"},
-        )
-        if method == "post":
-            request.method = "POST"
-            request.url = request.url if action else request.url.rpartition("/")[0]
-        with self._guarded(f"{method} {key}".strip(), seconds):
-            response = self._client.send(self._client.build_adapter_request(request))
-            self._client.raise_for_status(response)  # type: ignore[no-untyped-call]
-            result: Json = msgspec.json.decode(response.content)
-            return result
 
     def get(self, key: Key, action: str | None = None) -> Json | None:
         try:
-            return self._send("get", key, action=action)
+            return self._server.send("get", key, action=action)
         except RefusedError as error:
             if error.code != 404:
                 raise
             return None
 
     def page(self, kind: str, namespace: str = names.NAMESPACE, **params: Any) -> Json:
-        return self._send("list", Key(kind, "", namespace), **params)
+        return self._server.send("list", Key(kind, "", namespace), **params)
 
     def each(
         self, kind: str, labels: str = "", namespace: str = names.NAMESPACE, follow: bool = False
@@ -184,58 +55,51 @@ class Cluster:
 
     def wait_for_change(self, kind: str, seconds: int) -> None:
         """Return when what `each` last followed of this kind has changed, or the time is up."""
-        params = self._followed[kind] | {"timeoutSeconds": seconds}
-        request = self._client.prepare_request(
-            "list", resource_for(kind), watch=True, params=params
-        )
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it lasts
-            with self._guarded(f"watch {kind}", seconds + 1):
-                response = self._client.send(self._client.build_adapter_request(request), True)
-                with contextlib.closing(response):
-                    event = next(response.iter_lines(), "")
-            if response.is_error or event.startswith('{"type":"ERROR"'):
-                time.sleep(1)
+            self._server.watch(kind, seconds, self._followed[kind])
 
     def save(self, configmap: Json, read: Json | None) -> Json:
         """Write a ConfigMap, but only if it is still as it was when `read`."""
         key = names.key_of(configmap)
         if read is None:
-            return self._send("post", key, configmap)
+            return self._server.send("post", key, configmap)
         version = {"resourceVersion": read["metadata"]["resourceVersion"]}
         body = configmap | {"metadata": configmap["metadata"] | version}
         try:
-            return self._send("patch", key, body, patch=PatchType.MERGE)
+            return self._server.send("patch", key, body, patch=PatchType.MERGE)
         except RefusedError as error:
             raise TransientError(f"{key} is gone") if error.code == 404 else error from None
 
     def denies_deleting(self, key: Key) -> bool:
         try:
-            self._send("delete", key, dryRun="All")
+            self._server.send("delete", key, dryRun="All")
         except RefusedError as error:
             return names.GUARD in str(error) or error.code == 422
         return False
 
     def create(self, manifest: Json) -> None:
         with contextlib.suppress(ConflictError):
-            self._send("post", names.key_of(manifest), manifest)
+            self._server.send("post", names.key_of(manifest), manifest)
 
     def make(self, change: Change) -> None:
         verb, key, body, _ = change
         try:
             match verb:
                 case Verb.APPLY:
-                    self._send("patch", key, body, patch=PatchType.APPLY, force="true")
+                    self._server.send("patch", key, body, patch=PatchType.APPLY, force="true")
                 case Verb.SEED:
                     manager = names.SEED_MANAGER
-                    self._send("patch", key, body, patch=PatchType.APPLY, fieldManager=manager)
+                    self._server.send(
+                        "patch", key, body, patch=PatchType.APPLY, fieldManager=manager
+                    )
                 case Verb.CREATE:
                     self.create(body)
                 case Verb.PATCH:
-                    self._send("patch", key, body, patch=PatchType.MERGE)
+                    self._server.send("patch", key, body, patch=PatchType.MERGE)
                 case Verb.BIND:
-                    self._send("post", key, body, action="binding")
+                    self._server.send("post", key, body, action="binding")
                 case Verb.DELETE:
-                    self._send("delete", key)
+                    self._server.send("delete", key)
                 case Verb.SWEEP:
                     self._sweep(body["count"])
         except RefusedError as error:
@@ -244,7 +108,7 @@ class Cluster:
 
     @property
     def time_to_sweep(self) -> float:
-        return self._ends - _AFTER_SWEEP - time.monotonic()
+        return self._server.time_left - _AFTER_SWEEP
 
     def _sweep(self, count: int) -> None:
         """The server deletes as it goes, so a request that times out has done some good too."""
@@ -253,4 +117,4 @@ class Cluster:
             for _ in range(math.ceil(count / PAGE)):
                 if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:
                     key = Key("Pod", "")
-                    self._send("deletecollection", key, seconds=seconds, limit=PAGE, **query)
+                    self._server.send("deletecollection", key, seconds=seconds, limit=PAGE, **query)

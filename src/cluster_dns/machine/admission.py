@@ -10,7 +10,7 @@ from cluster_dns.messages import Say, StatusError, bad_option
 from cluster_dns.names import DEFAULT_DOMAIN, key_of
 from cluster_dns.observed import Observed, is_running
 from cluster_dns.options.settings import Settings
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS, inherit
 from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
 from cluster_dns.render import revision

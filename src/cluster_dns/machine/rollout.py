@@ -11,7 +11,7 @@ from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Key
 from cluster_dns.observed import Observed, Pod
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS, inherit
 from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage

@@ -7,7 +7,8 @@ from dataclasses import replace
 from cluster_dns import managers, manifests, names, record
 from cluster_dns.intent import Intent
 from cluster_dns.kube import probe
-from cluster_dns.kube.client import ANYWHERE, Cluster, TransientError
+from cluster_dns.kube.client import ANYWHERE, Cluster
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.messages import Say, StatusError
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observe import answers, views

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from cluster_dns.options import text, values
-from cluster_dns.options.text import InputError, Node, quote
+from cluster_dns.parsing import text, values
+from cluster_dns.parsing.text import InputError, Node, quote
 from cluster_dns.rules import Resolver
 
 MAX_RESOLVERS = 15  # what CoreDNS's `forward` takes

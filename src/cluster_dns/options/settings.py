@@ -10,8 +10,9 @@ from cluster_dns.corefile import syntax
 from cluster_dns.images import PINNED
 from cluster_dns.messages import bad_option
 from cluster_dns.names import Json, Key
-from cluster_dns.options import dns, pods, text, values
-from cluster_dns.options.text import InputError, Node
+from cluster_dns.options import dns, pods
+from cluster_dns.parsing import text, values
+from cluster_dns.parsing.text import InputError, Node
 from cluster_dns.providers import PROVIDERS
 from cluster_dns.rules import Rules
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cluster_dns import managers, manifests
 from cluster_dns.names import Json
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS
 from cluster_dns.record import OWN_CONFIG, Inherited, Revision
 from cluster_dns.rules import Rules

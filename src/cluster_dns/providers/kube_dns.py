@@ -7,7 +7,7 @@ from cluster_dns import manifests
 from cluster_dns.corefile import reading
 from cluster_dns.corefile.servers import Servers
 from cluster_dns.names import DEFAULT_DOMAIN, Json
-from cluster_dns.options import values
+from cluster_dns.parsing import values
 from cluster_dns.providers.base import DRAIN, Configuration, Order, reads, visible_files
 from cluster_dns.record import OWN_CONFIG, Inherited
 from cluster_dns.rules import Resolver, Rules

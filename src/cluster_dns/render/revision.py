@@ -12,7 +12,7 @@ from cluster_dns.messages import Say, StatusError, bad_option
 from cluster_dns.names import Json, key_of
 from cluster_dns.options.pods import MAIN
 from cluster_dns.options.settings import Settings
-from cluster_dns.options.text import InputError
+from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS
 from cluster_dns.providers.base import DRAIN, LINGER, Configuration, Order, Provider
 from cluster_dns.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision

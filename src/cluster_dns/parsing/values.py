@@ -3,7 +3,7 @@
 import ipaddress
 import re
 
-from cluster_dns.options.text import InputError, quote
+from cluster_dns.parsing.text import InputError, quote
 from cluster_dns.rules import Resolver
 
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"

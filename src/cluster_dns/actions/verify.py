@@ -1,0 +1,162 @@
+"""The `verify` action: the Kubernetes DNS specification, on the Service and on each pod."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from cluster_dns import names, templates
+from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
+from cluster_dns.actions.result import Result, table
+from cluster_dns.changes import Change, Verb
+from cluster_dns.kube import probe
+from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.probe import Answer, Question
+from cluster_dns.machine.decide import paused_by
+from cluster_dns.messages import StatusError, first_few
+from cluster_dns.names import Key, key_of
+from cluster_dns.observe import answers
+from cluster_dns.observe.cluster import observe
+from cluster_dns.observed import Observed
+from cluster_dns.services import addresses, selector_of
+from cluster_dns.session import Session
+
+_SPREAD = 20  # seconds that DNS pods get to learn of a new Service
+_MOST_ROWS = 300
+
+
+class Check(NamedTuple):
+    label: str
+    name: str
+    kind: str
+    expected: str = ""  # part of a record; empty takes any
+
+
+class Trial(NamedTuple):
+    who: str
+    check: Check
+    tcp: bool
+
+
+@contextlib.contextmanager
+def _test_services(session: Session, seen: Observed, target: str) -> Iterator[list[Check]]:
+    """They carry the ownership label, so the next hook removes them if this is killed."""
+    name = f"cluster-dns-verify-{time.time_ns() % 16**8:08x}"  # no cache has heard of it
+    services = templates.manifests(
+        "common/verify.yaml.j2", name=name, selector=selector_of(seen.service), target=target
+    )
+    zone = f"{names.NAMESPACE}.svc.{answers.examiner(seen).domain}"
+    try:
+        for service in services:
+            session.cluster.create(service)
+        yield [
+            Check("headless", f"{name}.{zone}", probe.record_type(seen.api_address)),
+            Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
+            Check("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
+        ]
+    finally:
+        for service in services:
+            session.cluster.make(Change(Verb.DELETE, key_of(service)))
+
+
+def _kubelet_warnings(session: Session, seen: Observed, domain: str) -> list[str]:
+    assert seen.service
+    found: list[str] = []
+    for node in session.cluster.page("Node", limit=20)["items"]:
+        name = node["metadata"]["name"]
+        try:
+            reply = session.cluster.get(Key("Node", name), "proxy/configz") or {}
+        except (StatusError, TransientError):
+            return [
+                *found,
+                f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried",
+            ]
+        config = reply.get("kubeletconfig", {})
+        if not set(config.get("clusterDNS") or []) & set(addresses(seen.service)):
+            where = ", ".join(config.get("clusterDNS") or []) or "no address"
+            found.append(f"the kubelet on {name} points pods at {where}")
+        if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
+            found.append(f"the kubelet on {name} gives pods the domain {theirs or 'of none'}")
+    return found
+
+
+def _passes(check: Check, answer: Answer) -> bool:
+    return any(check.expected in record for record in answer.records)
+
+
+def _standing_checks(seen: Observed, domain: str) -> list[Check]:
+    """Those that any cluster has the objects for."""
+    assert seen.service
+    api = f"kubernetes.default.svc.{domain}"
+    own = f"{key_of(seen.service).name}.{names.NAMESPACE}.svc.{domain}"
+    kinds = {address: probe.record_type(address) for address in addresses(seen.service)}
+    return [
+        *(Check(kind, own, kind, address) for address, kind in kinds.items()),
+        Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
+        Check("PTR", ip_address(seen.api_address).reverse_pointer, "PTR", api),
+        Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'),
+    ]
+
+
+def _ask(
+    servers: dict[str, Question], checks: list[Check], new: list[Check]
+) -> dict[Trial, Answer]:
+    """The `new` checks are asked again until the pods have heard of their Services."""
+    asked = {
+        Trial(who, check, tcp): question._replace(name=check.name, kind=check.kind, tcp=tcp)
+        for who, question in servers.items()
+        for check in checks + new
+        for tcp in (False, True)
+    }
+    replies, deadline = probe.ask(asked.values()), time.monotonic() + _SPREAD
+    while time.monotonic() < deadline and (
+        early := [
+            q for t, q in asked.items() if t.check in new and not _passes(t.check, replies[q])
+        ]
+    ):
+        time.sleep(1)
+        replies |= probe.ask(early, tries=1)
+    return {trial: replies[question] for trial, question in asked.items()}
+
+
+def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
+    heading = ("server", "check", "protocol", "result", "ms", "answer")
+    rows = [
+        (
+            who,
+            check.label,
+            "tcp" if tcp else "udp",
+            "ok" if _passes(check, answer) else "FAILED",
+            round(answer.seconds * 1000, 1),
+            str(answer),
+        )
+        for (who, check, tcp), answer in found.items()
+    ]
+    failed = [f"{row[1]} on {row[0]} over {row[2]}" for row in rows if row[3] != "ok"]
+    rows.sort(key=lambda row: row[3] == "ok")
+    results = {
+        "passed": str(len(rows) - len(failed)),
+        "failed": str(len(failed)),
+        "table": table([word.upper() for word in heading], rows[:_MOST_ROWS]),
+        "checks": json.dumps([dict(zip(heading, row, strict=True)) for row in rows[:_MOST_ROWS]]),
+        "warnings": "\n".join(warnings),
+    }
+    return Result(results, f"failed: {first_few(failed)}" if failed else "")
+
+
+def show(session: Session, outside_name: str) -> Result:
+    outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
+    seen = observe(session.cluster, session.intent)
+    if not (servers := servers_of(seen)):
+        return Result({}, OUT_OF_REACH)
+    domain = answers.examiner(seen).domain
+    checks = _standing_checks(seen, domain) + ([Check("outside", outside, "A")] if outside else [])
+    warnings = _kubelet_warnings(session, seen, domain)
+    if paused_by(session.intent, seen):
+        warnings.append("paused, so no headless or ExternalName Service was made and checked")
+        return _report(_ask(servers, checks, []), warnings)
+    with _test_services(session, seen, f"kubernetes.default.svc.{domain}") as new:
+        time.sleep(1)  # an early question would put "no such name" into their caches
+        return _report(_ask(servers, checks, new), warnings)

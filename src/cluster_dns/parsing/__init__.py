@@ -1,0 +1,1 @@
+"""Text as people type it, for options, Corefiles and the parameters of actions alike."""
