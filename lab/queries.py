@@ -9,6 +9,7 @@ import socket
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,9 +20,9 @@ import dns.rcode
 
 API_NAME = "kubernetes.default.svc.cluster.local"
 TIMEOUT = 5  # what a pod's resolver waits before it tries again
-# All but the kernel's own range. Even at 1,000 a second, a port comes round again only after the
-# 30 s that its conntrack entry lasts.
-_ports = itertools.cycle([*range(1024, 32_768), *range(61_000, 65_536)])
+PORTS = (*range(1024, 32_768), *range(61_000, 65_536))  # all but the kernel's own range
+# At 110 a second a port comes round again after five minutes, long after conntrack forgot it.
+_FRESH = itertools.cycle(("", port) for port in PORTS)
 # Waking costs each process on the path more than a query does. Even at 110 a second a burst leaves
 # every 36 ms, so with a 50 ms upstream some query is always in flight.
 _BURST = 4
@@ -47,11 +48,15 @@ def answers(server: str, name: str = API_NAME, patience: float = 1) -> bool:
         return False
 
 
-@dataclass
+@dataclass(slots=True)
 class Query:
     name: str
     sent: float
     outcome: str = "no reply"
+
+    @property
+    def is_lost(self) -> bool:
+        return self.outcome != "answered"
 
 
 class Load:
@@ -67,10 +72,10 @@ class Load:
         rate: int = 110,
         names: tuple[str, ...] = (API_NAME,),
         limit: float = 600,
-        fresh_ports: bool = True,
+        origins: Iterator[tuple[str, int]] = _FRESH,
     ) -> None:
         self.server, self.rate, self.names, self.limit = server, rate, names, limit
-        self.fresh_ports = fresh_ports  # otherwise the kernel picks, and soon picks one again
+        self._origins = origins
         self.queries: list[Query] = []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -88,7 +93,7 @@ class Load:
 
     @property
     def lost(self) -> list[Query]:
-        return [query for query in self.queries if query.outcome != "answered"]
+        return [query for query in self.queries if query.is_lost]
 
     def _send(self, now: float) -> None:
         turn, odd = divmod(len(self.queries), 2)
@@ -103,9 +108,9 @@ class Load:
         labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
         kind = b"\0\x1c" if ":" in self.server and not outside else b"\0\1"
         try:
-            for port in itertools.islice(_ports, 100 if self.fresh_ports else 0):
+            for origin in itertools.islice(self._origins, 100):
                 with contextlib.suppress(OSError):  # something else has that one
-                    link.bind(("", port))
+                    link.bind(origin)
                     break
             link.connect((self.server, 53))
             link.send(

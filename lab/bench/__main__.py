@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from lab.bench import corefile, hooks, switches
+from lab.bench import corefile, hooks, loss, switches
 from lab.install import ROOT
 
 BENCHMARKS = {
@@ -14,8 +14,8 @@ BENCHMARKS = {
     "dead-pods": hooks.dead_pods,
     "first-answer": switches.first_answer,
     "switch": switches.switch,
-    "loss": switches.loss,
-    "reused-ports": switches.reused_ports,
+    "loss": loss.fresh_ports,
+    "worst-loss": loss.worst_case,
     "corefile": corefile.compare,
 }
 

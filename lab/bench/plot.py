@@ -2,47 +2,51 @@
 
 from collections import Counter
 
-from lab.queries import Load
+from lab.queries import Query
 
+Timed = list[tuple[float, Query]]  # seconds since the switch began
 _SLOT = 0.2  # seconds
-_LEFT, _WIDTH, _HEIGHT, _PANEL = 60, 640, 110, 175
+_LEFT, _WIDTH, _HEIGHT, _PANEL = 60, 640, 100, 180
 
 
-def _panel(title: str, load: Load, span: float) -> list[str]:
-    def x(seconds: float) -> str:
-        return f"{_LEFT + seconds / span * _WIDTH:.0f}"
+def _panel(title: str, queries: Timed, rate: int, span: tuple[int, int]) -> list[str]:
+    first, last = span
 
-    def y(rate: float) -> int:
-        return round(35 + _HEIGHT * (1 - rate / load.rate))
+    def x(seconds: float) -> int:
+        return round(_LEFT + (seconds - first) / (last - first) * _WIDTH)
 
-    start = load.queries[0].sent
-    sent = Counter(int((query.sent - start) / _SLOT) for query in load.queries)
-    lost = Counter(int((query.sent - start) / _SLOT) for query in load.lost)
-    counts = f"{len(load.queries) - len(load.lost):,} answered, {len(load.lost):,} lost"
-    parts = [f'<text x="{_LEFT}" y="20" font-weight="bold">{title}: {counts}</text>']
+    def y(per_second: float) -> int:
+        return round(45 + _HEIGHT * (1 - per_second / rate))
+
+    sent = Counter(int((at - first) / _SLOT) for at, _ in queries)
+    lost = Counter(int((at - first) / _SLOT) for at, query in queries if query.is_lost)
+    counts = f"{sent.total() - lost.total():,} answered, {lost.total():,} lost"
+    parts = [f'<text x="{_LEFT}" y="22" font-weight="bold">{title}: {counts}</text>']
     for colour, counted in (("#d55e00", sent), ("#56b4e9", sent - lost)):
         steps = "".join(
-            f"V{y(counted[slot] / _SLOT)}H{x((slot + 1) * _SLOT)}" for slot in range(max(sent))
+            f"V{y(counted[slot] / _SLOT)}H{x(first + (slot + 1) * _SLOT)}"
+            for slot in range(max(sent) + 1)
         )
-        parts.append(f'<path d="M{x(0)} {y(0)}{steps}V{y(0)}Z" fill="{colour}"/>')
-    parts.append(f'<path d="M{x(0)} {y(load.rate)}V{y(0)}H{x(span)}" fill="none" stroke="#555"/>')
-    for rate in (0, load.rate // 2, load.rate):
-        parts.append(f'<text x="{_LEFT - 6}" y="{y(rate) + 4}" text-anchor="end">{rate:,}</text>')
-    for second in range(0, int(span) + 1, 2):
-        parts.append(f'<text x="{x(second)}" y="{y(0) + 16}" text-anchor="middle">{second}</text>')
+        parts.append(f'<path d="M{x(first)} {y(0)}{steps}V{y(0)}Z" fill="{colour}"/>')
+    parts.append(f'<path d="M{x(first)} {y(rate)}V{y(0)}H{x(last)}" fill="none" stroke="#555"/>')
+    for mark in (0, rate // 2, rate):
+        parts.append(f'<text x="{_LEFT - 6}" y="{y(mark) + 4}" text-anchor="end">{mark:,}</text>')
+    for second in range(0, last + 1, 2):
+        parts.append(
+            f'<text x="{x(second)}" y="{y(0) + 16}" text-anchor="middle">{second} s</text>'
+        )
     return parts
 
 
-def draw(loads: dict[str, Load]) -> str:
-    span = max(load.queries[-1].sent - load.queries[0].sent for load in loads.values())
-    height = len(loads) * _PANEL + 20
+def draw(panels: dict[str, Timed], rate: int, span: tuple[int, int]) -> str:
+    height = len(panels) * _PANEL + 20
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 {height}" font-size="13"'
         ' font-family="sans-serif">',
         f'<rect width="720" height="{height}" fill="white"/>',
     ]
-    for number, (title, load) in enumerate(loads.items()):
-        parts += [f'<g transform="translate(0 {number * _PANEL})">', *_panel(title, load, span)]
-        parts.append("</g>")
-    legend = "Queries a second, answered (blue) and lost (orange), by the second they were sent"
+    for number, (title, queries) in enumerate(panels.items()):
+        parts.append(f'<g transform="translate(0 {number * _PANEL})">')
+        parts += [*_panel(title, queries, rate, span), "</g>"]
+    legend = "Queries a second, answered (blue) and lost (orange). The switch begins at 0 s."
     return "\n".join([*parts, f'<text x="{_LEFT}" y="{height - 8}">{legend}</text>', "</svg>\n"])

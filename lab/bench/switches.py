@@ -1,26 +1,23 @@
-"""How long DNS takes to come up and to change, and what is lost meanwhile."""
+"""How long DNS takes to come up and to change."""
 
 import json
-import re
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-from lab import upstream
 from lab.api import Json
-from lab.bench import Row, Rows, plot
+from lab.bench import Row, Rows
 from lab.cluster import IMAGE, Cluster, is_ready, until
-from lab.install import ROOT
 from lab.juju import Application
-from lab.queries import Load, answers
+from lab.queries import answers
 
-ADDRESS, RATE, DRAIN = "10.152.183.10", 1000, 10
+ADDRESS, DRAIN = "10.152.183.10", 10
 PROVIDERS = ("kube-dns", "coredns")
 
 
-def _objects(cluster: Cluster) -> list[Json]:
+def objects_of(cluster: Cluster) -> list[Json]:
     """Return what the charm made for DNS, as a manifest that anyone could apply."""
     kinds = "sa,clusterrole,clusterrolebinding,cm,deploy"
     text = cluster.kubectl("get", kinds, "-l", "cluster-dns/owned,!cluster-dns/role", "-o", "json")
@@ -54,7 +51,7 @@ def first_answer() -> Rows:
         app = Application().deploy({"coredns-image": IMAGE, "management-mode": "paused"})
         app.config({"management-mode": "reconcile"}, settle=False)
         ours.append(_timed(app.settle, up))
-        text = "\n".join(map(json.dumps, _objects(cluster)))
+        text = "\n".join(map(json.dumps, objects_of(cluster)))
         empty()
         theirs.append(_timed(partial(cluster.kubectl, "apply", "-f-", text=text), up))
     more = median(ours) - median(theirs)
@@ -67,16 +64,10 @@ def first_answer() -> Rows:
     )
 
 
-def _only(cluster: Cluster, provider: str) -> bool:
+def runs_only(cluster: Cluster, provider: str) -> bool:
     pods = cluster.servers()
     right = [p for p in pods if p["metadata"]["labels"]["cluster-dns/provider"] == provider]
     return len(pods) == len(right) == 2 and all(map(is_ready, pods))
-
-
-def _without_drain(objects: list[Json]) -> list[Json]:
-    text = re.sub(r"lameduck 5s", "lameduck 0s", json.dumps(objects))
-    text = re.sub(r'"lifecycle": \{"preStop": \{"sleep": \{"seconds": \d+\}\}\}, ', "", text)
-    return list(json.loads(re.sub(r'(GracePeriodSeconds": )\d+', r"\g<1>1", text)))
 
 
 def _pod_start(cluster: Cluster, provider: str) -> float:
@@ -85,7 +76,7 @@ def _pod_start(cluster: Cluster, provider: str) -> float:
 
     seconds = _timed(lambda: scale(3), lambda: sum(map(is_ready, cluster.servers())) == 3)
     scale(2)
-    until(lambda: _only(cluster, provider))
+    until(lambda: runs_only(cluster, provider))
     return seconds
 
 
@@ -95,7 +86,7 @@ def switch() -> Rows:
     starts: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     for provider in PROVIDERS * 3:
         app.config({"dns-provider": provider}, settle=False)
-        seconds[provider].append(_timed(app.settle, partial(_only, cluster, provider)))
+        seconds[provider].append(_timed(app.settle, partial(runs_only, cluster, provider)))
         starts[provider].append(_pod_start(cluster, provider))
         app.fire("update-status")  # takes `replicas` back
     for provider in PROVIDERS:
@@ -107,60 +98,3 @@ def switch() -> Rows:
             "at most +3 s",
             took - floor <= 3,
         )
-
-
-def _under_load(change: Callable[[str], object], count: int, fresh_ports: bool) -> list[Load]:
-    loads = []
-    for provider in PROVIDERS * (count // 2):
-        with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, fresh_ports=fresh_ports) as load:
-            time.sleep(1)
-            change(provider)
-            time.sleep(1)
-        loads.append(load)
-    return loads
-
-
-def _both_ways(count: int, fresh_ports: bool) -> tuple[list[Load], list[Load]]:
-    """Switch back and forth with the charm, and then by applying and pruning the same objects."""
-    cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
-    manifests = {}
-
-    def by_charm(new: str) -> None:
-        app.config({"dns-provider": new})
-        until(partial(_only, cluster, new))
-        manifests[new] = _without_drain(_objects(cluster))
-
-    def by_pruning(new: str) -> None:
-        [old] = set(PROVIDERS) - {new}
-        cluster.apply(*manifests[new])
-        cluster.delete("deployments", f"cluster-dns-{old}")
-        until(lambda: _only(cluster, new) and answers(ADDRESS))
-
-    ours = _under_load(by_charm, count, fresh_ports)
-    cluster.reset()
-    cluster.apply(*manifests["coredns"])
-    until(lambda: _only(cluster, "coredns") and answers(ADDRESS))
-    time.sleep(30)  # until conntrack has forgotten the charm's turn
-    return ours, _under_load(by_pruning, count, fresh_ports)
-
-
-def _lost(loads: list[Load]) -> str:
-    return f"{sum(len(each.lost) for each in loads):,} of {sum(len(e.queries) for e in loads):,}"
-
-
-def _typical(loads: list[Load]) -> Load:
-    return sorted(loads, key=lambda load: len(load.lost))[len(loads) // 2]
-
-
-def loss() -> Rows:
-    ours, theirs = _both_ways(20, fresh_ports=True)
-    what, met = f"Queries lost in 20 switches at {RATE:,} a second", not any(e.lost for e in ours)
-    yield Row(what, _lost(ours), f"apply and prune: {_lost(theirs)}", "0", met)
-    panels = {"cluster-dns": _typical(ours), "Apply and prune": _typical(theirs)}
-    (ROOT / "docs/switch.svg").write_text(plot.draw(panels))
-
-
-def reused_ports() -> Rows:
-    ours, theirs = _both_ways(4, fresh_ports=False)
-    what = f"Queries lost in 4 switches, by one client that reuses ports at {RATE:,} a second"
-    yield Row(what, _lost(ours), f"apply and prune: {_lost(theirs)}")

@@ -58,7 +58,7 @@ def request_credentials(model: ops.Model) -> None:
 
 
 def registry(model: ops.Model) -> str:
-    from cluster_dns.options import values
+    from cluster_dns.parsing import values
 
     try:
         return values.registry(_offered(model, "kube-control", "registry-location")[0])

@@ -1,0 +1,123 @@
+"""The queries that switches lose under heavy load, beside applying the new and pruning the old."""
+
+import gc
+import itertools
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+from typing import NamedTuple
+
+import httpx2
+
+from lab import upstream
+from lab.api import Json
+from lab.bench import Row, Rows, plot
+from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
+from lab.cluster import IMAGE, Cluster, until
+from lab.install import ROOT
+from lab.juju import Application
+from lab.network import GATEWAY, IPV4, UPSTREAM
+from lab.queries import PORTS, Load, Query, answers
+
+RATE = 1000
+SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
+
+
+class Terms(NamedTuple):
+    switches: int
+    origins: Iterator[tuple[str, int]]
+    patient: bool  # whether kube-proxy may finish with one switch before the next
+
+
+class Run(NamedTuple):
+    load: Load
+    starts: list[float]
+    proxy_seconds: list[float]
+
+    def __str__(self) -> str:
+        lost = f"{len(self.load.lost):,} of {len(self.load.queries):,}"
+        return f"{lost} (kube-proxy: {median(self.proxy_seconds):.0f} s of CPU a switch)"
+
+    def typical(self) -> list[tuple[float, Query]]:
+        """Return the queries around the switch with the median loss, each with its time."""
+        queries = self.load.queries
+        around = [
+            [(q.sent - start, q) for q in queries if SHOWN[0] <= q.sent - start < SHOWN[1]]
+            for start in self.starts
+        ]
+        return sorted(around, key=lambda each: sum(q.is_lost for _, q in each))[len(around) // 2]
+
+
+def _proxy_seconds() -> float:
+    text = httpx2.get("http://127.0.0.1:10249/metrics", trust_env=False, timeout=60).text
+    return float(re.findall(r"^process_cpu_seconds_total (.+)$", text, re.M)[0])
+
+
+def _proxy_rests() -> bool:
+    before = _proxy_seconds()
+    time.sleep(2)
+    return _proxy_seconds() - before < 0.1
+
+
+def _without_drain(objects: list[Json]) -> list[Json]:
+    text = re.sub(r"lameduck 5s", "lameduck 0s", json.dumps(objects))
+    text = re.sub(r'"lifecycle": \{"preStop": \{"sleep": \{"seconds": \d+\}\}\}, ', "", text)
+    return list(json.loads(re.sub(r'(GracePeriodSeconds": )\d+', r"\g<1>1", text)))
+
+
+def _under_load(change: Callable[[str], object], terms: Terms) -> Run:
+    run = Run(Load(ADDRESS, RATE, limit=3600, origins=terms.origins), [], [])
+    gc.disable()  # with so many queries kept, a collection would stall the load
+    with upstream.behaving(delay=0.05), run.load:
+        time.sleep(-SHOWN[0])
+        for provider in PROVIDERS * (terms.switches // 2):
+            run.starts.append(time.monotonic())
+            before = _proxy_seconds()
+            change(provider)
+            if terms.patient:
+                until(_proxy_rests, "kube-proxy to rest", timeout=300)
+                time.sleep(max(0, run.starts[-1] + SHOWN[1] - time.monotonic()))
+            run.proxy_seconds.append(_proxy_seconds() - before)
+    gc.enable()
+    return run
+
+
+def _both_ways(terms: Terms) -> tuple[Run, Run]:
+    cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
+    manifests = {}
+
+    def by_charm(new: str) -> None:
+        app.config({"dns-provider": new})
+        until(partial(runs_only, cluster, new))
+        manifests[new] = _without_drain(objects_of(cluster))
+
+    def by_pruning(new: str) -> None:
+        [old] = set(PROVIDERS) - {new}
+        cluster.apply(*manifests[new])
+        cluster.delete("deployments", f"cluster-dns-{old}")
+        until(lambda: runs_only(cluster, new) and answers(ADDRESS))
+
+    ours = _under_load(by_charm, terms)
+    cluster.reset()
+    cluster.apply(*manifests["coredns"])
+    until(lambda: runs_only(cluster, "coredns") and answers(ADDRESS) and _proxy_rests())
+    return ours, _under_load(by_pruning, terms)
+
+
+def fresh_ports() -> Rows:
+    # With two addresses an origin comes round after 72 s, when kube-proxy is done with it.
+    addresses = IPV4.host(GATEWAY), IPV4.host(UPSTREAM)
+    ours, theirs = _both_ways(Terms(20, itertools.cycle(itertools.product(addresses, PORTS)), True))
+    what = f"Queries lost in 20 switches at {RATE:,} a second"
+    yield Row(what, str(ours), f"apply and prune: {theirs}", "0", not ours.load.lost)
+    panels = {"cluster-dns": ours.typical(), "Apply and prune": theirs.typical()}
+    (ROOT / "docs/switch.svg").write_text(plot.draw(panels, RATE, SHOWN))
+
+
+def worst_case() -> Rows:
+    ours, theirs = _both_ways(Terms(4, itertools.repeat(("", 0)), patient=False))
+    what = "The same in 4 switches with no pause between, for one client that reuses its ports"
+    yield Row(what, str(ours), f"apply and prune: {theirs}")
