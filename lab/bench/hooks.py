@@ -138,6 +138,7 @@ def crowded() -> Rows:
     empty = _empty_charm(app)
     quiet, quiet_floor = _in_turn((app, 0), (empty, 0))
     crowd(Cluster.parts_api(), 1_000, 10_000, 5_000)
+    app.fire("update-status")  # with a second node, the disruption budget changes
     _let_the_cluster_settle()
     busy, busy_floor = _in_turn((app, 0), (empty, 0))
     assert app.status.level == "active", app.status

@@ -1,18 +1,15 @@
 """The `recommend-resources` action."""
 
-import contextlib
 import json
 import math
-import re
 import shlex
 import time
 from typing import NamedTuple
 
-import httpx2
-
 from cluster_dns import monitoring, names
 from cluster_dns.actions.result import Result, table
 from cluster_dns.intent import settings_of
+from cluster_dns.kube import metrics
 from cluster_dns.kube.client import ANYWHERE, Cluster
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.messages import StatusError
@@ -56,21 +53,14 @@ def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
 
 def _from_pods(seen: Observed) -> dict[str, Use]:
     targets = [
-        (container, f"http://{Resolver(pod.addresses[0], port).endpoint}/metrics")
+        (container, Resolver(pod.addresses[0], port).endpoint)
         for pod in seen.serving("server")[:_MOST_PODS]
         if seen.probes.reaches_pods
         for container, port in monitoring.metrics_ports(pod, seen).items()
     ]
 
-    def read() -> dict[tuple[str, str], tuple[float, float, float]]:
-        found = {}
-        for target in targets:
-            with contextlib.suppress(httpx2.HTTPError, KeyError):
-                text = httpx2.get(target[1], timeout=2, trust_env=False, verify=False).text
-                gauges = dict(re.findall(r"^process_(\w+) (\S+)$", text, re.M))
-                cpu, memory = gauges["cpu_seconds_total"], gauges["resident_memory_bytes"]
-                found[target] = time.monotonic(), float(cpu), float(memory)
-        return found
+    def read() -> dict[tuple[str, str], metrics.Usage]:
+        return {target: usage for target in targets if (usage := metrics.process_usage(target[1]))}
 
     if not (first := read()):
         return {}
