@@ -110,10 +110,8 @@ class ClusterDnsCharm(ops.CharmBase):
             self._peers.share(outcome)
             observability.publish(self.model, outcome)
             self.app.status = ops.StatusBase.from_name(*outcome.status)
-        except (
-            ops.ModelError,
-            RuntimeError,
-        ):  # leadership ended during the hook; the new leader reports
+        except (ops.ModelError, RuntimeError):
+            # Leadership ended during the hook, and the new leader reports.
             self._status = Say.NOT_LEADER()
             return
         dns_provider.publish(self.model, outcome.published or self._peers.published)

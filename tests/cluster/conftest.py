@@ -12,6 +12,10 @@ from support.real_cluster import clear_dns
 IN_LAB = "LAB_STATE" in os.environ
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session")
 def _cluster():
     if not IN_LAB and not os.environ.get("DISPOSABLE_CLUSTER"):

@@ -150,6 +150,7 @@ def test_a_taken_or_impossible_service_ip_blocks(deploy, cluster):
     assert answers(address)
 
 
+@pytest.mark.long
 def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
     cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
     server, _, authority = admin()

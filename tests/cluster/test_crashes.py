@@ -1,5 +1,7 @@
 import itertools
 
+import pytest
+
 from lab.juju import Hook
 from lab.proxy import HANG
 from support import installers
@@ -33,6 +35,7 @@ def switch_takeover_and_handover(deploy, cluster, proxy, endure):
         assert (app.status.level, phase(cluster), providers(cluster)) == ("active", "off", set())
 
 
+@pytest.mark.long
 def test_a_hook_killed_after_each_write_in_turn(deploy, cluster, proxy):
     def endure(app, start):
         assert 8 <= app.killed_after_every_write(proxy, start) < 60
@@ -40,6 +43,7 @@ def test_a_hook_killed_after_each_write_in_turn(deploy, cluster, proxy):
     switch_takeover_and_handover(deploy, cluster, proxy, endure)
 
 
+@pytest.mark.long
 def test_each_write_meets_409_429_and_500(deploy, cluster, proxy):
     def endure(app, start):
         faults = itertools.cycle((409, 429, 500, None, None))
@@ -50,6 +54,7 @@ def test_each_write_meets_409_429_and_500(deploy, cluster, proxy):
     switch_takeover_and_handover(deploy, cluster, proxy, endure)
 
 
+@pytest.mark.long
 def test_writes_that_land_but_time_out(deploy, cluster, proxy):
     def endure(app, start):
         seen = set()

@@ -3,6 +3,8 @@ import json
 import subprocess
 import time
 
+import pytest
+
 from lab.cluster import is_ready, until
 from lab.crowd import bury
 from lab.proxy import HANG
@@ -29,6 +31,7 @@ def firewall(rule):
         subprocess.run(["nft", "delete table inet test"], check=True)
 
 
+@pytest.mark.long
 def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     cluster.grow(9)
     app = deploy({"topology": "daemonset"}, kubeconfig=proxy.kubeconfig)

@@ -83,6 +83,7 @@ def test_without_namespaces_it_says_what_to_do():
     assert (done.returncode, "allow user namespaces" in done.stderr) == (1, True)
 
 
+@pytest.mark.long
 def test_the_demo_runs_as_an_ordinary_user():
     # As user 1000 with no capabilities, which owns the files of whoever runs the tests.
     command = ["unshare", "--map-user=1000", "--map-group=1000", "make", "demo"]

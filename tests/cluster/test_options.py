@@ -305,6 +305,7 @@ def test_each_management_mode_treats_an_edit_its_own_way(deploy, cluster, writes
 
 
 @pytest.mark.parametrize("family", ["ipv6", "dual"])
+@pytest.mark.long
 def test_address_families(cluster, family):
     script = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/support/in_family.py"]
     done = subprocess.run(

@@ -75,6 +75,7 @@ def test_node_locals_second_service_loses_nothing_either(deploy, cluster):
     take_over(deploy, cluster, installers.serving(cluster, "kube-dns-upstream"), "mine.example")
 
 
+@pytest.mark.long
 def test_k3s_node_hosts_stay_live_and_outlast_their_configmap(deploy, cluster):
     address = installers.install(cluster, installers.k3s())
     app = take_over(deploy, cluster, address, "mine.example", "node-1.example")
@@ -119,6 +120,7 @@ def test_a_hand_edited_corefile_keeps_its_zones_files_and_environment(deploy, cl
     assert all(answers(address, name) for name in names)
 
 
+@pytest.mark.long
 def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
     """One node, with the required anti-affinity; then cdk-addons's apply, and its prune."""
     manifests = installers.charmed_kubernetes()

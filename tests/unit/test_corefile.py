@@ -15,6 +15,7 @@ from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import inherit
 from support import installers
 from support.rendering import corefile, target
+from support.world import World
 
 GOLDEN = Path(__file__).with_name("golden")
 EVERYTHING = {
@@ -53,6 +54,8 @@ def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
         "`view` (needs CoreDNS 1.10.0)",
     )
     assert target({"corefile": text, "coredns-image": "1.10.0"}).lost == ()
+    held = World().hook({"corefile": text, "coredns-image": "1.9.4"})
+    assert "run `juju config app coredns-image=pinned`" in held.message
     with pytest.raises(StatusError, match="one TLS server name"):
         target(CASES["two-tls-names"] | {"coredns-image": "1.13.1"})
 

@@ -41,7 +41,7 @@ def _proposed(intent: Intent, typed: str) -> dict[str, str | int | bool]:
             if not value and "default" not in declared[name]:
                 options.pop(name, None)
             elif declared[name]["type"] == "boolean":
-                options[name] = values.choice(value, "true", "false") == "true"
+                options[name] = values.boolean(value)
             else:
                 options[name] = (
                     int(value) if value.isdecimal() and declared[name]["type"] == "int" else value

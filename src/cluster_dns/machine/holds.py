@@ -3,6 +3,7 @@
 import shlex
 
 from cluster_dns.history import Entry
+from cluster_dns.images import PINNED
 from cluster_dns.intent import Intent, Request
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import HeldError, Say, first_few
@@ -54,8 +55,8 @@ def _losses(record: Record, facts: Facts, target: Target) -> Losses:
     for loss in target.lost:
         if record.inherited and loss in record.inherited.left_behind:
             found[loss] = "keep your own DNS with dns-provider=none"
-        elif "needs CoreDNS" in loss:
-            found[loss] = _command(intent, "coredns-image", "pinned")
+        elif loss in target.too_new:
+            found[loss] = _command(intent, PROVIDERS[new.provider].option, PINNED)
         else:
             found[loss] = _command(intent, "dns-provider", other)
     if record.domain and new.domain != record.domain:

@@ -1,4 +1,4 @@
-"""The options that say where DNS pods run, how many, and how large."""
+"""The options that say where DNS pods run, and how large they are."""
 
 import re
 from decimal import Decimal
@@ -11,22 +11,15 @@ from cluster_dns.parsing.text import InputError, Node, quote
 
 MAIN = "main"  # stands for the serving provider's first container
 CONTAINERS = ("coredns", "kubedns", "dnsmasq", "sidecar", "autoscaler")
-MAX_ENTRIES = 100
 _SIDES = ("requests", "limits")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_RATIOS = ("coresPerReplica", "nodesPerReplica")
-_SWITCHES = ("preventSinglePointFailure", "includeUnschedulableNodes")
-_LADDERS = ("coresToReplicas", "nodesToReplicas")
-_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})"
-LINEAR = {"coresPerReplica": 256, "nodesPerReplica": 16, "preventSinglePointFailure": True}
 
 Resources = dict[str, dict[str, str]]
 
 
 def amount(quantity: str) -> Decimal:
-    if digits := {"n": 9, "u": 6}.get(
-        quantity[-1:]
-    ):  # the metrics API's units; lightkube lacks them
+    # The metrics API's units, which lightkube lacks.
+    if digits := {"n": 9, "u": 6}.get(quantity[-1:]):
         return Decimal(quantity[:-1]).scaleb(-digits)
     return parse_quantity(quantity) or Decimal(0)
 
@@ -35,10 +28,14 @@ def _quantity(resource: str, node: Node) -> str:
     typed = text.scalar(node).replace(" ", "")
     with text.at(node.line):
         if resource == "cpu":
-            return values.matching(f"{_NUMBER}m?", typed, "an amount of CPU, such as 50m or 0.5")
+            return values.matching(
+                f"{values.DECIMAL}m?", typed, "an amount of CPU, such as 50m or 0.5"
+            )
         unit = re.sub(r"(?i)([kmg])ib?$", lambda m: f"{m[1].upper()}i", typed)
         unit = re.sub(r"([MG])B$", r"\1", unit)
-        values.matching(f"{_NUMBER}([KMG]i|[kMG])?", unit, "an amount of memory, such as 70Mi")
+        values.matching(
+            f"{values.DECIMAL}([KMG]i|[kMG])?", unit, "an amount of memory, such as 70Mi"
+        )
         if 0 < amount(unit) < 2**20:
             raise InputError(
                 f"{quote(typed)} is less than a megabyte", cure="add a unit, e.g. 70Mi"
@@ -69,11 +66,6 @@ def resources(source: str) -> dict[str, Resources]:
     return found
 
 
-def _few(count: int) -> None:
-    if count > MAX_ENTRIES:
-        raise InputError(f"it has over {MAX_ENTRIES} entries", cure="shorten it")
-
-
 def node_selector(source: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for key, node in text.pairs(source):
@@ -81,7 +73,7 @@ def node_selector(source: str) -> dict[str, str]:
             value = values.label_value(text.scalar(node))
             if found.setdefault(values.label_key(key), value) != value:
                 raise InputError(f"{quote(key)} is given twice", cure="keep one")
-        _few(len(found))
+        values.few(len(found))
     return found
 
 
@@ -125,50 +117,5 @@ def tolerations(source: str) -> tuple[Json, ...]:
                 found += map(_taint, text.each(entry, str))
         else:
             found.append(_toleration(entry))
-        _few(len(found))
+        values.few(len(found))
     return tuple(found)
-
-
-def _parameter(name: str, node: Node) -> object:
-    with text.at(node.line):
-        if name in _LADDERS:
-            rungs = node.value if isinstance(node.value, list) else [node]
-            if not all(isinstance(rung.value, list) and len(rung.value) == 2 for rung in rungs):
-                raise InputError(
-                    f"{name} is not a list of pairs", cure="use e.g. [[1, 2], [64, 4]]"
-                )
-            _few(len(rungs))
-            pairs = [[text.scalar(part) for part in rung.value] for rung in rungs]  # type: ignore[arg-type]
-            return [[values.number(a, 0, 10**8), values.number(b, 1, 1000)] for a, b in pairs]
-        typed = text.scalar(node)
-        if name in _SWITCHES:
-            return values.choice(typed, "yes", "on", "no", "off", "true", "false") in (
-                "yes",
-                "on",
-                "true",
-            )
-        if name in _RATIOS:
-            return float(values.matching(_NUMBER, typed, "a number"))
-        return values.number(typed, 1, 1000)
-
-
-def autoscaler(source: str) -> dict[str, Json]:
-    """Return one of the autoscaler's two modes, with its parameters."""
-    node = text.load(source)
-    if isinstance(node.value, dict) and len(node.value) == 1:
-        [(key, inner)] = node.value.items()
-        node = inner if key.lower() in ("linear", "ladder") else node
-    table = text.table(node, *_RATIOS, "min", "max", *_SWITCHES, *_LADDERS)
-    found: Json = {name: _parameter(name, value) for name, value in table.items()}
-    if found.keys() & _LADDERS:
-        if mixed := found.keys() - {*_LADDERS, "includeUnschedulableNodes"}:
-            raise InputError(
-                f"{min(mixed)} does not go with a ladder", cure="keep one or the other"
-            )
-        return {"ladder": found}
-    found = LINEAR | found
-    if found.get("min", 1) > found.get("max", 1000):
-        raise InputError("min is above max", cure="lower min or raise max")
-    if not any(found[ratio] for ratio in _RATIOS):
-        raise InputError("coresPerReplica and nodesPerReplica are both 0", cure="raise one")
-    return {"linear": found}

@@ -10,7 +10,7 @@ from cluster_dns.corefile import syntax
 from cluster_dns.images import PINNED
 from cluster_dns.messages import bad_option
 from cluster_dns.names import Json, Key
-from cluster_dns.options import dns, pods
+from cluster_dns.options import autoscaler, dns, pods
 from cluster_dns.parsing import text, values
 from cluster_dns.parsing.text import InputError, Node
 from cluster_dns.providers import PROVIDERS
@@ -141,7 +141,7 @@ def parse(options: Options) -> Settings:
             "kube-dns": read("kube-dns-version", _version, "", "1.26.7 or pinned"),
         },
         replicas=replicas,
-        autoscaler=read("autoscaler", pods.autoscaler, {"linear": pods.LINEAR}, "min: 2"),
+        autoscaler=read("autoscaler", autoscaler.parse, {"linear": autoscaler.LINEAR}, "min: 2"),
         topology=_choice(options, "topology", "deployment", "daemonset"),
         resources=read("resources", pods.resources, {}, "requests: {cpu: 50m, memory: 70Mi}"),
         node_selector=read("node-selector", pods.node_selector, {}, "pool: system"),

@@ -16,7 +16,9 @@ _RESOLVER = re.compile(
 )
 _HOST = r"(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?"
 _REGISTRY = rf"{_HOST}(?:/[a-z0-9][a-z0-9._-]*)*"
-TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
+MAX_ENTRIES = 100
+DECIMAL = r"(?:[0-9]{1,12}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})"
+_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 
 
 def matching(pattern: str, text: str, what: str) -> str:
@@ -29,6 +31,11 @@ def number(text: str, least: int, most: int) -> int:
     if not re.fullmatch(r"\+?[0-9]{1,9}", text) or not least <= int(text) <= most:
         raise InputError(f"{quote(text)} is not a whole number from {least} to {most}")
     return int(text)
+
+
+def few(count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise InputError(f"it has over {MAX_ENTRIES} entries", cure="shorten it")
 
 
 def is_address(text: str) -> bool:
@@ -88,7 +95,7 @@ def registry(text: str) -> str:
 
 def image(text: str) -> str:
     host, slash, rest = text.partition("/")
-    pattern = rf"{_REGISTRY}(?::{TAG})?(?:@sha256:[0-9a-f]{{64}})?"
+    pattern = rf"{_REGISTRY}(?::{_TAG})?(?:@sha256:[0-9a-f]{{64}})?"
     return matching(pattern, host.lower() + slash + rest if slash else text, "an image")
 
 
@@ -108,3 +115,7 @@ def choice(text: str, *known: str) -> str:
             return option
     cure = f"use {', '.join(known[:-1])} or {known[-1]}"
     raise InputError(f"{quote(text)} is not a valid value", cure=cure)
+
+
+def boolean(text: str) -> bool:
+    return choice(text, "yes", "on", "no", "off", "true", "false") in ("yes", "on", "true")

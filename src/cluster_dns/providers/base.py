@@ -34,6 +34,7 @@ class Configuration:
     access: list[Json]  # the rules of its ClusterRole
     grace: int
     lost: list[str] = field(default_factory=list)
+    too_new: list[str] = field(default_factory=list)  # lost only to this release
     omitted: list[str] = field(default_factory=list)  # tuning that changes no answer
 
 

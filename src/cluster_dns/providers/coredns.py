@@ -82,7 +82,8 @@ class CoreDns:
             },
             access=_access(servers, order),
             grace=LINGER + ports.lame_duck + 5,
-            lost=[*carried.extras, *(what for what, matters in dropped if matters)],
+            lost=list(carried.extras),
+            too_new=[what for what, matters in dropped if matters],
             omitted=[what for what, matters in dropped if not matters],
         )
 

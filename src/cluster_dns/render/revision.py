@@ -38,6 +38,7 @@ class Ground(Frozen, frozen=True):
 class Target(NamedTuple):
     revision: Revision
     lost: tuple[str, ...]  # what this provider or release cannot express
+    too_new: tuple[str, ...]  # those of them that a newer release can
     omitted: tuple[str, ...]
 
 
@@ -146,8 +147,8 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         )[0]
 
     revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
-    lost = dict.fromkeys((*configuration.lost, *inherited.left_behind))
-    return Target(revision, tuple(lost), tuple(configuration.omitted))
+    lost = dict.fromkeys((*configuration.lost, *configuration.too_new, *inherited.left_behind))
+    return Target(revision, tuple(lost), tuple(configuration.too_new), tuple(configuration.omitted))
 
 
 def _largest(settings: Settings) -> str:

@@ -1,0 +1,52 @@
+"""The `autoscaler` option: the parameters of the cluster-proportional-autoscaler."""
+
+from cluster_dns.names import Json
+from cluster_dns.parsing import text, values
+from cluster_dns.parsing.text import InputError, Node
+
+LINEAR = {"coresPerReplica": 256, "nodesPerReplica": 16, "preventSinglePointFailure": True}
+_RATIOS = ("coresPerReplica", "nodesPerReplica")
+_SWITCHES = ("preventSinglePointFailure", "includeUnschedulableNodes")
+_LADDERS = ("coresToReplicas", "nodesToReplicas")
+
+
+def _rung(name: str, node: Node) -> list[int]:
+    if not isinstance(node.value, list) or len(node.value) != 2:
+        raise InputError(f"{name} is not a list of pairs", cure="use e.g. [[1, 2], [64, 4]]")
+    size, replicas = map(text.scalar, node.value)
+    return [values.number(size, 0, 10**8), values.number(replicas, 1, 1000)]
+
+
+def _parameter(name: str, node: Node) -> object:
+    with text.at(node.line):
+        if name in _LADDERS:
+            rungs = node.value if isinstance(node.value, list) else [node]
+            values.few(len(rungs))
+            return [_rung(name, rung) for rung in rungs]
+        typed = text.scalar(node)
+        if name in _SWITCHES:
+            return values.boolean(typed)
+        if name in _RATIOS:
+            return float(values.matching(values.DECIMAL, typed, "a number"))
+        return values.number(typed, 1, 1000)
+
+
+def parse(source: str) -> dict[str, Json]:
+    """Return one of the autoscaler's two modes, with its parameters."""
+    node = text.load(source)
+    if isinstance(node.value, dict) and len(node.value) == 1:
+        [(key, inner)] = node.value.items()
+        node = inner if key.lower() in ("linear", "ladder") else node
+    table = text.table(node, *_RATIOS, "min", "max", *_SWITCHES, *_LADDERS)
+    found: Json = {name: _parameter(name, value) for name, value in table.items()}
+    if found.keys() & _LADDERS:
+        if mixed := found.keys() - {*_LADDERS, "includeUnschedulableNodes"}:
+            fault = f"{min(mixed)} does not go with a ladder"
+            raise InputError(fault, cure="keep one or the other")
+        return {"ladder": found}
+    found = LINEAR | found
+    if found.get("min", 1) > found.get("max", 1000):
+        raise InputError("min is above max", cure="lower min or raise max")
+    if not any(found[ratio] for ratio in _RATIOS):
+        raise InputError("coresPerReplica and nodesPerReplica are both 0", cure="raise one")
+    return {"linear": found}
