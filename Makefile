@@ -1,20 +1,24 @@
 PYTHON := lab/python
 # The cluster tests mostly wait, so several labs share the cores. More than this slows them all.
-LABS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 3 * n + 1 : 12)))
+LABS ?= $(shell n=$$(nproc); echo $$((2 * n + 1 < 12 ? 2 * n + 1 : 12)))
 MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint unit cluster soak bench pack format
+.PHONY: demo test lint unit cluster soak bench pack try-pack format
 
 demo:
 	@lab/run $(PYTHON) -m lab.demo
 
+test:
+	@$(PYTHON) -c ''
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit
+	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory cluster
+
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
-test: lint unit
+try-pack:
 	rm -f cluster-dns_*.charm
 	$(PYTHON) -m lab.pack || [ "$$(id -u)" != 0 ]
-	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory cluster
 
 lint:
 	$(PYTHON) -m ruff check .

@@ -35,7 +35,7 @@ def take_over(deploy, cluster, address, *names, options=None):
     return app
 
 
-@pytest.mark.parametrize("installer", ["microk8s", "eks", "aks", "rke2", "helm", "daemonset"])
+@pytest.mark.parametrize("installer", ["eks", "aks", "rke2", "helm", "daemonset"])
 def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installer):
     manifests = getattr(installers, installer)()
     address = installers.install(cluster, manifests)
@@ -159,7 +159,7 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
 
 def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, writes):
     address = installers.install(cluster, installers.microk8s())
-    app = take_over(deploy, cluster, address)
+    app = take_over(deploy, cluster, address, "mine.example")
     with no_loss(cluster, "mine.example"):
         cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
         installers.serving(cluster, "kube-dns")
