@@ -4,9 +4,11 @@ import gc
 import itertools
 import json
 import re
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from ipaddress import ip_network
 from statistics import median
 from typing import NamedTuple
 
@@ -17,12 +19,12 @@ from lab.api import Json
 from lab.bench import Row, Rows, plot
 from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
 from lab.cluster import IMAGE, Cluster, until
-from lab.install import ROOT
+from lab.install import ROOT, say
 from lab.juju import Application
-from lab.network import GATEWAY, IPV4, UPSTREAM
 from lab.queries import PORTS, Load, Query, answers
 
 RATE = 1000
+CLIENTS = ip_network("10.1.255.0/24")  # at the far end of the lab's pod network
 SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
 
 
@@ -107,10 +109,16 @@ def _both_ways(terms: Terms) -> tuple[Run, Run]:
     return ours, _under_load(by_pruning, terms)
 
 
+def _unused_origins() -> Iterator[tuple[str, int]]:
+    """kube-proxy may delete a stale conntrack entry a minute late, so no origin is used twice."""
+    subprocess.run(["ip", "route", "add", "local", str(CLIENTS), "dev", "lo"], check=True)
+    return itertools.product(map(str, CLIENTS.hosts()), PORTS)
+
+
 def fresh_ports() -> Rows:
-    # With two addresses an origin comes round after 72 s, when kube-proxy is done with it.
-    addresses = IPV4.host(GATEWAY), IPV4.host(UPSTREAM)
-    ours, theirs = _both_ways(Terms(20, itertools.cycle(itertools.product(addresses, PORTS)), True))
+    ours, theirs = _both_ways(Terms(20, _unused_origins(), patient=True))
+    for query in ours.load.lost[:10]:
+        say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
     yield Row(what, str(ours), f"apply and prune: {theirs}", "0", not ours.load.lost)
     panels = {"cluster-dns": ours.typical(), "Apply and prune": theirs.typical()}

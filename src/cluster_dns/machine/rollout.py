@@ -18,6 +18,7 @@ from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Sta
 from cluster_dns.rules import Rules
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
+CRASH_SHOWS_WITHIN = 8
 _SAMPLE = 5
 
 
@@ -81,6 +82,9 @@ def _prove(step: Step, facts: Facts, incoming: Rollout) -> Step:
             died = [f"{dead.reason} on {node}" for node, dead in seen.dead.items() if dead.canary]
             nowhere_else = died and not step.record.avoided.keys() - seen.record.avoided.keys()
             reason = health.trouble([pod], seen) if pod else died[0] if nowhere_else else ""
+            if up_for is not None and up_for < CRASH_SHOWS_WITHIN:
+                # One that answers badly may be dying, and its own last words are the better reason.
+                step = step.waiting(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
             return _fail_or_wait(step, facts, reason, "its canary is not ready")
     proven = incoming.but(proven=True, since=int(seen.now), fit_node=pod.node if pod else "")
     step = step.saving(incoming=proven, provider=record.provider or incoming.revision.provider)
