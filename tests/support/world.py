@@ -144,7 +144,7 @@ class World:
         known = self.record or intent.mirror or record.Record()
         settings = intent.settings_or_last(known)
         services = [each for key, each in self.objects.items() if key.kind == "Service"]
-        faults = {name: "wrong answer" * (name in self.broken) for name in self.pods}
+        faults = {n: "wrong answer" * (n in self.broken) for n, p in self.pods.items() if p.ready}
         return Observed(
             self.now,
             "uid",
