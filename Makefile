@@ -10,6 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo:
 	@lab/run $(PYTHON) -m lab.demo
 
+# The libraries are installed first, since the parallel jobs would hold their progress back.
 test:
 	@$(PYTHON) -c ''
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit

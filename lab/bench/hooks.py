@@ -113,11 +113,8 @@ def _connections(app: Metered) -> int:
 def idle() -> Rows:
     app = _deployed(2)
     leader, other, empty = _in_turn((app, 0), (app, 1), (_empty_charm(app), 0))
-    ratio, links, beside = (
-        leader.seconds / empty.seconds,
-        _connections(app),
-        f"an empty charm: {empty}",
-    )
+    ratio, links = leader.seconds / empty.seconds, _connections(app)
+    beside = f"an empty charm: {empty}"
     yield Row(
         "The leader's idle hook",
         f"{leader}, {links} connection: {ratio:.2f}x",

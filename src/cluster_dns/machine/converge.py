@@ -6,10 +6,9 @@ from cluster_dns import manifests, names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.machine import drift, health
-from cluster_dns.machine.step import Facts, Step, Wait
+from cluster_dns.machine.step import LONGEST_QUIET, Facts, Step, Wait
 from cluster_dns.names import Json, Key, key_of
 from cluster_dns.observed import WORKLOADS, Observed
-from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import Record
 from cluster_dns.render import objects
 
@@ -89,7 +88,8 @@ def prune(step: Step, seen: Observed, keep: set[Key], withdrawing: bool = False)
             continue
         if key.kind in (*_ACCESS, "ConfigMap") and key.name in in_use:
             if any(key.name in pod.uses and health.is_leaving(pod, seen) for pod in seen.pods):
-                step = step.waiting(Wait.IF_CHANGED, DRAIN)  # so that this hook leaves no litter
+                # So that this hook leaves no litter.
+                step = step.waiting(Wait.IF_CHANGED, LONGEST_QUIET)
             continue
         if drift.edited(live):
             step = step.logging(Entry(f"{key} is removed, with edits", objects=(_saved(live),)))

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from cluster_dns import names
 from cluster_dns.history import Entry
 from cluster_dns.machine import converge, frontend, guard, health, rollout, takeover
-from cluster_dns.machine.step import Facts, Published, Step, Wait
+from cluster_dns.machine.step import LONGEST_QUIET, Facts, Published, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import DEFAULT_DOMAIN
 from cluster_dns.observed import GUARD_KINDS, Observed, Pod
-from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import Phase
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
@@ -85,7 +84,7 @@ def _withdraw(step: Step, facts: Facts) -> Step:
     step = frontend.prefer_own_node(step, seen, False)
     step = converge.ensure_canaries(converge.prune(step, seen, set(), withdrawing=True), seen, [])
     if any(health.is_leaving(pod, seen) or pod.ends is None for pod in seen.with_role("server")):
-        step = step.waiting(quiet=DRAIN)
+        step = step.waiting(quiet=LONGEST_QUIET)
     if seen.our_workloads():
         # `active` outlives its workload, so a replacement that fails right now gets it back.
         files = active.config["data"] if active else {}

@@ -7,13 +7,12 @@ from cluster_dns import names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
 from cluster_dns.machine import health
-from cluster_dns.machine.step import Facts, Step, Wait
+from cluster_dns.machine.step import LONGEST_QUIET, Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Key
 from cluster_dns.observed import Observed, Pod
 from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS, inherit
-from cluster_dns.providers.base import DRAIN
 from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage
 from cluster_dns.rules import Rules
 
@@ -152,4 +151,4 @@ def finish(step: Step, facts: Facts) -> Step:
     if not (parking or step.changes or _old_pods_remain(record, seen)):
         return step.moving(Phase.SERVING, str(record.active))
     leaving = any(health.is_leaving(pod, seen) for pod in seen.pods)
-    return step.waiting(Wait.YES if leaving else Wait.IF_CHANGED, DRAIN)
+    return step.waiting(Wait.YES if leaving else Wait.IF_CHANGED, LONGEST_QUIET)
