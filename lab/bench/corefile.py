@@ -6,8 +6,11 @@ import random
 import re
 import subprocess
 import time
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, starmap
 from pathlib import Path
 from statistics import mean, median, stdev
+from typing import NamedTuple
 
 from lab import kubeadm, upstream
 from lab.bench import Row, Rows
@@ -15,84 +18,133 @@ from lab.cluster import IMAGE, Cluster, is_ready, until
 from lab.juju import Application
 from lab.queries import API_NAME, answers
 
-ROUNDS, SECONDS = 16, 1
+ROUNDS, SECONDS, WARM_UP = 80, 0.25, 8
+_MOST_A_SECOND = 60_000
 _OUTSIDE = [f"site-{number}.example.com" for number in range(20_000)]
+_POPULARITY = list(accumulate(1 / rank for rank in range(1, len(_OUTSIDE) + 1)))
 _SEARCH = ("default.svc.cluster.local", "svc.cluster.local", "cluster.local")
+_DICE = random.Random(1)
+
+Workload = Callable[[int], list[str]]  # makes about so many names
 
 
-def _workloads() -> dict[str, list[str]]:
-    weights = [1 / rank for rank in range(1, len(_OUTSIDE) + 1)]  # as popularity goes
-    popular = random.Random(1).choices(_OUTSIDE, weights, k=200_000)
-    return {
-        "cluster names": [API_NAME, "kube-dns.kube-system.svc.cluster.local"],
-        "outside names": popular,
-        "search-path misses": [f"{name}.{zone}" for name in popular[:60_000] for zone in _SEARCH],
-    }
+class Round(NamedTuple):
+    rate: float
+    p99: float
 
 
-def _dnsperf(server: str, names: Path, seconds: int = SECONDS) -> tuple[float, float]:
+class Ratio(NamedTuple):
+    """The geometric mean over the rounds, and twice its standard error."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def of(cls, ours: Iterable[float], theirs: Iterable[float]) -> "Ratio":
+        logs = [math.log(a / b) for a, b in zip(ours, theirs, strict=True)]
+        value = math.exp(mean(logs))
+        return cls(value, value * 2 * stdev(logs) / math.sqrt(len(logs)))
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f}x ± {self.error:.2f}"
+
+
+class Gap(NamedTuple):
+    rate: Ratio
+    p99: Ratio
+
+    @classmethod
+    def between(cls, ours: Sequence[Round], theirs: Sequence[Round]) -> "Gap":
+        figures = zip(zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
+        return cls(*starmap(Ratio.of, figures))
+
+    @property
+    def is_lead(self) -> bool:
+        return self.rate.value - self.rate.error > 1 and self.p99.value + self.p99.error < 1
+
+    @property
+    def is_lag(self) -> bool:
+        return self.rate.value + self.rate.error < 1 or self.p99.value - self.p99.error > 1
+
+
+def _typical(rounds: Sequence[Round]) -> str:
+    rate, p99 = map(median, zip(*rounds, strict=True))
+    return f"{rate:,.0f}/s, p99 {p99:.1f} ms"
+
+
+def _cluster_names(_: int) -> list[str]:
+    return [API_NAME, "kube-dns.kube-system.svc.cluster.local"]
+
+
+def _outside_names(count: int) -> list[str]:
+    return _DICE.choices(_OUTSIDE, cum_weights=_POPULARITY, k=count)
+
+
+def _misses(count: int) -> list[str]:
+    return [f"{name}.{zone}" for name in _outside_names(count // len(_SEARCH)) for zone in _SEARCH]
+
+
+def _dnsperf(server: str, names: Path, seconds: float) -> Round:
     command = ["dnsperf", "-v", "-s", server, "-d", str(names), "-l", str(seconds), "-q", "50"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     latencies = sorted(map(float, re.findall(r"^> (?:NOERROR|NXDOMAIN) .* (\S+)$", output, re.M)))
-    return len(latencies) / seconds, 1000 * latencies[len(latencies) * 99 // 100]
+    return Round(len(latencies) / seconds, 1000 * latencies[len(latencies) * 99 // 100])
 
 
-def _ratio(ours: tuple[float, ...], theirs: tuple[float, ...]) -> tuple[float, float]:
-    """Return the mean of the rounds' ratios, and twice its standard error."""
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    return mean(ratios), 2 * stdev(ratios) / math.sqrt(len(ratios))
+def _round(servers: list[str], workload: Workload, seconds: float) -> list[Round]:
+    """Ask all servers the same new names, in random order."""
+    file = Path(os.environ["LAB_STATE"], "names")
+    file.write_text("".join(f"{name} A\n" for name in workload(int(_MOST_A_SECOND * seconds))))
+    done = {each: _dnsperf(each, file, seconds) for each in _DICE.sample(servers, len(servers))}
+    return [done[server] for server in servers]
 
 
-def _race(what: str, servers: list[str], names: Path) -> Row:
-    must_lead = what == "outside names"
-    runs: dict[str, list[tuple[float, float]]] = {server: [] for server in servers}
-    for server in servers:
-        _dnsperf(server, names, 8 if must_lead else 1)  # warm the cache
-    for number in range(ROUNDS):
-        for server in servers[:: 1 if number % 2 else -1]:
-            runs[server].append(_dnsperf(server, names))
-    (rates, p99s), (their_rates, their_p99s) = (zip(*runs[s], strict=True) for s in servers)
-    (rate, rate_error), (p99, p99_error) = _ratio(rates, their_rates), _ratio(p99s, their_p99s)
+def _race(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
+    _round(servers, workload, WARM_UP)
+    rounds = [_round(servers, workload, SECONDS) for _ in range(ROUNDS)]
+    ours, theirs, twin = zip(*rounds, strict=True)
+    # Two pods with the same Corefile differ a little, so a lead or a lag must hold against both.
+    gaps = [Gap.between(ours, other) for other in (theirs, twin)]
+    rate, p99 = gaps[0]
+    noise = Gap.between(twin, theirs)
     return Row(
         f"dnsperf, {what}",
-        f"{median(rates):,.0f}/s: {rate:.2f}x ± {rate_error:.2f}; "
-        f"p99 {median(p99s):.1f} ms: {p99:.2f}x ± {p99_error:.2f}",
-        f"kubeadm's Corefile: {median(their_rates):,.0f}/s; p99 {median(their_p99s):.1f} ms",
+        f"{_typical(ours)}: {rate}, {p99}",
+        f"kubeadm's Corefile: {_typical(theirs)}; a second pod of it: {noise.rate}, {noise.p99}",
         "ahead" if must_lead else "not behind",
-        rate + (-rate_error if must_lead else rate_error) >= 1 and p99 - p99_error <= 1,
+        all(gap.is_lead for gap in gaps) if must_lead else not all(gap.is_lag for gap in gaps),
     )
 
 
 def _side_by_side() -> list[str]:
-    """Return the addresses of one pod of the charm's, and one of kubeadm's."""
+    """Return the addresses of one pod of the charm's, and two of kubeadm's to show the noise."""
     cluster = Cluster()
     kubeadm.install(cluster)
-    cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
     cluster.delete("services", "kube-dns")
-    # Out of the charm's sight, so that the two run side by side.
-    relabel = {"metadata": {"labels": {"k8s-app": "baseline"}}}
-    baseline = cluster.get("deployments", "coredns")["spec"]["template"] | relabel
+    spec = cluster.get("deployments", "coredns")["spec"]["template"]["spec"]
     cluster.delete("deployments", "coredns")
     until(lambda: not cluster.all("pods"))
-    baseline["metadata"]["name"] = "baseline"
-    cluster.api.call("POST", cluster.path("pods"), baseline)
+    names = ("baseline", "twin")
+    for name in names:  # without labels, and so out of the charm's sight
+        cluster.api.call("POST", cluster.path("pods"), {"metadata": {"name": name}, "spec": spec})
     Application().deploy({"coredns-image": IMAGE, "replicas": "1"})
-    until(lambda: is_ready(cluster.get("pods", "baseline")))
-    return [pod["status"]["podIP"] for pod in (*cluster.servers(), cluster.get("pods", "baseline"))]
+    until(lambda: all(is_ready(cluster.get("pods", name)) for name in names))
+    pods = [*cluster.servers(), *(cluster.get("pods", name) for name in names)]
+    return [pod["status"]["podIP"] for pod in pods]
 
 
 def compare() -> Rows:
-    servers, file = _side_by_side(), Path(os.environ["LAB_STATE"], "names")
-    for what, names in _workloads().items():
-        file.write_text("".join(f"{name} A\n" for name in names))
-        with upstream.behaving(delay=0.01):
-            yield _race(what, servers, file)
+    servers = _side_by_side()
+    with upstream.behaving(delay=0.01):
+        yield _race("cluster names", servers, _cluster_names)
+        yield _race("outside names", servers, _outside_names, must_lead=True)
+        yield _race("search-path misses", servers, _misses)
 
     kept = [f"kept-{number}.example.com" for number in range(10)]
     with upstream.behaving(ttl=5):
         assert all(answers(server, name) for server in servers for name in kept)
     with upstream.behaving(down=True):
         time.sleep(7)
-        ours, theirs = (sum(answers(s, name, patience=0.5) for name in kept) for s in servers)
+        ours, theirs = (sum(answers(s, name, patience=0.5) for name in kept) for s in servers[:2])
     what = "Expired names answered while the upstream is down"
     yield Row(what, f"{ours} of 10", f"kubeadm's Corefile: {theirs} of 10", "all", ours == 10)
