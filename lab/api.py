@@ -16,7 +16,11 @@ def http_client(path: str) -> httpx2.Client:
     config = KubeConfig.from_file(path).get()
     assert config
     parameters = client_adapter.ConnectionParams(httpx2.Timeout(60), trust_env=False)
-    return client_adapter.Client(config, parameters)
+    settings = parameters.httpx_params(config)
+    # httpx sets this for each connection, and OpenSSL frees the old value while another thread may
+    # be copying it into a handshake. Without it, the server speaks HTTP/1.1 just the same.
+    settings["verify"].set_alpn_protocols = lambda _: None
+    return httpx2.Client(**settings)
 
 
 class Api:
