@@ -96,6 +96,7 @@ class ClusterDnsCharm(ops.CharmBase):
             unit=self.unit.name,
             install=self._peers.id,
             mirror=self._peers.mirror,
+            mirror_format=self._peers.mirror_format,
             cluster_registry=kube_control.registry(self.model),
             related=dns_provider.is_related(self.model),
         )

@@ -22,9 +22,11 @@ class Entry(Frozen, frozen=True):
 
 
 def read(configmap: Json | None) -> list[Entry]:
+    if not configmap:
+        return []
+    record.refuse_newer("the history", record.format_of(configmap))
     try:
-        packed = (configmap or {})["binaryData"][BODY]
-        return msgspec.json.decode(record.unpack(packed), type=list[Entry])
+        return msgspec.json.decode(record.unpack(configmap["binaryData"][BODY]), type=list[Entry])
     except (KeyError, ValueError, msgspec.MsgspecError):
         return []
 

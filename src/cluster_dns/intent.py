@@ -40,6 +40,7 @@ class Intent:
     related: bool = False  # whether anyone takes the DNS address from us
     request: Request | None = None
     asked_at: str = ""
+    mirror_format: int = 0  # a newer one gives no `mirror`
 
     @property
     def application(self) -> str:

@@ -37,7 +37,7 @@ class Say(Enum):
         "the credentials now point at another cluster; restore them, "
         "or deploy another application for that cluster",
     )
-    NEWER_RECORD = "blocked", "the record is in the newer format {format}; refresh the charm"
+    NEWER_FORMAT = "blocked", "{what} is in the newer format {format}; refresh the charm"
     BAD_RECORD = (
         "blocked",
         "the record cannot be read; run `kubectl -n kube-system delete configmap "

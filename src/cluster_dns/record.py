@@ -201,10 +201,22 @@ def to_configmap(record: Record) -> Json:
     }
 
 
-def from_configmap(configmap: Json) -> Record:
+def format_of(configmap: Json) -> int:
+    """Return the format of a stored record or history, or 0 if it names none."""
     try:
-        if (found := int(configmap["data"]["format"])) > FORMAT:
-            raise StatusError(Say.NEWER_RECORD(format=found))
+        return int(configmap["data"]["format"])
+    except (KeyError, TypeError, ValueError):
+        return 0
+
+
+def refuse_newer(what: str, found: int) -> None:
+    if found > FORMAT:
+        raise StatusError(Say.NEWER_FORMAT(what=what, format=found))
+
+
+def from_configmap(configmap: Json) -> Record:
+    refuse_newer("the record", format_of(configmap))
+    try:
         return msgspec.json.decode(unpack(configmap["binaryData"][BODY]), type=Record)
     except (KeyError, TypeError, ValueError, msgspec.MsgspecError):
         raise StatusError(Say.BAD_RECORD()) from None

@@ -2,11 +2,11 @@
 
 import functools
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ops
 
-from cluster_dns.messages import Status
+from cluster_dns.messages import Status, StatusError
 
 if TYPE_CHECKING:
     from cluster_dns.reconcile import Outcome
@@ -37,15 +37,27 @@ class Peers:
         return self._get("address"), self._get("domain")
 
     @functools.cached_property
+    def _stored(self) -> Any:
+        try:
+            return json.loads(self._get("record"))
+        except ValueError:
+            return {}
+
+    @functools.cached_property
     def mirror(self) -> "Record | None":
         """A mirror that cannot be read is no loss: the cluster has the record itself."""
         from cluster_dns import record
-        from cluster_dns.messages import StatusError
 
         try:
-            return record.from_configmap(json.loads(self._get("record")))
-        except (ValueError, StatusError):
+            return record.from_configmap(self._stored)
+        except StatusError:
             return None
+
+    @property
+    def mirror_format(self) -> int:
+        from cluster_dns import record
+
+        return record.format_of(self._stored)
 
     def share(self, outcome: "Outcome") -> None:
         from cluster_dns import record

@@ -169,18 +169,26 @@ def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
     assert not [line for line in app.state.log if "403" in line and "status" in line]
 
 
-@pytest.mark.parametrize("fault", ["newer", "damaged"])
-def test_a_record_that_cannot_be_read_is_left_alone(deploy, cluster, writes, fault):
-    app = deploy()
-    edit = (
-        {"data": {"format": "2"}}
-        if fault == "newer"
-        else {"binaryData": {"record.json.gz": "AAAA"}}
-    )
-    cluster.patch("configmaps", "cluster-dns-record", edit)
-    assert writes(lambda: app.config({"replicas": "3"})) == []
-    assert app.status.level == "blocked"
-    assert ("newer format 2" if fault == "newer" else "cannot be read") in app.status.message
+def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes):
+    app, newer = deploy(), {"data": {"format": "2"}}
+
+    def blocks(replicas, message):
+        assert writes(lambda: app.config({"replicas": replicas})) == []
+        assert app.status.level == "blocked"
+        assert message in app.status.message
+
+    cluster.patch("configmaps", "cluster-dns-history", newer)
+    blocks("3", "the history is in the newer format 2")
+    cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.gz": "AAAA"}})
+    blocks("4", "the record cannot be read")
+    cluster.patch("configmaps", "cluster-dns-record", newer)
+    blocks("5", "the record is in the newer format 2")
+
+    cluster.delete("configmaps", "cluster-dns-record")
+    bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
+    bag["record"] = mirror = json.dumps(json.loads(bag["record"]) | newer)
+    blocks("6", "mirror is in the newer format 2")
+    assert bag["record"] == mirror
 
 
 def test_credentials_for_another_cluster_block(deploy, cluster, writes):

@@ -152,6 +152,8 @@ def _always(cluster: Cluster, intent: Intent, uid: str) -> Observed:
     """Read what every hook needs."""
     objects = _listed(cluster, ["ConfigMap"], f"{names.ROLE}!=history")
     stored = objects.get(Key("ConfigMap", names.RECORD))
+    if not stored:
+        record.refuse_newer("the deleted record's mirror", intent.mirror_format)
     known = record.from_configmap(stored) if stored else intent.mirror or Record()
     settings = intent.settings_or_last(known)
     api_address = known.api_address if known.cluster == uid else ""
