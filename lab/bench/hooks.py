@@ -1,15 +1,15 @@
 """What a hook costs."""
 
 import contextlib
-import os
 import subprocess
 import sys
-import time
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from lab.bench import Row, Rows
+from lab.api import Json
+from lab.bench import Row, Rows, cpu
 from lab.cluster import IMAGE, Cluster, until
 from lab.crowd import bury, crowd
 from lab.juju import Application, Hook
@@ -31,6 +31,7 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     requests: tuple[tuple[str, str], ...]  # each one's verb and address
+    deleting: float = 0  # seconds of the above for which the API server was deleting in bulk
 
     @property
     def reads(self) -> int:
@@ -55,7 +56,14 @@ class Metered(Application):
         unit = self.state.units[f"{self.state.name}/{number}"]
         events = Cluster.audited(lambda: self.dispatch(Hook(unit.name, "update-status")))
         seconds, megabytes = map(float, (unit.folder / "cost").read_text().split())
-        return Cost(seconds, megabytes, tuple((e["verb"], e["requestURI"]) for e in events))
+        requests = tuple((event["verb"], event["requestURI"]) for event in events)
+        deleting = sum(_duration(event) for event in events if event["verb"] == "deletecollection")
+        return Cost(seconds, megabytes, requests, deleting)
+
+
+def _duration(event: Json) -> float:
+    began, ended = event["requestReceivedTimestamp"], event["stageTimestamp"]
+    return (datetime.fromisoformat(ended) - datetime.fromisoformat(began)).total_seconds()
 
 
 def _empty_charm(app: Application) -> Metered:
@@ -69,7 +77,7 @@ def _empty_charm(app: Application) -> Metered:
 
 
 def _typical(costs: tuple[Cost, ...]) -> Cost:
-    seconds, megabytes, requests = zip(*costs, strict=True)
+    seconds, megabytes, requests, _ = zip(*costs, strict=True)
     return Cost(median(seconds), median(megabytes), max(requests, key=len))
 
 
@@ -81,18 +89,8 @@ def _in_turn(*units: tuple[Metered, int]) -> list[Cost]:
 
 def _let_the_cluster_settle() -> None:
     """The control plane shares this machine, and works on for a while at what it was given."""
-
-    def idle_ticks() -> int:
-        return int(Path("/proc/stat").read_text().split()[4])
-
-    def is_quiet() -> bool:
-        before = idle_ticks()
-        time.sleep(5)
-        idle_cores = (idle_ticks() - before) / 5 / os.sysconf("SC_CLK_TCK")
-        return idle_cores > (os.cpu_count() or 1) - 0.3
-
     with contextlib.suppress(TimeoutError):  # the empty charm's time then shows it
-        until(is_quiet, timeout=240)
+        until(cpu.machine_rests, timeout=240)
 
 
 def _deployed(units: int = 1) -> Metered:
@@ -162,26 +160,44 @@ def large_config() -> Rows:
     yield Row(what, f"{large}: {ratio:.1f}x", f"a tenth of each: {small}", "10x", ratio <= 10)
 
 
-def _clear_dead_pods(app: Metered, count: int) -> tuple[Cost, int]:
-    """Return the cost of all the hooks that it takes, and how many they are."""
+class Clearing(NamedTuple):
+    cost: Cost  # of all the hooks that it takes
+    hooks: int
+    controllers: float  # the controller manager's processor time meanwhile
+
+    @property
+    def own(self) -> Cost:
+        return self.cost._replace(seconds=self.cost.seconds - self.cost.deleting)
+
+    def __str__(self) -> str:
+        controllers = f"the controller manager: {self.controllers:.0f} s of CPU"
+        return f"{self.cost.seconds:.1f} s in {self.hooks} hook(s) ({controllers})"
+
+
+def _clear_dead_pods(app: Metered, count: int) -> Clearing:
     cluster, costs = Cluster(), list[Cost]()
     bury(cluster.parts_api(), "node-1", count)
     _let_the_cluster_settle()
+    before = cpu.seconds("kube-controller-manager")
     while cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed", limit="1"):
         costs.append(app.measure())
         assert len(costs) < 10, app.status
-    seconds, megabytes, requests = zip(*costs, strict=True)
-    return Cost(sum(seconds), max(megabytes), sum(requests, ())), len(costs)
+    seconds, megabytes, requests, deleting = zip(*costs, strict=True)
+    cost = Cost(sum(seconds), max(megabytes), sum(requests, ()), sum(deleting))
+    return Clearing(cost, len(costs), cpu.seconds("kube-controller-manager") - before)
 
 
 def dead_pods() -> Rows:
     app = _deployed()
-    (few, few_hooks), (many, hooks) = (_clear_dead_pods(app, count) for count in (1_377, 13_770))
-    slower, larger = many.seconds / few.seconds, many.megabytes / few.megabytes
+    few, many = (_clear_dead_pods(app, count) for count in (1_377, 13_770))
+    slower, larger = many.own.seconds / few.own.seconds, many.own.megabytes / few.own.megabytes
     yield Row(
-        "Clearing 13,770 dead pods",
-        f"{many}, {hooks} hook(s): {slower:.1f}x, {larger:.2f}x",
-        f"1,377: {few}, {few_hooks} hook(s)",
-        "10x the time, 1.2x the memory",
-        slower <= 10 and larger <= 1.2,
+        "Clearing 13,770 dead pods, less the API server's time to delete them",
+        f"{many.own}: {slower:.1f}x, {larger:.2f}x",
+        f"1,377: {few.own}",
+        "10x the time and requests, 1.2x the memory",
+        slower <= 10 and larger <= 1.2 and len(many.own.requests) <= 10 * len(few.own.requests),
     )
+    slower = many.cost.seconds / few.cost.seconds
+    what = "The same, with that time"
+    yield Row(what, f"{many}: {slower:.1f}x", f"1,377: {few}", "10x", slower <= 10)

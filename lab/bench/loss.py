@@ -12,11 +12,9 @@ from ipaddress import ip_network
 from statistics import median
 from typing import NamedTuple
 
-import httpx2
-
 from lab import upstream
 from lab.api import Json
-from lab.bench import Row, Rows, plot
+from lab.bench import Row, Rows, cpu, plot
 from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
 from lab.cluster import IMAGE, Cluster, until
 from lab.install import ROOT, say
@@ -24,6 +22,7 @@ from lab.juju import Application
 from lab.queries import PORTS, Load, Query, answers
 
 RATE = 1000
+PROXY = "kube-proxy"
 CLIENTS = ip_network("10.1.255.0/24")  # at the far end of the lab's pod network
 SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
 
@@ -53,17 +52,6 @@ class Run(NamedTuple):
         return sorted(around, key=lambda each: sum(q.is_lost for _, q in each))[len(around) // 2]
 
 
-def _proxy_seconds() -> float:
-    text = httpx2.get("http://127.0.0.1:10249/metrics", trust_env=False, timeout=60).text
-    return float(re.findall(r"^process_cpu_seconds_total (.+)$", text, re.M)[0])
-
-
-def _proxy_rests() -> bool:
-    before = _proxy_seconds()
-    time.sleep(2)
-    return _proxy_seconds() - before < 0.1
-
-
 def _without_drain(objects: list[Json]) -> list[Json]:
     text = re.sub(r"lameduck 5s", "lameduck 0s", json.dumps(objects))
     text = re.sub(r'"lifecycle": \{"preStop": \{"sleep": \{"seconds": \d+\}\}\}, ', "", text)
@@ -77,12 +65,12 @@ def _under_load(change: Callable[[str], object], terms: Terms) -> Run:
         time.sleep(-SHOWN[0])
         for provider in PROVIDERS * (terms.switches // 2):
             run.starts.append(time.monotonic())
-            before = _proxy_seconds()
+            before = cpu.seconds(PROXY)
             change(provider)
             if terms.patient:
-                until(_proxy_rests, "kube-proxy to rest", timeout=300)
+                until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
                 time.sleep(max(0, run.starts[-1] + SHOWN[1] - time.monotonic()))
-            run.proxy_seconds.append(_proxy_seconds() - before)
+            run.proxy_seconds.append(cpu.seconds(PROXY) - before)
     gc.enable()
     return run
 
@@ -105,7 +93,7 @@ def _both_ways(terms: Terms) -> tuple[Run, Run]:
     ours = _under_load(by_charm, terms)
     cluster.reset()
     cluster.apply(*manifests["coredns"])
-    until(lambda: runs_only(cluster, "coredns") and answers(ADDRESS) and _proxy_rests())
+    until(lambda: runs_only(cluster, "coredns") and answers(ADDRESS) and cpu.rests(PROXY))
     return ours, _under_load(by_pruning, terms)
 
 

@@ -1,0 +1,33 @@
+"""The processor time that the lab's programs take."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+def seconds(program: str) -> float:
+    ticks = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # it has just ended
+            head, _, rest = stat.read_text().rpartition(")")
+            if head.endswith(f"({program[:15]}"):  # the kernel keeps no more of a name
+                ticks += sum(map(int, rest.split()[11:13]))
+    return ticks / _TICKS
+
+
+def rests(program: str) -> bool:
+    before = seconds(program)
+    time.sleep(2)
+    return seconds(program) - before < 0.1
+
+
+def machine_rests() -> bool:
+    def idle() -> float:
+        return int(Path("/proc/stat").read_text().split()[4]) / _TICKS
+
+    before = idle()
+    time.sleep(5)
+    return (idle() - before) / 5 > (os.cpu_count() or 1) - 0.3
