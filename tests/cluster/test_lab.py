@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
+from lab.api import http_client
 from lab.cluster import until
 from lab.install import CACHE, ROOT, programs
 
@@ -64,6 +66,21 @@ def test_it_runs_a_command_and_changes_nothing_outside(tmp_path):
     ]
     assert subprocess.check_output(["find", *places, "-newer", marker, "-name", "*kube*"]) == b""
     assert not (programs() / "kubelet").exists()
+
+
+def test_threads_can_share_the_labs_client():
+    http, done = http_client(os.environ["KUBECONFIG"]), threading.Event()
+
+    def begin_connections():  # the part of that which can spoil another thread's handshake
+        while not done.is_set():
+            http._transport._pool._ssl_context.set_alpn_protocols(["http/1.1"])
+
+    threading.Thread(target=begin_connections).start()
+    try:
+        for _ in range(60):
+            assert http.get("/livez/ping", headers={"Connection": "close"}).is_success
+    finally:
+        done.set()
 
 
 def test_killing_it_ends_everything():
