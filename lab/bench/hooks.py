@@ -171,7 +171,8 @@ class Clearing(NamedTuple):
 
     def __str__(self) -> str:
         controllers = f"the controller manager: {self.controllers:.0f} s of CPU"
-        return f"{self.cost.seconds:.1f} s in {self.hooks} hook(s) ({controllers})"
+        hooks = f"{self.hooks} hook{'s' * (self.hooks > 1)}"
+        return f"{self.cost.seconds:.1f} s in {hooks} ({controllers})"
 
 
 def _clear_dead_pods(app: Metered, count: int) -> Clearing:
