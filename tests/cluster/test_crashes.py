@@ -129,3 +129,12 @@ def test_with_the_record_and_its_mirror_gone_the_cluster_tells_all(deploy, clust
     cluster.delete("configmaps", "cluster-dns-record")
     assert deploy().status.level == "active"
     assert cluster.names("pods", "cluster-dns/role=server") == pods
+
+
+def test_a_predecessor_can_be_handed_back_though_all_record_of_it_was_lost(deploy, cluster):
+    installers.install(cluster, installers.plain())
+    deploy().remove()
+    cluster.delete("configmaps", "cluster-dns-record")
+    app = deploy({"dns-provider": "none"})
+    with no_loss(cluster, "mine.example"):
+        assert "your DNS answers" in app.run("hand-back")["message"]

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -148,8 +149,27 @@ class Promises(RuleBasedStateMachine):
         assert status.level == "active", status
         assert self.world.writes == [], "8"
         assert self.world.record.phase == "serving"
-        assert ("mine.example" in str(self.world.record.active.config)) == self.had_dns, "4"
+        if self.had_dns and not self.world.record.predecessor:
+            # With record and mirror gone, only the parked mark tells a predecessor from a leftover.
+            assert names.PARKED not in manifests.annotations(self.world.objects[THEIRS])
+            confirmed = [e.why for e in self.world.history if "a loss is confirmed" in e.why]
+            assert "mine.example" in str(confirmed), "4"
+        else:
+            assert ("mine.example" in str(self.world.record.active.config)) == self.had_dns, "4"
 
 
 TestPromises = Promises.TestCase
 TestPromises.settings = settings(settings.default, max_examples=100, stateful_step_count=20)
+
+
+@pytest.mark.parametrize("running_meanwhile", [False, True])
+def test_auto_inherits_from_what_is_parked_after_a_lost_record_and_none(running_meanwhile):
+    world = World(installers.plain())
+    world.hook({})
+    del world.objects[RECORD]
+    world.mirror = None
+    world.edit(THEIRS, {"spec": {"replicas": int(running_meanwhile)}})
+    world.hook({"dns-provider": "none", "none-policy": "remove"}, install=2)
+    world.edit(THEIRS, {"spec": {"replicas": 0}})
+    assert world.hook({}, install=2).level == "active"
+    assert "mine.example" in world.record.active.config["data"]["Corefile"]

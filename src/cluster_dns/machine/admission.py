@@ -54,6 +54,8 @@ def accept(step: Step, facts: Facts) -> tuple[Step, Target | None]:
         step = step.saving(handed_to="")
     elif step.record.options is None and not step.record.active:
         return step, None  # the charm has never managed this cluster, and keeps no record of it
+    else:
+        step = survey.recall(step, facts)
     before = step.record.options
     if before is not None and before != intent.options:
         names = sorted(before.keys() | intent.options.keys())

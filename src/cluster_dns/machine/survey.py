@@ -1,5 +1,6 @@
 """Find the DNS that a cluster already has, and record what is to be inherited from it."""
 
+import contextlib
 import copy
 
 from cluster_dns import manifests, names
@@ -19,10 +20,19 @@ def _refuse(workload: Json, fault: str, cure: str) -> StatusError:
     return StatusError(Say.CANNOT_TAKE_OVER(what=key_of(workload), fault=fault, cure=cure))
 
 
+def _theirs(record: Record, seen: Observed) -> list[Json]:
+    return seen.their_workloads(selector_of(seen.service) or (record.frontend or STOCK).selector)
+
+
+def _forgotten(record: Record, seen: Observed) -> list[Json]:
+    """Return what the charm parked under a record that has since been lost."""
+    parked = [each for each in _theirs(record, seen) if names.PARKED in manifests.annotations(each)]
+    return [] if record.predecessor else parked
+
+
 def _candidate(record: Record, facts: Facts) -> Json | None:
     intent, _, seen = facts
-    selector = selector_of(seen.service) or (record.frontend or STOCK).selector
-    theirs = seen.their_workloads(selector)
+    theirs, parked = _theirs(record, seen), _forgotten(record, seen)
     running = [workload for workload in theirs if is_running(workload)]
     answering = [pod for pod in seen.with_role("foreign") if pod.name in seen.endpoints]
     if len(running) > 1:
@@ -33,7 +43,6 @@ def _candidate(record: Record, facts: Facts) -> Json | None:
             what, fault = f"Pod {answering[0].name}", "no Deployment or DaemonSet runs it"
             cure = "take it out of the Service, or set dns-provider=none"
             raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
-        parked = [each for each in theirs if names.PARKED in manifests.annotations(each)]
         return next(iter(running + parked + ([] if record.active else theirs)), None)
     asked = intent.request in (Request.INHERIT, Request.FORGET)
     if running and (answering or asked):
@@ -41,7 +50,7 @@ def _candidate(record: Record, facts: Facts) -> Json | None:
     if intent.request is Request.INHERIT and record.predecessor:
         saved = record.predecessor.workload
         return seen.objects.get(key_of(saved), saved)
-    return None
+    return next(iter(parked), None)
 
 
 def _unparked(workload: Json) -> Json:
@@ -131,3 +140,12 @@ def look(step: Step, facts: Facts) -> Step:
     if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
         step = step.saving(provider=inherited.provider, domain=inherited.domain)
     return _inheriting(step, inherited, f"settings are inherited from {key_of(workload)}")
+
+
+def recall(step: Step, facts: Facts) -> Step:
+    """Under `none` nothing is taken over, but `hand-back` must know what is still parked."""
+    record, seen = step.record, facts.seen
+    if _forgotten(record, seen) and not any(map(is_running, _theirs(record, seen))):
+        with contextlib.suppress(StatusError):  # `auto` reports it, and `none` must still work
+            return look(step, facts)
+    return step
