@@ -313,3 +313,11 @@ def test_address_families(cluster, family):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "1 passed" in done.stdout
+
+
+def test_objects_stay_the_charms_when_a_restore_has_wiped_who_owns_their_fields(deploy, cluster):
+    app = deploy({"management-mode": "ensure-exists", "replicas": "1"})
+    cluster.patch("deployments", "cluster-dns-coredns", {"metadata": {"managedFields": [{}]}})
+    assert "managedFields" not in cluster.get("deployments", "cluster-dns-coredns")["metadata"]
+    assert app.config({"replicas": "2"}).message.endswith("2/2 pods serving")
+    assert cluster.names("deployments", "cluster-dns/owned") == ["cluster-dns-coredns"]

@@ -67,8 +67,9 @@ class World:
         self.objects[key_of(live)] = live
 
     def edit(self, key, patch):
-        live = merged(self.objects[key], patch)
-        live["metadata"]["managedFields"] = []
+        live = merged(copy.deepcopy(self.objects[key]), patch)
+        for entry in live["metadata"].get("managedFields", []):
+            entry["fieldsV1"].pop("f:spec", None)  # which the editor now owns
         self.put(live)
 
     def _start(self, name, template, owner, node):

@@ -1,6 +1,7 @@
 """Random histories of option changes, faults, crashes and outside edits, against the promises."""
 
 import contextlib
+import os
 
 import pytest
 from hypothesis import settings
@@ -84,6 +85,12 @@ class Promises(RuleBasedStateMachine):
     def run(self, request, crash_after):
         self.hook(crash_after, request)
 
+    @rule(crash_after=crashes)
+    def hand_back_or_inherit(self, crash_after):
+        provider = self.options.get("dns-provider")
+        if provider != "wrong" and self.world.record and self.world.record.predecessor:
+            self.hook(crash_after, Request.HAND_BACK if provider == "none" else Request.INHERIT)
+
     @rule(ticks=st.integers(1, 5))
     def time_passes(self, ticks):
         for _ in range(ticks):
@@ -159,7 +166,12 @@ class Promises(RuleBasedStateMachine):
 
 
 TestPromises = Promises.TestCase
-TestPromises.settings = settings(settings.default, max_examples=100, stateful_step_count=20)
+TestPromises.settings = settings(
+    settings.default,
+    max_examples=int(os.environ.get("HISTORIES", 100)),
+    derandomize="HISTORIES" not in os.environ,
+    stateful_step_count=20,
+)
 
 
 @pytest.mark.parametrize("running_meanwhile", [False, True])
