@@ -20,19 +20,21 @@ def _refuse(workload: Json, fault: str, cure: str) -> StatusError:
     return StatusError(Say.CANNOT_TAKE_OVER(what=key_of(workload), fault=fault, cure=cure))
 
 
-def _theirs(record: Record, seen: Observed) -> list[Json]:
+def behind_service(record: Record, seen: Observed) -> list[Json]:
+    """Return others' workloads that the DNS Service selects, or would if it were there."""
     return seen.their_workloads(selector_of(seen.service) or (record.frontend or STOCK).selector)
 
 
-def _forgotten(record: Record, seen: Observed) -> list[Json]:
+def _forgotten(record: Record, theirs: list[Json]) -> list[Json]:
     """Return what the charm parked under a record that has since been lost."""
-    parked = [each for each in _theirs(record, seen) if names.PARKED in manifests.annotations(each)]
+    parked = [each for each in theirs if names.PARKED in manifests.annotations(each)]
     return [] if record.predecessor else parked
 
 
 def _candidate(record: Record, facts: Facts) -> Json | None:
     intent, _, seen = facts
-    theirs, parked = _theirs(record, seen), _forgotten(record, seen)
+    theirs = behind_service(record, seen)
+    parked = _forgotten(record, theirs)
     running = [workload for workload in theirs if is_running(workload)]
     answering = [pod for pod in seen.with_role("foreign") if pod.name in seen.endpoints]
     if len(running) > 1:
@@ -144,8 +146,8 @@ def look(step: Step, facts: Facts) -> Step:
 
 def recall(step: Step, facts: Facts) -> Step:
     """Under `none` nothing is taken over, but `hand-back` must know what is still parked."""
-    record, seen = step.record, facts.seen
-    if _forgotten(record, seen) and not any(map(is_running, _theirs(record, seen))):
+    theirs = behind_service(step.record, facts.seen)
+    if _forgotten(step.record, theirs) and not any(map(is_running, theirs)):
         with contextlib.suppress(StatusError):  # `auto` reports it, and `none` must still work
             return look(step, facts)
     return step

@@ -7,7 +7,7 @@ narrowed to our pods, while an EndpointSlice of ours keeps their queries in flig
 from cluster_dns import managers, manifests, names, templates
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
-from cluster_dns.machine import converge, health
+from cluster_dns.machine import converge, health, survey
 from cluster_dns.machine.step import Facts, Step
 from cluster_dns.messages import Say
 from cluster_dns.names import Json, Key, key_of
@@ -130,8 +130,7 @@ def retire(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
 def _watch(step: Step, seen: Observed) -> Step:
     """Report others' DNS that runs behind the Service. Fighting it would only make DNS flap."""
     record, before = step.record, step.record.predecessor
-    assert record.frontend
-    theirs = seen.their_workloads(selector_of(seen.service) or record.frontend.selector)
+    theirs = survey.behind_service(record, seen)
     for workload in filter(is_running, theirs if record.active else []):
         if before and key_of(before.workload) == key_of(workload):
             manager, cure = managers.blame(workload)
