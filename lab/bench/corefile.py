@@ -7,7 +7,7 @@ import re
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, starmap
+from itertools import accumulate
 from pathlib import Path
 from statistics import mean, median, stdev
 from typing import NamedTuple
@@ -55,8 +55,9 @@ class Gap(NamedTuple):
 
     @classmethod
     def between(cls, ours: Sequence[Round], theirs: Sequence[Round]) -> "Gap":
-        figures = zip(zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
-        return cls(*starmap(Ratio.of, figures))
+        rate = Ratio.of((each.rate for each in ours), (each.rate for each in theirs))
+        p99 = Ratio.of((each.p99 for each in ours), (each.p99 for each in theirs))
+        return cls(rate, p99)
 
     @property
     def is_lead(self) -> bool:
