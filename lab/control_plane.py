@@ -50,13 +50,20 @@ class ControlPlane:
         arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
         self.spawn(program, programs() / program, *arguments)
 
+    def obituary(self, pid: int) -> str:
+        """Return the end of the log of the part that had this process, if one did."""
+        for name, process in self._parts.items():
+            if process.pid == pid:
+                log = (self.state / f"{name}.log").read_text(errors="replace")[-3000:]
+                return f"{log}\nlab: {name} stopped; the end of its log is above"
+        return ""
+
     def wait(self, what: str, ready: Callable[[], object]) -> None:
         deadline = time.monotonic() + 180
         while time.monotonic() < deadline:
-            for name, process in self._parts.items():
+            for process in self._parts.values():
                 if process.poll() is not None:
-                    log = (self.state / f"{name}.log").read_text()[-3000:]
-                    sys.exit(f"{log}\nlab: {name} stopped, for the reason shown above")
+                    sys.exit(self.obituary(process.pid))
             try:
                 if ready():
                     return

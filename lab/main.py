@@ -8,10 +8,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from lab import linux, network
 from lab.install import CACHE, ROOT, programs, say
+
+if TYPE_CHECKING:
+    from lab.control_plane import ControlPlane
 
 _NO_NAMESPACES = """\
 lab: cannot create namespaces ({error}).
@@ -51,13 +54,9 @@ def _exit_like(status: int) -> NoReturn:
     os._exit(code if code >= 0 else 128 - code)
 
 
-def _start_cluster(state: Path, nodes: int, family: str) -> dict[str, str]:
-    # Late, since nothing may start a thread before the user namespace is entered.
-    from lab.control_plane import ControlPlane
-
-    families = network.FAMILIES[family]
+def _start_cluster(plane: "ControlPlane", nodes: int, family: str) -> dict[str, str]:
+    state, families = plane.state, plane.families
     network.create_bridge(families)
-    plane = ControlPlane(state, families)
     api = plane.start()
     settings = [f"PYTHONPATH={ROOT}", f"LAB_CACHE={CACHE}"]
     if own := os.environ.get("LAB_PROGRAMS"):
@@ -94,6 +93,9 @@ def _start_cluster(state: Path, nodes: int, family: str) -> dict[str, str]:
 
 def _init(arguments: argparse.Namespace) -> NoReturn:
     """Be process 1. When it ends, the kernel ends all the rest and drops the mounts."""
+    # Late, since nothing may start a thread before the user namespace is entered.
+    from lab.control_plane import ControlPlane
+
     started = time.monotonic()
     state = CACHE / "state"
     state.mkdir(exist_ok=True)
@@ -104,7 +106,8 @@ def _init(arguments: argparse.Namespace) -> NoReturn:
         sys.exit(_NO_NAMESPACES.format(error=error.strerror))
     state.chmod(0o700)
     say("starting a cluster")
-    environment = os.environ | _start_cluster(state, arguments.nodes, arguments.family)
+    plane = ControlPlane(state, network.FAMILIES[arguments.family])
+    environment = os.environ | _start_cluster(plane, arguments.nodes, arguments.family)
     say(f"{arguments.nodes} node(s) ready in {time.monotonic() - started:.0f} s")
     try:
         command = subprocess.Popen(arguments.command, env=environment)
@@ -115,6 +118,8 @@ def _init(arguments: argparse.Namespace) -> NoReturn:
         pid, status = os.wait()
         if pid == command.pid:
             _exit_like(status)
+        if words := plane.obituary(pid):
+            print(words, file=sys.stderr, flush=True)
 
 
 def main() -> NoReturn:

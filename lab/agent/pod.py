@@ -19,9 +19,14 @@ def _path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
-def _report(api: Api, pod: Json, status: Json) -> None:
+def _report(api: Api, pod: Json, status: Json) -> Json:
     body = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
-    api.call("PATCH", f"{_path(pod)}/status", body)
+    return api.call("PATCH", f"{_path(pod)}/status", body)
+
+
+def _finish_deleting(api: Api, pod: Json) -> None:
+    options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+    api.call("DELETE", _path(pod), options)
 
 
 def _statuses(pod: Json, state: Json) -> list[Json]:
@@ -35,7 +40,9 @@ def reject(api: Api, pod: Json) -> None:
     message = "Pod was rejected: The node had condition: [DiskPressure]."
     status = {"phase": "Failed", "reason": "Evicted", "message": message}
     with contextlib.suppress(httpx2.HTTPError):
-        _report(api, pod, status | {"containerStatuses": _statuses(pod, lost)})
+        failed = _report(api, pod, status | {"containerStatuses": _statuses(pod, lost)})
+        if "deletionTimestamp" in failed.get("metadata", {}):  # it may be gone already
+            _finish_deleting(api, pod)
 
 
 class PodWorker:
@@ -138,9 +145,7 @@ class PodWorker:
                         stopping = True
                         self._stop(self.pod["metadata"]["deletionGracePeriodSeconds"])
                     if not any(container.thread.is_alive() for container in self.containers):
-                        uid = {"uid": self.pod["metadata"]["uid"]}
-                        options = {"gracePeriodSeconds": 0, "preconditions": uid}
-                        self.site.api.call("DELETE", _path(self.pod), options)
+                        _finish_deleting(self.site.api, self.pod)
                         break
                 elif not self.containers:
                     self._start()

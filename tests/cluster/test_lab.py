@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.agent.pod import reject
 from lab.api import http_client
 from lab.cluster import until
 from lab.install import CACHE, ROOT, programs
@@ -83,10 +84,29 @@ def test_threads_can_share_the_labs_client():
         done.set()
 
 
-def test_killing_it_ends_everything():
-    command = [ROOT / "lab/run", "sh", "-c", "echo up; sleep 600"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as lab:
-        assert lab.stdout.readline() == b"up\n"
+def test_a_pod_that_is_deleted_as_its_node_rejects_it_still_goes(cluster):
+    cluster.set_fault("node-1", "reject")
+    # The annotation holds the node back until the deletion has begun.
+    cluster.kubectl(
+        "run",
+        "late",
+        "--image=absent:1",
+        "--annotations=lab/fault=ignore",
+        '--overrides={"spec": {"nodeName": "node-1"}}',
+    )
+    cluster.delete("pods", "late")
+    assert cluster.names("pods") == ["late"]
+    pod = cluster.patch("pods", "late", {"metadata": {"annotations": {"lab/fault": None}}})
+    until(lambda: not cluster.names("pods"), "the pod to go")
+    reject(cluster.api, pod)  # nor does one that has gone upset the node
+
+
+def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
+    # In its own PID namespace, the only scheduler is this lab's.
+    script = "kill -9 $(grep -lx kube-scheduler /proc/[0-9]*/comm | cut -d/ -f3); sleep 60"
+    command = [ROOT / "lab/run", "sh", "-c", script]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as lab:
+        assert any(line.startswith(b"lab: kube-scheduler stopped") for line in lab.stderr)
         assert len(namespaces()) == 2
         lab.send_signal(signal.SIGKILL)
     until(lambda: len(namespaces()) == 1, "its processes to end")
