@@ -96,6 +96,9 @@ class Cluster:
         """Return the charm's DNS pods, those on their way out included."""
         return self.all("pods", "cluster-dns/role=server")
 
+    def serving_nodes(self) -> list[str]:
+        return sorted(pod["spec"]["nodeName"] for pod in self.servers() if is_ready(pod))
+
     @staticmethod
     def audited(function: Callable[[], object]) -> list[Json]:
         """Return the administrator's requests while it runs, the charm's among them."""

@@ -104,7 +104,7 @@ class Say(Enum):
     # Notes
     UNPROBED = "", "judged by readiness, as this unit cannot reach pods"
     AVOIDING = "", "kept off {node}, where {count} pods died ({reason})"
-    FLOODED = "", "pods die on {node} ({reason}), and there is no other node for them"
+    DYING = "", "pods die on {node} ({reason})"
     NODES_LOST = "", "not ready: {nodes}"
     UNDID = "", "undid an edit to {what}, saved in `history`"
     NOT_SERVED = "", "not served, as confirmed: {what}"

@@ -129,7 +129,8 @@ class Reconciler:
             logger.info("%s", change)
             self.cluster.make(change)
             self._made[_identity(change)] += 1
-            self._wrote()
+            if change.verb is not Verb.SWEEP:  # which repairs nothing, so is no reason to wait on
+                self._wrote()
         return bool(saves or changes)
 
     def _log(self, entries: tuple[Entry, ...]) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cluster_dns import manifests, names
 from cluster_dns.machine.step import Facts, Step, Wait
-from cluster_dns.messages import Say, first_few, shorten
+from cluster_dns.messages import Say, Status, first_few, shorten
 from cluster_dns.observed import Observed, Pod
 from cluster_dns.record import Phase, Record, Revision
 from cluster_dns.render.objects import avoided_nodes
@@ -69,6 +69,13 @@ def tally(revision: Revision, record: Record, seen: Observed) -> Tally:
     return Tally(count, wanted, complete, reason)
 
 
+def _deaths(record: Record, seen: Observed) -> Status | None:
+    """Name the worst of the nodes where pods have died, and are still sent."""
+    nodes = sorted(seen.dead.keys() - set(avoided_nodes(record)))
+    worst = max(nodes, key=lambda node: seen.dead[node].count, default="")
+    return Say.DYING(node=worst, reason=seen.dead[worst].reason) if worst else None
+
+
 def report(step: Step, facts: Facts) -> Step:
     _, settings, seen = facts
     record, active = step.record, step.record.active
@@ -77,10 +84,13 @@ def report(step: Step, facts: Facts) -> Step:
     count, address = tally(active, record, seen), record.address
     values = {"provider": active.provider, "version": active.version, "address": address}
     values |= {"serving": str(count.serving), "wanted": str(count.wanted)}
+    deaths = None if count.complete else _deaths(record, seen)
     if not count.complete and not count.trouble:
         step = step.waiting(Wait.IF_CHANGED)
     if count.trouble and count.serving < max(count.wanted, 1):
         step = step.saying(Say.DEGRADED(**values, reason=count.trouble))
+    elif not count.serving and deaths:
+        step = step.saying(Say.DEGRADED(**values, reason=deaths.message))
     elif not count.serving:
         step = step.saying(Say.DOWN(address=address))
     elif seen.probes.service_silent:
@@ -89,6 +99,8 @@ def report(step: Step, facts: Facts) -> Step:
         step = step.saying(Say.DRAINING(**values))
     step = step.saying(Say.SERVING(**values))
 
+    if deaths:
+        step = step.saying(deaths)
     if not seen.probes.reaches_pods:
         step = step.saying(Say.UNPROBED())
     if lost := sorted({pod.node for pod in seen.with_role("server") if is_lost(pod, seen)} - {""}):

@@ -3,11 +3,12 @@
 from cluster_dns import names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
+from cluster_dns.machine import health
 from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Json, Key
 from cluster_dns.observed import Node, Observed
-from cluster_dns.record import Avoidance, Phase, Record
+from cluster_dns.record import Avoidance, Record, Revision
 from cluster_dns.render.objects import avoided_nodes
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
@@ -36,11 +37,15 @@ def _fits(node: Node, spec: Json) -> bool:
     )
 
 
-def _has_room_without(bad: set[str], record: Record, seen: Observed) -> bool:
+def _wanted(record: Record) -> Revision:
     revision = record.incoming.revision if record.incoming else record.active
     assert revision
+    return revision
+
+
+def _has_room_without(bad: set[str], record: Record, seen: Observed) -> bool:
     return any(pod.node not in bad for pod in seen.serving("server")) or any(
-        name not in bad and _fits(node, revision.template["spec"])
+        name not in bad and _fits(node, _wanted(record).template["spec"])
         for name, node in seen.nodes.items()
     )
 
@@ -73,8 +78,6 @@ def tend(step: Step, facts: Facts) -> Step:
     bad = set(avoided_nodes(step.record))
     if bad and not _has_room_without(bad, record, seen):
         step = step.saving(avoided={n: each for n, each in avoided.items() if each.lifted})
-        for name in sorted(bad & seen.dead.keys()):
-            step = step.saying(Say.FLOODED(node=name, reason=seen.dead[name].reason))
     before, after = avoided_nodes(record), avoided_nodes(step.record)
     if before != after:
         step = step.logging(Entry("the nodes to avoid change", ",".join(before), ",".join(after)))
@@ -86,9 +89,12 @@ def tend(step: Step, facts: Facts) -> Step:
 
 
 def sweep(step: Step, facts: Facts) -> Step:
-    """A few dead pods are left during a rollout, so that a node which kills slowly is found out."""
+    """While pods are missing, a few dead ones stay: only their number shows a node to be bad."""
     dead = facts.seen.dead.values()
-    if not dead or (step.record.phase is Phase.STARTING and not any(d.is_flood for d in dead)):
+    if not dead:
+        return step
+    whole = health.tally(_wanted(step.record), step.record, facts.seen).complete
+    if not whole and not any(each.is_flood for each in dead):
         return step
     count = sum(each.count for each in dead)
     if step.changes or step.wait is Wait.YES or not facts.seen.serving("server"):

@@ -82,7 +82,9 @@ def _budget(revision: Revision, seen: Observed) -> list[Json]:
     return templates.manifests("common/budget.yaml.j2", single_node=len(seen.nodes) == 1)
 
 
-def _autoscaler(revision: Revision, settings: Settings, cluster_registry: str) -> list[Json]:
+def _autoscaler(
+    revision: Revision, settings: Settings, record: Record, cluster_registry: str
+) -> list[Json]:
     return templates.manifests(
         "common/autoscaler.yaml.j2",
         target=revision.workload.name,
@@ -91,7 +93,7 @@ def _autoscaler(revision: Revision, settings: Settings, cluster_registry: str) -
         resources=placement.resources(
             _AUTOSCALER_REQUESTS, settings.resources.get("autoscaler", {})
         ),
-        beside=revision.template["spec"],
+        beside=placement.avoiding(revision.template, avoided_nodes(record))["spec"],
     )
 
 
@@ -115,5 +117,5 @@ def render(settings: Settings, record: Record, seen: Observed, cluster_registry:
     if deployments := [revision for revision in running if revision.topology == "deployment"]:
         found += _budget(deployments[0], seen)
         if settings.replicas == "proportional":
-            found += _autoscaler(deployments[0], settings, cluster_registry)
+            found += _autoscaler(deployments[0], settings, record, cluster_registry)
     return list({key_of(manifest): manifest for manifest in found}.values())
