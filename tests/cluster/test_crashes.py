@@ -1,8 +1,10 @@
 import itertools
+import time
 
 import pytest
 
-from lab.juju import Hook
+from cluster_dns.machine.handover import STEADY
+from lab.juju import Hook, HookError
 from lab.proxy import HANG
 from support import installers
 from support.scenarios import providers
@@ -76,6 +78,29 @@ def test_writes_that_land_but_time_out(deploy, cluster, proxy):
         assert seen
 
     switch_takeover_and_handover(deploy, cluster, proxy, endure)
+
+
+def test_a_takeover_drains_though_it_and_a_none_were_both_cut_short(deploy, cluster, proxy):
+    installers.install(cluster, installers.plain())
+    steady = time.monotonic() + STEADY + 1
+    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
+
+    def cut_short(options, when):
+        proxy.after = lambda request: request.writes and when(request) and app.process.kill()
+        with pytest.raises(HookError):
+            app.config(options)
+        proxy.after = lambda _: None
+
+    with no_loss(cluster, "mine.example"):
+        cut_short({"management-mode": "reconcile"}, lambda r: "/endpointslices/" in r.path)
+        time.sleep(max(steady - time.monotonic(), 0))  # so that `none` trusts their pod at once
+        cut_short({"dns-provider": "none"}, lambda r: "cluster-dns-record" in r.path)
+        proxy.requests.clear()
+        assert app.config({"dns-provider": "auto"}).level == "active"
+    written = [
+        r.path.split("?")[0].partition("kube-system/")[2] for r in proxy.requests if r.writes
+    ]
+    assert "services/kube-dns" in written[: written.index("deployments/coredns")]
 
 
 def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):

@@ -12,6 +12,7 @@ from cluster_dns import manifests, names
 from cluster_dns.changes import Verb
 from cluster_dns.intent import Request
 from cluster_dns.names import Key
+from cluster_dns.record import UNDER_NONE
 from support import installers
 from support.world import RECORD, CrashError, World
 
@@ -143,6 +144,12 @@ class Promises(RuleBasedStateMachine):
         if self.world.service:
             self.address = self.address or self.world.service["spec"]["clusterIP"]
             assert self.world.service["spec"]["clusterIP"] == self.address
+
+    @invariant()
+    def the_phase_shows_none_from_its_first_write(self):
+        known = self.world.record
+        if known and known.options.get("dns-provider") == "none":
+            assert known.phase in UNDER_NONE
 
     def teardown(self):
         """From any state: `auto` gives DNS, with what was inherited, and then writes no more."""

@@ -9,7 +9,7 @@ from cluster_dns.machine.step import LONGEST_QUIET, Facts, Published, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import DEFAULT_DOMAIN
 from cluster_dns.observed import GUARD_KINDS, Observed, Pod
-from cluster_dns.record import Phase
+from cluster_dns.record import MANAGED, Phase
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
 
@@ -86,6 +86,8 @@ def _withdraw(step: Step, facts: Facts) -> Step:
     if any(health.is_leaving(pod, seen) or pod.ends is None for pod in seen.with_role("server")):
         step = step.waiting(quiet=LONGEST_QUIET)
     if seen.our_workloads():
+        if step.record.phase in MANAGED:  # or `auto`, after a crash, would not look at others' DNS
+            step = step.moving(Phase.HANDING_OVER)
         # `active` outlives its workload, so a replacement that fails right now gets it back.
         files = active.config["data"] if active else {}
         return step.logging(Entry("our pods are withdrawn", str(active or ""), files=files))
