@@ -159,6 +159,10 @@ class Promises(RuleBasedStateMachine):
         for request in (None, Request.CONFIRM, None):
             status = self.hook(request=request)
             self.time_passes(4)
+        if "run `inherit` to take it over" in status.message:
+            assert not self.world.record.predecessor, "only DNS that it has forgotten is a rival"
+            self.hook(request=Request.INHERIT)
+            self.time_passes(4)
         status = self.hook()
         assert status.level == "active", status
         assert self.world.writes == [], "8"
@@ -191,4 +195,21 @@ def test_auto_inherits_from_what_is_parked_after_a_lost_record_and_none(running_
     world.hook({"dns-provider": "none", "none-policy": "remove"}, install=2)
     world.edit(THEIRS, {"spec": {"replicas": 0}})
     assert world.hook({}, install=2).level == "active"
+    assert "mine.example" in world.record.active.config["data"]["Corefile"]
+
+
+def test_a_forgotten_predecessor_that_is_started_again_can_be_inherited():
+    world = World(installers.plain())
+    world.edit(THEIRS, {"spec": {"replicas": 0}})  # so it is never parked, and bears no mark
+    while world.endpoints:
+        world.tick()
+    world.hook({})
+    del world.objects[RECORD]
+    world.mirror = None
+    world.hook({}, install=2, request=Request.CONFIRM)
+    assert "mine.example" not in world.record.active.config["data"]["Corefile"]
+
+    world.edit(THEIRS, {"spec": {"replicas": 1}})
+    assert "run `inherit` to take it over" in world.hook({}, install=2).message
+    assert world.hook({}, install=2, request=Request.INHERIT).level == "active"
     assert "mine.example" in world.record.active.config["data"]["Corefile"]
