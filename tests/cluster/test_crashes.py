@@ -6,6 +6,7 @@ import pytest
 from cluster_dns.machine.handover import STEADY
 from lab.juju import Hook, HookError
 from lab.proxy import HANG
+from lab.queries import answers
 from support import installers
 from support.scenarios import providers
 from support.traffic import no_loss
@@ -80,21 +81,22 @@ def test_writes_that_land_but_time_out(deploy, cluster, proxy):
     switch_takeover_and_handover(deploy, cluster, proxy, endure)
 
 
+def cut_short(app, proxy, options, path):
+    """Change the options, and kill the hook after its first write to `path`."""
+    proxy.after = lambda request: request.writes and path in request.path and app.process.kill()
+    with pytest.raises(HookError):
+        app.config(options)
+    proxy.after = lambda _: None
+
+
 def test_a_takeover_drains_though_it_and_a_none_were_both_cut_short(deploy, cluster, proxy):
     installers.install(cluster, installers.plain())
     steady = time.monotonic() + STEADY + 1
     app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
-
-    def cut_short(options, when):
-        proxy.after = lambda request: request.writes and when(request) and app.process.kill()
-        with pytest.raises(HookError):
-            app.config(options)
-        proxy.after = lambda _: None
-
     with no_loss(cluster, "mine.example"):
-        cut_short({"management-mode": "reconcile"}, lambda r: "/endpointslices/" in r.path)
+        cut_short(app, proxy, {"management-mode": "reconcile"}, "/endpointslices/")
         time.sleep(max(steady - time.monotonic(), 0))  # so that `none` trusts their pod at once
-        cut_short({"dns-provider": "none"}, lambda r: "cluster-dns-record" in r.path)
+        cut_short(app, proxy, {"dns-provider": "none"}, "cluster-dns-record")
         proxy.requests.clear()
         assert app.config({"dns-provider": "auto"}).level == "active"
     written = [
@@ -163,3 +165,23 @@ def test_a_predecessor_can_be_handed_back_though_all_record_of_it_was_lost(deplo
     app = deploy({"dns-provider": "none"})
     with no_loss(cluster, "mine.example"):
         assert "your DNS answers" in app.run("hand-back")["message"]
+
+
+def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings(
+    deploy, cluster, proxy, resolver
+):
+    address = installers.install(cluster, installers.gke(resolver("192.0.2.10", "mine.example")))
+    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
+    with no_loss(cluster, "mine.example"):
+        cut_short(app, proxy, {"management-mode": "reconcile"}, "/kube-dns-autoscaler")
+        cluster.delete("configmaps", "cluster-dns-record")
+        assert "your DNS answers" in app.config({"dns-provider": "none"}).message
+    assert cluster.get("deployments", "kube-dns-autoscaler")["spec"]["replicas"] == 1
+
+    cluster.delete("deployments", "kube-dns-autoscaler")
+    cluster.delete("deployments", "kube-dns")
+    cluster.delete("serviceaccounts", "kube-dns")
+    assert app.config({"dns-provider": "auto"}).level == "active"
+    assert answers(address, "other.mine.example")
+    assert app.config({"dns-provider": "none"}).level == "blocked"
+    assert "your DNS answers" in app.run("hand-back")["message"]

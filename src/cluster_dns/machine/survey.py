@@ -145,9 +145,11 @@ def look(step: Step, facts: Facts) -> Step:
 
 
 def recall(step: Step, facts: Facts) -> Step:
-    """Under `none` nothing is taken over, but `hand-back` must know what is still parked."""
-    theirs = behind_service(step.record, facts.seen)
-    if _forgotten(step.record, theirs) and not any(map(is_running, theirs)):
+    """Under `none` nothing is taken over, but what a lost record said of a takeover is needed."""
+    record = step.record
+    theirs = behind_service(record, facts.seen)
+    rebuilt = record.options is None
+    if rebuilt or (_forgotten(record, theirs) and not any(map(is_running, theirs))):
         with contextlib.suppress(StatusError):  # `auto` reports it, and `none` must still work
             return look(step, facts)
     return step

@@ -185,7 +185,8 @@ def observe(cluster: Cluster, intent: Intent, earlier: Observed | None = None) -
     seen = replace(seen, nodes=_nodes(cluster, seen))
     if not service or known.address not in ("", *addresses(service)):
         seen = replace(seen, elsewhere=_in_the_way(cluster, seen, settings))
-    if settings.provider != "none" and intent.surveys(known):
+    forgotten = known.options is None and seen.our_workloads()
+    if intent.surveys(known) and (settings.provider != "none" or forgotten):
         seen = replace(seen, estate=_estate(cluster, seen))
 
     probes = answers.examine(intent, seen, settings.domain)
