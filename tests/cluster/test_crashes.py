@@ -4,6 +4,7 @@ import time
 import pytest
 
 from cluster_dns.machine.handover import STEADY
+from lab.cluster import until
 from lab.juju import Hook, HookError
 from lab.proxy import HANG
 from lab.queries import answers
@@ -165,6 +166,17 @@ def test_a_predecessor_can_be_handed_back_though_all_record_of_it_was_lost(deplo
     app = deploy({"dns-provider": "none"})
     with no_loss(cluster, "mine.example"):
         assert "your DNS answers" in app.run("hand-back")["message"]
+
+
+def test_a_stopped_predecessors_names_outlive_all_record_of_it(deploy, cluster):
+    address = installers.install(cluster, installers.plain())
+    cluster.patch("deployments", "coredns", {"spec": {"replicas": 0}})
+    until(lambda: not cluster.all("pods", "k8s-app=kube-dns"), "their pods to go")
+    deploy().remove()
+    cluster.delete("configmaps", "cluster-dns-record")
+    assert deploy({"dns-provider": "kube-dns"}).status.level == "active"
+    assert providers(cluster) == {"kube-dns"}
+    assert answers(address, "mine.example")
 
 
 def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings(

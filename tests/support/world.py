@@ -39,7 +39,7 @@ class World:
     def __init__(self, manifests=()):
         self.now, self.objects, self.pods = 1000.0, {}, {}
         self.owners, self.broken = {}, set()
-        self.mirror, self.history, self.writes = None, [], []
+        self.mirror, self.writes = None, []
         self.numbers = itertools.count()
         self.watcher = lambda change: None
         for manifest in manifests:
@@ -195,7 +195,6 @@ class World:
                 return error.status
             before = len(self.writes)
             if step.must_save(seen):
-                self.history += step.entries
                 self.put(record.to_configmap(step.record))
                 wrote("record")
             intent = replace(intent, request=None)

@@ -98,9 +98,11 @@ class Promises(RuleBasedStateMachine):
             self.world.tick()
             self.never_loses_dns()
 
-    @rule()
-    def the_record_is_deleted(self):
+    @rule(mirror_too=st.booleans())
+    def the_record_is_deleted(self, mirror_too):
         self.world.objects.pop(RECORD, None)
+        if mirror_too:
+            self.world.mirror = None
 
     @rule()
     def reinstall(self):
@@ -159,21 +161,11 @@ class Promises(RuleBasedStateMachine):
         for request in (None, Request.CONFIRM, None):
             status = self.hook(request=request)
             self.time_passes(4)
-        if "run `inherit` to take it over" in status.message:
-            assert not self.world.record.predecessor, "only DNS that it has forgotten is a rival"
-            self.hook(request=Request.INHERIT)
-            self.time_passes(4)
         status = self.hook()
         assert status.level == "active", status
         assert self.world.writes == [], "8"
         assert self.world.record.phase == "serving"
-        if self.had_dns and not self.world.record.predecessor:
-            # With record and mirror gone, only the parked mark tells a predecessor from a leftover.
-            assert names.PARKED not in manifests.annotations(self.world.objects[THEIRS])
-            confirmed = [e.why for e in self.world.history if "a loss is confirmed" in e.why]
-            assert "mine.example" in str(confirmed), "4"
-        else:
-            assert ("mine.example" in str(self.world.record.active.config)) == self.had_dns, "4"
+        assert ("mine.example" in str(self.world.record.active.config)) == self.had_dns, "4"
 
 
 TestPromises = Promises.TestCase
@@ -198,18 +190,15 @@ def test_auto_inherits_from_what_is_parked_after_a_lost_record_and_none(running_
     assert "mine.example" in world.record.active.config["data"]["Corefile"]
 
 
-def test_a_forgotten_predecessor_that_is_started_again_can_be_inherited():
+@pytest.mark.parametrize("first", [{}, {"dns-provider": "none", "none-policy": "remove"}])
+def test_auto_inherits_from_what_was_never_parked_after_a_lost_record(first):
     world = World(installers.plain())
-    world.edit(THEIRS, {"spec": {"replicas": 0}})  # so it is never parked, and bears no mark
+    world.edit(THEIRS, {"spec": {"replicas": 0}})
     while world.endpoints:
         world.tick()
     world.hook({})
     del world.objects[RECORD]
     world.mirror = None
-    world.hook({}, install=2, request=Request.CONFIRM)
-    assert "mine.example" not in world.record.active.config["data"]["Corefile"]
-
-    world.edit(THEIRS, {"spec": {"replicas": 1}})
-    assert "run `inherit` to take it over" in world.hook({}, install=2).message
-    assert world.hook({}, install=2, request=Request.INHERIT).level == "active"
+    world.hook(first, install=2)
+    assert world.hook({}, install=2).level == "active"
     assert "mine.example" in world.record.active.config["data"]["Corefile"]

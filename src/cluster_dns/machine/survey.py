@@ -25,16 +25,22 @@ def behind_service(record: Record, seen: Observed) -> list[Json]:
     return seen.their_workloads(selector_of(seen.service) or (record.frontend or STOCK).selector)
 
 
-def _forgotten(record: Record, theirs: list[Json]) -> list[Json]:
-    """Return what the charm parked under a record that has since been lost."""
-    parked = [each for each in theirs if names.PARKED in manifests.annotations(each)]
-    return [] if record.predecessor else parked
+def _forgotten(record: Record, seen: Observed) -> list[Json]:
+    """Return what the charm took over under a record that has since been lost."""
+    if record.predecessor:
+        return []
+    named = [manifests.annotations(ours).get(names.PREDECESSOR) for ours in seen.our_workloads()]
+    return [
+        each
+        for each in behind_service(record, seen)
+        if str(key_of(each)) in named or names.PARKED in manifests.annotations(each)
+    ]
 
 
 def _candidate(record: Record, facts: Facts) -> Json | None:
     intent, _, seen = facts
     theirs = behind_service(record, seen)
-    parked = _forgotten(record, theirs)
+    forgotten = _forgotten(record, seen)
     running = [workload for workload in theirs if is_running(workload)]
     answering = [pod for pod in seen.with_role("foreign") if pod.name in seen.endpoints]
     if len(running) > 1:
@@ -45,14 +51,14 @@ def _candidate(record: Record, facts: Facts) -> Json | None:
             what, fault = f"Pod {answering[0].name}", "no Deployment or DaemonSet runs it"
             cure = "take it out of the Service, or set dns-provider=none"
             raise StatusError(Say.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
-        return next(iter(running + parked + ([] if record.active else theirs)), None)
+        return next(iter(running + forgotten + ([] if record.active else theirs)), None)
     asked = intent.request in (Request.INHERIT, Request.FORGET)
     if running and (answering or asked):
         return running[0]
     if intent.request is Request.INHERIT and record.predecessor:
         saved = record.predecessor.workload
         return seen.objects.get(key_of(saved), saved)
-    return next(iter(parked), None)
+    return next(iter(forgotten), None)
 
 
 def _unparked(workload: Json) -> Json:
@@ -146,10 +152,10 @@ def look(step: Step, facts: Facts) -> Step:
 
 def recall(step: Step, facts: Facts) -> Step:
     """Under `none` nothing is taken over, but what a lost record said of a takeover is needed."""
-    record = step.record
-    theirs = behind_service(record, facts.seen)
+    record, seen = step.record, facts.seen
     rebuilt = record.options is None
-    if rebuilt or (_forgotten(record, theirs) and not any(map(is_running, theirs))):
+    stopped = not any(map(is_running, behind_service(record, seen)))
+    if rebuilt or (stopped and _forgotten(record, seen)):
         with contextlib.suppress(StatusError):  # `auto` reports it, and `none` must still work
             return look(step, facts)
     return step

@@ -43,6 +43,7 @@ def _workload(revision: Revision, settings: Settings, record: Record, seen: Obse
         kind=revision.workload.kind,
         name=revision.workload.name,
         owner=record.owner,
+        predecessor=str(key_of(record.predecessor.workload)) if record.predecessor else "",
         replicas=_replicas(revision, settings, record, seen),
         selector={
             names.ROLE: "server",
