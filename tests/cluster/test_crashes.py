@@ -120,7 +120,7 @@ def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
         app.config({"dns-provider": "kube-dns"}, settle=False)
         app.dispatch(Hook("cluster-dns/0", "config-changed"))
         assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == []
-        assert providers(cluster) == {"coredns", "kube-dns"}
+        until(lambda: providers(cluster) == {"coredns", "kube-dns"}, "pods of both providers")
         assert app.settle().level == "active"
     assert providers(cluster) == {"kube-dns"}
 
