@@ -1,6 +1,7 @@
 PYTHON := lab/python
 # The cluster tests mostly wait, so several labs share the cores. More than this slows them all.
 LABS ?= $(shell n=$$(nproc); echo $$((2 * n + 1 < 12 ? 2 * n + 1 : 12)))
+LAG ?= 0
 MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +32,7 @@ unit:
 
 cluster:
 	@$(PYTHON) -c 'from lab import install; install.prometheus()'
-	$(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run $(PYTHON)' tests/cluster $(ARGS)
+	$(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(PYTHON)' tests/cluster $(ARGS)
 
 format:
 	$(PYTHON) -m ruff check --fix .

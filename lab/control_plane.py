@@ -1,10 +1,15 @@
 """Start etcd, the Kubernetes control plane and kube-proxy, all real, with state in one folder."""
 
 import base64
+import contextlib
 import json
+import os
+import random
 import secrets
+import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,6 +23,17 @@ from lab.network import GATEWAY, Family
 
 # Each part has an identity of its own, which keeps it out of the administrator's audit log.
 _USERS = ("admin", "controller-manager", "scheduler", "proxy", "agent")
+_FOLLOWERS = ("kube-controller-manager", "kube-scheduler", "kube-proxy", "agent")
+_BETWEEN_PAUSES = 0.1  # seconds
+
+
+def _stutter(pid: int, longest: float) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        while True:
+            os.kill(pid, signal.SIGSTOP)
+            time.sleep(random.uniform(0, longest))
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(_BETWEEN_PAUSES)
 
 
 class ControlPlane:
@@ -57,6 +73,12 @@ class ControlPlane:
                 log = (self.state / f"{name}.log").read_text(errors="replace")[-3000:]
                 return f"{log}\nlab: {name} stopped; the end of its log is above"
         return ""
+
+    def lag(self, seconds: float) -> None:
+        """From now on, keep pausing each part that follows the API server, for up to this long."""
+        for name in _FOLLOWERS:
+            arguments = (self._parts[name].pid, seconds)
+            threading.Thread(target=_stutter, args=arguments, daemon=True).start()
 
     def wait(self, what: str, ready: Callable[[], object]) -> None:
         deadline = time.monotonic() + 180

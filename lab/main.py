@@ -27,12 +27,15 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("lab/run", description="Run COMMAND beside a fresh cluster.")
     parser.add_argument("--nodes", type=int, default=1, metavar="N")
     parser.add_argument("--family", choices=network.FAMILIES, default="ipv4")
+    parser.add_argument("--lag", type=float, default=0, metavar="SECONDS")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
     arguments = parser.parse_args()
     if arguments.command[:1] == ["--"]:
         del arguments.command[0]
     if not arguments.command or arguments.nodes < 1:
         parser.error("give a command and at least one node, e.g. lab/run kubectl get nodes")
+    if not 0 <= arguments.lag <= 10:
+        parser.error("--lag must be 0 to 10 seconds; with more, the nodes would count as down")
     return arguments
 
 
@@ -109,6 +112,8 @@ def _init(arguments: argparse.Namespace) -> NoReturn:
     plane = ControlPlane(state, network.FAMILIES[arguments.family])
     environment = os.environ | _start_cluster(plane, arguments.nodes, arguments.family)
     say(f"{arguments.nodes} node(s) ready in {time.monotonic() - started:.0f} s")
+    if arguments.lag:
+        plane.lag(arguments.lag)
     try:
         command = subprocess.Popen(arguments.command, env=environment)
     except OSError as error:

@@ -112,6 +112,17 @@ def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
     until(lambda: len(namespaces()) == 1, "its processes to end")
 
 
+def test_lag_pauses_the_controllers_and_lets_them_go_on():
+    script = """
+        scheduler=$(grep -lx kube-scheduler /proc/[0-9]*/comm | cut -d/ -f3)
+        until grep -q stopped /proc/$scheduler/status; do sleep 0.1; done
+        kubectl create deployment late --image=absent:1
+        until kubectl get pods -o wide | grep node-1; do sleep 0.5; done
+    """
+    command = [ROOT / "lab/run", "--lag", "0.3", "timeout", "120", "sh", "-ec", script]
+    assert subprocess.run(command).returncode == 0
+
+
 def test_without_namespaces_it_says_what_to_do():
     # The limit belongs to the user namespace made here, and no further.
     script = 'echo 0 > /proc/sys/user/max_net_namespaces && exec "$0" true'
