@@ -61,6 +61,7 @@ class ControlPlane:
                 },
                 start_new_session=True,
             )
+        (self.state / f"{name}.pid").write_text(str(self._parts[name].pid))
 
     def _start(self, program: str, **flags: object) -> None:
         arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]

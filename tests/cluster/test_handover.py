@@ -3,6 +3,7 @@ import time
 from lab.cluster import is_ready, until
 from lab.queries import answers, resolve
 from support import installers
+from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 
@@ -36,6 +37,17 @@ def test_a_stray_pod_is_no_replacement_but_real_dns_is(deploy, cluster):
         assert app.config({"dns-provider": "auto"}).level == "active"
     assert cluster.get("deployments", "mine")["spec"]["replicas"] == 0
     assert answers(cluster.address(), "ours.example")
+
+
+def test_a_replacement_that_the_service_has_yet_to_hear_of_is_waited_for(deploy, cluster):
+    app = deploy()
+    app.config({"dns-provider": "none"})
+    cluster.apply(*installers.coredns("mine", pod={"schedulingGates": [{"name": "test"}]}))
+    [name] = until(lambda: cluster.names("pods", "!cluster-dns/owned"), "their pod")
+    with no_loss(cluster), controllers_stalled(5):
+        cluster.patch("pods", name, {"spec": {"schedulingGates": None}})
+        until(lambda: is_ready(cluster.get("pods", name)))
+        assert "your DNS answers" in app.fire("update-status").message
 
 
 def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, cluster):

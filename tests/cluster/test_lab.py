@@ -102,8 +102,7 @@ def test_a_pod_that_is_deleted_as_its_node_rejects_it_still_goes(cluster):
 
 
 def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
-    # In its own PID namespace, the only scheduler is this lab's.
-    script = "kill -9 $(grep -lx kube-scheduler /proc/[0-9]*/comm | cut -d/ -f3); sleep 60"
+    script = 'kill -9 $(cat "$LAB_STATE/kube-scheduler.pid"); sleep 60'
     command = [ROOT / "lab/run", "sh", "-c", script]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as lab:
         assert any(line.startswith(b"lab: kube-scheduler stopped") for line in lab.stderr)
@@ -114,7 +113,7 @@ def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
 
 def test_lag_pauses_the_controllers_and_lets_them_go_on():
     script = """
-        scheduler=$(grep -lx kube-scheduler /proc/[0-9]*/comm | cut -d/ -f3)
+        scheduler=$(cat "$LAB_STATE/kube-scheduler.pid")
         until grep -q stopped /proc/$scheduler/status; do sleep 0.1; done
         kubectl create deployment late --image=absent:1
         until kubectl get pods -o wide | grep node-1; do sleep 0.5; done

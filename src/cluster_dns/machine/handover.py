@@ -14,6 +14,10 @@ from cluster_dns.record import MANAGED, Phase
 STEADY = 10  # seconds for which a replacement's pods must have been ready
 
 
+def _is_steady(pod: Pod, seen: Observed) -> bool:
+    return pod.ready and seen.now - (pod.ready_since or 0) >= STEADY
+
+
 def _doubt(pods: Iterable[Pod], seen: Observed) -> tuple[str, Wait]:
     """Say why these pods are no replacement yet, and whether waiting could help."""
     live = [pod for pod in pods if pod.ends is None and not health.is_lost(pod, seen)]
@@ -31,7 +35,7 @@ def _doubt(pods: Iterable[Pod], seen: Observed) -> tuple[str, Wait]:
     if starting or not any(pod.managed for pod in ready):
         young = any(seen.now - pod.created < 60 for pod in live)
         return "its pods are not ready", Wait.YES if young else Wait.NO
-    if any(seen.now - (pod.ready_since or 0) < STEADY for pod in ready):
+    if not all(_is_steady(pod, seen) for pod in ready):
         return "its pods have only just become ready", Wait.YES
     return "", Wait.NO
 
@@ -109,7 +113,9 @@ def stand_down(step: Step, facts: Facts) -> Step:
     if not step.published and record.domain and seen.serving("server", "foreign"):
         step = step.publishing(Published(address, record.domain))
 
-    theirs = [p for p in seen.with_role("foreign") if not p.ready or p.name in seen.endpoints]
+    # The Service hears of a pod a moment after it is ready, so only a steady one can be left out.
+    foreign = seen.with_role("foreign")
+    theirs = [pod for pod in foreign if pod.name in seen.endpoints or not _is_steady(pod, seen)]
     why_not, wait = _doubt(theirs, seen)
     ours = record.active or seen.serving("server")
     if ours and settings.none_policy == "keep":
