@@ -16,6 +16,7 @@ from lab.cluster import is_ready, until
 from lab.install import ROOT
 from lab.queries import ask, resolve
 from support import installers
+from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 both = pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
@@ -221,7 +222,8 @@ def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes
     scale_as_the_autoscaler("kube-dns")
     with pytest.raises(RuntimeError, match="Forbidden"):
         scale_as_the_autoscaler("autoscaler")
-    assert "2/2" in app.config({"replicas": "auto"}).message
+    with controllers_stalled(3):  # so the autoscaler's pod outlives its Deployment
+        assert app.config({"replicas": "auto"}).message.endswith("2/2 pods serving")
     assert "autoscaler" not in cluster.kubectl(
         "get", "deploy,sa,cm,role,rolebinding,clusterrole", "-l", "cluster-dns/owned"
     )

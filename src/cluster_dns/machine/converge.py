@@ -87,7 +87,8 @@ def prune(step: Step, seen: Observed, keep: set[Key], withdrawing: bool = False)
         if serves and not withdrawing and not _outgrown(live, step.record, seen):
             continue
         if key.kind in (*_ACCESS, "ConfigMap") and key.name in in_use:
-            if any(key.name in pod.uses and health.is_leaving(pod, seen) for pod in seen.pods):
+            users = [pod for pod in seen.pods if key.name in pod.uses]
+            if any(health.is_leaving(pod, seen) or health.is_orphan(pod, seen) for pod in users):
                 # So that this hook leaves no litter.
                 step = step.waiting(Wait.IF_CHANGED, LONGEST_QUIET)
             continue

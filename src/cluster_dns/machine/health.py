@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cluster_dns import manifests, names
 from cluster_dns.machine.step import Facts, Step, Wait
 from cluster_dns.messages import Say, Status, first_few, shorten
-from cluster_dns.observed import Observed, Pod
+from cluster_dns.observed import WORKLOADS, Observed, Pod
 from cluster_dns.record import Phase, Record, Revision
 from cluster_dns.render.objects import avoided_nodes
 
@@ -29,6 +29,12 @@ def is_lost(pod: Pod, seen: Observed) -> bool:
 def is_leaving(pod: Pod, seen: Observed) -> bool:
     """A pod on a dead node is never reported gone, so it is waited for no longer than it had."""
     return pod.ends is not None and seen.now < pod.ends + 5
+
+
+def is_orphan(pod: Pod, seen: Observed) -> bool:
+    """Its workload has been deleted, and the garbage collector has yet to delete the pod."""
+    selectors = (workload["spec"]["selector"] for workload in seen.all(*WORKLOADS))
+    return pod.ends is None and not any(manifests.matches(s, pod.labels) for s in selectors)
 
 
 def trouble(pods: Iterable[Pod], seen: Observed) -> str:
@@ -107,7 +113,7 @@ def report(step: Step, facts: Facts) -> Step:
         step = step.saying(Say.NODES_LOST(nodes=first_few(lost)))
     if record.undone and seen.now < record.undone[1] + UNDONE_SHOWN_FOR:
         step = step.saying(Say.UNDID(what=record.undone[0]))
-    if reason := trouble(seen.with_role("autoscaler"), seen):
+    if reason := trouble((p for p in seen.with_role("autoscaler") if not is_orphan(p, seen)), seen):
         step = step.saying(Say.AUTOSCALER_DOWN(reason=shorten(reason, 80)))
     if active.topology == "daemonset" and settings.replicas != "auto":
         step = step.saying(Say.REPLICAS_IDLE())
