@@ -149,6 +149,7 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
     with no_loss(cluster, "mine.example"):
         app.config({"dns-provider": "none"})
         cluster.apply(*manifests)
+        until(lambda: theirs(cluster), "their pod")
         assert (
             app.fire("update-status").message == f"dns-provider=none: your DNS answers at {address}"
         )

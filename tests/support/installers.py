@@ -2,9 +2,10 @@
 
 import json
 
-from lab.cluster import IMAGE, is_ready, until
+from lab.cluster import IMAGE, until
 from lab.queries import answers
 
+THEIRS = "!cluster-dns/owned"
 RECONCILED = {"addonmanager.kubernetes.io/mode": "Reconcile"}
 REPELS = {
     "podAntiAffinity": {
@@ -278,8 +279,28 @@ def install(cluster, manifests):
 
 
 def serving(cluster, name):
+    """Wait until the Service sends queries to all the pods that others' workloads ask for."""
     spec = cluster.get("services", name)["spec"]
-    labels = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
-    until(lambda: (pods := cluster.all("pods", labels)) and all(map(is_ready, pods)), "their pods")
+    labels = ",".join([THEIRS, *(f"{k}={v}" for k, v in spec["selector"].items())])
+
+    def all_there():
+        pods = cluster.names("pods", labels)
+        return pods and len(pods) >= _wanted(cluster, spec["selector"]) and set(pods) <= listed()
+
+    def listed():
+        slices = cluster.all("endpointslices", f"kubernetes.io/service-name={name},{THEIRS}")
+        endpoints = [endpoint for each in slices for endpoint in each.get("endpoints") or []]
+        return {each["targetRef"]["name"] for each in endpoints if each["conditions"]["ready"]}
+
+    until(all_there, "their pods")
     until(lambda: answers(spec["clusterIP"]), "their DNS")
     return spec["clusterIP"]
+
+
+def _wanted(cluster, selector):
+    return sum(
+        workload["spec"].get("replicas", workload["status"].get("desiredNumberScheduled", 1))
+        for kind in ("deployments", "daemonsets")
+        for workload in cluster.all(kind, THEIRS)
+        if selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
+    )

@@ -3,9 +3,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from lab.cluster import until
 from lab.install import ROOT
 from lab.juju import Application, HookError
 from support.warm_hook import WarmHook
+
+AT_REST = ("active", "blocked")
 
 
 class LabDriver(Application):
@@ -25,7 +28,7 @@ class LabDriver(Application):
     def dispatch(self, hook, parameters=None):
         echo = hook.name == "peers-relation-changed" and not hook.env["JUJU_REMOTE_UNIT"]
         start_up = self._deploying and hook.name in ("leader-elected", "config-changed", "start")
-        at_rest = hook.unit == self.state.leader and self.status.level in ("active", "blocked")
+        at_rest = hook.unit == self.state.leader and self.status.level in AT_REST
         if at_rest and (echo or start_up) and not self.every_hook:
             return None
         return super().dispatch(hook, parameters)
@@ -58,6 +61,9 @@ class LabDriver(Application):
             if request.writes:
                 self.process.kill()
 
+        def at_rest():
+            return self.status.level in AT_REST or self.fire("update-status").level in AT_REST
+
         proxy.after = kill
         try:
             start()
@@ -68,6 +74,8 @@ class LabDriver(Application):
                 self._queue.clear()
                 with contextlib.suppress(HookError):
                     self.fire("config-changed")
+                    # A hook that has written nothing does not wait for the controllers.
+                    until(at_rest, "a hook that finds nothing under way")
                     return crashes
         finally:
             proxy.after = lambda _: None
