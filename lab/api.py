@@ -45,16 +45,21 @@ class Api:
 
     def watch(self, path: str, **params: str) -> Iterator[tuple[str, Json]]:
         """Yield every present object, then every change, for ever."""
-        params["watch"] = "true"
+        version = ""
         while True:
             try:
-                with self.http.stream("GET", path, params=params, timeout=None) as reply:
-                    for line in reply.raise_for_status().iter_lines():
-                        event = json.loads(line)
+                if not version:
+                    # On the lab's etcd, a watch from no version fails unless its kind soon changes.
+                    listed = self.call("GET", path, None, **params)
+                    yield from (("ADDED", item) for item in listed["items"])
+                    version = listed["metadata"]["resourceVersion"]
+                since = params | {"watch": "true", "resourceVersion": version}
+                with self.http.stream("GET", path, params=since, timeout=None) as reply:
+                    for event in map(json.loads, reply.raise_for_status().iter_lines()):
                         if event["type"] == "ERROR":
-                            params.pop("resourceVersion", None)
+                            version = ""
                             break
-                        params["resourceVersion"] = event["object"]["metadata"]["resourceVersion"]
+                        version = event["object"]["metadata"]["resourceVersion"]
                         yield event["type"], event["object"]
             except httpx2.HTTPError:
                 time.sleep(0.5)

@@ -84,6 +84,14 @@ def test_threads_can_share_the_labs_client():
         done.set()
 
 
+def test_a_watch_begins_with_what_is_there_though_nothing_changes(cluster):
+    cluster.kubectl("create", "configmap", "newer-than-any-namespace")
+    events, first = cluster.api.watch("/api/v1/namespaces"), []
+    threading.Thread(target=lambda: first.append(next(events)), daemon=True).start()
+    [(event, namespace)] = until(lambda: first, "an event", timeout=20)
+    assert (event, namespace["metadata"]["name"]) == ("ADDED", "default")
+
+
 def test_a_pod_that_is_deleted_as_its_node_rejects_it_still_goes(cluster):
     cluster.set_fault("node-1", "reject")
     # The annotation holds the node back until the deletion has begun.
