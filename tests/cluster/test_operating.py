@@ -16,6 +16,7 @@ from lab.install import ROOT, prometheus
 from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
+from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 
@@ -68,6 +69,7 @@ def test_resolve_and_verify_show_what_is_wrong(deploy, cluster):
     with pytest.raises(ActionError, match="no record type"):
         app.run("resolve", name="a.example", type="AA")
     with (
+        controllers_stalled(3),  # the headless Service has no endpoints at first
         upstream.behaving(down=True),
         pytest.raises(ActionError, match="failed: outside") as caught,
     ):

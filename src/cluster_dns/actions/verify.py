@@ -23,7 +23,7 @@ from cluster_dns.observed import Observed
 from cluster_dns.services import addresses, selector_of
 from cluster_dns.session import Session
 
-_SPREAD = 20  # seconds that DNS pods get to learn of a new Service
+_SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
 _MOST_ROWS = 300
 
 
@@ -40,6 +40,14 @@ class Trial(NamedTuple):
     tcp: bool
 
 
+def _let_spread(session: Session, headless: str) -> None:
+    """An early question would put "no such name" into the pods' caches."""
+    labels, deadline = f"kubernetes.io/service-name={headless}", time.monotonic() + _SPREAD
+    while time.monotonic() < deadline and not any(session.cluster.each("EndpointSlice", labels)):
+        time.sleep(0.2)
+    time.sleep(1)
+
+
 @contextlib.contextmanager
 def _test_services(session: Session, seen: Observed, target: str) -> Iterator[list[Check]]:
     """They carry the ownership label, so the next hook removes them if this is killed."""
@@ -51,6 +59,7 @@ def _test_services(session: Session, seen: Observed, target: str) -> Iterator[li
     try:
         for service in services:
             session.cluster.create(service)
+        _let_spread(session, name)
         yield [
             Check("headless", f"{name}.{zone}", probe.record_type(seen.api_address)),
             Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
@@ -158,5 +167,4 @@ def show(session: Session, outside_name: str) -> Result:
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
         return _report(_ask(servers, checks, []), warnings)
     with _test_services(session, seen, f"kubernetes.default.svc.{domain}") as new:
-        time.sleep(1)  # an early question would put "no such name" into their caches
         return _report(_ask(servers, checks, new), warnings)
