@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from cluster_dns import names
 from lab.cluster import until
 from lab.crowd import bury
 from lab.proxy import HANG
@@ -13,6 +14,10 @@ from support.traffic import no_loss
 
 def dead(cluster):
     return cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed")
+
+
+def keeps_off(pod):
+    return pod["metadata"]["annotations"].get(names.AVOIDS)
 
 
 def hooks_until(app, words):
@@ -40,7 +45,8 @@ def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     with no_loss(cluster):
         # A slow API server leaves some for the next hook, and a request is cut off after 20 s.
         until(lambda: app.fire("update-status") and not dead(cluster), "the sweep", timeout=300)
-    cut_off = (time.monotonic() - started) // 20
+        cut_off = (time.monotonic() - started) // 20
+        until(lambda: [keeps_off(pod) for pod in cluster.servers()] == ["node-7"] * 8, "new pods")
     assert 0 < len([r for r in proxy.requests if r.method == "DELETE"]) <= 5 + cut_off
     status = app.fire("update-status")
     assert status.level == "active"

@@ -19,7 +19,8 @@ def test_a_new_image_corefile_and_size_lose_nothing(deploy, cluster):
         )
         assert app.config({"corefile": installers.corefile()}).level == "active"
         assert app.config({"replicas": "1"}).message.endswith("1/1 pods serving")
-    assert [pod["spec"]["containers"][0]["image"] for pod in cluster.servers()] == [f"{IMAGE}-2"]
+        until(lambda: len(cluster.servers()) == 1, "the spare pods to go")
+    assert cluster.servers()[0]["spec"]["containers"][0]["image"] == f"{IMAGE}-2"
     assert resolve(cluster.address(), "mine.example") == ["192.0.2.10"]
 
 
