@@ -1,3 +1,4 @@
+import contextlib
 import json
 import time
 
@@ -9,6 +10,7 @@ from lab.juju import ActionError
 from lab.queries import API_NAME, answers, resolve
 from support import installers
 from support.scenarios import providers
+from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 NAMES = (API_NAME, "mine.example", "outside.example.com", "absent.invalid")
@@ -156,6 +158,23 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
         assert relation.bags["cluster-dns/0"]["sdn-ip"] == address
         app.remove()
     assert cluster.address() == address
+
+
+def test_the_service_stays_narrow_until_the_controllers_see_their_pod_go(deploy, cluster, proxy):
+    installers.install(cluster, installers.plain())
+    counted, stalls = [], contextlib.ExitStack()
+
+    def meddle(request):
+        if request.writes and "deployments/coredns" in request.path:
+            stalls.enter_context(controllers_stalled(4))
+            cluster.delete("pods", theirs(cluster)[0]["metadata"]["name"])
+        if request.writes and "services/kube-dns" in request.path:
+            counted.append(cluster.get("deployments", "coredns")["status"].get("replicas", 0))
+
+    proxy.before = meddle
+    with stalls, no_loss(cluster, "mine.example"):
+        assert deploy(kubeconfig=proxy.kubeconfig).status.level == "active"
+    assert counted == [1, 0]  # as it was narrowed, and as it was widened
 
 
 def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, writes):

@@ -100,10 +100,18 @@ def _drain(step: Step, facts: Facts, before: Predecessor, live: Json) -> tuple[S
         return step.doing(*(_select(s, "server") for s in services if not _is_narrowed(s))), slices
     held = any(map(manifests.is_ours, seen.all("EndpointSlice")))
     if not held and not 0 <= elapsed < DRAIN:
-        parking = before.but(stage=Stage.PARKING, generation=live["metadata"]["generation"])
+        generation = live["metadata"]["generation"]
+        parking = before.but(stage=Stage.PARKING, since=seen.now, generation=generation)
         step = step.logging(Entry(f"{key_of(live)} is parked; `hand-back` restores it"))
         step = step.saving(predecessor=parking).doing(_park(live))
     return step, slices
+
+
+def _counts_pods(live: Json) -> bool:
+    """Its controller shares a cache of pods with the one that would put them back in a Service."""
+    status = live.get("status", {})
+    noticed = status.get("observedGeneration", 0) >= live["metadata"]["generation"]
+    return not noticed or bool(status.get("replicas") or status.get("numberMisscheduled"))
 
 
 def retire(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
@@ -115,7 +123,9 @@ def retire(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
     if not live or not is_running(live):
         selector = before.workload["spec"]["selector"]
         staying = [p for p in seen.with_role("foreign") if p.ends is None and p.managed]
-        if any(manifests.matches(selector, pod.labels) for pod in staying):
+        # Not for ever, since a DaemonSet goes on counting a pod on a dead node.
+        lagging = live and _counts_pods(live) and 0 <= seen.now - before.since < DRAIN
+        if lagging or any(manifests.matches(selector, pod.labels) for pod in staying):
             return step.waiting(), []
         return step.saving(predecessor=before.but(stage=Stage.DONE)).waiting(), []
     count = record.active and health.tally(record.active, record, seen)
