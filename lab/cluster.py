@@ -112,6 +112,26 @@ class Cluster:
         for number in range(len(self.all("nodes", nodes.LABEL)) + 1, count + 1):
             self.api.call("POST", self.path("nodes"), nodes.manifest(number))
         until(self._nodes_are_well, "the nodes")
+        self._let_the_scheduler_catch_up()
+
+    def cordon(self, *names: str) -> None:
+        self.kubectl("cordon", *names)
+        self._let_the_scheduler_catch_up()
+
+    def _let_the_scheduler_catch_up(self) -> None:
+        """It hears of nodes in order: once it acts on a new label, it knows all before that."""
+        name = f"mark-{time.time_ns()}"
+        mark = {"lab/mark": name}
+        self.patch("nodes", "node-1", {"metadata": {"labels": mark}})
+        spec = {
+            "containers": [{"name": "mark", "image": "absent:1"}],
+            "nodeSelector": mark,
+            "tolerations": [{"operator": "Exists"}],
+        }
+        pod = {"metadata": {"name": name, "annotations": {nodes.FAULT: "ignore"}}, "spec": spec}
+        self.api.call("POST", self.path("pods", namespace="default"), pod)
+        until(lambda: self.get("pods", name, "default")["spec"].get("nodeName"), "the scheduler")
+        self.api.call("DELETE", self.path("pods", name, "default"), gracePeriodSeconds="0")
 
     def _nodes_are_well(self) -> bool:
         return not any(node["spec"].get("taints") for node in self.all("nodes", nodes.LABEL))

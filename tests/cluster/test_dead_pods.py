@@ -72,8 +72,11 @@ def test_a_real_flood_is_stopped(deploy, cluster):
     app = deploy({"replicas": "1"})
     cluster.grow(2)
     cluster.set_fault("node-2", "reject")
+    cluster.cordon("node-1")  # or a pod might land there by chance, before ten have died
     with no_loss(cluster):
         app.config({"replicas": "2"})
+        until(lambda: app.fire("update-status") and any(map(keeps_off, cluster.servers())))
+        cluster.kubectl("uncordon", "node-1")
         hooks_until(app, "2/2 pods serving; kept off node-2")
     # Pods go on dying until the old ReplicaSet is scaled down, which may be after the hook.
     until(lambda: sum(each["spec"]["replicas"] for each in cluster.all("replicasets")) == 2)
@@ -84,8 +87,7 @@ def test_a_real_flood_is_stopped(deploy, cluster):
 def test_deaths_add_up_while_pods_are_missing(deploy, cluster):
     app = deploy({"replicas": "1"})
     cluster.grow(2)
-    for node in ("node-1", "node-2"):
-        cluster.kubectl("cordon", node)
+    cluster.cordon("node-1", "node-2")
     assert "1/2 pods serving" in app.config({"replicas": "2"}).message
     bury(cluster.parts_api(), "node-2", 6)
     app.fire("update-status")
