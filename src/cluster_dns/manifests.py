@@ -74,6 +74,12 @@ def condition(manifest: Json, kind: str) -> Json:
     return next((each for each in found if each["type"] == kind), {})
 
 
+def is_noticed(workload: Json) -> bool:
+    """Say whether its controller has seen its present spec, so that its status speaks of that."""
+    observed = workload.get("status", {}).get("observedGeneration", 0)
+    return bool(observed >= workload["metadata"]["generation"])
+
+
 def seconds(timestamp: str | None) -> float:
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
 

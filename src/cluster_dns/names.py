@@ -19,6 +19,7 @@ GUARD = "cluster-dns-keep-service"
 # Labels
 OWNED = "cluster-dns/owned"
 ROLE = "cluster-dns/role"  # server, canary, autoscaler, record, history, service or verify
+SLICE_OF = "kubernetes.io/service-name"  # the Service that an EndpointSlice belongs to
 PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
 REVISION = "cluster-dns/revision"

@@ -43,7 +43,7 @@ def test_a_replacement_that_the_service_has_yet_to_hear_of_is_waited_for(deploy,
     app = deploy()
     app.config({"dns-provider": "none"})
     cluster.apply(*installers.coredns("mine", pod={"schedulingGates": [{"name": "test"}]}))
-    [name] = until(lambda: cluster.names("pods", "!cluster-dns/owned"), "their pod")
+    [name] = until(lambda: cluster.names("pods", installers.THEIRS), "their pod")
     with no_loss(cluster), controllers_stalled(5):
         cluster.patch("pods", name, {"spec": {"schedulingGates": None}})
         until(lambda: is_ready(cluster.get("pods", name)))

@@ -17,9 +17,7 @@ NAMES = (API_NAME, "mine.example", "outside.example.com", "absent.invalid")
 
 
 def theirs(cluster):
-    return [
-        pod for pod in cluster.all("pods") if "cluster-dns/owned" not in pod["metadata"]["labels"]
-    ]
+    return cluster.all("pods", installers.THEIRS)
 
 
 def services(cluster):

@@ -42,9 +42,11 @@ class Trial(NamedTuple):
 
 def _let_spread(session: Session, headless: str) -> None:
     """An early question would put "no such name" into the pods' caches."""
-    labels, deadline = f"kubernetes.io/service-name={headless}", time.monotonic() + _SPREAD
-    while time.monotonic() < deadline and not any(session.cluster.each("EndpointSlice", labels)):
-        time.sleep(0.2)
+    labels, deadline = f"{names.SLICE_OF}={headless}", time.monotonic() + _SPREAD
+    while time.monotonic() < deadline:
+        if any(session.cluster.each("EndpointSlice", labels, follow=True)):
+            break
+        session.cluster.wait_for_change("EndpointSlice", 1)
     time.sleep(1)
 
 

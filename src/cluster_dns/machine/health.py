@@ -67,7 +67,7 @@ def tally(revision: Revision, record: Record, seen: Observed) -> Tally:
         live = {pod.node or pod.pinned_to for pod in pods if not is_lost(pod, seen)}
         # The controller's count can only raise ours: it may know of a node with no pod yet.
         wanted = max(len(nodes), status.get("desiredNumberScheduled", 0))
-        noticed = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
+        noticed = manifests.is_noticed(workload)
         count = len({pod.node for pod in good})
         complete = noticed and len(nodes) == wanted and {p.node for p in current} >= live != set()
     refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")

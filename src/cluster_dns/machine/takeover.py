@@ -110,8 +110,8 @@ def _drain(step: Step, facts: Facts, before: Predecessor, live: Json) -> tuple[S
 def _counts_pods(live: Json) -> bool:
     """Its controller shares a cache of pods with the one that would put them back in a Service."""
     status = live.get("status", {})
-    noticed = status.get("observedGeneration", 0) >= live["metadata"]["generation"]
-    return not noticed or bool(status.get("replicas") or status.get("numberMisscheduled"))
+    counted = status.get("replicas") or status.get("numberMisscheduled")
+    return bool(counted) or not manifests.is_noticed(live)
 
 
 def retire(step: Step, facts: Facts) -> tuple[Step, list[Json]]:

@@ -51,13 +51,12 @@ def _slices(
 ) -> tuple[list[Json], frozenset[str]]:
     """Return our own EndpointSlices, and the pods that are ready behind the main Service."""
     wanted = [key_of(s).name for s in services if s is main or takes_queries(s)]
-    label = "kubernetes.io/service-name"
-    query = f"{label} in ({','.join(wanted)})"
+    query = f"{names.SLICE_OF} in ({','.join(wanted)})"
     found = list(cluster.each("EndpointSlice", query, follow=True)) if wanted else []
     ready = {
         endpoint.get("targetRef", {}).get("name", "")
         for each in found
-        if main and manifests.labels(each)[label] == key_of(main).name
+        if main and manifests.labels(each)[names.SLICE_OF] == key_of(main).name
         for endpoint in each.get("endpoints") or []
         if endpoint["conditions"].get("ready", True)
     }
