@@ -6,16 +6,20 @@ MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint unit cluster soak bench pack try-pack format
+IN_LABS = $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(LAB_OPTIONS) $(PYTHON)'
+# Besides the two that every lab has: what kubeadm ships, and the last default.
+RELEASES ?= 1.12.1 1.14.2
+
+.PHONY: demo test lint unit dns cluster releases kubelet soak bench pack try-pack format
 
 demo:
-	@lab/run $(PYTHON) -m lab.demo
+	@lab/run --no-build $(PYTHON) -m lab.demo
 
-# The libraries are installed first, since the parallel jobs would hold their progress back.
+# These are installed first, since the parallel jobs would hold their progress back.
 test:
-	@$(PYTHON) -c ''
+	@$(PYTHON) -m lab.releases
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit
-	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory cluster
+	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory dns cluster
 
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
 try-pack:
@@ -30,12 +34,25 @@ lint:
 unit:
 	$(PYTHON) -m pytest -q tests/unit $(ARGS)
 
+dns:
+	@$(PYTHON) -m lab.releases
+	$(IN_LABS) tests/dns $(ARGS)
+
 cluster:
+	@$(PYTHON) -m lab.releases
 	@$(PYTHON) -c 'from lab import install; install.prometheus()'
-	$(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(PYTHON)' tests/cluster $(ARGS)
+	$(IN_LABS) tests/cluster $(ARGS)
+
+releases: LAB_OPTIONS = $(addprefix --coredns ,$(RELEASES))
+releases:
+	@$(PYTHON) -m lab.releases $(RELEASES)
+	$(IN_LABS) -m by_release tests/dns tests/cluster $(ARGS)
+
+kubelet:
+	lab/run --kubelet $(PYTHON) -m pytest -v tests/cluster -m 'anywhere or kubelet' $(ARGS)
 
 format:
-	$(PYTHON) -m ruff check --fix .
+	$(PYTHON) -m ruff check --fix-only .
 	$(PYTHON) -m ruff format .
 
 soak:

@@ -10,7 +10,6 @@ from typing import TypeVar
 from lab.agent import nodes
 from lab.api import Api, Json
 
-IMAGE = "registry.k8s.io/coredns/coredns:v1.8.4"  # the one CoreDNS that the lab can run
 _RBAC, _ADMISSION = "apis/rbac.authorization.k8s.io/v1", "apis/admissionregistration.k8s.io/v1"
 _GROUPS = {
     **dict.fromkeys(("daemonsets", "deployments", "replicasets"), "apis/apps/v1"),
@@ -20,6 +19,7 @@ _GROUPS = {
     ),
     "endpointslices": "apis/discovery.k8s.io/v1",
     "horizontalpodautoscalers": "apis/autoscaling/v2",
+    "networkpolicies": "apis/networking.k8s.io/v1",
     "poddisruptionbudgets": "apis/policy/v1",
 }
 _GLOBAL = ("cluster", "namespaces", "nodes", "validating")
@@ -41,6 +41,15 @@ def is_ready(pod: Json) -> bool:
     conditions = pod["status"].get("conditions", [])
     ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
     return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def has_real_kubelet() -> bool:
+    return os.environ.get("LAB_KUBELET") == "real"
+
+
+def _require_agent() -> None:
+    if has_real_kubelet():
+        raise RuntimeError("only stand-in nodes can be added or faulted; run without --kubelet")
 
 
 class Cluster:
@@ -109,6 +118,7 @@ class Cluster:
         return [event for event in events if event["stage"] == "ResponseComplete"]
 
     def grow(self, count: int) -> None:
+        _require_agent()
         for number in range(len(self.all("nodes", nodes.LABEL)) + 1, count + 1):
             self.api.call("POST", self.path("nodes"), nodes.manifest(number))
         until(self._nodes_are_well, "the nodes")
@@ -137,6 +147,8 @@ class Cluster:
         return not any(node["spec"].get("taints") for node in self.all("nodes", nodes.LABEL))
 
     def set_fault(self, node: str, fault: str | None) -> None:
+        if fault:
+            _require_agent()
         self.patch("nodes", node, {"metadata": {"annotations": {nodes.FAULT: fault}}})
 
     def reset(self) -> None:

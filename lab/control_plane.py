@@ -77,12 +77,12 @@ class ControlPlane:
 
     def lag(self, seconds: float) -> None:
         """From now on, keep pausing each part that follows the API server, for up to this long."""
-        for name in _FOLLOWERS:
+        for name in self._parts.keys() & _FOLLOWERS:
             arguments = (self._parts[name].pid, seconds)
             threading.Thread(target=_stutter, args=arguments, daemon=True).start()
 
     def wait(self, what: str, ready: Callable[[], object]) -> None:
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 300
         while time.monotonic() < deadline:
             for process in self._parts.values():
                 if process.poll() is not None:
@@ -93,7 +93,7 @@ class ControlPlane:
             except (OSError, httpx2.HTTPError):
                 pass
             time.sleep(0.1)
-        sys.exit(f"lab: {what} did not come up in three minutes; is this machine overloaded?")
+        sys.exit(f"lab: {what} did not come up in five minutes; is this machine overloaded?")
 
     def _write_credentials(self) -> None:
         ca = trustme.CA()
@@ -117,7 +117,7 @@ class ControlPlane:
         (self.state / "audit-policy.json").write_text(json.dumps(policy))
         (self.state / "audit.log").touch()
 
-    def start(self) -> Api:
+    def start(self, seconds_until_node_is_down: int) -> Api:
         self._write_credentials()
         self._start("etcd", data_dir="etcd", quota_backend_bytes=2**32)
         self._start(
@@ -147,7 +147,7 @@ class ControlPlane:
             service_account_private_key_file="tokens.key",
             root_ca_file="ca.crt",
             kube_api_burst=400,
-            node_monitor_grace_period="20s",
+            node_monitor_grace_period=f"{seconds_until_node_is_down}s",
             node_monitor_period="2s",
             terminated_pod_gc_threshold=0,
             flex_volume_plugin_dir="flexvolume",  # the default is created outside the lab

@@ -4,8 +4,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from lab import upstream
-from lab.cluster import IMAGE, Cluster
+from lab import releases, upstream
+from lab.cluster import Cluster
 from lab.juju import Application
 from lab.queries import API_NAME, Load, resolve
 
@@ -30,7 +30,14 @@ def main() -> int:
         print(f"  queries: {len(load.queries) - len(load.lost)} answered, {len(load.lost)} lost")
 
     print("A real control plane and CoreDNS; Juju, the kubelet and kube-dns are stand-ins.")
-    step("deploy cluster-dns", lambda: app.deploy({"coredns-image": IMAGE}))
+    if releases.DEFAULT in releases.offered():
+        print(f"This is the default CoreDNS, {releases.DEFAULT}.")
+        step("deploy cluster-dns", app.deploy)
+    else:
+        old = releases.PACKAGED
+        print(f"This is CoreDNS {old}. `lab/run true` installs the default, {releases.DEFAULT}.")
+        command = f"deploy cluster-dns --config coredns-image={old}"
+        step(command, lambda: app.deploy({"coredns-image": old}))
     print(f"  {API_NAME} is {' '.join(resolve(cluster.address()))}")
     with upstream.behaving(delay=0.05):
         for provider in ("kube-dns", "none", "auto", "coredns"):

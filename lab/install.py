@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -59,9 +59,9 @@ def say(message: str) -> None:
     print(f"lab: {message}", file=sys.stderr, flush=True)
 
 
-def _run(*command: str | Path, cwd: Path | None = None) -> str:
+def run(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     done = subprocess.run(
-        command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if done.returncode:
         sys.exit(
@@ -79,12 +79,20 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _once(name: str, key: str, what: str, build: Callable[[Path], None]) -> Path:
+def _folder(name: str, key: str) -> Path:
+    return CACHE / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}"
+
+
+def is_installed(name: str, key: str) -> bool:
+    return (_folder(name, key) / ".complete").exists()
+
+
+def once(name: str, key: str, what: str, build: Callable[[Path], None]) -> Path:
     """Return a cache folder that `build` has filled, building it again if it was cut short."""
-    folder = CACHE / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}"
-    if not (folder / ".complete").exists():
+    folder = _folder(name, key)
+    if not is_installed(name, key):
         with _locked(CACHE / f"{name}.lock"):
-            if not (folder / ".complete").exists():
+            if not is_installed(name, key):
                 say(f"installing {what} into {folder}")
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
@@ -93,7 +101,7 @@ def _once(name: str, key: str, what: str, build: Callable[[Path], None]) -> Path
     return folder
 
 
-def _unpack_debs(packages: Sequence[str], into: Path) -> None:
+def unpack_debs(packages: Sequence[str], into: Path) -> None:
     """Unpack the packages and what this machine lacks for them, with apt state of our own."""
     if not shutil.which("apt-get"):
         sys.exit(f"lab: there is no apt-get here; install {', '.join(packages)} and run this again")
@@ -105,11 +113,11 @@ def _unpack_debs(packages: Sequence[str], into: Path) -> None:
         "#clear APT::Update::Pre-Invoke;\n"
     )
     apt = ("apt-get", "-q", "-c", str(state / "apt.conf"))
-    _run(*apt, "update")
-    plan = _run(*apt, "--simulate", "--no-install-recommends", "install", *packages)
-    _run(*apt, "download", *{*packages, *re.findall(r"^Inst (\S+)", plan, re.M)}, cwd=state)
+    run(*apt, "update")
+    plan = run(*apt, "--simulate", "--no-install-recommends", "install", *packages)
+    run(*apt, "download", *{*packages, *re.findall(r"^Inst (\S+)", plan, re.M)}, cwd=state)
     for deb in state.glob("*.deb"):
-        _run("dpkg-deb", "--extract", deb, into)
+        run("dpkg-deb", "--extract", deb, into)
     shutil.rmtree(state)
 
 
@@ -121,28 +129,35 @@ def venv(name: str, requirements: Sequence[Path]) -> Path:
         pip: Sequence[str | Path] = (python, "-m", "pip")
         if subprocess.run([sys.executable, "-m", "venv", folder], capture_output=True).returncode:
             # Debian ships venv without pip; pip runs from its own wheel just as well.
-            _run(sys.executable, "-m", "venv", "--clear", "--without-pip", folder)
-            _unpack_debs(["python3-pip-whl"], folder / "pip")
+            run(sys.executable, "-m", "venv", "--clear", "--without-pip", folder)
+            unpack_debs(["python3-pip-whl"], folder / "pip")
             pip = (python, next((folder / "pip").rglob("pip-*.whl")) / "pip")
-        _run(*pip, "install", "--no-cache-dir", *(f"-r{path}" for path in requirements))
+        run(*pip, "install", "--no-cache-dir", *(f"-r{path}" for path in requirements))
 
     key = sys.version + "".join(path.read_text() for path in requirements)
-    return _once(name, key, f"Python libraries ({requirements[-1].name})", build) / "bin/python"
+    return once(name, key, f"Python libraries ({requirements[-1].name})", build) / "bin/python"
 
 
 def conda(name: str, specs: Sequence[str]) -> Path:
     """Return the folder of programs that these conda-forge packages hold."""
 
     def build(folder: Path) -> None:
-        _run(sys.executable, "-c", _RATTLER, folder, folder / "downloads", *specs)
+        run(sys.executable, "-c", _RATTLER, folder, folder / "downloads", *specs)
         shutil.rmtree(folder / "downloads")
 
-    return _once(name, " ".join(specs), ", ".join(specs), build) / "bin"
+    return once(name, " ".join(specs), ", ".join(specs), build) / "bin"
 
 
-def debian(package: str) -> Path:
-    """Return a folder with one of Debian's packages unpacked in it."""
-    return _once(package, "deb", package, lambda into: _unpack_debs([package], into))
+def debian(*packages: str) -> Path:
+    """Return a folder with these packages of Debian's unpacked in it."""
+    key = " ".join(("deb", *packages[1:]))
+    return once(packages[0], key, ", ".join(packages), lambda into: unpack_debs(packages, into))
+
+
+def library_path(unpacked: Path) -> str:
+    """Return the LD_LIBRARY_PATH for programs from packages that were unpacked here."""
+    arch = sysconfig.get_config_var("MULTIARCH")
+    return f"{unpacked}/usr/lib/{arch}:{unpacked}/lib/{arch}"
 
 
 def prometheus(program: str = "prometheus") -> Path:
@@ -153,7 +168,7 @@ def prometheus(program: str = "prometheus") -> Path:
 
 @functools.cache
 def programs() -> Path:
-    """Return a folder with the cluster's programs. The kubelet is left out on purpose."""
+    """Return a folder with the cluster's programs. The kubelet is for guests only."""
     cluster = conda("cluster", CLUSTER)
     folders = ("/usr/bin", "/bin", "/usr/sbin", "/sbin")
     found = {name: shutil.which(name, path=":".join(folders)) for name in DEBIAN}
@@ -166,10 +181,10 @@ def programs() -> Path:
             (folder / "bin" / name).symlink_to(cluster / name)
         debs = folder / "debs"
         if missing:
-            _unpack_debs([DEBIAN[name] for name in missing], debs)
-        arch = sysconfig.get_config_var("MULTIARCH")
-        settings = {"LD_LIBRARY_PATH": f"{debs}/usr/lib/{arch}:{debs}/lib/{arch}"}
+            unpack_debs([DEBIAN[name] for name in missing], debs)
+        settings = {"LD_LIBRARY_PATH": library_path(debs)}
         if _XTABLES in missing:
+            arch = sysconfig.get_config_var("MULTIARCH")
             settings["XTABLES_LIBDIR"] = f"{debs}/usr/lib/{arch}/xtables"
         exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in settings.items())
         unpacked = ":".join(f"{debs}{each}" for each in folders)
@@ -183,7 +198,7 @@ def programs() -> Path:
             wrapper.chmod(0o755)
 
     what = ", ".join(DEBIAN[name] for name in missing) or "links to this machine's network tools"
-    return _once("programs", f"{cluster}{found}", what, build) / "bin"
+    return once("programs", f"{cluster}{found}", what, build) / "bin"
 
 
 if __name__ == "__main__":

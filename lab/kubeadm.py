@@ -4,10 +4,11 @@ import os
 import subprocess
 import tempfile
 
-from lab.cluster import Cluster
+from lab import releases
 from lab.install import KUBERNETES
 from lab.network import GATEWAY, IPV4
 
+SHIPS = "1.12.1"  # the CoreDNS of this kubeadm
 _CONFIG = f"""\
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
@@ -18,19 +19,15 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: {KUBERNETES}
 networking: {{serviceSubnet: {IPV4.services}}}
-dns: {{imageTag: v1.8.4}}
 """
 
 
-def install(cluster: Cluster) -> None:
+def install(release: str = releases.DEFAULT) -> None:
+    """With the release that it ships, kubeadm is told nothing about DNS."""
+    override = "" if release == SHIPS else f"dns: {{imageTag: v{release}}}\n"
     with tempfile.NamedTemporaryFile("w") as config:
-        config.write(_CONFIG)
+        config.write(_CONFIG + override)
         config.flush()
         command = ["kubeadm", "init", "phase", "addon", "coredns", "--config", config.name]
         command += ["--kubeconfig", os.environ["KUBECONFIG"]]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    # Its Corefile has one setting that the lab's CoreDNS is too old for.
-    text = cluster.get("configmaps", "coredns")["data"]["Corefile"]
-    older = "".join(line for line in text.splitlines(True) if "disable" not in line)
-    cluster.patch("configmaps", "coredns", {"data": {"Corefile": older}})
-    cluster.kubectl("delete", "pods", "-l", "k8s-app=kube-dns")

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 NEWNS, NEWUSER, NEWPID, NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -45,9 +45,13 @@ def _become_container(spec: dict[str, Any]) -> None:
     _call("setns", os.open(f"/proc/{spec['sandbox']}/ns/net", os.O_RDONLY), NEWNET)
     unshare(NEWNS)
     mount("tmpfs", spec["root"])
+    os.makedirs(spec["root"] + "/var/run")
     os.mkdir(spec["root"] + "/tmp")
+    mount("tmpfs", spec["root"] + "/tmp")  # always writable, for stand-ins and scripts
     for target, source in spec["mounts"]:
         bind(source, spec["root"] + target)
+    if spec["read_only"]:
+        _call("mount", None, os.fsencode(spec["root"]), None, _REMOUNT | _BIND | _READ_ONLY, None)
     os.chroot(spec["root"])
     os.chdir(spec["cwd"])
     os.execve(spec["argv"][0], spec["argv"], spec["env"])

@@ -1,9 +1,11 @@
 """The lab's addresses, its bridge, and a network namespace for each pod. There is no route out."""
 
 import itertools
+import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_network
 from pathlib import Path
 
@@ -30,6 +32,7 @@ IPV4 = Family("10.1.0.0/16", "10.152.183.0/24")
 IPV6 = Family("fd00:1::/64", "fd00:152::/112")
 FAMILIES = {"ipv4": (IPV4,), "ipv6": (IPV6,), "dual": (IPV4, IPV6)}
 GATEWAY, UPSTREAM = 1, 53  # host numbers on the bridge
+SPARE = (54, 55)  # for the resolvers of tests, which a resolv.conf can name only on port 53
 _pod_numbers = itertools.count(256)
 
 
@@ -45,13 +48,31 @@ def create_bridge(families: Sequence[Family]) -> None:
     lines += ["link add keep0 type veth peer name keep1", "link set keep0 master lab0 up"]
     lines += ["link set keep1 up", "link set lab0 up"]
     for family in families:
-        lines += [f"addr add {family.interface(n)} dev lab0" for n in (GATEWAY, UPSTREAM)]
+        lines += [f"addr add {family.interface(n)} dev lab0" for n in (GATEWAY, UPSTREAM, *SPARE)]
         # kube-proxy rewrites only packets that have a route.
         lines.append(f"route add {family.services} dev lab0 src {family.host(GATEWAY)}")
         # These settings belong to the lab's own network namespace.
         setting = "ipv6/conf/all/forwarding" if family is IPV6 else "ipv4/ip_forward"
         Path("/proc/sys/net", setting).write_text("1")
     _ip(lines)
+
+
+def create_tap(name: str, routes: Mapping[str, str]) -> None:
+    """Give a guest a port on the bridge, and send it these ranges at these addresses."""
+    lines = [f"tuntap add {name} mode tap", f"link set {name} master lab0 up"]
+    _ip(lines + [f"route add {pods} via {address}" for pods, address in routes.items()])
+
+
+def http_server(
+    address: str, port: int, handler: type[BaseHTTPRequestHandler]
+) -> ThreadingHTTPServer:
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+
+        def server_bind(self) -> None:
+            self.socket.bind(self.server_address)  # the base class would look our name up
+
+    return Server((address, port), handler)
 
 
 class Sandbox:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from lab import upstream
-from lab.cluster import IMAGE, Cluster, is_ready, until
+from lab import releases, upstream
+from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application, HookError
 from lab.proxy import Proxy, Request
 from lab.queries import API_NAME, Load
@@ -17,7 +17,7 @@ from lab.queries import API_NAME, Load
 BAD = ("wrong", "absent.example/coredns:v1", "127.0.0.1")
 CHOICES: dict[str, list[Any]] = {
     "dns-provider": ["auto", "none", "coredns", "kube-dns", "wrong"],
-    "coredns-image": [IMAGE, f"{IMAGE}-2", "absent.example/coredns:v1"],
+    "coredns-image": ["", releases.PACKAGED, "absent.example/coredns:v1"],
     "topology": ["deployment", "daemonset"],
     "replicas": ["1", "2", "3", "unmanaged"],
     "cache-ttl": [None, 5, 60],
@@ -81,7 +81,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}")
-    soak, base = Soak(arguments.seed), {"coredns-image": IMAGE, "records": "kept.example 192.0.2.7"}
+    soak, base = Soak(arguments.seed), {"records": "kept.example 192.0.2.7"}
     soak.app.deploy(base, units=2)
     end = time.monotonic() + arguments.minutes * 60
     load = Load(

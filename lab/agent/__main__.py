@@ -49,6 +49,12 @@ class Agent:
             for worker in list(self.workers.values()):
                 worker.configmap_changed(configmap["metadata"]["name"])
 
+    def follow_policies(self) -> None:
+        for event, policy in self.site.api.watch("/apis/networking.k8s.io/v1/networkpolicies"):
+            self.site.policies[policy["metadata"]["uid"]] = policy
+            if event == "DELETED":
+                del self.site.policies[policy["metadata"]["uid"]]
+
     def renew_leases(self) -> None:
         while True:
             for name, fault in list(self.faults.items()):
@@ -78,7 +84,8 @@ def main(state: Path, count: int, family: str) -> None:
     kubelet_api.serve(agent.site)
     for number in range(1, count + 1):
         agent.site.api.call("POST", "/api/v1/nodes", nodes.manifest(number))
-    for job in (agent.follow_nodes, agent.follow_configmaps, agent.renew_leases):
+    followers = (agent.follow_nodes, agent.follow_configmaps, agent.follow_policies)
+    for job in (*followers, agent.renew_leases):
         threading.Thread(target=job, daemon=True).start()
     agent.follow_pods()
 

@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lab import linux
-from lab.agent import images
+from lab import images, linux
+from lab.agent import programs
 from lab.api import Json, timestamp
 from lab.network import Sandbox
 
@@ -50,7 +50,7 @@ class Container:
             self._changed()
 
     def _supervise(self) -> None:
-        entry = images.program(self.spec["image"])
+        entry = programs.entry_point(self.spec["image"])
         if not entry:
             message = f'failed to pull image "{self.spec["image"]}": the lab has no program for it'
             self._set(state={"waiting": {"reason": "ErrImagePull", "message": message}})
@@ -86,7 +86,11 @@ class Container:
         # The program takes the place of the first word of `command`.
         words = [*self.spec.get("command", [])[1:], *self.spec.get("args", [])]
         words = [re.sub(r"\$\((\w+)\)", lambda m: env.get(m[1], m[0]), word) for word in words]
-        launch = self.launch | {"argv": entry + words, "cwd": self.spec.get("workingDir", "/")}
+        launch = self.launch | {
+            "argv": entry + words,
+            "cwd": self.spec.get("workingDir", "/"),
+            "read_only": self.spec.get("securityContext", {}).get("readOnlyRootFilesystem", False),
+        }
         with self._starting, self.log.open("ab") as log:
             if self._stopping.is_set():
                 return None
@@ -140,13 +144,13 @@ class Container:
                 (os.killpg if number == signal.SIGKILL else os.kill)(self._process.pid, number)
 
     def stop(self, grace: float) -> None:
-        """Run preStop, send SIGTERM, and kill what is left when the grace period ends."""
+        """Run preStop, send the stop signal, and kill what is left when the grace period ends."""
         deadline = time.monotonic() + grace
         with self._starting:
             self._stopping.set()
         sleep = self.spec.get("lifecycle", {}).get("preStop", {}).get("sleep", {})
         self.thread.join(min(sleep.get("seconds", 0), grace))
-        for number in (signal.SIGTERM, signal.SIGKILL):
+        for number in (images.find(self.spec["image"]).stop_signal, signal.SIGKILL):
             if self.thread.is_alive():
                 self._signal(number)
                 self.thread.join(max(deadline - time.monotonic(), 0))

@@ -56,10 +56,11 @@ def _resolves(server: str, name: str) -> bool:
             return False
 
 
-def kubedns(programs: str, arguments: list[str]) -> None:
+def kubedns(arguments: list[str]) -> None:
     domain, port = _flag(arguments, "domain", "cluster.local."), _flag(arguments, "dns-port", "53")
     upstreams = _setting(_flag(arguments, "config-dir", "/none"), "upstreamNameservers", [])
-    # The real kubedns reads Endpoints, so its role has no right to the slices that CoreDNS reads.
+    # The real kubedns has no dns-version record.
+    # It reads Endpoints, so its role has no right to the slices that CoreDNS reads.
     Path("/tmp/Corefile").write_text(
         f""".:{port} {{
             kubernetes {domain} in-addr.arpa ip6.arpa {{
@@ -68,11 +69,14 @@ def kubedns(programs: str, arguments: list[str]) -> None:
                 fallthrough in-addr.arpa ip6.arpa
                 ttl 30
             }}
+            template IN TXT dns-version.{domain} {{
+                rcode NXDOMAIN
+            }}
             forward . {" ".join(upstreams) or "/etc/resolv.conf"}
         }}"""
     )
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as the real one does
-    coredns = subprocess.Popen([f"{programs}/coredns", "-quiet", "-conf", "/tmp/Corefile"])
+    coredns = subprocess.Popen(["/lab/bin/coredns", "-quiet", "-conf", "/tmp/Corefile"])
 
     def ready(_: str) -> bool:
         return _resolves(f"127.0.0.1:{port}", f"kubernetes.default.svc.{domain}")
@@ -82,14 +86,13 @@ def kubedns(programs: str, arguments: list[str]) -> None:
     sys.exit(coredns.wait())
 
 
-def nanny(programs: str, arguments: list[str]) -> None:
+def nanny(arguments: list[str]) -> None:
     def server(address: str) -> str:
         return re.sub(r"^([^:]+|\[.*\]):(\d+)$", r"\1#\2", address)
 
     split = arguments.index("--")
     folder = _flag(arguments[:split], "configDir", "/etc/k8s/dns/dnsmasq-nanny")
-    argv = [f"{programs}/dnsmasq", "--user=", "--group=", *arguments[split + 1 :]]
-    argv += [] if _flags(argv, "pid-file") else ["--pid-file="]
+    argv = [str(Path(__file__).with_name("dnsmasq")), *arguments[split + 1 :]]
     for zone, addresses in _setting(folder, "stubDomains", {}).items():
         argv += [f"--server=/{zone}/{server(address)}" for address in addresses]
     if upstreams := _setting(folder, "upstreamNameservers", []):
@@ -97,13 +100,13 @@ def nanny(programs: str, arguments: list[str]) -> None:
     os.execv(argv[0], argv)
 
 
-def sidecar(_: str, arguments: list[str]) -> None:
+def sidecar(arguments: list[str]) -> None:
     probes = [probe.split(",") for probe in _flags(arguments, "probe")]
     targets = {f"/healthcheck/{label}": (server, name) for label, server, name, *_ in probes}
     _serve(10054, lambda path: _resolves(*targets[path]) if path in targets else path == "/metrics")
 
 
 if __name__ == "__main__":
-    print(f"lab stand-in for k8s-dns-{sys.argv[2]}, not the real program", flush=True)
-    role = {"kube-dns": kubedns, "dnsmasq-nanny": nanny, "sidecar": sidecar}[sys.argv[2]]
-    role(sys.argv[1], sys.argv[3:])
+    print(f"lab stand-in for {sys.argv[1]}, not the real program", flush=True)
+    roles = {"kube-dns": kubedns, "dnsmasq-nanny": nanny, "sidecar": sidecar}
+    roles[sys.argv[1].removeprefix("k8s-dns-")](sys.argv[2:])

@@ -1,11 +1,11 @@
 """The two kubelet endpoints that matter to DNS: a container's log, and the kubelet's settings."""
 
 import json
-import socket
 import ssl
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+from lab import network
 from lab.agent.site import DOMAIN, KUBELET_PORT, Site
 
 
@@ -26,14 +26,8 @@ def serve(site: Site) -> None:
             self.end_headers()
             self.wfile.write(body)
 
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in site.node_addresses[0] else socket.AF_INET
-
-        def server_bind(self) -> None:
-            self.socket.bind(self.server_address)  # the base class would look our name up
-
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(site.state / "server.pem")
-    server = Server((site.node_addresses[0], KUBELET_PORT), Handler)
+    server = network.http_server(site.node_addresses[0], KUBELET_PORT, Handler)
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,5 +1,6 @@
 """Node objects. The agent serves every node with `LABEL`, so a test can add one at any time."""
 
+import platform
 from datetime import UTC, datetime
 
 from lab.agent.site import KUBELET_PORT, Site
@@ -14,6 +15,7 @@ _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 def manifest(number: int) -> Json:
     labels = {
         LABEL: "true",
+        "kubernetes.io/arch": "arm64" if platform.machine() == "aarch64" else "amd64",
         "kubernetes.io/hostname": f"node-{number}",
         "kubernetes.io/os": "linux",
         "topology.kubernetes.io/zone": f"zone-{'abc'[(number - 1) % 3]}",

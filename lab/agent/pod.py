@@ -8,7 +8,7 @@ import time
 
 import httpx2
 
-from lab.agent import images, inputs
+from lab.agent import inputs, policies, programs
 from lab.agent.container import Container
 from lab.agent.site import Site
 from lab.api import Api, Json, timestamp
@@ -55,6 +55,7 @@ class PodWorker:
         self._abandoned = self._stale = False
         self._conditions: dict[str, Json] = {}
         self._reported: Json = {}
+        self._firewall: list[str] = []
         self._started = timestamp()
         threading.Thread(target=self._live, daemon=True).start()
 
@@ -84,9 +85,10 @@ class PodWorker:
         (self.folder / "_root").mkdir(parents=True)
         (self.folder / "_resolv.conf").write_text(inputs.resolv_conf(self.site, self.pod))
         self.sandbox = Sandbox(self.site.families)
+        self._enforce_policies()
         for spec, env in zip(specs, environments, strict=True):
             mounts = [
-                *images.system_mounts(),
+                *programs.system_mounts(),
                 ("/etc/resolv.conf", str(self.folder / "_resolv.conf")),
                 ("/lab/reader.kubeconfig", str(self.site.state / "agent.kubeconfig")),
                 *sorted(
@@ -102,12 +104,21 @@ class PodWorker:
             self.containers.append(Container(spec, self.sandbox, launch, log, self._wake.set))
             self.containers[-1].thread.start()
 
+    def _enforce_policies(self) -> None:
+        namespace, known = self.pod["metadata"]["namespace"], list(self.site.policies.values())
+        here = [policy for policy in known if policy["metadata"]["namespace"] == namespace]
+        wanted = policies.rules(here, self.pod)
+        if self.sandbox and wanted != self._firewall:
+            policies.enforce(self.sandbox, wanted)
+            self._firewall = wanted
+
     def _publish(self, problem: str = "") -> None:
         creating = {"waiting": {"reason": "ContainerCreating", "message": problem}}
         statuses = [c.status for c in self.containers] or _statuses(self.pod, creating)
         ready = all(status["ready"] for status in statuses)
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready}
-        for kind, value in (facts | {"Ready": ready}).items():
+        gated = bool(self.pod["spec"].get("readinessGates"))  # nothing in the lab opens a gate
+        for kind, value in (facts | {"Ready": ready and not gated}).items():
             if self._conditions.get(kind, {}).get("status") != str(value):
                 condition = {"type": kind, "status": str(value), "lastTransitionTime": timestamp()}
                 self._conditions[kind] = condition
@@ -124,6 +135,11 @@ class PodWorker:
         if status != self._reported and not self._abandoned:
             _report(self.site.api, self.pod, status)
             self._reported = status
+
+    def _final_status(self) -> Json:
+        """A kubelet reports how a deleted pod ended, just before it goes."""
+        ended = [each.status["state"].get("terminated", {}) for each in self.containers]
+        return {"phase": "Succeeded" if all(e.get("exitCode") == 0 for e in ended) else "Failed"}
 
     def _stop(self, grace: float) -> list[threading.Thread]:
         def stop(container: Container) -> None:
@@ -145,6 +161,7 @@ class PodWorker:
                         stopping = True
                         self._stop(self.pod["metadata"]["deletionGracePeriodSeconds"])
                     if not any(container.thread.is_alive() for container in self.containers):
+                        _report(self.site.api, self.pod, self._final_status())
                         _finish_deleting(self.site.api, self.pod)
                         break
                 elif not self.containers:
@@ -152,6 +169,7 @@ class PodWorker:
                 elif self._stale:
                     self._stale = False
                     self._write_volumes()
+                self._enforce_policies()
                 self._publish()
             except inputs.MissingError as error:
                 with contextlib.suppress(httpx2.HTTPError):

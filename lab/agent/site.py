@@ -1,10 +1,10 @@
 """What every part of the agent shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from lab.api import Api
+from lab.api import Api, Json
 from lab.network import GATEWAY, Family
 
 KUBELET_PORT = 10250
@@ -16,6 +16,7 @@ class Site:
     api: Api
     state: Path
     families: Sequence[Family]
+    policies: dict[str, Json] = field(default_factory=dict)  # every NetworkPolicy, by UID
 
     @property
     def node_addresses(self) -> list[str]:

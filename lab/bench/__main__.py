@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from lab.bench import corefile, hooks, loss, switches
+from lab.bench import corefile, hooks, loss, starved, switches
 from lab.install import ROOT
 
 BENCHMARKS = {
@@ -17,7 +17,9 @@ BENCHMARKS = {
     "loss": loss.fresh_ports,
     "worst-loss": loss.worst_case,
     "corefile": corefile.compare,
+    "starved-node": starved.compare,
 }
+ON_A_KUBELET = {"starved-node"}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(BENCHMARKS)
@@ -28,5 +30,6 @@ if __name__ == "__main__":
             for row in BENCHMARKS[name]():
                 print(row, flush=True)
         else:
-            command = [str(ROOT / "lab/run"), sys.executable, "-m", "lab.bench", name]
+            options = ["--kubelet"] * (name in ON_A_KUBELET)
+            command = [str(ROOT / "lab/run"), *options, sys.executable, "-m", "lab.bench", name]
             subprocess.run(command, cwd=ROOT, check=True)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from lab import kubeadm, upstream
 from lab.bench import Row, Rows
-from lab.cluster import IMAGE, Cluster, is_ready, until
+from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application
 from lab.queries import API_NAME, answers
 
@@ -120,7 +120,7 @@ def _race(what: str, servers: list[str], workload: Workload, must_lead: bool = F
 def _side_by_side() -> list[str]:
     """Return the addresses of one pod of the charm's, and two of kubeadm's to show the noise."""
     cluster = Cluster()
-    kubeadm.install(cluster)
+    kubeadm.install()
     cluster.delete("services", "kube-dns")
     spec = cluster.get("deployments", "coredns")["spec"]["template"]["spec"]
     cluster.delete("deployments", "coredns")
@@ -128,7 +128,7 @@ def _side_by_side() -> list[str]:
     names = ("baseline", "twin")
     for name in names:  # without labels, and so out of the charm's sight
         cluster.api.call("POST", cluster.path("pods"), {"metadata": {"name": name}, "spec": spec})
-    Application().deploy({"coredns-image": IMAGE, "replicas": "1"})
+    Application().deploy({"replicas": "1"})
     until(lambda: all(is_ready(cluster.get("pods", name)) for name in names))
     pods = [*cluster.servers(), *(cluster.get("pods", name) for name in names)]
     return [pod["status"]["podIP"] for pod in pods]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lab.api import Json
 from lab.bench import Row, Rows, cpu
-from lab.cluster import IMAGE, Cluster, until
+from lab.cluster import Cluster, until
 from lab.crowd import bury, crowd
 from lab.juju import Application, Hook
 from lab.juju.application import Process
@@ -95,7 +95,7 @@ def _let_the_cluster_settle() -> None:
 
 def _deployed(units: int = 1) -> Metered:
     app = Metered()
-    app.deploy({"coredns-image": IMAGE}, units)
+    app.deploy(units=units)
     assert app.status.level == "active", app.status
     return app
 

@@ -16,7 +16,7 @@ from lab import upstream
 from lab.api import Json
 from lab.bench import Row, Rows, cpu, plot
 from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
-from lab.cluster import IMAGE, Cluster, until
+from lab.cluster import Cluster, until
 from lab.install import ROOT, say
 from lab.juju import Application
 from lab.queries import PORTS, Load, Query, answers
@@ -76,7 +76,7 @@ def _under_load(change: Callable[[str], object], terms: Terms) -> Run:
 
 
 def _both_ways(terms: Terms) -> tuple[Run, Run]:
-    cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
+    cluster, app = Cluster(), Application().deploy()
     manifests = {}
 
     def by_charm(new: str) -> None:

@@ -9,7 +9,7 @@ from statistics import median
 
 from lab.api import Json
 from lab.bench import Row, Rows
-from lab.cluster import IMAGE, Cluster, is_ready, until
+from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application
 from lab.queries import answers
 
@@ -48,7 +48,7 @@ def first_answer() -> Rows:
 
     for _ in range(5):
         empty()
-        app = Application().deploy({"coredns-image": IMAGE, "management-mode": "paused"})
+        app = Application().deploy({"management-mode": "paused"})
         app.config({"management-mode": "reconcile"}, settle=False)
         ours.append(_timed(app.settle, up))
         text = "\n".join(map(json.dumps, objects_of(cluster)))
@@ -81,7 +81,7 @@ def _pod_start(cluster: Cluster, provider: str) -> float:
 
 
 def switch() -> Rows:
-    cluster, app = Cluster(), Application().deploy({"coredns-image": IMAGE})
+    cluster, app = Cluster(), Application().deploy()
     seconds: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     starts: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     for provider in PROVIDERS * 3:

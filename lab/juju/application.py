@@ -20,11 +20,16 @@ from lab.juju.tools import Tools
 
 MODEL_UUID = "5f0c8e1a-7b52-4c0e-9a55-0d6c1b7e2a10"
 _TYPES = {"string": str, "secret": str, "int": int, "boolean": bool}
+_PARAMETER_TYPES = {"string": str, "integer": int, "boolean": bool}
 _ids = itertools.count(1)  # Juju never gives a relation's id out twice
 
 
 class HookError(Exception):
     """The hook's process failed, which puts a unit in Juju's error state."""
+
+
+class UsageError(TypeError):
+    """The `juju` command would refuse this, and no hook would run."""
 
 
 class ActionError(Exception):
@@ -82,13 +87,34 @@ class Application:
 
     def _read(self, name: str) -> dict[str, Any]:
         path = self.charm / name
-        return yaml.safe_load(path.read_text()) if path.exists() else {}
+        return yaml.load(path.read_text(), yaml.CSafeLoader) if path.exists() else {}
+
+    def option_type(self, name: str) -> type:
+        if declared := self._read("config.yaml").get("options", {}).get(name):
+            return _TYPES[declared["type"]]
+        raise UsageError(f"there is no option {name}")
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            if type(value) not in (self.option_type(name), type(None)):
+                raise UsageError(f"{name} is of type {self.option_type(name)}, not {value!r}")
+
+    def check_parameters(self, action: str, parameters: Mapping[str, Any]) -> None:
+        if not (schema := self._read("actions.yaml").get(action)):
+            raise UsageError(f"there is no action {action}")
+        if missing := set(schema.get("required", ())) - parameters.keys():
+            raise UsageError(f"{action} needs {missing}")
+        for name, value in parameters.items():
+            if not (declared := schema.get("params", {}).get(name)):
+                raise UsageError(f"{action} has no parameter {name}")
+            if type(value) is not _PARAMETER_TYPES[declared["type"]]:
+                raise UsageError(f"{name} must be of type {declared['type']}, not {value!r}")
+            if value < declared.get("minimum", value):
+                raise UsageError(f"{name} must be at least {declared['minimum']}")
 
     def _set(self, options: Mapping[str, Any]) -> None:
+        self.check_options(options)
         declared = self._read("config.yaml").get("options", {})
-        for name, value in options.items():
-            if value is not None and type(value) is not _TYPES[declared[name]["type"]]:
-                raise TypeError(f"{name} is of type {declared[name]['type']}, not {value!r}")
         defaults = {name: o["default"] for name, o in declared.items() if "default" in o}
         values = {**self.state.config, **options}
         self.state.config = defaults | {k: v for k, v in values.items() if v is not None}
@@ -208,12 +234,10 @@ class Application:
             self.remove_unit(name)
 
     def run(self, action: str, unit: str | None = None, **parameters: Any) -> dict[str, str]:
-        declared = self._read("actions.yaml")[action].get("params", {})
-        if unknown := parameters.keys() - declared.keys():
-            raise TypeError(f"{action} has no parameter {unknown}")
-        defaults = {name: p["default"] for name, p in declared.items() if "default" in p}
+        """The charm gets only the parameters that are given, as it may from Juju 4."""
+        self.check_parameters(action, parameters)
         env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
-        tools = self.dispatch(Hook(unit or self.state.leader, action, env), defaults | parameters)
+        tools = self.dispatch(Hook(unit or self.state.leader, action, env), parameters)
         self.settle()
         if tools.failure is not None:
             raise ActionError(tools.failure, tools.results)

@@ -1,0 +1,1 @@
+"""A node with a real kubelet, containerd and runc, under a kernel of its own in QEMU."""
