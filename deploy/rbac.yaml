@@ -1,5 +1,6 @@
 # The least that a dedicated kubeconfig needs. To make a role, one must hold all that is in it, so
-# this includes what DNS pods and the autoscaler read.
+# this includes what DNS pods and the autoscaler read. The group is that of the tokens which
+# Canonical Kubernetes gives out over kube-control.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: cluster-dns-charm, namespace: kube-system}
@@ -45,10 +46,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: cluster-dns-charm}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-dns-charm}
-subjects: [{kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}]
+subjects:
+  - {kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}
+  - {kind: Group, name: cluster-dns, apiGroup: rbac.authorization.k8s.io}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: cluster-dns-charm, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cluster-dns-charm}
-subjects: [{kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}]
+subjects:
+  - {kind: ServiceAccount, name: cluster-dns-charm, namespace: kube-system}
+  - {kind: Group, name: cluster-dns, apiGroup: rbac.authorization.k8s.io}

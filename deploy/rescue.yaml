@@ -49,7 +49,7 @@ spec:
       volumes: [{name: config, configMap: {name: dns-rescue}}]
       containers:
         - name: coredns
-          image: registry.k8s.io/coredns/coredns:v1.14.2
+          image: registry.k8s.io/coredns/coredns:v1.14.7
           args: [-conf, /etc/coredns/Corefile]
           volumeMounts: [{name: config, mountPath: /etc/coredns}]
           readinessProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 2, timeoutSeconds: 5}

@@ -63,13 +63,15 @@ class ClusterDnsCharm(ops.CharmBase):
             if name == "status" and (status := self._peers.status):
                 event.set_results({"status": status.level, "message": status.message})
             else:
-                event.fail(
-                    f"only the leader can do this; run `juju run {self.app.name}/leader {name}`"
-                )
+                command = f"juju run {self.app.name}/leader {name} --wait=5m"
+                event.fail(f"only the leader can do this; run `{command}`")
             return
         from cluster_dns import actions
 
-        result = actions.run(name, self._session(event.log), event.params)
+        # Not every Juju fills in the defaults.
+        declared = self.meta.actions[name].parameters
+        defaults = {key: each["default"] for key, each in declared.items() if "default" in each}
+        result = actions.run(name, self._session(event.log), defaults | event.params)
         if result.outcome:
             self._share(result.outcome)
         if result.values:

@@ -9,9 +9,10 @@ permissions:
 jobs:
   lab:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}  # tests refresh from released commits
       - run: sudo .ci/run
 
   juju:
@@ -22,7 +23,7 @@ jobs:
       - name: Start Juju on LXD, and a cluster beside it
         run: |
           sudo snap install --classic concierge
-          sudo concierge prepare --preset machine
+          sudo concierge prepare --preset machine --juju-channel 3.6/stable  # pytest-operator needs Juju 3
           sudo iptables -P FORWARD ACCEPT
           sudo snap install --classic microk8s
           sudo snap install --classic kubectl

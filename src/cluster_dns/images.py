@@ -5,6 +5,10 @@ import re
 PINNED = "pinned"
 AUTOSCALER = "registry.k8s.io/cpa/cluster-proportional-autoscaler:v1.10.3"
 
+# Canonical's charms name these unless told otherwise. They hold only what those charms deploy.
+_STOCK_MIRRORS = ("rocks.canonical.com:443/cdk", "rocks.canonical.com/cdk", "ghcr.io/canonical/cdk")
+_UPSTREAM_REGISTRIES = ("registry.k8s.io", "k8s.gcr.io")
+
 Version = tuple[int, int, int]
 
 
@@ -26,13 +30,39 @@ def version(text: str) -> Version | None:
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
+def _is_vendor_build(release: str) -> bool:
+    return bool(re.match(r"v?[0-9]+\.[0-9]+\.[0-9]+[-_.+]", release))
+
+
+def starts_like(image: str, other: str) -> bool:
+    """Say whether two images are one build, or one vendor's builds, wherever they are kept."""
+    (_, repository, suffix), (_, other_repository, other_suffix) = _split(image), _split(other)
+    same_name = repository.rpartition("/")[2] == other_repository.rpartition("/")[2]
+    both_vendors = _is_vendor_build(tag(image)) and _is_vendor_build(tag(other))
+    return same_name and (suffix == other_suffix or both_vendors)
+
+
 def mirrored(image: str, mirror: str, pinned: str) -> str:
     """Move an image to a mirror, dropping any path that its present mirror added."""
     if not mirror or image.startswith(f"{mirror}/"):
         return image
     _, repository, suffix = _split(image)
-    usual = _split(pinned)[1]
-    return f"{mirror}/{usual if repository.endswith(f'/{usual}') else repository}{suffix}"
+    usual, mirror_path = _split(pinned)[1], mirror.partition("/")[2]
+    if f"/{repository}".endswith(f"/{usual}"):
+        return f"{mirror}/{usual}{suffix}"
+    return f"{mirror}/{repository.removeprefix(f'{mirror_path}/')}{suffix}"
+
+
+def _with_release(image: str, release: str, pinned: str) -> str:
+    """Change only the tag, with or without a `v` as that repository writes it."""
+    model = tag(image) if version(tag(image)) else tag(pinned)
+    return f"{image.removesuffix(_split(image)[2])}:{'v' * model.startswith('v')}{release}"
+
+
+def _may_hold(inherited: str, release: str) -> bool:
+    """A mirror of upstream has upstream's tags, and a vendor's repository only the vendor's."""
+    is_known = inherited.startswith(tuple(f"{r}/" for r in _STOCK_MIRRORS + _UPSTREAM_REGISTRIES))
+    return not is_known and _is_vendor_build(tag(inherited)) == _is_vendor_build(release)
 
 
 def choose(pinned: str, asked: str, inherited: str, mirror: str, cluster_mirror: str) -> str:
@@ -42,8 +72,8 @@ def choose(pinned: str, asked: str, inherited: str, mirror: str, cluster_mirror:
     """
     if re.search("[:@]", asked) or (inherited and not asked):
         return mirrored(asked or inherited, mirror, pinned)
-    image = pinned
-    if asked not in ("", PINNED):
-        prefix = "v" if tag(pinned).startswith("v") else ""
-        image = f"{pinned.rpartition(':')[0]}:{prefix}{asked}"
-    return mirrored(image, mirror or cluster_mirror, pinned)
+    release = tag(pinned).removeprefix("v") if asked in ("", PINNED) else asked
+    if inherited and _may_hold(inherited, release):
+        return mirrored(_with_release(inherited, release, pinned), mirror, pinned)
+    cluster_mirror = "" if cluster_mirror in _STOCK_MIRRORS else cluster_mirror
+    return mirrored(_with_release(pinned, release, pinned), mirror or cluster_mirror, pinned)

@@ -21,7 +21,7 @@ class Say(Enum):
     NO_CREDENTIALS = (
         "blocked",
         "no credentials for the cluster; set the kubeconfig option to a secret, "
-        "relate kube-control, or run `juju trust`",
+        "relate kube-control, or on Kubernetes run `juju trust {application} --scope=cluster`",
     )
     BAD_CREDENTIALS = "blocked", "cannot use {source}: {fault}; {cure}"
     NO_CA = "blocked", "kube-control gives no CA; relate certificates to the cluster's CA charm"
@@ -108,6 +108,11 @@ class Say(Enum):
     NODES_LOST = "", "not ready: {nodes}"
     UNDID = "", "undid an edit to {what}, saved in `history`"
     NOT_SERVED = "", "not served, as confirmed: {what}"
+    FAILOVER_FLOODS = (
+        "",
+        "before CoreDNS 1.14.7 `failover` repeats a failing query thousands of times, "
+        "so take it out of the Corefile or set coredns-image=pinned",
+    )
     PREDECESSOR_EDITED = "", "ConfigMap {name} was edited but is not served, run `inherit`"
     AUTOSCALER_DOWN = "", "the autoscaler is not running ({reason})"
     REPLICAS_IDLE = "", "replicas has no effect on a daemonset"

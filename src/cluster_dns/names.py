@@ -15,6 +15,7 @@ SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"
 GUARD = "cluster-dns-keep-service"
+CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
 
 # Labels
 OWNED = "cluster-dns/owned"
@@ -37,12 +38,9 @@ PREFERS_NODE = "cluster-dns/prefers-node"
 RESTARTED = "cluster-dns/restarted"
 VERSION = "cluster-dns/version"
 
-LABELS = {
-    OWNED: "true",
-    "app.kubernetes.io/managed-by": "cluster-dns",
-    # On a Kubernetes model Juju marks what a charm creates, and deletes it with the application.
-    "model.juju.is/disable-webhook": "true",
-}
+# On a Kubernetes model Juju marks what a charm creates, and deletes it with the application.
+OUTLIVES_APPLICATION = {"model.juju.is/disable-webhook": "true"}
+LABELS = {OWNED: "true", "app.kubernetes.io/managed-by": "cluster-dns", **OUTLIVES_APPLICATION}
 
 
 class Key(NamedTuple):

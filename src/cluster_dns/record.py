@@ -97,6 +97,13 @@ class Frontend(Frozen, frozen=True):
     port_names: dict[str, str] = {}  # by "UDP", "TCP" and "metrics"
 
 
+class Launch(Frozen, frozen=True):
+    """How an inherited image was started, which a vendor's build may depend on."""
+
+    pod_security: Json = {}
+    containers: dict[str, Json] = {}  # the command and security context of each
+
+
 class Inherited(Frozen, frozen=True):
     """The settings of the DNS that was there before."""
 
@@ -113,6 +120,7 @@ class Inherited(Frozen, frozen=True):
     left_behind: tuple[str, ...] = ()  # what no provider can take along
     source: str = ""  # the ConfigMap that it was read from, and its digest then
     source_digest: str = ""
+    launch: Launch | None = None
 
 
 class Stage(StrEnum):
@@ -160,6 +168,7 @@ class Record(Frozen, frozen=True):
     incoming: Rollout | None = None
     waived: tuple[str, ...] = ()  # losses that the operator confirmed
     avoided: dict[str, Avoidance] = {}
+    cluster_registry: str = ""  # the mirror that kube-control last named
     restarted: str = ""
     probers: tuple[str, ...] = ()  # units that have reached pods, to which silence means failure
     guarded: bool | None = None  # whether the Service's deletion was seen to be denied

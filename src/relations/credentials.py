@@ -22,4 +22,4 @@ def find(model: ops.Model) -> Credentials:
         return credentials.from_kubeconfig(content["kubeconfig"], _SECRET)
     if access := kube_control.access(model):
         return credentials.from_token(*access, "the kube-control relation")
-    return credentials.from_unit()
+    return credentials.from_unit(model.app.name)

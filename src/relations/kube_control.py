@@ -48,7 +48,8 @@ def _secret(model: ops.Model, uri: str, key: str) -> str:
 def request_credentials(model: ops.Model) -> None:
     """Every unit asks, so that whichever leads next has them already."""
     if relation := model.get_relation("kube-control"):
-        # The group is for the kubelet token, which comes unasked. The charm uses the client token.
+        # Canonical Kubernetes gives a token for this user and group, which deploy/rbac.yaml binds.
+        # Charmed Kubernetes gives its administrator's.
         request = {
             "kubelet_user": _user(model),
             "auth_group": "cluster-dns",

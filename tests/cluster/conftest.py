@@ -3,7 +3,9 @@ from itertools import groupby
 
 import pytest
 
-from lab.cluster import IMAGE, Cluster
+from cluster_dns.providers import PROVIDERS
+from lab import images
+from lab.cluster import Cluster, has_real_kubelet, until
 from lab.proxy import Proxy
 from lab.upstream import Resolver
 from support.lab_driver import LabDriver
@@ -16,6 +18,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
+def pull_images(cluster):
+    """Emulated, unpacking them would take most of a hook's time."""
+    wanted = [image for provider in PROVIDERS.values() for image in provider.images.values()]
+    for number, image in enumerate(each for each in wanted if images.find(each).program):
+        name = f"pull-{number}"
+        cluster.kubectl("run", name, f"--image={image}", "--restart=Never", "--", "--help")
+        until(lambda n=name: cluster.get("pods", n)["status"]["phase"] != "Pending", image, 300)
+
+
 @pytest.fixture(scope="session")
 def _cluster():
     if not IN_LAB and not os.environ.get("DISPOSABLE_CLUSTER"):
@@ -24,6 +35,8 @@ def _cluster():
             "or set DISPOSABLE_CLUSTER=1 and KUBECONFIG",
             1,
         )
+    if has_real_kubelet():
+        pull_images(Cluster())
     return Cluster()
 
 
@@ -42,12 +55,12 @@ def cluster(_cluster, request):
 def deploy(cluster, request):
     apps = []
 
-    def deploy(options=None, units=1, kubeconfig=None, image=IN_LAB, **arguments):
+    def deploy(options=None, units=1, kubeconfig=None, **arguments):
         apps.append(app := LabDriver(**arguments))
         app.every_hook = bool(request.node.get_closest_marker("anywhere")) or "charm" in arguments
         if kubeconfig is not None:
             app.use_kubeconfig(kubeconfig)
-        return app.deploy(({"coredns-image": IMAGE} if image else {}) | (options or {}), units)
+        return app.deploy(options, units)
 
     yield deploy
     for app in apps:

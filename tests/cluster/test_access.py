@@ -13,7 +13,7 @@ import yaml
 from cluster_dns import record
 from lab.api import kubeconfig
 from lab.install import ROOT
-from lab.juju import Hook
+from lab.juju import Hook, cli
 from lab.queries import answers
 from support import installers
 from support.scenarios import providers
@@ -78,7 +78,8 @@ def test_credentials_from_the_pods_service_account(deploy, cluster):
         app = deploy(
             env={"KUBERNETES_SERVICE_HOST": "10.152.183.1", "KUBERNETES_SERVICE_PORT": "443"}
         )
-        assert "juju trust" in app.status.message  # it outranks the unit's kubeconfig
+        # It outranks the unit's kubeconfig.
+        assert cli.parse(app.status.message.split("`")[1]).application == "cluster-dns"
         (folder / "token").write_text(admin()[1])
         assert app.fire("config-changed").level == "active"
     finally:
@@ -87,7 +88,7 @@ def test_credentials_from_the_pods_service_account(deploy, cluster):
 
 def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster):
     server, token, _ = admin()
-    app = deploy({"coredns-image": "1.8.4"}, kubeconfig="")
+    app = deploy(kubeconfig="")
     del app.env["KUBECONFIG"]
     servers = json.dumps(["https://127.0.0.1:1", server])  # the first control plane is down
     offer = {"api-endpoints": servers, "registry-location": "rocks.example:443/cdk"}
@@ -111,6 +112,32 @@ def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster
     assert app.unrelate(relation).message.startswith("no credentials")
     assert answers(cluster.address())
     assert not [line for line in app.state.log if token in line]
+
+
+def test_the_mirror_outlasts_the_relation_that_named_it(deploy, cluster, writes):
+    app = deploy({"management-mode": "paused"})
+    secret = app.add_secret({"kubeconfig": kubeconfig(*admin())})
+    app.config({"kubeconfig": secret})
+    relation = app.relate("kube-control", "control-plane", {"registry-location": "m.example/cdk"})
+    app.config({"management-mode": "reconcile", "replicas": "proportional"})
+    images = [pod["spec"]["containers"][0]["image"] for pod in cluster.all("pods")]
+    assert {image.startswith("m.example/cdk/") for image in images} == {True}
+    assert writes(lambda: app.unrelate(relation)) == []
+
+
+def test_the_published_role_covers_the_group_that_is_asked_for_over_kube_control(deploy, cluster):
+    cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
+    request = deploy({"management-mode": "paused"}).relate("kube-control", "k8s").bags
+    user, group = (request["cluster-dns/0"][key] for key in ("kubelet_user", "auth_group"))
+
+    def rights(*who):
+        lines = cluster.kubectl("auth", "can-i", "--list", *who).splitlines()
+        return {" ".join(line.split()) for line in lines if not line.startswith(" ")}
+
+    account = "--as=system:serviceaccount:kube-system:cluster-dns-charm"
+    assert (
+        rights(f"--as={user}", f"--as-group={group}") == rights(account) != rights(f"--as={user}")
+    )
 
 
 def test_an_api_server_that_is_down_or_hangs_gives_waiting(deploy, cluster):
@@ -161,11 +188,15 @@ def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
         app = deploy({"replicas": "proportional"}, kubeconfig=limited)
         assert app.config({"dns-provider": "kube-dns", "topology": "daemonset"}).level == "active"
         assert providers(cluster) == {"kube-dns"}
-        assert app.run("verify")["failed"] == "0"
+        assert "kube-dns has no dns-version record" in app.run("verify")["warnings"]
         assert app.run("recommend-resources")["source"]
         cluster.kubectl("delete", "deploy,cm,sa,clusterrole,clusterrolebinding", "-l", "cdk-addons")
         app.config({"dns-provider": "none"})
         assert "your DNS answers" in app.run("hand-back")["message"]
+    # Without this label, Juju on Kubernetes would delete them with the application.
+    outliving = "cdk-addons,model.juju.is/disable-webhook=true"
+    for plural in ("clusterroles", "clusterrolebindings"):
+        assert cluster.names(plural, outliving) == ["theirs-coredns"]
     assert not [line for line in app.state.log if "403" in line and "status" in line]
 
 

@@ -3,17 +3,16 @@
 import base64
 import json
 import lzma
-import os
 import re
 import subprocess
 
 import httpx2
 import pytest
 
-from lab import upstream
+from lab import images, upstream
 from lab.cluster import until
 from lab.install import ROOT, prometheus
-from lab.juju import ActionError
+from lab.juju import ActionError, cli
 from lab.queries import answers, resolve
 from support import installers
 from support.stall import controllers_stalled
@@ -84,7 +83,7 @@ def test_resolve_and_verify_show_what_is_wrong(deploy, cluster):
 
 @pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
 def test_a_real_prometheus_scrapes_every_metric_that_is_used(deploy, cluster, provider, tmp_path):
-    if provider == "kube-dns" and "LAB_PROGRAMS" not in os.environ:
+    if provider == "kube-dns" and not images.has_real_kube_dns():
         pytest.skip("the stand-in has no metrics: put the real kube-dns in LAB_PROGRAMS")
     app = deploy({"dns-provider": provider}, units=2)
     scrape, grafana, agent = (
@@ -148,16 +147,23 @@ def test_the_metrics_api_is_preferred_for_a_recommendation(deploy, cluster, prox
     }
 
 
-def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes, tmp_path):
+@pytest.mark.long
+def test_the_tutorials_commands_work_as_written(deploy, cluster):
+    app = deploy({"management-mode": "paused"})
+    lines = re.findall(r"^juju (?:run|config) .+", (ROOT / "docs/tutorial.md").read_text(), re.M)
+    results = {line.split()[3]: cli.execute(app, line) for line in lines}
+    assert app.status.message.startswith("kube-dns ")
+    assert "10.0.0.7" in results["resolve"]["table"]
+    assert (results["verify"]["failed"], bool(results["history"]["table"])) == ("0", True)
+
+
+def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):
     app = deploy()
     manual = (ROOT / "docs/recover.md").read_text()
     *rescue, resume, clean_up = re.findall(r"```sh\n(.*?)```", manual, re.S)
-    (tmp_path / "deploy").mkdir()
-    manifest = (ROOT / "deploy/rescue.yaml").read_text()
-    (tmp_path / "deploy/rescue.yaml").write_text(manifest.replace("v1.14.2", "v1.8.4"))
 
     def follow(*scripts):
-        subprocess.run(["bash", "-e", "-c", "".join(scripts)], cwd=tmp_path, check=True)
+        subprocess.run(["bash", "-e", "-c", "".join(scripts)], cwd=ROOT, check=True)
 
     cluster.delete("services", "kube-dns")
     cluster.kubectl("delete", "deploy,sa,cm", "-l", "cluster-dns/owned,!cluster-dns/role")

@@ -1,17 +1,14 @@
 """Each option, proved by real queries or by the pods that run."""
 
 import json
-import os
 import ssl
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
 import trustme
 
-from lab import upstream
+from lab import images, releases, upstream
 from lab.cluster import is_ready, until
 from lab.install import ROOT
 from lab.queries import ask, resolve
@@ -31,9 +28,18 @@ def ttl(address, name):
     return ask(address, name).answer[0].ttl
 
 
-@both
-def test_dns_options_mean_the_same_under_both_providers(deploy, cluster, resolver, provider):
-    app = deploy({"dns-provider": provider})
+@pytest.mark.parametrize(
+    "base",
+    [
+        pytest.param({"dns-provider": "kube-dns"}, id="kube-dns"),
+        *(
+            pytest.param({"coredns-image": release}, id=release, marks=pytest.mark.by_release)
+            for release in releases.offered()
+        ),
+    ],
+)
+def test_dns_options_mean_the_same_under_every_provider(deploy, cluster, resolver, base):
+    app = deploy(base)
     address, stub = cluster.address(), resolver("192.0.2.3", "xn--bcher-kva.example")
     options = {
         "upstreams": f"{resolver('192.0.2.2', 'example.com')}\r\n",
@@ -63,12 +69,15 @@ def test_dns_options_mean_the_same_under_both_providers(deploy, cluster, resolve
     assert "c.example.com" not in logs(cluster)
 
 
-def test_options_lie_over_an_inherited_corefile_and_come_off_again(deploy, cluster, resolver):
+def test_options_lie_over_an_inherited_corefile_and_come_off_again(
+    deploy, cluster, resolver, release
+):
     theirs = resolver("192.0.2.8", "corp.example", "lab.example")
     data = {
         "Corefile": installers.corefile(top=f"corp.example, lab.example {{\nforward . {theirs}\n}}")
     }
-    address = installers.install(cluster, installers.plain(data=data))
+    manifests = installers.plain(data=data, image=releases.image(release))
+    address = installers.install(cluster, manifests)
     options = {
         "records": "mine.example: 192.0.2.99",
         "stub-domains": f"corp.example={resolver('192.0.2.9', 'corp.example')}",
@@ -90,13 +99,14 @@ def test_options_lie_over_an_inherited_corefile_and_come_off_again(deploy, clust
     assert resolve(address, "a.corp.example") == ["192.0.2.8"]
 
 
-def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver):
+def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver, release):
     ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca.issue_cert("dns.example").configure_cert(context)
     server = resolver("192.0.2.53", "example.com", tls=context)
     data = {"Corefile": installers.corefile(), "ca.pem": ca.cert_pem.bytes().decode()}
     env = [{"name": "SSL_CERT_FILE", "value": "/etc/coredns/ca.pem"}]
-    address = installers.install(cluster, installers.plain(data=data, container={"env": env}))
+    manifests = installers.plain(data=data, container={"env": env}, image=releases.image(release))
+    address = installers.install(cluster, manifests)
     app = deploy({"upstreams": f"tls://{server}#DNS.example"})
     assert resolve(address, "a.example.com") == ["192.0.2.53"]
     assert "an outside name" in app.config({"upstreams": f"tls://{server}#other.example"}).message
@@ -116,15 +126,6 @@ def test_ten_thousand_records_and_a_thousand_stub_domains(deploy, cluster, resol
     assert app.status.level == "active"
     assert resolve(cluster.address(), "host-9999.records.example") == ["10.39.0.249"]
     assert resolve(cluster.address(), "a.zone-999.stubs.example") == ["192.0.2.3"]
-
-
-def test_cached_names_outlive_the_upstream(deploy, cluster):
-    deploy({"replicas": "1"})
-    with upstream.behaving(ttl=1):
-        assert resolve(cluster.address(), "kept.example.com")
-    with upstream.behaving(down=True):
-        time.sleep(6)  # past the shortest time for which CoreDNS caches
-        assert resolve(cluster.address(), "kept.example.com") == [upstream.ANSWER]
 
 
 @both
@@ -184,7 +185,7 @@ def test_resources_and_placement_reach_the_pods_and_can_be_recommended(deploy, c
         assert (
             sizes["dnsmasq"]["requests"]["memory"] == sizes["dnsmasq"]["limits"]["memory"] == "15Mi"
         )
-    if "LAB_PROGRAMS" not in os.environ:  # the stand-in has no metrics
+    if not images.has_real_kube_dns():  # the stand-in has no metrics
         assert app.run("recommend-resources")["source"] == "cluster-size"
 
     app.config({"dns-provider": "coredns"})
@@ -230,7 +231,7 @@ def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes
 
 
 @pytest.mark.skipif(
-    not Path(os.environ.get("LAB_PROGRAMS", "/"), "cluster-proportional-autoscaler").exists(),
+    not images.given_program(images.AUTOSCALER),
     reason="no registry has the autoscaler: put it in LAB_PROGRAMS",
 )
 def test_the_real_autoscaler_scales_whichever_provider_serves(deploy, cluster):

@@ -4,7 +4,6 @@ import zipfile
 
 import pytest
 
-from lab.cluster import IMAGE
 from support.scenarios import providers
 from support.traffic import no_loss
 
@@ -22,7 +21,7 @@ def test_the_packed_charm_runs_through_its_dispatch(deploy, cluster, tmp_path):
     # Its dispatch runs the first python3 on PATH, which must be the one that it was packed with.
     (tmp_path / "venv/bin").mkdir(exist_ok=True)
     (tmp_path / "venv/bin/python").symlink_to(os.path.realpath(sys.executable))
-    app = deploy({"coredns-image": IMAGE}, charm=tmp_path)
+    app = deploy(charm=tmp_path)
     assert app.status.level == "active"
     with no_loss(cluster):
         assert app.config({"dns-provider": "kube-dns"}).level == "active"

@@ -3,7 +3,8 @@ import json
 import pytest
 import yaml
 
-from lab.cluster import IMAGE, is_ready, until
+from lab import releases
+from lab.cluster import is_ready, until
 from lab.juju import HookError
 from lab.queries import resolve
 from support import installers
@@ -12,15 +13,14 @@ from support.traffic import no_loss
 
 
 def test_a_new_image_corefile_and_size_lose_nothing(deploy, cluster):
-    app = deploy()
+    app, image = deploy(), releases.image(releases.PACKAGED)
     with no_loss(cluster):
-        assert app.config({"coredns-image": f"{IMAGE}-2", "replicas": "4"}).message.endswith(
-            "4/4 pods serving"
-        )
+        status = app.config({"coredns-image": image, "replicas": "4"})
+        assert status.message.endswith("4/4 pods serving")
         assert app.config({"corefile": installers.corefile()}).level == "active"
         assert app.config({"replicas": "1"}).message.endswith("1/1 pods serving")
         until(lambda: len(cluster.servers()) == 1, "the spare pods to go")
-    assert cluster.servers()[0]["spec"]["containers"][0]["image"] == f"{IMAGE}-2"
+    assert cluster.servers()[0]["spec"]["containers"][0]["image"] == image
     assert resolve(cluster.address(), "mine.example") == ["192.0.2.10"]
 
 

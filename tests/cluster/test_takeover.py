@@ -1,46 +1,33 @@
 import contextlib
 import json
+import os
 import time
+from pathlib import Path
 
 import pytest
+import yaml
 
-from lab import kubeadm
+from lab import kubeadm, releases
 from lab.cluster import is_ready, until
 from lab.juju import ActionError
-from lab.queries import API_NAME, answers, resolve
+from lab.queries import answers, resolve
 from support import installers
 from support.scenarios import providers
 from support.stall import controllers_stalled
+from support.takeover import services, take_over, theirs
 from support.traffic import no_loss
 
-NAMES = (API_NAME, "mine.example", "outside.example.com", "absent.invalid")
+GIVEN = sorted(Path(os.environ.get("MANIFESTS", "/none")).glob("*.yaml"))
 
 
-def theirs(cluster):
-    return cluster.all("pods", installers.THEIRS)
-
-
-def services(cluster):
-    return {s["metadata"]["uid"]: s["spec"] for s in cluster.all("services")}
-
-
-def take_over(deploy, cluster, address, *names, options=None):
-    before, specs = [resolve(address, name) for name in NAMES + names], services(cluster)
-    with no_loss(cluster, *names, address=address):
-        app = deploy(options, image=False)
-    assert app.status.level == "active", app.status
-    assert [resolve(address, name, tcp=True) for name in NAMES + names] == before
-    assert services(cluster) == specs
-    assert theirs(cluster) == []
-    return app
-
-
-@pytest.mark.parametrize("installer", ["eks", "aks", "rke2", "helm", "daemonset"])
+@pytest.mark.parametrize(
+    "installer", ["eks", "aks", "rke2", "helm", "k0s", "kubespray", "named_high_ports", "daemonset"]
+)
 def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installer):
     manifests = getattr(installers, installer)()
     address = installers.install(cluster, manifests)
     app = take_over(deploy, cluster, address, "mine.example")
-    [old] = [each for each in manifests if each["kind"] in ("Deployment", "DaemonSet")]
+    old = next(each for each in manifests if each["kind"] in ("Deployment", "DaemonSet"))
     assert cluster.get(f"{old['kind'].lower()}s", old["metadata"]["name"])  # parked, not deleted
     image = old["spec"]["template"]["spec"]["containers"][0]["image"]
     expected = [image] * old["spec"].get("replicas", 1)
@@ -53,20 +40,64 @@ def test_a_takeover_loses_no_query_and_no_name(deploy, cluster, writes, installe
         assert len(theirs(cluster)) == 1
 
 
-def test_real_kubeadm(deploy, cluster):
-    kubeadm.install(cluster)
+@pytest.mark.skipif(not GIVEN, reason="set MANIFESTS to a folder of DNS manifests to rehearse on")
+@pytest.mark.parametrize("path", GIVEN or [None], ids=lambda path: path and path.stem)
+def test_a_given_manifest_is_taken_over_and_changed(deploy, cluster, writes, path):
+    manifests = list(filter(None, yaml.safe_load_all(path.read_text())))
+    cluster.grow(max(each.get("spec", {}).get("replicas", 2) for each in manifests))
+    for each in manifests:  # or they would outlive the test
+        each["metadata"].get("labels", {}).pop("kubernetes.io/bootstrapping", None)
+    address = installers.install(cluster, manifests)
+    app = take_over(deploy, cluster, address)
+    assert writes(lambda: app.fire("update-status")) == []
+    with no_loss(cluster, address=address):
+        status = app.config({"records": "db.example 192.0.2.7", "coredns-image": "pinned"})
+    assert (status.level, releases.DEFAULT in status.message) == ("active", True), status
+    assert resolve(address, "db.example") == ["192.0.2.7"]
+
+
+@pytest.mark.by_release
+@pytest.mark.parametrize("release", [releases.DEFAULT, kubeadm.SHIPS])
+def test_real_kubeadm_is_taken_over_and_upgraded(deploy, cluster, release):
+    if release not in releases.offered():
+        pytest.skip("`make releases` has the CoreDNS that kubeadm ships")
+    kubeadm.install(release)
     app = take_over(deploy, cluster, installers.serving(cluster, "kube-dns"))
     assert cluster.names("deployments", "k8s-app=kube-dns") == ["coredns"]  # or upgrades fail
-    assert cluster.servers()[0]["spec"]["containers"][0]["resources"]["limits"] == {
-        "memory": "170Mi"
-    }
-    assert "older than v1.14.2; set coredns-image=pinned" in app.run("status")["notes"]
+    advised = f"older than v{releases.DEFAULT}; set coredns-image=pinned"
+    assert (advised in app.run("status")["notes"]) == (release != releases.DEFAULT)
+    with no_loss(cluster):
+        assert app.config({"coredns-image": "pinned", "log-queries": True}).level == "active"
+    [container] = cluster.servers()[0]["spec"]["containers"]
+    assert container["image"] == releases.image()
+    assert container["resources"]["limits"] == {"memory": "170Mi"}
 
 
-def test_canonical_kubernetes_keeps_one_budget_and_its_hpa_idle(deploy, cluster):
+def test_dns_in_another_namespace_at_the_usual_address_is_left_alone(deploy, cluster, writes):
+    unmarked = installers.service("dns-default", {"app": "theirs"}, namespace="default")
+    cluster.api.call("POST", cluster.path("services", namespace="default"), unmarked)
+    apps = []
+    assert writes(lambda: apps.append(deploy())) == []
+    assert apps[0].status.level == "blocked"
+    assert "Service dns-default: it is in the namespace default" in apps[0].status.message
+    assert apps[0].config({"service-ip": "10.152.183.11"}).level == "active"
+
+
+def test_a_kube_dns_whose_empty_configmap_is_filled_later(deploy, cluster, resolver):
+    address = installers.install(cluster, installers.gke())
+    app = take_over(deploy, cluster, address)
+    stubs = json.dumps({"late.example": [resolver("192.0.2.10", "late.example")]})
+    cluster.patch("configmaps", "kube-dns", {"data": {"stubDomains": stubs}})
+    assert "ConfigMap kube-dns was edited" in app.fire("update-status").message
+    with no_loss(cluster):
+        assert "was edited" not in app.run("inherit")["message"]
+    assert resolve(address, "a.late.example") == ["192.0.2.10"]
+
+
+def test_canonical_kubernetes_keeps_its_image_one_budget_and_its_hpa_idle(deploy, cluster):
     address = installers.install(cluster, installers.canonical_kubernetes())
     take_over(deploy, cluster, address, "mine.example")
-    assert cluster.names("poddisruptionbudgets") == ["coredns"]
+    assert cluster.names("poddisruptionbudgets") == ["ck-dns-coredns"]
     assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
 
 
@@ -95,7 +126,7 @@ def test_a_kube_dns_with_stub_domains_and_an_autoscaler(deploy, cluster, resolve
     assert cluster.get("deployments", "kube-dns-autoscaler")["spec"]["replicas"] == 0
     assert "--cache-size=1234" in json.dumps(cluster.servers())
     with no_loss(cluster, "mine.example"):
-        assert app.config({"dns-provider": "coredns", "coredns-image": "1.8.4"}).level == "active"
+        assert app.config({"dns-provider": "coredns"}).level == "active"
     assert resolve(address, "other.mine.example") == ["192.0.2.10"]
 
 
@@ -230,7 +261,7 @@ def test_what_cannot_be_taken_over_is_left_alone(deploy, cluster, writes, change
 
 def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cluster):
     address = installers.install(cluster, installers.plain())
-    app = take_over(deploy, cluster, address, options={"coredns-image": "1.8.4"})
+    app = take_over(deploy, cluster, address)
     edited = installers.corefile().replace("mine.example", "new.example")
     cluster.patch("configmaps", "coredns", {"data": {"Corefile": edited}})
     assert "ConfigMap coredns was edited" in app.fire("update-status").message

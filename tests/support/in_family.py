@@ -3,7 +3,7 @@
 import os
 
 from lab import network
-from lab.cluster import IMAGE, Cluster
+from lab.cluster import Cluster
 from lab.queries import resolve
 from support.lab_driver import LabDriver
 from support.traffic import no_loss
@@ -11,7 +11,7 @@ from support.traffic import no_loss
 
 def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
     families, cluster = network.FAMILIES[os.environ["LAB_FAMILY"]], Cluster()
-    app = LabDriver().deploy({"coredns-image": IMAGE})
+    app = LabDriver().deploy()
     addresses = cluster.get("services", "kube-dns")["spec"]["clusterIPs"]
     assert (len(addresses), addresses[0]) == (len(families), families[0].service(10))
     assert app.run("verify")["failed"] == "0"

@@ -1,10 +1,12 @@
-"""DNS as each installer leaves it: its names, labels, ports and volumes, on the lab's image."""
+"""DNS as each installer leaves it: its names, labels, ports and volumes, on the lab's CoreDNS."""
 
 import json
 
-from lab.cluster import IMAGE, until
+from lab import releases
+from lab.cluster import until
 from lab.queries import answers
 
+RELEASE, IMAGE = releases.DEFAULT, releases.image()
 THEIRS = "!cluster-dns/owned"
 RECONCILED = {"addonmanager.kubernetes.io/mode": "Reconcile"}
 REPELS = {
@@ -17,6 +19,29 @@ REPELS = {
         ]
     }
 }
+ON_KNOWN_PROCESSORS = {
+    "nodeAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": {
+            "nodeSelectorTerms": [
+                {
+                    "matchExpressions": [
+                        {
+                            "key": "kubernetes.io/arch",
+                            "operator": "In",
+                            "values": ["amd64", "arm64"],
+                        }
+                    ]
+                }
+            ]
+        }
+    }
+}
+CONFINED = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"add": ["NET_BIND_SERVICE"], "drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+}
+CHART_PORTS = ("udp-53", "tcp-53")
 
 
 def corefile(extra="hosts {\n192.0.2.10 mine.example\nfallthrough\n}", top="", port=53):
@@ -44,6 +69,7 @@ def thing(kind, name, labels=None, annotations=None, namespace="kube-system", **
         "DaemonSet": "apps/v1",
         "Deployment": "apps/v1",
         "HorizontalPodAutoscaler": "autoscaling/v2",
+        "NetworkPolicy": "networking.k8s.io/v1",
         "PodDisruptionBudget": "policy/v1",
     }.get(kind, "v1")
     metadata = {"name": name, "labels": dict(labels or {}), "annotations": dict(annotations or {})}
@@ -52,11 +78,12 @@ def thing(kind, name, labels=None, annotations=None, namespace="kube-system", **
     return {"apiVersion": group, "kind": kind, "metadata": metadata, **fields}
 
 
-def service(name, selector, targets=(53, 53), address="10.152.183.10", **marks):
+def service(name, selector, targets=(53, 53), address="10.152.183.10", metrics=False, **marks):
     ports = [
         {"name": label, "port": 53, "protocol": protocol, "targetPort": target}
         for label, protocol, target in zip(("dns", "dns-tcp"), ("UDP", "TCP"), targets, strict=True)
     ]
+    ports += [{"name": "metrics", "port": 9153, "protocol": "TCP", "targetPort": 9153}] * metrics
     spec = {"selector": selector, "ports": ports, **({"clusterIP": address} if address else {})}
     return thing("Service", name, **marks, spec=spec)
 
@@ -97,10 +124,12 @@ def coredns(
     mounts=(),
     kind="Deployment",
     replicas=None,
+    config=None,
     **marks,
 ):
     """Everything but the Service."""
     data = data or {"Corefile": corefile(port=port)}
+    config = config or name
     items = [{"key": key, "path": key} for key in data]
     spec = {
         "serviceAccountName": name,
@@ -120,21 +149,28 @@ def coredns(
                     "periodSeconds": 1,
                     "timeoutSeconds": 5,
                 },
+                "securityContext": CONFINED,
                 "volumeMounts": [{"name": "config-volume", "mountPath": "/etc/coredns"}, *mounts],
                 **(container or {}),
             }
         ],
         "volumes": [
-            {"name": "config-volume", "configMap": {"name": name, "items": items}},
+            {"name": "config-volume", "configMap": {"name": config, "items": items}},
             *volumes,
         ],
         **(pod or {}),
     }
     return [
-        *access(name, **marks),
-        thing("ConfigMap", name, **marks, data=data),
+        *access(spec["serviceAccountName"], **marks),
+        thing("ConfigMap", config, **marks, data=data),
         workload(name, selector or {"k8s-app": "kube-dns"}, spec, kind, replicas, **marks),
     ]
+
+
+def autoscaler(name, target, **marks):
+    command = ["/cluster-proportional-autoscaler", f"--target=Deployment/{target}"]
+    pod = {"containers": [{"name": "autoscaler", "image": "absent:1", "command": command}]}
+    return workload(name, {"k8s-app": name}, pod, **marks)
 
 
 def plain(**options):
@@ -146,34 +182,76 @@ def charmed_kubernetes():
     labels = {"cdk-addons": "true", "k8s-app": "kube-dns"}
     return [
         *coredns(selector=selector, pod={"affinity": REPELS}, labels=labels),
-        service("kube-dns", selector, address=None, labels=labels),
+        service("kube-dns", selector, address=None, metrics=True, labels=labels),
     ]
 
 
-def canonical_kubernetes():
-    selector = {"k8s-app": "coredns", "app.kubernetes.io/instance": "ck-dns"}
-    marks = {"annotations": {"meta.helm.sh/release-name": "ck-dns"}}
+def _chart(release, name="coredns", app="coredns"):
+    """Return the selector and the marks that the Helm chart gives."""
+    selector = {"app.kubernetes.io/instance": release, "app.kubernetes.io/name": name}
+    return selector | {"k8s-app": app}, {"annotations": {"meta.helm.sh/release-name": release}}
+
+
+def canonical_kubernetes(**container):
+    selector, marks = _chart("ck-dns")
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "coredns"}
-    budget = {"maxUnavailable": 1, "selector": {"matchLabels": selector}}
-    scaler = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 5}
+    budget = {"minAvailable": 1, "selector": {"matchLabels": selector}}
+    scaler = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 100}
+    for_pebble = {"allowPrivilegeEscalation": True, "capabilities": {"add": ["NET_BIND_SERVICE"]}}
     return [
-        *coredns(selector=selector, replicas=2, **marks),
+        *coredns(
+            selector=selector,
+            image=f"ghcr.io/canonical/coredns:{RELEASE}-ck0",
+            config="ck-dns-coredns",
+            port_names=CHART_PORTS,
+            pod={"priorityClassName": "system-node-critical"},
+            container={"securityContext": for_pebble} | container,
+            replicas=2,
+            **marks,
+        ),
         service("coredns", selector, address="10.152.183.77", **marks),
-        thing("PodDisruptionBudget", "coredns", **marks, spec=budget),
-        thing("HorizontalPodAutoscaler", "coredns", **marks, spec=scaler),
+        thing("PodDisruptionBudget", "ck-dns-coredns", **marks, spec=budget),
+        thing("HorizontalPodAutoscaler", "ck-dns-coredns", **marks, spec=scaler),
     ]
 
 
 def microk8s():
-    return plain(labels=RECONCILED)
+    return plain(image=f"coredns/coredns:{RELEASE}", labels=RECONCILED)
 
 
 def eks():
     selector = {"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"}
-    image = "registry.example/eks/coredns:v1.8.4-eksbuild.2"
+    image = f"registry.example/eks/coredns:v{RELEASE}-eksbuild.2"
+    pod = {"affinity": ON_KNOWN_PROCESSORS}
     return [
-        *coredns(selector=selector, image=image, replicas=2, labels=selector),
-        service("kube-dns", {"k8s-app": "kube-dns"}),
+        *coredns(selector=selector, image=image, pod=pod, replicas=2, labels=selector),
+        service("kube-dns", {"k8s-app": "kube-dns"}, metrics=True),
+    ]
+
+
+def talos():
+    """It leaves no mark but the name of its field manager."""
+    return plain(pod={"affinity": ON_KNOWN_PROCESSORS}, replicas=2)
+
+
+def k0s():
+    marks = {"labels": {"k0s.k0sproject.io/stack": "coredns"}}
+    image = f"registry.example/k0sproject/coredns:{RELEASE}-k0s.0"
+    budget = {"minAvailable": "50%", "selector": {"matchLabels": {"k8s-app": "kube-dns"}}}
+    return [
+        *plain(image=image, pod={"affinity": REPELS}, **marks),
+        thing("PodDisruptionBudget", "coredns", **marks, spec=budget),
+    ]
+
+
+def kubespray():
+    *others, deployment = coredns(labels=RECONCILED)
+    deployment["spec"]["template"]["metadata"]["annotations"] = {"createdby": "kubespray"}
+    return [
+        *others,
+        deployment,
+        service("coredns", {"k8s-app": "kube-dns"}, metrics=True, labels=RECONCILED),
+        autoscaler("dns-autoscaler", "coredns", labels=RECONCILED),
     ]
 
 
@@ -195,7 +273,19 @@ def k3s():
     inside += "import /etc/coredns/custom/*.override"
     data = {"Corefile": corefile(inside, "import /etc/coredns/custom/*.server")}
     marks = {"annotations": {"objectset.rio.cattle.io/owner-name": "coredns"}}
-    return _with_custom(data | {"NodeHosts": "192.0.2.21 node-1.example\n"}, {}, **marks)
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
+    }
+    return _with_custom(
+        data | {"NodeHosts": "192.0.2.21 node-1.example\n"},
+        {},
+        image=f"rancher/mirrored-coredns-coredns:{RELEASE}",
+        pod={"topologySpreadConstraints": [spread]},
+        **marks,
+    )
 
 
 def aks():
@@ -205,21 +295,47 @@ def aks():
     )
 
 
-def _chart(name, release, port):
-    selector = {"app.kubernetes.io/name": "coredns", "app.kubernetes.io/instance": release}
-    marks, ports = {"annotations": {"meta.helm.sh/release-name": release}}, ("udp-53", "tcp-53")
+def only_dns_pods_may(direction):
+    """Two NetworkPolicies, which close that direction to all pods and open it for DNS pods."""
+    closed = {"podSelector": {}, "policyTypes": [direction.title()]}
+    opened = {"podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}, direction: [{}]}
     return [
-        *coredns(name, selector, port=port, port_names=ports, **marks),
-        service(name, selector, ports, **marks),
+        thing("NetworkPolicy", f"{direction}-closed", spec=closed),
+        thing("NetworkPolicy", f"{direction}-for-dns", spec=closed | opened),
     ]
 
 
 def rke2():
-    return _chart("rke2-coredns-rke2-coredns", "rke2-coredns", 53)
+    """With the CIS profile."""
+    name = "rke2-coredns-rke2-coredns"
+    selector, marks = _chart("rke2-coredns", "rke2-coredns", "kube-dns")
+    image = f"rancher/hardened-coredns:v{RELEASE}-build20260101"
+    pod = {"affinity": REPELS, "serviceAccountName": "coredns"}
+    return [
+        *only_dns_pods_may("ingress"),
+        *coredns(name, selector, image=image, port_names=CHART_PORTS, pod=pod, **marks),
+        service(name, selector, **marks),
+        autoscaler(f"{name}-autoscaler", name, **marks),
+    ]
 
 
 def helm():
-    return _chart("names-coredns", "names", 1053)
+    selector, marks = _chart("coredns")
+    image, pod = f"coredns/coredns:{RELEASE}", {"serviceAccountName": "default"}
+    pod["priorityClassName"] = ""
+    found = coredns(selector=selector, image=image, port_names=CHART_PORTS, pod=pod, **marks)
+    return [
+        *(each for each in found if each["kind"] != "ServiceAccount"),
+        service("coredns", selector, **marks),
+    ]
+
+
+def named_high_ports():
+    selector = {"app": "names"}
+    return [
+        *coredns("names", selector, port=1053, port_names=CHART_PORTS),
+        service("names", selector, CHART_PORTS),
+    ]
 
 
 def node_local():
@@ -233,7 +349,9 @@ def daemonset():
     return plain(kind="DaemonSet")
 
 
-def gke(stub):
+def gke(stub=None, with_exporter=False):
+    """A new cluster's ConfigMap is empty, and a fourth container exports metrics."""
+
     def container(name, program, args, **fields):
         image = f"registry.example/k8s-dns-{program}:1.22.28-gke.0"
         mounts = [{"name": "config", "mountPath": "/config"}]
@@ -259,14 +377,14 @@ def gke(stub):
             container("sidecar", "sidecar", []),
         ],
     }
-    command = ["/cluster-proportional-autoscaler", "--target=Deployment/kube-dns"]
-    scaler = {"containers": [{"name": "autoscaler", "image": "absent:1", "command": command}]}
+    pod["containers"] += [{"name": "prometheus-to-sd", "image": "absent:1"}] * with_exporter
+    data = {"stubDomains": json.dumps({"mine.example": [stub]})} if stub else {}
     selector = {"k8s-app": "kube-dns"}
     return [
         *access("kube-dns"),
-        thing("ConfigMap", "kube-dns", data={"stubDomains": json.dumps({"mine.example": [stub]})}),
+        thing("ConfigMap", "kube-dns", data=data),
         workload("kube-dns", selector, pod, labels=RECONCILED),
-        workload("kube-dns-autoscaler", {"k8s-app": "scaler"}, scaler, labels=RECONCILED),
+        autoscaler("kube-dns-autoscaler", "kube-dns", labels=RECONCILED),
         service("kube-dns", selector, labels=RECONCILED),
     ]
 

@@ -3,7 +3,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from lab.cluster import until
+import pytest
+
+from lab import images
+from lab.cluster import has_real_kubelet, until
 from lab.install import ROOT
 from lab.juju import Application, HookError
 from support.warm_hook import WarmHook
@@ -18,6 +21,12 @@ class LabDriver(Application):
 
     every_hook = True
     _deploying = False
+
+    def check_options(self, options):
+        wants_kube_dns = options.get("dns-provider") == "kube-dns"
+        if wants_kube_dns and has_real_kubelet() and not images.has_real_kube_dns():
+            pytest.skip("a real kubelet cannot run the stand-in: put kube-dns in LAB_PROGRAMS")
+        super().check_options(options)
 
     def deploy(self, options=None, units=1):
         self._deploying = True

@@ -4,6 +4,9 @@ import signal
 import threading
 from pathlib import Path
 
+from lab import busybox
+from lab.cluster import has_real_kubelet, until
+
 
 @contextlib.contextmanager
 def controllers_stalled(seconds):
@@ -17,3 +20,22 @@ def controllers_stalled(seconds):
     finally:
         resume.cancel()
         os.kill(pid, signal.SIGCONT)
+
+
+def _processes_of(pods):
+    """Return the stand-in's container processes, which have their pod's name as HOSTNAME."""
+    marks, found = {f"HOSTNAME={name}".encode() for name in pods}, []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if marks & set(path.read_bytes().split(b"\0")):
+                found.append(int(path.parent.name))
+    return found
+
+
+def stall_dns(cluster):
+    """Give the DNS programs of all pods no CPU. They stay stopped until their pods are deleted."""
+    if has_real_kubelet():
+        busybox.start(cluster, "stall", "killall -STOP coredns kube-dns dnsmasq sidecar")
+    else:
+        for pid in until(lambda: _processes_of(cluster.names("pods"))):
+            os.kill(pid, signal.SIGSTOP)

@@ -85,7 +85,7 @@ class World:
             created=self.now,
             trouble="ErrImagePull: absent" if "absent" in spec["containers"][0]["image"] else "",
             probe_port=8181,
-            uses=frozenset([*configs, spec["serviceAccountName"]]),
+            uses=frozenset([*configs, spec.get("serviceAccountName", "default")]),
         )
         if any("192.0.2.66" in str(self.objects.get(Key("ConfigMap", c))) for c in configs):
             self.broken.add(name)
@@ -133,9 +133,8 @@ class World:
     @property
     def endpoints(self):
         selector = self.service["spec"].get("selector") if self.service else None
-        return {
-            n for n, p in self.pods.items() if p.ready and manifests.selects(selector, p.labels)
-        }
+        ungated = [pod for pod in self.pods.values() if pod.role != "canary"]
+        return {p.name for p in ungated if p.ready and manifests.selects(selector, p.labels)}
 
     @property
     def record(self):

@@ -30,7 +30,10 @@ NEWEST = installers.corefile("multisocket\ntimeouts {\nidle 5m\n}").replace(
     "cache 30", "cache 30 {\nkeepttl\ndisable denial\n}"
 )
 CASES = {
-    **{f"built-in-{v}": {"coredns-image": v} for v in ("1.9.3", "1.9.4", "1.12.4", "1.13.0")},
+    **{
+        f"built-in-{v}": {"coredns-image": v}
+        for v in ("1.9.3", "1.9.4", "1.13.0", "1.13.2", "1.14.7")
+    },
     **{
         f"fitted-{v}": {"coredns-image": v, "corefile": NEWEST}
         for v in ("1.9.3", "1.10.0", "1.10.1", "1.12.0")
@@ -58,6 +61,19 @@ def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
     assert "run `juju config app coredns-image=pinned`" in held.message
     with pytest.raises(StatusError, match="one TLS server name"):
         target(CASES["two-tls-names"] | {"coredns-image": "1.13.1"})
+
+
+def test_the_status_says_when_the_operators_failover_would_flood():
+    forward = "forward . /etc/resolv.conf"
+    text = installers.corefile().replace(forward, f"{forward} {{\nfailover SERVFAIL\n}}")
+    world = World(installers.plain(data={"Corefile": text}, image="coredns/coredns:1.14.2"))
+    assert "`failover` repeats a failing query" in world.hook({}).message
+    assert world.hook({"coredns-image": "pinned"}).message.endswith("1/1 pods serving")
+
+
+def test_a_metrics_container_beside_kube_dns_holds_the_takeover():
+    status = World(installers.gke(with_exporter=True)).hook({})
+    assert "would lose the container prometheus-to-sd" in status.message
 
 
 def test_a_new_stub_domain_takes_no_record_from_the_base():

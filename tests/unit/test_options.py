@@ -140,8 +140,11 @@ def test_placement_values_stay_text():
     )
 
 
-PINNED = "registry.k8s.io/coredns/coredns:v1.14.2"
+PINNED = "registry.k8s.io/coredns/coredns:v1.14.7"
 THEIRS = "rocks.example:443/cdk/coredns/coredns:1.11.1"
+FLAT = "m.example/k8s/coredns:v1.8.4"
+VENDORS = "ghcr.io/canonical/coredns:1.14.6-ck0"
+STOCK = "rocks.canonical.com:443/cdk"
 
 
 @pytest.mark.parametrize(
@@ -150,8 +153,22 @@ THEIRS = "rocks.example:443/cdk/coredns/coredns:1.11.1"
         ("", "", "", "", PINNED),
         ("", THEIRS, "", "c.example", THEIRS),
         ("", THEIRS, "m.example:5000/a", "", "m.example:5000/a/coredns/coredns:1.11.1"),
-        ("pinned", THEIRS, "", "c.example", "c.example/coredns/coredns:v1.14.2"),
-        ("1.12.1", THEIRS, "", "", "registry.k8s.io/coredns/coredns:v1.12.1"),
+        ("", "", "", "c.example", "c.example/coredns/coredns:v1.14.7"),
+        # A mirror of upstream is kept, and only the tag changes.
+        ("pinned", THEIRS, "", "c.example", THEIRS.replace("1.11.1", "1.14.7")),
+        ("1.12.1", FLAT, "", "", "m.example/k8s/coredns:v1.12.1"),
+        ("pinned", f"{FLAT}@sha256:0a", "", "", "m.example/k8s/coredns:v1.14.7"),
+        ("pinned", FLAT, "m.example/k8s", "", "m.example/k8s/coredns:v1.14.7"),
+        ("", FLAT, "n.example/k8s", "", "n.example/k8s/coredns:v1.8.4"),
+        # A vendor's repository has only the vendor's builds.
+        ("pinned", VENDORS, "", "", PINNED),
+        ("1.14.7-ck1", VENDORS, "", "", "ghcr.io/canonical/coredns:1.14.7-ck1"),
+        ("pinned", "k8s.gcr.io/coredns:1.7.0", "", "", PINNED),
+        # Canonical's stock mirrors hold only what Canonical deploys.
+        ("", "", "", STOCK, PINNED),
+        ("", "", "", "ghcr.io/canonical/cdk", PINNED),
+        ("pinned", f"{STOCK}/coredns/coredns:1.9.4", "", STOCK, PINNED),
+        ("", "", STOCK, "", f"{STOCK}/coredns/coredns:v1.14.7"),
         ("me/dns:1", THEIRS, "", "c.example", "me/dns:1"),
         ("me/dns:1", "", "m.example", "c.example", "m.example/me/dns:1"),
     ],
@@ -194,7 +211,7 @@ HOLES = [
     ("tolerations", "a=b@"),
     ("resources", "requests: {cpu: 1@}"),
     ("image-registry", "m.example@"),
-    ("coredns-image", "me/coredns:v1.14.2@"),
+    ("coredns-image", "me/coredns:v1.14.7@"),
     ("kube-dns-version", "1.26.7@"),
 ]
 

@@ -127,7 +127,7 @@ def show(session: Session, options: str) -> Result:
     if target:
         lost = [loss for loss in record.waived if loss not in seen.record.waived]
         final = record.but(active=target.revision, incoming=None)
-        wanted = objects.render(settings, final, seen, intent.cluster_registry)
+        wanted = objects.render(settings, final, seen)
         steps, diff = _steps(record, target.revision, seen), _diff(wanted, final, seen)
         keep = settings.mode == "ensure-exists"
         repairs = [

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from cluster_dns import names, templates
+from cluster_dns import manifests, names, templates
 from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
 from cluster_dns.actions.result import Result, table
 from cluster_dns.changes import Change, Verb
@@ -19,7 +19,8 @@ from cluster_dns.messages import StatusError, first_few
 from cluster_dns.names import Key, key_of
 from cluster_dns.observe import answers
 from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed
+from cluster_dns.observed import Observed, is_running
+from cluster_dns.providers import PROVIDERS
 from cluster_dns.services import addresses, selector_of
 from cluster_dns.session import Session
 
@@ -107,7 +108,17 @@ def _standing_checks(seen: Observed, domain: str) -> list[Check]:
         *(Check(kind, own, kind, address) for address, kind in kinds.items()),
         Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
         Check("PTR", ip_address(seen.api_address).reverse_pointer, "PTR", api),
-        Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'),
+    ]
+
+
+def _lacking_version(seen: Observed) -> list[str]:
+    """Name the providers behind the Service that are known to have no dns-version record."""
+    workloads = seen.our_workloads() + seen.their_workloads(selector_of(seen.service))
+    specs = [manifests.pod_spec(workload) for workload in workloads if is_running(workload)]
+    return [
+        provider.name
+        for provider in PROVIDERS.values()
+        if not provider.serves_dns_version and any(map(provider.recognise, specs))
     ]
 
 
@@ -165,6 +176,10 @@ def show(session: Session, outside_name: str) -> Result:
     domain = answers.examiner(seen).domain
     checks = _standing_checks(seen, domain) + ([Check("outside", outside, "A")] if outside else [])
     warnings = _kubelet_warnings(session, seen, domain)
+    if lacking := _lacking_version(seen):
+        warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
+    else:
+        checks.append(Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'))
     if paused_by(session.intent, seen):
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
         return _report(_ask(servers, checks, []), warnings)

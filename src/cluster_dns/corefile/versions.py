@@ -8,6 +8,10 @@ from cluster_dns.images import Version
 
 CACHE_BY_ZONE = (1, 9, 4)
 FAILOVER = (1, 13, 0)
+ATTEMPTS_CAN_BE_BOUNDED = (1, 13, 2)
+# Before this, `forward` asks again and again for 5 s where `failover` matches every upstream's
+# answer, or where a connection is refused.
+ATTEMPTS_ARE_BOUNDED = (1, 14, 7)
 TLS_NAME_PER_UPSTREAM = (1, 13, 2)
 ENDPOINT_SLICES = (1, 8, 1)
 
@@ -29,7 +33,14 @@ _FEATURES = {
     ("forward", "next"): _Feature((1, 11, 4), True),
     ("forward", "failfast_all_unhealthy_upstreams"): _Feature((1, 12, 1)),
     ("forward", "failover"): _Feature(FAILOVER),
+    ("forward", "max_connect_attempts"): _Feature(ATTEMPTS_CAN_BE_BOUNDED),
 }
+
+
+def failover_floods(servers: Servers, version: Version) -> bool:
+    """Say whether one name that fails upstream would be asked there thousands of times."""
+    has_failover = any(forward.all("failover") for forward in servers.directives("forward"))
+    return has_failover and FAILOVER <= version < ATTEMPTS_ARE_BOUNDED
 
 
 def fit(servers: Servers, version: Version) -> list[tuple[str, bool]]:

@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import signal
+import ssl
 import time
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import httpx2
 import msgspec
-from lightkube import ApiError, ConfigError
+from lightkube import ApiError, ConfigError, SingleConfig
 from lightkube.config.client_adapter import ConnectionParams
 from lightkube.core.generic_client import GenericSyncClient
 from lightkube.types import PatchType
@@ -58,6 +59,15 @@ def _alarm(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
+class _GoLikeTrust(ConnectionParams):
+    """Trust what kubectl trusts: the given CA need not be a root, nor strictly formed."""
+
+    def httpx_params(self, config: SingleConfig) -> dict[str, Any]:
+        parameters = super().httpx_params(config)
+        parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        return parameters
+
+
 class Connection:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -75,7 +85,7 @@ class Connection:
         try:
             # Not through the machine's proxy: its no_proxy ranges mean nothing to this client.
             self._client = GenericSyncClient(
-                ConnectionParams(httpx2.Timeout(None), trust_env=False),
+                _GoLikeTrust(httpx2.Timeout(None), trust_env=False),
                 config._replace(cluster=cluster),
                 names.NAMESPACE,
                 field_manager=names.FIELD_MANAGER,

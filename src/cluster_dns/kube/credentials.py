@@ -49,14 +49,15 @@ def from_token(servers: list[str], ca: str, token: str, source: str) -> Credenti
     return Credentials(config, source, other_servers=tuple(servers[1:]))
 
 
-def from_unit() -> Credentials:
+def from_unit(application: str) -> Credentials:
     """The pod's service account reaches the API server by address, so it works without DNS."""
     if "KUBERNETES_SERVICE_HOST" in os.environ and Path(SERVICE_ACCOUNT, "token").exists():
         config = KubeConfig.from_service_account().get()
         assert config
-        return Credentials(config, "the service account", "run `juju trust --scope=cluster`")
+        cure = f"run `juju trust {application} --scope=cluster`"
+        return Credentials(config, "the service account", cure)
     for name in (*os.environ.get("KUBECONFIG", "").split(os.pathsep), "~/.kube/config"):
         path = Path(name).expanduser()
         if os.path.isfile(path) and os.access(path, os.R_OK):
             return from_kubeconfig(path.read_text(errors="replace"), str(path), path)
-    raise StatusError(Say.NO_CREDENTIALS())
+    raise StatusError(Say.NO_CREDENTIALS(application=application))

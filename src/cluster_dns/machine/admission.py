@@ -51,7 +51,8 @@ def accept(step: Step, facts: Facts) -> tuple[Step, Target | None]:
         step = holds.check(step, facts, target)
         if intent.install is not None:
             step = step.saving(install=intent.install)
-        step = step.saving(handed_to="")
+        registry = intent.cluster_registry or step.record.cluster_registry
+        step = step.saving(handed_to="", cluster_registry=registry)
     elif step.record.options is None and not step.record.active:
         return step, None  # the charm has never managed this cluster, and keeps no record of it
     else:
@@ -96,7 +97,7 @@ def target_of(record: Record, facts: Facts) -> Target:
         domain=_domain(record, settings, record.frontend.pod_port),
         frontend=record.frontend,
         inherited=record.inherited,
-        cluster_registry=intent.cluster_registry,
+        cluster_registry=intent.cluster_registry or record.cluster_registry,
         restarted=record.restarted,
         priority_class=_priority_class(record, seen),
     )

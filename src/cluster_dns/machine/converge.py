@@ -36,10 +36,11 @@ def ensure(step: Step, facts: Facts, wanted: Sequence[Json]) -> Step:
 
 def _canaries(record: Record, seen: Observed) -> list[Json]:
     avoided, incoming = objects.avoided_nodes(record), record.incoming
-    found = [objects.canary(incoming.revision, avoided)] if incoming and not incoming.proven else []
+    unproven = [incoming.revision] if incoming and not incoming.proven else []
+    found = [objects.canary(revision, seen, avoided) for revision in unproven]
     if record.active:
         due = [node for node in avoided if seen.now >= record.avoided[node].until]
-        found += [objects.canary(record.active, [], node) for node in due]
+        found += [objects.canary(record.active, seen, [], node) for node in due]
     return found
 
 
@@ -100,8 +101,8 @@ def prune(step: Step, seen: Observed, keep: set[Key], withdrawing: bool = False)
 
 
 def to_record(step: Step, facts: Facts, keep: Sequence[Json] = ()) -> Step:
-    intent, settings, seen = facts
-    wanted = objects.render(settings, step.record, seen, intent.cluster_registry)
+    _, settings, seen = facts
+    wanted = objects.render(settings, step.record, seen)
     step = ensure(step, facts, wanted)
     step = prune(step, seen, {key_of(manifest) for manifest in (*wanted, *keep)})
     return ensure_canaries(step, seen, _canaries(step.record, seen))

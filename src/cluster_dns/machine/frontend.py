@@ -15,6 +15,7 @@ from cluster_dns.services import (
     addresses,
     looks_like_cluster_dns,
     selector_of,
+    takes_queries,
     usual_address,
 )
 
@@ -63,6 +64,11 @@ def _holder(seen: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
+def _is_dns(service: Json, api_address: str) -> bool:
+    at_usual_address = usual_address(api_address) in addresses(service)
+    return looks_like_cluster_dns(service) or (at_usual_address and takes_queries(service))
+
+
 def check(record: Record, facts: Facts) -> None:
     _, settings, seen = facts
     assert record.frontend
@@ -76,9 +82,8 @@ def check(record: Record, facts: Facts) -> None:
         if held := _holder(seen, settings.service_ips):
             fault = f"{held[0]} is taken by Service {held[1]}"
             raise bad_option("service-ip", fault, "pick a free address, or leave it empty")
-        if not settings.service_ips and (
-            others := list(filter(looks_like_cluster_dns, seen.elsewhere))
-        ):
+        others = [service for service in seen.elsewhere if _is_dns(service, seen.api_address)]
+        if others and not settings.service_ips:
             key = key_of(others[0])
             fault = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
             cure = "set service-ip to a free address to run beside it"

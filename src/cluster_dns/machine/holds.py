@@ -78,4 +78,6 @@ def check(step: Step, facts: Facts, target: Target) -> Step:
         step = step.logging(Entry(f"a loss is confirmed: {first_few(held, 20)}"))
     if target.lost:
         step = step.saying(Say.NOT_SERVED(what=first_few(list(target.lost), 2)))
+    for hazard in target.hazards:
+        step = step.saying(hazard)
     return step.saving(waived=tuple(found))

@@ -27,14 +27,19 @@ def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
     )
 
 
-def _fits(node: Node, spec: Json) -> bool:
-    affinity = spec["affinity"].get("nodeAffinity", {})
+def admits(node: Node, spec: Json) -> bool:
+    """Say whether the node is ready, and suits the pod's node selector and tolerations."""
     return (
         node.ready
-        and not any(rule.startswith("required") for rule in affinity)  # too much to second-guess
         and spec["nodeSelector"].items() <= node.labels.items()
         and all(_tolerated(taint, spec["tolerations"]) for taint in node.taints)
     )
+
+
+def _fits(node: Node, spec: Json) -> bool:
+    affinity = spec["affinity"].get("nodeAffinity", {})
+    has_hard_rule = any(rule.startswith("required") for rule in affinity)
+    return admits(node, spec) and not has_hard_rule  # such a rule is too much to second-guess
 
 
 def _wanted(record: Record) -> Revision:

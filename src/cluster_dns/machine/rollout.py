@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cluster_dns import names
 from cluster_dns.changes import Change, Verb
 from cluster_dns.history import Entry
-from cluster_dns.machine import health
+from cluster_dns.machine import health, nodes
 from cluster_dns.machine.step import LONGEST_QUIET, Facts, Step, Wait
 from cluster_dns.messages import Say
 from cluster_dns.names import Key
@@ -14,6 +14,7 @@ from cluster_dns.observed import Observed, Pod
 from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS, inherit
 from cluster_dns.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage
+from cluster_dns.render.objects import avoided_nodes
 from cluster_dns.rules import Rules
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
@@ -68,10 +69,22 @@ def _fail_or_wait(step: Step, facts: Facts, reason: str, progress: str) -> Step:
     return step.saying(Say.FAILED(**what, reason=reason or progress, meanwhile=meanwhile))
 
 
+def _beside_others(revision: Revision, record: Record, seen: Observed) -> list[str]:
+    """Return the nodes where others' DNS pods run, and ours could."""
+    theirs = {pod.node for pod in seen.with_role("foreign") if pod.ends is None}
+    return [
+        name
+        for name in sorted(theirs & seen.nodes.keys() - set(avoided_nodes(record)))
+        if nodes.admits(seen.nodes[name], revision.template["spec"])
+    ]
+
+
 def _prove(step: Step, facts: Facts, incoming: Rollout) -> Step:
     seen, record = facts.seen, step.record
     name = names.canary(incoming.revision.id)
     pod = next((pod for pod in seen.pods if pod.name == name), None)
+    if pod and pod.repelled and (hosts := _beside_others(incoming.revision, record, seen)):
+        return _fail_or_wait(bind_repelled(step, [pod], hosts), facts, "", "its canary is starting")
     if record.active or seen.endpoints:  # otherwise there is nothing to protect
         up_for = seen.now - pod.ready_since if pod and pod.ready and pod.ready_since else None
         steady = pod and up_for is not None and (not pod.restarts or up_for > SETTLED_AFTER_RESTART)
@@ -90,9 +103,9 @@ def _prove(step: Step, facts: Facts, incoming: Rollout) -> Step:
     return _fail_or_wait(step.moving(Phase.STARTING), facts, "", "its pods are starting")
 
 
-def bind_repelled(step: Step, pods: list[Pod], nodes: Iterable[str]) -> Step:
+def bind_repelled(step: Step, pods: list[Pod], hosts: Iterable[str]) -> Step:
     """Place pods that only the outgoing pods' required anti-affinity keeps from being scheduled."""
-    for pod, node in zip(pods, nodes, strict=False):
+    for pod, node in zip(pods, hosts, strict=False):
         body = {"metadata": {"name": pod.name}, "target": {"name": pod.pinned_to or node}}
         step = step.doing(Change(Verb.BIND, Key("Pod", pod.name), body))
     return step
@@ -126,9 +139,9 @@ def advance(step: Step, facts: Facts) -> Step:
     repelled = [pod for pod in pods if pod.repelled and pod.ends is None]
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
     inherited = record.inherited and not settings.node_selector
-    nodes = sorted({p.node for p in seen.with_role("foreign") if p.ready and inherited})
-    if repelled and (nodes or incoming.fit_node):
-        step = bind_repelled(step, repelled, itertools.cycle(nodes or [incoming.fit_node]))
+    hosts = sorted({p.node for p in seen.with_role("foreign") if p.ready and inherited})
+    if repelled and (hosts or incoming.fit_node):
+        step = bind_repelled(step, repelled, itertools.cycle(hosts or [incoming.fit_node]))
         count = count._replace(trouble="")
     return _fail_or_wait(step, facts, count.trouble, f"{count.serving}/{count.wanted} pods serving")
 

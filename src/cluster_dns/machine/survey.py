@@ -124,8 +124,20 @@ def _inheriting(step: Step, inherited: Inherited | None, why: str) -> Step:
     )
 
 
+def _fill_in(step: Step) -> Step:
+    """An older record says neither how the image started, nor which empty ConfigMap was its own."""
+    inherited, predecessor = step.record.inherited, step.record.predecessor
+    if not inherited or not predecessor or inherited.launch:
+        return step
+    with contextlib.suppress(StatusError):
+        again = _settings_of(predecessor, predecessor.workload, inherited)
+        return step.saving(inherited=again.but(replicas=inherited.replicas))
+    return step
+
+
 def look(step: Step, facts: Facts) -> Step:
     intent, _, seen = facts
+    step = _fill_in(step)
     record, before = step.record, step.record.predecessor
     if not intent.surveys(record):
         return step

@@ -163,7 +163,9 @@ def give_back(step: Step, seen: Observed) -> Step:
     for saved in (*before.belongings, *before.autoscalers, before.workload):
         live = seen.objects.get(key_of(saved))
         if live is None and before.stage is Stage.RETURNING:
-            changes.append(Change(Verb.CREATE, key_of(saved), saved))
+            labels = manifests.labels(saved) | names.OUTLIVES_APPLICATION
+            restored = saved | {"metadata": saved["metadata"] | {"labels": labels}}
+            changes.append(Change(Verb.CREATE, key_of(saved), restored))
         elif live and names.PARKED in manifests.annotations(live):
             mark = {"annotations": {names.PARKED: None}}
             patch = {"metadata": mark, "spec": _size(saved, parked=False)}

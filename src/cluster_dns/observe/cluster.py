@@ -33,10 +33,12 @@ _API_SERVICE = Key("Service", "kubernetes", "default")
 def _pods(cluster: Cluster, labels: str, namespace: str) -> tuple[tuple[Pod, ...], dict[str, Dead]]:
     pods, dead = [], dict[str, Dead]()
     for manifest in cluster.each("Pod", labels, namespace, follow=labels == names.OWNED):
-        if manifest.get("status", {}).get("phase") == "Failed":
+        phase = manifest.get("status", {}).get("phase")
+        # A kubelet also calls a pod failed if it had to be killed as it was being deleted.
+        if phase == "Failed" and "deletionTimestamp" not in manifest["metadata"]:
             node = manifest["spec"].get("nodeName", "")
             dead[node] = views.with_dead(dead.get(node), manifest)
-        elif manifest.get("status", {}).get("phase") != "Succeeded":
+        elif phase not in ("Failed", "Succeeded"):
             pods.append(views.pod(manifest))
     return tuple(pods), dead
 
@@ -69,6 +71,8 @@ def _nodes(cluster: Cluster, seen: Observed) -> dict[str, Node]:
     bad |= {node for node, avoidance in seen.record.avoided.items() if not avoidance.lifted}
     late = [p for p in seen.pods if p.ready_since is None and seen.now - p.created > 3]
     suspects = (bad | {pod.node or pod.pinned_to for pod in late}) - {""}
+    if any(pod.repelled for pod in seen.with_role("canary")):
+        suspects |= {pod.node for pod in seen.with_role("foreign")} - {""}
     nowhere_else = bad and all(pod.node in bad for pod in seen.serving("server"))
     if nowhere_else or len(suspects) > _MOST_NODES_BY_NAME:
         found = map(views.node, cluster.each("Node"))

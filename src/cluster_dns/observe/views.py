@@ -43,7 +43,9 @@ def _probe_port(spec: Json) -> int:
 def pod(manifest: Json) -> Pod:
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
     containers = status.get("containerStatuses", [])
-    ready, scheduled = (manifests.condition(manifest, kind) for kind in ("Ready", "PodScheduled"))
+    gated = {"conditionType": names.CANARY_GATE} in spec.get("readinessGates", [])
+    ready = manifests.condition(manifest, "ContainersReady" if gated else "Ready")
+    scheduled = manifests.condition(manifest, "PodScheduled")
     stuck = not spec.get("nodeName") and scheduled.get("reason") == "Unschedulable"
     configs = [source["name"] for _, source in manifests.configmap_sources(spec)]
     return Pod(

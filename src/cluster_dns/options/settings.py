@@ -137,7 +137,7 @@ def parse(options: Options) -> Settings:
         service_ips=read("service-ip", _service_ips, (), "10.152.183.10"),
         registry=read("image-registry", values.registry, "", "mirror.example:5000/k8s"),
         releases={
-            "coredns": read("coredns-image", _image, "", "mirror.example/coredns:v1.14.2"),
+            "coredns": read("coredns-image", _image, "", "mirror.example/coredns:v1.14.7"),
             "kube-dns": read("kube-dns-version", _version, "", "1.26.7 or pinned"),
         },
         replicas=replicas,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cluster_dns.images import Version
+from cluster_dns.messages import Status
 from cluster_dns.names import Json
 from cluster_dns.record import Inherited
 from cluster_dns.rules import Rules
@@ -13,6 +14,9 @@ from cluster_dns.rules import Rules
 # and answers until DRAIN, which is as long as a large cluster takes to spread the change.
 LINGER = 5
 DRAIN = 10
+# Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
+# Upstream's probes give a slow pod up to 35 seconds.
+PATIENCE = 36
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Configuration:
     lost: list[str] = field(default_factory=list)
     too_new: list[str] = field(default_factory=list)  # lost only to this release
     omitted: list[str] = field(default_factory=list)  # tuning that changes no answer
+    hazards: list[Status] = field(default_factory=list)  # served as written, with a note
 
 
 class Provider(Protocol):
@@ -45,6 +50,7 @@ class Provider(Protocol):
     requests: dict[str, dict[str, str]]
     resolver: str  # the container that takes the queries
     needs_config: bool  # whether it cannot run without the file at `config_path`
+    serves_dns_version: bool  # the TXT record of the Kubernetes DNS specification
 
     def recognise(self, spec: Json) -> dict[str, Json]:
         """Return a pod's containers by the charm's names for them, if it runs this provider."""

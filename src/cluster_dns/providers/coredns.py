@@ -6,6 +6,7 @@ import re
 from cluster_dns import manifests, templates
 from cluster_dns.corefile import operability, overlay, reading, syntax, versions
 from cluster_dns.corefile.servers import Servers
+from cluster_dns.messages import Say
 from cluster_dns.names import Json
 from cluster_dns.providers.base import LINGER, Configuration, Order, reads, visible_files
 from cluster_dns.record import OWN_CONFIG, Inherited
@@ -27,7 +28,8 @@ class CoreDns:
         self.name = self.resolver = "coredns"
         self.option = "coredns-image"
         self.needs_config = True
-        self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.2"}
+        self.serves_dns_version = True
+        self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.7"}
         self.requests = {"coredns": {"cpu": "50m", "memory": "70Mi"}}
 
     def recognise(self, spec: Json) -> dict[str, Json]:
@@ -85,6 +87,7 @@ class CoreDns:
             lost=list(carried.extras),
             too_new=[what for what, matters in dropped if matters],
             omitted=[what for what, matters in dropped if not matters],
+            hazards=[Say.FAILOVER_FLOODS()] if versions.failover_floods(servers, version) else [],
         )
 
 
@@ -95,7 +98,10 @@ def _built_in(order: Order) -> str:
         domain=order.domain,
         port=order.port,
         cache_by_zone=version >= versions.CACHE_BY_ZONE,
-        failover=version >= versions.FAILOVER,
+        failover=version >= versions.ATTEMPTS_ARE_BOUNDED,
+        must_bound_attempts=(
+            versions.ATTEMPTS_CAN_BE_BOUNDED <= version < versions.ATTEMPTS_ARE_BOUNDED
+        ),
     )
 
 

@@ -8,7 +8,7 @@ from cluster_dns import managers, manifests
 from cluster_dns.names import Json
 from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS
-from cluster_dns.record import OWN_CONFIG, Inherited, Revision
+from cluster_dns.record import OWN_CONFIG, Inherited, Launch, Revision
 from cluster_dns.rules import Rules
 
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
@@ -51,12 +51,9 @@ def _copy_files(
         configmap = configmaps.get(name, {"metadata": {}})
         keys = [*configmap.get("data", {}), *configmap.get("binaryData", {})]
         items = source.get("items") or [{"key": key, "path": key} for key in keys]
-        beside = {posixpath.dirname(path) for path in _paths(volume, items, mounts)}
-        is_main = not inherited.source and (
-            main_path in _paths(volume, items, mounts)
-            or (posixpath.dirname(main_path) in beside and not needs_config)
-        )
-        if is_main and keys:
+        # Where the main file is optional, the ConfigMap that would hold it may be empty as yet.
+        would_hold = [] if needs_config else [{"key": "", "path": posixpath.basename(main_path)}]
+        if not inherited.source and main_path in _paths(volume, items + would_hold, mounts):
             inherited = inherited.but(source=name, source_digest=source_digest(configmap))
         elif name != inherited.source and (
             source.get("optional") or not managers.marked_by(configmap)
@@ -82,6 +79,13 @@ def _copy_files(
     return inherited.but(pod=pod, files=files, binary=binary, paths=paths)
 
 
+def _launch_of(container: Json) -> Json:
+    """The rest of the command is read as arguments, which mean the same."""
+    found = {"command": container.get("command", [])[:1]}
+    found["securityContext"] = container.get("securityContext", {})
+    return {field: value for field, value in found.items() if value}
+
+
 def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inherited:
     provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
     if not provider:
@@ -105,6 +109,10 @@ def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inher
         | {"volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted]},
         replicas=replicas,
         left_behind=tuple(dict.fromkeys(left)),
+        launch=Launch(
+            spec.get("securityContext", {}),
+            {name: _launch_of(each) for name, each in containers.items()},
+        ),
     )
     main_path = provider.config_path(inherited.container)
     inherited = _copy_files(inherited, configmaps, main_path, provider.needs_config)

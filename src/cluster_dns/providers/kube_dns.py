@@ -29,6 +29,7 @@ class KubeDns:
         self.name = "kube-dns"
         self.option = "kube-dns-version"
         self.needs_config = False
+        self.serves_dns_version = False
         self.resolver = "dnsmasq"
         self.images = {
             container: f"registry.k8s.io/dns/k8s-dns-{program}:1.26.7"

@@ -8,6 +8,7 @@ from cluster_dns.observed import Observed, is_running
 from cluster_dns.options.settings import Settings
 from cluster_dns.record import Record, Revision
 from cluster_dns.render import placement
+from cluster_dns.services import selector_of, takes_queries
 
 DEFAULT_REPLICAS = 2
 _AUTOSCALER_REQUESTS = {"requests": {"cpu": "5m", "memory": "20Mi"}}
@@ -54,10 +55,21 @@ def _workload(revision: Revision, settings: Settings, record: Record, seen: Obse
     )
 
 
-def canary(revision: Revision, avoided: list[str], node: str = "") -> Json:
-    """A pod of this revision that no Service selects; on `node`, it tests that node instead."""
+def _canary_labels(revision: Revision, seen: Observed) -> dict[str, str]:
+    """NetworkPolicies go by labels, so it has all that a server has, with one exception."""
+    labels = dict(manifests.labels(revision.template))
+    for service in filter(takes_queries, seen.all("Service")):
+        if service["spec"].get("publishNotReadyAddresses"):  # the gate would not keep it out
+            labels = {k: v for k, v in labels.items() if k not in selector_of(service)}
+    return labels | {names.ROLE: "canary"}
+
+
+def canary(revision: Revision, seen: Observed, avoided: list[str], node: str = "") -> Json:
+    """A pod of this revision that gets no queries; on `node`, it tests that node instead."""
     template = placement.avoiding(revision.template, avoided)
     spec = template["spec"] | {"terminationGracePeriodSeconds": 1}
+    # Nobody opens this gate, so the pod is never ready, whichever Services select it.
+    spec["readinessGates"] = [{"conditionType": names.CANARY_GATE}]
     spec["containers"] = [
         {field: value for field, value in container.items() if field != "lifecycle"}
         for container in spec["containers"]
@@ -65,7 +77,7 @@ def canary(revision: Revision, avoided: list[str], node: str = "") -> Json:
     metadata = {
         "name": names.canary(manifests.digest([revision.id, node]) if node else revision.id),
         "namespace": names.NAMESPACE,
-        "labels": {names.OWNED: "true", names.ROLE: "canary", names.REVISION: revision.id},
+        "labels": _canary_labels(revision, seen),
         "annotations": manifests.annotations(template),
     }
     spec |= {"nodeName": node} if node else {}
@@ -83,14 +95,12 @@ def _budget(revision: Revision, seen: Observed) -> list[Json]:
     return templates.manifests("common/budget.yaml.j2", single_node=len(seen.nodes) == 1)
 
 
-def _autoscaler(
-    revision: Revision, settings: Settings, record: Record, cluster_registry: str
-) -> list[Json]:
+def _autoscaler(revision: Revision, settings: Settings, record: Record) -> list[Json]:
     return templates.manifests(
         "common/autoscaler.yaml.j2",
         target=revision.workload.name,
         parameters={mode: json.dumps(each) for mode, each in settings.autoscaler.items()},
-        image=images.choose(images.AUTOSCALER, "", "", settings.registry, cluster_registry),
+        image=images.choose(images.AUTOSCALER, "", "", settings.registry, record.cluster_registry),
         resources=placement.resources(
             _AUTOSCALER_REQUESTS, settings.resources.get("autoscaler", {})
         ),
@@ -98,7 +108,7 @@ def _autoscaler(
     )
 
 
-def render(settings: Settings, record: Record, seen: Observed, cluster_registry: str) -> list[Json]:
+def render(settings: Settings, record: Record, seen: Observed) -> list[Json]:
     """What serves comes first, so that a fault in something new cannot hold up its repair."""
     incoming = record.incoming
     revisions = [each for each in (record.active, incoming and incoming.revision) if each]
@@ -118,5 +128,5 @@ def render(settings: Settings, record: Record, seen: Observed, cluster_registry:
     if deployments := [revision for revision in running if revision.topology == "deployment"]:
         found += _budget(deployments[0], seen)
         if settings.replicas == "proportional":
-            found += _autoscaler(deployments[0], settings, record, cluster_registry)
+            found += _autoscaler(deployments[0], settings, record)
     return list({key_of(manifest): manifest for manifest in found}.values())

@@ -8,13 +8,13 @@ import msgspec
 
 from cluster_dns import images, manifests, names, templates
 from cluster_dns.images import Version
-from cluster_dns.messages import Say, StatusError, bad_option
+from cluster_dns.messages import Say, Status, StatusError, bad_option
 from cluster_dns.names import Json, key_of
 from cluster_dns.options.pods import MAIN
 from cluster_dns.options.settings import Settings
 from cluster_dns.parsing.text import InputError
 from cluster_dns.providers import PROVIDERS
-from cluster_dns.providers.base import DRAIN, LINGER, Configuration, Order, Provider
+from cluster_dns.providers.base import DRAIN, LINGER, PATIENCE, Configuration, Order, Provider
 from cluster_dns.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
 from cluster_dns.render import placement
 from cluster_dns.rules import Rules
@@ -40,6 +40,7 @@ class Target(NamedTuple):
     lost: tuple[str, ...]  # what this provider or release cannot express
     too_new: tuple[str, ...]  # those of them that a newer release can
     omitted: tuple[str, ...]
+    hazards: tuple[Status, ...]
 
 
 def render(settings: Settings, ground: Ground) -> Target:
@@ -114,6 +115,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     own = inherited if inherited.provider == provider.name else Inherited("")
     chosen = _images(settings, ground, provider, own)
     tag = images.tag(next(iter(chosen.values())))
+    keeps_image = all(images.starts_like(chosen[name], was) for name, was in own.images.items())
     configuration = _configure(settings, ground, images.version(tag))
     config = _configmap(settings, provider.name, configuration.files, own.binary)
     volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
@@ -144,11 +146,19 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             grace=configuration.grace,
             linger=LINGER,
             drain=DRAIN,
+            patience=PATIENCE,
+            launch=own.launch if keeps_image else None,
         )[0]
 
     revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
     lost = dict.fromkeys((*configuration.lost, *configuration.too_new, *inherited.left_behind))
-    return Target(revision, tuple(lost), tuple(configuration.too_new), tuple(configuration.omitted))
+    return Target(
+        revision,
+        lost=tuple(lost),
+        too_new=tuple(configuration.too_new),
+        omitted=tuple(configuration.omitted),
+        hazards=tuple(configuration.hazards),
+    )
 
 
 def _largest(settings: Settings) -> str:

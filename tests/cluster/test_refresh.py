@@ -1,0 +1,41 @@
+"""A cluster that a released charm set up is refreshed to this one."""
+
+import dns.rcode
+import pytest
+
+from lab import releases
+from lab.install import ROOT
+from lab.queries import ask, resolve
+from lab.upstream import SERVFAIL, Behaviour, Resolver
+from support import installers, released
+from support.traffic import no_loss
+
+FIRST_DEFAULT = "1.14.2"
+
+
+@pytest.mark.by_release
+@pytest.mark.parametrize("options", [{}, {"coredns-image": releases.DEFAULT}], ids=["old", "new"])
+def test_a_refresh_corrects_the_built_in_corefile(deploy, cluster, tmp_path, options):
+    if not options and FIRST_DEFAULT not in releases.offered():
+        pytest.skip("`make releases` has the first release's default CoreDNS")
+    resolver = Resolver("10.1.0.1", zones=("example.com",), takes_tcp=False)
+    options = options | {"upstreams": f"10.1.0.1:{resolver.port}"}
+    app = deploy(options, charm=released.charm(tmp_path))
+    address = cluster.address()
+    with no_loss(cluster):
+        status = app.refresh(ROOT)
+    assert status == ("active", f"coredns {releases.DEFAULT} at {address}: 2/2 pods serving")
+    assert resolve(address, "over-tcp.example.com", tcp=True)
+    resolver.behaviour = Behaviour(error=SERVFAIL)
+    assert ask(address, "fails.example.com").rcode() == dns.rcode.SERVFAIL
+    assert resolver.asked["fails.example.com"] == 1
+    resolver.close()
+
+
+def test_a_refresh_finishes_a_takeover_whose_image_could_not_start(deploy, cluster, tmp_path):
+    address = installers.install(cluster, installers.canonical_kubernetes())
+    with no_loss(cluster, "mine.example", address=address):
+        app = deploy(charm=released.charm(tmp_path))
+        assert "Read-only file system" in app.status.message
+        assert app.refresh(ROOT).level == "active"
+    assert cluster.all("pods", installers.THEIRS) == []

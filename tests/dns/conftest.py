@@ -1,0 +1,60 @@
+"""The quick tier: one real CoreDNS pod for each test, with no hook and no rollout."""
+
+import itertools
+import os
+
+import pytest
+
+from cluster_dns import templates
+from lab import network
+from lab.cluster import Cluster, is_ready, until
+from lab.upstream import Resolver
+from support.rendering import target
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if "LAB_STATE" not in os.environ:
+        pytest.exit("these tests need a lab: run `make dns`", 1)
+    return Cluster()
+
+
+@pytest.fixture
+def upstream(cluster):
+    """Start one more resolver, which the next pod's resolv.conf names."""
+    addresses = map(network.IPV4.host, network.SPARE)
+
+    def start(**settings):
+        address = next(addresses)
+        start.running[address] = Resolver(address, 53, **settings)
+        return start.running[address]
+
+    start.running = {}
+    yield start
+    for resolver in start.running.values():
+        resolver.close()
+
+
+@pytest.fixture
+def serve(cluster, release, upstream):
+    """Start the pod that the charm renders for these options, and return its address."""
+    name = f"coredns-{next(NUMBERS)}"
+
+    def start(options=None):
+        revision = target({"coredns-image": release} | (options or {})).revision
+        account = revision.workload.name
+        access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
+        resolv_conf = {"dnsPolicy": "None", "dnsConfig": {"nameservers": list(upstream.running)}}
+        spec = revision.template["spec"] | resolv_conf | {"nodeName": "node-1"}
+        pod = {"kind": "Pod", "metadata": {"name": name}, "spec": spec}
+        for manifest in (*access, revision.config, pod):
+            plural = f"{manifest['kind'].lower()}s"
+            if not cluster.get(plural, manifest["metadata"]["name"]):
+                cluster.api.call("POST", cluster.path(plural), manifest)
+        until(lambda: is_ready(cluster.get("pods", name)), "the pod", period=0.1)
+        return cluster.get("pods", name)["status"]["podIP"]
+
+    yield start
+    cluster.api.call("DELETE", cluster.path("pods", name), gracePeriodSeconds="0")

@@ -1,0 +1,40 @@
+"""Whoever puts the old DNS back is named, with the way to stop them."""
+
+import pytest
+
+from cluster_dns.names import Key
+from support import installers
+from support.world import World
+
+COREDNS = Key("Deployment", "coredns")
+GARDENER = {"annotations": {"resources.gardener.cloud/origin": "shoot-core-coredns"}}
+KOPS = {"labels": {"addon.kops.k8s.io/name": "coredns.addons.k8s.io"}}
+
+
+def kubespray():
+    *others, _service, autoscaler = installers.kubespray()
+    return [*others, autoscaler, installers.service("kube-dns", {"k8s-app": "kube-dns"})]
+
+
+@pytest.mark.parametrize(
+    ("manifests", "writer", "manager", "cure"),
+    [
+        (kubespray(), "kubectl", "kubespray", "dns_mode=manual"),
+        (installers.k0s(), "k0s", "k0s", "--disable-components=coredns"),
+        (installers.talos(), "talos", "Talos", "cluster.coreDNS.disabled"),
+        (installers.plain(**KOPS), "channels", "kOps", "no switch"),
+        (installers.plain(**GARDENER), "gardener-resource-manager", "Gardener", "ManagedResource"),
+        (installers.microk8s(), "kubectl", "the Addon Manager", "add-on folder"),
+        (installers.plain(), "flux", "flux", "stop it"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_manager_is_named(manifests, writer, manager, cure):
+    world = World(manifests)
+    assert world.hook({}).level == "active"
+    written = {"managedFields": [{"manager": writer, "fieldsV1": {}}]}
+    world.edit(COREDNS, {"metadata": written, "spec": {"replicas": 1}})
+    world.tick()
+    message = world.hook({}).message
+    assert f"but {manager} put Deployment coredns back" in message
+    assert cure in message
