@@ -20,6 +20,8 @@ def _trouble(container: Json) -> str:
     crashes = container["restartCount"] + ("running" not in container.get("state", {}))
     if ended and crashes > 1 and not container["ready"]:
         last_words = ended.get("message", "").strip().rpartition("\n")[2]
+        if ended.get("reason") == "OOMKilled":  # which its last words say nothing of
+            last_words = "OOMKilled, so raise its memory limit"
         return f"CrashLoopBackOff: {last_words or ended.get('reason', 'it exited')}"
     return ""
 
