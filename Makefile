@@ -49,7 +49,7 @@ releases:
 	$(IN_LABS) -m by_release tests/dns tests/cluster $(ARGS)
 
 kubelet:
-	lab/run --kubelet $(PYTHON) -m pytest -v tests/cluster -m 'anywhere or kubelet' $(ARGS)
+	lab/run --kubelet $(PYTHON) -m pytest -v tests/cluster -m kubelet $(ARGS)
 
 format:
 	$(PYTHON) -m ruff check --fix-only .

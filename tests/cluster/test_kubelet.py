@@ -65,9 +65,10 @@ def test_stalled_pods_stay_in_the_service_for_as_long_as_upstreams(deploy, clust
 def test_the_processes_are_as_confined_as_their_pods_say(deploy, cluster, provider):
     deploy({"dns-provider": provider, "replicas": "1"})
     for process in PROCESSES[provider]:
-        script = f"cd /proc/$(pidof -s {process}) && cat status && grep ' / / ' mountinfo"
+        script = f"set -- $(pidof {process}); cd /proc/$1 && cat status && grep ' / / ' mountinfo"
         found = busybox.output(cluster, f"inspect-{process}", script)
         fields = dict(re.findall(r"^(\w+):\s+(\w+)", found, re.M))
+        assert "Uid" in fields, found
         assert (fields["Uid"], fields["NoNewPrivs"], fields["Seccomp"]) == ("65532", "1", "2")
         assert int(fields["CapBnd"], 16) == (1 << 10 if process == "coredns" else 0)
         assert " / / ro," in found

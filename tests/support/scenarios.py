@@ -6,6 +6,8 @@
 
 import json
 
+from lab.api import timestamp
+from lab.cluster import has_real_kubelet
 from lab.queries import answers, resolve
 from support.traffic import no_loss
 
@@ -15,7 +17,12 @@ def api_address(cluster):
 
 
 def providers(cluster):
-    return {pod["metadata"]["labels"]["cluster-dns/provider"] for pod in cluster.servers()}
+    """A pod whose grace period is over no longer counts, however late its kubelet says so."""
+    return {
+        pod["metadata"]["labels"]["cluster-dns/provider"]
+        for pod in cluster.servers()
+        if pod["metadata"].get("deletionTimestamp", "9999") > timestamp() or not has_real_kubelet()
+    }
 
 
 def test_defaults_give_dns_over_udp_and_tcp(deploy, cluster):

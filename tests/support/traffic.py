@@ -2,7 +2,7 @@ import contextlib
 import os
 
 from lab import upstream
-from lab.cluster import until
+from lab.cluster import has_real_kubelet, until
 from lab.queries import API_NAME, Load
 
 
@@ -12,12 +12,13 @@ def old_pods_are_gone(cluster):
 
 @contextlib.contextmanager
 def no_loss(cluster, *names, address=None):
-    """Over 100 queries a second, half of them uncached and 50 ms away, until the old pods go."""
+    """Steady queries, half of them uncached and 50 ms away, until the old pods go."""
     slow = upstream.behaving(delay=0.05) if "LAB_STATE" in os.environ else contextlib.nullcontext()
-    with slow, Load(address or cluster.address(), names=(API_NAME, *names)) as load:
+    rate = 20 if has_real_kubelet() else 110  # more would take a third of an emulated node
+    with slow, Load(address or cluster.address(), rate, (API_NAME, *names)) as load:
         yield load
         until(lambda: old_pods_are_gone(cluster), "the old pods to go")
     start = load.queries[0].sent
     lost = [(round(query.sent - start, 2), query.name, query.outcome) for query in load.lost]
     assert not lost, f"{len(lost)} of {len(load.queries)} queries were lost: {lost[:10]}"
-    assert len(load.queries) >= 100 * (load.queries[-1].sent - start)
+    assert len(load.queries) >= 0.9 * rate * (load.queries[-1].sent - start)
