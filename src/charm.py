@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import ops
 
-from cluster_dns.messages import Say, Status
+from cluster_dns.model.messages import Message, Status
 from relations import dns_provider, kube_control, observability
 from relations.peers import Peers
 
@@ -46,7 +46,7 @@ class ClusterDnsCharm(ops.CharmBase):
     def _on_hook(self, _: ops.HookEvent) -> None:
         kube_control.request_credentials(self.model)
         if not self.unit.is_leader():
-            self._status = self._peers.status or Say.NOT_LEADER()
+            self._status = self._peers.status or Message.NOT_LEADER()
             dns_provider.publish(self.model, self._peers.published)
             observability.withdraw(self.model)
             return
@@ -87,7 +87,7 @@ class ClusterDnsCharm(ops.CharmBase):
         self.unit.status = ops.MaintenanceStatus(message)
 
     def _session(self, progress: Callable[[str], None]) -> "Session":
-        from cluster_dns.intent import Intent
+        from cluster_dns.model.intent import Intent
         from cluster_dns.session import Session
         from relations import credentials
 
@@ -115,7 +115,7 @@ class ClusterDnsCharm(ops.CharmBase):
             self.app.status = ops.StatusBase.from_name(*outcome.status)
         except (ops.ModelError, RuntimeError):
             # Leadership ended during the hook, and the new leader reports.
-            self._status = Say.NOT_LEADER()
+            self._status = Message.NOT_LEADER()
             return
         dns_provider.publish(self.model, outcome.published or self._peers.published)
         if outcome.record:

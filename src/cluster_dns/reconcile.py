@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cluster_dns import history, manifests, names, record
-from cluster_dns.changes import Change, Verb
-from cluster_dns.history import Entry
-from cluster_dns.intent import Intent, Request
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.observe import observe
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Published, Step, Wait
-from cluster_dns.messages import Say, Status, StatusError, redact, shorten
-from cluster_dns.names import Key
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed
-from cluster_dns.record import Phase, Record
+from cluster_dns.model import history, manifests, names, record
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Intent, Request
+from cluster_dns.model.messages import Message, Status, StatusError, redact, shorten
+from cluster_dns.model.names import Key
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Phase, Record
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ MOST_REPEATS = 3  # of one change in one hook, should something keep undoing it
 class Outcome:
     status: Status
     record: Record | None = None  # as it stands in the cluster, if it is ours
-    seen: Observed | None = None
+    observed: Observed | None = None
     published: Published | None = None
 
 
@@ -48,7 +48,7 @@ class Reconciler:
     ) -> None:
         self.cluster, self.intent = cluster, intent
         self.is_leader, self.progress = is_leader, progress
-        self.outcome = Outcome(Say.NOT_LEADER())
+        self.outcome = Outcome(Message.NOT_LEADER())
         self._made: Counter[tuple[str, str]] = Counter()
         self._last_write: float | None = None
         self._faults: list[float] = []
@@ -65,7 +65,7 @@ class Reconciler:
                 self.outcome.status = error.status
                 break
             except TransientError as error:
-                self.outcome.status = Say.UNREACHABLE(reason=error)
+                self.outcome.status = Message.UNREACHABLE(reason=error)
                 self._faults.append(started)
                 lasted = time.monotonic() - self._faults[0]
                 if lasted > GIVE_UP_AFTER or len(self._faults) == MOST_FAULTS:
@@ -75,24 +75,24 @@ class Reconciler:
 
     def _turn(self) -> bool:
         """Take one step, and say whether there may be another."""
-        seen = self.outcome.seen = observe(self.cluster, self.intent, self.outcome.seen)
-        step = decide(self.intent, seen)
+        observed = self.outcome.observed = observe(self.cluster, self.intent, self.outcome.observed)
+        step = decide(self.intent, observed)
         status = step.report
         before, self.outcome.status = self.outcome.status, status
         self.outcome.published = step.published or self.outcome.published
-        if seen.stored and seen.record.owner == self.intent.owner:
-            self.outcome.record = seen.record
-        if self._write(step, seen):
+        if observed.stored and observed.record.owner == self.intent.owner:
+            self.outcome.record = observed.record
+        if self._write(step, observed):
             return True
         recent = self._last_write and time.monotonic() - self._last_write < AFTER_A_CHANGE
         if step.wait is Wait.NO or (step.wait is Wait.IF_CHANGED and not recent):
             return False
         if status != before:
             self.progress(status.message)
-        if seen.endpoints_lag:
+        if observed.endpoints_lag:
             self.cluster.wait_for_change("EndpointSlice", 1)
         else:
-            self.cluster.wait_for_change("Pod", step.quiet)
+            self.cluster.wait_for_change("Pod", step.recheck_after)
         return True
 
     def _wrote(self) -> None:
@@ -101,16 +101,16 @@ class Reconciler:
 
     def _must_lead(self) -> None:
         if not self.is_leader():
-            raise StatusError(Say.NOT_LEADER())
+            raise StatusError(Message.NOT_LEADER())
 
     def _is_worth_making(self, change: Change) -> bool:
         too_late = change.verb is Verb.SWEEP and self.cluster.time_to_sweep <= 0
         return not too_late and self._made[_identity(change)] < MOST_REPEATS
 
-    def _write(self, step: Step, seen: Observed) -> bool:
+    def _write(self, step: Step, observed: Observed) -> bool:
         changes = list(filter(self._is_worth_making, step.changes))
-        saves = step.must_save(seen)
-        stored = seen.stored
+        saves = step.must_save(observed)
+        stored = observed.stored
         if saves or changes:
             self._must_lead()
             self._log(step.entries)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cluster_dns.intent import Intent, Request, settings_of
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.credentials import Credentials
-from cluster_dns.messages import Say, StatusError
+from cluster_dns.model.intent import Intent, Request, settings_of
+from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.reconcile import Outcome, Reconciler
 
 logger = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ class Session:
             outcome = Outcome(error.status)
         except Exception as error:  # DNS goes on serving; an error state would stop all repair
             logger.exception("unexpected fault")
-            return Outcome(Say.BUG(error=type(error).__name__))
-        if not outcome.seen:
+            return Outcome(Message.BUG(error=type(error).__name__))
+        if not outcome.observed:
             try:
                 settings_of(intent.options)  # what the operator just typed matters most to them
             except StatusError as error:

@@ -11,8 +11,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from cluster_dns import names
-from cluster_dns.names import Json
+from cluster_dns.model import names
+from cluster_dns.model.names import Json
 
 FOLDER = Path(__file__).resolve().parents[2] / "templates"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

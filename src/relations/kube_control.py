@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import ops
 
-from cluster_dns.messages import Say, StatusError
+from cluster_dns.model.messages import Message, StatusError
 
 
 class Access(NamedTuple):
@@ -59,7 +59,7 @@ def request_credentials(model: ops.Model) -> None:
 
 
 def registry(model: ops.Model) -> str:
-    from cluster_dns.parsing import values
+    from cluster_dns.model import values
 
     try:
         return values.registry(_offered(model, "kube-control", "registry-location")[0])
@@ -80,14 +80,14 @@ def access(model: ops.Model) -> Access | None:
         if isinstance(grant, dict)
     ]
     if not servers or not any(tokens):
-        raise StatusError(Say.CREDENTIALS_PENDING(what="credentials", relation="kube-control"))
+        raise StatusError(Message.CREDENTIALS_PENDING(what="credentials", relation="kube-control"))
     uris = _offered(model, "kube-control", "ca-certificate-secret-id")
     authorities = [_secret(model, uri, "ca-certificate") for uri in uris[:1]]
     authorities += _offered(model, "certificates", "ca")
     if not any(authorities):
         if not model.get_relation("certificates"):
-            raise StatusError(Say.NO_CA())
-        raise StatusError(Say.CREDENTIALS_PENDING(what="the CA", relation="certificates"))
+            raise StatusError(Message.NO_CA())
+        raise StatusError(Message.CREDENTIALS_PENDING(what="the CA", relation="certificates"))
     # All of them, since units disagree while a CA is being rotated.
     bundle = "\n".join(dict.fromkeys(filter(None, authorities)))
     return Access(list(dict.fromkeys(servers)), bundle, next(filter(None, tokens)))

@@ -20,12 +20,12 @@ def withdraw(model: ops.Model) -> None:
 def publish(model: ops.Model, outcome: "Outcome") -> None:
     scrapers, agents = model.relations["metrics-endpoint"], model.relations["cos-agent"]
     grafanas = model.relations["grafana-dashboard"]
-    if not (scrapers or agents or grafanas) or not outcome.seen:
+    if not (scrapers or agents or grafanas) or not outcome.observed:
         return
-    from cluster_dns import monitoring
+    from relations import monitoring
 
     topology = {"model": model.name, "model_uuid": model.uuid, "application": model.app.name}
-    jobs, rules = monitoring.scrape_jobs(outcome.seen), monitoring.alert_rules(topology)
+    jobs, rules = monitoring.scrape_jobs(outcome.observed), monitoring.alert_rules(topology)
     for relation in scrapers:
         data = {
             "scrape_metadata": topology | {"charm_name": _CHARM},

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import ops
 
-from cluster_dns.messages import Status, StatusError
+from cluster_dns.model.messages import Status, StatusError
 
 if TYPE_CHECKING:
+    from cluster_dns.model.record import Record
     from cluster_dns.reconcile import Outcome
-    from cluster_dns.record import Record
 
 
 class Peers:
@@ -46,7 +46,7 @@ class Peers:
     @functools.cached_property
     def mirror(self) -> "Record | None":
         """A mirror that cannot be read is no loss: the cluster has the record itself."""
-        from cluster_dns import record
+        from cluster_dns.model import record
 
         try:
             return record.from_configmap(self._stored)
@@ -55,12 +55,12 @@ class Peers:
 
     @property
     def mirror_format(self) -> int:
-        from cluster_dns import record
+        from cluster_dns.model import record
 
         return record.format_of(self._stored)
 
     def share(self, outcome: "Outcome") -> None:
-        from cluster_dns import record
+        from cluster_dns.model import record
 
         if not self._relation:
             return

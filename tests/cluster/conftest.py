@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from cluster_dns.providers import PROVIDERS
+from cluster_dns.dns.providers import PROVIDERS
 from lab import images
 from lab.cluster import Cluster, has_real_kubelet, until
 from lab.proxy import Proxy

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cluster_dns import record
+from cluster_dns.model import record
 from lab.api import kubeconfig
 from lab.install import ROOT
 from lab.juju import Hook, cli

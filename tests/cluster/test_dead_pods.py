@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cluster_dns import names
+from cluster_dns.model import names
 from lab.cluster import until
 from lab.crowd import bury
 from lab.proxy import HANG

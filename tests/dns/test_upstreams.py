@@ -6,7 +6,7 @@ import dns.message
 import dns.query
 import pytest
 
-from cluster_dns.messages import Say
+from cluster_dns.model.messages import Message
 from lab.cluster import until
 from lab.queries import API_NAME, resolve
 from lab.releases import as_numbers
@@ -141,5 +141,5 @@ def test_the_warning_about_failover_is_given_exactly_where_it_floods(serve, upst
     resolver = upstream()
     resolver.behaviour = Behaviour(error=SERVFAIL)
     assert outcome(serve(options)) == SERVFAIL
-    warned = Say.FAILOVER_FLOODS() in target(options | {"coredns-image": release}).hazards
+    warned = Message.FAILOVER_FLOODS() in target(options | {"coredns-image": release}).hazards
     assert warned == (resolver.asked[NAME] > 100)

@@ -8,15 +8,15 @@ import copy
 import itertools
 from dataclasses import replace
 
-from cluster_dns import manifests, names, record
-from cluster_dns.changes import Verb
-from cluster_dns.intent import Intent
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Wait
-from cluster_dns.messages import StatusError
-from cluster_dns.names import Key, key_of
-from cluster_dns.observed import WORKLOADS, Node, Observed, Pod, Probes, is_running
-from cluster_dns.services import find_dns
+from cluster_dns.model import manifests, names, record
+from cluster_dns.model.change import Verb
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.observed import WORKLOADS, Node, Observed, Pod, Probes, is_running
+from cluster_dns.model.services import find_dns
 
 RECORD = Key("ConfigMap", names.RECORD)
 NODES = ("node-1", "node-2")
@@ -92,14 +92,16 @@ class World:
 
     def stop(self, name):
         pod = self.pods[name]
-        if pod.ends is None:
-            self.pods[name] = replace(pod, ends=self.now + (10 if pod.role == "server" else 0))
+        if pod.deletion_deadline is None:
+            self.pods[name] = replace(
+                pod, deletion_deadline=self.now + (10 if pod.role == "server" else 0)
+            )
 
     def tick(self):
         self.now += 4
         known = {key.name for key in self.objects}
         for name, pod in list(self.pods.items()):
-            if pod.ends is not None and pod.ends <= self.now:
+            if pod.deletion_deadline is not None and pod.deletion_deadline <= self.now:
                 del self.pods[name]
             elif self.owners[name][0] not in (*self.objects, None):
                 self.stop(name)
@@ -113,7 +115,11 @@ class World:
         """Surge, and never go below the wanted number of ready pods."""
         wanted = live["spec"].get("replicas", len(NODES)) if is_running(live) else 0
         template = live["spec"]["template"]
-        mine = [p for p in self.pods.values() if self.owners[p.name][0] == key and p.ends is None]
+        mine = [
+            p
+            for p in self.pods.values()
+            if self.owners[p.name][0] == key and p.deletion_deadline is None
+        ]
         new = [pod for pod in mine if self.owners[pod.name][1] == manifests.digest(template)]
         for number in range(len(new), wanted):
             free = [node for node in NODES if node not in {pod.node for pod in new}]
@@ -188,12 +194,12 @@ class World:
         patience = 0
         for _ in range(120):
             try:
-                seen = self.observe(intent)
-                step = decide(intent, seen)
+                observed = self.observe(intent)
+                step = decide(intent, observed)
             except StatusError as error:
                 return error.status
             before = len(self.writes)
-            if step.must_save(seen):
+            if step.must_save(observed):
                 self.put(record.to_configmap(step.record))
                 wrote("record")
             intent = replace(intent, request=None)

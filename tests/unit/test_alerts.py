@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from cluster_dns import monitoring
 from lab.install import prometheus
+from relations import monitoring
 
 TOPOLOGY = {"model": "m", "model_uuid": "0123456789", "application": "dns"}
 OURS = 'juju_model="m",juju_model_uuid="0123456789",juju_application="dns"'

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from cluster_dns.kube.connection import LIFETIME
-from cluster_dns.messages import Say
+from cluster_dns.model.messages import Message
 from lab.install import ROOT
 from lab.juju import Application, cli
 from lab.juju.application import UsageError
@@ -16,7 +16,7 @@ MENTIONS = ("juju config", "juju config --file", "juju run")  # names of command
 
 def written_commands():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.yaml")]
-    text = "\n".join([*(page.read_text() for page in pages), *(say.value[1] for say in Say)])
+    text = "\n".join([*(page.read_text() for page in pages), *(say.value[1] for say in Message)])
     found = re.findall(r"`(juju [^`]+)`", text) + re.findall(r"^(?:[$#] )?(juju .+)", text, re.M)
     return sorted({each.replace("{application}", "cluster-dns") for each in found} - {*MENTIONS})
 

@@ -9,8 +9,8 @@ import trustme
 
 from cluster_dns.kube import credentials
 from cluster_dns.kube.client import Cluster
-from cluster_dns.messages import StatusError
-from cluster_dns.names import Key
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.names import Key
 from lab import network
 
 ROOT_CA = trustme.CA()

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_dns import templates
-from cluster_dns.corefile import syntax
-from cluster_dns.messages import StatusError
+from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.providers import inherit
+from cluster_dns.model.messages import InputError, StatusError
 from cluster_dns.options.settings import parse
-from cluster_dns.parsing.text import InputError
-from cluster_dns.providers import inherit
 from support import installers
 from support.rendering import corefile, target
 from support.world import World

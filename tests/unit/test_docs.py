@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from cluster_dns.machine.step import TRANSITIONS
-from cluster_dns.messages import Say
+from cluster_dns.model.messages import Message
 from lab.install import ROOT, conda
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -56,7 +56,7 @@ def test_every_relation_is_there_with_its_interface():
 def test_every_status_is_there_and_no_other():
     section = REFERENCE.partition("\n## Statuses\n")[2]
     found = re.findall(r"^\| (blocked|waiting|active|note) \| (.+) \|$", section, re.M)
-    assert sorted(found) == sorted((say.value[0] or "note", say.value[1]) for say in Say)
+    assert sorted(found) == sorted((say.value[0] or "note", say.value[1]) for say in Message)
 
 
 def test_the_diagram_is_the_table_of_transitions():

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from cluster_dns import history, record
-from cluster_dns.history import Entry
-from cluster_dns.intent import Request
+from cluster_dns.model import history, record
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Request
 from support.world import World
 
 FORMATS = Path(__file__).with_name("formats")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster_dns.names import Key
+from cluster_dns.model.names import Key
 from support import installers
 from support.world import World
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster_dns import images
-from cluster_dns.corefile import syntax
-from cluster_dns.messages import StatusError, redact
+from cluster_dns.dns.corefile import syntax
+from cluster_dns.model import images
+from cluster_dns.model.messages import StatusError, redact
+from cluster_dns.model.rules import Resolver
+from cluster_dns.model.values import is_address
 from cluster_dns.options.settings import parse
-from cluster_dns.parsing.values import is_address
-from cluster_dns.rules import Resolver
 from support.rendering import target
 
 TWO = (Resolver("10.0.0.2"), Resolver("fd00::3", 5353))

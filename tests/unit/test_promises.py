@@ -8,11 +8,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from cluster_dns import manifests, names
-from cluster_dns.changes import Verb
-from cluster_dns.intent import Request
-from cluster_dns.names import Key
-from cluster_dns.record import UNDER_NONE
+from cluster_dns.model import manifests, names
+from cluster_dns.model.change import Verb
+from cluster_dns.model.intent import Request
+from cluster_dns.model.names import Key
+from cluster_dns.model.record import UNDER_NONE
 from support import installers
 from support.world import RECORD, CrashError, World
 

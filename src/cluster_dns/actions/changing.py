@@ -1,11 +1,11 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
 from cluster_dns.actions.result import Result
-from cluster_dns.intent import Request, settings_of
+from cluster_dns.kube.observe import observe
 from cluster_dns.machine.decide import paused_by
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import is_running
-from cluster_dns.services import selector_of
+from cluster_dns.model.intent import Request, settings_of
+from cluster_dns.model.observed import is_running
+from cluster_dns.model.services import selector_of
 from cluster_dns.session import Session
 
 
@@ -14,7 +14,7 @@ def _request(session: Session, request: Request, must_end_active: bool = True) -
     level, message = outcome.status
     values = {"status": level, "message": message}
     values["phase"] = outcome.record.phase.value if outcome.record else "unmanaged"
-    if outcome.seen and paused_by(session.intent, outcome.seen):
+    if outcome.observed and paused_by(session.intent, outcome.observed):
         return Result(values, f"nothing was changed: {message}", outcome)
     return Result(values, message if must_end_active and level != "active" else "", outcome)
 
@@ -36,9 +36,9 @@ def restart(session: Session) -> Result:
 def inherit(session: Session, clear: bool) -> Result:
     if _is_none(session):
         return Result({}, "under dns-provider=none nothing is inherited; `auto` inherits by itself")
-    seen = observe(session.cluster, session.intent)
-    others = any(map(is_running, seen.their_workloads(selector_of(seen.service))))
-    if not (clear or others or seen.record.predecessor):
+    observed = observe(session.cluster, session.intent)
+    others = any(map(is_running, observed.their_workloads(selector_of(observed.service))))
+    if not (clear or others or observed.record.predecessor):
         return Result({}, "there is no other DNS to inherit from, and there was none before")
     return _request(session, Request.FORGET if clear else Request.INHERIT)
 

@@ -2,11 +2,11 @@
 
 import json
 
-from cluster_dns import history, names
 from cluster_dns.actions.result import Result, as_yaml, table
-from cluster_dns.history import Entry
-from cluster_dns.messages import redact, shorten
-from cluster_dns.names import Key
+from cluster_dns.model import history, names
+from cluster_dns.model.history import Entry
+from cluster_dns.model.messages import redact, shorten
+from cluster_dns.model.names import Key
 from cluster_dns.session import Session
 
 

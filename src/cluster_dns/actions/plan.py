@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import yaml
 
-from cluster_dns import manifests, names
 from cluster_dns.actions.result import Result, as_yaml
-from cluster_dns.intent import Intent, Request, settings_of
+from cluster_dns.kube.observe import observe
 from cluster_dns.machine import admission, drift, handover, ownership
-from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import HeldError, bad_option, redact
-from cluster_dns.names import Json, Key, key_of
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed
-from cluster_dns.parsing import text, values
-from cluster_dns.parsing.text import InputError, Node
-from cluster_dns.record import Record, Revision, Stage
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import manifests, names, values
+from cluster_dns.model.intent import Intent, Request, settings_of
+from cluster_dns.model.messages import HeldError, InputError, bad_option, redact
+from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record, Revision, Stage
+from cluster_dns.options import text
+from cluster_dns.options.text import Node
 from cluster_dns.render import objects
 from cluster_dns.session import Session
 from cluster_dns.templates import FOLDER
@@ -62,12 +62,12 @@ def _comparable(manifest: Json | None) -> list[str]:
     return as_yaml(drift.last_applied(manifest) or manifest).splitlines()
 
 
-def _diff(wanted: list[Json], record: Record, seen: Observed) -> str:
-    old = {key: live for key, live in seen.objects.items() if manifests.is_ours(live)}
+def _diff(wanted: list[Json], record: Record, observed: Observed) -> str:
+    old = {key: live for key, live in observed.objects.items() if manifests.is_ours(live)}
     old.pop(Key("ConfigMap", names.RECORD), None)
-    served = seen.record.active.config if seen.record.active else None
+    served = observed.record.active.config if observed.record.active else None
     if not served and record.inherited:
-        served = seen.objects.get(Key("ConfigMap", record.inherited.source))
+        served = observed.objects.get(Key("ConfigMap", record.inherited.source))
     pairs = []
     for manifest in wanted:
         before = old.pop(key_of(manifest), None)
@@ -83,16 +83,16 @@ def _diff(wanted: list[Json], record: Record, seen: Observed) -> str:
     return "\n".join(lines)
 
 
-def _steps(record: Record, target: Revision, seen: Observed) -> list[str]:
+def _steps(record: Record, target: Revision, observed: Observed) -> list[str]:
     steps, active, before = [], record.active, record.predecessor
-    if record.inherited and record.inherited != seen.record.inherited and before:
+    if record.inherited and record.inherited != observed.record.inherited and before:
         steps.append(f"inherit the settings of {key_of(before.workload)}, and keep a copy of it")
-    if not seen.service:
+    if not observed.service:
         steps.append("create the DNS Service")
     if not active or active.id != target.id:
-        if active or seen.endpoints:
+        if active or observed.endpoints:
             steps.append("start a canary outside the Service, and ask it real questions")
-        steps.append(f"start {target}{' beside the old pods' if seen.endpoints else ''}")
+        steps.append(f"start {target}{' beside the old pods' if observed.endpoints else ''}")
         if active:
             steps.append(f"drain and remove {active}")
     if before and before.stage is not Stage.DONE:
@@ -101,11 +101,11 @@ def _steps(record: Record, target: Revision, seen: Observed) -> list[str]:
     return steps
 
 
-def _under_none(step: Step, facts: Facts) -> tuple[list[str], str]:
-    after = handover.stand_down(step, facts)
+def _under_none(step: Step, context: Context) -> tuple[list[str], str]:
+    after = handover.stand_down(step, context)
     withdraws = any(change.takes_away for change in after.changes)
     steps = [*map(str, after.changes), after.report.message]
-    return steps, _diff([], step.record, facts.seen) if withdraws else ""
+    return steps, _diff([], step.record, context.observed) if withdraws else ""
 
 
 def show(session: Session, options: str) -> Result:
@@ -113,30 +113,30 @@ def show(session: Session, options: str) -> Result:
     proposed = _proposed(session.intent, options)
     settings = settings_of(proposed)
     intent = replace(session.intent, options=proposed)
-    seen = observe(session.cluster, intent)
-    facts = Facts(intent, settings, seen)
+    observed = observe(session.cluster, intent)
+    context = Context(intent, settings, observed)
     held = ""
     try:
-        step, target = admission.accept(ownership.claim(intent, seen)[0], facts)
+        step, target = admission.accept(ownership.claim(intent, observed)[0], context)
     except HeldError as error:
         held, confirmed = error.status.message, replace(intent, request=Request.CONFIRM)
         step, target = admission.accept(
-            ownership.claim(confirmed, seen)[0], facts._replace(intent=confirmed)
+            ownership.claim(confirmed, observed)[0], context._replace(intent=confirmed)
         )
     record, lost = step.record, []
     if target:
-        lost = [loss for loss in record.waived if loss not in seen.record.waived]
+        lost = [loss for loss in record.waived if loss not in observed.record.waived]
         final = record.but(active=target.revision, incoming=None)
-        wanted = objects.render(settings, final, seen)
-        steps, diff = _steps(record, target.revision, seen), _diff(wanted, final, seen)
+        wanted = objects.render(settings, final, observed)
+        steps, diff = _steps(record, target.revision, observed), _diff(wanted, final, observed)
         keep = settings.mode == "ensure-exists"
         repairs = [
-            c for m in wanted for c in drift.compare(m, seen.objects.get(key_of(m)), keep)[0]
+            c for m in wanted for c in drift.compare(m, observed.objects.get(key_of(m)), keep)[0]
         ]
         steps = steps or [str(change) for change in repairs]
     else:
-        steps, diff = _under_none(step, facts)
-    earlier = {k: v for k, v in (seen.record.options or {}).items() if v != proposed.get(k)}
+        steps, diff = _under_none(step, context)
+    earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     earlier = {k: redact(v) if isinstance(v, str) else v for k, v in earlier.items()}
     return Result(
         {

@@ -6,18 +6,19 @@ import shlex
 import time
 from typing import NamedTuple
 
-from cluster_dns import monitoring, names
 from cluster_dns.actions.result import Result, table
-from cluster_dns.intent import settings_of
 from cluster_dns.kube import metrics
 from cluster_dns.kube.client import ANYWHERE, Cluster
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.messages import StatusError
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed
+from cluster_dns.kube.observe import observe
+from cluster_dns.model import names
+from cluster_dns.model.intent import settings_of
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.rules import Resolver
 from cluster_dns.options.pods import MAIN, amount
-from cluster_dns.rules import Resolver
 from cluster_dns.session import Session
+from relations import monitoring
 
 MIB = 2**20
 CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
@@ -51,12 +52,12 @@ def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
     )
 
 
-def _from_pods(seen: Observed) -> dict[str, Use]:
+def _from_pods(observed: Observed) -> dict[str, Use]:
     targets = [
         (container, Resolver(pod.addresses[0], port).endpoint)
-        for pod in seen.serving("server")[:_MOST_PODS]
-        if seen.probes.reaches_pods
-        for container, port in monitoring.metrics_ports(pod, seen).items()
+        for pod in observed.serving("server")[:_MOST_PODS]
+        if observed.probes.reaches_pods
+        for container, port in monitoring.metrics_ports(pod, observed).items()
     ]
 
     def read() -> dict[tuple[str, str], metrics.Usage]:
@@ -80,13 +81,13 @@ def _count(cluster: Cluster, kind: str) -> int:
 
 
 def show(session: Session) -> Result:
-    seen = observe(session.cluster, session.intent)
-    if not (active := seen.record.active):
+    observed = observe(session.cluster, session.intent)
+    if not (active := observed.record.active):
         return Result({}, "the charm runs no DNS pods, so there is nothing to size")
     containers = active.template["spec"]["containers"]
     source, use = "metrics-api", _from_metrics_api(session.cluster)
     if not use:
-        source, use = "pod-metrics", _from_pods(seen)
+        source, use = "pod-metrics", _from_pods(observed)
     if not use:
         # CoreDNS's own sizing rule. It says nothing of CPU, which follows the query rate.
         things = _count(session.cluster, "Pod") + _count(session.cluster, "Service")

@@ -6,26 +6,29 @@ from ipaddress import ip_address
 import dns.rdatatype
 
 from cluster_dns.actions.result import Result, table
-from cluster_dns.kube import probe
-from cluster_dns.kube.probe import Question
-from cluster_dns.messages import bad_option
-from cluster_dns.observe import answers
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed
-from cluster_dns.parsing import values
-from cluster_dns.parsing.text import InputError, quote
-from cluster_dns.services import addresses
+from cluster_dns.dns import prober
+from cluster_dns.dns.prober import Question
+from cluster_dns.kube import examine
+from cluster_dns.kube.observe import observe
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, bad_option, quote
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.services import addresses
 from cluster_dns.session import Session
 
 OUT_OF_REACH = "no DNS pod is ready, or this unit cannot reach the pod network; see `status`"
 
 
-def servers_of(seen: Observed) -> dict[str, Question]:
-    judge = answers.examiner(seen)
-    pods = [p for p in seen.pods if p.name in seen.endpoints and p.addresses]
-    if not pods or not seen.service or not (seen.probes.reaches_pods or not seen.record.domain):
+def servers_of(observed: Observed) -> dict[str, Question]:
+    judge = examine.examiner(observed)
+    pods = [p for p in observed.pods if p.name in observed.endpoints and p.addresses]
+    if (
+        not pods
+        or not observed.service
+        or not (observed.probes.reaches_pods or not observed.record.domain)
+    ):
         return {}
-    service = judge.of_service(addresses(seen.service)[0])
+    service = judge.of_service(addresses(observed.service)[0])
     return {"service": service} | {pod.name: judge.of_pod(pod) for pod in pods}
 
 
@@ -49,7 +52,7 @@ def show(session: Session, name: str, type: str) -> Result:
     if not servers:
         return Result({}, OUT_OF_REACH)
     asked = {who: question._replace(name=name, kind=kind) for who, question in servers.items()}
-    replies = probe.ask(asked.values())
+    replies = prober.ask(asked.values())
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

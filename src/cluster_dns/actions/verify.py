@@ -7,21 +7,22 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from cluster_dns import manifests, names, templates
+from cluster_dns import templates
 from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
 from cluster_dns.actions.result import Result, table
-from cluster_dns.changes import Change, Verb
-from cluster_dns.kube import probe
+from cluster_dns.dns import prober
+from cluster_dns.dns.prober import Answer, Question
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.kube import examine
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.probe import Answer, Question
+from cluster_dns.kube.observe import observe
 from cluster_dns.machine.decide import paused_by
-from cluster_dns.messages import StatusError, first_few
-from cluster_dns.names import Key, key_of
-from cluster_dns.observe import answers
-from cluster_dns.observe.cluster import observe
-from cluster_dns.observed import Observed, is_running
-from cluster_dns.providers import PROVIDERS
-from cluster_dns.services import addresses, selector_of
+from cluster_dns.model import manifests, names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.messages import StatusError, first_few
+from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.services import addresses, selector_of
 from cluster_dns.session import Session
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
@@ -52,19 +53,19 @@ def _let_spread(session: Session, headless: str) -> None:
 
 
 @contextlib.contextmanager
-def _test_services(session: Session, seen: Observed, target: str) -> Iterator[list[Check]]:
+def _test_services(session: Session, observed: Observed, target: str) -> Iterator[list[Check]]:
     """They carry the ownership label, so the next hook removes them if this is killed."""
     name = f"cluster-dns-verify-{time.time_ns() % 16**8:08x}"  # no cache has heard of it
     services = templates.manifests(
-        "common/verify.yaml.j2", name=name, selector=selector_of(seen.service), target=target
+        "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
     )
-    zone = f"{names.NAMESPACE}.svc.{answers.examiner(seen).domain}"
+    zone = f"{names.NAMESPACE}.svc.{examine.examiner(observed).domain}"
     try:
         for service in services:
             session.cluster.create(service)
         _let_spread(session, name)
         yield [
-            Check("headless", f"{name}.{zone}", probe.record_type(seen.api_address)),
+            Check("headless", f"{name}.{zone}", prober.record_type(observed.api_address)),
             Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
             Check("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
         ]
@@ -73,8 +74,8 @@ def _test_services(session: Session, seen: Observed, target: str) -> Iterator[li
             session.cluster.make(Change(Verb.DELETE, key_of(service)))
 
 
-def _kubelet_warnings(session: Session, seen: Observed, domain: str) -> list[str]:
-    assert seen.service
+def _kubelet_warnings(session: Session, observed: Observed, domain: str) -> list[str]:
+    assert observed.service
     found: list[str] = []
     for node in session.cluster.page("Node", limit=20)["items"]:
         name = node["metadata"]["name"]
@@ -86,7 +87,7 @@ def _kubelet_warnings(session: Session, seen: Observed, domain: str) -> list[str
                 f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried",
             ]
         config = reply.get("kubeletconfig", {})
-        if not set(config.get("clusterDNS") or []) & set(addresses(seen.service)):
+        if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
             where = ", ".join(config.get("clusterDNS") or []) or "no address"
             found.append(f"the kubelet on {name} points pods at {where}")
         if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
@@ -98,22 +99,22 @@ def _passes(check: Check, answer: Answer) -> bool:
     return any(check.expected in record for record in answer.records)
 
 
-def _standing_checks(seen: Observed, domain: str) -> list[Check]:
+def _standing_checks(observed: Observed, domain: str) -> list[Check]:
     """Those that any cluster has the objects for."""
-    assert seen.service
+    assert observed.service
     api = f"kubernetes.default.svc.{domain}"
-    own = f"{key_of(seen.service).name}.{names.NAMESPACE}.svc.{domain}"
-    kinds = {address: probe.record_type(address) for address in addresses(seen.service)}
+    own = f"{key_of(observed.service).name}.{names.NAMESPACE}.svc.{domain}"
+    kinds = {address: prober.record_type(address) for address in addresses(observed.service)}
     return [
         *(Check(kind, own, kind, address) for address, kind in kinds.items()),
         Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
-        Check("PTR", ip_address(seen.api_address).reverse_pointer, "PTR", api),
+        Check("PTR", ip_address(observed.api_address).reverse_pointer, "PTR", api),
     ]
 
 
-def _lacking_version(seen: Observed) -> list[str]:
+def _lacking_version(observed: Observed) -> list[str]:
     """Name the providers behind the Service that are known to have no dns-version record."""
-    workloads = seen.our_workloads() + seen.their_workloads(selector_of(seen.service))
+    workloads = observed.our_workloads() + observed.their_workloads(selector_of(observed.service))
     specs = [manifests.pod_spec(workload) for workload in workloads if is_running(workload)]
     return [
         provider.name
@@ -132,14 +133,14 @@ def _ask(
         for check in checks + new
         for tcp in (False, True)
     }
-    replies, deadline = probe.ask(asked.values()), time.monotonic() + _SPREAD
+    replies, deadline = prober.ask(asked.values()), time.monotonic() + _SPREAD
     while time.monotonic() < deadline and (
         early := [
             q for t, q in asked.items() if t.check in new and not _passes(t.check, replies[q])
         ]
     ):
         time.sleep(1)
-        replies |= probe.ask(early, tries=1)
+        replies |= prober.ask(early, tries=1)
     return {trial: replies[question] for trial, question in asked.items()}
 
 
@@ -170,18 +171,20 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
 
 def show(session: Session, outside_name: str) -> Result:
     outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
-    seen = observe(session.cluster, session.intent)
-    if not (servers := servers_of(seen)):
+    observed = observe(session.cluster, session.intent)
+    if not (servers := servers_of(observed)):
         return Result({}, OUT_OF_REACH)
-    domain = answers.examiner(seen).domain
-    checks = _standing_checks(seen, domain) + ([Check("outside", outside, "A")] if outside else [])
-    warnings = _kubelet_warnings(session, seen, domain)
-    if lacking := _lacking_version(seen):
+    domain = examine.examiner(observed).domain
+    checks = _standing_checks(observed, domain) + (
+        [Check("outside", outside, "A")] if outside else []
+    )
+    warnings = _kubelet_warnings(session, observed, domain)
+    if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
     else:
         checks.append(Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'))
-    if paused_by(session.intent, seen):
+    if paused_by(session.intent, observed):
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
         return _report(_ask(servers, checks, []), warnings)
-    with _test_services(session, seen, f"kubernetes.default.svc.{domain}") as new:
+    with _test_services(session, observed, f"kubernetes.default.svc.{domain}") as new:
         return _report(_ask(servers, checks, new), warnings)

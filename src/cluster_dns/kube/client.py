@@ -8,12 +8,12 @@ from typing import Any
 from lightkube.core.generic_client import ALL_NS
 from lightkube.types import PatchType
 
-from cluster_dns import names
-from cluster_dns.changes import Change, Verb
 from cluster_dns.kube.connection import ConflictError, Connection, RefusedError, TransientError
 from cluster_dns.kube.credentials import Credentials
 from cluster_dns.kube.kinds import KINDS
-from cluster_dns.names import Json, Key
+from cluster_dns.model import names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.names import Json, Key
 
 PAGE = 500
 _SWEEP_TIMEOUT = 20

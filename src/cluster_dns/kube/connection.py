@@ -15,11 +15,11 @@ from lightkube.config.client_adapter import ConnectionParams
 from lightkube.core.generic_client import GenericSyncClient
 from lightkube.types import PatchType
 
-from cluster_dns import names
 from cluster_dns.kube.credentials import Credentials, unusable
 from cluster_dns.kube.kinds import KINDS, resource_for
-from cluster_dns.messages import Say, StatusError, bad_option, shorten
-from cluster_dns.names import Json, Key
+from cluster_dns.model import names
+from cluster_dns.model.messages import Message, StatusError, bad_option, shorten
+from cluster_dns.model.names import Json, Key
 
 TIMEOUT = 8
 LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
@@ -104,12 +104,12 @@ class Connection:
             cause = unusable(self.credentials.source, "the API server rejects it (401)", "renew it")
         elif code == 403:
             cure = self.credentials.cure_for_403 if " cannot " in reason else "allow it"
-            cause = StatusError(Say.FORBIDDEN(request=request, reason=reason, cure=cure))
+            cause = StatusError(Message.FORBIDDEN(request=request, reason=reason, cure=cure))
         elif "spec.clusterIPs" in reason:
             fault = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
             cause = bad_option("service-ip", fault, "pick a free address in the service range")
         else:
-            cause = StatusError(Say.REJECTED(request=request, reason=reason))
+            cause = StatusError(Message.REJECTED(request=request, reason=reason))
         return RefusedError(code, error.status.reason or "", cause)
 
     @contextlib.contextmanager

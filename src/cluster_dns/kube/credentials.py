@@ -10,7 +10,7 @@ from lightkube import KubeConfig, SingleConfig
 from lightkube.config.kubeconfig import SERVICE_ACCOUNT
 from lightkube.config.models import Cluster, User
 
-from cluster_dns.messages import Say, StatusError
+from cluster_dns.model.messages import Message, StatusError
 
 _GRANT = "grant it the role in deploy/rbac.yaml"
 
@@ -23,7 +23,7 @@ class Credentials(NamedTuple):
 
 
 def unusable(source: str, fault: str, cure: str) -> StatusError:
-    return StatusError(Say.BAD_CREDENTIALS(source=source, fault=fault, cure=cure))
+    return StatusError(Message.BAD_CREDENTIALS(source=source, fault=fault, cure=cure))
 
 
 def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:
@@ -60,4 +60,4 @@ def from_unit(application: str) -> Credentials:
         path = Path(name).expanduser()
         if os.path.isfile(path) and os.access(path, os.R_OK):
             return from_kubeconfig(path.read_text(errors="replace"), str(path), path)
-    raise StatusError(Say.NO_CREDENTIALS(application=application))
+    raise StatusError(Message.NO_CREDENTIALS(application=application))

@@ -1,69 +1,68 @@
 """Accept the options, or hold them and go on with the last ones that were accepted."""
 
-from cluster_dns import manifests
-from cluster_dns.corefile.servers import Servers
-from cluster_dns.history import Entry
-from cluster_dns.intent import Intent, Request, settings_of
-from cluster_dns.machine import frontend, holds, survey
-from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import Say, StatusError, bad_option
-from cluster_dns.names import DEFAULT_DOMAIN, key_of
-from cluster_dns.observed import Observed, is_running
+from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.machine import frontend, losses, survey
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import manifests
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Intent, Request, settings_of
+from cluster_dns.model.messages import InputError, Message, StatusError, bad_option
+from cluster_dns.model.names import DEFAULT_DOMAIN, key_of
+from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
 from cluster_dns.options.settings import Settings
-from cluster_dns.parsing.text import InputError
-from cluster_dns.providers import PROVIDERS, inherit
-from cluster_dns.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
-from cluster_dns.render import revision
-from cluster_dns.render.revision import Ground, Target
+from cluster_dns.render import server
+from cluster_dns.render.server import RevisionInputs, Target
 
 OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
 
 
-def admit(step: Step, intent: Intent, seen: Observed) -> tuple[Step, Facts, Revision | None]:
+def admit(step: Step, intent: Intent, observed: Observed) -> tuple[Step, Context, Revision | None]:
     try:
-        facts = Facts(intent, settings_of(intent.options), seen)
-        accepted, target = accept(step, facts)
-        return accepted, facts, target and target.revision
+        context = Context(intent, settings_of(intent.options), observed)
+        accepted, target = accept(step, context)
+        return accepted, context, target and target.revision
     except StatusError as objection:
         record = step.record
         last = record.incoming.revision if record.incoming else record.active
         if record.options is None:
             raise
-        facts = Facts(intent, settings_of(record.options), seen)
-        if not last and facts.settings.provider != "none":
+        context = Context(intent, settings_of(record.options), observed)
+        if not last and context.settings.provider != "none":
             raise
-        return step.saying(objection.status), facts, last
+        return step.with_status(objection.status), context, last
 
 
-def accept(step: Step, facts: Facts) -> tuple[Step, Target | None]:
-    intent, settings, seen = facts
+def accept(step: Step, context: Context) -> tuple[Step, Target | None]:
+    intent, settings, observed = context
     target = None
     if settings.provider != "none":
-        for node in seen.nodes.values():
+        for node in observed.nodes.values():
             if node.version and node.version < OLDEST_KUBERNETES:
-                raise StatusError(Say.TOO_OLD(version=".".join(map(str, node.version))))
-        step = survey.look(step, facts)
-        frontend.check(step.record, facts)
+                raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))
+        step = survey.discover_predecessor(step, context)
+        frontend.check(step.record, context)
         if intent.request is Request.RESTART:
-            step = step.saving(restarted=intent.asked_at)
-        target = target_of(step.record, facts)
+            step = step.with_record(restarted=intent.asked_at)
+        target = target_of(step.record, context)
         _check_rules(target.revision, step.record, settings)
-        step = holds.check(step, facts, target)
+        step = losses.check(step, context, target)
         if intent.install is not None:
-            step = step.saving(install=intent.install)
+            step = step.with_record(install=intent.install)
         registry = intent.cluster_registry or step.record.cluster_registry
-        step = step.saving(handed_to="", cluster_registry=registry)
+        step = step.with_record(handed_to="", cluster_registry=registry)
     elif step.record.options is None and not step.record.active:
         return step, None  # the charm has never managed this cluster, and keeps no record of it
     else:
-        step = survey.recall(step, facts)
+        step = survey.recall(step, context)
     before = step.record.options
     if before is not None and before != intent.options:
         names = sorted(before.keys() | intent.options.keys())
         changed = {n: before.get(n) for n in names if before.get(n) != intent.options.get(n)}
-        step = step.logging(Entry(f"options change: {', '.join(changed)}", options=changed))
-    step = step.saving(options=intent.options)
-    if target and step.record != seen.record:
+        step = step.with_history(Entry(f"options change: {', '.join(changed)}", options=changed))
+    step = step.with_record(options=intent.options)
+    if target and step.record != observed.record:
         _check_size(step.record, target.revision)
     return step, target
 
@@ -78,30 +77,30 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
     return settings.domain or record.domain or DEFAULT_DOMAIN
 
 
-def _priority_class(record: Record, seen: Observed) -> str:
+def _priority_class(record: Record, observed: Observed) -> str:
     """The scheduler would evict a predecessor of lower priority to make room for our pods."""
     before = record.predecessor
-    live = seen.objects.get(key_of(before.workload)) if before else None
+    live = observed.objects.get(key_of(before.workload)) if before else None
     if not before or not live or (before.stage is Stage.DONE and not is_running(live)):
-        return revision.CRITICAL
+        return server.CRITICAL
     theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
-    return revision.CRITICAL if theirs.startswith("system-") else theirs
+    return server.CRITICAL if theirs.startswith("system-") else theirs
 
 
-def target_of(record: Record, facts: Facts) -> Target:
-    intent, settings, seen = facts
+def target_of(record: Record, context: Context) -> Target:
+    intent, settings, observed = context
     assert record.frontend
     wanted = record.provider if settings.provider == "auto" else settings.provider
-    ground = Ground(
+    inputs = RevisionInputs(
         provider=wanted or next(iter(PROVIDERS)),
         domain=_domain(record, settings, record.frontend.pod_port),
         frontend=record.frontend,
         inherited=record.inherited,
         cluster_registry=intent.cluster_registry or record.cluster_registry,
         restarted=record.restarted,
-        priority_class=_priority_class(record, seen),
+        priority_class=_priority_class(record, observed),
     )
-    return revision.render(settings, ground)
+    return server.render(settings, inputs)
 
 
 def _check_rules(target: Revision, record: Record, settings: Settings) -> None:

@@ -1,7 +1,5 @@
 """`decide`: the one entrance to the state machine."""
 
-from cluster_dns import manifests, names
-from cluster_dns.intent import Intent, Request
 from cluster_dns.machine import (
     admission,
     converge,
@@ -11,70 +9,74 @@ from cluster_dns.machine import (
     health,
     nodes,
     ownership,
+    predecessor,
     requests,
     rollout,
-    takeover,
 )
-from cluster_dns.machine.step import Facts, Published, Step
-from cluster_dns.messages import Say, StatusError
-from cluster_dns.observed import Observed
+from cluster_dns.machine.step import Context, Published, Step
+from cluster_dns.model import manifests, names
+from cluster_dns.model.intent import Intent, Request
+from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Revision
 from cluster_dns.options import settings
-from cluster_dns.record import Revision
 
 
-def paused_by(intent: Intent, seen: Observed) -> str:
-    marks = manifests.annotations(seen.stored) if seen.stored else {}
+def paused_by(intent: Intent, observed: Observed) -> str:
+    marks = manifests.annotations(observed.stored) if observed.stored else {}
     if marks.get(names.PAUSED, "false").lower() != "false":
         return f"the annotation {names.PAUSED} on ConfigMap {names.RECORD}"
     try:
         mode = settings.mode(intent.options)  # which holds even if another option is wrong
     except StatusError:
-        mode = settings.mode(seen.record.options or {})
+        mode = settings.mode(observed.record.options or {})
     return "management-mode" if mode == "paused" else ""
 
 
-def decide(intent: Intent, seen: Observed) -> Step:
+def decide(intent: Intent, observed: Observed) -> Step:
     """Return the next step. Raise `StatusError` where nothing at all may be done."""
-    pause = paused_by(intent, seen)
+    pause = paused_by(intent, observed)
     if intent.request is Request.RELEASE:
-        mine = seen.stored and seen.record.owner == intent.owner and not pause
-        return Step(seen.record.but(released=True) if mine else seen.record, read_only=True)
-    step, intent = ownership.claim(intent, seen)
-    step, facts, target = admission.admit(step, intent, seen)
+        mine = observed.stored and observed.record.owner == intent.owner and not pause
+        return Step(observed.record.but(released=True) if mine else observed.record, read_only=True)
+    step, intent = ownership.claim(intent, observed)
+    step, context, target = admission.admit(step, intent, observed)
     if pause:
-        return _report_only(Step(seen.record, status=step.status, read_only=True), seen, pause)
-    if seen.probes.reaches_pods and intent.unit not in step.record.probers:
-        step = step.saving(probers=(*step.record.probers[-15:], intent.unit))
-    step = requests.carry_out(step, facts)
-    if facts.settings.provider == "none":
-        return handover.stand_down(step, facts)
+        return _report_only(
+            Step(observed.record, status=step.status, read_only=True), observed, pause
+        )
+    if observed.probes.reaches_pods and intent.unit not in step.record.probers:
+        step = step.with_record(probers=(*step.record.probers[-15:], intent.unit))
+    step = requests.carry_out(step, context)
+    if context.settings.provider == "none":
+        return handover.stand_down(step, context)
     assert target
-    return _serve(step, facts, target)
+    return _serve(step, context, target)
 
 
-def _serve(step: Step, facts: Facts, target: Revision) -> Step:
-    seen = facts.seen
-    step = rollout.aim(step, facts, target)
-    step = frontend.ensure(step, facts)
-    if not frontend.is_in_place(step.record, seen):
+def _serve(step: Step, context: Context, target: Revision) -> Step:
+    observed = context.observed
+    step = rollout.set_target(step, context, target)
+    step = frontend.ensure(step, context)
+    if not frontend.is_in_place(step.record, observed):
         # With no address there is nothing to start pods for, but those that run are looked after.
-        return converge.to_record(step, facts) if step.record.active else step
-    step = nodes.tend(step, facts)
-    step = rollout.advance(step, facts)
-    step, slices = takeover.retire(step, facts)
-    step, policy = guard.keep_service(step, facts)
-    step = converge.to_record(step, facts, [*policy, *slices])
-    step = rollout.finish(step, facts)
-    step = health.report(step, facts)
-    step = nodes.sweep(step, facts)
-    if step.record.active and seen.serving("server"):
-        step = step.publishing(Published(step.record.address, step.record.domain))
+        return converge.to_record(step, context) if step.record.active else step
+    step = nodes.update_avoided_nodes(step, context)
+    step = rollout.advance(step, context)
+    step, slices = predecessor.retire(step, context)
+    step, policy = guard.keep_service(step, context)
+    step = converge.to_record(step, context, [*policy, *slices])
+    step = rollout.finish(step, context)
+    step = health.report(step, context)
+    step = nodes.sweep(step, context)
+    if step.record.active and observed.serving("server"):
+        step = step.with_published(Published(step.record.address, step.record.domain))
     return step
 
 
-def _report_only(step: Step, seen: Observed, pause: str) -> Step:
-    ours, theirs = len(seen.serving("server")), len(seen.serving("foreign"))
+def _report_only(step: Step, observed: Observed, pause: str) -> Step:
+    ours, theirs = len(observed.serving("server")), len(observed.serving("foreign"))
     if not ours + theirs:
-        return step.saying(Say.PAUSED_DOWN(what=pause))
+        return step.with_status(Message.PAUSED_DOWN(what=pause))
     counts = f"{ours} of the charm's pods and {theirs} others are serving"
-    return step.saying(Say.PAUSED(what=pause, health=counts))
+    return step.with_status(Message.PAUSED(what=pause, health=counts))

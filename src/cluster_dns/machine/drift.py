@@ -7,9 +7,9 @@ field that we applied: defaults, and fields that others added, do not count as d
 import json
 from typing import Any
 
-from cluster_dns import manifests, names
-from cluster_dns.changes import Change, Verb
-from cluster_dns.names import Json, key_of
+from cluster_dns.model import manifests, names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.names import Json, key_of
 
 _LOST = object()
 

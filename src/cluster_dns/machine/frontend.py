@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from cluster_dns import manifests, names, templates
-from cluster_dns.changes import Change, Verb
-from cluster_dns.history import Entry
-from cluster_dns.machine.step import Facts, Step
-from cluster_dns.messages import Say, StatusError, bad_option
-from cluster_dns.names import Json, Key, key_of
-from cluster_dns.observed import Observed
-from cluster_dns.record import Frontend, Record
-from cluster_dns.services import (
+from cluster_dns import templates
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import manifests, names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.history import Entry
+from cluster_dns.model.messages import Message, StatusError, bad_option
+from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Frontend, Record
+from cluster_dns.model.services import (
     STOCK,
     addresses,
     looks_like_cluster_dns,
@@ -23,14 +24,14 @@ SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name
 _PREFER_NODE_SINCE = (1, 34, 0)
 
 
-def describe(seen: Observed, workload: Json | None) -> Frontend:
+def describe(observed: Observed, workload: Json | None) -> Frontend:
     """Work out what the Service that is there asks of its pods."""
-    service = seen.service
+    service = observed.service
     if not service:
         return STOCK
 
     def refuse(fault: str, cure: str) -> StatusError:
-        return StatusError(Say.CANNOT_TAKE_OVER(what=key_of(service), fault=fault, cure=cure))
+        return StatusError(Message.CANNOT_TAKE_OVER(what=key_of(service), fault=fault, cure=cure))
 
     if not (selector := selector_of(service)):
         raise refuse("it has no selector", "give it one, or set dns-provider=none")
@@ -48,7 +49,7 @@ def describe(seen: Observed, workload: Json | None) -> Frontend:
     labels = dict(selector)
     if workload:  # NodeLocal DNSCache's upstream Service, a metrics Service and the like
         theirs = manifests.labels(workload["spec"]["template"])
-        for other in map(selector_of, seen.all("Service")):
+        for other in map(selector_of, observed.all("Service")):
             labels |= other if manifests.selects(other, theirs) else {}
     ports = tuple({k: v for k, v in p.items() if k != "nodePort"} for p in service["spec"]["ports"])
     name = key_of(service).name
@@ -57,8 +58,8 @@ def describe(seen: Observed, workload: Json | None) -> Frontend:
     )
 
 
-def _holder(seen: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
-    for service in seen.elsewhere:
+def _holder(observed: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
+    for service in observed.elsewhere:
         for taken in set(wanted) & set(addresses(service)):
             return taken, f"{key_of(service).namespace}/{key_of(service).name}"
     return None
@@ -69,54 +70,56 @@ def _is_dns(service: Json, api_address: str) -> bool:
     return looks_like_cluster_dns(service) or (at_usual_address and takes_queries(service))
 
 
-def check(record: Record, facts: Facts) -> None:
-    _, settings, seen = facts
+def check(record: Record, context: Context) -> None:
+    _, settings, observed = context
     assert record.frontend
-    known = record.frontend.addresses or (addresses(seen.service) if seen.service else ())
+    known = record.frontend.addresses or (addresses(observed.service) if observed.service else ())
     if known and not set(settings.service_ips) <= set(known):
         fault = (
             f"the DNS Service is at {', '.join(known)}, and every pod has that in its resolv.conf"
         )
         raise bad_option("service-ip", fault, "leave it empty")
     if not known:
-        if held := _holder(seen, settings.service_ips):
+        if held := _holder(observed, settings.service_ips):
             fault = f"{held[0]} is taken by Service {held[1]}"
             raise bad_option("service-ip", fault, "pick a free address, or leave it empty")
-        others = [service for service in seen.elsewhere if _is_dns(service, seen.api_address)]
+        others = [
+            service for service in observed.elsewhere if _is_dns(service, observed.api_address)
+        ]
         if others and not settings.service_ips:
             key = key_of(others[0])
             fault = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
             cure = "set service-ip to a free address to run beside it"
-            raise StatusError(Say.CANNOT_TAKE_OVER(what=key, fault=fault, cure=cure))
-    local = seen.service and seen.service["spec"].get("internalTrafficPolicy") == "Local"
+            raise StatusError(Message.CANNOT_TAKE_OVER(what=key, fault=fault, cure=cure))
+    local = observed.service and observed.service["spec"].get("internalTrafficPolicy") == "Local"
     if local and settings.topology != "daemonset":
         fault = "the DNS Service sends queries only to a pod on the same node"
         raise bad_option("topology", fault, "use daemonset")
 
 
-def is_in_place(record: Record, seen: Observed) -> bool:
-    return seen.service is not None and record.address in addresses(seen.service)
+def is_in_place(record: Record, observed: Observed) -> bool:
+    return observed.service is not None and record.address in addresses(observed.service)
 
 
-def _create(step: Step, facts: Facts, frontend: Frontend) -> Step:
-    _, settings, seen = facts
+def _create(step: Step, context: Context, frontend: Frontend) -> Step:
+    _, settings, observed = context
     wanted = frontend.addresses or settings.service_ips
-    if held := _holder(seen, wanted):
-        return step.saying(Say.ADDRESS_TAKEN(address=held[0], holder=held[1]))
-    if not wanted and not _holder(seen, [usual_address(seen.api_address)]):
-        wanted = (usual_address(seen.api_address),)
-    if Key("Service", frontend.name) in seen.objects:
+    if held := _holder(observed, wanted):
+        return step.with_status(Message.ADDRESS_TAKEN(address=held[0], holder=held[1]))
+    if not wanted and not _holder(observed, [usual_address(observed.api_address)]):
+        wanted = (usual_address(observed.api_address),)
+    if Key("Service", frontend.name) in observed.objects:
         frontend = frontend.but(name=SECOND_NAME)
     [service] = templates.manifests("common/service.yaml.j2", frontend=frontend, addresses=wanted)
-    step = step.saving(frontend=frontend).waiting()
-    return step.doing(Change(Verb.CREATE, key_of(service), service))
+    step = step.with_record(frontend=frontend).with_wait()
+    return step.with_changes(Change(Verb.CREATE, key_of(service), service))
 
 
-def _repair(step: Step, facts: Facts, frontend: Frontend, service: Json) -> Step:
+def _repair(step: Step, context: Context, frontend: Frontend, service: Json) -> Step:
     """Put back a selector or port that leads away from our pods, unless it leads to others'."""
-    _, settings, seen = facts
+    _, settings, observed = context
     ours = manifests.labels(service).get(names.ROLE) == "service" and settings.provider != "none"
-    if settings.mode == "ensure-exists" or (seen.serving("foreign") and not ours):
+    if settings.mode == "ensure-exists" or (observed.serving("foreign") and not ours):
         return step
     spec: Json = {}
     if not manifests.selects(selector_of(service), frontend.pod_labels):
@@ -135,15 +138,15 @@ def _repair(step: Step, facts: Facts, frontend: Frontend, service: Json) -> Step
         return step
     key = key_of(service)
     entry = Entry(f"an edit to {key} is undone", objects=(manifests.portable(service),))
-    step = step.logging(entry).saving(undone=(str(key), int(seen.now)))
-    return step.doing(Change(Verb.PATCH, key, {"spec": spec}))
+    step = step.with_history(entry).with_record(undone=(str(key), int(observed.now)))
+    return step.with_changes(Change(Verb.PATCH, key, {"spec": spec}))
 
 
-def prefer_own_node(step: Step, seen: Observed, wanted: bool) -> Step:
-    service = seen.service
+def prefer_own_node(step: Step, observed: Observed, wanted: bool) -> Step:
+    service = observed.service
     if not service:
         return step
-    versions = [node.version or (0, 0, 0) for node in seen.nodes.values()]
+    versions = [node.version or (0, 0, 0) for node in observed.nodes.values()]
     wanted = wanted and min(versions, default=(0, 0, 0)) >= _PREFER_NODE_SINCE
     ours = names.PREFERS_NODE in manifests.annotations(service)
     present = "trafficDistribution" in service["spec"]
@@ -153,16 +156,18 @@ def prefer_own_node(step: Step, seen: Observed, wanted: bool) -> Step:
         "metadata": {"annotations": {names.PREFERS_NODE: "true" if wanted else None}},
         "spec": {"trafficDistribution": "PreferSameNode" if wanted else None},
     }
-    return step.doing(Change(Verb.PATCH, key_of(service), patch))
+    return step.with_changes(Change(Verb.PATCH, key_of(service), patch))
 
 
-def ensure(step: Step, facts: Facts) -> Step:
-    _, settings, seen = facts
+def ensure(step: Step, context: Context) -> Step:
+    _, settings, observed = context
     frontend, active = step.record.frontend, step.record.active
     assert frontend
-    if seen.service and step.record.address in ("", *addresses(seen.service)):
-        frontend = frontend.but(name=key_of(seen.service).name, addresses=addresses(seen.service))
-        step = _repair(step.saving(frontend=frontend), facts, frontend, seen.service)
+    if observed.service and step.record.address in ("", *addresses(observed.service)):
+        frontend = frontend.but(
+            name=key_of(observed.service).name, addresses=addresses(observed.service)
+        )
+        step = _repair(step.with_record(frontend=frontend), context, frontend, observed.service)
         daemonset = active is not None and active.topology == "daemonset"
-        return prefer_own_node(step, seen, daemonset and settings.provider != "none")
-    return _create(step, facts, frontend)
+        return prefer_own_node(step, observed, daemonset and settings.provider != "none")
+    return _create(step, context, frontend)

@@ -1,36 +1,41 @@
 """On Charmed Kubernetes, keep the control plane's own `dns-provider=none` off the DNS Service."""
 
-from cluster_dns import managers, manifests, templates
-from cluster_dns.changes import Change, Verb
+from cluster_dns import templates
 from cluster_dns.machine import converge
-from cluster_dns.machine.step import Facts, Step, Wait
-from cluster_dns.messages import Say
-from cluster_dns.names import Json, key_of
-from cluster_dns.observed import GUARD_KINDS
-from cluster_dns.record import Phase
+from cluster_dns.machine.step import Context, Step, Wait
+from cluster_dns.model import managers, manifests
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.observed import GUARD_KINDS
+from cluster_dns.model.record import Phase
 
 
-def keep_service(step: Step, facts: Facts) -> tuple[Step, list[Json]]:
+def keep_service(step: Step, context: Context) -> tuple[Step, list[Json]]:
     """Return the step, and the policy that is not to be pruned."""
-    intent, _, seen = facts
-    record, service = step.record, seen.service
+    intent, _, observed = context
+    record, service = step.record, observed.service
     assert service
     labelled = managers.CDK in manifests.labels(service)
-    theirs = seen.their_workloads(record.frontend.selector if record.frontend else {})
+    theirs = observed.their_workloads(record.frontend.selector if record.frontend else {})
     if not any(managers.marked_by(workload) == managers.CDK for workload in theirs):
         # Its DNS is off, so the label will not come back.
         if labelled and record.guarded is not None:
             patch = {"metadata": {"labels": {managers.CDK: None}}}
-            return step.doing(Change(Verb.PATCH, key_of(service), patch)), seen.all(*GUARD_KINDS)
+            return step.with_changes(Change(Verb.PATCH, key_of(service), patch)), observed.all(
+                *GUARD_KINDS
+            )
         if not labelled:
-            return step.saving(guarded=False if seen.all(*GUARD_KINDS) else None), []
+            return step.with_record(guarded=False if observed.all(*GUARD_KINDS) else None), []
     policy = templates.manifests("common/guard.yaml.j2", service=key_of(service).name)
     before = len(step.changes)
-    step = converge.ensure(step, facts, policy)
-    guarded = len(step.changes) == before and (record.guarded or seen.probes.deletion_denied)
-    step = step.saving(guarded=bool(guarded))
+    step = converge.ensure(step, context, policy)
+    guarded = len(step.changes) == before and (record.guarded or observed.probes.deletion_denied)
+    step = step.with_record(guarded=bool(guarded))
     if not guarded and labelled:
-        step = step.waiting(Wait.IF_CHANGED)
+        step = step.with_wait(Wait.IF_CHANGED)
     elif record.phase in (Phase.DRAINING, Phase.SERVING):
-        step = step.saying(Say.SAFE_TO_DISABLE() if intent.related else Say.RELATE_FIRST())
+        step = step.with_status(
+            Message.SAFE_TO_DISABLE() if intent.related else Message.RELATE_FIRST()
+        )
     return step, policy

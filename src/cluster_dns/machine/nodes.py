@@ -1,14 +1,14 @@
 """Keep our pods off a node that kills them, until a canary shows that it has recovered."""
 
-from cluster_dns import names
-from cluster_dns.changes import Change, Verb
-from cluster_dns.history import Entry
 from cluster_dns.machine import health
-from cluster_dns.machine.step import Facts, Step, Wait
-from cluster_dns.messages import Say
-from cluster_dns.names import Json, Key
-from cluster_dns.observed import Node, Observed
-from cluster_dns.record import Avoidance, Record, Revision
+from cluster_dns.machine.step import Context, Step, Wait
+from cluster_dns.model import names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.history import Entry
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Json, Key
+from cluster_dns.model.observed import Node, Observed
+from cluster_dns.model.record import Avoidance, Record, Revision
 from cluster_dns.render.objects import avoided_nodes
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
@@ -48,60 +48,69 @@ def _wanted(record: Record) -> Revision:
     return revision
 
 
-def _has_room_without(bad: set[str], record: Record, seen: Observed) -> bool:
-    return any(pod.node not in bad for pod in seen.serving("server")) or any(
+def _has_room_without(bad: set[str], record: Record, observed: Observed) -> bool:
+    return any(pod.node not in bad for pod in observed.serving("server")) or any(
         name not in bad and _fits(node, _wanted(record).template["spec"])
-        for name, node in seen.nodes.items()
+        for name, node in observed.nodes.items()
     )
 
 
-def tend(step: Step, facts: Facts) -> Step:
-    seen, record = facts.seen, step.record
-    now, avoided = int(seen.now), dict(record.avoided)
-    scouts = {pod.node: pod for pod in seen.with_role("canary")}
+def update_avoided_nodes(step: Step, context: Context) -> Step:
+    observed, record = context.observed, step.record
+    now, avoided = int(observed.now), dict(record.avoided)
+    canaries = {pod.node: pod for pod in observed.with_role("canary")}
     for name, known in record.avoided.items():
-        node, scout = seen.nodes.get(name), scouts.get(name)
+        node, canary = observed.nodes.get(name), canaries.get(name)
         if known.lifted:
             if now > known.until + FORGIVEN_AFTER:
                 del avoided[name]
         elif node is None:
             del avoided[name]
-        elif now >= known.until and name not in seen.dead and node.ready and not node.strained:
-            if scout and scout.ready and now >= (scout.ready_since or now) + STEADY:
+        elif (
+            now >= known.until
+            and name not in observed.dead
+            and node.ready
+            and not node.under_pressure
+        ):
+            if canary and canary.ready and now >= (canary.ready_since or now) + STEADY:
                 avoided[name] = known.but(lifted=True, until=now)
-            elif not scout or not scout.trouble:
-                step = step.waiting(Wait.IF_CHANGED)
-    for name, dead in sorted(seen.dead.items()):
+            elif not canary or not canary.trouble:
+                step = step.with_wait(Wait.IF_CHANGED)
+    for name, dead in sorted(observed.dead.items()):
         earlier = avoided.get(name)
         holding = earlier and not earlier.lifted and now < earlier.until
-        if name in seen.nodes and dead.is_flood and not holding:
+        if name in observed.nodes and dead.is_flood and not holding:
             strikes = earlier.strikes + 1 if earlier else 1
             until = now + min(FIRST_HOLD * 2 ** (strikes - 1), LONGEST_HOLD)
             count = max(dead.count, earlier.count if earlier else 0)
             avoided[name] = Avoidance(dead.reason, count, until, strikes)
-    step = step.saving(avoided=avoided)
+    step = step.with_record(avoided=avoided)
     bad = set(avoided_nodes(step.record))
-    if bad and not _has_room_without(bad, record, seen):
-        step = step.saving(avoided={n: each for n, each in avoided.items() if each.lifted})
+    if bad and not _has_room_without(bad, record, observed):
+        step = step.with_record(avoided={n: each for n, each in avoided.items() if each.lifted})
     before, after = avoided_nodes(record), avoided_nodes(step.record)
     if before != after:
-        step = step.logging(Entry("the nodes to avoid change", ",".join(before), ",".join(after)))
+        step = step.with_history(
+            Entry("the nodes to avoid change", ",".join(before), ",".join(after))
+        )
     for name in after[:3]:
-        step = step.saying(
-            Say.AVOIDING(node=name, count=avoided[name].count, reason=avoided[name].reason)
+        step = step.with_status(
+            Message.AVOIDING(node=name, count=avoided[name].count, reason=avoided[name].reason)
         )
     return step
 
 
-def sweep(step: Step, facts: Facts) -> Step:
+def sweep(step: Step, context: Context) -> Step:
     """While pods are missing, a few dead ones stay: only their number shows a node to be bad."""
-    dead = facts.seen.dead.values()
+    dead = context.observed.dead.values()
     if not dead:
         return step
-    whole = health.tally(_wanted(step.record), step.record, facts.seen).complete
+    whole = health.count_pods(_wanted(step.record), step.record, context.observed).complete
     if not whole and not any(each.is_flood for each in dead):
         return step
     count = sum(each.count for each in dead)
-    if step.changes or step.wait is Wait.YES or not facts.seen.serving("server"):
+    if step.changes or step.wait is Wait.YES or not context.observed.serving("server"):
         count = min(count, SWEEP_MEANWHILE)
-    return step.doing(Change(Verb.SWEEP, Key("Pod", f"{names.OWNED}, failed"), {"count": count}))
+    return step.with_changes(
+        Change(Verb.SWEEP, Key("Pod", f"{names.OWNED}, failed"), {"count": count})
+    )

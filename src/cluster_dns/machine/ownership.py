@@ -2,41 +2,43 @@
 
 from dataclasses import replace
 
-from cluster_dns import manifests, names
-from cluster_dns.history import Entry
-from cluster_dns.intent import Intent, Request
 from cluster_dns.machine import drift, frontend
 from cluster_dns.machine.step import Step
-from cluster_dns.messages import HeldError
-from cluster_dns.names import Json, Key, key_of
-from cluster_dns.observed import Observed
-from cluster_dns.record import Record, Revision
+from cluster_dns.model import manifests, names
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Intent, Request
+from cluster_dns.model.messages import HeldError
+from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record, Revision
 
 
-def _revision(workload: Json, seen: Observed) -> Revision | None:
+def _revision(workload: Json, observed: Observed) -> Revision | None:
     """Read a revision back from the objects that it made."""
     applied = drift.last_applied(workload)
     if not applied:
         return None
     template, name = applied["spec"]["template"], workload["metadata"]["name"]
     sources = [source["name"] for _, source in manifests.configmap_sources(template["spec"])]
-    live = [seen.objects.get(Key("ConfigMap", each)) for each in sources if each.startswith(name)]
+    live = [
+        observed.objects.get(Key("ConfigMap", each)) for each in sources if each.startswith(name)
+    ]
     if not live or not live[0]:
         return None
     metadata = {"name": key_of(live[0]).name, "namespace": names.NAMESPACE, "labels": names.LABELS}
-    role = seen.objects.get(Key("ClusterRole", name), {})
+    role = observed.objects.get(Key("ClusterRole", name), {})
     return Revision(template, live[0] | {"metadata": metadata}, tuple(role.get("rules", ())))
 
 
-def _rebuild(record: Record, seen: Observed) -> Record:
+def _rebuild(record: Record, observed: Observed) -> Record:
     """The mirror can lag or be missing, so what is running outranks it."""
-    serving = [pod.labels[names.REVISION] for pod in seen.serving("server")]
-    found = [(r, w) for w in seen.our_workloads() if (r := _revision(w, seen))]
+    serving = [pod.labels[names.REVISION] for pod in observed.serving("server")]
+    found = [(r, w) for w in observed.our_workloads() if (r := _revision(w, observed))]
     if not found:
         return record
     revision, workload = max(found, key=lambda pair: serving.count(pair[0].id))
     owner = manifests.annotations(workload).get(names.OWNER, record.owner)
-    record = record.but(frontend=record.frontend or frontend.describe(seen, workload))
+    record = record.but(frontend=record.frontend or frontend.describe(observed, workload))
     if record.active and record.active.id in (revision.id, *serving):
         return record.but(owner=owner)
     return record.but(
@@ -48,8 +50,8 @@ def _rebuild(record: Record, seen: Observed) -> Record:
     )
 
 
-def claim(intent: Intent, seen: Observed) -> tuple[Step, Intent]:
-    record = seen.record if seen.stored else _rebuild(seen.record, seen)
+def claim(intent: Intent, observed: Observed) -> tuple[Step, Intent]:
+    record = observed.record if observed.stored else _rebuild(observed.record, observed)
     step = Step(record)
     if record.owner not in ("", intent.owner):
         if not record.released:
@@ -58,8 +60,11 @@ def claim(intent: Intent, seen: Observed) -> tuple[Step, Intent]:
                 loss = f"application {application} in model {model} manages this cluster's DNS"
                 raise HeldError(loss, "remove one of the two")
             intent = replace(intent, request=Request.RETRY)  # one confirmation, one loss
-        step = step.logging(Entry("the owner changes", record.owner, intent.owner))
-        step = step.saving(install=None)
-    return step.saving(
-        owner=intent.owner, released=False, cluster=seen.cluster, api_address=seen.api_address
+        step = step.with_history(Entry("the owner changes", record.owner, intent.owner))
+        step = step.with_record(install=None)
+    return step.with_record(
+        owner=intent.owner,
+        released=False,
+        cluster=observed.cluster,
+        api_address=observed.api_address,
     ), intent

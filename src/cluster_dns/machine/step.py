@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from cluster_dns.changes import Change
-from cluster_dns.history import Entry
-from cluster_dns.intent import Intent
-from cluster_dns.messages import Say, Status
-from cluster_dns.observed import Observed
+from cluster_dns.model.change import Change
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import Message, Status
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import MANAGED, UNDER_NONE, Phase, Record
 from cluster_dns.options.settings import Settings
-from cluster_dns.record import MANAGED, UNDER_NONE, Phase, Record
 
-LONGEST_QUIET = 5
+LONGEST_RECHECK = 5
 
 TRANSITIONS = {
     (before, after): label
@@ -46,10 +46,10 @@ class Published(NamedTuple):
     domain: str = ""
 
 
-class Facts(NamedTuple):
+class Context(NamedTuple):
     intent: Intent
     settings: Settings
-    seen: Observed
+    observed: Observed
 
 
 @dataclass(frozen=True)
@@ -62,48 +62,50 @@ class Step:
     status: Status | None = None
     notes: tuple[str, ...] = ()
     wait: Wait = Wait.NO
-    quiet: int = LONGEST_QUIET  # seconds for which nothing falls due, unless a pod changes
+    recheck_after: int = (
+        LONGEST_RECHECK  # seconds for which nothing falls due, unless a pod changes
+    )
     published: Published | None = None  # None leaves it as it is
     read_only: bool = False
 
     @property
     def report(self) -> Status:
-        status = self.status or Say.DOWN(address="the DNS Service")
+        status = self.status or Message.DOWN(address="the DNS Service")
         notes = self.notes if status.level == "active" else ()
         return Status(status.level, "; ".join((status.message, *notes)))
 
-    def must_save(self, seen: Observed) -> bool:
+    def must_save(self, observed: Observed) -> bool:
         never_managed = self.record.options is None
-        restores = not seen.stored and not self.read_only
-        return not never_managed and (restores or self.record != seen.record)
+        restores = not observed.stored and not self.read_only
+        return not never_managed and (restores or self.record != observed.record)
 
-    def saving(self, **fields: Any) -> "Step":
+    def with_record(self, **fields: Any) -> "Step":
         return replace(self, record=self.record.but(**fields))
 
-    def doing(self, *changes: Change) -> "Step":
+    def with_changes(self, *changes: Change) -> "Step":
         return replace(self, changes=self.changes + changes)
 
-    def logging(self, entry: Entry) -> "Step":
+    def with_history(self, entry: Entry) -> "Step":
         return replace(self, entries=(*self.entries, entry))
 
-    def saying(self, status: Status) -> "Step":
+    def with_status(self, status: Status) -> "Step":
         """A status with no level is a note. Of the others the first stands, unless one blocks."""
         if not status.level:
             return replace(self, notes=(*self.notes, status.message))
         outranks = self.status is None or (status.level == "blocked" != self.status.level)
         return replace(self, status=status) if outranks else self
 
-    def waiting(self, wait: Wait = Wait.YES, quiet: float = 1) -> "Step":
+    def with_wait(self, wait: Wait = Wait.YES, recheck_after: float = 1) -> "Step":
         if wait is Wait.NO:
             return self
-        quiet = min(self.quiet, max(math.ceil(quiet), 1))
-        return replace(self, wait=max(self.wait, wait), quiet=quiet)
+        recheck_after = min(self.recheck_after, max(math.ceil(recheck_after), 1))
+        return replace(self, wait=max(self.wait, wait), recheck_after=recheck_after)
 
-    def publishing(self, published: Published) -> "Step":
+    def with_published(self, published: Published) -> "Step":
         return replace(self, published=published)
 
-    def moving(self, phase: Phase, detail: str = "") -> "Step":
+    def transition_to(self, phase: Phase, detail: str = "") -> "Step":
         if phase == self.record.phase:
             return self
         why = TRANSITIONS[self.record.phase, phase] + (f": {detail}" if detail else "")
-        return self.logging(Entry(why, self.record.phase, phase)).saving(phase=phase)
+        return self.with_history(Entry(why, self.record.phase, phase)).with_record(phase=phase)

@@ -1,8 +1,10 @@
 """The `autoscaler` option: the parameters of the cluster-proportional-autoscaler."""
 
-from cluster_dns.names import Json
-from cluster_dns.parsing import text, values
-from cluster_dns.parsing.text import InputError, Node
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError
+from cluster_dns.model.names import Json
+from cluster_dns.options import text
+from cluster_dns.options.text import Node
 
 LINEAR = {"coresPerReplica": 256, "nodesPerReplica": 16, "preventSinglePointFailure": True}
 _RATIOS = ("coresPerReplica", "nodesPerReplica")

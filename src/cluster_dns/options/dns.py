@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from cluster_dns.parsing import text, values
-from cluster_dns.parsing.text import InputError, Node, quote
-from cluster_dns.rules import Resolver
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.rules import Resolver
+from cluster_dns.options import text
+from cluster_dns.options.text import Node
 
 MAX_RESOLVERS = 15  # what CoreDNS's `forward` takes
 MAX_RECORDS = 20_000

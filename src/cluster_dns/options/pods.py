@@ -5,9 +5,11 @@ from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
-from cluster_dns.names import Json
-from cluster_dns.parsing import text, values
-from cluster_dns.parsing.text import InputError, Node, quote
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.names import Json
+from cluster_dns.options import text
+from cluster_dns.options.text import Node
 
 MAIN = "main"  # stands for the serving provider's first container
 CONTAINERS = ("coredns", "kubedns", "dnsmasq", "sidecar", "autoscaler")

@@ -5,16 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from cluster_dns import names
-from cluster_dns.corefile import syntax
-from cluster_dns.images import PINNED
-from cluster_dns.messages import bad_option
-from cluster_dns.names import Json, Key
-from cluster_dns.options import autoscaler, dns, pods
-from cluster_dns.parsing import text, values
-from cluster_dns.parsing.text import InputError, Node
-from cluster_dns.providers import PROVIDERS
-from cluster_dns.rules import Rules
+from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.model import names, values
+from cluster_dns.model.images import PINNED
+from cluster_dns.model.messages import InputError, bad_option, quote
+from cluster_dns.model.names import Json, Key
+from cluster_dns.model.rules import Rules
+from cluster_dns.options import autoscaler, dns, pods, text
+from cluster_dns.options.text import Node
 
 Options = Mapping[str, str | int | bool]
 T = TypeVar("T")
@@ -92,7 +91,7 @@ def _image(typed: str) -> str:
         return _version(typed)
     reference = values.image(typed)
     if not re.search("[:@]", reference.rpartition("/")[2]):
-        raise InputError(f"{text.quote(typed)} has no tag")
+        raise InputError(f"{quote(typed)} has no tag")
     return reference
 
 

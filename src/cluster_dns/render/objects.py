@@ -2,13 +2,14 @@
 
 import json
 
-from cluster_dns import images, manifests, names, templates
-from cluster_dns.names import Json, key_of
-from cluster_dns.observed import Observed, is_running
+from cluster_dns import templates
+from cluster_dns.model import images, manifests, names
+from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.services import selector_of, takes_queries
 from cluster_dns.options.settings import Settings
-from cluster_dns.record import Record, Revision
 from cluster_dns.render import placement
-from cluster_dns.services import selector_of, takes_queries
 
 DEFAULT_REPLICAS = 2
 _AUTOSCALER_REQUESTS = {"requests": {"cpu": "5m", "memory": "20Mi"}}
@@ -18,7 +19,9 @@ def avoided_nodes(record: Record) -> list[str]:
     return sorted(node for node, avoidance in record.avoided.items() if not avoidance.lifted)
 
 
-def _replicas(revision: Revision, settings: Settings, record: Record, seen: Observed) -> int | None:
+def _replicas(
+    revision: Revision, settings: Settings, record: Record, observed: Observed
+) -> int | None:
     if revision.topology == "daemonset":
         return None
     if isinstance(settings.replicas, int):
@@ -26,26 +29,28 @@ def _replicas(revision: Revision, settings: Settings, record: Record, seen: Obse
     usual = (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
     if settings.replicas == "auto":
         return usual
-    if revision.workload in seen.objects:
+    if revision.workload in observed.objects:
         return None
     # Someone else scales it. It starts at the size of what it replaces.
-    before = seen.our_workloads()
-    if record.predecessor and key_of(record.predecessor.workload) in seen.objects:
-        before.append(seen.objects[key_of(record.predecessor.workload)])
-    serving = len(seen.serving("server", "foreign"))
+    before = observed.our_workloads()
+    if record.predecessor and key_of(record.predecessor.workload) in observed.objects:
+        before.append(observed.objects[key_of(record.predecessor.workload)])
+    serving = len(observed.serving("server", "foreign"))
     return (
         max([w["spec"].get("replicas", serving) for w in before if is_running(w)] or [0]) or usual
     )
 
 
-def _workload(revision: Revision, settings: Settings, record: Record, seen: Observed) -> list[Json]:
+def _workload(
+    revision: Revision, settings: Settings, record: Record, observed: Observed
+) -> list[Json]:
     return templates.manifests(
         "common/workload.yaml.j2",
         kind=revision.workload.kind,
         name=revision.workload.name,
         owner=record.owner,
         predecessor=str(key_of(record.predecessor.workload)) if record.predecessor else "",
-        replicas=_replicas(revision, settings, record, seen),
+        replicas=_replicas(revision, settings, record, observed),
         selector={
             names.ROLE: "server",
             names.PROVIDER: revision.provider,
@@ -55,16 +60,16 @@ def _workload(revision: Revision, settings: Settings, record: Record, seen: Obse
     )
 
 
-def _canary_labels(revision: Revision, seen: Observed) -> dict[str, str]:
+def _canary_labels(revision: Revision, observed: Observed) -> dict[str, str]:
     """NetworkPolicies go by labels, so it has all that a server has, with one exception."""
     labels = dict(manifests.labels(revision.template))
-    for service in filter(takes_queries, seen.all("Service")):
+    for service in filter(takes_queries, observed.all("Service")):
         if service["spec"].get("publishNotReadyAddresses"):  # the gate would not keep it out
             labels = {k: v for k, v in labels.items() if k not in selector_of(service)}
     return labels | {names.ROLE: "canary"}
 
 
-def canary(revision: Revision, seen: Observed, avoided: list[str], node: str = "") -> Json:
+def canary(revision: Revision, observed: Observed, avoided: list[str], node: str = "") -> Json:
     """A pod of this revision that gets no queries; on `node`, it tests that node instead."""
     template = placement.avoiding(revision.template, avoided)
     spec = template["spec"] | {"terminationGracePeriodSeconds": 1}
@@ -77,22 +82,22 @@ def canary(revision: Revision, seen: Observed, avoided: list[str], node: str = "
     metadata = {
         "name": names.canary(manifests.digest([revision.id, node]) if node else revision.id),
         "namespace": names.NAMESPACE,
-        "labels": _canary_labels(revision, seen),
+        "labels": _canary_labels(revision, observed),
         "annotations": manifests.annotations(template),
     }
     spec |= {"nodeName": node} if node else {}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _budget(revision: Revision, seen: Observed) -> list[Json]:
+def _budget(revision: Revision, observed: Observed) -> list[Json]:
     """A pod that two budgets match can never be evicted, so anyone else's takes ours away."""
     labels = manifests.labels(revision.template)
     if any(
         not manifests.is_ours(budget) and manifests.matches(budget["spec"].get("selector"), labels)
-        for budget in seen.all("PodDisruptionBudget")
+        for budget in observed.all("PodDisruptionBudget")
     ):
         return []
-    return templates.manifests("common/budget.yaml.j2", single_node=len(seen.nodes) == 1)
+    return templates.manifests("common/budget.yaml.j2", single_node=len(observed.nodes) == 1)
 
 
 def _autoscaler(revision: Revision, settings: Settings, record: Record) -> list[Json]:
@@ -108,7 +113,7 @@ def _autoscaler(revision: Revision, settings: Settings, record: Record) -> list[
     )
 
 
-def render(settings: Settings, record: Record, seen: Observed) -> list[Json]:
+def render(settings: Settings, record: Record, observed: Observed) -> list[Json]:
     """What serves comes first, so that a fault in something new cannot hold up its repair."""
     incoming = record.incoming
     revisions = [each for each in (record.active, incoming and incoming.revision) if each]
@@ -124,9 +129,9 @@ def render(settings: Settings, record: Record, seen: Observed) -> list[Json]:
         found += templates.manifests("common/access.yaml.j2", name=name, rules=rules)
         found.append(revision.config)
         if workloads.get(revision.workload) is revision:
-            found += _workload(revision, settings, record, seen)
+            found += _workload(revision, settings, record, observed)
     if deployments := [revision for revision in running if revision.topology == "deployment"]:
-        found += _budget(deployments[0], seen)
+        found += _budget(deployments[0], observed)
         if settings.replicas == "proportional":
             found += _autoscaler(deployments[0], settings, record)
     return list({key_of(manifest): manifest for manifest in found}.values())

@@ -2,8 +2,8 @@
 
 import copy
 
-from cluster_dns import names
-from cluster_dns.names import Json
+from cluster_dns.model import names
+from cluster_dns.model.names import Json
 from cluster_dns.options.pods import Resources, amount
 from cluster_dns.options.settings import Settings
 

@@ -1,0 +1,1 @@
+"""DNS itself: the providers, the Corefile, and asking real questions."""

@@ -1,0 +1,50 @@
+"""Give any Corefile what the pod around it needs: probes, metrics and a lame-duck period."""
+
+import re
+from typing import NamedTuple
+
+from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.corefile.syntax import Entry
+
+LAME_DUCK = 5
+
+
+class Ports(NamedTuple):
+    health: int
+    ready: int
+    metrics: int
+    lame_duck: int
+
+
+def _listener(servers: Servers, home: Entry, plugin: str, default: int) -> int:
+    if not servers.directives(plugin):
+        home.add(Entry([plugin, f":{default}"]))
+    addresses = [address for entry in servers.directives(plugin) for address in entry.arguments]
+    match = re.search(r":([0-9]+)$", addresses[0]) if addresses else None
+    port = int(match[1]) if match else default
+    for entry in servers.directives(plugin):
+        # The kubelet and Prometheus come from outside the pod. Only `prometheus` defaults to less.
+        local = entry.arguments[:1] in ([f"localhost:{port}"], [f"127.0.0.1:{port}"])
+        if local or (plugin == "prometheus" and not entry.arguments):
+            entry.words[1:] = [f":{port}"]
+    return port
+
+
+def _seconds(duration: str) -> float:
+    units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)", duration)
+    return sum(float(number) * units[unit] for number, unit in parts)
+
+
+def ensure(servers: Servers, domain: str) -> Ports:
+    home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
+    health = _listener(servers, home, "health", 8080)
+    ready = _listener(servers, home, "ready", 8181)
+    metrics = _listener(servers, home, "prometheus", 9153)
+    periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
+    lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
+    if lame_duck < LAME_DUCK:
+        for each in servers.directives("health"):
+            each.drop("lameduck")
+        servers.directives("health")[0].add(Entry(["lameduck", f"{LAME_DUCK}s"]))
+    return Ports(health, ready, metrics, round(max(lame_duck, LAME_DUCK)))

@@ -1,0 +1,68 @@
+"""Which server block of a Corefile answers which name."""
+
+import re
+
+from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.corefile.syntax import Entry
+
+_KEY = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<zone>.*?)(?::(?P<port>[0-9]+|\{\$\w+\}))?,?")
+
+
+def zone_name(word: str) -> str:
+    """The root is the empty name."""
+    return word.lower().removesuffix(".")
+
+
+def is_reverse(zone: str) -> bool:
+    return zone.endswith(".arpa") or "/" in zone
+
+
+class Servers:
+    """A Corefile's blocks, indexed by the zones that they answer on the Service's port."""
+
+    def __init__(self, text: str, port: int) -> None:
+        self.entries = syntax.expand_snippets(syntax.parse(text))
+        self.port = port
+        self.by_zone: dict[str, list[Entry]] = {}
+        for server in self.blocks:
+            for zone in self.zones(server):
+                self.by_zone.setdefault(zone, []).append(server)
+
+    @property
+    def blocks(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.block is not None]
+
+    def zone_of(self, key: str) -> str | None:
+        match = _KEY.fullmatch(key.strip('"'))
+        if not match or (match["scheme"] or "dns") != "dns":
+            return None
+        elsewhere = (match["port"] or "").isdigit() and int(match["port"]) != self.port
+        return None if elsewhere else zone_name(match["zone"])
+
+    def zones(self, server: Entry) -> list[str]:
+        return [zone for key in server.words if (zone := self.zone_of(key)) is not None]
+
+    def answering(self, name: str) -> list[Entry]:
+        """Return the blocks of the longest zone that holds the name; views make it several."""
+        while name and name not in self.by_zone:
+            name = name.partition(".")[2]
+        return self.by_zone.get(name, [])
+
+    def add(self, zone: str, *directives: Entry) -> Entry:
+        server = Entry([f"{zone or '.'}:{self.port}"], list(directives))
+        self.entries.append(server)
+        self.by_zone[zone] = [server]
+        return server
+
+    def directives(self, name: str) -> list[Entry]:
+        return [directive for server in self.blocks for directive in server.all(name)]
+
+    def domains(self) -> list[str]:
+        """Return the cluster domains that the `kubernetes` plugin serves."""
+        return [
+            zone
+            for server in self.blocks
+            for directive in server.all("kubernetes")
+            for zone in [*map(zone_name, directive.arguments)] or self.zones(server)
+            if zone and not is_reverse(zone)
+        ]

@@ -1,0 +1,147 @@
+"""A Corefile as a tree. It knows the grammar and no plugin, so it keeps all that it is given."""
+
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cluster_dns.model.messages import InputError
+
+MAX_DEPTH = 16
+MAX_EXPANSION = 100_000
+# As CoreDNS splits it: a quote opens only at the start of a word, and a # anywhere outside one.
+_TOKEN = re.compile(r'\n|#[^\n]*|"(?:[^"\\]|\\.)*+"|[^\s#]+', re.S)
+
+
+@dataclass
+class Entry:
+    """A server block, a directive, or with no words a comment. Words keep their quotes."""
+
+    words: list[str]
+    block: list["Entry"] | None = None
+    comment: str = ""
+    line: int = field(default=0, compare=False)
+
+    @property
+    def name(self) -> str:
+        return _unquote(self.words[0]) if self.words else ""
+
+    @property
+    def arguments(self) -> list[str]:
+        return [_unquote(word) for word in self.words[1:]]
+
+    @property
+    def children(self) -> list["Entry"]:
+        return [entry for entry in self.block or [] if entry.words]
+
+    def all(self, name: str) -> list["Entry"]:
+        return [entry for entry in self.block or [] if entry.name == name]
+
+    def add(self, *entries: "Entry") -> None:
+        self.block = [*(self.block or []), *entries]
+
+    def drop(self, *names: str) -> None:
+        if self.block:
+            self.block = [entry for entry in self.block if entry.name not in names]
+
+
+def _unquote(word: str) -> str:
+    return word[1:-1].replace('\\"', '"') if word.startswith('"') else word
+
+
+def parse(text: str) -> list[Entry]:
+    top: list[Entry] = []
+    inside: list[Entry] = []
+    current: Entry | None = None  # the entry that this line is still adding to
+    line, previous = 1, ""
+    for token in _TOKEN.findall(text.removeprefix("\ufeff").replace("\r", "")):
+        siblings = top if not inside else inside[-1].block
+        assert siblings is not None
+        if token == "\n":
+            if not (current and not inside and current.words[-1].endswith(",")):
+                current = None
+        elif token.startswith("#"):
+            if owner := current or (inside[-1] if inside and previous == "{" else None):
+                owner.comment = f"{owner.comment} {token}".strip()
+            else:
+                siblings.append(Entry([], comment=token.rstrip(), line=line))
+        elif token == "{":
+            owner = next((entry for entry in reversed(siblings) if entry.words), None)
+            if not owner or owner.block is not None:
+                raise InputError("a { has nothing before it", line, "put a zone or plugin there")
+            if len(inside) == MAX_DEPTH:
+                raise InputError(f"blocks are nested over {MAX_DEPTH} deep", line, "close some")
+            owner.block, current = [], None
+            inside.append(owner)
+        elif token == "}":
+            if not inside:
+                raise InputError("a } closes nothing", line, "remove it")
+            inside.pop()
+            current = None
+        elif token.startswith('"') and not re.fullmatch(r'"(?:[^"\\]|\\.)*+"', token, re.S):
+            raise InputError("a quote is never closed", line, "close it")
+        elif current:
+            current.words.append(token)
+        else:
+            current = Entry([token], line=line)
+            siblings.append(current)
+        line, previous = line + token.count("\n"), token
+    if inside:
+        raise InputError("a { is never closed", inside[-1].line, "add its }")
+    return _with_braces(top)
+
+
+def _with_braces(top: list[Entry]) -> list[Entry]:
+    """A Corefile with one server may leave its braces out."""
+    for index, entry in enumerate(top):
+        if entry.words and entry.block is None and entry.name != "import":
+            if any(earlier.block is not None for earlier in top[:index]):
+                raise InputError("a server has no block", entry.line, "add { and }, or remove it")
+            entry.block = top[index + 1 :]
+            return top[: index + 1]
+    return top
+
+
+def _lines(entries: list[Entry], depth: int) -> Iterator[str]:
+    for entry in entries:
+        opens = entry.block or (entry.block is not None and not depth)
+        words = filter(None, [*entry.words, "{" if opens else "", entry.comment])
+        yield "    " * depth + " ".join(words)
+        if opens:
+            yield from _lines(entry.block or [], depth + 1)
+            yield "    " * depth + "}"
+
+
+def dump(entries: list[Entry]) -> str:
+    return "".join(f"{line}\n" for line in _lines(entries, 0))
+
+
+def walk(entries: list[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        yield entry
+        yield from walk(entry.block or [])
+
+
+def expand_snippets(entries: list[Entry]) -> list[Entry]:
+    """Write each `(snippet)` out where it is imported, so that options reach what it holds."""
+    snippets = {e.name[1:-1]: e.block or [] for e in entries if re.fullmatch(r"\(.+\)", e.name)}
+    budget = MAX_EXPANSION
+
+    def expand(block: list[Entry], depth: int) -> list[Entry]:
+        nonlocal budget
+        result = []
+        for entry in block:
+            budget -= 1
+            if budget < 0 or depth > 2 * MAX_DEPTH:
+                raise InputError("snippets import each other without end", entry.line, "undo that")
+            if entry.name == "import" and "".join(entry.arguments) in snippets:
+                result += expand(snippets["".join(entry.arguments)], depth + 1)
+            else:
+                result.append(clone := copy.copy(entry))
+                clone.words = list(entry.words)
+                clone.block = entry.block and expand(entry.block, depth + 1)
+        return result
+
+    if not snippets:
+        return entries
+    return expand([e for e in entries if not re.fullmatch(r"\(.+\)", e.name)], 0)

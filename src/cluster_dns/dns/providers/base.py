@@ -1,0 +1,74 @@
+"""What the rest of the charm asks of a provider."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from cluster_dns.model.images import Version
+from cluster_dns.model.messages import Status
+from cluster_dns.model.names import Json
+from cluster_dns.model.record import Inherited
+from cluster_dns.model.rules import Rules
+
+# A pod that leaves the Service goes on passing its readiness probe for LINGER seconds, so that
+# kube-proxy keeps the queries in flight. It then fails the probe, so that kube-proxy forgets it,
+# and answers until DRAIN, which is as long as a large cluster takes to spread the change.
+LINGER = 5
+DRAIN = 10
+# Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
+# Upstream's probes give a slow pod up to 35 seconds.
+PATIENCE = 36
+
+
+@dataclass(frozen=True)
+class ProviderInputs:
+    rules: Rules  # the options
+    carried: Rules  # what another provider's config did
+    inherited: Inherited | None  # only if it came from this provider
+    corefile: str
+    domain: str
+    port: int
+    version: Version | None
+    dual_stack: bool
+
+
+@dataclass(frozen=True)
+class Configuration:
+    files: dict[str, str]
+    values: Json  # for the provider's pod template
+    access: list[Json]  # the rules of its ClusterRole
+    grace: int
+    lost: list[str] = field(default_factory=list)
+    too_new: list[str] = field(default_factory=list)  # lost only to this release
+    omitted: list[str] = field(default_factory=list)  # tuning that changes no answer
+    hazards: list[Status] = field(default_factory=list)  # served as written, with a note
+
+
+class Provider(Protocol):
+    name: str
+    option: str  # that picks its release
+    images: dict[str, str]  # by container; the first is the main one
+    requests: dict[str, dict[str, str]]
+    resolver: str  # the container that takes the queries
+    needs_config: bool  # whether it cannot run without the file at `config_path`
+    serves_dns_version: bool  # the TXT record of the Kubernetes DNS specification
+
+    def recognise(self, spec: Json) -> dict[str, Json]:
+        """Return a pod's containers by the charm's names for them, if it runs this provider."""
+
+    def config_path(self, resolver: Json) -> str:
+        """Return the path of a file that the container's own ConfigMap would hold."""
+
+    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+        """Return the cluster domain that such a pod serves."""
+
+    def read(self, inherited: Inherited, port: int) -> Rules: ...
+
+    def configure(self, inputs: ProviderInputs) -> Configuration: ...
+
+
+def reads(group: str, *resources: str) -> Json:
+    return {"apiGroups": [group], "resources": list(resources), "verbs": ["list", "watch"]}
+
+
+def visible_files(inherited: Inherited) -> dict[str, str]:
+    return {p: inherited.files[key] for p, key in inherited.paths.items() if key in inherited.files}

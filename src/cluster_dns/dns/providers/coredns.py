@@ -1,0 +1,125 @@
+"""CoreDNS."""
+
+import posixpath
+import re
+
+from cluster_dns import templates
+from cluster_dns.dns.corefile import operability, overlay, reading, syntax, versions
+from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.providers.base import (
+    LINGER,
+    Configuration,
+    ProviderInputs,
+    reads,
+    visible_files,
+)
+from cluster_dns.model import manifests
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Json
+from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.rules import Rules
+
+_STOCK = Inherited(
+    "coredns",
+    paths={"/etc/coredns/Corefile": "Corefile"},
+    container={
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
+    },
+    pod={"volumes": [{"name": "config", "configMap": {"name": OWN_CONFIG}}]},
+)
+
+
+class CoreDns:
+    def __init__(self) -> None:
+        self.name = self.resolver = "coredns"
+        self.option = "coredns-image"
+        self.needs_config = True
+        self.serves_dns_version = True
+        self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.7"}
+        self.requests = {"coredns": {"cpu": "50m", "memory": "70Mi"}}
+
+    def recognise(self, spec: Json) -> dict[str, Json]:
+        for container in spec["containers"]:
+            program = container["image"].rpartition("/")[2]
+            if "coredns" in program or "Corefile" in " ".join(manifests.arguments(container)):
+                return {"coredns": container}
+        return {}
+
+    def config_path(self, resolver: Json) -> str:
+        path = manifests.flag(manifests.arguments(resolver), "conf") or "Corefile"
+        return posixpath.join(resolver.get("workingDir", "/"), path)
+
+    def _corefile(self, inherited: Inherited) -> str:
+        return visible_files(inherited).get(self.config_path(inherited.container), "")
+
+    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+        env = {each["name"]: each.get("value", "") for each in inherited.container.get("env", [])}
+        text = re.sub(r"\{\$(\w+)\}", lambda m: env.get(m[1], ""), self._corefile(inherited))
+        return next(iter(Servers(text, 53).domains()), "")
+
+    def read(self, inherited: Inherited, port: int) -> Rules:
+        return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))
+
+    def configure(self, inputs: ProviderInputs) -> Configuration:
+        base = inputs.inherited or _STOCK
+        version = inputs.version or (0, 0, 0)
+        text = inputs.corefile or self._corefile(base)
+        servers = Servers(text or _built_in(inputs), inputs.port)
+        served = servers.domains()
+        if served and inputs.domain not in served and "{" not in served[0]:
+            servers = overlay.rename_domain(servers, served[0], inputs.domain)
+        dropped = versions.fit(servers, inputs.version) if inputs.version else []
+        ports = operability.ensure(servers, inputs.domain)
+        # `corefile` stands in for all that was inherited, from whichever provider.
+        carried = Rules() if inputs.corefile else inputs.carried
+        overlay.apply(servers, inputs.rules.over(carried), inputs.domain, version)
+
+        arguments = base.container["args"]
+        if inputs.port != 53 and not manifests.flag(arguments, "dns.port"):
+            arguments = [*arguments, "-dns.port", str(inputs.port)]
+        taken = {inputs.port, ports.metrics}
+        others = [p for p in base.container.get("ports", []) if p["containerPort"] not in taken]
+        key = base.paths[self.config_path(base.container)]
+        return Configuration(
+            files=base.files | {key: syntax.dump(servers.entries)},
+            values={
+                "ports": ports,
+                "other_ports": others,
+                "container": base.container | {"args": arguments},
+                "volumes": base.pod["volumes"],
+            },
+            access=_access(servers, inputs),
+            grace=LINGER + ports.lame_duck + 5,
+            lost=list(carried.extras),
+            too_new=[what for what, matters in dropped if matters],
+            omitted=[what for what, matters in dropped if not matters],
+            hazards=[Message.FAILOVER_FLOODS()]
+            if versions.failover_floods(servers, version)
+            else [],
+        )
+
+
+def _built_in(inputs: ProviderInputs) -> str:
+    version = inputs.version or (0, 0, 0)
+    return templates.text(
+        "coredns/Corefile.j2",
+        domain=inputs.domain,
+        port=inputs.port,
+        cache_by_zone=version >= versions.CACHE_BY_ZONE,
+        failover=version >= versions.ATTEMPTS_ARE_BOUNDED,
+        must_bound_attempts=(
+            versions.ATTEMPTS_CAN_BE_BOUNDED <= version < versions.ATTEMPTS_ARE_BOUNDED
+        ),
+    )
+
+
+def _access(servers: Servers, inputs: ProviderInputs) -> list[Json]:
+    resources = ["namespaces", "services"]
+    if not inputs.version or inputs.version < versions.ENDPOINT_SLICES:
+        resources.append("endpoints")
+    # An imported file is out of sight, and may ask for verified pods too.
+    entries = syntax.walk(servers.entries)
+    if any(entry.words == ["pods", "verified"] or entry.name == "import" for entry in entries):
+        resources.append("pods")
+    return [reads("", *resources), reads("discovery.k8s.io", "endpointslices")]

@@ -1,0 +1,133 @@
+"""Read the settings out of a DNS pod's spec and ConfigMaps, the charm's own or anyone's."""
+
+import copy
+import posixpath
+from collections.abc import Mapping
+
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.model import managers, manifests
+from cluster_dns.model.messages import InputError
+from cluster_dns.model.names import Json
+from cluster_dns.model.record import OWN_CONFIG, Inherited, Launch, Revision
+from cluster_dns.model.rules import Rules
+
+LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
+_POD_FIELDS = (
+    *("affinity", "dnsConfig", "dnsPolicy", "hostAliases", "imagePullSecrets", "nodeSelector"),
+    *("tolerations", "topologySpreadConstraints"),
+)
+_CONTAINER_FIELDS = ("env", "envFrom", "ports", "volumeMounts", "workingDir")
+
+
+class UnreadableError(Exception):
+    pass
+
+
+def source_digest(configmap: Json) -> str:
+    data = {k: v for k, v in configmap.get("data", {}).items() if k not in LIVE_KEYS}
+    return manifests.digest([data, configmap.get("binaryData", {})])
+
+
+def _paths(volume: Json, items: list[Json], mounts: list[Json]) -> dict[str, str]:
+    found = {}
+    for mount in (mount for mount in mounts if mount["name"] == volume["name"]):
+        for item in items:
+            inner = posixpath.relpath(item["path"], mount.get("subPath") or ".")
+            if not inner.startswith(".."):
+                found[posixpath.normpath(f"{mount['mountPath']}/{inner}")] = item["key"]
+    return found
+
+
+def _copy_files(
+    inherited: Inherited, configmaps: Mapping[str, Json], main_path: str, needs_config: bool
+) -> Inherited:
+    """Point volumes at the charm's ConfigMap, where the one they name may go with its manager."""
+    pod, mounts = copy.deepcopy(inherited.pod), inherited.container.get("volumeMounts", [])
+    files: dict[str, str] = {}
+    binary: dict[str, str] = {}
+    paths: dict[str, str] = {}
+    for volume, source in manifests.configmap_sources(pod):
+        name = source["name"]
+        configmap = configmaps.get(name, {"metadata": {}})
+        keys = [*configmap.get("data", {}), *configmap.get("binaryData", {})]
+        items = source.get("items") or [{"key": key, "path": key} for key in keys]
+        # Where the main file is optional, the ConfigMap that would hold it may be empty as yet.
+        would_hold = [] if needs_config else [{"key": "", "path": posixpath.basename(main_path)}]
+        if not inherited.source and main_path in _paths(volume, items + would_hold, mounts):
+            inherited = inherited.but(source=name, source_digest=source_digest(configmap))
+        elif name != inherited.source and (
+            source.get("optional") or not managers.marked_by(configmap)
+        ):
+            continue  # the operator's own, which stays live
+        prefix = "" if name == inherited.source else f"{name}."
+        items = [item | {"key": prefix + item["key"]} for item in items if item["key"] in keys]
+        for part, into in (("data", files), ("binaryData", binary)):
+            found = {prefix + key: value for key, value in configmap.get(part, {}).items()}
+            into |= {item["key"]: found[item["key"]] for item in items if item["key"] in found}
+        paths |= _paths(volume, items, mounts)
+        source |= {"name": OWN_CONFIG, "items": items}
+        if all(item["key"] == item["path"] for item in items):
+            del source["items"]
+        live = [item for item in items if item["key"] in LIVE_KEYS]
+        if live and "configMap" in volume:
+            # The later source wins while it exists; without it, the copy serves.
+            theirs = {"name": name, "optional": True, "items": live}
+            ours = {k: v for k, v in volume.pop("configMap").items() if k != "defaultMode"}
+            if "items" in ours:
+                ours["items"] = [item for item in items if item not in live]
+            volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": theirs}]}
+    return inherited.but(pod=pod, files=files, binary=binary, paths=paths)
+
+
+def _launch_of(container: Json) -> Json:
+    """The rest of the command is read as arguments, which mean the same."""
+    found = {"command": container.get("command", [])[:1]}
+    found["securityContext"] = container.get("securityContext", {})
+    return {field: value for field, value in found.items() if value}
+
+
+def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inherited:
+    provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
+    if not provider:
+        raise UnreadableError("it runs neither CoreDNS nor kube-dns")
+    containers = provider.recognise(spec)
+    resolver = containers[provider.resolver]
+    mounted = {mount["name"] for mount in resolver.get("volumeMounts", [])}
+    container = {field: resolver[field] for field in _CONTAINER_FIELDS if field in resolver}
+    if "ports" in container:  # a host port would keep the new pod off the old one's node
+        kept = ("name", "containerPort", "protocol")
+        container["ports"] = [{k: p[k] for k in kept if k in p} for p in container["ports"]]
+    others = [c for c in spec["containers"] if c not in containers.values()]
+    left = [f"the container {c['name']}" for c in others + spec.get("initContainers", [])]
+    left += [f"host port {p['hostPort']}" for p in resolver.get("ports", []) if p.get("hostPort")]
+    inherited = Inherited(
+        provider.name,
+        images={name: each["image"] for name, each in containers.items()},
+        resources={name: each.get("resources", {}) for name, each in containers.items()},
+        container=container | {"args": manifests.arguments(resolver)},
+        pod={field: spec[field] for field in _POD_FIELDS if field in spec}
+        | {"volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted]},
+        replicas=replicas,
+        left_behind=tuple(dict.fromkeys(left)),
+        launch=Launch(
+            spec.get("securityContext", {}),
+            {name: _launch_of(each) for name, each in containers.items()},
+        ),
+    )
+    main_path = provider.config_path(inherited.container)
+    inherited = _copy_files(inherited, configmaps, main_path, provider.needs_config)
+    if provider.needs_config and inherited.paths.get(main_path) not in inherited.files:
+        raise UnreadableError(f"no ConfigMap holds its {main_path}")
+    try:
+        return inherited.but(domain=provider.domain(containers, inherited))
+    except InputError:
+        return inherited  # rendering says what is wrong with it, unless `corefile` replaces it
+
+
+def served_by(revision: Revision, port: int) -> Rules:
+    """Return what one of the charm's own revisions answers."""
+    config = {revision.config["metadata"]["name"]: revision.config}
+    try:
+        return PROVIDERS[revision.provider].read(read(revision.template["spec"], config), port)
+    except (InputError, UnreadableError):
+        return Rules()

@@ -1,0 +1,178 @@
+"""kube-dns: dnsmasq in front of kubedns, with a sidecar that checks both."""
+
+import json
+import re
+
+from cluster_dns.dns.corefile import reading
+from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.providers.base import (
+    DRAIN,
+    Configuration,
+    ProviderInputs,
+    reads,
+    visible_files,
+)
+from cluster_dns.model import manifests, values
+from cluster_dns.model.names import DEFAULT_DOMAIN, Json
+from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.rules import Resolver, Rules
+
+CONFIG = "/etc/cluster-dns"
+_PROGRAMS = {"kubedns": "kube-dns", "dnsmasq": "dnsmasq-nanny", "sidecar": "sidecar"}
+_MAX_IN_CONFIGMAP = 3  # more upstreams than this make kube-dns ignore its whole ConfigMap
+# Arguments that the template sets itself.
+_REPLACED = re.compile(
+    r"-k|--keep-in-foreground|--(log-facility|port|pid-file|user|group|local-ttl)(=.*)?"
+    r"|--(no-resolv|no-hosts|log-queries|dns-loop-detect)|--server=/[^/]+/127\.0\.0\.1#10053"
+)
+# Arguments that change how dnsmasq runs, not what it answers.
+_TUNING = re.compile(r"--(cache-size|dns-forward-max|no-negcache|neg-ttl|max-(cache-)?ttl)(=.*)?")
+
+
+class KubeDns:
+    def __init__(self) -> None:
+        self.name = "kube-dns"
+        self.option = "kube-dns-version"
+        self.needs_config = False
+        self.serves_dns_version = False
+        self.resolver = "dnsmasq"
+        self.images = {
+            container: f"registry.k8s.io/dns/k8s-dns-{program}:1.26.7"
+            for container, program in _PROGRAMS.items()
+        }
+        self.requests = {
+            "kubedns": {"cpu": "20m", "memory": "50Mi"},
+            "dnsmasq": {"cpu": "25m", "memory": "20Mi"},
+            "sidecar": {"cpu": "5m", "memory": "20Mi"},
+        }
+
+    def recognise(self, spec: Json) -> dict[str, Json]:
+        found = {
+            name: container
+            for name, program in _PROGRAMS.items()
+            for container in spec["containers"]
+            if f"k8s-dns-{program}" in container["image"]
+        }
+        return found if {"kubedns", "dnsmasq"} <= found.keys() else {}
+
+    def config_path(self, resolver: Json) -> str:
+        folder = manifests.flag(manifests.arguments(resolver), "configDir")
+        return f"{(folder or '/etc/k8s/dns/dnsmasq-nanny').rstrip('/')}/stubDomains"
+
+    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+        found = manifests.flag(manifests.arguments(containers["kubedns"]), "domain")
+        return (found or DEFAULT_DOMAIN).lower().rstrip(".")
+
+    def read(self, inherited: Inherited, port: int) -> Rules:
+        return self._read(inherited)[0]
+
+    def _read(self, inherited: Inherited) -> tuple[Rules, list[str]]:
+        """Return the rules, and the arguments to dnsmasq that they do not cover."""
+        files = visible_files(inherited)
+        folder = self.config_path(inherited.container).removesuffix("stubDomains")
+        forwards: dict[str, tuple[Resolver, ...]] = {}
+        records: dict[str, tuple[str, ...]] = {}
+        extras, rest = [], []
+
+        def forward(zone: str, server: str) -> None:
+            zone, resolver = zone and values.name(zone), values.resolver(server)
+            forwards[zone] = (*forwards.get(zone, ()), resolver)
+
+        arguments = inherited.container.get("args", [])
+        arguments = arguments[arguments.index("--") + 1 :] if "--" in arguments else []
+        try:
+            listed = json.loads(files.get(f"{folder}stubDomains") or "{}")
+            listed[""] = json.loads(files.get(f"{folder}upstreamNameservers") or "[]")
+            servers = [f"/{z}/{s}" if z else s for z, each in listed.items() for s in each]
+        except (ValueError, TypeError, RecursionError):
+            servers = []  # kube-dns serves none of a ConfigMap that it cannot read
+        for argument in [*(f"--server={server}" for server in servers), *arguments]:
+            option, _, value = argument.partition("=")
+            try:
+                if _REPLACED.fullmatch(argument):
+                    continue
+                if option == "--server" and (match := re.fullmatch(r"(?:/([^/]+)/)?(.+)", value)):
+                    forward(match[1] or "", match[2])
+                elif option == "--addn-hosts" and value in files:
+                    reading.hosts_lines(reading.split_hosts(files[value]), records)
+                else:
+                    rest.append(argument)
+            except ValueError:
+                rest.append(argument)
+        extras = [f"dnsmasq's `{argument}`" for argument in rest if not _TUNING.fullmatch(argument)]
+        logs = "--log-queries" in arguments or None
+        return Rules(forwards.pop("", ()), forwards, records, {}, None, logs, tuple(extras)), rest
+
+    def configure(self, inputs: ProviderInputs) -> Configuration:
+        own, arguments = self._read(inputs.inherited) if inputs.inherited else (Rules(), [])
+        carried = inputs.carried
+        if inputs.corefile:
+            carried = reading.read(Servers(inputs.corefile, inputs.port), {})
+        rules = inputs.rules.over(carried.over(own))
+        lost = list(carried.extras)
+        if inputs.dual_stack:
+            lost.append("IPv6 addresses on a dual-stack cluster")
+
+        listed, forwards, unforwarded = _forwarding(rules)
+        records, unaliased = _records(rules)
+        lost += [*unforwarded, *unaliased]
+        arguments = _tuned([*arguments, *forwards], rules)
+
+        base = inputs.inherited or Inherited(self.name)
+        files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
+        if upstreams := listed.pop("", None):
+            files["upstreamNameservers"] = json.dumps(upstreams)
+        files["stubDomains"] = json.dumps(listed)
+        files["records"] = "".join(f"{a} {name}\n" for name in records for a in records[name])
+        mounts = [m for m in base.container.get("volumeMounts", []) if m["mountPath"] != CONFIG]
+        volumes = [v for v in base.pod.get("volumes", []) if v["name"] != "cluster-dns"]
+        return Configuration(
+            files=files,
+            values={
+                "arguments": list(dict.fromkeys(arguments)),
+                "container": base.container | {"volumeMounts": mounts},
+                "volumes": [{"name": "cluster-dns", "configMap": {"name": OWN_CONFIG}}, *volumes],
+                "config": CONFIG,
+            },
+            access=[reads("", "endpoints", "services")],
+            grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
+            lost=lost,
+        )
+
+
+def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    """Return what the ConfigMap is sure to accept, arguments for the rest, and the losses."""
+    listed: dict[str, list[str]] = {}
+    arguments, lost = [], []
+    for zone, resolvers in {"": rules.upstreams, **rules.stubs}.items():
+        for resolver in resolvers:
+            full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
+            if resolver.tls_name:
+                lost.append(f"the TLS resolver {resolver}")
+            elif full or "_" in zone or (":" in resolver.address and resolver.port != 53):
+                server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
+                arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]
+            else:
+                listed.setdefault(zone, []).append(str(resolver))
+    return listed, arguments, lost
+
+
+def _records(rules: Rules) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+    """Return the records and losses: dnsmasq follows an alias only to a name of its own."""
+    aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
+    lost = [f"the rewrite of {name}" for name in rules.rewrites if name not in aliases]
+    return rules.records | aliases, lost
+
+
+def _tuned(arguments: list[str], rules: Rules) -> list[str]:
+    arguments = [*arguments, *(["--log-queries"] if rules.log_queries else [])]
+    if rules.cache_ttl is not None:
+        arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]
+        arguments += [f"--max-ttl={rules.cache_ttl}", f"--max-cache-ttl={rules.cache_ttl}"]
+    if rules.cache_ttl == 0:
+        arguments = [a for a in arguments if not re.match("--cache-size=|--max-.*ttl=", a)]
+        arguments.append("--cache-size=0")
+    for default in ("--cache-size=10000", "--dns-forward-max=1000"):
+        if not any(a.startswith(default.partition("=")[0]) for a in arguments):
+            arguments.append(default)
+    return arguments

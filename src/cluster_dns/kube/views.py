@@ -1,0 +1,104 @@
+"""Boil a pod or a node down to what the state machine needs."""
+
+from cluster_dns.model import images, manifests, names
+from cluster_dns.model.messages import shorten
+from cluster_dns.model.names import Json
+from cluster_dns.model.observed import DeadPods, Node, Pod
+
+_STUCK = (
+    *("CreateContainerConfigError", "CreateContainerError", "ErrImageNeverPull", "ErrImagePull"),
+    *("ImagePullBackOff", "InvalidImageName", "RunContainerError"),
+)
+
+
+def _trouble(container: Json) -> str:
+    waiting = container.get("state", {}).get("waiting", {})
+    if waiting.get("reason") in _STUCK:
+        return f"{waiting['reason']}: {waiting.get('message', container['image'])}"
+    ended = container.get("lastState", {}).get("terminated")
+    # One crash may be chance. A second one is a reason.
+    crashes = container["restartCount"] + ("running" not in container.get("state", {}))
+    if ended and crashes > 1 and not container["ready"]:
+        last_words = ended.get("message", "").strip().rpartition("\n")[2]
+        if ended.get("reason") == "OOMKilled":  # which its last words say nothing of
+            last_words = "OOMKilled, so raise its memory limit"
+        return f"CrashLoopBackOff: {last_words or ended.get('reason', 'it exited')}"
+    return ""
+
+
+def _pinned_to(spec: Json) -> str:
+    rule = spec.get("affinity", {}).get("nodeAffinity", {})
+    terms = rule.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    fields = [f for term in terms.get("nodeSelectorTerms", []) for f in term.get("matchFields", [])]
+    return next((field["values"][0] for field in fields if field["operator"] == "In"), "")
+
+
+def _probe_port(spec: Json) -> int:
+    for container in spec["containers"]:
+        probe = container.get("readinessProbe", {})
+        if port := (probe.get("httpGet") or probe.get("tcpSocket") or {}).get("port"):
+            named = {p.get("name"): p["containerPort"] for p in container.get("ports", [])}
+            return port if isinstance(port, int) else int(named.get(port, 0))
+    return 0
+
+
+def pod(manifest: Json) -> Pod:
+    metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
+    containers = status.get("containerStatuses", [])
+    gated = {"conditionType": names.CANARY_GATE} in spec.get("readinessGates", [])
+    ready = manifests.condition(manifest, "ContainersReady" if gated else "Ready")
+    scheduled = manifests.condition(manifest, "PodScheduled")
+    stuck = not spec.get("nodeName") and scheduled.get("reason") == "Unschedulable"
+    configs = [source["name"] for _, source in manifests.configmap_sources(spec)]
+    return Pod(
+        name=metadata["name"],
+        labels=manifests.labels(manifest),
+        annotations=manifests.annotations(manifest),
+        node=spec.get("nodeName", ""),
+        addresses=tuple(each["ip"] for each in status.get("podIPs", [])),
+        created=manifests.seconds(metadata["creationTimestamp"]),
+        ready_since=(
+            manifests.seconds(ready.get("lastTransitionTime"))
+            if ready.get("status") == "True"
+            else None
+        ),
+        deletion_deadline=manifests.seconds(metadata.get("deletionTimestamp")) or None,
+        restarts=sum(each["restartCount"] for each in containers),
+        trouble=next(filter(None, map(_trouble, containers)), ""),
+        unschedulable=f"Unschedulable: {scheduled.get('message', '')}" if stuck else "",
+        pinned_to=_pinned_to(spec),
+        has_controller=any(
+            owner.get("controller") for owner in metadata.get("ownerReferences", [])
+        ),
+        probe_port=_probe_port(spec),
+        uses=frozenset([*configs, spec.get("serviceAccountName", "")]),
+    )
+
+
+def with_dead(before: DeadPods | None, manifest: Json) -> DeadPods:
+    status = manifest["status"]
+    ended = [
+        each.get("state", {}).get("terminated", {}) for each in status.get("containerStatuses", [])
+    ]
+    words = [
+        *(each.get("reason") for each in ended[:1]),
+        status.get("message") or status.get("reason"),
+    ]
+    reason = shorten(": ".join(filter(None, words)) or "Failed", 100).rstrip(".")
+    canary = manifests.labels(manifest).get(names.ROLE) == "canary"
+    before = before or DeadPods(0, reason)
+    return DeadPods(before.count + 1, before.reason, before.canary or canary)
+
+
+def node(manifest: Json) -> Node:
+    def holds(kind: str) -> bool:
+        return bool(manifests.condition(manifest, kind).get("status") == "True")
+
+    return Node(
+        name=manifest["metadata"]["name"],
+        ready=holds("Ready"),
+        under_pressure=any(map(holds, ("DiskPressure", "MemoryPressure", "PIDPressure"))),
+        labels=manifests.labels(manifest),
+        taints=tuple(manifest.get("spec", {}).get("taints", [])),
+        version=images.version(manifest["status"].get("nodeInfo", {}).get("kubeletVersion", "")),
+    )

@@ -1,0 +1,1 @@
+"""The values that all other parts share. Nothing here renders, decides or sends anything."""

@@ -1,0 +1,26 @@
+"""A write to the cluster, as a value that can be planned, logged and tested."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from cluster_dns.model.names import Json, Key
+
+
+class Verb(StrEnum):
+    APPLY = "apply"  # server-side, under the charm's field manager
+    SEED = "seed"  # apply `replicas` under a second manager, so that giving it up keeps its value
+    CREATE = "create"  # unless it exists
+    PATCH = "patch"
+    BIND = "bind"
+    DELETE = "delete"
+    SWEEP = "sweep"  # delete our dead pods
+
+
+class Change(NamedTuple):
+    verb: Verb
+    key: Key
+    body: Json = {}
+    takes_away: bool = False  # whether it stops something from serving
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.key}"

@@ -1,0 +1,108 @@
+"""Small readers for Kubernetes objects held as plain dictionaries."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from cluster_dns.model import names
+from cluster_dns.model.names import Json
+
+_SET_BY_SERVER = (
+    *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation"),
+    *("managedFields", "ownerReferences", "resourceVersion", "uid"),
+)
+
+
+def labels(manifest: Json) -> dict[str, str]:
+    return manifest["metadata"].get("labels") or {}
+
+
+def annotations(manifest: Json) -> dict[str, str]:
+    return manifest["metadata"].get("annotations") or {}
+
+
+def is_ours(manifest: Json) -> bool:
+    return names.OWNED in labels(manifest)
+
+
+def pod_spec(workload: Json) -> Json:
+    spec: Json = workload["spec"]["template"]["spec"]
+    return spec
+
+
+def arguments(container: Json) -> list[str]:
+    """Return what the container's program is given, whether by `command` or by `args`."""
+    return [*container.get("command", [])[1:], *container.get("args", [])]
+
+
+def flag(words: list[str], name: str) -> str | None:
+    """Return the last value of a Go-style flag: one dash or two, with `=` or a space."""
+    found = None
+    for word, following in zip(words, [*words[1:], None], strict=False):
+        option, equals, value = word.partition("=")
+        if option in (f"-{name}", f"--{name}"):
+            found = value if equals else following
+    return found
+
+
+def selects(selector: Mapping[str, str] | None, found: Mapping[str, str]) -> bool:
+    """Say whether a Service's selector takes a pod with these labels. An empty one takes none."""
+    return bool(selector) and (selector or {}).items() <= found.items()
+
+
+def matches(selector: Json | None, found: Mapping[str, str]) -> bool:
+    """Say whether a label selector, with its expressions, takes these labels."""
+
+    def holds(term: Json) -> bool:
+        there = term["key"] in found
+        among = there and found[term["key"]] in term.get("values", [])
+        outcomes = {"In": among, "NotIn": not among, "Exists": there, "DoesNotExist": not there}
+        return outcomes.get(term["operator"], False)
+
+    return (
+        selector is not None
+        and selector.get("matchLabels", {}).items() <= found.items()
+        and all(holds(term) for term in selector.get("matchExpressions", []))
+    )
+
+
+def condition(manifest: Json, kind: str) -> Json:
+    found = manifest.get("status", {}).get("conditions") or []
+    return next((each for each in found if each["type"] == kind), {})
+
+
+def is_seen_by_controller(workload: Json) -> bool:
+    """Say whether its controller has seen its present spec, so that its status speaks of that."""
+    observed = workload.get("status", {}).get("observedGeneration", 0)
+    return bool(observed >= workload["metadata"]["generation"])
+
+
+def seconds(timestamp: str | None) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
+
+
+def portable(manifest: Json) -> Json:
+    """Return the object without what the server adds, so that it can be created again."""
+    metadata = {k: v for k, v in manifest["metadata"].items() if k not in _SET_BY_SERVER}
+    return {k: v for k, v in manifest.items() if k != "status"} | {"metadata": metadata}
+
+
+def configmap_sources(spec: Json) -> list[tuple[Json, Json]]:
+    """Return each volume of a pod with each ConfigMap source in it."""
+    return [
+        (volume, source["configMap"])
+        for volume in spec.get("volumes", [])
+        for source in volume.get("projected", {}).get("sources", [volume])
+        if "configMap" in source
+    ]
+
+
+def canonical(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()[:10]

@@ -1,1 +1,0 @@
-"""From the cluster to `Observed`."""

@@ -1,0 +1,157 @@
+"""Read lists and tables as people type them. Every value stays the text that was typed."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import yaml
+
+from cluster_dns.model.messages import InputError, quote
+
+MAX_CHARACTERS = 1_000_000
+MAX_VALUES = 100_000  # with YAML aliases expanded
+MAX_DEPTH = 8
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.M)
+_WORD = re.compile(r"""(?:\w{1,5}://)?\[[0-9A-Fa-f:.]+\][^\s,;\]"']*|[^\s,;\[\]"']+""")
+_PAIR = re.compile(r"(?:- +)?(\S+?)(?: *(?:=|->) *|: +|:?$| +)(.*)")
+_NEXT_PAIR = re.compile(r"(?<![,; ])[,; ]+(?=[^\s,;=]{1,300}=)")
+T = TypeVar("T")
+
+
+class Node(NamedTuple):
+    line: int
+    value: "str | list[Node] | dict[str, Node]"
+
+
+def clean(text: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"it is over {MAX_CHARACTERS:,} characters", cure="shorten it")
+    text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").replace("\xa0", " "))
+    if odd := re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise InputError(f"{quote(odd[0])} is a control character", line, "remove it")
+    return text
+
+
+def is_blank(text: str) -> bool:
+    return not _COMMENT.sub("", text).strip()
+
+
+@contextlib.contextmanager
+def at(line: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.line = error.line or line
+        raise
+
+
+def load(text: str) -> Node:
+    """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
+    uncommented = re.sub(r"(?m)^ *//.*", "", text.expandtabs(4))  # as JSON is often annotated
+    events = yaml.parse(uncommented, Loader=_Loader)
+    anchors: dict[str | None, tuple[Node, int]] = {}
+    count = 0
+
+    def build(event: yaml.Event, depth: int) -> Node:
+        nonlocal count
+        assert isinstance(event, yaml.NodeEvent)
+        line, before = event.start_mark.line + 1 if event.start_mark else 0, count
+        count += 1
+        if depth > MAX_DEPTH:
+            raise InputError(f"it is nested over {MAX_DEPTH} deep", line)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise InputError(f"{quote(f'*{event.anchor}')} names no anchor", line)
+            node, size = anchors[event.anchor]
+            count += size
+        elif isinstance(event, yaml.ScalarEvent):
+            node = Node(line, event.value)
+            count += len(event.value) // 20
+        else:
+            children = []
+            while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+                children.append(build(inner, depth + 1))
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = Node(line, children if is_list else _table(children))
+        if count > MAX_VALUES:
+            raise InputError(f"it holds over {MAX_VALUES:,} values", line, "shorten it")
+        anchors[event.anchor] = node, count - before
+        return node
+
+    try:
+        documents = [build(event, 1) for event in events if isinstance(event, yaml.NodeEvent)]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        raise _NotYamlError(f"it is not YAML or JSON ({error.problem})", line) from None
+    documents = [document for document in documents if document.value != ""]
+    if len(documents) > 1:
+        raise InputError("a second YAML document starts here", documents[1].line, "join them")
+    return documents[0] if documents else Node(1, "")
+
+
+class _NotYamlError(InputError):
+    pass
+
+
+def _table(flat: list[Node]) -> dict[str, Node]:
+    table: dict[str, Node] = {}
+    for key, value in zip(flat[::2], flat[1::2], strict=True):
+        if scalar(key) in table:
+            raise InputError(f"{quote(scalar(key))} is given twice", key.line, "keep one")
+        table[scalar(key)] = Node(key.line, value.value)
+    return table
+
+
+def scalar(node: Node) -> str:
+    if not isinstance(node.value, str):
+        raise InputError("a single value belongs here", node.line)
+    return node.value.strip()
+
+
+def table(node: Node, *known: str) -> dict[str, Node]:
+    """Return a mapping. Its keys match `known` whatever their case, dashes and underscores."""
+    if not isinstance(node.value, dict):
+        raise InputError("names with values belong here", node.line)
+    spelling = {re.sub("[-_]", "", name.lower()): name for name in known}
+    result = {}
+    for key, value in node.value.items():
+        name = spelling.get(re.sub("[-_]", "", key.lower()))
+        if not name:
+            raise InputError(f"{quote(key)} is not one of {', '.join(known)}", value.line)
+        if name in result:
+            raise InputError(f"{name} is given twice", value.line, "keep one")
+        result[name] = value
+    return result
+
+
+def each(node: Node, read: Callable[[str], T]) -> tuple[T, ...]:
+    """Read a list, split by commas, spaces, lines, YAML or JSON. Repeats count once."""
+    found: dict[T, None] = {}
+    for part in node.value if isinstance(node.value, list) else [node]:
+        scalar(part)
+        for offset, line in enumerate(_COMMENT.sub("", str(part.value)).split("\n")):
+            with at(part.line + offset):
+                found |= {read(w): None for w in _WORD.findall(line) if w not in ("-", "---")}
+    return tuple(found)
+
+
+def pairs(text: str) -> list[tuple[str, Node]]:
+    """Read a table: YAML, JSON, or lines of `name=value` or `name value`."""
+    try:
+        node = load(text)
+        tables = node.value if isinstance(node.value, list) else [node]
+        if all(isinstance(part.value, dict) for part in tables):
+            return [p for t in tables if isinstance(t.value, dict) for p in t.value.items()]
+    except _NotYamlError:
+        if re.search(r"[{}\"']|^ +\S", _COMMENT.sub("", text), re.M):
+            raise
+    found = []
+    for number, line in enumerate(_COMMENT.sub("", text).expandtabs(1).split("\n"), 1):
+        for part in _NEXT_PAIR.split(line.strip()):
+            if match := _PAIR.fullmatch(part):
+                found.append((match[1], Node(number, match[2])))
+    return found

@@ -1,0 +1,181 @@
+"""Render the pod template and the config that the options ask for."""
+
+import functools
+import json
+from typing import NamedTuple
+
+import msgspec
+
+from cluster_dns import templates
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.providers.base import (
+    DRAIN,
+    LINGER,
+    PATIENCE,
+    Configuration,
+    Provider,
+    ProviderInputs,
+)
+from cluster_dns.model import images, manifests, names
+from cluster_dns.model.images import Version
+from cluster_dns.model.messages import InputError, Message, Status, StatusError, bad_option
+from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
+from cluster_dns.model.rules import Rules
+from cluster_dns.options.pods import MAIN
+from cluster_dns.options.settings import Settings
+from cluster_dns.render import placement
+
+CRITICAL = "system-cluster-critical"
+_PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
+
+
+class RevisionInputs(Frozen, frozen=True):
+    """All that a revision depends on, besides the options."""
+
+    provider: str
+    domain: str
+    frontend: Frontend
+    inherited: Inherited | None = None
+    cluster_registry: str = ""
+    restarted: str = ""
+    priority_class: str = CRITICAL
+
+
+class Target(NamedTuple):
+    revision: Revision
+    lost: tuple[str, ...]  # what this provider or release cannot express
+    too_new: tuple[str, ...]  # those of them that a newer release can
+    omitted: tuple[str, ...]
+    hazards: tuple[Status, ...]
+
+
+def render(settings: Settings, inputs: RevisionInputs) -> Target:
+    """A hook decides many times over the same input, so this is done once."""
+    return _render(settings, manifests.canonical(inputs))
+
+
+def _images(
+    settings: Settings, inputs: RevisionInputs, provider: Provider, own: Inherited
+) -> dict[str, str]:
+    asked = settings.releases[provider.name]
+    return {
+        name: images.choose(
+            pinned, asked, own.images.get(name, ""), settings.registry, inputs.cluster_registry
+        )
+        for name, pinned in provider.images.items()
+    }
+
+
+def _configure(
+    settings: Settings, inputs: RevisionInputs, version: Version | None
+) -> Configuration:
+    inherited, port = inputs.inherited or Inherited(""), inputs.frontend.pod_port
+    same = inherited.provider == inputs.provider
+    other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
+    try:
+        provider_inputs = ProviderInputs(
+            rules=settings.rules,
+            carried=other.read(inherited, port) if other else Rules(),
+            inherited=inherited if same else None,
+            corefile=settings.corefile,
+            domain=inputs.domain,
+            port=port,
+            version=version,
+            dual_stack=len(inputs.frontend.addresses) > 1,
+        )
+        return PROVIDERS[inputs.provider].configure(provider_inputs)
+    except InputError as error:
+        fault = f"line {error.line}: {error}"
+        if settings.corefile:
+            raise bad_option("corefile", fault, error.cure) from None
+        cure = "correct it and run `inherit`, or set the corefile option"
+        what = f"the Corefile in ConfigMap {inherited.source}"
+        raise StatusError(Message.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure)) from None
+
+
+def _configmap(settings: Settings, provider: str, files: Json, binary: Json) -> Json:
+    content = {"data": files, **({"binaryData": binary} if binary else {})}
+    size = sum(len(text.encode()) for part in content.values() for text in part.values())
+    if size > MAX_BYTES:
+        fault = f"with the rest, the config takes {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
+        raise bad_option(_largest(settings), fault, "serve some names from a stub domain")
+    name = f"{names.workload(provider)}-{manifests.digest(content)}"
+    metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+    return head | content
+
+
+def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[str, Json]:
+    found, main = {}, next(iter(provider.images))
+    for container, requests in provider.requests.items():
+        size = own.resources.get(container) or {"requests": requests}
+        for key in (MAIN, container) if container == main else (container,):
+            size = placement.resources(size, settings.resources.get(key, {}))
+        found[container] = size
+    return found
+
+
+@functools.lru_cache(64)
+def _render(settings: Settings, encoded: bytes) -> Target:
+    inputs = msgspec.json.decode(encoded, type=RevisionInputs)
+    provider, frontend = PROVIDERS[inputs.provider], inputs.frontend
+    inherited = inputs.inherited or Inherited("")
+    own = inherited if inherited.provider == provider.name else Inherited("")
+    chosen = _images(settings, inputs, provider, own)
+    tag = images.tag(next(iter(chosen.values())))
+    keeps_image = all(images.starts_like(chosen[name], was) for name, was in own.images.items())
+    configuration = _configure(settings, inputs, images.version(tag))
+    config = _configmap(settings, provider.name, configuration.files, own.binary)
+    volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
+    annotations = {
+        names.DOMAIN: inputs.domain,
+        names.PORT: str(frontend.pod_port),
+        names.VERSION: tag.removeprefix("v") or "unknown",
+        **({names.RESTARTED: inputs.restarted} if inputs.restarted else {}),
+    }
+
+    def pod(revision: str) -> Json:
+        identity = {names.OWNED: "true", names.ROLE: "server", names.REVISION: revision}
+        identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
+        return templates.manifests(
+            f"{provider.name}/pod.yaml.j2",
+            **(configuration.values | {"volumes": json.loads(volumes)}),
+            **placement.values(settings, inherited.pod),
+            labels={"k8s-app": "kube-dns"} | frontend.pod_labels | identity,
+            annotations=annotations,
+            siblings={names.REVISION: revision, names.ROLE: "server"},
+            account=names.workload(provider.name),
+            priority_class=inputs.priority_class,
+            images=chosen,
+            resources=_resources(settings, provider, own),
+            domain=inputs.domain,
+            port=frontend.pod_port,
+            port_names=_PORT_NAMES | frontend.port_names,
+            grace=configuration.grace,
+            linger=LINGER,
+            drain=DRAIN,
+            patience=PATIENCE,
+            launch=own.launch if keeps_image else None,
+        )[0]
+
+    revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
+    lost = dict.fromkeys((*configuration.lost, *configuration.too_new, *inherited.left_behind))
+    return Target(
+        revision,
+        lost=tuple(lost),
+        too_new=tuple(configuration.too_new),
+        omitted=tuple(configuration.omitted),
+        hazards=tuple(configuration.hazards),
+    )
+
+
+def _largest(settings: Settings) -> str:
+    rules = settings.rules
+    sizes = {
+        "records": len(rules.records),
+        "stub-domains": 3 * len(rules.stubs),
+        "rewrites": 3 * len(rules.rewrites),
+        "corefile": len(settings.corefile) // 40,
+    }
+    return max(sizes, key=sizes.__getitem__)

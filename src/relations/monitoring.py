@@ -1,0 +1,64 @@
+"""What Prometheus and Grafana are given."""
+
+import base64
+import functools
+import json
+import lzma
+from collections.abc import Mapping
+
+import yaml
+
+from cluster_dns.model import manifests, names
+from cluster_dns.model.names import Json
+from cluster_dns.model.observed import Observed, Pod
+from cluster_dns.model.rules import Resolver
+from cluster_dns.templates import FOLDER
+
+
+def metrics_ports(pod: Pod, observed: Observed) -> dict[str, int]:
+    """Return the port on which each of the pod's containers shows metrics."""
+    return {
+        container["name"]: port["containerPort"]
+        for workload in observed.our_workloads()
+        if manifests.matches(workload["spec"]["selector"], pod.labels)
+        for container in manifests.pod_spec(workload)["containers"]
+        for port in container.get("ports", [])
+        if "metrics" in port.get("name", "")
+    }
+
+
+def scrape_jobs(observed: Observed) -> list[Json]:
+    """The interface has no service discovery, so the targets are the pods as of this hook."""
+    targets = [
+        {
+            "targets": [Resolver(pod.addresses[0], port).endpoint],
+            "labels": {
+                "provider": pod.labels[names.PROVIDER],
+                "pod": pod.name,
+                "container": container,
+                "node": pod.node,
+            },
+        }
+        for pod in observed.with_role("server")
+        if pod.addresses and pod.deletion_deadline is None
+        for container, port in metrics_ports(pod, observed).items()
+    ]
+    job = {"job_name": "dns", "metrics_path": "/metrics", "static_configs": targets}
+    return [job] if targets else []
+
+
+def alert_rules(topology: Mapping[str, str]) -> Json:
+    labels = {f"juju_{name}": value for name, value in topology.items()}
+    matchers = ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items())
+    rules = yaml.safe_load((FOLDER / "observability/alerts.yaml").read_text())
+    for rule in rules:
+        rule["expr"] = rule["expr"].replace("%%juju_topology%%", matchers)
+        rule["labels"] |= labels
+    name = f"{topology['model']}_{topology['model_uuid'][:8]}_{topology['application']}_alerts"
+    return {"groups": [{"name": name.replace("-", "_"), "rules": rules}]}
+
+
+@functools.cache
+def dashboard() -> str:
+    text = (FOLDER / "observability/dashboard.json").read_bytes()
+    return base64.b64encode(lzma.compress(text, preset=0)).decode()
