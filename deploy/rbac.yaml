@@ -34,6 +34,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
   - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, create, patch, delete]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # whose Deployment left them behind
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [get, update]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}

@@ -17,10 +17,12 @@ _GROUPS = {
     **dict.fromkeys(
         ("validatingadmissionpolicies", "validatingadmissionpolicybindings"), _ADMISSION
     ),
+    "validatingwebhookconfigurations": _ADMISSION,
     "endpointslices": "apis/discovery.k8s.io/v1",
     "horizontalpodautoscalers": "apis/autoscaling/v2",
     "networkpolicies": "apis/networking.k8s.io/v1",
     "poddisruptionbudgets": "apis/policy/v1",
+    "resourcequotas": "api/v1",
 }
 _GLOBAL = ("cluster", "namespaces", "nodes", "validating")
 T = TypeVar("T")

@@ -27,7 +27,7 @@ _FOLLOWERS = ("kube-controller-manager", "kube-scheduler", "kube-proxy", "agent"
 _BETWEEN_PAUSES = 0.1  # seconds
 
 
-def _stutter(pid: int, longest: float) -> None:
+def _keep_pausing(pid: int, longest: float) -> None:
     with contextlib.suppress(ProcessLookupError):
         while True:
             os.kill(pid, signal.SIGSTOP)
@@ -67,7 +67,7 @@ class ControlPlane:
         arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
         self.spawn(program, programs() / program, *arguments)
 
-    def obituary(self, pid: int) -> str:
+    def exit_report(self, pid: int) -> str:
         """Return the end of the log of the part that had this process, if one did."""
         for name, process in self._parts.items():
             if process.pid == pid:
@@ -79,14 +79,14 @@ class ControlPlane:
         """From now on, keep pausing each part that follows the API server, for up to this long."""
         for name in self._parts.keys() & _FOLLOWERS:
             arguments = (self._parts[name].pid, seconds)
-            threading.Thread(target=_stutter, args=arguments, daemon=True).start()
+            threading.Thread(target=_keep_pausing, args=arguments, daemon=True).start()
 
     def wait(self, what: str, ready: Callable[[], object]) -> None:
         deadline = time.monotonic() + 300
         while time.monotonic() < deadline:
             for process in self._parts.values():
                 if process.poll() is not None:
-                    sys.exit(self.obituary(process.pid))
+                    sys.exit(self.exit_report(process.pid))
             try:
                 if ready():
                     return

@@ -20,7 +20,7 @@ def _pod(name: str, node: str, labels: dict[str, str]) -> Json:
     return {"metadata": {"generateName": name, "labels": labels}, "spec": spec}
 
 
-def bury(api: Api, node: str, count: int) -> None:
+def add_dead_pods(api: Api, node: str, count: int) -> None:
     """Leave `count` failed DNS pods of the charm's on a node."""
     labels = {"cluster-dns/owned": "true", "cluster-dns/role": "server", "k8s-app": "kube-dns"}
     pod = _pod("cluster-dns-dead-", node, labels)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import ops
 
-from cluster_dns.model.messages import Message, Status
+from cluster_dns.model.messages import Message
+from cluster_dns.model.status import Status, summarise
 from relations import dns_provider, kube_control, observability
 from relations.peers import Peers
 
@@ -46,7 +47,7 @@ class ClusterDnsCharm(ops.CharmBase):
     def _on_hook(self, _: ops.HookEvent) -> None:
         kube_control.request_credentials(self.model)
         if not self.unit.is_leader():
-            self._status = self._peers.status or Message.NOT_LEADER()
+            self._status = self._peers.status or summarise(Message.NOT_LEADER())
             dns_provider.publish(self.model, self._peers.published)
             observability.withdraw(self.model)
             return
@@ -115,7 +116,7 @@ class ClusterDnsCharm(ops.CharmBase):
             self.app.status = ops.StatusBase.from_name(*outcome.status)
         except (ops.ModelError, RuntimeError):
             # Leadership ended during the hook, and the new leader reports.
-            self._status = Message.NOT_LEADER()
+            self._status = summarise(Message.NOT_LEADER())
             return
         dns_provider.publish(self.model, outcome.published or self._peers.published)
         if outcome.record:

@@ -57,7 +57,7 @@ class PodWorker:
         self._reported: Json = {}
         self._firewall: list[str] = []
         self._started = timestamp()
-        threading.Thread(target=self._live, daemon=True).start()
+        threading.Thread(target=self._run, daemon=True).start()
 
     def update(self, pod: Json) -> None:
         self.pod = pod
@@ -151,7 +151,7 @@ class PodWorker:
             thread.start()
         return threads
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         stopping = False
         while not self._abandoned:
             self._wake.clear()

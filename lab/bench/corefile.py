@@ -23,7 +23,7 @@ _MOST_A_SECOND = 60_000
 _OUTSIDE = [f"site-{number}.example.com" for number in range(20_000)]
 _POPULARITY = list(accumulate(1 / rank for rank in range(1, len(_OUTSIDE) + 1)))
 _SEARCH = ("default.svc.cluster.local", "svc.cluster.local", "cluster.local")
-_DICE = random.Random(1)
+_RANDOM = random.Random(1)
 
 Workload = Callable[[int], list[str]]  # makes about so many names
 
@@ -78,7 +78,7 @@ def _cluster_names(_: int) -> list[str]:
 
 
 def _outside_names(count: int) -> list[str]:
-    return _DICE.choices(_OUTSIDE, cum_weights=_POPULARITY, k=count)
+    return _RANDOM.choices(_OUTSIDE, cum_weights=_POPULARITY, k=count)
 
 
 def _misses(count: int) -> list[str]:
@@ -96,11 +96,11 @@ def _round(servers: list[str], workload: Workload, seconds: float) -> list[Round
     """Ask all servers the same new names, in random order."""
     file = Path(os.environ["LAB_STATE"], "names")
     file.write_text("".join(f"{name} A\n" for name in workload(int(_MOST_A_SECOND * seconds))))
-    done = {each: _dnsperf(each, file, seconds) for each in _DICE.sample(servers, len(servers))}
+    done = {each: _dnsperf(each, file, seconds) for each in _RANDOM.sample(servers, len(servers))}
     return [done[server] for server in servers]
 
 
-def _race(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
+def _compare_on(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
     _round(servers, workload, WARM_UP)
     rounds = [_round(servers, workload, SECONDS) for _ in range(ROUNDS)]
     ours, theirs, twin = zip(*rounds, strict=True)
@@ -137,9 +137,9 @@ def _side_by_side() -> list[str]:
 def compare() -> Rows:
     servers = _side_by_side()
     with upstream.behaving(delay=0.01):
-        yield _race("cluster names", servers, _cluster_names)
-        yield _race("outside names", servers, _outside_names, must_lead=True)
-        yield _race("search-path misses", servers, _misses)
+        yield _compare_on("cluster names", servers, _cluster_names)
+        yield _compare_on("outside names", servers, _outside_names, must_lead=True)
+        yield _compare_on("search-path misses", servers, _misses)
 
     kept = [f"kept-{number}.example.com" for number in range(10)]
     with upstream.behaving(ttl=5):

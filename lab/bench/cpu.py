@@ -24,7 +24,7 @@ def rests(program: str) -> bool:
     return seconds(program) - before < 0.1
 
 
-def machine_rests() -> bool:
+def machine_is_idle() -> bool:
     def idle() -> float:
         return int(Path("/proc/stat").read_text().split()[4]) / _TICKS
 

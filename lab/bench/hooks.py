@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lab.api import Json
 from lab.bench import Row, Rows, cpu
 from lab.cluster import Cluster, until
-from lab.crowd import bury, crowd
+from lab.crowd import add_dead_pods, crowd
 from lab.juju import Application, Hook
 from lab.juju.application import Process
 from lab.proxy import Proxy
@@ -90,7 +90,7 @@ def _in_turn(*units: tuple[Metered, int]) -> list[Cost]:
 def _let_the_cluster_settle() -> None:
     """The control plane shares this machine, and works on for a while at what it was given."""
     with contextlib.suppress(TimeoutError):  # the empty charm's time then shows it
-        until(cpu.machine_rests, timeout=240)
+        until(cpu.machine_is_idle, timeout=240)
 
 
 def _deployed(units: int = 1) -> Metered:
@@ -177,7 +177,7 @@ class Clearing(NamedTuple):
 
 def _clear_dead_pods(app: Metered, count: int) -> Clearing:
     cluster, costs = Cluster(), list[Cost]()
-    bury(cluster.parts_api(), "node-1", count)
+    add_dead_pods(cluster.parts_api(), "node-1", count)
     _let_the_cluster_settle()
     before = cpu.seconds("kube-controller-manager")
     while cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed", limit="1"):

@@ -27,7 +27,7 @@ CLIENTS = ip_network("10.1.255.0/24")  # at the far end of the lab's pod network
 SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
 
 
-class Terms(NamedTuple):
+class Conditions(NamedTuple):
     switches: int
     origins: Iterator[tuple[str, int]]
     patient: bool  # whether kube-proxy may finish with one switch before the next
@@ -58,7 +58,7 @@ def _without_drain(objects: list[Json]) -> list[Json]:
     return list(json.loads(re.sub(r'(GracePeriodSeconds": )\d+', r"\g<1>1", text)))
 
 
-def _under_load(change: Callable[[str], object], terms: Terms) -> Run:
+def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
     run = Run(Load(ADDRESS, RATE, limit=3600, origins=terms.origins), [], [])
     gc.disable()  # with so many queries kept, a collection would stall the load
     with upstream.behaving(delay=0.05), run.load:
@@ -75,7 +75,7 @@ def _under_load(change: Callable[[str], object], terms: Terms) -> Run:
     return run
 
 
-def _both_ways(terms: Terms) -> tuple[Run, Run]:
+def _both_ways(terms: Conditions) -> tuple[Run, Run]:
     cluster, app = Cluster(), Application().deploy()
     manifests = {}
 
@@ -104,7 +104,7 @@ def _unused_origins() -> Iterator[tuple[str, int]]:
 
 
 def fresh_ports() -> Rows:
-    ours, theirs = _both_ways(Terms(20, _unused_origins(), patient=True))
+    ours, theirs = _both_ways(Conditions(20, _unused_origins(), patient=True))
     for query in ours.load.lost[:10]:
         say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
@@ -114,6 +114,6 @@ def fresh_ports() -> Rows:
 
 
 def worst_case() -> Rows:
-    ours, theirs = _both_ways(Terms(4, itertools.repeat(("", 0)), patient=False))
+    ours, theirs = _both_ways(Conditions(4, itertools.repeat(("", 0)), patient=False))
     what = "The same in 4 switches with no pause between, for one client that reuses its ports"
     yield Row(what, str(ours), f"apply and prune: {theirs}")

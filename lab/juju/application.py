@@ -128,7 +128,7 @@ class Application:
     def add_unit(self) -> str:
         name = f"{self.state.name}/{next(self._numbers)}"
         self.state.units[name] = Unit(name, self.folder / name.replace("/", "-"))
-        self._lay_charm(self.state.units[name])
+        self._link_charm_files(self.state.units[name])
         first = not self.state.leader
         self.state.leader = self.state.leader or name
         self._queue.append(Hook(name, "install"))
@@ -150,7 +150,7 @@ class Application:
         self.settle()
         return name
 
-    def _lay_charm(self, unit: Unit) -> None:
+    def _link_charm_files(self, unit: Unit) -> None:
         unit.folder.mkdir(exist_ok=True)
         for path in self.charm.iterdir():
             (unit.folder / path.name).unlink(missing_ok=True)
@@ -175,7 +175,7 @@ class Application:
         self.charm = charm
         self._set({})
         for unit in self.state.units.values():
-            self._lay_charm(unit)
+            self._link_charm_files(unit)
         self.fire("upgrade-charm", settle=False)
         return self.fire("config-changed")
 

@@ -7,23 +7,24 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.observe import observe
+from cluster_dns.kube.observe import Surroundings, observe
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Published, Step, Wait
 from cluster_dns.model import history, manifests, names, record
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
-from cluster_dns.model.intent import Intent, Request
-from cluster_dns.model.messages import Message, Status, StatusError, redact, shorten
-from cluster_dns.model.names import Key
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import Message, StatusError, shorten
+from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Phase, Record
+from cluster_dns.model.record import Phase, Record, Request
+from cluster_dns.model.redaction import redact
+from cluster_dns.model.status import Finding, Severity, Status, summarise
 
 logger = logging.getLogger(__name__)
 
-BUDGET = 95  # seconds, after which no new step is begun
+BUDGET = 95  # seconds, after which nothing more is written
 AFTER_A_CHANGE = 30  # how long to wait for a repair to show
 GIVE_UP_AFTER = 12  # seconds of nothing but faults
 MOST_FAULTS = 6
@@ -41,121 +42,143 @@ class Outcome:
 class Reconciler:
     def __init__(
         self,
-        cluster: Cluster,
+        surroundings: Surroundings,
         intent: Intent,
         is_leader: Callable[[], bool],
-        progress: Callable[[str], None],
+        show_progress: Callable[[str], None],
     ) -> None:
-        self.cluster, self.intent = cluster, intent
-        self.is_leader, self.progress = is_leader, progress
-        self.outcome = Outcome(Message.NOT_LEADER())
+        self._surroundings, self._intent = surroundings, intent
+        self._cluster, self._clock = surroundings.cluster, surroundings.clock
+        self._is_leader, self._show_progress = is_leader, show_progress
+        self._outcome = Outcome(summarise(Message.NOT_LEADER()))
+        self._findings: tuple[Finding, ...] = ()  # of this turn
         self._made: Counter[tuple[str, str]] = Counter()
         self._last_write: float | None = None
-        self._faults: list[float] = []
+        self._fault_times: list[float] = []
 
     def run(self) -> Outcome:
-        deadline = time.monotonic() + BUDGET
-        while time.monotonic() < deadline:
-            started = time.monotonic()
+        deadline = self._clock.monotonic() + BUDGET
+        while True:
+            started, self._findings = self._clock.monotonic(), ()
             try:
-                if not self._turn():
+                # The last turn only looks, so that the status tells of what the others did.
+                if not self._turn(may_write=started < deadline):
                     break
-                self._faults.clear()
+                self._fault_times.clear()
             except StatusError as error:
-                self.outcome.status = error.status
+                self._report(error.finding)
                 break
             except TransientError as error:
-                self.outcome.status = Message.UNREACHABLE(reason=error)
-                self._faults.append(started)
-                lasted = time.monotonic() - self._faults[0]
-                if lasted > GIVE_UP_AFTER or len(self._faults) == MOST_FAULTS:
+                self._report(error.finding)
+                self._fault_times.append(started)
+                now, count = self._clock.monotonic(), len(self._fault_times)
+                if (
+                    now > min(self._fault_times[0] + GIVE_UP_AFTER, deadline)
+                    or count == MOST_FAULTS
+                ):
                     break
-                time.sleep(0.05 * 2 ** len(self._faults))
-        return self.outcome
+                self._clock.sleep(0.05 * 2**count)
+        return self._outcome
 
-    def _turn(self) -> bool:
+    def _report(self, fault: Finding) -> None:
+        """What stopped the hook hides no outage that it had seen."""
+        health = [each for each in self._findings if each.severity < Severity.PROBLEM]
+        as_cause = fault._replace(severity=Severity.PROBLEM) if health else fault
+        self._outcome.status = summarise(*health, as_cause)
+
+    def _turn(self, may_write: bool) -> bool:
         """Take one step, and say whether there may be another."""
-        observed = self.outcome.observed = observe(self.cluster, self.intent, self.outcome.observed)
-        step = decide(self.intent, observed)
-        status = step.report
-        before, self.outcome.status = self.outcome.status, status
-        self.outcome.published = step.published or self.outcome.published
-        if observed.stored and observed.record.owner == self.intent.owner:
-            self.outcome.record = observed.record
+        outcome, shown = self._outcome, self._outcome.status
+        observed = outcome.observed = observe(self._surroundings, self._intent, outcome.observed)
+        step = decide(self._intent, observed)
+        self._findings, outcome.status = step.findings, step.status
+        outcome.published = step.published or outcome.published
+        if observed.stored and observed.record.owner == self._intent.owner:
+            outcome.record = observed.record
+        if not may_write:
+            return False
         if self._write(step, observed):
             return True
-        recent = self._last_write and time.monotonic() - self._last_write < AFTER_A_CHANGE
-        if step.wait is Wait.NO or (step.wait is Wait.IF_CHANGED and not recent):
+        if not self._is_worth_waiting(step.wait):
             return False
-        if status != before:
-            self.progress(status.message)
+        if outcome.status != shown:
+            self._show_progress(outcome.status.message)
         if observed.endpoints_lag:
-            self.cluster.wait_for_change("EndpointSlice", 1)
+            self._cluster.wait_for_change("EndpointSlice", 1)
         else:
-            self.cluster.wait_for_change("Pod", step.recheck_after)
+            self._cluster.wait_for_change("Pod", step.recheck_after)
         return True
 
-    def _wrote(self) -> None:
-        self._last_write = time.monotonic()
-        self._faults.clear()
-
-    def _must_lead(self) -> None:
-        if not self.is_leader():
-            raise StatusError(Message.NOT_LEADER())
+    def _is_worth_waiting(self, wait: Wait) -> bool:
+        if wait is Wait.IF_CHANGED and self._last_write is not None:
+            return self._clock.monotonic() - self._last_write < AFTER_A_CHANGE
+        return wait is Wait.YES
 
     def _is_worth_making(self, change: Change) -> bool:
-        too_late = change.verb is Verb.SWEEP and self.cluster.time_to_sweep <= 0
+        too_late = change.verb is Verb.SWEEP and self._cluster.time_to_sweep <= 0
         return not too_late and self._made[_identity(change)] < MOST_REPEATS
 
+    def _note_write(self) -> None:
+        self._last_write = self._clock.monotonic()
+        self._fault_times.clear()
+
+    def _require_leadership(self) -> None:
+        if not self._is_leader():
+            raise StatusError(Message.NOT_LEADER())
+
     def _write(self, step: Step, observed: Observed) -> bool:
+        """Write the history, then the record, then the changes. Say whether there was any."""
         changes = list(filter(self._is_worth_making, step.changes))
-        saves = step.must_save(observed)
-        stored = observed.stored
+        saves, stored = step.must_save(observed), observed.stored
         if saves or changes:
-            self._must_lead()
-            self._log(step.entries)
+            self._require_leadership()
+            self._write_history(step.entries)
         if saves:
-            stored = self.cluster.save(record.to_configmap(step.record), stored)
-            self.outcome.record = step.record
-            self._wrote()
-        if self.intent.request is not Request.RELEASE:  # the record now carries what was asked
-            self.intent = replace(self.intent, request=None)
+            stored = self._cluster.save(record.to_configmap(step.record), stored)
+            self._outcome.record = step.record
+            self._note_write()
+        if self._intent.request is not Request.RELEASE:  # the record now carries what was asked
+            self._intent = replace(self._intent, request=None)
         for change in changes:
-            self._must_lead()  # Juju vouches for a leader only for a moment
+            self._require_leadership()  # Juju vouches for a leader only for a moment
             if change.takes_away:
-                latest = self.cluster.get(Key("ConfigMap", names.RECORD))
+                latest = self._cluster.get(Key("ConfigMap", names.RECORD))
                 if not latest or not stored or latest["metadata"] != stored["metadata"]:
                     raise TransientError("the record changed meanwhile")
             logger.info("%s", change)
-            self.cluster.make(change)
+            self._cluster.make(change)
             self._made[_identity(change)] += 1
             if change.verb is not Verb.SWEEP:  # which repairs nothing, so is no reason to wait on
-                self._wrote()
+                self._note_write()
         return bool(saves or changes)
 
-    def _log(self, entries: tuple[Entry, ...]) -> None:
+    def _write_history(self, entries: tuple[Entry, ...]) -> None:
         if not entries:
             return
-        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        stored = self.cluster.get(Key("ConfigMap", names.HISTORY))
-        known = history.read(stored)
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock.time()))
+        stored = self._cluster.get(Key("ConfigMap", names.HISTORY))
+        try:
+            known = history.read(stored)
+        except history.DamagedError:
+            self._cluster.create(copy := history.set_aside(stored or {}))
+            known = [Entry(Message.HISTORY_DAMAGED(name=key_of(copy).name).message, when=when)]
         extended = history.extend(known, list(entries), when)
         if extended is known:
             return
-        self.cluster.save(history.to_configmap(extended), stored)
-        self._wrote()
+        self._cluster.save(history.to_configmap(extended), stored)
+        self._note_write()
         for entry in entries:
             logger.info("%s", redact(entry.why))
             if entry.after in tuple(Phase):
-                with contextlib.suppress(StatusError, TransientError):  # a courtesy, no more
-                    self.cluster.create(_event(entry, when))
+                with contextlib.suppress(StatusError, TransientError):  # Events are a courtesy.
+                    self._cluster.create(_event(entry, when))
 
 
 def _identity(change: Change) -> tuple[str, str]:
     return str(change), manifests.digest(change.body)
 
 
-def _event(entry: Entry, when: str) -> names.Json:
+def _event(entry: Entry, when: str) -> Json:
     about = {"apiVersion": "v1", "kind": "ConfigMap", "name": names.RECORD}
     return {
         "apiVersion": "v1",

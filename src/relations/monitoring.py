@@ -8,23 +8,11 @@ from collections.abc import Mapping
 
 import yaml
 
-from cluster_dns.model import manifests, names
-from cluster_dns.model.names import Json
-from cluster_dns.model.observed import Observed, Pod
+from cluster_dns.model import names
+from cluster_dns.model.names import Json, Role
+from cluster_dns.model.observed import Observed
 from cluster_dns.model.rules import Resolver
 from cluster_dns.templates import FOLDER
-
-
-def metrics_ports(pod: Pod, observed: Observed) -> dict[str, int]:
-    """Return the port on which each of the pod's containers shows metrics."""
-    return {
-        container["name"]: port["containerPort"]
-        for workload in observed.our_workloads()
-        if manifests.matches(workload["spec"]["selector"], pod.labels)
-        for container in manifests.pod_spec(workload)["containers"]
-        for port in container.get("ports", [])
-        if "metrics" in port.get("name", "")
-    }
 
 
 def scrape_jobs(observed: Observed) -> list[Json]:
@@ -39,9 +27,9 @@ def scrape_jobs(observed: Observed) -> list[Json]:
                 "node": pod.node,
             },
         }
-        for pod in observed.with_role("server")
-        if pod.addresses and pod.deletion_deadline is None
-        for container, port in metrics_ports(pod, observed).items()
+        for pod in observed.with_role(Role.SERVER)
+        if pod.addresses and not pod.is_being_deleted
+        for container, port in observed.metrics_ports(pod).items()
     ]
     job = {"job_name": "dns", "metrics_path": "/metrics", "static_configs": targets}
     return [job] if targets else []
@@ -60,5 +48,6 @@ def alert_rules(topology: Mapping[str, str]) -> Json:
 
 @functools.cache
 def dashboard() -> str:
+    """Encoded as cosl's `LZMABase64` does it. Importing cosl would slow every idle hook."""
     text = (FOLDER / "observability/dashboard.json").read_bytes()
     return base64.b64encode(lzma.compress(text, preset=0)).decode()

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import ops
 
-from cluster_dns.model.messages import Status, StatusError
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.status import Status
 
 if TYPE_CHECKING:
     from cluster_dns.model.record import Record

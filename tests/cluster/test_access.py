@@ -201,7 +201,7 @@ def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
 
 
 def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes):
-    app, newer = deploy(), {"data": {"format": "2"}}
+    app, newer = deploy(), {"data": {"format": "9"}}
 
     def blocks(replicas, message):
         assert writes(lambda: app.config({"replicas": replicas})) == []
@@ -209,16 +209,16 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
         assert message in app.status.message
 
     cluster.patch("configmaps", "cluster-dns-history", newer)
-    blocks("3", "the history is in the newer format 2")
+    blocks("3", "the history is in the newer format 9")
     cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.gz": "AAAA"}})
     blocks("4", "the record cannot be read")
     cluster.patch("configmaps", "cluster-dns-record", newer)
-    blocks("5", "the record is in the newer format 2")
+    blocks("5", "the record is in the newer format 9")
 
     cluster.delete("configmaps", "cluster-dns-record")
     bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
     bag["record"] = mirror = json.dumps(json.loads(bag["record"]) | newer)
-    blocks("6", "mirror is in the newer format 2")
+    blocks("6", "mirror is in the newer format 9")
     assert bag["record"] == mirror
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from cluster_dns.model import names
 from lab.cluster import until
-from lab.crowd import bury
+from lab.crowd import add_dead_pods
 from lab.proxy import HANG
 from support.traffic import no_loss
 
@@ -29,7 +29,7 @@ def hooks_until(app, words):
 def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     cluster.grow(9)
     app = deploy({"topology": "daemonset"}, kubeconfig=proxy.kubeconfig)
-    bury(cluster.parts_api(), "node-7", 1377)
+    add_dead_pods(cluster.parts_api(), "node-7", 1377)
     cluster.set_fault("node-7", "reject")
     counts = {"numberReady": 8, "numberAvailable": 8, "updatedNumberScheduled": 8}
     # The controller corrects its count at once, so the charm is shown the wrong one each time.
@@ -89,10 +89,10 @@ def test_deaths_add_up_while_pods_are_missing(deploy, cluster):
     cluster.grow(2)
     cluster.cordon("node-1", "node-2")
     assert "1/2 pods serving" in app.config({"replicas": "2"}).message
-    bury(cluster.parts_api(), "node-2", 6)
+    add_dead_pods(cluster.parts_api(), "node-2", 6)
     app.fire("update-status")
     assert len(dead(cluster)) == 6
-    bury(cluster.parts_api(), "node-2", 4)
+    add_dead_pods(cluster.parts_api(), "node-2", 4)
     cluster.kubectl("uncordon", "node-1")
     hooks_until(app, "kept off node-2, where 10 pods died")
     assert dead(cluster) == []
@@ -100,7 +100,7 @@ def test_deaths_add_up_while_pods_are_missing(deploy, cluster):
 
 def test_the_last_node_is_never_given_up_and_its_fault_is_named(deploy, cluster):
     app = deploy({"replicas": "1"})
-    bury(cluster.parts_api(), "node-1", 12)
+    add_dead_pods(cluster.parts_api(), "node-1", 12)
     assert (app.fire("update-status").level, dead(cluster)) == ("active", [])
     cluster.set_fault("node-1", "reject")
     cluster.delete("pods", cluster.servers()[0]["metadata"]["name"])
@@ -115,7 +115,7 @@ def test_the_last_node_is_never_given_up_and_its_fault_is_named(deploy, cluster)
 def test_the_autoscaler_keeps_off_the_node_too(deploy, cluster):
     app = deploy({"replicas": "proportional"})
     cluster.grow(2)
-    bury(cluster.parts_api(), "node-2", 10)
+    add_dead_pods(cluster.parts_api(), "node-2", 10)
     hooks_until(app, "kept off node-2")
     spec = cluster.get("deployments", "cluster-dns-autoscaler")["spec"]["template"]["spec"]
     assert "'operator': 'NotIn', 'values': ['node-2']" in str(spec.get("affinity"))
@@ -123,6 +123,6 @@ def test_the_autoscaler_keeps_off_the_node_too(deploy, cluster):
 
 def test_a_sweep_that_outlasts_its_request_is_no_outage(deploy, cluster, proxy):
     app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
-    bury(cluster.parts_api(), "node-1", 3)
+    add_dead_pods(cluster.parts_api(), "node-1", 3)
     proxy.before = lambda request: HANG if request.method == "DELETE" else None
     assert (app.fire("update-status").level, dead(cluster)) == ("active", [])

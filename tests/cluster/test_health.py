@@ -23,11 +23,14 @@ def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
     with firewall("udp dport 53 drop"):
         assert all(map(is_ready, cluster.servers()))
         status = app.fire("update-status")
-        assert (status.level, "0/2 pods serving" in status.message) == ("blocked", True)
+        assert (status.level, status.message.startswith("DNS is down: 0/2 pods serving")) == (
+            "blocked",
+            True,
+        )
     with firewall("ip daddr 10.152.183.10 drop"):
         assert app.fire("update-status") == (
-            "waiting",
-            "the pods answer, but 10.152.183.10 does not; check kube-proxy",
+            "blocked",
+            "DNS is down: the pods answer, but 10.152.183.10 does not; check kube-proxy",
         )
     assert app.fire("update-status").level == "active"
 

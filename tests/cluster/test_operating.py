@@ -42,13 +42,17 @@ def test_plan_shows_a_takeover_and_a_held_change_and_writes_nothing(deploy, clus
 
     assert writes(plan_while_paused) == []
     takeover, switch, tuned, app = plans
-    assert "inherit the settings of Deployment coredns" in takeover["steps"]
-    assert "then park Deployment coredns" in takeover["steps"]
+    assert "settings are inherited from Deployment coredns" in takeover["steps"]
+    assert "Deployment coredns is parked" in takeover["steps"]
     assert "+Corefile: |         lameduck 5s" in takeover["diff"]
     assert "hunter2" not in str(takeover)
     assert (takeover["held"], switch["losses"]) == ("", "`whoami`")
     assert re.search(r"^\+Corefile: \| +10.0.0.7 db.example$", tuned["diff"], re.M)
     app.config({"management-mode": "reconcile"})
+    planned = re.findall(r"^[0-9]+\. ((?:apply|create|delete|patch) .+)", takeover["steps"], re.M)
+    assert planned == re.findall(
+        r"INFO ((?:apply|create|delete|patch) .+)", "\n".join(app.state.log)
+    )
     assert (app.run("plan")["steps"], app.run("plan")["diff"]) == ("nothing to do", "")
     assert (
         "delete Deployment"

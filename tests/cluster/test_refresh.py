@@ -5,6 +5,7 @@ import pytest
 
 from lab import releases
 from lab.install import ROOT
+from lab.juju import HookError
 from lab.queries import ask, resolve
 from lab.upstream import SERVFAIL, Behaviour, Resolver
 from support import installers, released
@@ -39,3 +40,51 @@ def test_a_refresh_finishes_a_takeover_whose_image_could_not_start(deploy, clust
         assert "Read-only file system" in app.status.message
         assert app.refresh(ROOT).level == "active"
     assert cluster.all("pods", installers.THEIRS) == []
+
+
+def stored(cluster):
+    return cluster.get("configmaps", "cluster-dns-record").get("data", {})
+
+
+NONE = {"dns-provider": "none"}
+IN_EACH_PHASE = {
+    "starting": {"dns-provider": "kube-dns"},
+    "draining": {"dns-provider": "kube-dns"},
+    "serving": {"records": "db.example 192.0.2.7"},
+    "failed": {"upstreams": "10.1.0.1:9"},
+    "handing-over": NONE,
+    "unmanaged": NONE | {"none-policy": "keep"},
+    "off": NONE,
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("phase", IN_EACH_PHASE)
+def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, proxy, tmp_path, phase):
+    installers.install(cluster, installers.plain())
+    paused = {"management-mode": "paused"}
+    app = deploy(paused, charm=released.charm(tmp_path), kubeconfig=proxy.kubeconfig)
+    app.every_hook = False
+
+    def stop_in_that_phase(request):
+        if request.writes and stored(cluster).get("phase") == phase:
+            app.process.kill()
+
+    with no_loss(cluster, "mine.example"):
+        if phase in ("starting", "draining"):  # in the middle of the takeover
+            proxy.after = stop_in_that_phase
+            with pytest.raises(HookError):
+                app.config({"management-mode": "reconcile"} | IN_EACH_PHASE[phase])
+            proxy.after = lambda _: None
+        else:
+            app.config({"management-mode": "reconcile"})
+            app.config(IN_EACH_PHASE[phase])
+        if phase == "off":
+            app.run("hand-back")
+        assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("1", phase)
+        app.refresh(ROOT)
+        expected = "serving" if phase in ("starting", "draining") else phase
+        assert stored(cluster)["phase"] == expected, app.status
+        assert app.config(dict.fromkeys(IN_EACH_PHASE[phase]) | {"cache-ttl": 9}).level == "active"
+    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("2", "serving")
+    assert "settings are inherited" in app.run("history", limit=200)["table"]

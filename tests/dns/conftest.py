@@ -44,7 +44,7 @@ def serve(cluster, release, upstream):
 
     def start(options=None):
         revision = target({"coredns-image": release} | (options or {})).revision
-        account = revision.workload.name
+        account = revision.account
         access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
         resolv_conf = {"dnsPolicy": "None", "dnsConfig": {"nameservers": list(upstream.running)}}
         spec = revision.template["spec"] | resolv_conf | {"nodeName": "node-1"}

@@ -11,8 +11,6 @@ from lab.install import ROOT
 from lab.juju import Application, HookError
 from support.warm_hook import WarmHook
 
-AT_REST = ("active", "blocked")
-
 
 class LabDriver(Application):
     """Most of a test's CPU would go on hooks that only repeat the one before. Unless `every_hook`
@@ -28,6 +26,11 @@ class LabDriver(Application):
             pytest.skip("a real kubelet cannot run the stand-in: put kube-dns in LAB_PROGRAMS")
         super().check_options(options)
 
+    @property
+    def is_at_rest(self):
+        is_down = self.status.message.startswith("DNS is down")
+        return self.status.level in ("active", "blocked") and not is_down
+
     def deploy(self, options=None, units=1):
         self._deploying = True
         super().deploy(options, units)
@@ -37,7 +40,7 @@ class LabDriver(Application):
     def dispatch(self, hook, parameters=None):
         echo = hook.name == "peers-relation-changed" and not hook.env["JUJU_REMOTE_UNIT"]
         start_up = self._deploying and hook.name in ("leader-elected", "config-changed", "start")
-        at_rest = hook.unit == self.state.leader and self.status.level in AT_REST
+        at_rest = hook.unit == self.state.leader and self.is_at_rest
         if at_rest and (echo or start_up) and not self.every_hook:
             return None
         return super().dispatch(hook, parameters)
@@ -71,7 +74,7 @@ class LabDriver(Application):
                 self.process.kill()
 
         def at_rest():
-            return self.status.level in AT_REST or self.fire("update-status").level in AT_REST
+            return self.is_at_rest or (self.fire("update-status") and self.is_at_rest)
 
         proxy.after = kill
         try:

@@ -1,217 +1,306 @@
-"""A model of a cluster, for driving the pure state machine through thousands of histories.
+"""A model of a cluster, for driving the real `Reconciler` through thousands of histories.
 
 It proves nothing about Kubernetes; tests/cluster does that. Time is a number, and controllers act
-only in `tick`.
+only in `tick`. It also plays the hook's clock, and answers its DNS questions.
 """
 
-import copy
-import itertools
-from dataclasses import replace
+from typing import NamedTuple
 
-from cluster_dns.machine.decide import decide
-from cluster_dns.machine.step import Wait
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.dns.questions import Answer
+from cluster_dns.kube.observe import Surroundings
 from cluster_dns.model import manifests, names, record
 from cluster_dns.model.change import Verb
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Key, key_of
-from cluster_dns.model.observed import WORKLOADS, Node, Observed, Pod, Probes, is_running
-from cluster_dns.model.services import find_dns
+from cluster_dns.model.observed import WORKLOADS, is_running
+from cluster_dns.model.rules import Rules
+from cluster_dns.reconcile import Reconciler
+from support.installers import thing
+from support.model_api import ModelApi, timestamp
 
-RECORD = Key("ConfigMap", names.RECORD)
+RECORD, HISTORY = Key("ConfigMap", names.RECORD), Key("ConfigMap", names.HISTORY)
 NODES = ("node-1", "node-2")
+API_NAME, API_ADDRESS = "kubernetes.default.svc.cluster.local", "10.152.183.1"
+MISTYPED_UPSTREAM = "10.0.0.66"  # nothing ever answers there
+WRONG_ANSWER = {"records": f"{API_NAME} 192.0.2.66"}
+FOREGROUND = "foregroundDeletion"
+_rules = {}
 
 
-def merged(old, patch):
-    if not isinstance(patch, dict):
-        return copy.deepcopy(patch)
-    new = dict(old) if isinstance(old, dict) else {}
-    for key, value in patch.items():
-        new[key] = merged(new.get(key), value)
-    return {key: value for key, value in new.items() if value is not None}
+class Process(NamedTuple):
+    """What runs in a pod."""
+
+    rules: Rules
+    address: str
 
 
-class CrashError(Exception):
-    pass
+def name_of(manifest):
+    return manifest["metadata"]["name"]
 
 
-class World:
-    def __init__(self, manifests=()):
-        self.now, self.objects, self.pods = 1000.0, {}, {}
-        self.owners, self.broken = {}, set()
-        self.mirror, self.writes = None, []
-        self.numbers = itertools.count()
-        self.watcher = lambda change: None
-        for manifest in manifests:
+def is_ready(pod):
+    ready = manifests.condition(pod, "Ready").get("status") == "True"
+    return ready and not manifests.is_being_deleted(pod)
+
+
+class World(ModelApi):
+    def __init__(self, installed=()):
+        super().__init__()
+        self.processes, self.owners = {}, {}  # by pod; an owner is a workload's UID
+        self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
+        self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
+        self.after_tick, self.show_progress = lambda: None, lambda _: None
+        self.mirror = self.published = None
+        self.put(thing("Namespace", names.NAMESPACE))
+        api = {"clusterIP": API_ADDRESS}
+        self.put(thing("Service", "kubernetes", namespace="default", spec=api))
+        for manifest in installed:
             self.put(manifest)
-        self.tick()
-        self.tick()
+        for _ in range(3):
+            self.tick()
 
-    def put(self, manifest, applied=False):
-        live = copy.deepcopy(manifest)
-        old = self.objects.get(key_of(live), {"metadata": {}})
-        same = old.get("spec") == live.get("spec")
-        live["metadata"]["generation"] = old["metadata"].get("generation", 0) + (not same)
-        live["metadata"]["uid"] = old["metadata"].get("uid", str(next(self.numbers)))
-        if applied:
-            fields = {f"f:{key}": {} for key in live} | {
-                "f:metadata": {"f:labels": {}, "f:annotations": {}}
-            }
-            entry = {"manager": names.FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
-            live["metadata"]["managedFields"] = [entry]
-        if live["kind"] == "Deployment":
-            live["spec"].setdefault("replicas", old.get("spec", {}).get("replicas", 1))
-        if live["kind"] == "Service":
-            address = live["spec"].setdefault("clusterIP", "10.152.183.200")
-            live["spec"] |= {"clusterIPs": [address], "ipFamilies": ["IPv4"]}
-        self.objects[key_of(live)] = live
+    # The hook
 
-    def edit(self, key, patch):
-        live = merged(copy.deepcopy(self.objects[key]), patch)
-        for entry in live["metadata"].get("managedFields", []):
-            entry["fieldsV1"].pop("f:spec", None)  # which the editor now owns
-        self.put(live)
-
-    def _start(self, name, template, owner, node):
-        spec = template["spec"]
-        configs = [source["name"] for _, source in manifests.configmap_sources(spec)]
-        self.owners[name] = (owner, manifests.digest(template))
-        self.pods[name] = Pod(
-            name,
-            manifests.labels(template),
-            manifests.annotations(template),
-            node,
-            (f"10.1.1.{next(self.numbers) % 250}",),
-            created=self.now,
-            trouble="ErrImagePull: absent" if "absent" in spec["containers"][0]["image"] else "",
-            probe_port=8181,
-            uses=frozenset([*configs, spec.get("serviceAccountName", "default")]),
+    def hook(self, options, install=1, request=None, crash_after=None):
+        """Run a hook, and return its status. It dies after `crash_after` writes."""
+        intent = Intent(
+            options, "model", "app/0", install, self.mirror, "", True, request, str(self.now)
         )
-        if any("192.0.2.66" in str(self.objects.get(Key("ConfigMap", c))) for c in configs):
-            self.broken.add(name)
-
-    def stop(self, name):
-        pod = self.pods[name]
-        if pod.deletion_deadline is None:
-            self.pods[name] = replace(
-                pod, deletion_deadline=self.now + (10 if pod.role == "server" else 0)
-            )
-
-    def tick(self):
-        self.now += 4
-        known = {key.name for key in self.objects}
-        for name, pod in list(self.pods.items()):
-            if pod.deletion_deadline is not None and pod.deletion_deadline <= self.now:
-                del self.pods[name]
-            elif self.owners[name][0] not in (*self.objects, None):
-                self.stop(name)
-            elif pod.ready_since is None and not pod.trouble and pod.uses <= known:
-                self.pods[name] = replace(pod, ready_since=self.now)
-        for key, live in self.objects.items():
-            if key.kind in WORKLOADS and key.name != names.AUTOSCALER:
-                self._control(key, live)
-
-    def _control(self, key, live):
-        """Surge, and never go below the wanted number of ready pods."""
-        wanted = live["spec"].get("replicas", len(NODES)) if is_running(live) else 0
-        template = live["spec"]["template"]
-        mine = [
-            p
-            for p in self.pods.values()
-            if self.owners[p.name][0] == key and p.deletion_deadline is None
-        ]
-        new = [pod for pod in mine if self.owners[pod.name][1] == manifests.digest(template)]
-        for number in range(len(new), wanted):
-            free = [node for node in NODES if node not in {pod.node for pod in new}]
-            node = free[number - len(new)] if key.kind == "DaemonSet" else NODES[number % 2]
-            self._start(f"{key.name}-{next(self.numbers)}", template, key, node)
-        new.sort(key=lambda pod: not pod.ready)
-        old = sorted((pod for pod in mine if pod not in new), key=lambda pod: not pod.ready)
-        for pod in new[wanted:] + old[max(wanted - sum(pod.ready for pod in new), 0) :]:
-            self.stop(pod.name)
-        generation = live["metadata"]["generation"]
-        live["status"] = {"observedGeneration": generation, "desiredNumberScheduled": wanted}
-
-    @property
-    def service(self):
-        return self.objects.get(Key("Service", names.SERVICE))
-
-    @property
-    def endpoints(self):
-        selector = self.service["spec"].get("selector") if self.service else None
-        ungated = [pod for pod in self.pods.values() if pod.role != "canary"]
-        return {p.name for p in ungated if p.ready and manifests.selects(selector, p.labels)}
+        self.writes, self.crash_after, started = [], crash_after, self.now
+        surroundings = Surroundings(cluster=self, prober=self, clock=self)
+        outcome = Reconciler(surroundings, intent, lambda: True, self.show_progress).run()
+        self.mirror = outcome.record or self.mirror
+        self.published = outcome.published or self.published
+        self.hook_seconds = self.now - started
+        return outcome.status
 
     @property
     def record(self):
         return record.from_configmap(self.objects[RECORD]) if RECORD in self.objects else None
 
-    def observe(self, intent):
-        known = self.record or intent.mirror or record.Record()
-        settings = intent.settings_or_last(known)
-        services = [each for key, each in self.objects.items() if key.kind == "Service"]
-        faults = {n: "wrong answer" * (n in self.broken) for n, p in self.pods.items() if p.ready}
-        return Observed(
-            self.now,
-            "uid",
-            known,
-            dict(self.objects),
-            find_dns(services, known, settings, "10.152.183.1"),
-            tuple(self.pods.values()),
-            frozenset(self.endpoints),
-            nodes={name: Node(name, version=(1, 34, 0)) for name in NODES},
-            api_address="10.152.183.1",
-            probes=Probes(faults, reaches_pods=True),
-        )
+    def time(self):
+        assert len(self.writes) < 200, f"the hook does not come to rest: {self.writes[-8:]}"
+        return self.now
 
-    def make(self, change):
-        self.watcher(change)
-        verb, key, body, _ = change
-        if key.kind == "Pod":
-            if verb is Verb.CREATE and key.name not in self.pods:
-                self._start(key.name, body, None, NODES[0])
-            elif verb is Verb.DELETE:
-                self.stop(key.name)
-        elif verb is Verb.DELETE:
-            del self.objects[key]
-        elif verb is Verb.PATCH:
-            self.put(merged(self.objects[key], body))
-        elif verb is Verb.APPLY or key not in self.objects:
-            self.put(body, applied=verb is Verb.APPLY)
+    monotonic = time
 
-    def hook(self, options, install=1, request=None, crash_after=None):
-        """Run the hook's loop, and return its status. It dies after `crash_after` writes."""
-        intent = Intent(
-            options, "model", "app/0", install, self.mirror, "", True, request, str(self.now)
-        )
-        self.writes = []
+    def sleep(self, seconds):
+        self.now += seconds
 
-        def wrote(what):
-            self.writes.append(what)
-            if len(self.writes) == crash_after:
-                raise CrashError
+    def wait_for_change(self, kind, seconds):
+        self.tick()
 
-        patience = 0
-        for _ in range(120):
+    # DNS
+
+    @property
+    def service(self):
+        return self.objects.get(Key("Service", names.SERVICE))
+
+    def endpoints(self, service=names.SERVICE):
+        found = self.objects.get(Key("EndpointSlice", service), {}).get("endpoints", [])
+        return [each["targetRef"]["name"] for each in found]
+
+    def answering(self):
+        """Return the pods behind the DNS Service that give the right answer."""
+        running = (name for name in self.endpoints() if self.service and name in self.processes)
+        return {name for name in running if API_NAME not in self.processes[name].rules.records}
+
+    def _process_at(self, address):
+        for service in self.all("Service"):
+            if service["spec"]["clusterIP"] == address:
+                running = [n for n in self.endpoints(name_of(service)) if n in self.processes]
+                return self.processes[running[0]] if running else None
+        return next((each for each in self.processes.values() if each.address == address), None)
+
+    def _answer(self, question):
+        if not self.reaches_pods or not (process := self._process_at(question.server)):
+            return Answer("no reply")
+        records = {API_NAME: (API_ADDRESS,)} | process.rules.records
+        if question.name in records:
+            return Answer("NOERROR", records[question.name])
+        is_mistyped = MISTYPED_UPSTREAM in map(str, process.rules.upstreams)
+        return Answer("SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN")
+
+    def ask(self, questions, tries=3):
+        return {question: self._answer(question) for question in questions}
+
+    def accepts_connections(self, targets):
+        return self.reaches_pods and any(a == API_ADDRESS or self._process_at(a) for a in targets)
+
+    def refuses_connections(self, address, port):
+        return False
+
+    # Deleting
+
+    def remove(self, verb, key):
+        if verb is Verb.SWEEP:
+            for pod in self.all("Pod"):
+                if pod["status"].get("phase") == "Failed":
+                    self.delete(key_of(pod))
+        elif key.kind == "ReplicaSet":
+            for pod in self.all("Pod"):
+                if pod["metadata"]["ownerReferences"][0]["name"] == key.name:
+                    self.stop(pod)
+        elif key in self.objects:
+            self.stop(self.objects[key]) if key.kind == "Pod" else self.delete(key)
+
+    def stop(self, pod):
+        is_server = manifests.labels(pod).get(names.ROLE) == "server"
+        self.delete(key_of(pod), grace=10 if is_server else 1)
+
+    def kill(self, pod):
+        self.processes.pop(name_of(pod), None)
+        self.update(key_of(pod), {"status": {"phase": "Failed", "conditions": []}})
+
+    def pods_of(self, workload):
+        uid = workload["metadata"]["uid"]
+        return [pod for pod in self.all("Pod") if self.owners.get(name_of(pod)) == uid]
+
+    def delete_leaving_pods(self, key):
+        for pod in self.pods_of(self.objects.pop(key)):
+            del self.owners[name_of(pod)]
+
+    def delete_pods_first(self, key):
+        self.update(key, {"metadata": {"finalizers": [FOREGROUND]}})
+        self.delete(key)
+
+    def clear_finalizers(self, key):
+        self.update(key, {"metadata": {"finalizers": None}})
+        if manifests.is_being_deleted(self.objects[key]):
+            self.delete(key)
+
+    # The controllers
+
+    def tick(self):
+        self.now += 3
+        for name in NODES:
+            ready = {"type": "Ready", "status": str(name not in self.dead_nodes)}
+            self.objects[Key("Node", name)] = thing("Node", name, status={"conditions": [ready]})
+        for pod in self.all("Pod"):
+            self._run(pod)
+        for workload in self.all(*WORKLOADS):
+            self._control(workload)
+        self._collect_garbage()
+        self._list_endpoints()
+        self.after_tick()
+
+    def _run(self, pod):
+        """Be the scheduler, the kubelet and the node controller."""
+        key, node = key_of(pod), pod["spec"].get("nodeName")
+        deadline = manifests.seconds(pod["metadata"].get("deletionTimestamp"))
+        if node in self.dead_nodes:
+            self.processes.pop(key.name, None)
+            if is_ready(pod):  # ContainersReady stays as the kubelet left it
+                self.update(key, {"status": {"conditions": pod["status"]["conditions"][1:]}})
+            if pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet":
+                self.stop(pod)
+        elif deadline:
+            if deadline <= self.now:
+                self.processes.pop(key.name, None)
+                del self.objects[key]
+        elif key.name not in self.processes and pod["status"].get("phase") != "Failed":
+            self._start(pod)
+
+    def _start(self, pod):
+        key, spec = key_of(pod), pod["spec"]
+        self.update(key, {"spec": {"nodeName": spec.get("nodeName") or self._live_nodes()[0]}})
+        image = spec["containers"][0]["image"]
+        if "absent" in image:
+            waiting = {"waiting": {"reason": "ErrImagePull"}}
+            self.update(key, {"status": {"containerStatuses": [self._container(image, waiting)]}})
+            return
+        sources = [source for _, source in manifests.configmap_sources(spec)]
+        configmaps = {s["name"]: self.objects.get(Key("ConfigMap", s["name"])) for s in sources}
+        if not all(configmaps.values()):
+            return
+        address = f"10.1.{next(self.numbers)}.1"
+        self.processes[key.name] = Process(self._rules_of(spec, configmaps), address)
+        kinds = ["Ready"] * (not spec.get("readinessGates")) + ["ContainersReady"]
+        since = {"status": "True", "lastTransitionTime": timestamp(self.now)}
+        status = {"podIPs": [{"ip": address}], "conditions": [{"type": k, **since} for k in kinds]}
+        self.update(key, {"status": status})
+
+    @staticmethod
+    def _container(image, state):
+        return {"image": image, "ready": False, "restartCount": 0, "state": state}
+
+    @staticmethod
+    def _rules_of(spec, configmaps):
+        data = [each.get("data") for each in configmaps.values()]
+        if (key := manifests.digest([spec["containers"], data])) not in _rules:
             try:
-                observed = self.observe(intent)
-                step = decide(intent, observed)
-            except StatusError as error:
-                return error.status
-            before = len(self.writes)
-            if step.must_save(observed):
-                self.put(record.to_configmap(step.record))
-                wrote("record")
-            intent = replace(intent, request=None)
-            for change in step.changes:
-                self.make(change)
-                wrote(str(change))
-            if len(self.writes) > before:
-                patience = 8
-            elif step.wait is Wait.YES or (step.wait and patience):
-                patience = max(patience - 1, 0)
-                self.tick()
-            else:
-                self.mirror = self.record or self.mirror
-                return step.report
-        raise AssertionError(f"the hook does not come to rest: {step.report} {self.writes[-6:]}")
+                inherited = inherit.read(spec, configmaps)
+                _rules[key] = PROVIDERS[inherited.provider].read(inherited, 53)
+            except inherit.UnreadableError:
+                _rules[key] = Rules()  # an autoscaler
+        return _rules[key]
+
+    def _live_nodes(self):
+        return [node for node in NODES if node not in self.dead_nodes]
+
+    def _control(self, workload):
+        """Surge, and never go below the wanted number of ready pods."""
+        key, uid = key_of(workload), workload["metadata"]["uid"]
+        if manifests.is_being_deleted(workload):
+            return
+        for pod in self.all("Pod"):
+            is_free = name_of(pod) not in self.owners and "canary" not in name_of(pod)
+            if is_free and manifests.matches(workload["spec"]["selector"], manifests.labels(pod)):
+                self.owners[name_of(pod)] = uid
+        wanted = workload["spec"].get("replicas", len(NODES)) if is_running(workload) else 0
+        version = manifests.digest(workload["spec"]["template"])
+        mine = [
+            pod
+            for pod in self.pods_of(workload)
+            if not manifests.is_being_deleted(pod) and pod["status"].get("phase") != "Failed"
+        ]
+        new = [pod for pod in mine if manifests.labels(pod)["version"] == version]
+        places = [node for node in NODES if node not in {pod["spec"]["nodeName"] for pod in new}]
+        if key.kind == "Deployment":
+            places = (self._live_nodes() * wanted)[len(new) : wanted]
+        for node in places if wanted else []:
+            self._create_pod(workload, version, node)
+        new.sort(key=lambda pod: not is_ready(pod))
+        old = sorted((pod for pod in mine if pod not in new), key=lambda pod: not is_ready(pod))
+        needed = max(wanted - sum(map(is_ready, new)), 0)
+        for pod in new[wanted:] + old[min(needed, sum(map(is_ready, old))) :]:
+            self.stop(pod)
+        seen = {"observedGeneration": workload["metadata"]["generation"]}
+        self.update(key, {"status": seen | {"desiredNumberScheduled": wanted}})
+
+    def _create_pod(self, workload, version, node):
+        template, name = workload["spec"]["template"], f"{name_of(workload)}-{next(self.numbers)}"
+        owner = {"kind": "ReplicaSet", "name": f"{name_of(workload)}-{version}"}
+        if workload["kind"] == "DaemonSet":
+            owner = {"kind": "DaemonSet", "name": name_of(workload)}
+        labels = manifests.labels(template) | {"version": version}
+        spec = template["spec"] | {"nodeName": node}
+        pod = thing("Pod", name, labels, manifests.annotations(template), spec=spec)
+        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        self.owners[name] = workload["metadata"]["uid"]
+        self.put(pod)
+
+    def _collect_garbage(self):
+        kept = set()
+        for workload in self.all(*WORKLOADS):
+            if FOREGROUND not in workload["metadata"].get("finalizers", ()):
+                kept.add(workload["metadata"]["uid"])
+            elif not self.pods_of(workload):
+                self.clear_finalizers(key_of(workload))
+        for pod in self.all("Pod"):
+            if name_of(pod) in self.owners and self.owners[name_of(pod)] not in kept:
+                self.stop(pod)
+
+    def _list_endpoints(self):
+        self.endpoints_lag = max(self.endpoints_lag - 1, 0)
+        services = {name_of(each): each["spec"].get("selector") for each in self.all("Service")}
+        for each in self.all("EndpointSlice"):
+            if not manifests.is_ours(each) and name_of(each) not in services:
+                self.delete(key_of(each))
+        ready = list(filter(is_ready, self.all("Pod")))
+        for name, selector in services.items():
+            pods = [name_of(p) for p in ready if manifests.selects(selector, manifests.labels(p))]
+            pods = [pod for pod in pods if not self.endpoints_lag or pod in self.endpoints(name)]
+            endpoints = [{"targetRef": {"name": pod}, "conditions": {}} for pod in pods]
+            self.put(thing("EndpointSlice", name, {names.SLICE_OF: name}, endpoints=endpoints))

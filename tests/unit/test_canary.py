@@ -1,20 +1,69 @@
 """Orders of events that a real cluster gives only now and then."""
 
-from dataclasses import replace
+import pytest
 
-from support.world import World
+from cluster_dns.model.names import key_of
+from cluster_dns.model.record import Request
+from support.world import MISTYPED_UPSTREAM, RECORD, WRONG_ANSWER, World, name_of
+
+MISTYPED = {"upstreams": MISTYPED_UPSTREAM}
 
 
 class CanaryDiesJustAfterItIsReady(World):
     def tick(self):
-        for name, pod in self.pods.items():
-            if pod.role == "canary" and pod.ready:
-                self.pods[name] = replace(pod, ready_since=None, trouble="CrashLoopBackOff: Loop")
+        for pod in self.all("Pod"):
+            if "canary" in name_of(pod) and name_of(pod) in self.processes:
+                crashed = self._container("coredns", {}) | {"restartCount": 1}
+                crashed["lastState"] = {"terminated": {"message": "Loop"}}
+                status = {"conditions": [], "containerStatuses": [crashed]}
+                self.update(key_of(pod), {"status": status})
         super().tick()
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.hook({})
+    return world
 
 
 def test_a_canary_that_answers_badly_as_it_dies_is_reported_in_its_own_words():
     world = CanaryDiesJustAfterItIsReady()
     world.hook({})
-    status = world.hook({"records": "wrong.example 192.0.2.66"})
+    status = world.hook(WRONG_ANSWER)
     assert (status.level, "CrashLoopBackOff: Loop" in status.message) == ("blocked", True)
+
+
+@pytest.mark.parametrize("request_", [None, Request.RETRY])
+def test_a_refusal_stands_though_the_unit_can_no_longer_ask(world, request_):
+    refusal = world.hook(MISTYPED)
+    world.reaches_pods = False
+    world.hook(MISTYPED, request=Request.RETRY)  # which makes it go by readiness
+    assert world.hook(MISTYPED, request=request_) == refusal
+
+
+def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gone(world):
+    world.hook(MISTYPED)
+    del world.objects[RECORD]
+    for pod in world.all("Pod"):
+        if "canary" not in name_of(pod):
+            world.kill(pod)
+    assert "an outside name" in world.hook(MISTYPED).message
+
+
+def test_a_refusal_ends_when_the_canary_passes(world):
+    world.upstream_is_down = True
+    assert "an outside name" in world.hook({"upstreams": "10.0.0.53"}).message
+    world.upstream_is_down = False
+    assert world.hook({"upstreams": "10.0.0.53"}).level == "active"
+
+
+def test_a_cluster_with_no_upstream_can_still_change_other_things(world):
+    world.upstream_is_down = True
+    assert world.hook({"records": "db.example 192.0.2.7"}).level == "active"
+
+
+def test_a_dead_upstream_can_be_confirmed_and_then_left(world):
+    world.hook(MISTYPED)
+    assert world.hook(MISTYPED, request=Request.CONFIRM).level == "active"
+    assert world.hook({"upstreams": "10.0.0.53"}).level == "active"

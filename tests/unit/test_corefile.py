@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cluster_dns import templates
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import inherit
+from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError, StatusError
 from cluster_dns.options.settings import parse
 from support import installers
@@ -53,7 +54,7 @@ def test_golden_corefile(name):
 def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
     text = installers.corefile("view inside {\nexpr true\n}")
     assert target({"corefile": text, "coredns-image": "1.9.4"}).lost == (
-        "`view` (needs CoreDNS 1.10.0)",
+        Loss(LossKind.NEWER_DIRECTIVE, "view", "1.10.0"),
     )
     assert target({"corefile": text, "coredns-image": "1.10.0"}).lost == ()
     held = World().hook({"corefile": text, "coredns-image": "1.9.4"})

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 import yaml
 
-from cluster_dns.machine.step import TRANSITIONS
+from cluster_dns.machine import phases, stages
 from cluster_dns.model.messages import Message
+from cluster_dns.model.status import Severity
 from lab.install import ROOT, conda
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -55,13 +56,16 @@ def test_every_relation_is_there_with_its_interface():
 
 def test_every_status_is_there_and_no_other():
     section = REFERENCE.partition("\n## Statuses\n")[2]
-    found = re.findall(r"^\| (blocked|waiting|active|note) \| (.+) \|$", section, re.M)
-    assert sorted(found) == sorted((say.value[0] or "note", say.value[1]) for say in Message)
+    found = re.findall(rf"^\| ({'|'.join(map(str, Severity))}) \| (.+) \|$", section, re.M)
+    assert sorted(found) == sorted((str(each.value[0]), each.value[1]) for each in Message)
 
 
-def test_the_diagram_is_the_table_of_transitions():
-    arrows = re.findall(r"^ +(\w+) --> (\w+): (.+)$", (ROOT / "docs/design.md").read_text(), re.M)
-    assert {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in arrows} == TRANSITIONS
+def test_each_diagram_is_its_table_of_transitions():
+    diagrams = re.findall(r"```mermaid(.+?)```", (ROOT / "docs/design.md").read_text(), re.S)
+    for diagram, machine in zip(diagrams, (phases, stages), strict=True):
+        arrows = re.findall(r"^ +(\w+) --> (\w+): (.+)$", diagram, re.M)
+        drawn = {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in arrows}
+        assert drawn == machine.TRANSITIONS
 
 
 @pytest.mark.parametrize(

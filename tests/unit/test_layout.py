@@ -2,25 +2,23 @@
 
 import ast
 
+import pytest
+
 from lab.install import ROOT
 
 LAYERS = (
-    "names rules messages images manifests changes templates managers",
-    "record history parsing",
-    "corefile",
-    "providers",
+    "model",
+    "templates",
+    "dns",
     "options",
-    "services",
-    "intent observed",
-    "render monitoring",
+    "render",
     "machine",
     "kube",
-    "observe",
     "reconcile",
     "session",
     "actions",
 )
-RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer.split()}
+RANK = {part: rank for rank, part in enumerate(LAYERS)}
 PACKAGE = ROOT / "src/cluster_dns"
 
 
@@ -44,10 +42,24 @@ def test_no_part_imports_a_later_one():
 
 
 def test_looking_does_not_decide():
-    assert not inner() & {(a, b) for a in ("observe", "kube") for b in ("machine", "render")}
+    assert not inner() & {("kube", "machine"), ("kube", "render")}
 
 
-def test_only_kube_reaches_the_network_and_nothing_knows_juju():
-    users = {part for part, module in imports() if module[0] in ("httpx2", "socket")}
-    assert users == {"kube"}
+def test_the_core_is_pure_and_nothing_knows_juju():
+    reaching_out = {
+        part for part, module in imports() if {"httpx2", "socket", "prober"} & {*module}
+    }
+    assert reaching_out == {"dns", "kube", "actions"}
     assert not [part for part, module in imports() if module[0] == "ops"]
+    assert not [part for part, module in imports() if (part, module[0]) == ("machine", "time")]
+
+
+@pytest.mark.parametrize(("field", "owner"), [("phase", "decide.py"), ("stage", "stages.py")])
+def test_one_place_changes_it(field, owner):
+    calls = (
+        (path.name, node)
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.keyword)
+    )
+    assert [name for name, keyword in calls if keyword.arg == field] == [owner]

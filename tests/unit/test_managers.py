@@ -36,5 +36,5 @@ def test_the_manager_is_named(manifests, writer, manager, cure):
     world.edit(COREDNS, {"metadata": written, "spec": {"replicas": 1}})
     world.tick()
     message = world.hook({}).message
-    assert f"but {manager} put Deployment coredns back" in message
+    assert f"{manager} put Deployment coredns back" in message
     assert cure in message

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.model import images
-from cluster_dns.model.messages import StatusError, redact
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.redaction import redact
 from cluster_dns.model.rules import Resolver
 from cluster_dns.model.values import is_address
 from cluster_dns.options.settings import parse

@@ -1,20 +1,28 @@
 """Random histories of option changes, faults, crashes and outside edits, against the promises."""
 
-import contextlib
 import os
 
+import hypothesis
 import pytest
-from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
-from cluster_dns.model import manifests, names
+from cluster_dns.dns import witness
+from cluster_dns.machine import status
+from cluster_dns.model import history, manifests, names, record
 from cluster_dns.model.change import Verb
-from cluster_dns.model.intent import Request
-from cluster_dns.model.names import Key
-from cluster_dns.model.record import UNDER_NONE
-from support import installers
-from support.world import RECORD, CrashError, World
+from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.observed import WORKLOADS
+from cluster_dns.model.record import UNDER_NONE, Request
+from support import format_1, installers
+from support.model_api import CrashError
+from support.world import HISTORY, MISTYPED_UPSTREAM, NODES, RECORD, WRONG_ANSWER, World, name_of
 
 CHOICES = {
     "dns-provider": ["auto", "none", "coredns", "kube-dns", "auto", "wrong"],
@@ -23,56 +31,109 @@ CHOICES = {
     "topology": ["deployment", "daemonset"],
     "replicas": ["auto", "1", "3", "unmanaged"],
     "coredns-image": ["", "1.8.4", "absent.example/coredns:v1"],
-    "records": ["", "a.example 192.0.2.1", "wrong.example 192.0.2.66"],
+    "records": ["", "a.example 192.0.2.1", WRONG_ANSWER["records"]],
     "rewrites": ["", "b.example c.example"],
+    "upstreams": ["", "10.0.0.53", MISTYPED_UPSTREAM, MISTYPED_UPSTREAM],
+    "corefile": ["", installers.corefile("whoami"), ". {"],
+    "handover-service": ["", "kube-system/mine"],
 }
 changes = st.sampled_from([(name, value) for name, each in CHOICES.items() for value in each])
 providers = st.sampled_from(CHOICES["dns-provider"]).map(lambda value: ("dns-provider", value))
-crashes = st.none() | st.integers(1, 12)
-THEIRS = Key("Deployment", "coredns")
+crashes = st.none() | st.integers(1, 14)
+OWN_ADDRESS = "10.152.183.77"
+
+
+def installation(provider, address):
+    *found, _ = installers.plain() if provider == "coredns" else installers.gke("10.0.0.2")
+    return [*found, installers.service("kube-dns", {"k8s-app": "kube-dns"}, address=address)]
 
 
 class Promises(RuleBasedStateMachine):
-    @initialize(had_dns=st.booleans())
-    def begin(self, had_dns):
-        self.world = World(installers.plain() if had_dns else ())
-        self.world.watcher = self.check_write
-        self.had_dns, self.options, self.install = had_dns, {}, 1
-        self.address = None
-        self.serves = bool(self.answering())
+    @initialize(
+        theirs=st.sampled_from(["", "coredns", "kube-dns"]),
+        address=st.sampled_from(["10.152.183.10", OWN_ADDRESS]),
+    )
+    def begin(self, theirs, address):
+        self.world = world = World(installation(theirs, address) if theirs else ())
+        world.before_change, world.before_save = self.check_change, self.check_save
+        world.after_tick = self.check_answers
+        self.theirs, self.address = theirs and Key("Deployment", theirs), address
+        self.base = {"service-ip": address} if address == OWN_ADDRESS and not theirs else {}
+        self.options, self.install = dict(self.base), 1
+        self.must_serve, self.may_mistype = bool(world.answering()), False
+        self.hook() if not theirs else None
 
-    def answering(self):
-        return self.world.endpoints - self.world.broken
+    # What is checked as it happens
 
-    def check_write(self, change):
+    def check_change(self, change):
         world, live = self.world, self.world.objects.get(change.key)
         assert self.options.get("management-mode") != "paused"
-        if change.verb is Verb.DELETE and change.key.kind != "Pod":
-            assert manifests.is_ours(live), "4 and 5: others' objects and the Service stay"
-        if change.key == THEIRS and change.body["spec"].get("replicas") == 0:
-            assert not [name for name in world.endpoints if world.pods[name].role == "foreign"]
-        accepted = world.record.options
-        if (accepted.get("dns-provider"), accepted.get("none-policy")) == ("none", "remove"):
-            self.serves = False
+        if change.verb is Verb.DELETE and live:
+            assert manifests.is_ours(live), "others' objects and the Service stay"
+        if change.key == self.theirs and change.body["spec"].get("replicas") == 0:
+            selector = world.service["spec"]["selector"]
+            assert selector.get(names.ROLE) == "server", "it leaves the Service before it stops"
+        if self.removes_dns():
+            self.must_serve = False
+
+    def check_save(self, configmap):
+        if key_of(configmap) != RECORD or not (old := self.world.record):
+            return
+        new, entries = record.from_configmap(configmap), history.read(self.world.get(HISTORY))
+        if new.phase != old.phase:
+            assert new.phase in [each.after for each in entries[-12:]], "the history comes first"
+        if new.options != old.options:
+            assert any(each.options for each in entries[-12:]), "the history comes first"
+
+    def check_answers(self):
+        world = self.world
+        assert world.answering() or not self.must_serve, "make before break"
+        if not world.endpoints() and not (world.record and world.record.active):
+            self.may_mistype |= self.options.get("upstreams") == MISTYPED_UPSTREAM  # a first start
+        for name in world.answering() if not self.may_mistype else ():
+            upstreams = map(str, world.processes[name].rules.upstreams)
+            assert MISTYPED_UPSTREAM not in upstreams, "a refusal stands"
+
+    def check_status(self, level, message):
+        world, known = self.world, self.world.record
+        says_down = message.startswith("DNS is down")
+        if says_down:
+            assert level == "blocked"
+            assert not self.steady_pods(), message
+        if known and known.active and not world.answering() and not self.removes_dns():
+            assert says_down, f"an outage comes first: {message}"
+        if level == "active":
+            assert world.answering() or "dns-provider=none" in message, message
+            assert self.options.get("dns-provider") != "wrong", message
+        elif level == "waiting":
+            assert known.phase != "serving" or "kube-proxy" in message, message
+        else:
+            assert level == "blocked"
+            assert "; " in message, f"it gives no cure: {message}"
+
+    def removes_dns(self):
+        accepted = self.world.record.options if self.world.record else {}
+        return (accepted.get("dns-provider"), accepted.get("none-policy")) == ("none", "remove")
+
+    def steady_pods(self):
+        """Return the pods that answer, and that nothing is about to take away."""
+        world = self.world
+        workloads = [w for w in world.all(*WORKLOADS) if not manifests.is_being_deleted(w)]
+        pods = [pod for workload in workloads for pod in world.pods_of(workload)]
+        return world.answering() & {name_of(p) for p in pods if not manifests.is_being_deleted(p)}
 
     def hook(self, crash_after=None, request=None):
-        world = self.world
-        tick = world.tick
-
-        def watched_tick():
-            tick()
-            self.never_loses_dns()
-
-        world.tick = watched_tick
+        is_mistyped = self.options.get("upstreams") == MISTYPED_UPSTREAM
+        self.may_mistype |= request is Request.CONFIRM
+        self.may_mistype |= is_mistyped and not self.world.endpoints()
         try:
-            with contextlib.suppress(CrashError):
-                status = world.hook(dict(self.options), self.install, request, crash_after)
-                if status.level == "active" and "dns-provider=none" not in status.message:
-                    assert self.answering(), "7: status is true"
-                return status
-        finally:
-            del world.tick
-        return None
+            found = self.world.hook(dict(self.options), self.install, request, crash_after)
+        except CrashError:
+            return None
+        self.check_status(*found)
+        return found
+
+    # What the operator does
 
     @rule(change=changes | providers, crash_after=crashes)
     def configure(self, change, crash_after):
@@ -92,11 +153,52 @@ class Promises(RuleBasedStateMachine):
         if provider != "wrong" and self.world.record and self.world.record.predecessor:
             self.hook(crash_after, Request.HAND_BACK if provider == "none" else Request.INHERIT)
 
+    @rule(with_finalizer=st.booleans())
+    def switch_away_and_back(self, with_finalizer):
+        for workload in self.our_workloads() if with_finalizer else ():
+            self.world.update(key_of(workload), {"metadata": {"finalizers": ["example.com/keep"]}})
+        for provider in ("kube-dns", "coredns"):
+            self.configure(("dns-provider", provider), None)
+
+    @rule()
+    def reinstall(self):
+        self.options, self.install, self.world.mirror = dict(self.base), self.install + 1, None
+
+    @rule()
+    def refresh_from_the_first_release(self):
+        if known := self.world.record:
+            self.world.put(format_1.configmap_of(known))
+            self.hook()
+
+    @rule(behind_service=st.booleans())
+    def other_dns_starts(self, behind_service):
+        name, labels = ("rival", {"k8s-app": "kube-dns"}) if behind_service else ("mine", {})
+        data = {"Corefile": installers.corefile() if self.theirs else installers.corefile("")}
+        found = installers.coredns(name, labels | {"app": name}, data)
+        own = installers.service("mine", {"app": "mine"}, address="10.152.183.99")
+        for manifest in found if behind_service else (*found, own):
+            self.world.put(manifest)
+
+    # What befalls the cluster
+
     @rule(ticks=st.integers(1, 5))
     def time_passes(self, ticks):
         for _ in range(ticks):
             self.world.tick()
-            self.never_loses_dns()
+
+    @rule(change=changes)
+    def the_upstream_falters_during_a_hook(self, change):
+        self.configure(change, None)
+        self.world.upstream_is_down = True
+        self.hook()
+        self.world.upstream_is_down = False
+
+    @rule()
+    def finalizers_clear(self):
+        for workload in self.our_workloads():
+            if "example.com/keep" in workload["metadata"].get("finalizers", ()):
+                self.world.clear_finalizers(key_of(workload))
+        self.time_passes(2)
 
     @rule(mirror_too=st.booleans())
     def the_record_is_deleted(self, mirror_too):
@@ -104,16 +206,11 @@ class Promises(RuleBasedStateMachine):
         if mirror_too:
             self.world.mirror = None
 
-    @rule()
-    def reinstall(self):
-        self.options, self.install, self.world.mirror = {}, self.install + 1, None
-
     @rule(pick=st.integers(0, 20), edit=st.booleans())
     def someone_meddles(self, pick, edit):
         world = self.world
-        keys = [
-            key for key, live in world.objects.items() if manifests.is_ours(live) and key != RECORD
-        ]
+        ours = [key for key, live in world.objects.items() if manifests.is_ours(live)]
+        keys = [key for key in ours if key != RECORD and key.kind != "Pod"]
         keys += [Key("Service", names.SERVICE)] * bool(world.service and world.record)
         if keys and not edit:
             del world.objects[keys[pick % len(keys)]]
@@ -121,31 +218,58 @@ class Promises(RuleBasedStateMachine):
             world.edit(deployments[0], {"spec": {"replicas": pick % 3 + 1}})
         self.outside_damage()
 
+    @rule(orphan=st.booleans(), change=changes)
+    def our_workloads_are_deleted(self, orphan, change):
+        for key in map(key_of, self.our_workloads()):
+            (self.world.delete_leaving_pods if orphan else self.world.delete_pods_first)(key)
+        self.outside_damage()
+        self.configure(change, None)
+
     @rule(replicas=st.integers(0, 1))
     def their_manager_acts(self, replicas):
-        if THEIRS in self.world.objects:
-            self.world.edit(THEIRS, {"spec": {"replicas": replicas}})
+        if self.theirs in self.world.objects:
+            self.world.edit(self.theirs, {"spec": {"replicas": replicas}})
             self.outside_damage()
 
+    @rule(node=st.sampled_from([None, *NODES]))
+    def a_node_dies_or_recovers(self, node):
+        self.world.dead_nodes = {node} - {None}
+        self.outside_damage()
+
+    @rule(pick=st.integers(0, 5))
+    def a_pod_dies(self, pick):
+        if pods := self.world.all("Pod"):
+            self.world.kill(pods[pick % len(pods)])
+            self.outside_damage()
+
+    @rule(ticks=st.integers(2, 5), change=changes | providers)
+    def endpoints_lag_behind_a_change(self, ticks, change):
+        # The Deployment controller does not wait for endpoints, so no update in place is safe.
+        if change[0] in ("dns-provider", "topology", "none-policy") and self.is_at_rest():
+            self.world.endpoints_lag = ticks
+            self.configure(change, None)
+            self.time_passes(ticks)
+
+    def is_at_rest(self):
+        known = self.world.record
+        return known and known.phase == "serving" and known.options == self.options
+
+    def our_workloads(self):
+        return list(filter(manifests.is_ours, self.world.all(*WORKLOADS)))
+
     def outside_damage(self):
-        for _ in range(4):  # what it costs is not the charm's doing
-            self.world.tick()
-        self.serves = bool(self.answering())
+        self.must_serve = False  # what it costs is not the charm's doing
+        self.time_passes(5)
+
+    # What always holds
 
     @invariant()
-    def never_loses_dns(self):
-        assert self.answering() or not self.serves, "1 and 6: make before break"
-        world = self.world
-        leaving = [p for p in world.pods.values() if world.owners[p.name][0] not in world.objects]
-        accepted = world.record.options if world.record else {}
-        if accepted.get("none-policy") != "remove" and self.answering() - {p.name for p in leaving}:
-            self.serves = True
+    def once_dns_is_steady_it_must_stay(self):
+        self.must_serve |= bool(self.steady_pods()) and not self.removes_dns()
 
     @invariant()
     def the_address_never_changes(self):
-        if self.world.service:
-            self.address = self.address or self.world.service["spec"]["clusterIP"]
-            assert self.world.service["spec"]["clusterIP"] == self.address
+        assert not self.world.service or self.world.service["spec"]["clusterIP"] == self.address
 
     @invariant()
     def the_phase_shows_none_from_its_first_write(self):
@@ -157,48 +281,68 @@ class Promises(RuleBasedStateMachine):
         """From any state: `auto` gives DNS, with what was inherited, and then writes no more."""
         if not hasattr(self, "world"):
             return
-        self.options = {}
-        for request in (None, Request.CONFIRM, None):
-            status = self.hook(request=request)
+        world = self.world
+        world.objects.pop(Key("Deployment", "rival"), None)
+        world.dead_nodes, world.upstream_is_down, self.options = set(), False, dict(self.base)
+        self.outside_damage()
+        for request in (None, Request.CONFIRM, Request.CONFIRM):
+            self.hook(request=request)
             self.time_passes(4)
-        status = self.hook()
-        assert status.level == "active", status
-        assert self.world.writes == [], "8"
-        assert self.world.record.phase == "serving"
-        assert ("mine.example" in str(self.world.record.active.config)) == self.had_dns, "4"
+        found = self.hook()
+        assert found.level == "active", found
+        assert (world.writes, world.record.phase) == ([], "serving")
+        assert ("mine.example" in str(world.record.active.config)) == bool(self.theirs)
+
+
+def settings(**changes):
+    return hypothesis.settings(hypothesis.settings.default, stateful_step_count=20, **changes)
 
 
 TestPromises = Promises.TestCase
 TestPromises.settings = settings(
-    settings.default,
-    max_examples=int(os.environ.get("HISTORIES", 100)),
-    derandomize="HISTORIES" not in os.environ,
-    stateful_step_count=20,
+    max_examples=int(os.environ.get("HISTORIES", 100)), derandomize="HISTORIES" not in os.environ
 )
 
 
-@pytest.mark.parametrize("running_meanwhile", [False, True])
-def test_auto_inherits_from_what_is_parked_after_a_lost_record_and_none(running_meanwhile):
-    world = World(installers.plain())
-    world.hook({})
-    del world.objects[RECORD]
-    world.mirror = None
-    world.edit(THEIRS, {"spec": {"replicas": int(running_meanwhile)}})
-    world.hook({"dns-provider": "none", "none-policy": "remove"}, install=2)
-    world.edit(THEIRS, {"spec": {"replicas": 0}})
-    assert world.hook({}, install=2).level == "active"
-    assert "mine.example" in world.record.active.config["data"]["Corefile"]
+def forget_refusals(monkeypatch):
+    ask = witness.first_failure
+
+    def only_against_the_old_pods(prober, canary, service, checks):
+        return ask(prober, canary, service, [each.but(required=False) for each in checks])
+
+    monkeypatch.setattr(witness, "first_failure", only_against_the_old_pods)
 
 
-@pytest.mark.parametrize("first", [{}, {"dns-provider": "none", "none-policy": "remove"}])
-def test_auto_inherits_from_what_was_never_parked_after_a_lost_record(first):
-    world = World(installers.plain())
-    world.edit(THEIRS, {"spec": {"replicas": 0}})
-    while world.endpoints:
-        world.tick()
-    world.hook({})
-    del world.objects[RECORD]
-    world.mirror = None
-    world.hook(first, install=2)
-    assert world.hook({}, install=2).level == "active"
-    assert "mine.example" in world.record.active.config["data"]["Corefile"]
+def count_deleted_objects(monkeypatch):
+    from cluster_dns.kube import observe
+
+    monkeypatch.setattr(observe, "_being_deleted", lambda objects: set())
+
+
+def let_the_first_finding_speak(monkeypatch):
+    find = status.findings
+
+    def unless_something_is_said(step, observed, pause):
+        is_said = any(each.severity.level == "blocked" for each in step.findings)
+        return () if is_said else find(step, observed, pause)
+
+    monkeypatch.setattr(status, "findings", unless_something_is_said)
+
+
+@pytest.mark.parametrize(
+    ("take_fix_out", "promise"),
+    [
+        (forget_refusals, "a refusal stands"),
+        (count_deleted_objects, "make before break"),
+        (let_the_first_finding_speak, "an outage comes first"),
+    ],
+)
+def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise):
+    class OnlyThisPromise(Promises):
+        def teardown(self):
+            pass
+
+    take_fix_out(monkeypatch)
+    at_once = settings(max_examples=500, phases=["generate"], report_multiple_bugs=False)
+    with pytest.raises(AssertionError, match=promise):
+        run_state_machine_as_test(OnlyThisPromise, settings=at_once)

@@ -6,7 +6,8 @@ from typing import Any
 from cluster_dns.actions import changing, history, plan, recommend, resolve, status, verify
 from cluster_dns.actions.result import Result
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.model.messages import Message, StatusError, redact, shorten
+from cluster_dns.model.messages import StatusError, shorten
+from cluster_dns.model.redaction import redact
 from cluster_dns.session import Session
 
 MAX_VALUE = 100_000  # bytes; each result is one argument to a program, which Linux bounds
@@ -28,10 +29,8 @@ def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
     try:
         arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
         result = _ACTIONS[name](session, **arguments)
-    except StatusError as error:
-        return Result({}, error.status.message)
-    except TransientError as error:
-        return Result({}, Message.UNREACHABLE(reason=error).message)
+    except (StatusError, TransientError) as error:
+        return Result({}, error.finding.message)
     values = {}
     for key, value in result.values.items():
         text = redact(value).replace("\0", " ")

@@ -1,15 +1,15 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
 from cluster_dns.actions.result import Result
-from cluster_dns.kube.observe import observe
 from cluster_dns.machine.decide import paused_by
-from cluster_dns.model.intent import Request, settings_of
 from cluster_dns.model.observed import is_running
+from cluster_dns.model.record import Request
 from cluster_dns.model.services import selector_of
+from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
 
 
-def _request(session: Session, request: Request, must_end_active: bool = True) -> Result:
+def _reconcile_with(session: Session, request: Request, must_end_active: bool = True) -> Result:
     outcome = session.reconcile(request)
     level, message = outcome.status
     values = {"status": level, "message": message}
@@ -20,33 +20,35 @@ def _request(session: Session, request: Request, must_end_active: bool = True) -
 
 
 def _is_none(session: Session) -> bool:
-    return settings_of(session.intent.options).provider == "none"
+    return not settings_of(session.intent.options).wants_dns
 
 
 def reconcile(session: Session, confirm: bool) -> Result:
-    return _request(session, Request.CONFIRM if confirm else Request.RETRY, must_end_active=False)
+    return _reconcile_with(
+        session, Request.CONFIRM if confirm else Request.RETRY, must_end_active=False
+    )
 
 
 def restart(session: Session) -> Result:
     if _is_none(session):
         return Result({}, "under dns-provider=none the charm replaces no pod; set it to auto first")
-    return _request(session, Request.RESTART)
+    return _reconcile_with(session, Request.RESTART)
 
 
 def inherit(session: Session, clear: bool) -> Result:
     if _is_none(session):
         return Result({}, "under dns-provider=none nothing is inherited; `auto` inherits by itself")
-    observed = observe(session.cluster, session.intent)
+    observed = session.observe()
     others = any(map(is_running, observed.their_workloads(selector_of(observed.service))))
     if not (clear or others or observed.record.predecessor):
         return Result({}, "there is no other DNS to inherit from, and there was none before")
-    return _request(session, Request.FORGET if clear else Request.INHERIT)
+    return _reconcile_with(session, Request.FORGET if clear else Request.INHERIT)
 
 
 def hand_back(session: Session) -> Result:
     if not _is_none(session):
         command = f"juju config {session.intent.application} dns-provider=none"
         return Result({}, f"the charm would take it over again; first run `{command}`")
-    if not observe(session.cluster, session.intent).record.predecessor:
+    if not session.observe().record.predecessor:
         return Result({}, "there is nothing to hand back: the charm took over no DNS")
-    return _request(session, Request.HAND_BACK)
+    return _reconcile_with(session, Request.HAND_BACK)

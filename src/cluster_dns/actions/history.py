@@ -5,8 +5,9 @@ import json
 from cluster_dns.actions.result import Result, as_yaml, table
 from cluster_dns.model import history, names
 from cluster_dns.model.history import Entry
-from cluster_dns.model.messages import redact, shorten
-from cluster_dns.model.names import Key
+from cluster_dns.model.messages import shorten
+from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.redaction import redact
 from cluster_dns.session import Session
 
 
@@ -36,7 +37,14 @@ def _replaced(entry: Entry, application: str) -> dict[str, str]:
 
 
 def show(session: Session, limit: int, entry: int | None = None) -> Result:
-    entries = history.read(session.cluster.get(Key("ConfigMap", names.HISTORY)))[::-1]
+    stored = session.cluster.get(Key("ConfigMap", names.HISTORY))
+    try:
+        entries = history.read(stored)[::-1]
+    except history.DamagedError:
+        copy = key_of(history.set_aside(stored or {}))
+        return Result(
+            {}, f"the history is damaged; the next change moves it to {copy}, and starts anew"
+        )
     numbered = list(enumerate(entries, 1))
     if entry is not None and not 0 < entry <= len(entries):
         return Result({}, f"there is no entry {entry}; the history has {len(entries)}")

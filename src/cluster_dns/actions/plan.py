@@ -1,4 +1,4 @@
-"""The `plan` action: where the options lead, worked out by the steps that a hook would take."""
+"""The `plan` action: where the options lead, found by running the machine ahead."""
 
 import difflib
 from dataclasses import replace
@@ -6,18 +6,19 @@ from dataclasses import replace
 import yaml
 
 from cluster_dns.actions.result import Result, as_yaml
-from cluster_dns.kube.observe import observe
-from cluster_dns.machine import admission, drift, handover, ownership
+from cluster_dns.machine import admission, drift, forecast, ownership
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names, values
-from cluster_dns.model.intent import Intent, Request, settings_of
-from cluster_dns.model.messages import HeldError, InputError, bad_option, redact
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import HeldError, InputError, bad_option
 from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Record, Revision, Stage
+from cluster_dns.model.record import Request
+from cluster_dns.model.redaction import redact
+from cluster_dns.model.settings import Mode
 from cluster_dns.options import text
+from cluster_dns.options.settings import settings_of
 from cluster_dns.options.text import Node
-from cluster_dns.render import objects
 from cluster_dns.session import Session
 from cluster_dns.templates import FOLDER
 
@@ -62,90 +63,77 @@ def _comparable(manifest: Json | None) -> list[str]:
     return as_yaml(drift.last_applied(manifest) or manifest).splitlines()
 
 
-def _diff(wanted: list[Json], record: Record, observed: Observed) -> str:
-    old = {key: live for key, live in observed.objects.items() if manifests.is_ours(live)}
-    old.pop(Key("ConfigMap", names.RECORD), None)
-    served = observed.record.active.config if observed.record.active else None
-    if not served and record.inherited:
-        served = observed.objects.get(Key("ConfigMap", record.inherited.source))
-    pairs = []
-    for manifest in wanted:
-        before = old.pop(key_of(manifest), None)
-        if not before and served and record.active and manifest is record.active.config:
-            before = old.pop(key_of(served), served)  # a config is renamed by each change
-        pairs.append((before, manifest))
+def _our_objects(observed: Observed) -> dict[Key, Json]:
+    ours = {key: each for key, each in observed.objects.items() if manifests.is_ours(each)}
+    return {key: each for key, each in ours.items() if key.name != names.RECORD}
+
+
+def _diff(before: Observed, after: Observed) -> str:
+    old, new = _our_objects(before), _our_objects(after)
+    pairs = {key: (old.get(key), new.get(key)) for key in (*new, *old)}
+    # A config is renamed by each change, so it is compared with the one that served.
+    active, inherited = before.record.active, after.record.inherited
+    source = Key("ConfigMap", inherited.source if inherited else "")
+    served = key_of(active.config) if active else source
+    if after.record.active and (key := key_of(after.record.active.config)) not in old:
+        pairs.pop(served, None)
+        pairs[key] = (before.objects.get(served), new.get(key))
     lines: list[str] = []
-    for before, after in (*pairs, *((live, None) for live in old.values())):
-        was, will = (str(key_of(each)) if each else "nothing" for each in (before, after))
-        lines += difflib.unified_diff(
-            _comparable(before), _comparable(after), was, will, lineterm=""
-        )
+    for was, will_be in pairs.values():
+        old_name, new_name = (str(key_of(each)) if each else "nothing" for each in (was, will_be))
+        texts = _comparable(was), _comparable(will_be)
+        lines += difflib.unified_diff(*texts, old_name, new_name, lineterm="")
     return "\n".join(lines)
 
 
-def _steps(record: Record, target: Revision, observed: Observed) -> list[str]:
-    steps, active, before = [], record.active, record.predecessor
-    if record.inherited and record.inherited != observed.record.inherited and before:
-        steps.append(f"inherit the settings of {key_of(before.workload)}, and keep a copy of it")
-    if not observed.service:
-        steps.append("create the DNS Service")
-    if not active or active.id != target.id:
-        if active or observed.endpoints:
-            steps.append("start a canary outside the Service, and ask it real questions")
-        steps.append(f"start {target}{' beside the old pods' if observed.endpoints else ''}")
-        if active:
-            steps.append(f"drain and remove {active}")
-    if before and before.stage is not Stage.DONE:
-        parked = ", ".join(str(key_of(each)) for each in (before.workload, *before.autoscalers))
-        steps.append(f"take the old pods out of the Service, then park {parked}")
-    return steps
+def _describe(steps: list[Step]) -> str:
+    lines = [
+        line
+        for step in steps
+        for line in (*(entry.why for entry in step.entries), *map(str, step.changes))
+    ]
+    if lines or steps[-1].status.level != "active":
+        lines.append(f"end {steps[-1].status.level}: {steps[-1].status.message}")
+    return "\n".join(f"{n}. {line}" for n, line in enumerate(lines, 1)) or "nothing to do"
 
 
-def _under_none(step: Step, context: Context) -> tuple[list[str], str]:
-    after = handover.stand_down(step, context)
-    withdraws = any(change.takes_away for change in after.changes)
-    steps = [*map(str, after.changes), after.report.message]
-    return steps, _diff([], step.record, context.observed) if withdraws else ""
+def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
+    """Paused or not, the plan is what would happen once it is not."""
+    if settings_of(intent.options).mode is Mode.PAUSED:
+        intent = replace(intent, options=intent.options | {"management-mode": Mode.RECONCILE.value})
+    if stored := observed.stored:
+        unmarked = stored | {"metadata": stored["metadata"] | {"annotations": {}}}
+        observed = replace(observed, objects=observed.objects | {key_of(stored): unmarked})
+    return intent, observed
+
+
+def _hold(intent: Intent, observed: Observed) -> str:
+    """Return why the options would be held, if they would. Any other objection is raised."""
+    try:
+        step, intent = ownership.claim(intent, observed)
+        admission.accept(step, Context(intent, settings_of(intent.options), observed))
+    except HeldError as error:
+        return error.finding.message
+    return ""
 
 
 def show(session: Session, options: str) -> Result:
-    # Paused or not, the plan is what would happen once it is not.
     proposed = _proposed(session.intent, options)
-    settings = settings_of(proposed)
     intent = replace(session.intent, options=proposed)
-    observed = observe(session.cluster, intent)
-    context = Context(intent, settings, observed)
-    held = ""
-    try:
-        step, target = admission.accept(ownership.claim(intent, observed)[0], context)
-    except HeldError as error:
-        held, confirmed = error.status.message, replace(intent, request=Request.CONFIRM)
-        step, target = admission.accept(
-            ownership.claim(confirmed, observed)[0], context._replace(intent=confirmed)
-        )
-    record, lost = step.record, []
-    if target:
-        lost = [loss for loss in record.waived if loss not in observed.record.waived]
-        final = record.but(active=target.revision, incoming=None)
-        wanted = objects.render(settings, final, observed)
-        steps, diff = _steps(record, target.revision, observed), _diff(wanted, final, observed)
-        keep = settings.mode == "ensure-exists"
-        repairs = [
-            c for m in wanted for c in drift.compare(m, observed.objects.get(key_of(m)), keep)[0]
-        ]
-        steps = steps or [str(change) for change in repairs]
-    else:
-        steps, diff = _under_none(step, context)
+    intent, observed = _unpaused(intent, session.observe(intent))
+    if held := _hold(intent, observed):
+        intent = replace(intent, request=Request.CONFIRM)
+    steps, futures = zip(*forecast.run_ahead(intent, observed), strict=True)
+    lost = [loss for loss in steps[0].record.waived if loss not in observed.record.waived]
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     earlier = {k: redact(v) if isinstance(v, str) else v for k, v in earlier.items()}
     return Result(
         {
-            "steps": "\n".join(f"{n}. {each}" for n, each in enumerate(steps, 1))
-            or "nothing to do",
-            "diff": diff,
+            "steps": _describe(list(steps)),
+            "diff": _diff(observed, futures[-1]),
             "held": held,
-            "losses": "\n".join(lost),
-            "address": record.address,
+            "losses": "\n".join(map(str, lost)),
+            "address": steps[0].record.address,
             "replaces": as_yaml({intent.application: earlier}) if earlier else "",
         }
     )

@@ -6,19 +6,21 @@ import shlex
 import time
 from typing import NamedTuple
 
+from lightkube import operators
+
 from cluster_dns.actions.result import Result, table
 from cluster_dns.kube import metrics
-from cluster_dns.kube.client import ANYWHERE, Cluster
+from cluster_dns.kube.client import OURS, Cluster
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.observe import observe
 from cluster_dns.model import names
-from cluster_dns.model.intent import settings_of
 from cluster_dns.model.messages import StatusError
+from cluster_dns.model.names import Role
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.rules import Resolver
-from cluster_dns.options.pods import MAIN, amount
+from cluster_dns.model.settings import MAIN_CONTAINER
+from cluster_dns.options.pods import amount
+from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
-from relations import monitoring
 
 MIB = 2**20
 CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
@@ -40,7 +42,7 @@ def _peak(readings: list[tuple[str, Use]]) -> dict[str, Use]:
 
 def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
     try:
-        pods = list(cluster.each("PodMetrics", f"{names.OWNED},{names.ROLE}=server"))
+        pods = list(cluster.each("PodMetrics", {**OURS, names.ROLE: operators.equal(Role.SERVER)}))
     except (StatusError, TransientError):
         return {}
     return _peak(
@@ -55,9 +57,9 @@ def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
 def _from_pods(observed: Observed) -> dict[str, Use]:
     targets = [
         (container, Resolver(pod.addresses[0], port).endpoint)
-        for pod in observed.serving("server")[:_MOST_PODS]
+        for pod in observed.serving(Role.SERVER)[:_MOST_PODS]
         if observed.probes.reaches_pods
-        for container, port in monitoring.metrics_ports(pod, observed).items()
+        for container, port in observed.metrics_ports(pod).items()
     ]
 
     def read() -> dict[tuple[str, str], metrics.Usage]:
@@ -75,13 +77,8 @@ def _from_pods(observed: Observed) -> dict[str, Use]:
     )
 
 
-def _count(cluster: Cluster, kind: str) -> int:
-    page = cluster.page(kind, ANYWHERE, limit=1)
-    return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
-
-
 def show(session: Session) -> Result:
-    observed = observe(session.cluster, session.intent)
+    observed = session.observe()
     if not (active := observed.record.active):
         return Result({}, "the charm runs no DNS pods, so there is nothing to size")
     containers = active.template["spec"]["containers"]
@@ -90,14 +87,14 @@ def show(session: Session) -> Result:
         source, use = "pod-metrics", _from_pods(observed)
     if not use:
         # CoreDNS's own sizing rule. It says nothing of CPU, which follows the query rate.
-        things = _count(session.cluster, "Pod") + _count(session.cluster, "Service")
+        things = session.cluster.count("Pod") + session.cluster.count("Service")
         source, use = (
             "cluster-size",
             {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)},
         )
 
     asked = settings_of(session.intent.options).resources
-    option = {name: dict(each) for name, each in asked.items() if name != MAIN}
+    option = {name: dict(each) for name, each in asked.items() if name != MAIN_CONTAINER}
     rows = []
     for container in containers:
         name, now = container["name"], container.get("resources", {})

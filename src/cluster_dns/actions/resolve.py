@@ -7,9 +7,8 @@ import dns.rdatatype
 
 from cluster_dns.actions.result import Result, table
 from cluster_dns.dns import prober
-from cluster_dns.dns.prober import Question
-from cluster_dns.kube import examine
-from cluster_dns.kube.observe import observe
+from cluster_dns.dns.questions import Question
+from cluster_dns.dns.witness import Examiner
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, bad_option, quote
 from cluster_dns.model.observed import Observed
@@ -20,7 +19,7 @@ OUT_OF_REACH = "no DNS pod is ready, or this unit cannot reach the pod network; 
 
 
 def servers_of(observed: Observed) -> dict[str, Question]:
-    judge = examine.examiner(observed)
+    examiner = Examiner.of(observed)
     pods = [p for p in observed.pods if p.name in observed.endpoints and p.addresses]
     if (
         not pods
@@ -28,8 +27,8 @@ def servers_of(observed: Observed) -> dict[str, Question]:
         or not (observed.probes.reaches_pods or not observed.record.domain)
     ):
         return {}
-    service = judge.of_service(addresses(observed.service)[0])
-    return {"service": service} | {pod.name: judge.of_pod(pod) for pod in pods}
+    service = examiner.for_service(addresses(observed.service)[0])
+    return {"service": service} | {pod.name: examiner.for_pod(pod) for pod in pods}
 
 
 def domain_name(parameter: str, typed: str) -> str:
@@ -48,7 +47,7 @@ def show(session: Session, name: str, type: str) -> Result:
         dns.rdatatype.from_text(kind)
     except (ValueError, dns.rdatatype.UnknownRdatatype):
         raise bad_option("type", f"{quote(type)} is no record type", "use e.g. A or SRV") from None
-    servers = servers_of(observe(session.cluster, session.intent))
+    servers = servers_of(session.observe())
     if not servers:
         return Result({}, OUT_OF_REACH)
     asked = {who: question._replace(name=name, kind=kind) for who, question in servers.items()}

@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from lightkube import operators
+
 from cluster_dns import templates
 from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
 from cluster_dns.actions.result import Result, table
 from cluster_dns.dns import prober
-from cluster_dns.dns.prober import Answer, Question
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.kube import examine
+from cluster_dns.dns.questions import Answer, Question, record_type
+from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.observe import observe
 from cluster_dns.machine.decide import paused_by
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.messages import StatusError, first_few
-from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.services import addresses, selector_of
 from cluster_dns.session import Session
@@ -42,9 +43,9 @@ class Trial(NamedTuple):
     tcp: bool
 
 
-def _let_spread(session: Session, headless: str) -> None:
+def _wait_for_endpoints(session: Session, headless: str) -> None:
     """An early question would put "no such name" into the pods' caches."""
-    labels, deadline = f"{names.SLICE_OF}={headless}", time.monotonic() + _SPREAD
+    labels, deadline = {names.SLICE_OF: operators.equal(headless)}, time.monotonic() + _SPREAD
     while time.monotonic() < deadline:
         if any(session.cluster.each("EndpointSlice", labels, follow=True)):
             break
@@ -59,13 +60,13 @@ def _test_services(session: Session, observed: Observed, target: str) -> Iterato
     services = templates.manifests(
         "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
     )
-    zone = f"{names.NAMESPACE}.svc.{examine.examiner(observed).domain}"
+    zone = f"{names.NAMESPACE}.svc.{Examiner.of(observed).domain}"
     try:
         for service in services:
             session.cluster.create(service)
-        _let_spread(session, name)
+        _wait_for_endpoints(session, name)
         yield [
-            Check("headless", f"{name}.{zone}", prober.record_type(observed.api_address)),
+            Check("headless", f"{name}.{zone}", record_type(observed.api_address)),
             Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
             Check("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
         ]
@@ -77,16 +78,15 @@ def _test_services(session: Session, observed: Observed, target: str) -> Iterato
 def _kubelet_warnings(session: Session, observed: Observed, domain: str) -> list[str]:
     assert observed.service
     found: list[str] = []
-    for node in session.cluster.page("Node", limit=20)["items"]:
+    for node in session.cluster.first("Node", 20):
         name = node["metadata"]["name"]
         try:
-            reply = session.cluster.get(Key("Node", name), "proxy/configz") or {}
+            config = session.cluster.kubelet_settings(name)
         except (StatusError, TransientError):
             return [
                 *found,
                 f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried",
             ]
-        config = reply.get("kubeletconfig", {})
         if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
             where = ", ".join(config.get("clusterDNS") or []) or "no address"
             found.append(f"the kubelet on {name} points pods at {where}")
@@ -99,12 +99,12 @@ def _passes(check: Check, answer: Answer) -> bool:
     return any(check.expected in record for record in answer.records)
 
 
-def _standing_checks(observed: Observed, domain: str) -> list[Check]:
+def _checks_of_existing_objects(observed: Observed, domain: str) -> list[Check]:
     """Those that any cluster has the objects for."""
     assert observed.service
     api = f"kubernetes.default.svc.{domain}"
     own = f"{key_of(observed.service).name}.{names.NAMESPACE}.svc.{domain}"
-    kinds = {address: prober.record_type(address) for address in addresses(observed.service)}
+    kinds = {address: record_type(address) for address in addresses(observed.service)}
     return [
         *(Check(kind, own, kind, address) for address, kind in kinds.items()),
         Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
@@ -114,7 +114,9 @@ def _standing_checks(observed: Observed, domain: str) -> list[Check]:
 
 def _lacking_version(observed: Observed) -> list[str]:
     """Name the providers behind the Service that are known to have no dns-version record."""
-    workloads = observed.our_workloads() + observed.their_workloads(selector_of(observed.service))
+    workloads = observed.workloads(Role.SERVER) + observed.their_workloads(
+        selector_of(observed.service)
+    )
     specs = [manifests.pod_spec(workload) for workload in workloads if is_running(workload)]
     return [
         provider.name
@@ -171,11 +173,11 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
 
 def show(session: Session, outside_name: str) -> Result:
     outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
-    observed = observe(session.cluster, session.intent)
+    observed = session.observe()
     if not (servers := servers_of(observed)):
         return Result({}, OUT_OF_REACH)
-    domain = examine.examiner(observed).domain
-    checks = _standing_checks(observed, domain) + (
+    domain = Examiner.of(observed).domain
+    checks = _checks_of_existing_objects(observed, domain) + (
         [Check("outside", outside, "A")] if outside else []
     )
     warnings = _kubelet_warnings(session, observed, domain)

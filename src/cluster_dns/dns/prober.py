@@ -5,40 +5,16 @@ import selectors
 import socket
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import dns.exception
 import dns.message
 import dns.rcode
 
+from cluster_dns.dns.questions import Answer, Question
+
 TRIES = 3
 PATIENCE = 1.0  # seconds for each try
 _AT_ONCE = 200
-
-
-class Question(NamedTuple):
-    server: str
-    name: str
-    kind: str = "A"
-    port: int = 53
-    tcp: bool = False
-
-
-class Answer(NamedTuple):
-    outcome: str  # a response code, or why there was none
-    records: tuple[str, ...] = ()
-    seconds: float = 0
-
-    @property
-    def resolved(self) -> bool:
-        return self.outcome in ("NOERROR", "NXDOMAIN")
-
-    def __str__(self) -> str:
-        return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")
-
-
-def record_type(address: str) -> str:
-    return "AAAA" if ":" in address else "A"
 
 
 def _open(address: str, port: int, tcp: bool) -> socket.socket:
@@ -133,4 +109,13 @@ def accepts_connections(targets: Mapping[str, int]) -> bool:
                 if not key.data.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                     return True
                 selector.unregister(key.data)
+    return False
+
+
+def refuses_connections(address: str, port: int) -> bool:
+    """Say whether the port is known to be closed. Silence does not show that."""
+    try:
+        socket.create_connection((address, port), PATIENCE).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
     return False

@@ -1,120 +1,159 @@
-"""`Cluster`: the reads and writes that the charm makes."""
+"""`Cluster`: the reads and writes that the charm makes, through lightkube's `Client`."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lightkube.core.generic_client import ALL_NS
+from lightkube import ALL_NS, operators
 from lightkube.types import PatchType
 
-from cluster_dns.kube.connection import ConflictError, Connection, RefusedError, TransientError
+from cluster_dns.kube import raw
+from cluster_dns.kube.connection import (
+    WRITE_TIMEOUT,
+    ConflictError,
+    Connection,
+    RefusedError,
+    TransientError,
+)
 from cluster_dns.kube.credentials import Credentials
-from cluster_dns.kube.kinds import KINDS
+from cluster_dns.kube.kinds import KINDS, resource_for
 from cluster_dns.model import names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.names import Json, Key
 
 PAGE = 500
+ANYWHERE = ALL_NS
 _SWEEP_TIMEOUT = 20
 _AFTER_SWEEP = 35  # seconds of a hook's life that are kept for its other work, and a true status
-ANYWHERE = ALL_NS
+
+Selector = Mapping[str, operators.Operator[Any]]
+OURS: Selector = {names.OWNED: operators.exists()}
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        if error.code != 404:
+            raise
 
 
 class Cluster:
     def __init__(self, credentials: Credentials) -> None:
-        self._server = Connection(credentials)
+        self._connection = Connection(credentials)
         self._followed: dict[str, Json] = {}
 
-    def get(self, key: Key, action: str | None = None) -> Json | None:
-        try:
-            return self._server.send("get", key, action=action)
-        except RefusedError as error:
-            if error.code != 404:
-                raise
-            return None
-
-    def page(self, kind: str, namespace: str = names.NAMESPACE, **params: Any) -> Json:
-        return self._server.send("list", Key(kind, "", namespace), **params)
+    def get(self, key: Key) -> Json | None:
+        with _unless_gone(), self._connection.request(f"get {key}"):
+            client, resource = self._connection.client, resource_for(key.kind)
+            return dict(client.get(resource, key.name, namespace=key.namespace))
+        return None
 
     def each(
-        self, kind: str, labels: str = "", namespace: str = names.NAMESPACE, follow: bool = False
+        self,
+        kind: str,
+        labels: Selector | None = None,
+        namespace: str = names.NAMESPACE,
+        page_size: int = PAGE,
+        follow: bool = False,
     ) -> Iterator[Json]:
         """Yield objects a page at a time, so that memory stays bounded however many there are."""
-        params: Json = {"labelSelector": labels or None, "limit": PAGE}
+        listing = self._connection.client.list(
+            resource_for(kind), namespace=namespace, chunk_size=page_size, labels=dict(labels or {})
+        )
+        items, head = iter(listing), {"apiVersion": KINDS[kind].api_version, "kind": kind}
         while True:
-            page = self.page(kind, namespace, **params)
+            with self._connection.request(f"list {kind}"):
+                page = list(itertools.islice(items, page_size))
             if follow:
-                version = page["metadata"].get("resourceVersion", "")
-                self._followed[kind] = {"labelSelector": labels, "resourceVersion": version}
-            for item in page["items"] or []:
-                yield {"apiVersion": KINDS[kind][0], "kind": kind} | item
-            if not (token := page["metadata"].get("continue")):
+                selector = ",".join(each.encode(key) for key, each in (labels or {}).items())
+                version = listing.resourceVersion
+                self._followed[kind] = {"labelSelector": selector, "resourceVersion": version}
+            yield from (head | item for item in page)
+            if len(page) < page_size:
                 return
-            params["continue"] = token
+
+    def first(self, kind: str, count: int) -> list[Json]:
+        return list(itertools.islice(self.each(kind, page_size=count), count))
+
+    def count(self, kind: str) -> int:
+        return raw.count(self._connection, kind)
+
+    def kubelet_settings(self, node: str) -> Json:
+        return raw.kubelet_settings(self._connection, node)
 
     def wait_for_change(self, kind: str, seconds: int) -> None:
         """Return when what `each` last followed of this kind has changed, or the time is up."""
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it lasts
-            self._server.watch(kind, seconds, self._followed[kind])
+            raw.wait_for_event(self._connection, kind, self._followed[kind], seconds)
 
-    def save(self, configmap: Json, read: Json | None) -> Json:
-        """Write a ConfigMap, but only if it is still as it was when `read`."""
-        key = names.key_of(configmap)
-        if read is None:
-            return self._server.send("post", key, configmap)
-        version = {"resourceVersion": read["metadata"]["resourceVersion"]}
-        body = configmap | {"metadata": configmap["metadata"] | version}
-        try:
-            return self._server.send("patch", key, body, patch=PatchType.MERGE)
-        except RefusedError as error:
-            raise TransientError(f"{key} is gone") if error.code == 404 else error from None
+    def _create(self, manifest: Json) -> Json:
+        key = names.key_of(manifest)
+        with self._connection.request(f"create {key}", WRITE_TIMEOUT):
+            return dict(self._connection.client.create(resource_for(key.kind)(manifest)))
+
+    def _patch(self, key: Key, body: Json, how: PatchType, **options: Any) -> Json:
+        with self._connection.request(f"patch {key}", WRITE_TIMEOUT):
+            client, resource = self._connection.client, resource_for(key.kind)
+            options |= {"namespace": key.namespace, "patch_type": how}
+            return dict(client.patch(resource, key.name, body, **options))
+
+    def _delete(self, key: Key, dry_run: bool = False) -> None:
+        with self._connection.request(f"delete {key}", WRITE_TIMEOUT):
+            client, resource = self._connection.client, resource_for(key.kind)
+            client.delete(resource, key.name, namespace=key.namespace, dry_run=dry_run)
+
+    def save(self, configmap: Json, as_read: Json | None) -> Json:
+        """Write a ConfigMap, but only if it is still as it was read."""
+        if as_read is None:
+            return self._create(configmap)
+        key, version = names.key_of(configmap), as_read["metadata"]["resourceVersion"]
+        body = configmap | {"metadata": configmap["metadata"] | {"resourceVersion": version}}
+        with _unless_gone():
+            return self._patch(key, body, PatchType.MERGE)
+        raise TransientError(f"{key} is gone")
 
     def denies_deleting(self, key: Key) -> bool:
         try:
-            self._server.send("delete", key, dryRun="All")
+            self._delete(key, dry_run=True)
         except RefusedError as error:
             return names.GUARD in str(error) or error.code == 422
         return False
 
     def create(self, manifest: Json) -> None:
+        """Create it unless it exists."""
         with contextlib.suppress(ConflictError):
-            self._server.send("post", names.key_of(manifest), manifest)
+            self._create(manifest)
 
     def make(self, change: Change) -> None:
         verb, key, body, _ = change
-        try:
+        with _unless_gone():  # what is gone needs no deleting, and the next look sees the rest
             match verb:
                 case Verb.APPLY:
-                    self._server.send("patch", key, body, patch=PatchType.APPLY, force="true")
+                    self._patch(key, body, PatchType.APPLY, force=True)
                 case Verb.SEED:
-                    manager = names.SEED_MANAGER
-                    self._server.send(
-                        "patch", key, body, patch=PatchType.APPLY, fieldManager=manager
-                    )
+                    self._patch(key, body, PatchType.APPLY, field_manager=names.SEED_MANAGER)
                 case Verb.CREATE:
                     self.create(body)
                 case Verb.PATCH:
-                    self._server.send("patch", key, body, patch=PatchType.MERGE)
+                    self._patch(key, body, PatchType.MERGE)
                 case Verb.BIND:
-                    self._server.send("post", key, body, action="binding")
+                    raw.bind(self._connection, key, body)
                 case Verb.DELETE:
-                    self._server.send("delete", key)
+                    self._delete(key)
                 case Verb.SWEEP:
                     self._sweep(body["count"])
-        except RefusedError as error:
-            if error.code != 404:  # what is gone needs no deleting, and the next look sees the rest
-                raise
 
     @property
     def time_to_sweep(self) -> float:
-        return self._server.time_left - _AFTER_SWEEP
+        return self._connection.time_left - _AFTER_SWEEP
 
     def _sweep(self, count: int) -> None:
         """The server deletes as it goes, so a request that times out has done some good too."""
-        query: Json = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it is one
             for _ in range(math.ceil(count / PAGE)):
                 if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:
-                    key = Key("Pod", "")
-                    self._server.send("deletecollection", key, seconds=seconds, limit=PAGE, **query)
+                    raw.delete_failed_pods(self._connection, PAGE, seconds)

@@ -1,42 +1,57 @@
-"""The kinds of object that the charm handles, as lightkube resources."""
+"""The kinds of object that the charm handles."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
-from lightkube.core import resource
+from lightkube.generic_resource import create_global_resource, create_namespaced_resource
+
+from cluster_dns.model.names import Key
+
+
+class Kind(NamedTuple):
+    api_version: str
+    plural: str
+    namespaced: bool = True
+
 
 _RBAC, _ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.io/v1"
-# The API version and plural of each kind, and whether it lives in a namespace.
 KINDS = {
-    "ClusterRole": (_RBAC, "clusterroles", False),
-    "ClusterRoleBinding": (_RBAC, "clusterrolebindings", False),
-    "ConfigMap": ("v1", "configmaps", True),
-    "DaemonSet": ("apps/v1", "daemonsets", True),
-    "Deployment": ("apps/v1", "deployments", True),
-    "EndpointSlice": ("discovery.k8s.io/v1", "endpointslices", True),
-    "Event": ("v1", "events", True),
-    "Namespace": ("v1", "namespaces", False),
-    "Node": ("v1", "nodes", False),
-    "Pod": ("v1", "pods", True),
-    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
-    "PodMetrics": ("metrics.k8s.io/v1beta1", "pods", True),
-    "Role": (_RBAC, "roles", True),
-    "RoleBinding": (_RBAC, "rolebindings", True),
-    "Service": ("v1", "services", True),
-    "ServiceAccount": ("v1", "serviceaccounts", True),
-    "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies", False),
-    "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings", False),
+    "ClusterRole": Kind(_RBAC, "clusterroles", False),
+    "ClusterRoleBinding": Kind(_RBAC, "clusterrolebindings", False),
+    "ConfigMap": Kind("v1", "configmaps"),
+    "DaemonSet": Kind("apps/v1", "daemonsets"),
+    "Deployment": Kind("apps/v1", "deployments"),
+    "EndpointSlice": Kind("discovery.k8s.io/v1", "endpointslices"),
+    "Event": Kind("v1", "events"),
+    "Namespace": Kind("v1", "namespaces", False),
+    "Node": Kind("v1", "nodes", False),
+    "Pod": Kind("v1", "pods"),
+    "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets"),
+    "PodMetrics": Kind("metrics.k8s.io/v1beta1", "pods"),
+    "ReplicaSet": Kind("apps/v1", "replicasets"),
+    "Role": Kind(_RBAC, "roles"),
+    "RoleBinding": Kind(_RBAC, "rolebindings"),
+    "Service": Kind("v1", "services"),
+    "ServiceAccount": Kind("v1", "serviceaccounts"),
+    "ValidatingAdmissionPolicy": Kind(_ADMISSION, "validatingadmissionpolicies", False),
+    "ValidatingAdmissionPolicyBinding": Kind(
+        _ADMISSION, "validatingadmissionpolicybindings", False
+    ),
 }
-_VERBS = ["delete", "deletecollection", "get", "global_list", "list", "patch", "post", "watch"]
 
 
 @functools.cache
-def resource_for(kind: str, action: str | None = None) -> Any:
-    """A lightkube resource whose objects are dictionaries, which keeps fields that it lacks."""
+def resource_for(kind: str) -> Any:
+    """A generic resource keeps fields that lightkube's models lack, and is quicker to import."""
     api_version, plural, namespaced = KINDS[kind]
     group, _, version = api_version.rpartition("/")
-    info = resource.ApiInfo(
-        resource.ResourceDef(group, version, kind), plural, _VERBS, None, action
-    )
-    base = resource.NamespacedResourceG if namespaced else resource.GlobalResource
-    return type(kind, (base, dict), {"_api_info": info})
+    create = create_namespaced_resource if namespaced else create_global_resource
+    return create(group, version, kind, plural)
+
+
+def path_of(key: Key) -> str:
+    """Return the object's path on the API server, or its collection's if it has no name."""
+    api_version, plural, namespaced = KINDS[key.kind]
+    root = "apis" if "/" in api_version else "api"
+    scope = f"namespaces/{key.namespace}" if namespaced and key.namespace != "*" else ""
+    return "/".join(filter(None, (root, api_version, scope, plural, key.name)))

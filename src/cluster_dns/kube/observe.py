@@ -3,15 +3,20 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from lightkube import operators
 
 from cluster_dns.dns import prober
+from cluster_dns.dns.questions import Prober
+from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import examine, views
-from cluster_dns.kube.client import ANYWHERE, Cluster
+from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.model import managers, manifests, names, record
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import (
     GUARD_KINDS,
     WORKLOADS,
@@ -31,40 +36,72 @@ from cluster_dns.model.services import (
     takes_queries,
     usual_address,
 )
-from cluster_dns.options.settings import Settings
+from cluster_dns.model.settings import Mode, Settings
+from cluster_dns.options.settings import valid_or_last
 
 _MOST_NODES_BY_NAME = 20
+_SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
 _KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
 _API_SERVICE = Key("Service", "kubernetes", "default")
 
 
-def _pods(
-    cluster: Cluster, labels: str, namespace: str
-) -> tuple[tuple[Pod, ...], dict[str, DeadPods]]:
-    pods, dead = [], dict[str, DeadPods]()
-    for manifest in cluster.each("Pod", labels, namespace, follow=labels == names.OWNED):
+class Clock(Protocol):
+    def time(self) -> float: ...
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+class Surroundings(NamedTuple):
+    """All that a hook senses and touches."""
+
+    cluster: Cluster
+    prober: Prober = prober
+    clock: Clock = time
+
+
+class _Pods(NamedTuple):
+    living: tuple[Pod, ...]
+    dead: dict[str, DeadPods]
+    lingering: dict[Key, Json]
+
+
+def _pods(cluster: Cluster, labels: Selector, namespace: str, doomed: set[Key]) -> _Pods:
+    """`doomed` holds the workloads that are being deleted."""
+    living, dead, lingering = [], dict[str, DeadPods](), {}
+    for manifest in cluster.each("Pod", labels, namespace, follow=labels is OURS):
         phase = manifest.get("status", {}).get("phase")
-        # A kubelet also calls a pod failed if it had to be killed as it was being deleted.
-        if phase == "Failed" and "deletionTimestamp" not in manifest["metadata"]:
+        if phase not in ("Failed", "Succeeded"):
+            living.append(views.pod(manifest, doomed))
+        elif manifests.is_being_deleted(manifest):
+            # A kubelet also calls a pod failed if it had to be killed as it was being deleted.
+            lingering[key_of(manifest)] = manifest
+        elif phase == "Failed":
             node = manifest["spec"].get("nodeName", "")
             dead[node] = views.with_dead(dead.get(node), manifest)
-        elif phase not in ("Failed", "Succeeded"):
-            pods.append(views.pod(manifest))
-    return tuple(pods), dead
+    return _Pods(tuple(living), dead, lingering)
 
 
-def _others_pods(cluster: Cluster, selector: dict[str, str], namespace: str) -> tuple[Pod, ...]:
-    labels = ",".join(f"{key}={value}" for key, value in selector.items())
-    return _pods(cluster, f"{labels},!{names.OWNED}", namespace)[0]
+def _being_deleted(objects: dict[Key, Json]) -> set[Key]:
+    return {key for key, each in objects.items() if manifests.is_being_deleted(each)}
+
+
+def _others_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
+    labels = {key: operators.equal(value) for key, value in selector_of(service).items()}
+    theirs: Selector = {**labels, names.OWNED: operators.not_exists()}
+    return _pods(
+        cluster, theirs, key_of(service).namespace, _being_deleted(observed.objects)
+    ).living
 
 
 def _slices(
     cluster: Cluster, services: list[Json], main: Json | None
 ) -> tuple[list[Json], frozenset[str]]:
     """Return our own EndpointSlices, and the pods that are ready behind the main Service."""
-    wanted = [key_of(s).name for s in services if s is main or takes_queries(s)]
-    query = f"{names.SLICE_OF} in ({','.join(wanted)})"
-    found = list(cluster.each("EndpointSlice", query, follow=True)) if wanted else []
+    wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
+    selector = {names.SLICE_OF: operators.in_(wanted)}
+    found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
     ready = {
         endpoint.get("targetRef", {}).get("name", "")
         for each in found
@@ -79,21 +116,27 @@ def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
     """Two nodes tell the version and whether there are several. Others are read only with cause."""
     bad = {node for node, dead in observed.dead.items() if dead.is_flood}
     bad |= {node for node, avoidance in observed.record.avoided.items() if not avoidance.lifted}
-    late = [p for p in observed.pods if p.ready_since is None and observed.now - p.created > 3]
-    suspects = (bad | {pod.node or pod.pinned_to for pod in late}) - {""}
-    if any(pod.blocked_by_anti_affinity for pod in observed.with_role("canary")):
-        suspects |= {pod.node for pod in observed.with_role("foreign")} - {""}
-    nowhere_else = bad and all(pod.node in bad for pod in observed.serving("server"))
-    if nowhere_else or len(suspects) > _MOST_NODES_BY_NAME:
-        found = map(views.node, cluster.each("Node"))
+    suspects = [
+        pod
+        for pod in observed.pods
+        if pod.ready_since is None or pod.role is Role.CANARY
+        if observed.now - pod.created > _SECONDS_TO_START
+    ]
+    if any(pod.blocked_by_anti_affinity for pod in observed.with_role(Role.CANARY)):
+        suspects += observed.with_role(Role.FOREIGN)  # it will have to run beside one of these
+    wanted = (bad | {pod.node or pod.pinned_to for pod in suspects}) - {""}
+    nowhere_else = bad and all(pod.node in bad for pod in observed.serving(Role.SERVER))
+    if nowhere_else or len(wanted) > _MOST_NODES_BY_NAME:
+        found: Iterable[Json] = cluster.each("Node")
     else:
-        named = filter(None, (cluster.get(Key("Node", name)) for name in sorted(suspects)))
-        found = map(views.node, [*cluster.page("Node", limit=2)["items"], *named])
-    return {node.name: node for node in found}
+        found = cluster.first("Node", 2)
+        unread = sorted(wanted - {key_of(node).name for node in found})
+        found += filter(None, (cluster.get(Key("Node", name)) for name in unread))
+    return {node.name: node for node in map(views.node, found)}
 
 
-def _in_the_way(cluster: Cluster, observed: Observed, settings: Settings) -> tuple[Json, ...]:
-    wanted = {usual_address(observed.api_address), *settings.service_ips}
+def _services_in_the_way(cluster: Cluster, observed: Observed, asked: Settings) -> tuple[Json, ...]:
+    wanted = {usual_address(observed.api_address), *asked.service_ips}
     wanted |= set(observed.record.frontend.addresses if observed.record.frontend else ())
     return tuple(
         service
@@ -104,8 +147,7 @@ def _in_the_way(cluster: Cluster, observed: Observed, settings: Settings) -> tup
 
 
 def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
-    selector = selector_of(observed.service) or STOCK.selector
-    theirs = observed.their_workloads(selector)
+    theirs = observed.their_workloads(selector_of(observed.service) or STOCK.selector)
     theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
     accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
     if not (accounts := accounts - {"default"}):
@@ -121,23 +163,25 @@ def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     return (*filter(None, map(cluster.get, keys)), *bindings)
 
 
-def _handover(cluster: Cluster, observed: Observed, settings: Settings) -> Handover | None:
+def _handover(
+    surroundings: Surroundings, observed: Observed, settings: Settings
+) -> Handover | None:
     """Look at the operator's own DNS Service, the one named now or the one last published."""
+    cluster, asker, _ = surroundings
     namespace, _, name = observed.record.handed_to.partition("/")
     published = Key("Service", name, namespace) if name else None
-    if not (key := settings.handover_service if settings.provider == "none" else published):
+    if not (key := published if settings.wants_dns else settings.handover_service):
         return None
     service = cluster.get(key)
-    if not service or not takes_queries(service):
+    if not service or not takes_queries(service) or manifests.is_being_deleted(service):
         return Handover(f"{key.namespace}/{key.name} is no Service with an address and port 53")
-    if service["metadata"]["uid"] == (observed.service or {}).get("metadata", {}).get("uid"):
+    if observed.service and key == key_of(observed.service):
         return Handover("it names the cluster's DNS Service itself")
-    selector = selector_of(service)
-    pods = _others_pods(cluster, selector, key.namespace) if selector else None
-    address, judge = addresses(service)[0], examine.examiner(observed, settings.domain)
-    question = judge.of_service(address)
-    fault = judge.fault(question, prober.ask([question])[question])
-    return Handover(fault, address, pods, in_reach=not fault or examine.reaches_services(observed))
+    pods = _others_pods(cluster, service, observed) if selector_of(service) else None
+    address, examiner = addresses(service)[0], Examiner.of(observed, settings.domain)
+    question = examiner.for_service(address)
+    fault = examiner.fault(question, asker.ask([question])[question])
+    return Handover(fault, address, pods, not fault or examine.reaches_services(asker, observed))
 
 
 def _required(cluster: Cluster, key: Key) -> Json:
@@ -146,68 +190,81 @@ def _required(cluster: Cluster, key: Key) -> Json:
     raise TransientError(f"{key} is not there")
 
 
-def _listed(cluster: Cluster, kinds: Iterable[str], labels: str = "") -> dict[Key, Json]:
+def _listed(cluster: Cluster, kinds: Iterable[str], labels: Selector | None) -> dict[Key, Json]:
     return {key_of(each): each for kind in kinds for each in cluster.each(kind, labels)}
 
 
 def _access(cluster: Cluster, service: Json | None, known: Record) -> dict[Key, Json]:
     """Read our accounts, roles and policy. Kinds that we cannot have made cost no request."""
-    accounts = _listed(cluster, ["ServiceAccount"], names.OWNED)
+    accounts = _listed(cluster, ["ServiceAccount"], OURS)
     kinds = ["ClusterRole", "ClusterRoleBinding"]
     if Key("ServiceAccount", names.AUTOSCALER) in accounts:
         kinds += ["Role", "RoleBinding"]
     if known.guarded is not None or (service and managers.CDK in manifests.labels(service)):
         kinds += GUARD_KINDS
-    return accounts | _listed(cluster, kinds, names.OWNED)
+    return accounts | _listed(cluster, kinds, OURS)
 
 
-def _always(cluster: Cluster, intent: Intent, uid: str) -> Observed:
+def _essentials(surroundings: Surroundings, intent: Intent, uid: str) -> Observed:
     """Read what every hook needs."""
-    objects = _listed(cluster, ["ConfigMap"], f"{names.ROLE}!=history")
+    cluster = surroundings.cluster
+    objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
     stored = objects.get(Key("ConfigMap", names.RECORD))
     if not stored:
-        record.refuse_newer("the deleted record's mirror", intent.mirror_format)
+        record.refuse_newer("the deleted record's mirror", intent.mirror_format, record.FORMAT)
     known = record.from_configmap(stored) if stored else intent.mirror or Record()
-    settings = intent.settings_or_last(known)
     api_address = known.api_address if known.cluster == uid else ""
     api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
 
-    objects |= _listed(cluster, ["Service", *WORKLOADS, "PodDisruptionBudget"])
+    objects |= _listed(cluster, ["Service", *WORKLOADS, "PodDisruptionBudget"], None)
     services = [each for key, each in objects.items() if key.kind == "Service"]
-    service = find_dns(services, known, settings, api_address)
+    service = find_dns(services, known, valid_or_last(intent.options, known), api_address)
     objects |= _access(cluster, service, known)
-    pods, dead = _pods(cluster, names.OWNED, names.NAMESPACE)
+    doomed = {key for key in _being_deleted(objects) if key.kind in WORKLOADS}
+    pods = _pods(cluster, OURS, names.NAMESPACE, doomed)
+    servers = [key for key in doomed if manifests.role_of(objects[key]) is Role.SERVER]
+    lingering = pods.lingering | {key: objects.pop(key) for key in servers}
     slices, endpoints = _slices(cluster, services, service)
-    objects |= {key_of(each): each for each in slices}
-    return Observed(time.time(), uid, known, objects, service, pods, endpoints, dead, api_address)
+    return Observed(
+        now=surroundings.clock.time(),
+        cluster=uid,
+        record=known,
+        objects=objects | {key_of(each): each for each in slices},
+        service=service,
+        pods=pods.living,
+        endpoints=endpoints,
+        dead=pods.dead,
+        api_address=api_address,
+        lingering=lingering,
+    )
 
 
-def observe(cluster: Cluster, intent: Intent, earlier: Observed | None = None) -> Observed:
+def observe(
+    surroundings: Surroundings, intent: Intent, earlier: Observed | None = None
+) -> Observed:
+    cluster = surroundings.cluster
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
     if intent.mirror and intent.mirror.cluster not in ("", uid):
         raise StatusError(Message.OTHER_CLUSTER())
-    observed = _always(cluster, intent, uid)
+    observed = _essentials(surroundings, intent, uid)
     known, service = observed.record, observed.service
-    settings = intent.settings_or_last(known)
+    settings = valid_or_last(intent.options, known)
 
     retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
     strangers = observed.endpoints - {pod.name for pod in observed.pods}
-    if selector_of(service) and (retiring or strangers or settings.provider == "none"):
-        theirs = _others_pods(cluster, selector_of(service), names.NAMESPACE)
-        observed = replace(observed, pods=observed.pods + theirs)
+    under_none = not settings.wants_dns or known.phase in record.UNDER_NONE
+    if service and selector_of(service) and (retiring or strangers or under_none):
+        observed = replace(observed, pods=observed.pods + _others_pods(cluster, service, observed))
     observed = replace(observed, nodes=_nodes(cluster, observed))
     if not service or known.address not in ("", *addresses(service)):
-        observed = replace(observed, elsewhere=_in_the_way(cluster, observed, settings))
-    forgotten = known.options is None and observed.our_workloads()
-    if intent.surveys(known) and (settings.provider != "none" or forgotten):
+        in_the_way = _services_in_the_way(cluster, observed, settings)
+        observed = replace(observed, services_in_the_way=in_the_way)
+    record_was_lost = known.options is None and observed.workloads(Role.SERVER)
+    if intent.looks_for_predecessor(known) and (settings.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
 
-    probes = examine.examine(intent, observed, settings.domain)
-    if (
-        service
-        and known.guarded is False
-        and observed.all(*GUARD_KINDS)
-        and settings.mode != "paused"
-    ):
+    probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain)
+    guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
+    if service and guard_is_untested and settings.mode is not Mode.PAUSED:
         probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
-    return replace(observed, probes=probes, handover=_handover(cluster, observed, settings))
+    return replace(observed, probes=probes, handover=_handover(surroundings, observed, settings))

@@ -1,8 +1,10 @@
 """Boil a pod or a node down to what the state machine needs."""
 
+from collections.abc import Collection
+
 from cluster_dns.model import images, manifests, names
 from cluster_dns.model.messages import shorten
-from cluster_dns.model.names import Json
+from cluster_dns.model.names import Json, Key, Role
 from cluster_dns.model.observed import DeadPods, Node, Pod
 
 _STUCK = (
@@ -33,16 +35,28 @@ def _pinned_to(spec: Json) -> str:
     return next((field["values"][0] for field in fields if field["operator"] == "In"), "")
 
 
-def _probe_port(spec: Json) -> int:
+def _probe_port(spec: Json, kind: str) -> int:
     for container in spec["containers"]:
-        probe = container.get("readinessProbe", {})
+        probe = container.get(kind, {})
         if port := (probe.get("httpGet") or probe.get("tcpSocket") or {}).get("port"):
             named = {p.get("name"): p["containerPort"] for p in container.get("ports", [])}
             return port if isinstance(port, int) else int(named.get(port, 0))
     return 0
 
 
-def pod(manifest: Json) -> Pod:
+def _waiting_for(container: Json) -> str:
+    waiting = container.get("state", {}).get("waiting", {})
+    return ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
+
+
+def _workload_of(controller: Key) -> Key:
+    """A Deployment names each ReplicaSet after itself."""
+    if controller.kind != "ReplicaSet":
+        return controller
+    return Key("Deployment", controller.name.rpartition("-")[0], controller.namespace)
+
+
+def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
     containers = status.get("containerStatuses", [])
     gated = {"conditionType": names.CANARY_GATE} in spec.get("readinessGates", [])
@@ -50,6 +64,8 @@ def pod(manifest: Json) -> Pod:
     scheduled = manifests.condition(manifest, "PodScheduled")
     stuck = not spec.get("nodeName") and scheduled.get("reason") == "Unschedulable"
     configs = [source["name"] for _, source in manifests.configmap_sources(spec)]
+    owners = (each for each in metadata.get("ownerReferences", []) if each.get("controller"))
+    controller = next((Key(o["kind"], o["name"], metadata["namespace"]) for o in owners), None)
     return Pod(
         name=metadata["name"],
         labels=manifests.labels(manifest),
@@ -65,12 +81,13 @@ def pod(manifest: Json) -> Pod:
         deletion_deadline=manifests.seconds(metadata.get("deletionTimestamp")) or None,
         restarts=sum(each["restartCount"] for each in containers),
         trouble=next(filter(None, map(_trouble, containers)), ""),
+        waiting_for=next(filter(None, map(_waiting_for, containers)), ""),
         unschedulable=f"Unschedulable: {scheduled.get('message', '')}" if stuck else "",
         pinned_to=_pinned_to(spec),
-        has_controller=any(
-            owner.get("controller") for owner in metadata.get("ownerReferences", [])
-        ),
-        probe_port=_probe_port(spec),
+        controller=controller,
+        doomed=controller is not None and _workload_of(controller) in doomed_workloads,
+        readiness_port=_probe_port(spec, "readinessProbe"),
+        liveness_port=_probe_port(spec, "livenessProbe"),
         uses=frozenset([*configs, spec.get("serviceAccountName", "")]),
     )
 
@@ -85,7 +102,7 @@ def with_dead(before: DeadPods | None, manifest: Json) -> DeadPods:
         status.get("message") or status.get("reason"),
     ]
     reason = shorten(": ".join(filter(None, words)) or "Failed", 100).rstrip(".")
-    canary = manifests.labels(manifest).get(names.ROLE) == "canary"
+    canary = manifests.labels(manifest).get(names.ROLE) == Role.CANARY
     before = before or DeadPods(0, reason)
     return DeadPods(before.count + 1, before.reason, before.canary or canary)
 

@@ -4,14 +4,15 @@ from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.machine import frontend, losses, survey
 from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import manifests
+from cluster_dns.model import manifests, names
 from cluster_dns.model.history import Entry
-from cluster_dns.model.intent import Intent, Request, settings_of
-from cluster_dns.model.messages import InputError, Message, StatusError, bad_option
-from cluster_dns.model.names import DEFAULT_DOMAIN, key_of
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import HeldError, InputError, Message, StatusError, bad_option
+from cluster_dns.model.names import DEFAULT_DOMAIN, Role, key_of
 from cluster_dns.model.observed import Observed, is_running
-from cluster_dns.model.record import MAX_BYTES, Record, Revision, Rollout, Stage, pack
-from cluster_dns.options.settings import Settings
+from cluster_dns.model.record import MAX_BYTES, Record, Request, Revision, Rollout, Stage, pack
+from cluster_dns.model.settings import AUTO, Settings
+from cluster_dns.options.settings import settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs, Target
 
@@ -19,52 +20,62 @@ OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolic
 
 
 def admit(step: Step, intent: Intent, observed: Observed) -> tuple[Step, Context, Revision | None]:
+    """Return the step, the settings in force, and the revision that they call for."""
     try:
         context = Context(intent, settings_of(intent.options), observed)
-        accepted, target = accept(step, context)
-        return accepted, context, target and target.revision
+        return accept(step, context)
     except StatusError as objection:
         record = step.record
         last = record.incoming.revision if record.incoming else record.active
         if record.options is None:
             raise
         context = Context(intent, settings_of(record.options), observed)
-        if not last and context.settings.provider != "none":
+        if context.settings.wants_dns and not last:
             raise
-        return step.with_status(objection.status), context, last
+        if isinstance(objection, HeldError) or intent.request is Request.RETRY:
+            step = step.with_record(held_request=intent.inheritance_request(record))
+        target = last if context.settings.wants_dns else None
+        return step.with_findings(objection.finding), context, target
 
 
-def accept(step: Step, context: Context) -> tuple[Step, Target | None]:
+def accept(step: Step, context: Context) -> tuple[Step, Context, Revision | None]:
     intent, settings, observed = context
     target = None
-    if settings.provider != "none":
-        for node in observed.nodes.values():
-            if node.version and node.version < OLDEST_KUBERNETES:
-                raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))
-        step = survey.discover_predecessor(step, context)
-        frontend.check(step.record, context)
-        if intent.request is Request.RESTART:
-            step = step.with_record(restarted=intent.asked_at)
-        target = target_of(step.record, context)
-        _check_rules(target.revision, step.record, settings)
-        step = losses.check(step, context, target)
-        if intent.install is not None:
-            step = step.with_record(install=intent.install)
-        registry = intent.cluster_registry or step.record.cluster_registry
-        step = step.with_record(handed_to="", cluster_registry=registry)
+    if settings.wants_dns:
+        step, target = _accept_provider(step, context)
     elif step.record.options is None and not step.record.active:
-        return step, None  # the charm has never managed this cluster, and keeps no record of it
+        return step, context, None  # the charm has never managed this cluster, and keeps no record
     else:
-        step = survey.recall(step, context)
-    before = step.record.options
-    if before is not None and before != intent.options:
-        names = sorted(before.keys() | intent.options.keys())
-        changed = {n: before.get(n) for n in names if before.get(n) != intent.options.get(n)}
+        step = survey.recover_lost_predecessor(step, context)
+    earlier = step.record.options
+    if earlier is not None and earlier != intent.options:
+        options = sorted(earlier.keys() | intent.options.keys())
+        changed = {n: earlier.get(n) for n in options if earlier.get(n) != intent.options.get(n)}
         step = step.with_history(Entry(f"options change: {', '.join(changed)}", options=changed))
-    step = step.with_record(options=intent.options)
+    step = step.with_record(options=intent.options, held_request=None)
     if target and step.record != observed.record:
-        _check_size(step.record, target.revision)
-    return step, target
+        _check_size(step.record, target)
+    return step, context, target
+
+
+def _accept_provider(step: Step, context: Context) -> tuple[Step, Revision]:
+    intent, settings, observed = context
+    for node in observed.nodes.values():
+        if node.version and node.version < OLDEST_KUBERNETES:
+            raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))
+    step = survey.discover_predecessor(step, context)
+    frontend.check(step.record, context)
+    if intent.request is Request.RESTART:
+        step = step.with_record(restarted=intent.asked_at)
+    step = step.with_record(
+        cluster_registry=intent.cluster_registry or step.record.cluster_registry
+    )
+    target = target_of(step.record, context)
+    _check_rules(target.revision, step.record, settings)
+    step = losses.check(step, context, target)
+    if intent.install is not None:
+        step = step.with_record(install=intent.install)
+    return step.with_record(handed_to=""), target.revision
 
 
 def _domain(record: Record, settings: Settings, port: int) -> str:
@@ -79,24 +90,31 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
 
 def _priority_class(record: Record, observed: Observed) -> str:
     """The scheduler would evict a predecessor of lower priority to make room for our pods."""
-    before = record.predecessor
-    live = observed.objects.get(key_of(before.workload)) if before else None
-    if not before or not live or (before.stage is Stage.DONE and not is_running(live)):
+    predecessor = record.predecessor
+    live = observed.objects.get(key_of(predecessor.workload)) if predecessor else None
+    if not predecessor or not live or (predecessor.stage is Stage.DONE and not is_running(live)):
         return server.CRITICAL
     theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
     return server.CRITICAL if theirs.startswith("system-") else theirs
 
 
+def _provider(record: Record, settings: Settings, observed: Observed) -> str:
+    """`auto` is the provider that last served, else the one that has just begun to."""
+    if settings.provider != AUTO:
+        return settings.provider
+    serving = (pod.labels[names.PROVIDER] for pod in observed.serving(Role.SERVER))
+    return record.provider or next(serving, next(iter(PROVIDERS)))
+
+
 def target_of(record: Record, context: Context) -> Target:
-    intent, settings, observed = context
+    _, settings, observed = context
     assert record.frontend
-    wanted = record.provider if settings.provider == "auto" else settings.provider
     inputs = RevisionInputs(
-        provider=wanted or next(iter(PROVIDERS)),
+        provider=_provider(record, settings, observed),
         domain=_domain(record, settings, record.frontend.pod_port),
         frontend=record.frontend,
         inherited=record.inherited,
-        cluster_registry=intent.cluster_registry or record.cluster_registry,
+        cluster_registry=record.cluster_registry,
         restarted=record.restarted,
         priority_class=_priority_class(record, observed),
     )

@@ -1,25 +1,17 @@
 """`decide`: the one entrance to the state machine."""
 
-from cluster_dns.machine import (
-    admission,
-    converge,
-    frontend,
-    guard,
-    handover,
-    health,
-    nodes,
-    ownership,
-    predecessor,
-    requests,
-    rollout,
-)
-from cluster_dns.machine.step import Context, Published, Step
+from cluster_dns.machine import admission, handover, ownership, phases, requests, status
+from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names
-from cluster_dns.model.intent import Intent, Request
-from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.history import Entry
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import StatusError
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Revision
+from cluster_dns.model.record import Request, Revision
+from cluster_dns.model.settings import Mode
 from cluster_dns.options import settings
+
+_MOST_PROBERS = 16
 
 
 def paused_by(intent: Intent, observed: Observed) -> str:
@@ -30,53 +22,45 @@ def paused_by(intent: Intent, observed: Observed) -> str:
         mode = settings.mode(intent.options)  # which holds even if another option is wrong
     except StatusError:
         mode = settings.mode(observed.record.options or {})
-    return "management-mode" if mode == "paused" else ""
+    return "management-mode" if mode is Mode.PAUSED else ""
 
 
 def decide(intent: Intent, observed: Observed) -> Step:
-    """Return the next step. Raise `StatusError` where nothing at all may be done."""
+    """Return the next step, with all that is found about the cluster as it is."""
     pause = paused_by(intent, observed)
+    try:
+        step = _next_step(intent, observed, bool(pause))
+    except StatusError as error:  # nothing at all may be done
+        step = Step(observed.record, findings=(error.finding,), read_only=True)
+    return step.with_findings(*status.findings(step, observed, pause))
+
+
+def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Step:
     if intent.request is Request.RELEASE:
-        mine = observed.stored and observed.record.owner == intent.owner and not pause
-        return Step(observed.record.but(released=True) if mine else observed.record, read_only=True)
+        is_ours = observed.stored and observed.record.owner == intent.owner and not is_paused
+        record = observed.record.but(released=True) if is_ours else observed.record
+        return Step(record, read_only=True)
     step, intent = ownership.claim(intent, observed)
     step, context, target = admission.admit(step, intent, observed)
-    if pause:
-        return _report_only(
-            Step(observed.record, status=step.status, read_only=True), observed, pause
-        )
+    if is_paused:
+        return Step(observed.record, findings=step.findings, read_only=True)
     if observed.probes.reaches_pods and intent.unit not in step.record.probers:
-        step = step.with_record(probers=(*step.record.probers[-15:], intent.unit))
+        step = step.with_record(probers=(*step.record.probers, intent.unit)[-_MOST_PROBERS:])
     step = requests.carry_out(step, context)
-    if context.settings.provider == "none":
-        return handover.stand_down(step, context)
-    assert target
-    return _serve(step, context, target)
+    return _run_phases(step if target else handover.prepare(step, context), context, target)
 
 
-def _serve(step: Step, context: Context, target: Revision) -> Step:
-    observed = context.observed
-    step = rollout.set_target(step, context, target)
-    step = frontend.ensure(step, context)
-    if not frontend.is_in_place(step.record, observed):
-        # With no address there is nothing to start pods for, but those that run are looked after.
-        return converge.to_record(step, context) if step.record.active else step
-    step = nodes.update_avoided_nodes(step, context)
-    step = rollout.advance(step, context)
-    step, slices = predecessor.retire(step, context)
-    step, policy = guard.keep_service(step, context)
-    step = converge.to_record(step, context, [*policy, *slices])
-    step = rollout.finish(step, context)
-    step = health.report(step, context)
-    step = nodes.sweep(step, context)
-    if step.record.active and observed.serving("server"):
-        step = step.with_published(Published(step.record.address, step.record.domain))
-    return step
+def _run_phases(step: Step, context: Context, target: Revision | None) -> Step:
+    """Run the phase's function, and the next phase's too if it hands over.
 
-
-def _report_only(step: Step, observed: Observed, pause: str) -> Step:
-    ours, theirs = len(observed.serving("server")), len(observed.serving("foreign"))
-    if not ours + theirs:
-        return step.with_status(Message.PAUSED_DOWN(what=pause))
-    counts = f"{ours} of the charm's pods and {theirs} others are serving"
-    return step.with_status(Message.PAUSED(what=pause, health=counts))
+    This is the only place where the phase changes.
+    """
+    for _ in phases.TRANSITIONS:
+        phase = step.record.phase
+        result = phases.FUNCTIONS[phase](step, context, target)
+        if isinstance(result, Step):
+            return result
+        why = ": ".join(filter(None, (phases.TRANSITIONS[phase, result.phase], result.detail)))
+        entry = Entry(why, phase, result.phase)
+        step = result.step.with_history(entry).with_record(phase=result.phase)
+    raise AssertionError("the phases hand over to each other without end")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from cluster_dns import templates
+from cluster_dns.machine import converge
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
-from cluster_dns.model.messages import Message, StatusError, bad_option
-from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.messages import Message, bad_option, cannot_take_over
+from cluster_dns.model.names import Json, Key, Role, Topology, key_of
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Frontend, Record
 from cluster_dns.model.services import (
@@ -19,6 +19,8 @@ from cluster_dns.model.services import (
     takes_queries,
     usual_address,
 )
+from cluster_dns.model.settings import Mode
+from cluster_dns.render.service import dns_service
 
 SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name has a new one
 _PREFER_NODE_SINCE = (1, 34, 0)
@@ -30,11 +32,10 @@ def describe(observed: Observed, workload: Json | None) -> Frontend:
     if not service:
         return STOCK
 
-    def refuse(fault: str, cure: str) -> StatusError:
-        return StatusError(Message.CANNOT_TAKE_OVER(what=key_of(service), fault=fault, cure=cure))
-
     if not (selector := selector_of(service)):
-        raise refuse("it has no selector", "give it one, or set dns-provider=none")
+        raise cannot_take_over(
+            key_of(service), "it has no selector", "give it one, or set dns-provider=none"
+        )
     containers = manifests.pod_spec(workload)["containers"] if workload else []
     named = {p.get("name"): p["containerPort"] for c in containers for p in c.get("ports", [])}
     numbers, port_names = set(), {}
@@ -45,7 +46,9 @@ def describe(observed: Observed, workload: Json | None) -> Frontend:
         if isinstance(target, str) and (port["port"] == 53 or "metrics" in port.get("name", "")):
             port_names[port["protocol"] if port["port"] == 53 else "metrics"] = target
     if len(numbers - {0}) > 1:
-        raise refuse("it sends UDP and TCP to different ports", "make them the same")
+        raise cannot_take_over(
+            key_of(service), "it sends UDP and TCP to different ports", "make them the same"
+        )
     labels = dict(selector)
     if workload:  # NodeLocal DNSCache's upstream Service, a metrics Service and the like
         theirs = manifests.labels(workload["spec"]["template"])
@@ -58,8 +61,8 @@ def describe(observed: Observed, workload: Json | None) -> Frontend:
     )
 
 
-def _holder(observed: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
-    for service in observed.elsewhere:
+def _who_holds(observed: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
+    for service in observed.services_in_the_way:
         for taken in set(wanted) & set(addresses(service)):
             return taken, f"{key_of(service).namespace}/{key_of(service).name}"
     return None
@@ -80,19 +83,21 @@ def check(record: Record, context: Context) -> None:
         )
         raise bad_option("service-ip", fault, "leave it empty")
     if not known:
-        if held := _holder(observed, settings.service_ips):
+        if held := _who_holds(observed, settings.service_ips):
             fault = f"{held[0]} is taken by Service {held[1]}"
             raise bad_option("service-ip", fault, "pick a free address, or leave it empty")
         others = [
-            service for service in observed.elsewhere if _is_dns(service, observed.api_address)
+            service
+            for service in observed.services_in_the_way
+            if _is_dns(service, observed.api_address)
         ]
         if others and not settings.service_ips:
             key = key_of(others[0])
             fault = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
             cure = "set service-ip to a free address to run beside it"
-            raise StatusError(Message.CANNOT_TAKE_OVER(what=key, fault=fault, cure=cure))
+            raise cannot_take_over(key, fault, cure)
     local = observed.service and observed.service["spec"].get("internalTrafficPolicy") == "Local"
-    if local and settings.topology != "daemonset":
+    if local and settings.topology is not Topology.DAEMONSET:
         fault = "the DNS Service sends queries only to a pod on the same node"
         raise bad_option("topology", fault, "use daemonset")
 
@@ -104,13 +109,13 @@ def is_in_place(record: Record, observed: Observed) -> bool:
 def _create(step: Step, context: Context, frontend: Frontend) -> Step:
     _, settings, observed = context
     wanted = frontend.addresses or settings.service_ips
-    if held := _holder(observed, wanted):
-        return step.with_status(Message.ADDRESS_TAKEN(address=held[0], holder=held[1]))
-    if not wanted and not _holder(observed, [usual_address(observed.api_address)]):
+    if held := _who_holds(observed, wanted):
+        return step.with_findings(Message.ADDRESS_TAKEN(address=held[0], holder=held[1]))
+    if not wanted and not _who_holds(observed, [usual_address(observed.api_address)]):
         wanted = (usual_address(observed.api_address),)
     if Key("Service", frontend.name) in observed.objects:
         frontend = frontend.but(name=SECOND_NAME)
-    [service] = templates.manifests("common/service.yaml.j2", frontend=frontend, addresses=wanted)
+    service = dns_service(frontend, wanted)
     step = step.with_record(frontend=frontend).with_wait()
     return step.with_changes(Change(Verb.CREATE, key_of(service), service))
 
@@ -118,8 +123,8 @@ def _create(step: Step, context: Context, frontend: Frontend) -> Step:
 def _repair(step: Step, context: Context, frontend: Frontend, service: Json) -> Step:
     """Put back a selector or port that leads away from our pods, unless it leads to others'."""
     _, settings, observed = context
-    ours = manifests.labels(service).get(names.ROLE) == "service" and settings.provider != "none"
-    if settings.mode == "ensure-exists" or (observed.serving("foreign") and not ours):
+    ours = manifests.labels(service).get(names.ROLE) == Role.SERVICE and settings.wants_dns
+    if settings.mode is Mode.ENSURE_EXISTS or (observed.serving(Role.FOREIGN) and not ours):
         return step
     spec: Json = {}
     if not manifests.selects(selector_of(service), frontend.pod_labels):
@@ -168,6 +173,7 @@ def ensure(step: Step, context: Context) -> Step:
             name=key_of(observed.service).name, addresses=addresses(observed.service)
         )
         step = _repair(step.with_record(frontend=frontend), context, frontend, observed.service)
-        daemonset = active is not None and active.topology == "daemonset"
-        return prefer_own_node(step, observed, daemonset and settings.provider != "none")
+        step = converge.report_if_being_deleted(step, observed.service)
+        daemonset = active is not None and active.topology is Topology.DAEMONSET
+        return prefer_own_node(step, observed, daemonset and settings.wants_dns)
     return _create(step, context, frontend)

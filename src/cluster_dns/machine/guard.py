@@ -1,6 +1,5 @@
 """On Charmed Kubernetes, keep the control plane's own `dns-provider=none` off the DNS Service."""
 
-from cluster_dns import templates
 from cluster_dns.machine import converge
 from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model import managers, manifests
@@ -9,6 +8,7 @@ from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json, key_of
 from cluster_dns.model.observed import GUARD_KINDS
 from cluster_dns.model.record import Phase
+from cluster_dns.render.guard import deletion_guard
 
 
 def keep_service(step: Step, context: Context) -> tuple[Step, list[Json]]:
@@ -22,20 +22,20 @@ def keep_service(step: Step, context: Context) -> tuple[Step, list[Json]]:
         # Its DNS is off, so the label will not come back.
         if labelled and record.guarded is not None:
             patch = {"metadata": {"labels": {managers.CDK: None}}}
-            return step.with_changes(Change(Verb.PATCH, key_of(service), patch)), observed.all(
-                *GUARD_KINDS
-            )
+            unlabel = Change(Verb.PATCH, key_of(service), patch)
+            return step.with_changes(unlabel), observed.all(*GUARD_KINDS)
         if not labelled:
             return step.with_record(guarded=False if observed.all(*GUARD_KINDS) else None), []
-    policy = templates.manifests("common/guard.yaml.j2", service=key_of(service).name)
-    before = len(step.changes)
+    policy = deletion_guard(service)
+    earlier_changes = step.changes
     step = converge.ensure(step, context, policy)
-    guarded = len(step.changes) == before and (record.guarded or observed.probes.deletion_denied)
+    is_in_place = step.changes == earlier_changes
+    guarded = is_in_place and (record.guarded or observed.probes.deletion_denied)
     step = step.with_record(guarded=bool(guarded))
     if not guarded and labelled:
         step = step.with_wait(Wait.IF_CHANGED)
     elif record.phase in (Phase.DRAINING, Phase.SERVING):
-        step = step.with_status(
+        step = step.with_findings(
             Message.SAFE_TO_DISABLE() if intent.related else Message.RELATE_FIRST()
         )
     return step, policy

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 
-from cluster_dns.machine import converge, frontend, guard, health, predecessor, rollout
+from cluster_dns.machine import converge, frontend, guard, health, predecessor, pruning, rollout
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
 from cluster_dns.model import names
 from cluster_dns.model.history import Entry
 from cluster_dns.model.messages import Message
-from cluster_dns.model.names import DEFAULT_DOMAIN
+from cluster_dns.model.names import DEFAULT_DOMAIN, Role
 from cluster_dns.model.observed import GUARD_KINDS, Observed, Pod
-from cluster_dns.model.record import MANAGED, Phase
+from cluster_dns.model.record import Phase, Record, Stage
+from cluster_dns.model.settings import NonePolicy
+from cluster_dns.model.status import Finding
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
 
@@ -18,29 +20,29 @@ def _is_steady(pod: Pod, observed: Observed) -> bool:
     return pod.ready and observed.now - (pod.ready_since or 0) >= STEADY
 
 
+def _replacements(observed: Observed) -> list[Pod]:
+    """The Service hears of a pod a moment after it is ready, so only a steady one is left out."""
+    theirs = observed.with_role(Role.FOREIGN)
+    return [p for p in theirs if p.name in observed.endpoints or not _is_steady(p, observed)]
+
+
 def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> tuple[str, Wait]:
     """Say why these pods are no replacement yet, and whether waiting could help."""
-    live = [
-        pod
-        for pod in pods
-        if pod.deletion_deadline is None and not health.is_on_dead_node(pod, observed)
-    ]
-    ready = [pod for pod in live if pod.ready]
+    alive = list(filter(observed.is_alive, pods))
+    ready = [pod for pod in alive if pod.ready]
     for pod in ready:
         if observed.fault(pod):
             return f"Pod {pod.name}: {observed.fault(pod)}", Wait.NO
-    if not any(pod.has_controller for pod in live):
-        return (f"no controller runs Pod {live[0].name}" if live else "no pod runs"), Wait.NO
-    if reason := health.trouble(
-        (pod for pod in live if not pod.blocked_by_anti_affinity), observed
-    ):
+    if not any(pod.would_be_replaced for pod in alive):
+        return (f"no controller runs Pod {alive[0].name}" if alive else "no pod runs"), Wait.NO
+    placeable = [pod for pod in alive if not pod.blocked_by_anti_affinity]
+    if reason := health.trouble(placeable, observed):
         return reason, Wait.NO
-    if not observed.probes.reaches_pods and not all(pod.probe_port for pod in ready):
+    if not observed.probes.reaches_pods and not all(pod.readiness_port for pod in ready):
         return "its pods have no readiness probe, and this unit cannot reach them", Wait.NO
-    starting = [pod for pod in live if not pod.ready and not pod.blocked_by_anti_affinity]
-    if starting or not any(pod.has_controller for pod in ready):
-        young = any(observed.now - pod.created < 60 for pod in live)
-        return "its pods are not ready", Wait.YES if young else Wait.NO
+    if not all(pod.ready for pod in placeable) or not any(pod.would_be_replaced for pod in ready):
+        is_young = any(observed.now - pod.created < health.STARTING_PATIENCE for pod in alive)
+        return "its pods are not ready", Wait.YES if is_young else Wait.NO
     if not all(_is_steady(pod, observed) for pod in ready):
         return "its pods have only just become ready", Wait.YES
     return "", Wait.NO
@@ -52,114 +54,113 @@ def _why_service_not_ready(observed: Observed) -> str:
         return ""
     if not theirs.in_reach:
         return _why_not_ready(theirs.pods or (), observed)[0]  # readiness decides
-    if (
-        not theirs.fault
-        and theirs.pods is not None
-        and not any(p.has_controller for p in theirs.pods)
-    ):
-        return "no controller runs its pods"
-    return theirs.fault
+    is_unattended = theirs.pods is not None and not any(p.would_be_replaced for p in theirs.pods)
+    return theirs.fault or ("no controller runs its pods" if is_unattended else "")
 
 
-def _publish_elsewhere(step: Step, context: Context) -> tuple[Step, bool]:
+def answers_elsewhere(record: Record, observed: Observed) -> bool:
+    return bool(record.handed_to and observed.handover and not _why_service_not_ready(observed))
+
+
+def _publish_handover_service(step: Step, context: Context) -> Step:
     _, settings, observed = context
-    key, fault = settings.handover_service, _why_service_not_ready(observed)
+    key = settings.handover_service
     name = f"{key.namespace}/{key.name}" if key else ""
     # Once published it stays so: a passing fault must not reconfigure every kubelet.
-    if (
-        not observed.handover
-        or not observed.handover.address
-        or (fault and step.record.handed_to != name)
-    ):
-        return step.with_record(handed_to=""), False
+    may_publish = step.record.handed_to == name or not _why_service_not_ready(observed)
+    if not (observed.handover and observed.handover.address and may_publish):
+        return step.with_record(handed_to="")
     domain = step.record.domain or settings.domain or DEFAULT_DOMAIN
     published = Published(observed.handover.address, domain)
-    return step.with_record(handed_to=name).with_published(published), not fault
+    return step.with_record(handed_to=name).with_published(published)
 
 
-def _keep_serving(step: Step, context: Context, why_not: str, elsewhere: bool) -> Step:
-    _, settings, observed = context
-    step = frontend.ensure(step.transition_to(Phase.HANDING_OVER), context)
-    step, policy = guard.keep_service(step, context) if observed.service else (step, [])
-    step = converge.to_record(step, context, policy)
-    record, theirs = step.record, observed.with_role("foreign")
-    free = sorted(
-        {p.node for p in observed.serving("server")}
-        - {p.node for p in theirs if p.deletion_deadline is None}
-    )
-    step = rollout.bind_blocked_pods(
-        step, [p for p in theirs if p.blocked_by_anti_affinity and p.has_controller], free
-    )
-    address = record.address
-    if elsewhere:
-        return step.with_status(Message.HANDED_ELSEWHERE(service=record.handed_to, address=address))
-    if settings.handover_service:
-        why_not = f"handover-service: {_why_service_not_ready(observed)}"
-    detail = f" ({why_not})" if theirs or settings.handover_service else ""
-    name = record.frontend.name if record.frontend else names.SERVICE
-    return step.with_status(Message.HANDING_OVER(detail=detail, service=name))
-
-
-def _withdraw(step: Step, context: Context) -> Step:
-    observed, active = context.observed, step.record.active
-    step = frontend.prefer_own_node(step, observed, False)
-    step = converge.ensure_canaries(
-        converge.prune(step, observed, set(), withdrawing=True), observed, []
-    )
-    if any(
-        health.is_leaving(pod, observed) or pod.deletion_deadline is None
-        for pod in observed.with_role("server")
-    ):
-        step = step.with_wait(recheck_after=LONGEST_RECHECK)
-    if observed.our_workloads():
-        if step.record.phase in MANAGED:  # or `auto`, after a crash, would not look at others' DNS
-            step = step.transition_to(Phase.HANDING_OVER)
-        # `active` outlives its workload, so a replacement that fails right now gets it back.
-        files = active.config["data"] if active else {}
-        return step.with_history(Entry("our pods are withdrawn", str(active or ""), files=files))
-    guarded = False if observed.all(*GUARD_KINDS) else None
-    return step.with_record(active=None, avoided={}, guarded=guarded).transition_to(Phase.OFF)
-
-
-def stand_down(step: Step, context: Context) -> Step:
-    _, settings, observed = context
-    step, elsewhere = _publish_elsewhere(step, context)
+def prepare(step: Step, context: Context) -> Step:
+    """In any phase, `none` ends a rollout or a takeover, and publishes what answers."""
+    observed = context.observed
+    step = _publish_handover_service(step, context)
     if step.record.options is None:
-        return step.with_status(Message.UNMANAGED())
+        return step
     step = predecessor.give_back(step, observed)
     incoming = step.record.incoming
-    if incoming and incoming.proven and not step.record.active and observed.serving("server"):
+    if incoming and incoming.proven and not step.record.active and observed.serving(Role.SERVER):
         step = rollout.promote(step, incoming.revision)
     step = step.with_record(incoming=None)
-    record, address = step.record, step.record.address
-    if not step.published and record.domain and observed.serving("server", "foreign"):
-        step = step.with_published(Published(address, record.domain))
+    if not step.published and step.record.domain and observed.serving():
+        step = step.with_published(Published(step.record.address, step.record.domain))
+    return step
 
-    # The Service hears of a pod a moment after it is ready, so only a steady one can be left out.
-    foreign = observed.with_role("foreign")
-    theirs = [
-        pod for pod in foreign if pod.name in observed.endpoints or not _is_steady(pod, observed)
-    ]
-    why_not, wait = _why_not_ready(theirs, observed)
-    ours = record.active or observed.serving("server")
-    if ours and settings.none_policy == "keep":
-        step = converge.ensure_canaries(step, observed, [])
-        return step.transition_to(Phase.UNMANAGED).with_status(Message.UNMANAGED())
-    if ours and settings.none_policy == "handover" and why_not:
-        returned = record.predecessor and record.predecessor.stage.startswith("return")
-        steady_at = max([(pod.ready_since or 0) + STEADY for pod in theirs], default=0)
-        step = _keep_serving(step, context, why_not, elsewhere).with_wait(
-            wait, steady_at - observed.now
-        )
-        short = not observed.serving("server") or (returned and not theirs)
-        return step.with_wait(Wait.IF_CHANGED if short else Wait.NO)
 
-    step = _withdraw(step, context)
-    if observed.serving("foreign") or elsewhere:
-        return step.with_status(
-            Message.HANDED_OVER(address=step.published.address if step.published else address)
-        )
+def _has_dns(record: Record, observed: Observed) -> bool:
+    return bool(record.active or observed.serving(Role.SERVER))
+
+
+def must_keep_serving(record: Record, context: Context) -> bool:
+    _, settings, observed = context
+    is_waiting = settings.none_policy is NonePolicy.HANDOVER and _has_dns(record, observed)
+    return is_waiting and bool(_why_not_ready(_replacements(observed), observed)[0])
+
+
+def wanted_phase(record: Record, context: Context) -> Phase:
+    _, settings, observed = context
+    is_kept = settings.none_policy is NonePolicy.KEEP and _has_dns(record, observed)
+    if record.options is None or is_kept:
+        return Phase.UNMANAGED
+    # `active` outlives its workload by a turn, so a replacement that fails just then gets it back.
+    if must_keep_serving(record, context) or observed.workloads(Role.SERVER):
+        return Phase.HANDING_OVER
+    return Phase.OFF
+
+
+def keep_serving(step: Step, context: Context) -> Step:
+    observed = context.observed
+    step = frontend.ensure(step, context)
+    step, policy = guard.keep_service(step, context) if observed.service else (step, [])
+    step = converge.to_record(step, context, policy)
+    theirs = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
+    free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in theirs}
+    blocked = [pod for pod in theirs if pod.blocked_by_anti_affinity and pod.would_be_replaced]
+    step = rollout.bind_blocked_pods(step, blocked, sorted(free_nodes))
+
+    replacements = _replacements(observed)
+    why_not, wait = _why_not_ready(replacements, observed)
+    steady_at = max([(pod.ready_since or 0) + STEADY for pod in replacements], default=0)
+    step = health.wait_for_recovery(step, observed).with_wait(wait, steady_at - observed.now)
+    stage = step.record.predecessor.stage if step.record.predecessor else None
+    if stage in (Stage.RETURNING, Stage.RETURNED) and not replacements:
+        step = step.with_wait(Wait.IF_CHANGED)  # its pods have yet to be made
+    return step.with_findings(_why_still_serving(step.record, context, why_not if theirs else ""))
+
+
+def _why_still_serving(record: Record, context: Context, why_not: str) -> Finding:
+    _, settings, observed = context
+    if answers_elsewhere(record, observed):
+        return Message.HANDED_ELSEWHERE(service=record.handed_to, address=record.address)
+    if settings.handover_service:
+        why_not = f"handover-service: {_why_service_not_ready(observed)}"
+    service = record.frontend.name if record.frontend else names.SERVICE
+    return Message.HANDING_OVER(detail=why_not and f" ({why_not})", service=service)
+
+
+def withdraw(step: Step, context: Context) -> Step:
+    observed, active = context.observed, step.record.active
+    step = frontend.prefer_own_node(step, observed, False)
+    step = pruning.prune(step, observed, keep=set(), withdrawing=True)
+    step = converge.ensure_canaries(step, observed, [])
+    if observed.workloads(Role.SERVER):
+        files = active.config["data"] if active else {}
+        step = step.with_history(Entry("our pods are withdrawn", str(active or ""), files=files))
+    else:
+        step = step.with_record(guarded=False if observed.all(*GUARD_KINDS) else None)
+    ours = observed.with_role(Role.SERVER)
+    if any(map(observed.is_leaving, ours)):
+        step = step.with_wait(Wait.YES, LONGEST_RECHECK)
+    if any(map(observed.is_alive, ours)):
+        step = step.with_wait(Wait.IF_CHANGED).with_findings(Message.WITHDRAWING())
+
+    if observed.serving(Role.FOREIGN) or answers_elsewhere(step.record, observed):
+        address = step.published.address if step.published else step.record.address
+        return step.with_findings(Message.HANDED_OVER(address=address))
     if not step.record.handed_to:
         step = step.with_published(Published())
-    removed = settings.none_policy == "remove"
-    return step.with_status(Message.REMOVED() if removed else Message.ABANDONED(address=address))
+    return step.with_findings(Message.REMOVED())

@@ -6,10 +6,9 @@ from cluster_dns.model import names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
 from cluster_dns.model.messages import Message
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.names import Json, Key, Role
 from cluster_dns.model.observed import Node, Observed
 from cluster_dns.model.record import Avoidance, Record, Revision
-from cluster_dns.render.objects import avoided_nodes
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
 LONGEST_HOLD = 6 * 3600
@@ -42,75 +41,81 @@ def _fits(node: Node, spec: Json) -> bool:
     return admits(node, spec) and not has_hard_rule  # such a rule is too much to second-guess
 
 
-def _wanted(record: Record) -> Revision:
+def _newest_revision(record: Record) -> Revision:
     revision = record.incoming.revision if record.incoming else record.active
     assert revision
     return revision
 
 
 def _has_room_without(bad: set[str], record: Record, observed: Observed) -> bool:
-    return any(pod.node not in bad for pod in observed.serving("server")) or any(
-        name not in bad and _fits(node, _wanted(record).template["spec"])
+    return any(pod.node not in bad for pod in observed.serving(Role.SERVER)) or any(
+        name not in bad and _fits(node, _newest_revision(record).template["spec"])
         for name, node in observed.nodes.items()
     )
 
 
-def update_avoided_nodes(step: Step, context: Context) -> Step:
-    observed, record = context.observed, step.record
-    now, avoided = int(observed.now), dict(record.avoided)
-    canaries = {pod.node: pod for pod in observed.with_role("canary")}
-    for name, known in record.avoided.items():
+def _with_recoveries(step: Step, observed: Observed) -> Step:
+    """Use a node again once a canary has run steadily on it, and forget it a day later."""
+    now, avoided = int(observed.now), dict(step.record.avoided)
+    canaries = {pod.node: pod for pod in observed.with_role(Role.CANARY)}
+    for name, known in step.record.avoided.items():
         node, canary = observed.nodes.get(name), canaries.get(name)
+        looks_well = node and node.ready and not node.under_pressure and name not in observed.dead
         if known.lifted:
             if now > known.until + FORGIVEN_AFTER:
                 del avoided[name]
         elif node is None:
             del avoided[name]
-        elif (
-            now >= known.until
-            and name not in observed.dead
-            and node.ready
-            and not node.under_pressure
-        ):
+        elif now >= known.until and looks_well:
             if canary and canary.ready and now >= (canary.ready_since or now) + STEADY:
                 avoided[name] = known.but(lifted=True, until=now)
             elif not canary or not canary.trouble:
                 step = step.with_wait(Wait.IF_CHANGED)
+    return step.with_record(avoided=avoided)
+
+
+def _with_new_deaths(step: Step, observed: Observed) -> Step:
+    """Avoid each node that kills pods, unless that would leave them nowhere to run."""
+    now, avoided = int(observed.now), dict(step.record.avoided)
     for name, dead in sorted(observed.dead.items()):
         earlier = avoided.get(name)
-        holding = earlier and not earlier.lifted and now < earlier.until
-        if name in observed.nodes and dead.is_flood and not holding:
+        is_avoided = earlier and not earlier.lifted and now < earlier.until
+        if name in observed.nodes and dead.is_flood and not is_avoided:
             strikes = earlier.strikes + 1 if earlier else 1
             until = now + min(FIRST_HOLD * 2 ** (strikes - 1), LONGEST_HOLD)
             count = max(dead.count, earlier.count if earlier else 0)
             avoided[name] = Avoidance(dead.reason, count, until, strikes)
-    step = step.with_record(avoided=avoided)
-    bad = set(avoided_nodes(step.record))
-    if bad and not _has_room_without(bad, record, observed):
-        step = step.with_record(avoided={n: each for n, each in avoided.items() if each.lifted})
-    before, after = avoided_nodes(record), avoided_nodes(step.record)
+    bad = {name for name, each in avoided.items() if not each.lifted}
+    if bad and not _has_room_without(bad, step.record, observed):
+        avoided = {name: each for name, each in avoided.items() if each.lifted}
+    return step.with_record(avoided=avoided)
+
+
+def update_avoided_nodes(step: Step, context: Context) -> Step:
+    before = step.record.avoided_nodes
+    step = _with_new_deaths(_with_recoveries(step, context.observed), context.observed)
+    after = step.record.avoided_nodes
     if before != after:
-        step = step.with_history(
-            Entry("the nodes to avoid change", ",".join(before), ",".join(after))
-        )
+        entry = Entry("the nodes to avoid change", ",".join(before), ",".join(after))
+        step = step.with_history(entry)
     for name in after[:3]:
-        step = step.with_status(
-            Message.AVOIDING(node=name, count=avoided[name].count, reason=avoided[name].reason)
+        known = step.record.avoided[name]
+        step = step.with_findings(
+            Message.AVOIDING(node=name, count=known.count, reason=known.reason)
         )
     return step
 
 
 def sweep(step: Step, context: Context) -> Step:
     """While pods are missing, a few dead ones stay: only their number shows a node to be bad."""
-    dead = context.observed.dead.values()
+    observed, dead = context.observed, context.observed.dead.values()
     if not dead:
         return step
-    whole = health.count_pods(_wanted(step.record), step.record, context.observed).complete
-    if not whole and not any(each.is_flood for each in dead):
+    is_complete = health.count_pods(_newest_revision(step.record), step.record, observed).complete
+    if not is_complete and not any(each.is_flood for each in dead):
         return step
     count = sum(each.count for each in dead)
-    if step.changes or step.wait is Wait.YES or not context.observed.serving("server"):
+    if step.changes or step.wait is Wait.YES or not observed.serving(Role.SERVER):
         count = min(count, SWEEP_MEANWHILE)
-    return step.with_changes(
-        Change(Verb.SWEEP, Key("Pod", f"{names.OWNED}, failed"), {"count": count})
-    )
+    dead_pods = Key("Pod", f"{names.OWNED}, failed")
+    return step.with_changes(Change(Verb.SWEEP, dead_pods, {"count": count}))

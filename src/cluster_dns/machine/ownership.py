@@ -1,4 +1,4 @@
-"""Whose cluster this is, and what the record must say if it was lost."""
+"""Whose cluster this is, and what the record must say where it is lost or out of date."""
 
 from dataclasses import replace
 
@@ -6,52 +6,58 @@ from cluster_dns.machine import drift, frontend
 from cluster_dns.machine.step import Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.history import Entry
-from cluster_dns.model.intent import Intent, Request
+from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import HeldError
-from cluster_dns.model.names import Json, Key, key_of
+from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.record import Record, Request, Revision
 
 
-def _revision(workload: Json, observed: Observed) -> Revision | None:
+def _read_back(workload: Json, observed: Observed) -> Revision | None:
     """Read a revision back from the objects that it made."""
-    applied = drift.last_applied(workload)
-    if not applied:
+    if not (applied := drift.last_applied(workload)):
         return None
-    template, name = applied["spec"]["template"], workload["metadata"]["name"]
-    sources = [source["name"] for _, source in manifests.configmap_sources(template["spec"])]
-    live = [
-        observed.objects.get(Key("ConfigMap", each)) for each in sources if each.startswith(name)
+    template = applied["spec"]["template"]
+    account = template["spec"]["serviceAccountName"]
+    sources = (source["name"] for _, source in manifests.configmap_sources(template["spec"]))
+    key = Key("ConfigMap", next((name for name in sources if name.startswith(account)), ""))
+    if not (config := observed.objects.get(key)):
+        return None
+    metadata = {"name": key_of(config).name, "namespace": names.NAMESPACE, "labels": names.LABELS}
+    role = observed.objects.get(Key("ClusterRole", account), {})
+    return Revision(template, config | {"metadata": metadata}, tuple(role.get("rules", ())))
+
+
+def _corrected_by_what_runs(record: Record, observed: Observed) -> Record:
+    """The mirror can lag or be missing, and a stored record can come from an old backup."""
+    serving = [pod.revision for pod in observed.serving(Role.SERVER)]
+    known = {
+        each.id for each in (record.active, record.incoming and record.incoming.revision) if each
+    }
+    if observed.stored and (not serving or known & set(serving)):
+        return record
+    found = [
+        (revision, workload)
+        for workload in observed.workloads(Role.SERVER)
+        if (revision := _read_back(workload, observed))
+        if revision.id in serving or not observed.stored
     ]
-    if not live or not live[0]:
-        return None
-    metadata = {"name": key_of(live[0]).name, "namespace": names.NAMESPACE, "labels": names.LABELS}
-    role = observed.objects.get(Key("ClusterRole", name), {})
-    return Revision(template, live[0] | {"metadata": metadata}, tuple(role.get("rules", ())))
-
-
-def _rebuild(record: Record, observed: Observed) -> Record:
-    """The mirror can lag or be missing, so what is running outranks it."""
-    serving = [pod.labels[names.REVISION] for pod in observed.serving("server")]
-    found = [(r, w) for w in observed.our_workloads() if (r := _revision(w, observed))]
     if not found:
         return record
     revision, workload = max(found, key=lambda pair: serving.count(pair[0].id))
-    owner = manifests.annotations(workload).get(names.OWNER, record.owner)
-    record = record.but(frontend=record.frontend or frontend.describe(observed, workload))
+    record = record.but(
+        owner=manifests.annotations(workload).get(names.OWNER, record.owner),
+        frontend=record.frontend or frontend.describe(observed, workload),
+    )
     if record.active and record.active.id in (revision.id, *serving):
-        return record.but(owner=owner)
+        return record
     return record.but(
-        owner=owner,
-        active=revision,
-        incoming=None,
-        provider=revision.provider,
-        domain=revision.domain,
+        active=revision, incoming=None, provider=revision.provider, domain=revision.domain
     )
 
 
 def claim(intent: Intent, observed: Observed) -> tuple[Step, Intent]:
-    record = observed.record if observed.stored else _rebuild(observed.record, observed)
+    record = _corrected_by_what_runs(observed.record, observed)
     step = Step(record)
     if record.owner not in ("", intent.owner):
         if not record.released:
@@ -59,12 +65,9 @@ def claim(intent: Intent, observed: Observed) -> tuple[Step, Intent]:
                 model, _, application = record.owner.partition("/")
                 loss = f"application {application} in model {model} manages this cluster's DNS"
                 raise HeldError(loss, "remove one of the two")
-            intent = replace(intent, request=Request.RETRY)  # one confirmation, one loss
+            # Confirming ownership must not also waive config losses.
+            intent = replace(intent, request=Request.RETRY)
         step = step.with_history(Entry("the owner changes", record.owner, intent.owner))
         step = step.with_record(install=None)
-    return step.with_record(
-        owner=intent.owner,
-        released=False,
-        cluster=observed.cluster,
-        api_address=observed.api_address,
-    ), intent
+    identity = {"cluster": observed.cluster, "api_address": observed.api_address}
+    return step.with_record(owner=intent.owner, released=False, **identity), intent

@@ -1,34 +1,38 @@
-"""What an action changes in the record. The ordinary steps then do the rest."""
+"""What an action changes in the record. The phases then do the rest."""
 
+from cluster_dns.machine.stages import move_to
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model.history import Entry
-from cluster_dns.model.intent import Request
 from cluster_dns.model.names import key_of
 from cluster_dns.model.observed import is_running
-from cluster_dns.model.record import Phase, Stage
+from cluster_dns.model.record import Phase, Request, Stage
 
 
 def carry_out(step: Step, context: Context) -> Step:
     intent, settings, observed = context
-    record, before = step.record, step.record.predecessor
-    if intent.request is Request.HAND_BACK and before and settings.provider == "none":
-        step = step.with_history(Entry(f"{key_of(before.workload)} is handed back"))
-        return step.with_record(predecessor=before.but(stage=Stage.RETURNING))
-    if intent.request not in (Request.RETRY, Request.CONFIRM):
-        return step
-    avoided = {
-        node: each.but(until=min(each.until, int(observed.now)))
-        for node, each in record.avoided.items()
-    }
+    predecessor = step.record.predecessor
+    if intent.request is Request.HAND_BACK and predecessor and not settings.wants_dns:
+        step = step.with_history(Entry(f"{key_of(predecessor.workload)} is handed back"))
+        return move_to(step, Stage.RETURNING, observed.now)
+    if intent.request in (Request.RETRY, Request.CONFIRM):
+        return _try_again(step, context)
+    return step
+
+
+def _try_again(step: Step, context: Context) -> Step:
+    intent, settings, observed = context
+    record, now = step.record, int(observed.now)
+    avoided = {node: each.but(until=min(each.until, now)) for node, each in record.avoided.items()}
     step = step.with_record(avoided=avoided, undone=None)
-    if not any(fault == "" for fault in observed.probes.faults.values()):
+    if "" not in observed.probes.faults.values():  # perhaps this unit has lost its way to the pods
         step = step.with_record(probers=())
-    if settings.provider == "none":
+    if not settings.wants_dns:
         return step
-    if before and is_running(observed.objects.get(key_of(before.workload))):
-        step = step.with_record(predecessor=before.but(stage=Stage.RUNNING))
+    if record.predecessor and is_running(observed.objects.get(key_of(record.predecessor.workload))):
+        step = move_to(step, Stage.RUNNING, observed.now)
     if record.incoming and record.phase is Phase.FAILED:
-        checks = () if intent.request is Request.CONFIRM else record.incoming.checks
-        incoming = record.incoming.but(since=int(observed.now), checks=checks)
-        step = step.with_record(incoming=incoming).transition_to(Phase.STARTING, "tried again")
+        incoming = record.incoming.but(since=now)
+        if intent.request is Request.CONFIRM:
+            incoming = incoming.but(checks=(), refusal="")
+        step = step.with_record(incoming=incoming)
     return step

@@ -2,118 +2,161 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from cluster_dns.dns import witness
 from cluster_dns.dns.providers import PROVIDERS, inherit
-from cluster_dns.machine import health, nodes
-from cluster_dns.machine.step import LONGEST_RECHECK, Context, Step, Wait
-from cluster_dns.model import names
+from cluster_dns.machine import frontend, health, nodes
+from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
-from cluster_dns.model.messages import InputError, Message
-from cluster_dns.model.names import Key
+from cluster_dns.model.messages import InputError, shorten
+from cluster_dns.model.names import Key, Role
 from cluster_dns.model.observed import Observed, Pod
-from cluster_dns.model.record import UNDER_NONE, Phase, Record, Revision, Rollout, Stage
+from cluster_dns.model.record import Record, Revision, Rollout
 from cluster_dns.model.rules import Rules
-from cluster_dns.render.objects import avoided_nodes
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
 CRASH_SHOWS_WITHIN = 8
-_SAMPLE = 5
 
 
-def _checks(record: Record, target: Revision) -> tuple[str, ...]:
-    """Pick names that are served now and are meant to be afterwards."""
-    assert record.frontend
-    port, old = record.frontend.pod_port, Rules()
+class Progress(NamedTuple):
+    summary: str = ""
+    failure: str = ""  # why it will not get further, once that is clear
+    is_complete: bool = False
+
+
+def is_active(record: Record, revision: Revision) -> bool:
+    return record.active is not None and record.active.id == revision.id
+
+
+def _served_now(record: Record, port: int) -> Rules:
+    if record.active:
+        return inherit.served_by(record.active, port)
+    if not record.inherited:
+        return Rules()
     try:
-        if record.active:
-            old = inherit.served_by(record.active, port)
-        elif record.inherited:
-            old = PROVIDERS[record.inherited.provider].read(record.inherited, port)
+        return PROVIDERS[record.inherited.provider].read(record.inherited, port)
     except InputError:
-        pass
-    new = inherit.served_by(target, port)
-    zones = sorted(
-        old.stubs.keys() & new.stubs.keys(), key=lambda z: (old.stubs[z] == new.stubs[z], z)
-    )
-    records = sorted(old.records.keys() & new.records.keys())
-    return ("*.invalid", *(f"*.{z}" for z in zones[:_SAMPLE] if len(z) < 200), *records[:_SAMPLE])
+        return Rules()
 
 
 def set_target(step: Step, context: Context, target: Revision) -> Step:
     record = step.record
-    if record.phase in UNDER_NONE:
-        step = step.transition_to(Phase.STARTING, str(target))
-    if record.active and record.active.id == target.id:
-        step = step.with_record(active=target, incoming=None)
-        return (
-            step
-            if record.phase is Phase.SERVING
-            else step.transition_to(Phase.DRAINING, str(target))
-        )
+    assert record.frontend
     if record.incoming and record.incoming.revision.id == target.id:
         return step
-    incoming = Rollout(target, int(context.observed.now), checks=_checks(record, target))
-    return step.with_record(incoming=incoming).transition_to(Phase.STARTING, str(target))
+    port = record.frontend.pod_port
+    checks = witness.choose_checks(_served_now(record, port), inherit.served_by(target, port))
+    return step.with_record(incoming=Rollout(target, int(context.observed.now), checks=checks))
 
 
-def _fail_or_wait(step: Step, context: Context, reason: str, progress: str) -> Step:
-    _, settings, observed = context
-    assert step.record.incoming
-    incoming = step.record.incoming
-    what = {"provider": incoming.revision.provider, "version": incoming.revision.version}
-    if not reason and observed.now - incoming.since > settings.rollout_timeout:
-        reason = f"{progress} after {settings.rollout_timeout} s"
-    if not reason and step.record.phase is Phase.STARTING:
-        return step.with_wait().with_status(Message.STARTING(**what, progress=progress))
-    serves = observed.serving("server", "foreign")
-    meanwhile = "the old DNS still serves" if serves else "nothing is serving"
-    step = step.transition_to(Phase.FAILED, reason).with_wait(
-        Wait.NO if reason else Wait.IF_CHANGED
+def abandon(step: Step, active: Revision) -> Step:
+    return step.with_record(active=active, incoming=None)
+
+
+def promote(step: Step, revision: Revision) -> Step:
+    if old := step.record.active:
+        files = old.config["data"] if old.config != revision.config else {}
+        entry = Entry("what serves is replaced", str(old), str(revision), files=files)
+        step = step.with_history(entry)
+    return step.with_record(
+        active=revision, incoming=None, provider=revision.provider, domain=revision.domain
     )
-    return step.with_status(Message.FAILED(**what, reason=reason or progress, meanwhile=meanwhile))
 
 
-def _beside_others(revision: Revision, record: Record, observed: Observed) -> list[str]:
+def advance(step: Step, context: Context) -> tuple[Step, Progress]:
+    _, settings, observed = context
+    record, incoming = step.record, step.record.incoming
+    assert incoming
+    if not frontend.is_in_place(record, observed):
+        return step, Progress("its Service is not there yet")
+    if incoming.proven and _would_strand_active(record, incoming.revision, observed):
+        incoming = incoming.but(proven=False)
+        step = step.with_record(incoming=incoming)
+    step, progress = (_start_pods if incoming.proven else _prove)(step, context, incoming)
+    assert step.record.incoming
+    is_late = observed.now - step.record.incoming.since > settings.rollout_timeout
+    if is_late and not progress.failure and not progress.is_complete:
+        new = [pod for pod in observed.pods if pod.revision == incoming.revision.id]
+        cause = next((f" ({shorten(pod.waiting_for)})" for pod in new if pod.waiting_for), "")
+        failure = f"{progress.summary} after {settings.rollout_timeout} s{cause}"
+        progress = progress._replace(failure=failure)
+    is_all_there_is = {pod.revision for pod in observed.serving()} == {incoming.revision.id}
+    if progress.failure and incoming.proven and is_all_there_is:
+        return step, Progress(is_complete=True)  # it is what serves, though short of pods
+    return step, progress
+
+
+def _would_strand_active(record: Record, incoming: Revision, observed: Observed) -> bool:
+    """Say whether their shared workload is gone, so that it must first come back as it was."""
+    active = record.active
+    if not active or observed.workload_of(active):
+        return False
+    return (active.kind, active.selector) == (incoming.kind, incoming.selector)
+
+
+def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
+    observed, record = context.observed, step.record
+    canary = observed.canary_of(incoming.revision)
+    has_something_to_protect = record.active or observed.endpoints or incoming.refusal
+    # Were its workload missing, the new template would be all that the cluster had.
+    active_is_there = not record.active or observed.workload_of(record.active)
+    passes = canary and active_is_there and _passes(canary, incoming, observed)
+    if passes or not has_something_to_protect:
+        node = canary.node if canary else ""
+        proven = incoming.but(proven=True, since=int(observed.now), fit_node=node, refusal="")
+        return step.with_record(incoming=proven), Progress("its pods are starting")
+    if not canary:
+        return step, Progress("its canary is not ready", _why_canaries_die(step, context))
+    if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, incoming, observed)):
+        return bind_blocked_pods(step, [canary], hosts), Progress("its canary is starting")
+    if fault := observed.fault(canary):
+        incoming = _refused(incoming, shorten(fault), observed.probes.failed_check)
+        step = step.with_record(incoming=incoming)
+    if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
+        # One that answers badly may be dying, and its own last words are the better reason.
+        step = step.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
+    standing = incoming.refusal if canary.ready and not observed.probes.reaches_pods else ""
+    return step, Progress("its canary is not ready", health.trouble([canary], observed) or standing)
+
+
+def _passes(canary: Pod, incoming: Rollout, observed: Observed) -> bool:
+    if not canary.ready or observed.fault(canary):
+        return False
+    if incoming.refusal and not observed.probes.reaches_pods:
+        return False  # readiness alone cannot overrule a wrong answer
+    return not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
+
+
+def _refused(incoming: Rollout, reason: str, failed_check: str) -> Rollout:
+    """From now on the canary must pass that check, whatever the old pods do."""
+    checks = tuple(
+        check.but(required=True) if check.name == failed_check else check
+        for check in incoming.checks
+    )
+    return incoming.but(checks=checks, refusal=incoming.refusal or reason)
+
+
+def _why_canaries_die(step: Step, context: Context) -> str:
+    """A dead canary is a failure only if there is no other node to try."""
+    observed = context.observed
+    avoided = nodes.update_avoided_nodes(step, context).record.avoided
+    if avoided.keys() - observed.record.avoided.keys():
+        return ""
+    return next(
+        (f"{dead.reason} on {node}" for node, dead in observed.dead.items() if dead.canary), ""
+    )
+
+
+def _beside_others(record: Record, incoming: Rollout, observed: Observed) -> list[str]:
     """Return the nodes where others' DNS pods run, and ours could."""
-    theirs = {pod.node for pod in observed.with_role("foreign") if pod.deletion_deadline is None}
+    theirs = {pod.node for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted}
     return [
         name
-        for name in sorted(theirs & observed.nodes.keys() - set(avoided_nodes(record)))
-        if nodes.admits(observed.nodes[name], revision.template["spec"])
+        for name in sorted(theirs & observed.nodes.keys() - set(record.avoided_nodes))
+        if nodes.admits(observed.nodes[name], incoming.revision.template["spec"])
     ]
-
-
-def _prove(step: Step, context: Context, incoming: Rollout) -> Step:
-    observed, record = context.observed, step.record
-    name = names.canary(incoming.revision.id)
-    pod = next((pod for pod in observed.pods if pod.name == name), None)
-    if (
-        pod
-        and pod.blocked_by_anti_affinity
-        and (hosts := _beside_others(incoming.revision, record, observed))
-    ):
-        return _fail_or_wait(
-            bind_blocked_pods(step, [pod], hosts), context, "", "its canary is starting"
-        )
-    if record.active or observed.endpoints:  # otherwise there is nothing to protect
-        up_for = observed.now - pod.ready_since if pod and pod.ready and pod.ready_since else None
-        steady = pod and up_for is not None and (not pod.restarts or up_for > SETTLED_AFTER_RESTART)
-        # Were its workload missing, the new template would be all that the cluster had.
-        anchored = not record.active or record.active.workload in observed.objects
-        if not (pod and steady and anchored and not observed.fault(pod)):
-            died = [
-                f"{dead.reason} on {node}" for node, dead in observed.dead.items() if dead.canary
-            ]
-            nowhere_else = died and not step.record.avoided.keys() - observed.record.avoided.keys()
-            reason = health.trouble([pod], observed) if pod else died[0] if nowhere_else else ""
-            if up_for is not None and up_for < CRASH_SHOWS_WITHIN:
-                # One that answers badly may be dying, and its own last words are the better reason.
-                step = step.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
-            return _fail_or_wait(step, context, reason, "its canary is not ready")
-    proven = incoming.but(proven=True, since=int(observed.now), fit_node=pod.node if pod else "")
-    step = step.with_record(incoming=proven, provider=record.provider or incoming.revision.provider)
-    return _fail_or_wait(step.transition_to(Phase.STARTING), context, "", "its pods are starting")
 
 
 def bind_blocked_pods(step: Step, pods: list[Pod], hosts: Iterable[str]) -> Step:
@@ -124,64 +167,25 @@ def bind_blocked_pods(step: Step, pods: list[Pod], hosts: Iterable[str]) -> Step
     return step
 
 
-def promote(step: Step, revision: Revision) -> Step:
-    old = step.record.active
-    if old:
-        files = old.config["data"] if old.config != revision.config else {}
-        step = step.with_history(
-            Entry("what serves is replaced", str(old), str(revision), files=files)
-        )
-    return step.with_record(
-        active=revision, incoming=None, provider=revision.provider, domain=revision.domain
-    )
-
-
-def advance(step: Step, context: Context) -> Step:
+def _start_pods(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
     _, settings, observed = context
-    record, incoming = step.record, step.record.incoming
-    if not incoming:
-        return step
-    revision = incoming.revision
-    if incoming.proven and record.active and record.active.workload not in observed.objects:
-        incoming = incoming.but(proven=record.active.workload != revision.workload)
-        step = step.with_record(incoming=incoming)
-    if not incoming.proven:
-        return _prove(step, context, incoming)
-    count = health.count_pods(revision, record, observed)
-    if count.complete:
-        return promote(step, revision).transition_to(Phase.DRAINING, str(revision))
-    pods = [p for p in observed.with_role("server") if p.labels.get(names.REVISION) == revision.id]
-    repelled = [
-        pod for pod in pods if pod.blocked_by_anti_affinity and pod.deletion_deadline is None
+    count = health.count_pods(incoming.revision, step.record, observed)
+    summary = f"{count.serving}/{count.wanted} pods serving"
+    blocked = [
+        pod
+        for pod in observed.with_role(Role.SERVER)
+        if pod.revision == incoming.revision.id
+        if pod.blocked_by_anti_affinity and not pod.is_being_deleted
     ]
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
-    inherited = record.inherited and not settings.node_selector
-    hosts = sorted({p.node for p in observed.with_role("foreign") if p.ready and inherited})
-    if repelled and (hosts or incoming.fit_node):
-        step = bind_blocked_pods(step, repelled, itertools.cycle(hosts or [incoming.fit_node]))
-        count = count._replace(trouble="")
-    return _fail_or_wait(
-        step, context, count.trouble, f"{count.serving}/{count.wanted} pods serving"
-    )
+    is_placed_as_inherited = step.record.inherited and not settings.node_selector
+    theirs = observed.with_role(Role.FOREIGN) if is_placed_as_inherited else []
+    hosts = sorted({pod.node for pod in theirs if pod.ready}) or [incoming.fit_node]
+    if blocked and all(hosts) and not count.complete:
+        return bind_blocked_pods(step, blocked, itertools.cycle(hosts)), Progress(summary)
+    return step, Progress(summary, count.trouble, count.complete)
 
 
-def _old_pods_remain(record: Record, observed: Observed) -> bool:
-    assert record.active
-    return any(
-        health.is_leaving(pod, observed)
-        or (pod.deletion_deadline is None and not health.is_on_dead_node(pod, observed))
-        for pod in observed.with_role("server")
-        if pod.labels.get(names.REVISION) != record.active.id
-    )
-
-
-def finish(step: Step, context: Context) -> Step:
-    record, observed = step.record, context.observed
-    if record.phase is not Phase.DRAINING:
-        return step
-    assert record.active
-    parking = record.predecessor and record.predecessor.stage is not Stage.DONE
-    if not (parking or step.changes or _old_pods_remain(record, observed)):
-        return step.transition_to(Phase.SERVING, str(record.active))
-    leaving = any(health.is_leaving(pod, observed) for pod in observed.pods)
-    return step.with_wait(Wait.YES if leaving else Wait.IF_CHANGED, LONGEST_RECHECK)
+def old_pods_remain(active: Revision, observed: Observed) -> bool:
+    old = (pod for pod in observed.with_role(Role.SERVER) if pod.revision != active.id)
+    return any(observed.is_leaving(pod) or observed.is_alive(pod) for pod in old)

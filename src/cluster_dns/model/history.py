@@ -2,10 +2,11 @@
 
 import msgspec
 
-from cluster_dns.model import names, record
-from cluster_dns.model.names import Json
+from cluster_dns.model import manifests, names, record
+from cluster_dns.model.names import Json, Role
 from cluster_dns.model.record import Frozen
 
+FORMAT = 1
 MAX_BYTES = 700_000  # compressed
 MAX_ENTRIES = 200
 BODY = "history.json.gz"
@@ -21,14 +22,29 @@ class Entry(Frozen, frozen=True):
     objects: tuple[Json, ...] = ()  # as they were before the charm overwrote or removed them
 
 
+class DamagedError(Exception):
+    """The history's ConfigMap is there, but cannot be read."""
+
+
 def read(configmap: Json | None) -> list[Entry]:
     if not configmap:
         return []
-    record.refuse_newer("the history", record.format_of(configmap))
+    record.refuse_newer("the history", record.format_of(configmap), FORMAT)
     try:
         return msgspec.json.decode(record.unpack(configmap["binaryData"][BODY]), type=list[Entry])
     except (KeyError, ValueError, msgspec.MsgspecError):
-        return []
+        raise DamagedError from None
+
+
+def set_aside(damaged: Json) -> Json:
+    """Return a copy that lacks the ownership label, so that only a person removes it."""
+    content = {part: damaged[part] for part in ("data", "binaryData") if part in damaged}
+    metadata = {
+        "name": f"{names.HISTORY}-damaged-{manifests.digest(content)}",
+        "namespace": names.NAMESPACE,
+        "labels": {names.ROLE: Role.DAMAGED_HISTORY, **names.OUTLIVES_APPLICATION},
+    }
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata} | content
 
 
 def extend(entries: list[Entry], new: list[Entry], when: str) -> list[Entry]:
@@ -41,11 +57,11 @@ def extend(entries: list[Entry], new: list[Entry], when: str) -> list[Entry]:
 def to_configmap(entries: list[Entry]) -> Json:
     while len(packed := record.pack(entries)) * 3 // 4 > MAX_BYTES and len(entries) > 1:
         entries = entries[max(1, len(entries) // 4) :]
-    labels = names.LABELS | {names.ROLE: "history"}
+    labels = names.LABELS | {names.ROLE: Role.HISTORY}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": names.HISTORY, "namespace": names.NAMESPACE, "labels": labels},
-        "data": {"format": str(record.FORMAT)},
+        "data": {"format": str(FORMAT)},
         "binaryData": {BODY: packed},
     }

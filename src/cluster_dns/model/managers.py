@@ -52,7 +52,7 @@ def _writers(manifest: Json) -> list[str]:
     return [entry["manager"] for entry in entries if entry["manager"] not in _NOT_MANAGERS]
 
 
-def blame(workload: Json) -> tuple[str, str]:
+def who_changed(workload: Json) -> tuple[str, str]:
     """Return who is likely to have changed the workload, and how to stop them."""
     manager = marked_by(workload) or next(reversed(_writers(workload)), "something")
     return manager, CURES.get(manager, "stop it")

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from cluster_dns.model import names
-from cluster_dns.model.names import Json
+from cluster_dns.model.names import Json, Role
 
 _SET_BY_SERVER = (
     *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation"),
-    *("managedFields", "ownerReferences", "resourceVersion", "uid"),
+    *("finalizers", "managedFields", "ownerReferences", "resourceVersion", "uid"),
 )
 
 
@@ -26,6 +26,19 @@ def annotations(manifest: Json) -> dict[str, str]:
 
 def is_ours(manifest: Json) -> bool:
     return names.OWNED in labels(manifest)
+
+
+def is_being_deleted(manifest: Json) -> bool:
+    return "deletionTimestamp" in manifest["metadata"]
+
+
+def finalizers(manifest: Json) -> str:
+    return ", ".join(manifest["metadata"].get("finalizers", ())) or "its deletion"
+
+
+def role_of(workload: Json) -> Role:
+    """The role is read from the selector, which nobody can edit."""
+    return Role(workload["spec"]["selector"].get("matchLabels", {}).get(names.ROLE))
 
 
 def pod_spec(workload: Json) -> Json:
@@ -76,8 +89,8 @@ def condition(manifest: Json, kind: str) -> Json:
 
 def is_seen_by_controller(workload: Json) -> bool:
     """Say whether its controller has seen its present spec, so that its status speaks of that."""
-    observed = workload.get("status", {}).get("observedGeneration", 0)
-    return bool(observed >= workload["metadata"]["generation"])
+    seen = workload.get("status", {}).get("observedGeneration", 0)
+    return bool(seen >= workload["metadata"]["generation"])
 
 
 def seconds(timestamp: str | None) -> float:

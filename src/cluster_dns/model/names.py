@@ -1,5 +1,6 @@
 """The name of every object, label and annotation that the charm writes."""
 
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -19,7 +20,7 @@ CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
 
 # Labels
 OWNED = "cluster-dns/owned"
-ROLE = "cluster-dns/role"  # server, canary, autoscaler, record, history, service or verify
+ROLE = "cluster-dns/role"
 SLICE_OF = "kubernetes.io/service-name"  # the Service that an EndpointSlice belongs to
 PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
@@ -41,6 +42,28 @@ VERSION = "cluster-dns/version"
 # On a Kubernetes model Juju marks what a charm creates, and deletes it with the application.
 OUTLIVES_APPLICATION = {"model.juju.is/disable-webhook": "true"}
 LABELS = {OWNED: "true", "app.kubernetes.io/managed-by": "cluster-dns", **OUTLIVES_APPLICATION}
+
+
+class Role(StrEnum):
+    """What an object is for. Pods and workloads are found by this, whatever they are called."""
+
+    SERVER = "server"
+    CANARY = "canary"
+    AUTOSCALER = "autoscaler"
+    SERVICE = "service"
+    RECORD = "record"
+    HISTORY = "history"
+    DAMAGED_HISTORY = "damaged-history"
+    FOREIGN = "foreign"  # never written: it stands for all that is someone else's
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Role":
+        return cls.FOREIGN
+
+
+class Topology(StrEnum):
+    DEPLOYMENT = "deployment"
+    DAEMONSET = "daemonset"
 
 
 class Key(NamedTuple):

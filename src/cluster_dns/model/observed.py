@@ -1,16 +1,18 @@
 """`Observed`: the cluster at one moment, as plain values."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cluster_dns.model import manifests, names
 from cluster_dns.model.images import Version
-from cluster_dns.model.names import Json, Key
-from cluster_dns.model.record import Record
+from cluster_dns.model.names import Json, Key, Role, key_of
+from cluster_dns.model.record import Record, Revision
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 FLOOD = 10  # dead pods on one node
+_SECONDS_TO_VANISH = 5  # after its deadline, before a deleted pod is no longer waited for
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,35 @@ class Pod:
     ready_since: float | None = None
     deletion_deadline: float | None = None  # when a pod that is being deleted will be killed
     restarts: int = 0
-    trouble: str = ""  # why it does not run, in the cluster's own words
+    trouble: str = ""  # why it cannot run, in the cluster's own words
+    waiting_for: str = ""  # why it does not run yet, likewise
     unschedulable: str = ""
     pinned_to: str = ""  # the node that a DaemonSet made it for
-    has_controller: bool = True  # whether a controller would replace it
-    probe_port: int = 0
+    controller: Key | None = None  # a ReplicaSet or DaemonSet, as a rule
+    doomed: bool = False  # whether its workload is being deleted
+    readiness_port: int = 0
+    liveness_port: int = 0
     uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
 
     @property
-    def role(self) -> str:
-        return self.labels.get(names.ROLE, "") if names.OWNED in self.labels else "foreign"
+    def role(self) -> Role:
+        return Role(self.labels.get(names.ROLE, "")) if names.OWNED in self.labels else Role.FOREIGN
+
+    @property
+    def revision(self) -> str:
+        return self.labels.get(names.REVISION, "")
+
+    @property
+    def is_being_deleted(self) -> bool:
+        return self.deletion_deadline is not None
 
     @property
     def ready(self) -> bool:
-        return self.ready_since is not None and self.deletion_deadline is None
+        return self.ready_since is not None and not self.is_being_deleted
+
+    @property
+    def would_be_replaced(self) -> bool:
+        return self.controller is not None and not self.doomed
 
     @property
     def blocked_by_anti_affinity(self) -> bool:
@@ -74,6 +91,7 @@ class Probes:
     reaches_pods: bool = False
     service_silent: bool = False
     deletion_denied: bool = False
+    failed_check: str = ""  # the one of the rollout's checks that its canary failed
 
 
 class Handover(NamedTuple):
@@ -96,8 +114,10 @@ class Observed:
     endpoints: frozenset[str] = frozenset()  # the pods that the Service sends queries to
     dead: dict[str, DeadPods] = field(default_factory=dict)  # ours, by node
     api_address: str = ""
+    # Our workloads and ended pods that are being deleted. They count as gone, but keep their names.
+    lingering: dict[Key, Json] = field(default_factory=dict)
     nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
-    elsewhere: tuple[Json, ...] = ()  # Services that stand in the way of a new DNS Service
+    services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
     foreign_rbac: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
     probes: Probes = field(default_factory=Probes)
@@ -109,40 +129,76 @@ class Observed:
     def all(self, *kinds: str) -> list[Json]:
         return [manifest for key, manifest in self.objects.items() if key.kind in kinds]
 
-    def with_role(self, role: str) -> list[Pod]:
-        return [pod for pod in self.pods if pod.role == role]
+    def free_key(self, kind: str, name: str) -> Key:
+        """Return a key of this name, or of the next one that no deleted object still holds."""
+        taken = self.lingering.keys() | {Key("Pod", pod.name) for pod in self.pods}
+        candidates = (Key(kind, f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+        return next(key for key in candidates if key not in taken)
+
+    # Pods
+
+    def with_role(self, role: Role) -> list[Pod]:
+        return [pod for pod in self.pods if pod.role is role]
 
     def fault(self, pod: Pod) -> str:
         return self.probes.faults.get(pod.name, "") if self.probes.reaches_pods else ""
 
-    def serving(self, *roles: str) -> list[Pod]:
-        """Return the pods that get queries and answer them."""
+    def serving(self, role: Role | None = None) -> list[Pod]:
+        """Return the pods that get queries and answer them: ours, others', or both."""
         return [
             pod
             for pod in self.pods
-            if pod.role in roles and pod.ready and pod.name in self.endpoints
+            if role in (pod.role, None) and pod.ready and pod.name in self.endpoints
             if not self.fault(pod)
         ]
+
+    def is_on_dead_node(self, pod: Pod) -> bool:
+        node = self.nodes.get(pod.node or pod.pinned_to)
+        return node is not None and not node.ready
+
+    def is_alive(self, pod: Pod) -> bool:
+        return not pod.is_being_deleted and not self.is_on_dead_node(pod)
+
+    def is_leaving(self, pod: Pod) -> bool:
+        """A deleted pod may never be reported gone, so it is waited for only until its deadline."""
+        deadline = pod.deletion_deadline
+        return deadline is not None and self.now < deadline + _SECONDS_TO_VANISH
+
+    def is_orphan(self, pod: Pod) -> bool:
+        """Say whether it runs on though its workload is gone, or is being deleted."""
+        selectors = (workload["spec"]["selector"] for workload in self.all(*WORKLOADS))
+        is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
+        return not pod.is_being_deleted and (pod.doomed or not is_selected)
+
+    def canary_of(self, revision: Revision, node: str = "") -> Pod | None:
+        canaries = (pod for pod in self.with_role(Role.CANARY) if pod.revision == revision.id)
+        return next((p for p in canaries if self.is_alive(p) and node in ("", p.node)), None)
 
     @property
     def endpoints_lag(self) -> bool:
         """Whether a pod of ours is ready, and the Service has yet to hear of it."""
-        ready = {pod.name for pod in self.with_role("server") if pod.ready}
+        ready = {pod.name for pod in self.with_role(Role.SERVER) if pod.ready}
         return self.service is not None and not ready <= self.endpoints
 
-    def our_workloads(self) -> list[Json]:
-        return [
-            workload
-            for workload in self.all(*WORKLOADS)
-            if manifests.is_ours(workload) and workload["metadata"]["name"] != names.AUTOSCALER
-        ]
+    # Workloads
+
+    def workloads(self, role: Role) -> list[Json]:
+        return [each for each in self.all(*WORKLOADS) if manifests.role_of(each) is role]
+
+    def workload_of(self, revision: Revision) -> Json | None:
+        found = (each for each in self.workloads(Role.SERVER) if each["kind"] == revision.kind)
+        return next((w for w in found if w["spec"]["selector"] == revision.selector), None)
+
+    def workload_key(self, revision: Revision) -> Key:
+        """Return the key that its workload has, or would be given."""
+        live = self.workload_of(revision)
+        return key_of(live) if live else self.free_key(revision.kind, revision.account)
 
     def their_workloads(self, selector: dict[str, str]) -> list[Json]:
         return [
             workload
-            for workload in self.all(*WORKLOADS)
-            if not manifests.is_ours(workload)
-            and manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
+            for workload in self.workloads(Role.FOREIGN)
+            if manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
         ]
 
     def autoscalers(self, workload: Json) -> list[Json]:
@@ -155,6 +211,17 @@ class Observed:
             if target
             in (manifests.flag(manifests.arguments(container), "target") or "").lower().split(",")
         ]
+
+    def metrics_ports(self, pod: Pod) -> dict[str, int]:
+        """Return the port on which each of a server's containers shows metrics."""
+        return {
+            container["name"]: port["containerPort"]
+            for workload in self.workloads(Role.SERVER)
+            if manifests.matches(workload["spec"]["selector"], pod.labels)
+            for container in manifests.pod_spec(workload)["containers"]
+            for port in container.get("ports", [])
+            if "metrics" in port.get("name", "")
+        }
 
 
 def is_running(workload: Json | None) -> bool:

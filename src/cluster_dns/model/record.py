@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import msgspec
 
-from cluster_dns.model import manifests, names
+from cluster_dns.model import manifests, migrations, names
+from cluster_dns.model.loss import Loss
 from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.names import Json, Role, Topology
+from cluster_dns.model.settings import Options
 
-FORMAT = 1
+FORMAT = migrations.FORMAT
 MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
 BODY = "record.json.gz"
 OWN_CONFIG = "<the charm's ConfigMap>"  # in an inherited volume, until that has a name
@@ -37,6 +39,18 @@ MANAGED = (Phase.STARTING, Phase.DRAINING, Phase.SERVING, Phase.FAILED)
 UNDER_NONE = (Phase.UNMANAGED, Phase.HANDING_OVER, Phase.OFF)
 
 
+class Request(StrEnum):
+    """What an action asks of the machine."""
+
+    RETRY = "retry"  # try again all that was given up on
+    CONFIRM = "confirm"  # the same, and let a held change through
+    RESTART = "restart"
+    INHERIT = "inherit"
+    FORGET = "forget"
+    HAND_BACK = "hand-back"
+    RELEASE = "release"  # the application is being removed
+
+
 class Revision(Frozen, frozen=True):
     """One exact way of serving DNS, kept as rendered so that it can be repaired as it was."""
 
@@ -56,8 +70,8 @@ class Revision(Frozen, frozen=True):
         return self._label(names.PROVIDER)
 
     @property
-    def topology(self) -> str:
-        return self._label(names.TOPOLOGY)
+    def topology(self) -> Topology:
+        return Topology(self._label(names.TOPOLOGY))
 
     @property
     def domain(self) -> str:
@@ -68,20 +82,38 @@ class Revision(Frozen, frozen=True):
         return manifests.annotations(self.template)[names.VERSION]
 
     @property
-    def workload(self) -> Key:
-        kind = "DaemonSet" if self.topology == "daemonset" else "Deployment"
-        return Key(kind, names.workload(self.provider))
+    def kind(self) -> str:
+        """The kind of the workload that runs it."""
+        return "DaemonSet" if self.topology is Topology.DAEMONSET else "Deployment"
+
+    @property
+    def selector(self) -> Json:
+        """The selector of that workload, which other revisions may share."""
+        keys = (names.ROLE, names.PROVIDER, names.TOPOLOGY)
+        return {"matchLabels": {key: self._label(key) for key in keys}}
+
+    @property
+    def account(self) -> str:
+        """The name of its account and role, and as a rule of its workload."""
+        return names.workload(self.provider)
 
     def __str__(self) -> str:
         return f"{self.provider} {self.version} ({self.topology} {self.id})"
+
+
+class Check(Frozen, frozen=True):
+    """A name that a canary must resolve if the old pods do. * stands for a fresh label."""
+
+    name: str
+    required: bool = False  # whether it must even if they do not
 
 
 class Rollout(Frozen, frozen=True):
     revision: Revision
     since: int
     proven: bool = False  # its canary answered, so it may take traffic
-    # Names that the canary must answer as well as the Service does. * stands for a fresh label.
-    checks: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    refusal: str = ""  # the wrong answer that its canary gave, until it is seen to give a right one
     fit_node: str = ""  # where the canary ran
 
 
@@ -117,7 +149,7 @@ class Inherited(Frozen, frozen=True):
     container: Json = {}  # args, env, envFrom, volumeMounts, ports and workingDir
     pod: Json = {}  # volumes, placement and the like
     replicas: int = 0
-    left_behind: tuple[str, ...] = ()  # what no provider can take along
+    left_behind: tuple[Loss, ...] = ()  # what no provider can take along
     source: str = ""  # the ConfigMap that it was read from, and its digest then
     source_digest: str = ""
     launch: Launch | None = None
@@ -135,9 +167,9 @@ class Stage(StrEnum):
 class Predecessor(Frozen, frozen=True):
     workload: Json
     autoscalers: tuple[Json, ...] = ()
-    belongings: tuple[Json, ...] = ()  # its ConfigMaps, account and roles
+    saved_dependencies: tuple[Json, ...] = ()  # its ConfigMaps, account and roles
     stage: Stage = Stage.RUNNING
-    since: float = 0
+    since: float = 0  # when that stage began
     generation: int = 0  # of the workload, just before it is parked
 
 
@@ -147,8 +179,8 @@ class Avoidance(Frozen, frozen=True):
     reason: str
     count: int
     until: int  # when to try it again
-    strikes: int = 1
-    lifted: bool = False
+    strikes: int = 1  # how often it has done so
+    lifted: bool = False  # whether it has recovered, and is only remembered
 
 
 class Record(Frozen, frozen=True):
@@ -157,7 +189,7 @@ class Record(Frozen, frozen=True):
     owner: str = ""  # model UUID/application
     released: bool = False
     install: int | None = None  # the peer relation's id, which is new for each deployment
-    options: dict[str, str | int | bool] | None = None  # the last that were accepted
+    options: Options | None = None  # the last that were accepted
     provider: str = ""  # the last real one, which `auto` resolves to
     domain: str = ""
     api_address: str = ""  # the right answer for kubernetes.default
@@ -166,7 +198,8 @@ class Record(Frozen, frozen=True):
     predecessor: Predecessor | None = None
     active: Revision | None = None
     incoming: Rollout | None = None
-    waived: tuple[str, ...] = ()  # losses that the operator confirmed
+    waived: tuple[Loss, ...] = ()  # losses that the operator confirmed
+    held_request: Request | None = None  # an `inherit` that waits to be confirmed
     avoided: dict[str, Avoidance] = {}
     cluster_registry: str = ""  # the mirror that kube-control last named
     restarted: str = ""
@@ -174,6 +207,11 @@ class Record(Frozen, frozen=True):
     guarded: bool | None = None  # whether the Service's deletion was seen to be denied
     handed_to: str = ""  # the handover-service whose address is published
     undone: tuple[str, int] | None = None  # the last edit that was undone, and when
+    workload_deleted_at: int = 0  # when the charm last deleted one
+
+    @property
+    def avoided_nodes(self) -> list[str]:
+        return sorted(node for node, avoidance in self.avoided.items() if not avoidance.lifted)
 
     @property
     def address(self) -> str:
@@ -200,7 +238,7 @@ def to_configmap(record: Record) -> Json:
         "provider": record.provider,
         "address": ",".join(record.frontend.addresses if record.frontend else ()),
     }
-    labels = names.LABELS | {names.ROLE: "record"}
+    labels = names.LABELS | {names.ROLE: Role.RECORD}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -218,14 +256,16 @@ def format_of(configmap: Json) -> int:
         return 0
 
 
-def refuse_newer(what: str, found: int) -> None:
-    if found > FORMAT:
+def refuse_newer(what: str, found: int, newest_known: int) -> None:
+    if found > newest_known:
         raise StatusError(Message.NEWER_FORMAT(what=what, format=found))
 
 
 def from_configmap(configmap: Json) -> Record:
-    refuse_newer("the record", format_of(configmap))
+    refuse_newer("the record", format_of(configmap), FORMAT)
     try:
-        return msgspec.json.decode(unpack(configmap["binaryData"][BODY]), type=Record)
-    except (KeyError, TypeError, ValueError, msgspec.MsgspecError):
+        plain = msgspec.json.decode(unpack(configmap["binaryData"][BODY]))
+        migrations.migrate(plain, format_of(configmap))
+        return msgspec.convert(plain, Record)
+    except (AttributeError, KeyError, TypeError, ValueError, msgspec.MsgspecError):
         raise StatusError(Message.BAD_RECORD()) from None

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from cluster_dns.model.loss import Loss
+
 
 class Resolver(Struct, frozen=True):
     address: str
@@ -28,8 +30,8 @@ class Rules(Struct, frozen=True):
     rewrites: dict[str, str] = {}
     cache_ttl: int | None = None
     log_queries: bool | None = None
-    # Descriptions of what a provider's own config does beyond the above.
-    extras: tuple[str, ...] = ()
+    # What a provider's own config does beyond the above, which another provider would lose.
+    extras: tuple[Loss, ...] = ()
 
     def over(self, base: "Rules") -> "Rules":
         return Rules(

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from ipaddress import ip_address
 
 from cluster_dns.model import manifests, names
-from cluster_dns.model.messages import Message, StatusError, first_few
+from cluster_dns.model.messages import cannot_take_over, first_few
 from cluster_dns.model.names import Json, key_of
 from cluster_dns.model.record import Frontend, Record
-from cluster_dns.options.settings import Settings
+from cluster_dns.model.settings import Settings
 
 STOCK = Frontend(
     selector={"k8s-app": "kube-dns"},
@@ -64,11 +64,8 @@ def find_dns(services: Iterable[Json], record: Record, settings: Settings, api: 
     ):
         if len(likely) == 1:
             return likely[0]
-    if found and settings.provider != "none":
+    if found and settings.wants_dns:
         what = f"one of the Services {first_few([key_of(s).name for s in found])}"
-        fault, cure = (
-            "each could be the cluster's DNS",
-            "set service-ip to the address that pods use",
-        )
-        raise StatusError(Message.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure))
+        cure = "set service-ip to the address that pods use"
+        raise cannot_take_over(what, "each could be the cluster's DNS", cure)
     return None

@@ -12,7 +12,7 @@ _SWITCHES = ("preventSinglePointFailure", "includeUnschedulableNodes")
 _LADDERS = ("coresToReplicas", "nodesToReplicas")
 
 
-def _rung(name: str, node: Node) -> list[int]:
+def _ladder_step(name: str, node: Node) -> list[int]:
     if not isinstance(node.value, list) or len(node.value) != 2:
         raise InputError(f"{name} is not a list of pairs", cure="use e.g. [[1, 2], [64, 4]]")
     size, replicas = map(text.scalar, node.value)
@@ -24,7 +24,7 @@ def _parameter(name: str, node: Node) -> object:
         if name in _LADDERS:
             rungs = node.value if isinstance(node.value, list) else [node]
             values.few(len(rungs))
-            return [_rung(name, rung) for rung in rungs]
+            return [_ladder_step(name, rung) for rung in rungs]
         typed = text.scalar(node)
         if name in _SWITCHES:
             return values.boolean(typed)

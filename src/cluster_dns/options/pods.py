@@ -5,18 +5,17 @@ from decimal import Decimal
 
 from lightkube.utils.quantity import parse_quantity
 
+from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.names import Json
+from cluster_dns.model.settings import MAIN_CONTAINER, Resources
 from cluster_dns.options import text
 from cluster_dns.options.text import Node
 
-MAIN = "main"  # stands for the serving provider's first container
-CONTAINERS = ("coredns", "kubedns", "dnsmasq", "sidecar", "autoscaler")
+CONTAINERS = (*(name for provider in PROVIDERS.values() for name in provider.images), "autoscaler")
 _SIDES = ("requests", "limits")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-
-Resources = dict[str, dict[str, str]]
 
 
 def amount(quantity: str) -> Decimal:
@@ -64,7 +63,7 @@ def resources(source: str) -> dict[str, Resources]:
     top = text.table(text.load(source), *_SIDES, *CONTAINERS)
     found = {name: _container(node) for name, node in top.items() if name in CONTAINERS}
     if main := {side: node for side, node in top.items() if side in _SIDES}:
-        found[MAIN] = _container(Node(0, main))
+        found[MAIN_CONTAINER] = _container(Node(0, main))
     return found
 
 

@@ -1,43 +1,26 @@
-"""`Settings`: the charm's options, checked and typed."""
+"""Read all the options into `Settings`."""
 
+import functools
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from enum import StrEnum
 from typing import TypeVar
 
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.model import names, values
+from cluster_dns.dns.providers.base import Provider
+from cluster_dns.model import images, names, values
 from cluster_dns.model.images import PINNED
-from cluster_dns.model.messages import InputError, bad_option, quote
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.messages import InputError, StatusError, bad_option, quote
+from cluster_dns.model.names import Key, Topology
+from cluster_dns.model.record import Record
 from cluster_dns.model.rules import Rules
+from cluster_dns.model.settings import AUTO, NONE, Mode, NonePolicy, Options, Scaling, Settings
 from cluster_dns.options import autoscaler, dns, pods, text
 from cluster_dns.options.text import Node
 
-Options = Mapping[str, str | int | bool]
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    provider: str
-    none_policy: str
-    mode: str
-    handover_service: Key | None
-    domain: str
-    service_ips: tuple[str, ...]
-    registry: str
-    releases: dict[str, str]  # by provider: an image, a version, "pinned" or empty
-    replicas: int | str
-    autoscaler: dict[str, Json]
-    topology: str
-    resources: dict[str, pods.Resources]
-    node_selector: dict[str, str]
-    tolerations: tuple[Json, ...]
-    rules: Rules
-    corefile: str
-    rollout_timeout: int
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 def _read(options: Options, option: str, parse: Callable[[str], T], empty: T, example: str) -> T:
@@ -57,8 +40,12 @@ def _choice(options: Options, option: str, *known: str) -> str:
     return _read(options, option, lambda typed: values.choice(typed, *known), known[0], "")
 
 
-def mode(options: Options) -> str:
-    return _choice(options, "management-mode", "reconcile", "ensure-exists", "paused")
+def _member(options: Options, option: str, known: type[Choice]) -> Choice:
+    return known(_choice(options, option, *known))
+
+
+def mode(options: Options) -> Mode:
+    return _member(options, "management-mode", Mode)
 
 
 def _service(typed: str) -> Key:
@@ -95,15 +82,23 @@ def _image(typed: str) -> str:
     return reference
 
 
-def _replicas(typed: str) -> int | str:
-    if typed.lower() in ("auto", "proportional", "unmanaged"):
-        return typed.lower()
+def _replicas(typed: str) -> int | Scaling:
+    if typed.lower() in tuple(Scaling):
+        return Scaling(typed.lower())
     return values.number(typed, 1, 1000)
 
 
 def _corefile(typed: str) -> str:
     syntax.parse(typed)
     return typed
+
+
+def _release(options: Options, provider: Provider) -> str:
+    version = images.tag(next(iter(provider.images.values())))
+    if provider.option_takes_image:
+        example = f"mirror.example/{provider.name}:{version}"
+        return _read(options, provider.option, _image, "", example)
+    return _read(options, provider.option, _version, "", f"{version} or pinned")
 
 
 def parse(options: Options) -> Settings:
@@ -115,7 +110,7 @@ def parse(options: Options) -> Settings:
     def seconds(least: int) -> Callable[[str], int | None]:
         return lambda typed: values.number(typed, least, 86400)
 
-    provider = _choice(options, "dns-provider", "auto", "none", *PROVIDERS)
+    provider = _choice(options, "dns-provider", AUTO, NONE, *PROVIDERS)
     rules = Rules(
         read("upstreams", lambda t: dns.resolvers(Node(1, t)), (), "8.8.8.8 or 8.8.8.8:53"),
         read("stub-domains", dns.stub_domains, {}, "corp.example: [10.0.0.2, 10.0.0.3:5353]"),
@@ -126,22 +121,19 @@ def parse(options: Options) -> Settings:
     )
     if both := rules.rewrites.keys() & rules.records.keys():
         raise bad_option("rewrites", f"{min(both)} is in records too", "keep it in one of them")
-    replicas = read("replicas", _replicas, None, "3, auto, proportional or unmanaged") or "auto"
+    replicas = read("replicas", _replicas, None, "3, auto, proportional or unmanaged")
     return Settings(
         provider=provider,
-        none_policy=_choice(options, "none-policy", "handover", "keep", "remove"),
+        none_policy=_member(options, "none-policy", NonePolicy),
         mode=mode(options),
         handover_service=read("handover-service", _service, None, "dns/my-coredns"),
         domain=read("domain", _domain, "", "cluster.local"),
         service_ips=read("service-ip", _service_ips, (), "10.152.183.10"),
         registry=read("image-registry", values.registry, "", "mirror.example:5000/k8s"),
-        releases={
-            "coredns": read("coredns-image", _image, "", "mirror.example/coredns:v1.14.7"),
-            "kube-dns": read("kube-dns-version", _version, "", "1.26.7 or pinned"),
-        },
-        replicas=replicas,
+        releases={name: _release(options, each) for name, each in PROVIDERS.items()},
+        replicas=replicas or Scaling.AUTO,
         autoscaler=read("autoscaler", autoscaler.parse, {"linear": autoscaler.LINEAR}, "min: 2"),
-        topology=_choice(options, "topology", "deployment", "daemonset"),
+        topology=_member(options, "topology", Topology),
         resources=read("resources", pods.resources, {}, "requests: {cpu: 50m, memory: 70Mi}"),
         node_selector=read("node-selector", pods.node_selector, {}, "pool: system"),
         tolerations=read("tolerations", pods.tolerations, (), "{key: gpu, effect: NoSchedule}"),
@@ -149,3 +141,23 @@ def parse(options: Options) -> Settings:
         corefile=read("corefile", _corefile, "", ".:53 { forward . 8.8.8.8 }"),
         rollout_timeout=read("rollout-timeout", seconds(1), None, "300") or 300,
     )
+
+
+@functools.lru_cache(8)
+def _parse_once(items: tuple[tuple[str, str | int | bool], ...]) -> Settings:
+    return parse(dict(items))
+
+
+def settings_of(options: Options) -> Settings:
+    """Like `parse`, but a hook that decides many times reads its options once."""
+    return _parse_once(tuple(sorted(options.items())))
+
+
+def valid_or_last(options: Options, record: Record) -> Settings:
+    """Return these options if they are valid, else the last that were."""
+    try:
+        return settings_of(options)
+    except StatusError:
+        if record.options is None:
+            raise
+        return settings_of(record.options)

@@ -3,9 +3,9 @@
 import copy
 
 from cluster_dns.model import names
-from cluster_dns.model.names import Json
-from cluster_dns.options.pods import Resources, amount
-from cluster_dns.options.settings import Settings
+from cluster_dns.model.names import Json, Topology
+from cluster_dns.model.settings import Resources, Settings
+from cluster_dns.options.pods import amount
 
 _NODE_FAILURES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _LEAVE_AFTER = 30  # seconds on a dead node; Kubernetes's default is 300
@@ -21,7 +21,7 @@ def _tolerations(settings: Settings, inherited: list[Json]) -> list[Json]:
     failure = [{"key": key, "operator": "Exists", "effect": "NoExecute"} for key in _NODE_FAILURES]
     others = [each for each in inherited + _CRITICAL if each.get("key") not in _NODE_FAILURES]
     # Of the tolerations that match a taint, the first one counts.
-    if settings.topology == "daemonset":
+    if settings.topology is Topology.DAEMONSET:
         asked = [each for each in settings.tolerations if each.get("key") not in _NODE_FAILURES]
         found = failure + asked + others
     else:
@@ -32,7 +32,7 @@ def _tolerations(settings: Settings, inherited: list[Json]) -> list[Json]:
 
 def values(settings: Settings, inherited: Json) -> Json:
     affinity = dict(inherited.get("affinity", {}))
-    repulsion = affinity.pop("podAntiAffinity", {})
+    anti_affinity = affinity.pop("podAntiAffinity", {})
     selector = {"kubernetes.io/os": "linux"} | inherited.get("nodeSelector", {})
     selector.pop(names.PARKED, None)
     fields = ("dnsConfig", "dnsPolicy", "hostAliases", "imagePullSecrets")
@@ -44,8 +44,8 @@ def values(settings: Settings, inherited: Json) -> Json:
         "tolerations": _tolerations(settings, inherited.get("tolerations", [])),
         "affinity": affinity,
         # A hard rule would keep a new pod from starting beside the one that it replaces.
-        "repulsion": repulsion.get(_PREFERRED, [])
-        + [{"weight": 100, "podAffinityTerm": term} for term in repulsion.get(_REQUIRED, [])],
+        "anti_affinity": anti_affinity.get(_PREFERRED, [])
+        + [{"weight": 100, "podAffinityTerm": term} for term in anti_affinity.get(_REQUIRED, [])],
         "spread": list(
             {
                 each["topologyKey"]: {k: v for k, v in each.items() if k != "minDomains"}

@@ -1,4 +1,4 @@
-"""Render the pod template and the config that the options ask for."""
+"""The server: the pod template and the config that the options ask for."""
 
 import functools
 import json
@@ -18,12 +18,13 @@ from cluster_dns.dns.providers.base import (
 )
 from cluster_dns.model import images, manifests, names
 from cluster_dns.model.images import Version
-from cluster_dns.model.messages import InputError, Message, Status, StatusError, bad_option
-from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.loss import Loss
+from cluster_dns.model.messages import InputError, bad_option, cannot_take_over
+from cluster_dns.model.names import Json, Role, key_of
 from cluster_dns.model.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
 from cluster_dns.model.rules import Rules
-from cluster_dns.options.pods import MAIN
-from cluster_dns.options.settings import Settings
+from cluster_dns.model.settings import MAIN_CONTAINER, Settings
+from cluster_dns.model.status import Finding
 from cluster_dns.render import placement
 
 CRITICAL = "system-cluster-critical"
@@ -44,10 +45,9 @@ class RevisionInputs(Frozen, frozen=True):
 
 class Target(NamedTuple):
     revision: Revision
-    lost: tuple[str, ...]  # what this provider or release cannot express
-    too_new: tuple[str, ...]  # those of them that a newer release can
-    omitted: tuple[str, ...]
-    hazards: tuple[Status, ...]
+    lost: tuple[Loss, ...]  # what this provider or release cannot express
+    omitted: tuple[Loss, ...]  # tuning that this release lacks, and that changes no answer
+    hazards: tuple[Finding, ...]
 
 
 def render(settings: Settings, inputs: RevisionInputs) -> Target:
@@ -91,7 +91,7 @@ def _configure(
             raise bad_option("corefile", fault, error.cure) from None
         cure = "correct it and run `inherit`, or set the corefile option"
         what = f"the Corefile in ConfigMap {inherited.source}"
-        raise StatusError(Message.CANNOT_TAKE_OVER(what=what, fault=fault, cure=cure)) from None
+        raise cannot_take_over(what, fault, cure) from None
 
 
 def _configmap(settings: Settings, provider: str, files: Json, binary: Json) -> Json:
@@ -110,7 +110,7 @@ def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[s
     found, main = {}, next(iter(provider.images))
     for container, requests in provider.requests.items():
         size = own.resources.get(container) or {"requests": requests}
-        for key in (MAIN, container) if container == main else (container,):
+        for key in (MAIN_CONTAINER, container) if container == main else (container,):
             size = placement.resources(size, settings.resources.get(key, {}))
         found[container] = size
     return found
@@ -136,7 +136,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     }
 
     def pod(revision: str) -> Json:
-        identity = {names.OWNED: "true", names.ROLE: "server", names.REVISION: revision}
+        identity = {names.OWNED: "true", names.ROLE: Role.SERVER, names.REVISION: revision}
         identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
         return templates.manifests(
             f"{provider.name}/pod.yaml.j2",
@@ -144,7 +144,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             **placement.values(settings, inherited.pod),
             labels={"k8s-app": "kube-dns"} | frontend.pod_labels | identity,
             annotations=annotations,
-            siblings={names.REVISION: revision, names.ROLE: "server"},
+            siblings={names.REVISION: revision, names.ROLE: Role.SERVER},
             account=names.workload(provider.name),
             priority_class=inputs.priority_class,
             images=chosen,
@@ -160,11 +160,10 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         )[0]
 
     revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
-    lost = dict.fromkeys((*configuration.lost, *configuration.too_new, *inherited.left_behind))
+    lost = dict.fromkeys((*configuration.lost, *inherited.left_behind))
     return Target(
         revision,
         lost=tuple(lost),
-        too_new=tuple(configuration.too_new),
         omitted=tuple(configuration.omitted),
         hazards=tuple(configuration.hazards),
     )

@@ -16,7 +16,7 @@ class Ports(NamedTuple):
     lame_duck: int
 
 
-def _listener(servers: Servers, home: Entry, plugin: str, default: int) -> int:
+def _ensure_listener(servers: Servers, home: Entry, plugin: str, default: int) -> int:
     if not servers.directives(plugin):
         home.add(Entry([plugin, f":{default}"]))
     addresses = [address for entry in servers.directives(plugin) for address in entry.arguments]
@@ -24,8 +24,10 @@ def _listener(servers: Servers, home: Entry, plugin: str, default: int) -> int:
     port = int(match[1]) if match else default
     for entry in servers.directives(plugin):
         # The kubelet and Prometheus come from outside the pod. Only `prometheus` defaults to less.
-        local = entry.arguments[:1] in ([f"localhost:{port}"], [f"127.0.0.1:{port}"])
-        if local or (plugin == "prometheus" and not entry.arguments):
+        host, _, own_port = "".join(entry.arguments[:1]).rpartition(":")
+        if host not in ("", "0.0.0.0") and "{" not in host:
+            entry.words[1:] = [f":{own_port}"]
+        elif plugin == "prometheus" and not entry.arguments:
             entry.words[1:] = [f":{port}"]
     return port
 
@@ -38,9 +40,9 @@ def _seconds(duration: str) -> float:
 
 def ensure(servers: Servers, domain: str) -> Ports:
     home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
-    health = _listener(servers, home, "health", 8080)
-    ready = _listener(servers, home, "ready", 8181)
-    metrics = _listener(servers, home, "prometheus", 9153)
+    health = _ensure_listener(servers, home, "health", 8080)
+    ready = _ensure_listener(servers, home, "ready", 8181)
+    metrics = _ensure_listener(servers, home, "prometheus", 9153)
     periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
     lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
     if lame_duck < LAME_DUCK:

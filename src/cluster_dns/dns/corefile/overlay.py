@@ -61,7 +61,7 @@ def _is_host_line(entry: Entry) -> bool:
     return bool(re.match("[0-9a-fA-F]*[.:]", entry.name))  # an address, so not a setting
 
 
-def _own_answers(server: Entry, domain: str) -> dict[str, list[Entry]]:
+def _local_answers(server: Entry, domain: str) -> dict[str, list[Entry]]:
     """Return what a block answers by itself, under every zone that holds the name."""
     named = [(domain, entry) for entry in server.all("kubernetes")]
     named += [(zone_name(w), entry) for entry in server.all("rewrite") for w in entry.words[-2:-1]]
@@ -84,7 +84,7 @@ def _hosts(lines: list[Entry]) -> Entry:
 
 def _stubs(servers: Servers, rules: Rules, domain: str, version: Version) -> None:
     metrics = servers.directives("prometheus")[:1]
-    own = {id(server): _own_answers(server, domain) for server in servers.blocks if rules.stubs}
+    own = {id(server): _local_answers(server, domain) for server in servers.blocks if rules.stubs}
     # A new block takes its zone's names from the outer one, which may answer some itself.
     taken = {
         zone: copy.deepcopy(own[id(outer)].get(zone, []))

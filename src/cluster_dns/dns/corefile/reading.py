@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model import values
+from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.rules import Resolver, Rules
 
 # These change how CoreDNS runs, not what it answers.
-_PLUMBING = {
+_OPERATIONAL = {
     *("bind", "bufsize", "cache", "cancel", "debug", "errors", "health", "loadbalance", "log"),
     *("loop", "metadata", "multisocket", "pprof", "prometheus", "ready", "reload", "timeouts"),
 }
@@ -94,13 +95,14 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
             return True
         if directive.name == "kubernetes":
             return _is_stock_kubernetes(directive, domain)
-        return directive.name in _PLUMBING
+        return directive.name in _OPERATIONAL
 
-    extras = [f"`{' '.join(e.words)}`" for e in servers.entries if e.words and e.block is None]
+    imports = (entry for entry in servers.entries if entry.words and entry.block is None)
+    extras = [Loss(LossKind.DIRECTIVE, " ".join(entry.words)) for entry in imports]
     for server in servers.blocks:
         zones = servers.zones(server)
         if len(zones) < len(server.words):
-            extras.append(f"the server `{' '.join(server.words)}`")
+            extras.append(Loss(LossKind.SERVER_BLOCK, " ".join(server.words)))
         for directive in server.children if zones else []:
             try:
                 known = understood(directive, zones)
@@ -108,10 +110,11 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
                 known = False
             if not known:
                 words = " ".join(directive.words) + (" {...}" if directive.children else "")
-                extras.append(f"`{words}`" + (f" in {zones[0]}" if zones[0] else ""))
+                kind = LossKind.ZONE_DIRECTIVE if zones[0] else LossKind.DIRECTIVE
+                extras.append(Loss(kind, words, zones[0]))
     upstreams = forwards.pop("", ())
     if upstreams:
-        extras += [f"the node's resolvers for {zone}" for zone, to in forwards.items() if not to]
+        extras += [Loss(LossKind.NODE_RESOLVERS, zone) for zone, to in forwards.items() if not to]
     stubs = {zone: targets for zone, targets in forwards.items() if targets}
     logs = bool([log for log in servers.directives("log") if not log.children]) or None
     return Rules(upstreams, stubs, records, rewrites, None, logs, tuple(extras))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.images import Version
+from cluster_dns.model.loss import Loss, LossKind
 
 CACHE_BY_ZONE = (1, 9, 4)
 FAILOVER = (1, 13, 0)
@@ -43,9 +44,9 @@ def failover_floods(servers: Servers, version: Version) -> bool:
     return has_failover and FAILOVER <= version < ATTEMPTS_ARE_BOUNDED
 
 
-def fit(servers: Servers, version: Version) -> list[tuple[str, bool]]:
+def fit(servers: Servers, version: Version) -> list[tuple[Loss, bool]]:
     """Take out what this release lacks. Return each such thing, and whether answers change."""
-    dropped: dict[str, bool] = {}
+    dropped: dict[Loss, bool] = {}
 
     def trim(owner: Entry, context: str) -> None:
         for entry in owner.children:
@@ -54,7 +55,7 @@ def fit(servers: Servers, version: Version) -> list[tuple[str, bool]]:
                 owner.drop(entry.name)
                 what = f"{context} {entry.name}".strip()
                 since = ".".join(map(str, feature.since))
-                dropped[f"`{what}` (needs CoreDNS {since})"] = feature.changes_answers
+                dropped[Loss(LossKind.NEWER_DIRECTIVE, what, since)] = feature.changes_answers
             elif not context and entry.name in ("cache", "forward"):
                 trim(entry, entry.name)
 

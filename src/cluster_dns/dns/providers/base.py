@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cluster_dns.model.images import Version
-from cluster_dns.model.messages import Status
+from cluster_dns.model.loss import Loss
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import Inherited
 from cluster_dns.model.rules import Rules
+from cluster_dns.model.status import Finding
 
 # A pod that leaves the Service goes on passing its readiness probe for LINGER seconds, so that
 # kube-proxy keeps the queries in flight. It then fails the probe, so that kube-proxy forgets it,
@@ -37,15 +38,15 @@ class Configuration:
     values: Json  # for the provider's pod template
     access: list[Json]  # the rules of its ClusterRole
     grace: int
-    lost: list[str] = field(default_factory=list)
-    too_new: list[str] = field(default_factory=list)  # lost only to this release
-    omitted: list[str] = field(default_factory=list)  # tuning that changes no answer
-    hazards: list[Status] = field(default_factory=list)  # served as written, with a note
+    lost: list[Loss] = field(default_factory=list)
+    omitted: list[Loss] = field(default_factory=list)  # tuning that changes no answer
+    hazards: list[Finding] = field(default_factory=list)  # served as written, with a note
 
 
 class Provider(Protocol):
     name: str
     option: str  # that picks its release
+    option_takes_image: bool  # whether that may name a whole image, and not only a version
     images: dict[str, str]  # by container; the first is the main one
     requests: dict[str, dict[str, str]]
     resolver: str  # the container that takes the queries

@@ -34,6 +34,7 @@ class CoreDns:
     def __init__(self) -> None:
         self.name = self.resolver = "coredns"
         self.option = "coredns-image"
+        self.option_takes_image = True
         self.needs_config = True
         self.serves_dns_version = True
         self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.7"}
@@ -91,8 +92,7 @@ class CoreDns:
             },
             access=_access(servers, inputs),
             grace=LINGER + ports.lame_duck + 5,
-            lost=list(carried.extras),
-            too_new=[what for what, matters in dropped if matters],
+            lost=[*carried.extras, *(what for what, matters in dropped if matters)],
             omitted=[what for what, matters in dropped if not matters],
             hazards=[Message.FAILOVER_FLOODS()]
             if versions.failover_floods(servers, version)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model import managers, manifests
+from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited, Launch, Revision
@@ -98,8 +99,9 @@ def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inher
         kept = ("name", "containerPort", "protocol")
         container["ports"] = [{k: p[k] for k in kept if k in p} for p in container["ports"]]
     others = [c for c in spec["containers"] if c not in containers.values()]
-    left = [f"the container {c['name']}" for c in others + spec.get("initContainers", [])]
-    left += [f"host port {p['hostPort']}" for p in resolver.get("ports", []) if p.get("hostPort")]
+    left = [Loss(LossKind.CONTAINER, c["name"]) for c in others + spec.get("initContainers", [])]
+    host_ports = (port["hostPort"] for port in resolver.get("ports", []) if port.get("hostPort"))
+    left += [Loss(LossKind.HOST_PORT, str(port)) for port in host_ports]
     inherited = Inherited(
         provider.name,
         images={name: each["image"] for name, each in containers.items()},

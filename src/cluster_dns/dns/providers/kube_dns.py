@@ -13,6 +13,7 @@ from cluster_dns.dns.providers.base import (
     visible_files,
 )
 from cluster_dns.model import manifests, values
+from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited
 from cluster_dns.model.rules import Resolver, Rules
@@ -33,6 +34,7 @@ class KubeDns:
     def __init__(self) -> None:
         self.name = "kube-dns"
         self.option = "kube-dns-version"
+        self.option_takes_image = False
         self.needs_config = False
         self.serves_dns_version = False
         self.resolver = "dnsmasq"
@@ -72,7 +74,7 @@ class KubeDns:
         folder = self.config_path(inherited.container).removesuffix("stubDomains")
         forwards: dict[str, tuple[Resolver, ...]] = {}
         records: dict[str, tuple[str, ...]] = {}
-        extras, rest = [], []
+        rest = []
 
         def forward(zone: str, server: str) -> None:
             zone, resolver = zone and values.name(zone), values.resolver(server)
@@ -99,7 +101,9 @@ class KubeDns:
                     rest.append(argument)
             except ValueError:
                 rest.append(argument)
-        extras = [f"dnsmasq's `{argument}`" for argument in rest if not _TUNING.fullmatch(argument)]
+        extras = [
+            Loss(LossKind.DNSMASQ_ARGUMENT, each) for each in rest if not _TUNING.fullmatch(each)
+        ]
         logs = "--log-queries" in arguments or None
         return Rules(forwards.pop("", ()), forwards, records, {}, None, logs, tuple(extras)), rest
 
@@ -111,12 +115,12 @@ class KubeDns:
         rules = inputs.rules.over(carried.over(own))
         lost = list(carried.extras)
         if inputs.dual_stack:
-            lost.append("IPv6 addresses on a dual-stack cluster")
+            lost.append(Loss(LossKind.DUAL_STACK))
 
         listed, forwards, unforwarded = _forwarding(rules)
         records, unaliased = _records(rules)
         lost += [*unforwarded, *unaliased]
-        arguments = _tuned([*arguments, *forwards], rules)
+        arguments = _with_tuning([*arguments, *forwards], rules)
 
         base = inputs.inherited or Inherited(self.name)
         files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
@@ -140,7 +144,7 @@ class KubeDns:
         )
 
 
-def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[str]]:
+def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Loss]]:
     """Return what the ConfigMap is sure to accept, arguments for the rest, and the losses."""
     listed: dict[str, list[str]] = {}
     arguments, lost = [], []
@@ -148,7 +152,7 @@ def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[str
         for resolver in resolvers:
             full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
             if resolver.tls_name:
-                lost.append(f"the TLS resolver {resolver}")
+                lost.append(Loss(LossKind.TLS_RESOLVER, str(resolver)))
             elif full or "_" in zone or (":" in resolver.address and resolver.port != 53):
                 server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
                 arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]
@@ -157,14 +161,14 @@ def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[str
     return listed, arguments, lost
 
 
-def _records(rules: Rules) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+def _records(rules: Rules) -> tuple[dict[str, tuple[str, ...]], list[Loss]]:
     """Return the records and losses: dnsmasq follows an alias only to a name of its own."""
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
-    lost = [f"the rewrite of {name}" for name in rules.rewrites if name not in aliases]
+    lost = [Loss(LossKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
     return rules.records | aliases, lost
 
 
-def _tuned(arguments: list[str], rules: Rules) -> list[str]:
+def _with_tuning(arguments: list[str], rules: Rules) -> list[str]:
     arguments = [*arguments, *(["--log-queries"] if rules.log_queries else [])]
     if rules.cache_ttl is not None:
         arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]

@@ -1,0 +1,117 @@
+"""Run the machine ahead on a copy of what was observed, as if every write worked at once."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from cluster_dns.machine import drift
+from cluster_dns.machine.decide import decide
+from cluster_dns.machine.step import Step, Wait
+from cluster_dns.model import manifests, names, record
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.names import Json, Key, Role, key_of
+from cluster_dns.model.observed import WORKLOADS, Observed, Pod, Probes, is_running
+
+_MOST_TURNS = 40
+_SECONDS_A_TURN = 4
+_FREE_ADDRESS = "192.0.2.53"  # stands in for one that the API server would pick
+
+
+def run_ahead(intent: Intent, observed: Observed) -> Iterator[tuple[Step, Observed]]:
+    """Yield each step, with the cluster as it would be after it."""
+    for _ in range(_MOST_TURNS):
+        step = decide(intent, observed)
+        is_at_rest = not (step.changes or step.must_save(observed) or step.wait is Wait.YES)
+        observed, intent = _after(step, observed), replace(intent, request=None)
+        yield step, observed
+        if is_at_rest:
+            return
+
+
+def _merge_patched(old: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    kept = old if isinstance(old, dict) else {}
+    merged = kept | {key: _merge_patched(kept.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _as_stored(change: Change, old: Json) -> Json:
+    """Fill in what the API server and the controllers would."""
+    applies = change.verb is Verb.APPLY
+    new = drift.as_if_applied(change.body) if applies else _merge_patched(old, change.body)
+    generation = old.get("metadata", {}).get("generation", 0) + 1
+    new = _merge_patched(new, {"metadata": {"generation": generation, "uid": "to-be-given"}})
+    if change.key.kind == "Deployment":
+        new["spec"] = {"replicas": old.get("spec", {}).get("replicas", 1)} | new["spec"]
+    if change.key.kind == "Service":
+        new["spec"] = {"clusterIPs": [_FREE_ADDRESS], "ipFamilies": ["IPv4"]} | new["spec"]
+    return dict(new) | {"status": {"observedGeneration": generation}}
+
+
+def _ready_pod(name: str, template: Json, controller: Key | None, node: str) -> Pod:
+    return Pod(
+        name,
+        manifests.labels(template),
+        manifests.annotations(template),
+        node,
+        ready_since=0,
+        controller=controller,
+        readiness_port=1,
+    )
+
+
+def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list[Pod]:
+    key, pods = change.key, list(observed.pods)
+    if key.kind in ("Pod", "ReplicaSet") and change.verb is Verb.DELETE:
+        return [pod for pod in pods if key not in (Key("Pod", pod.name), pod.controller)]
+    if key.kind == "Pod" and change.verb is Verb.CREATE:
+        return [
+            *pods,
+            _ready_pod(key.name, change.body, None, change.body["spec"].get("nodeName", "")),
+        ]
+    workload = stored or observed.objects.get(key)
+    if key.kind not in WORKLOADS or not workload:
+        return pods
+    pods = [pod for pod in pods if not manifests.matches(workload["spec"]["selector"], pod.labels)]
+    count = workload["spec"].get("replicas", 1) if is_running(stored) else 0
+    template = workload["spec"]["template"]
+    return pods + [_ready_pod(f"{key.name}-{n}", template, key, f"{n}") for n in range(count)]
+
+
+def _with_change(observed: Observed, change: Change) -> Observed:
+    if change.verb is Verb.SWEEP:
+        return replace(observed, dead={})
+    objects = {key: each for key, each in observed.objects.items() if key != change.key}
+    if change.verb is not Verb.DELETE and change.key.kind != "Pod":
+        objects[change.key] = _as_stored(change, observed.objects.get(change.key, {}))
+    pods = _pods_after(change, objects.get(change.key), observed)
+    return replace(observed, objects=objects, pods=tuple(pods))
+
+
+def _after(step: Step, observed: Observed) -> Observed:
+    if step.must_save(observed):
+        stored = record.to_configmap(step.record)
+        objects = observed.objects | {key_of(stored): stored}
+        observed = replace(observed, record=step.record, objects=objects)
+    for change in step.changes:
+        observed = _with_change(observed, change)
+    frontend = step.record.frontend
+    service = observed.objects.get(Key("Service", frontend.name if frontend else names.SERVICE))
+    selector = service["spec"].get("selector") if service else None
+    pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
+    selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))
+    # A pod that answers wrongly goes on doing so, unless the operator has just accepted that.
+    is_waived = (
+        step.record.incoming and not step.record.incoming.checks and observed.probes.failed_check
+    )
+    faults = {} if is_waived else observed.probes.faults
+    return replace(
+        observed,
+        now=observed.now + _SECONDS_A_TURN,
+        service=service,
+        pods=pods,
+        endpoints=frozenset(pod.name for pod in selected if pod.role is not Role.CANARY),
+        probes=Probes(faults, observed.probes.reaches_pods, deletion_denied=True),
+    )

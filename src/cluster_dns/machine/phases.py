@@ -1,0 +1,205 @@
+"""A function for each phase, and the table of transitions between them.
+
+Each function either does its phase's work and returns the step, or hands over to another phase.
+`target` is the revision that should serve. It is None under `dns-provider=none`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cluster_dns.machine import (
+    converge,
+    frontend,
+    guard,
+    handover,
+    health,
+    nodes,
+    predecessor,
+    rollout,
+)
+from cluster_dns.machine.rollout import Progress
+from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Role
+from cluster_dns.model.record import MANAGED, UNDER_NONE, Phase, Request, Revision
+from cluster_dns.model.status import Finding
+
+TRANSITIONS = {
+    (before, after): reason
+    for befores, after, reason in (
+        (UNDER_NONE, Phase.STARTING, "a provider is wanted"),
+        ((Phase.SERVING, Phase.DRAINING), Phase.STARTING, "the target changes"),
+        ((Phase.FAILED,), Phase.STARTING, "the fault is corrected"),
+        ((Phase.STARTING,), Phase.FAILED, "the new pods fail"),
+        ((Phase.STARTING, Phase.FAILED), Phase.DRAINING, "the target answers"),
+        ((Phase.DRAINING,), Phase.SERVING, "the old pods are gone"),
+        ((Phase.SERVING,), Phase.DRAINING, "others' pods are to be parked"),
+        ((*MANAGED, Phase.HANDING_OVER, Phase.OFF), Phase.UNMANAGED, "none, with keep"),
+        ((*MANAGED, Phase.UNMANAGED, Phase.OFF), Phase.HANDING_OVER, "none"),
+        ((*MANAGED, Phase.UNMANAGED, Phase.HANDING_OVER), Phase.OFF, "our pods are withdrawn"),
+    )
+    for before in befores
+}
+
+
+class Transition(NamedTuple):
+    phase: Phase
+    step: Step
+    detail: str = ""
+
+
+Result = Step | Transition
+
+
+def starting(step: Step, context: Context, target: Revision | None) -> Result:
+    """The target runs as a canary, and then beside the old pods."""
+    if not target:
+        return _stand_down(step, context)
+    if rollout.is_active(step.record, target):
+        return Transition(Phase.DRAINING, rollout.abandon(step, target), str(target))
+    step = rollout.set_target(step, context, target)
+    advanced, progress = rollout.advance(step, context)
+    if progress.is_complete:
+        return Transition(Phase.DRAINING, rollout.promote(step, target), str(target))
+    if progress.failure:
+        return Transition(Phase.FAILED, step, progress.failure)
+    finding = Message.STARTING(**_names_of(target), progress=progress.summary)
+    return _look_after_cluster(advanced.with_findings(finding).with_wait(), context)
+
+
+def failed(step: Step, context: Context, target: Revision | None) -> Result:
+    """The target did not start. It is left to try on, while what served before still does."""
+    if not target:
+        return _stand_down(step, context)
+    if rollout.is_active(step.record, target):
+        return Transition(Phase.DRAINING, rollout.abandon(step, target), str(target))
+    incoming = step.record.incoming
+    if not incoming or incoming.revision.id != target.id:
+        return Transition(Phase.STARTING, step, str(target))
+    advanced, progress = rollout.advance(step, context)
+    if progress.is_complete:
+        return Transition(Phase.DRAINING, rollout.promote(step, target), str(target))
+    is_retried = context.intent.request in (Request.RETRY, Request.CONFIRM)
+    has_just_proven = advanced.record.incoming and advanced.record.incoming.proven > incoming.proven
+    if not progress.failure and (is_retried or has_just_proven):
+        return Transition(Phase.STARTING, step, "tried again" if is_retried else "")
+    advanced = advanced.with_findings(_failure(context, target, progress))
+    wait = Wait.NO if progress.failure else Wait.IF_CHANGED
+    return _look_after_cluster(advanced.with_wait(wait), context)
+
+
+def draining(step: Step, context: Context, target: Revision | None) -> Result:
+    """The target serves, and the old pods are on their way out."""
+    if leaving := _unless_target_is_active(step, context, target):
+        return leaving
+    assert target
+    observed, worked = (
+        context.observed,
+        _look_after_cluster(step.with_record(active=target), context),
+    )
+    is_busy = worked.changes or predecessor.is_being_retired(step.record)
+    if not is_busy and not rollout.old_pods_remain(target, observed):
+        return Transition(Phase.SERVING, step, str(target))
+    wait = Wait.YES if any(map(observed.is_leaving, observed.pods)) else Wait.IF_CHANGED
+    finding = Message.DRAINING(**_names_of(target))
+    return worked.with_findings(finding).with_wait(wait, LONGEST_RECHECK)
+
+
+def serving(step: Step, context: Context, target: Revision | None) -> Result:
+    """Only the target runs. Whatever is deleted or edited is put back."""
+    if leaving := _unless_target_is_active(step, context, target):
+        return leaving
+    if theirs := predecessor.ready_to_be_parked(step.record, context.observed):
+        return Transition(Phase.DRAINING, step, str(theirs))
+    return _look_after_cluster(step.with_record(active=target), context)
+
+
+def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
+    """DNS is left as it is: the charm has never managed it, or was told to keep it running."""
+    if leaving := _unless_none_means(Phase.UNMANAGED, step, context, target):
+        return leaving
+    if step.record.options is not None:
+        step = converge.ensure_canaries(step, context.observed, [])
+    return step.with_findings(Message.UNMANAGED())
+
+
+def handing_over(step: Step, context: Context, target: Revision | None) -> Result:
+    """Our pods serve until the operator's do, and are then withdrawn."""
+    if leaving := _unless_none_means(Phase.HANDING_OVER, step, context, target):
+        return leaving
+    if handover.must_keep_serving(step.record, context):
+        return handover.keep_serving(step, context)
+    return handover.withdraw(step, context)
+
+
+def off(step: Step, context: Context, target: Revision | None) -> Result:
+    """Nothing of ours runs. The Service and the record stay."""
+    if leaving := _unless_none_means(Phase.OFF, step, context, target):
+        return leaving
+    return handover.withdraw(step.with_record(active=None, avoided={}), context)
+
+
+FUNCTIONS: dict[Phase, Callable[[Step, Context, Revision | None], Result]] = {
+    Phase.STARTING: starting,
+    Phase.FAILED: failed,
+    Phase.DRAINING: draining,
+    Phase.SERVING: serving,
+    Phase.UNMANAGED: unmanaged,
+    Phase.HANDING_OVER: handing_over,
+    Phase.OFF: off,
+}
+
+
+def _stand_down(step: Step, context: Context) -> Transition:
+    return Transition(handover.wanted_phase(step.record, context), step)
+
+
+def _unless_target_is_active(
+    step: Step, context: Context, target: Revision | None
+) -> Transition | None:
+    if not target:
+        return _stand_down(step, context)
+    if not rollout.is_active(step.record, target):
+        return Transition(Phase.STARTING, step, str(target))
+    return None
+
+
+def _unless_none_means(
+    phase: Phase, step: Step, context: Context, target: Revision | None
+) -> Transition | None:
+    if target:
+        return Transition(Phase.STARTING, step, str(target))
+    transition = _stand_down(step, context)
+    return None if transition.phase is phase else transition
+
+
+def _names_of(revision: Revision) -> dict[str, str]:
+    return {"provider": revision.provider, "version": revision.version}
+
+
+def _failure(context: Context, target: Revision, progress: Progress) -> Finding:
+    serving_pods = context.observed.serving()
+    if any(pod.revision != target.id for pod in serving_pods):
+        meanwhile = "the old DNS still serves"
+    else:
+        meanwhile = "some of its pods serve" if serving_pods else "nothing is serving"
+    reason = progress.failure or progress.summary
+    return Message.FAILED(**_names_of(target), reason=reason, meanwhile=meanwhile)
+
+
+def _look_after_cluster(step: Step, context: Context) -> Step:
+    """Do what every managed phase does: make the cluster as the record says."""
+    observed = context.observed
+    step = frontend.ensure(step, context)
+    if not frontend.is_in_place(step.record, observed):
+        # With no address there is nothing to start pods for, but those that run are looked after.
+        return converge.to_record(step, context) if step.record.active else step
+    step = nodes.update_avoided_nodes(step, context)
+    step, slices = predecessor.retire(step, context)
+    step, policy = guard.keep_service(step, context)
+    step = converge.to_record(step, context, [*policy, *slices])
+    step = health.wait_for_recovery(step, observed)
+    step = nodes.sweep(step, context)
+    if step.record.active and observed.serving(Role.SERVER):
+        step = step.with_published(Published(step.record.address, step.record.domain))
+    return step

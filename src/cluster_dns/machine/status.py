@@ -1,0 +1,146 @@
+"""What is found about DNS as it is, once the step is decided. The worst finding is the status."""
+
+from collections.abc import Iterator
+
+from cluster_dns.machine import handover, health
+from cluster_dns.machine.step import Step
+from cluster_dns.model import manifests, names
+from cluster_dns.model.messages import Message, first_few, shorten
+from cluster_dns.model.names import Key, Role, Topology
+from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.record import MANAGED, Phase, Record, Revision
+from cluster_dns.model.services import addresses
+from cluster_dns.model.settings import NonePolicy, Scaling, Settings
+from cluster_dns.model.status import Finding
+from cluster_dns.options.settings import settings_of
+
+UNDONE_SHOWN_FOR = 3600
+
+
+def findings(step: Step, observed: Observed, pause: str) -> Iterator[Finding]:
+    record = step.record
+    settings = settings_of(record.options or {})
+    if _is_dns_expected(record, settings, observed):
+        yield from _outage(record, observed, pause)
+    if pause:
+        ours, theirs = (len(observed.serving(role)) for role in (Role.SERVER, Role.FOREIGN))
+        if ours + theirs:
+            yield Message.PAUSED(what=pause, ours=ours, theirs=theirs)
+        elif not _is_dns_expected(record, settings, observed):
+            yield Message.PAUSED_WITHOUT_DNS(what=pause)
+    if record.active and record.phase in (*MANAGED, Phase.HANDING_OVER):
+        yield from _health(record, record.active, observed)
+        yield from _notes(record, settings, observed)
+    if not step.findings:
+        yield Message.UNMANAGED()  # the last of equals, so it shows only if nothing else is found
+
+
+def _is_dns_expected(record: Record, settings: Settings, observed: Observed) -> bool:
+    """It is not on a first start, nor where the operator has had it removed or moved."""
+    if record.options is None:
+        return False
+    if not settings.wants_dns and settings.none_policy is NonePolicy.REMOVE:
+        return False
+    if record.phase is Phase.OFF:
+        return not handover.answers_elsewhere(record, observed)
+    return bool(record.active or (record.phase is Phase.FAILED and record.predecessor))
+
+
+def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]:
+    has_service = observed.service is not None and record.address in addresses(observed.service)
+    if has_service and observed.serving():
+        if not observed.probes.service_silent:
+            return
+        if health.may_not_be_routed_yet(observed):
+            yield Message.SERVICE_PENDING(address=record.address)
+        else:
+            cause = f"the pods answer, but {record.address} does not"
+            yield Message.DOWN(cause=cause, cure="check kube-proxy")
+        return
+    cause, cure = _what_is_missing(record, observed, has_service)
+    if pause:
+        cure = f"the charm is paused by {pause}, so unpause it"
+    elif record.phase in (Phase.OFF, Phase.UNMANAGED):
+        cure = "repair your DNS, or set dns-provider=auto"
+    yield Message.DOWN(cause=cause, cure=cure)
+
+
+def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> tuple[str, str]:
+    """Return the cause of an outage, and its cure."""
+    active, service = record.active, record.frontend.name if record.frontend else names.SERVICE
+    workload = observed.workload_of(active) if active else None
+    gone = [] if has_service else [Key("Service", service)]
+    gone += [Key(active.kind, active.account)] if active and not workload else []
+    if gone:
+        return (
+            f"{' and '.join(map(str, gone))} {'are' if gone[1:] else 'is'} gone",
+            "run `reconcile`",
+        )
+    if not active or not workload:
+        return f"nothing answers at {record.address}", "run `status` to see each pod's own reason"
+    if not is_running(workload):
+        cure = "scale it up, or set management-mode=reconcile"
+        return f"{names.key_of(workload)} is scaled to zero", cure
+    count = health.count_pods(active, record, observed)
+    reason = count.trouble or _why_no_pod_serves(record, observed)
+    cure = "run `status` to see each pod's own reason, then `reconcile`"
+    return f"0/{count.wanted} pods serving: {reason}", cure
+
+
+def _why_no_pod_serves(record: Record, observed: Observed) -> str:
+    pods = [pod for pod in observed.with_role(Role.SERVER) if not pod.is_being_deleted]
+    if reason := health.trouble(pods, observed):
+        return reason
+    if deaths := _deaths(record, observed):
+        return deaths.message
+    if pods and all(map(observed.is_on_dead_node, pods)):
+        return f"their nodes are not ready ({first_few(sorted({pod.node for pod in pods}))})"
+    if any(pod.ready for pod in pods):
+        return "the Service does not select the pods that are ready"
+    waiting_for = next((f" ({shorten(pod.waiting_for)})" for pod in pods if pod.waiting_for), "")
+    return f"none is ready yet{waiting_for}" if pods else "none has been started"
+
+
+def _deaths(record: Record, observed: Observed) -> Finding | None:
+    """Name the worst of the nodes where pods have died, and are still sent."""
+    nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
+    worst = max(nodes, key=lambda node: observed.dead[node].count, default="")
+    return Message.DYING(node=worst, reason=observed.dead[worst].reason) if worst else None
+
+
+def _health(record: Record, active: Revision, observed: Observed) -> Iterator[Finding]:
+    count = health.count_pods(active, record, observed)
+    # During a rollout, pods of another revision make up the number.
+    serving = len(observed.serving(Role.SERVER)) if record.incoming else count.serving
+    if count.trouble and serving < max(count.wanted, 1):
+        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.trouble)
+    yield Message.SERVING(
+        provider=active.provider,
+        version=active.version,
+        address=record.address,
+        serving=count.serving,
+        wanted=count.wanted,
+    )
+    if not count.complete and (deaths := _deaths(record, observed)):
+        yield deaths
+
+
+def _notes(record: Record, settings: Settings, observed: Observed) -> Iterator[Finding]:
+    if not observed.probes.reaches_pods:
+        yield Message.UNPROBED()
+    stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
+    if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
+        yield Message.NODES_LOST(nodes=first_few(lost_nodes))
+    for key, manifest in observed.lingering.items():
+        if key.kind != "Pod":
+            yield Message.LINGERS(what=key, finalizers=manifests.finalizers(manifest))
+    if record.undone and observed.now < record.undone[1] + UNDONE_SHOWN_FOR:
+        yield Message.UNDID(what=record.undone[0])
+    for configmap in observed.all("ConfigMap"):
+        if manifests.labels(configmap).get(names.ROLE) == Role.DAMAGED_HISTORY:
+            yield Message.HISTORY_DAMAGED(name=configmap["metadata"]["name"])
+    scalers = (pod for pod in observed.with_role(Role.AUTOSCALER) if not observed.is_orphan(pod))
+    if reason := health.trouble(scalers, observed):
+        yield Message.AUTOSCALER_DOWN(reason=shorten(reason, 80))
+    if settings.topology is Topology.DAEMONSET and settings.replicas is not Scaling.AUTO:
+        yield Message.REPLICAS_IDLE()

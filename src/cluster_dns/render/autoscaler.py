@@ -1,0 +1,26 @@
+"""The cluster-proportional-autoscaler, with its rights and its parameters."""
+
+import json
+
+from cluster_dns import templates
+from cluster_dns.model import images
+from cluster_dns.model.names import Json
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.settings import Settings
+from cluster_dns.render import placement
+
+_SIZE = {"requests": {"cpu": "5m", "memory": "20Mi"}}
+
+
+def autoscaler(
+    scaled: Revision, settings: Settings, record: Record, observed: Observed
+) -> list[Json]:
+    return templates.manifests(
+        "common/autoscaler.yaml.j2",
+        target=observed.workload_key(scaled).name,
+        parameters={mode: json.dumps(each) for mode, each in settings.autoscaler.items()},
+        image=images.choose(images.AUTOSCALER, "", "", settings.registry, record.cluster_registry),
+        resources=placement.resources(_SIZE, settings.resources.get("autoscaler", {})),
+        server=placement.avoiding(scaled.template, record.avoided_nodes)["spec"],
+    )

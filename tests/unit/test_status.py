@@ -1,0 +1,105 @@
+"""The status is the worst finding, and is true when the hook ends."""
+
+import itertools
+
+import pytest
+
+from cluster_dns import reconcile
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Key
+from cluster_dns.model.redaction import redact
+from cluster_dns.model.status import Severity, summarise
+from support import installers
+from support.world import World
+
+DOWN, TYPO = (
+    Message.DOWN(cause="it is", cure="act"),
+    Message.BAD_OPTION(option="a", fault="b", cure="c"),
+)
+WELL = Message.UNMANAGED()
+
+
+@pytest.mark.parametrize(
+    "findings", list(itertools.permutations([DOWN, TYPO, Message.NOT_LEADER(), WELL]))
+)
+def test_an_outage_leads_whoever_spoke_first(findings):
+    assert summarise(*findings) == ("blocked", "DNS is down: it is; act; also a: b; c")
+
+
+def test_only_an_outage_says_that_dns_is_down():
+    assert [each for each in Message if each.value[0] is Severity.DOWN] == [Message.DOWN]
+
+
+def test_a_predecessor_that_is_back_hides_no_outage():
+    world = World(installers.plain())
+    world.hook({})
+    absent = {"template": {"spec": {"containers": [{"name": "coredns", "image": "absent:1"}]}}}
+    for name in ("coredns", "cluster-dns-coredns"):
+        world.edit(Key("Deployment", name), {"spec": absent | {"replicas": 1}})
+    for pod in world.all("Pod"):
+        world.kill(pod)
+    world.tick()
+    status = world.hook({"management-mode": "ensure-exists"})
+    assert status.message.startswith("DNS is down: 0/1 pods serving: ErrImagePull")
+    assert "also something put Deployment coredns back in service" in status.message
+
+
+def test_a_first_start_is_no_outage():
+    world, shown = World(), []
+    world.show_progress = shown.append
+    assert world.hook({}).level == "active"
+    assert shown
+    assert not [message for message in shown if "down" in message]
+
+
+def test_a_hook_that_runs_out_of_time_reports_what_its_last_write_did(monkeypatch):
+    world = World()
+    world.hook({})
+    del world.objects[Key("Service", "kube-dns")]
+    monkeypatch.setattr(reconcile, "BUDGET", 1)
+    world.before_change = lambda _: world.sleep(2)
+    assert world.hook({}).message.endswith("2/2 pods serving")
+    assert world.writes == ["create Service kube-dns"]
+
+
+def test_a_hook_that_has_written_nothing_still_sees_an_outage_out():
+    world = World()
+    world.hook({})
+    for pod in world.all("Pod"):
+        world.stop(pod)
+    world.tick()
+    assert not world.answering()
+    assert (world.hook({}).level, world.writes) == ("active", [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "nomad { token hunter2 }",
+        "nomad {\n+    token hunter2\n}",
+        "    # aws_access_key ID hunter2",
+        "route53 a:b { # was: aws_access_key ID hunter2",
+        "# the old password is hunter2",
+        'tsig {\n secret name. "hunter2"\n}',
+        "netbox {\\n    API_KEY hunter2\\n}",
+        "`client_secret hunter2`",
+        "endpoint https://me:hunter2@etcd",
+        "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
+    ],
+)
+def test_a_credential_is_hidden(text):
+    assert "hunter2" not in redact(text)
+    assert redact(redact(text)) == redact(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10.0.0.7 token.example",
+        "token 10.0.0.7",
+        "secrets.example:53 {",
+        "the kubeconfig secret is",
+    ],
+)
+def test_what_only_looks_like_one_is_not(text):
+    assert redact(text) == text
