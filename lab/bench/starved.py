@@ -1,5 +1,6 @@
 """DNS on a real kubelet whose node is short of CPU, beside kubeadm's on the same CoreDNS."""
 
+import json
 import time
 from collections.abc import Callable
 
@@ -28,7 +29,7 @@ def _ours_with_a_hasty_probe(cluster: Cluster) -> None:
     before = set(cluster.names("pods"))
     container = {"name": "coredns", "readinessProbe": _HASTY_PROBE}
     patch = {"spec": {"template": {"spec": {"containers": [container]}}}}
-    cluster.kubectl("patch", "deployment/cluster-dns-coredns", f"--patch={patch}")
+    cluster.kubectl("patch", "deployment/cluster-dns-coredns", "--patch", json.dumps(patch))
     until(lambda: not before & set(cluster.names("pods")), "the patched pods", timeout=200)
 
 

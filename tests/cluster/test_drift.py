@@ -1,6 +1,7 @@
 """Drift detection, against the API server's own record of who set each field."""
 
 import copy
+import json
 import os
 
 import pytest
@@ -49,7 +50,7 @@ class Subject:
         return [change.verb for change in changes], undoes_edit
 
     def patch(self, body, how="strategic"):
-        self.kubectl("patch", self.key.kind, self.key.name, f"--type={how}", f"--patch={body}")
+        self.kubectl("patch", self.key.kind, self.key.name, f"--type={how}", "-p", json.dumps(body))
 
 
 def in_container(**fields):

@@ -5,7 +5,7 @@ from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.history import Entry
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import StatusError
+from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Request, Revision
 from cluster_dns.model.settings import Mode
@@ -39,7 +39,7 @@ def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Step:
     if intent.request is Request.RELEASE:
         is_ours = observed.stored and observed.record.owner == intent.owner and not is_paused
         record = observed.record.but(released=True) if is_ours else observed.record
-        return Step(record, read_only=True)
+        return Step(record, findings=(Message.UNMANAGED(),), read_only=True)
     step, intent = ownership.claim(intent, observed)
     step, context, target = admission.admit(step, intent, observed)
     if is_paused:

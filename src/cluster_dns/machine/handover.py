@@ -155,7 +155,7 @@ def withdraw(step: Step, context: Context) -> Step:
     ours = observed.with_role(Role.SERVER)
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)
-    if any(map(observed.is_alive, ours)):
+    if observed.workloads(Role.SERVER) or any(pod.ready or observed.is_alive(pod) for pod in ours):
         step = step.with_wait(Wait.IF_CHANGED).with_findings(Message.WITHDRAWING())
 
     if observed.serving(Role.FOREIGN) or answers_elsewhere(step.record, observed):
@@ -163,4 +163,5 @@ def withdraw(step: Step, context: Context) -> Step:
         return step.with_findings(Message.HANDED_OVER(address=address))
     if not step.record.handed_to:
         step = step.with_published(Published())
-    return step.with_findings(Message.REMOVED())
+    is_as_asked = context.settings.none_policy is NonePolicy.REMOVE  # otherwise it is an outage
+    return step.with_findings(Message.REMOVED()) if is_as_asked else step

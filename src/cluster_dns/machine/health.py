@@ -75,11 +75,11 @@ def may_not_be_routed_yet(observed: Observed) -> bool:
 
 def wait_for_recovery(step: Step, observed: Observed) -> Step:
     """The next hook may be five minutes away, so this one sees an outage out if it can."""
-    if not (active := step.record.active):
-        return step
     is_down = not observed.serving()
     if is_down and any(is_starting(pod, observed) for pod in observed.with_role(Role.SERVER)):
         return step.with_wait()
+    if not (active := step.record.active):
+        return step
     if observed.probes.service_silent:
         return step.with_wait(Wait.YES if may_not_be_routed_yet(observed) else Wait.IF_CHANGED)
     count = count_pods(active, step.record, observed)

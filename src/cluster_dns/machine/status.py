@@ -31,8 +31,6 @@ def findings(step: Step, observed: Observed, pause: str) -> Iterator[Finding]:
     if record.active and record.phase in (*MANAGED, Phase.HANDING_OVER):
         yield from _health(record, record.active, observed)
         yield from _notes(record, settings, observed)
-    if not step.findings:
-        yield Message.UNMANAGED()  # the last of equals, so it shows only if nothing else is found
 
 
 def _is_dns_expected(record: Record, settings: Settings, observed: Observed) -> bool:
