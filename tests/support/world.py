@@ -12,6 +12,7 @@ from cluster_dns.kube.observe import Surroundings
 from cluster_dns.model import manifests, names, record
 from cluster_dns.model.change import Verb
 from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.observed import WORKLOADS, is_running
 from cluster_dns.model.rules import Rules
@@ -232,8 +233,8 @@ class World(ModelApi):
             try:
                 inherited = inherit.read(spec, configmaps)
                 _rules[key] = PROVIDERS[inherited.provider].read(inherited, 53)
-            except inherit.UnreadableError:
-                _rules[key] = Rules()  # an autoscaler
+            except (inherit.UnreadableError, InputError):
+                _rules[key] = Rules()  # an autoscaler, or DNS that the charm cannot read
         return _rules[key]
 
     def _live_nodes(self):

@@ -11,7 +11,12 @@ from lab.install import ROOT
 from lab.juju import Application, cli
 from lab.juju.application import UsageError
 
-MENTIONS = ("juju config", "juju config --file", "juju run")  # names of commands, not commands
+MENTIONS = (
+    "juju config",
+    "juju config --file",
+    "juju refresh",
+    "juju run",
+)  # names of commands, not commands
 
 
 def written_commands():

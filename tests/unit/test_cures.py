@@ -1,0 +1,147 @@
+"""Doing as a blocked status says leads back to `active`, and costs no answer on the way.
+
+The cures that need a real API server are followed in tests/cluster.
+"""
+
+import pytest
+
+from cluster_dns.model.names import Key
+from cluster_dns.model.record import Request
+from support import installers
+from support.world import RECORD, World
+
+SERVICE, THEIRS = Key("Service", "kube-dns"), Key("Deployment", "coredns")
+RIVAL = Key("Deployment", "rival")
+
+
+def blocked_with(world, cure, options=None, **arguments):
+    level, message = world.hook(options or {}, **arguments)
+    assert (level, cure in message) == ("blocked", True), message
+    if world.answering():
+        world.after_tick = lambda: world.answering() or pytest.fail("the cure cost DNS")
+
+
+def recovers(world, options=None, **arguments):
+    status = world.hook(options or {}, **arguments)
+    assert (status.level, bool(world.answering())) == ("active", True), status
+
+
+def start_a_rival(world):
+    for manifest in installers.coredns("rival", {"k8s-app": "kube-dns", "app": "rival"}):
+        world.put(manifest)
+    for _ in range(5):
+        world.tick()
+
+
+@pytest.fixture
+def world():
+    world = World()
+    world.hook({})
+    return world
+
+
+def test_moving_the_service_that_took_the_address(world):
+    squatter = installers.thing("Service", "web", namespace="default", spec=world.service["spec"])
+    del world.objects[SERVICE]
+    world.put(squatter)
+    blocked_with(world, "move that Service, then run `reconcile`")
+    del world.objects[Key("Service", "web", "default")]
+    recovers(world, request=Request.RETRY)
+
+
+def test_deleting_a_record_that_cannot_be_read(world):
+    world.update(RECORD, {"binaryData": {"record.json.gz": "AAAA"}})
+    blocked_with(world, "delete configmap cluster-dns-record")
+    del world.objects[RECORD]
+    recovers(world)
+
+
+def test_restoring_the_credentials_of_the_right_cluster(world):
+    mirror, world.mirror = world.mirror, world.mirror.but(cluster="another")
+    blocked_with(world, "restore them")
+    world.mirror = mirror
+    recovers(world)
+
+
+def test_upgrading_a_node_that_is_too_old(world):
+    node = Key("Node", "node-1")
+    world.update(node, {"status": {"nodeInfo": {"kubeletVersion": "v1.29.0"}}})
+    blocked_with(world, "upgrade it to 1.30 or later")
+    world.update(node, {"status": {"nodeInfo": {"kubeletVersion": "v1.30.0"}}})
+    recovers(world)
+
+
+def test_unpausing_a_first_deploy():
+    world = World()
+    blocked_with(world, "unpause it to get DNS", {"management-mode": "paused"})
+    recovers(world)
+
+
+@pytest.mark.parametrize(
+    ("options", "request_"), [({}, Request.INHERIT), ({"dns-provider": "none"}, None)]
+)
+def test_taking_a_rival_over_or_giving_way(world, options, request_):
+    start_a_rival(world)
+    blocked_with(world, "run `inherit` to take it over, or set dns-provider=none")
+    recovers(world, options, request=request_)
+
+
+def test_auto_after_the_operators_own_dns_has_died(world):
+    start_a_rival(world)
+    world.hook({"dns-provider": "none"})
+    del world.objects[RIVAL]
+    world.tick()
+    blocked_with(world, "repair your DNS, or set dns-provider=auto", {"dns-provider": "none"})
+    recovers(world)
+
+
+def test_scaling_one_of_two_workloads_to_zero():
+    world = World(installers.plain())
+    start_a_rival(world)
+    blocked_with(world, "scale one of them to zero")
+    world.edit(RIVAL, {"spec": {"replicas": 0}})
+    world.tick()
+    recovers(world)
+
+
+@pytest.mark.parametrize(
+    ("change", "cure", "options", "request_"),
+    [
+        ({"pod": {"hostNetwork": True}}, "set dns-provider=none", {"dns-provider": "none"}, None),
+        ({"container": {"args": ["-conf", "/baked"]}}, "`inherit clear=true`", {}, Request.FORGET),
+        (
+            {"data": {"Corefile": ". {"}},
+            "set the corefile option",
+            {"corefile": installers.corefile()},
+            None,
+        ),
+    ],
+    ids=["host-network", "baked-in", "unparsable"],
+)
+def test_what_cannot_be_taken_over(change, cure, options, request_):
+    world = World(installers.plain(**change))
+    blocked_with(world, cure)
+    recovers(world, options, request=request_)
+
+
+@pytest.mark.parametrize(
+    ("held", "cure"),
+    [
+        ({"domain": "new.example"}, {"domain": "cluster.local"}),
+        (
+            {"dns-provider": "kube-dns", "rewrites": "a.example b.example"},
+            {"dns-provider": "coredns"},
+        ),
+    ],
+)
+def test_the_option_that_a_hold_names(world, held, cure):
+    [(option, value)] = cure.items()
+    blocked_with(world, f"run `juju config app {option}={value}`", held)
+    recovers(world, held | cure)
+
+
+def test_the_option_that_a_reinstall_would_drop():
+    world, record = World(), "db.example 192.0.2.7"
+    world.hook({"records": record})
+    blocked_with(world, f"run `juju config app records='{record}'`", install=2)
+    recovers(world, {"records": record}, install=2)
