@@ -63,6 +63,39 @@ def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
         target(CASES["two-tls-names"] | {"coredns-image": "1.13.1"})
 
 
+def test_a_plugin_that_a_release_removed_holds_the_upgrade():
+    data = {"Corefile": installers.corefile("federation {\nprod prod.example\n}")}
+    world = World(installers.plain(data=data, image="coredns/coredns:1.6.9"))
+    assert world.hook({}).level == "active"
+    held = world.hook({"coredns-image": "pinned"}).message
+    assert "`federation` (removed in CoreDNS 1.7.0); keep coredns-image before 1.7.0" in held
+
+
+def test_a_release_without_the_ready_plugin_is_probed_by_its_health():
+    revision = target({"corefile": installers.corefile(), "coredns-image": "1.3.1"}).revision
+    assert "ready" not in revision.config["data"]["Corefile"]
+    probe = revision.template["spec"]["containers"][0]["readinessProbe"]
+    assert probe["httpGet"] == {"path": "/health", "port": 8080}
+
+
+def test_the_transfer_plugin_goes_back_into_the_plugin_whose_zone_it_is():
+    text = installers.corefile("file /z z.example\ntransfer z.example {\nto 10.0.0.9\n}")
+    old = corefile({"corefile": text, "coredns-image": "1.7.1"})
+    assert "file /z z.example {\n        transfer to 10.0.0.9\n" in old
+    assert old.count("transfer") == 1
+
+
+def test_multicluster_gets_the_right_to_service_imports():
+    text = installers.corefile().replace("pods insecure", "multicluster clusterset.local")
+    assert "serviceimports" in str(target({"corefile": text}).revision.access)
+    assert "serviceimports" not in str(target({}).revision.access)
+
+
+@pytest.mark.parametrize("release", ["1.8.4", "1.13.2", "1.14.7"])
+def test_nothing_in_the_built_in_corefile_counts_as_a_customisation(release):
+    assert inherit.served_by(target({"coredns-image": release}).revision, 53).extras == ()
+
+
 def test_the_status_says_when_the_operators_failover_would_flood():
     forward = "forward . /etc/resolv.conf"
     text = installers.corefile().replace(forward, f"{forward} {{\nfailover SERVFAIL\n}}")

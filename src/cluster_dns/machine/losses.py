@@ -58,6 +58,8 @@ def _find(record: Record, context: Context, target: Target) -> Cures:
             found[loss] = "keep your own DNS with dns-provider=none"
         elif loss.kind is LossKind.NEWER_DIRECTIVE:
             found[loss] = _set_option(intent, PROVIDERS[new.provider].option, PINNED)
+        elif loss.kind is LossKind.REMOVED_DIRECTIVE:
+            found[loss] = f"keep {PROVIDERS[new.provider].option} before {loss.detail}"
         else:
             found[loss] = _set_option(intent, "dns-provider", other_provider)
     if record.domain and new.domain != record.domain:

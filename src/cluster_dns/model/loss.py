@@ -16,6 +16,7 @@ class LossKind(StrEnum):
     DIRECTIVE = "directive"
     ZONE_DIRECTIVE = "zone-directive"
     NEWER_DIRECTIVE = "newer-directive"
+    REMOVED_DIRECTIVE = "removed-directive"
     SERVER_BLOCK = "server-block"
     DNSMASQ_ARGUMENT = "dnsmasq-argument"
     CONTAINER = "container"
@@ -34,6 +35,7 @@ _WORDING = {
     LossKind.DIRECTIVE: "`{subject}`",
     LossKind.ZONE_DIRECTIVE: "`{subject}` in {detail}",
     LossKind.NEWER_DIRECTIVE: "`{subject}` (needs CoreDNS {detail})",
+    LossKind.REMOVED_DIRECTIVE: "`{subject}` (removed in CoreDNS {detail})",
     LossKind.SERVER_BLOCK: "the server `{subject}`",
     LossKind.DNSMASQ_ARGUMENT: "dnsmasq's `{subject}`",
     LossKind.CONTAINER: "the container {subject}",

@@ -12,6 +12,7 @@ LAME_DUCK = 5
 class Ports(NamedTuple):
     health: int
     ready: int
+    ready_path: str
     metrics: int
     lame_duck: int
 
@@ -38,10 +39,12 @@ def _seconds(duration: str) -> float:
     return sum(float(number) * units[unit] for number, unit in parts)
 
 
-def ensure(servers: Servers, domain: str) -> Ports:
+def ensure(servers: Servers, domain: str, has_ready_plugin: bool) -> Ports:
     home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
     health = _ensure_listener(servers, home, "health", 8080)
-    ready = _ensure_listener(servers, home, "ready", 8181)
+    ready, ready_path = health, "/health"
+    if has_ready_plugin:
+        ready, ready_path = _ensure_listener(servers, home, "ready", 8181), "/ready"
     metrics = _ensure_listener(servers, home, "prometheus", 9153)
     periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
     lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
@@ -49,4 +52,4 @@ def ensure(servers: Servers, domain: str) -> Ports:
         for each in servers.directives("health"):
             each.drop("lameduck")
         servers.directives("health")[0].add(Entry(["lameduck", f"{LAME_DUCK}s"]))
-    return Ports(health, ready, metrics, round(max(lame_duck, LAME_DUCK)))
+    return Ports(health, ready, ready_path, metrics, round(max(lame_duck, LAME_DUCK)))

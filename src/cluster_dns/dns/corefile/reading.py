@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from cluster_dns.dns.corefile import versions
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model import values
@@ -15,8 +16,12 @@ _OPERATIONAL = {
     *("loop", "metadata", "multisocket", "pprof", "prometheus", "ready", "reload", "timeouts"),
 }
 _FORWARD_TUNING = {
-    *("expire", "failover", "health_check", "max_concurrent", "max_fails", "prefer_udp"),
-    "tls_servername",
+    *("expire", "health_check", "max_fails", "prefer_udp", "tls_servername"),
+    *(
+        name.removeprefix("forward ")
+        for name, word in versions.WORDS.items()
+        if name.startswith("forward ") and not word.matters
+    ),
 }
 _NODE_RESOLVERS = ["/etc/resolv.conf"]
 

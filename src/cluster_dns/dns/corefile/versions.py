@@ -1,64 +1,93 @@
-"""What each CoreDNS release understands. One unknown word stops it from starting."""
+"""What each CoreDNS release added, removed and renamed. One unknown word stops it from starting."""
 
 from typing import NamedTuple
 
-from cluster_dns.dns.corefile.servers import Servers
-from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.images import Version
-from cluster_dns.model.loss import Loss, LossKind
 
-CACHE_BY_ZONE = (1, 9, 4)
+READY_PLUGIN = (1, 5, 0)
+ONE_API_ENDPOINT = (1, 5, 0)
+TRANSFER_PLUGIN = (1, 8, 0)  # before this, each plugin had a `transfer to` of its own
+ENDPOINT_SLICES = (1, 8, 1)
+CACHE_BY_ZONE = SEVERAL_FORWARDS = (1, 9, 4)
 FAILOVER = (1, 13, 0)
-ATTEMPTS_CAN_BE_BOUNDED = (1, 13, 2)
+ATTEMPTS_CAN_BE_BOUNDED = TLS_NAME_PER_UPSTREAM = (1, 13, 2)
 # Before this, `forward` asks again and again for 5 s where `failover` matches every upstream's
 # answer, or where a connection is refused.
 ATTEMPTS_ARE_BOUNDED = (1, 14, 7)
-TLS_NAME_PER_UPSTREAM = (1, 13, 2)
-ENDPOINT_SLICES = (1, 8, 1)
 
 
-class _Feature(NamedTuple):
-    since: Version
-    changes_answers: bool = False
+class Word(NamedTuple):
+    added: Version = (0, 0, 0)
+    removed: Version | None = None
+    renamed_to: str = ""  # from the release that removed it
+    matters: bool = False  # whether going without it changes who is answered, or with what
+
+    def is_known_to(self, release: Version) -> bool:
+        return self.added <= release and not (self.removed and self.removed <= release)
 
 
-_FEATURES = {
-    ("", "header"): _Feature((1, 8, 5), True),
-    ("", "tsig"): _Feature((1, 9, 4), True),
-    ("", "view"): _Feature((1, 10, 0), True),
-    ("", "timeouts"): _Feature((1, 10, 1)),
-    ("", "multisocket"): _Feature((1, 12, 0)),
-    ("cache", "disable"): _Feature(CACHE_BY_ZONE),
-    ("cache", "servfail"): _Feature((1, 9, 4)),
-    ("cache", "keepttl"): _Feature((1, 10, 1)),
-    ("forward", "next"): _Feature((1, 11, 4), True),
-    ("forward", "failfast_all_unhealthy_upstreams"): _Feature((1, 12, 1)),
-    ("forward", "failover"): _Feature(FAILOVER),
-    ("forward", "max_connect_attempts"): _Feature(ATTEMPTS_CAN_BE_BOUNDED),
+# Each is a plugin, with perhaps a setting and its value. What is not here is passed on as written.
+WORDS = {
+    "acl": Word((1, 6, 4), matters=True),
+    "any": Word((1, 5, 1), matters=True),
+    "azure": Word((1, 6, 2), matters=True),
+    "bind except": Word((1, 8, 4), matters=True),
+    "bufsize": Word((1, 6, 6)),
+    "cache disable": Word(CACHE_BY_ZONE),
+    "cache keepttl": Word((1, 10, 1)),
+    "cache serve_stale": Word((1, 6, 6)),
+    "cache serve_stale_policy": Word((1, 14, 7)),
+    "cache servfail": Word((1, 9, 4)),
+    "clouddns": Word((1, 6, 3), matters=True),
+    "dns64": Word((1, 7, 0), matters=True),
+    "dns64 allow_ipv4": Word((1, 8, 7), matters=True),
+    "errors stacktrace": Word((1, 9, 3)),
+    "federation": Word(removed=(1, 7, 0), matters=True),
+    "file fallthrough": Word((1, 12, 2), matters=True),
+    "file reload_by_mtime": Word((1, 14, 4)),
+    "forward doh_method": Word((1, 14, 5)),
+    "forward failfast_all_unhealthy_upstreams": Word((1, 12, 1)),
+    "forward failover": Word(FAILOVER),
+    "forward max_age": Word((1, 14, 3)),
+    "forward max_concurrent": Word((1, 6, 8)),
+    "forward max_connect_attempts": Word(ATTEMPTS_CAN_BE_BOUNDED),
+    "forward max_idle_conns": Word((1, 14, 1)),
+    "forward next": Word((1, 11, 4), matters=True),
+    "forward next_on_nodata": Word((1, 14, 4), matters=True),
+    "forward read_timeout": Word((1, 14, 5)),
+    "forward resolver": Word((1, 14, 4), matters=True),
+    "forward source_address": Word((1, 14, 6), matters=True),
+    "geoip": Word((1, 8, 5), matters=True),
+    "header": Word((1, 8, 5), matters=True),
+    "hosts fallthrough_unsupported": Word((1, 14, 7), matters=True),
+    "k8s_external fallthrough": Word((1, 11, 0), matters=True),
+    "k8s_external headless": Word((1, 9, 4), matters=True),
+    "kubernetes apiserver_burst": Word((1, 14, 0)),
+    "kubernetes apiserver_max_inflight": Word((1, 14, 0)),
+    "kubernetes apiserver_qps": Word((1, 14, 0)),
+    "kubernetes multicluster": Word((1, 12, 2), matters=True),
+    "kubernetes resyncperiod": Word(removed=(1, 7, 0)),
+    "kubernetes startup_timeout": Word((1, 12, 3)),
+    "kubernetes upstream": Word(removed=(1, 7, 0)),
+    "kubernetes zonal": Word((1, 14, 7), matters=True),
+    "loadbalance prefer": Word((1, 12, 4), matters=True),
+    "local": Word((1, 8, 1), matters=True),
+    "loop": Word((1, 2, 1)),
+    "minimal": Word((1, 8, 4)),
+    "multisocket": Word((1, 12, 0)),
+    "nomad": Word((1, 13, 0), matters=True),
+    "prometheus runtime_metrics": Word((1, 14, 3)),
+    "proxy": Word(removed=(1, 5, 0), renamed_to="forward"),
+    "proxy protocol https_google": Word(removed=(1, 2, 0), matters=True),
+    "proxyproto": Word((1, 14, 3), matters=True),
+    "ready": Word(READY_PLUGIN),
+    "ready monitor": Word((1, 12, 2)),
+    "secondary fallthrough": Word((1, 14, 4), matters=True),
+    "secondary upstream": Word(removed=(1, 8, 0)),
+    "shed": Word((1, 14, 7)),
+    "sign": Word((1, 6, 3), matters=True),
+    "template ederror": Word((1, 10, 1)),
+    "timeouts": Word((1, 10, 1)),
+    "tsig": Word((1, 9, 4), matters=True),
+    "view": Word((1, 10, 0), matters=True),
 }
-
-
-def failover_floods(servers: Servers, version: Version) -> bool:
-    """Say whether one name that fails upstream would be asked there thousands of times."""
-    has_failover = any(forward.all("failover") for forward in servers.directives("forward"))
-    return has_failover and FAILOVER <= version < ATTEMPTS_ARE_BOUNDED
-
-
-def fit(servers: Servers, version: Version) -> list[tuple[Loss, bool]]:
-    """Take out what this release lacks. Return each such thing, and whether answers change."""
-    dropped: dict[Loss, bool] = {}
-
-    def trim(owner: Entry, context: str) -> None:
-        for entry in owner.children:
-            feature = _FEATURES.get((context, entry.name))
-            if feature and version < feature.since:
-                owner.drop(entry.name)
-                what = f"{context} {entry.name}".strip()
-                since = ".".join(map(str, feature.since))
-                dropped[Loss(LossKind.NEWER_DIRECTIVE, what, since)] = feature.changes_answers
-            elif not context and entry.name in ("cache", "forward"):
-                trim(entry, entry.name)
-
-    for server in servers.blocks:
-        trim(server, "")
-    return list(dropped.items())

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from cluster_dns import templates
-from cluster_dns.dns.corefile import operability, overlay, reading, syntax, versions
+from cluster_dns.dns.corefile import fitting, operability, overlay, reading, syntax, versions
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers.base import (
     LINGER,
@@ -70,8 +70,9 @@ class CoreDns:
         served = servers.domains()
         if served and inputs.domain not in served and "{" not in served[0]:
             servers = overlay.rename_domain(servers, served[0], inputs.domain)
-        dropped = versions.fit(servers, inputs.version) if inputs.version else []
-        ports = operability.ensure(servers, inputs.domain)
+        dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
+        has_ready = not inputs.version or version >= versions.READY_PLUGIN
+        ports = operability.ensure(servers, inputs.domain, has_ready)
         # `corefile` stands in for all that was inherited, from whichever provider.
         carried = Rules() if inputs.corefile else inputs.carried
         overlay.apply(servers, inputs.rules.over(carried), inputs.domain, version)
@@ -92,11 +93,9 @@ class CoreDns:
             },
             access=_access(servers, inputs),
             grace=LINGER + ports.lame_duck + 5,
-            lost=[*carried.extras, *(what for what, matters in dropped if matters)],
-            omitted=[what for what, matters in dropped if not matters],
-            hazards=[Message.FAILOVER_FLOODS()]
-            if versions.failover_floods(servers, version)
-            else [],
+            lost=[*carried.extras, *dropped.lost],
+            omitted=dropped.omitted,
+            hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
         )
 
 
@@ -119,7 +118,10 @@ def _access(servers: Servers, inputs: ProviderInputs) -> list[Json]:
     if not inputs.version or inputs.version < versions.ENDPOINT_SLICES:
         resources.append("endpoints")
     # An imported file is out of sight, and may ask for verified pods too.
-    entries = syntax.walk(servers.entries)
+    entries = list(syntax.walk(servers.entries))
     if any(entry.words == ["pods", "verified"] or entry.name == "import" for entry in entries):
         resources.append("pods")
-    return [reads("", *resources), reads("discovery.k8s.io", "endpointslices")]
+    rules = [reads("", *resources), reads("discovery.k8s.io", "endpointslices")]
+    if any(entry.name == "multicluster" for entry in entries):
+        rules.append(reads("multicluster.x-k8s.io", "serviceimports"))
+    return rules

@@ -1,0 +1,133 @@
+"""Fit a Corefile that was written for any CoreDNS release to another, older or newer."""
+
+import copy
+from typing import NamedTuple
+
+from cluster_dns.dns.corefile import versions
+from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
+from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.images import Version
+from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.rules import within
+
+_TRANSFERRING = ("auto", "file", "kubernetes", "secondary")
+_ONCE_A_PROCESS = ("health", "pprof", "reload")
+
+
+class Dropped(NamedTuple):
+    lost: list[Loss]  # what changes answers
+    omitted: list[Loss]  # what does not
+
+
+def fit(servers: Servers, release: Version) -> Dropped:
+    dropped = Dropped([], [])
+    for server in servers.blocks:
+        _rename_proxies(server, release, dropped)
+        _move_transfers(server, release)
+        _drop_unknown(server, "", release, dropped)
+        for plugin in server.children:
+            _drop_unknown(plugin, plugin.name, release, dropped)
+        endpoints = (each for plugin in server.all("kubernetes") for each in plugin.all("endpoint"))
+        for endpoint in endpoints if release >= versions.ONE_API_ENDPOINT else ():
+            del endpoint.words[2:]
+        if release < versions.SEVERAL_FORWARDS:
+            _split_forwards(servers, server)
+    return Dropped(*(list(dict.fromkeys(losses)) for losses in dropped))
+
+
+def failover_floods(servers: Servers, release: Version) -> bool:
+    """Say whether one name that fails upstream would be asked there thousands of times."""
+    has_failover = any(forward.all("failover") for forward in servers.directives("forward"))
+    return has_failover and versions.FAILOVER <= release < versions.ATTEMPTS_ARE_BOUNDED
+
+
+def _dotted(release: Version | None) -> str:
+    return ".".join(map(str, release or ()))
+
+
+def _drop_unknown(owner: Entry, plugin: str, release: Version, dropped: Dropped) -> None:
+    for entry in owner.children:
+        name = f"{plugin} {entry.name}".strip()
+        if (with_value := " ".join([name, *entry.arguments[:1]])) in versions.WORDS and plugin:
+            name = with_value
+        if not (word := versions.WORDS.get(name)) or word.is_known_to(release):
+            continue
+        owner.block = [other for other in owner.block or [] if other is not entry]
+        if release < word.added:
+            loss = Loss(LossKind.NEWER_DIRECTIVE, name, _dotted(word.added))
+        else:
+            loss = Loss(LossKind.REMOVED_DIRECTIVE, name, _dotted(word.removed))
+        (dropped.lost if word.matters else dropped.omitted).append(loss)
+
+
+def _as_forward_setting(setting: Entry) -> list[Entry] | None:
+    """Return what `forward` says for a setting of `proxy`, or None if it has nothing like it."""
+    match setting.words:
+        case ["protocol", "force_tcp", *_] | ["protocol", "dns", "force_tcp"]:
+            return [Entry(["force_tcp"])]
+        case ["protocol", "dns"]:
+            return []
+        case ["policy", "first"]:
+            return [Entry(["policy", "sequential"])]
+        case ["except", *_] | ["max_fails", _] | ["policy", "random" | "round_robin"] | []:
+            return [setting]
+    return None
+
+
+def _rename_proxies(server: Entry, release: Version, dropped: Dropped) -> None:
+    word, proxies = versions.WORDS["proxy"], server.all("proxy")
+    if word.is_known_to(release) or not proxies:
+        return
+    # `proxy` took the longest zone that matches, and `forward` takes the first.
+    longest_first = sorted(proxies, key=lambda proxy: -len("".join(proxy.arguments[:1])))
+    forwards = iter(copy.deepcopy(longest_first))
+    for proxy in proxies:
+        forward = next(forwards)
+        proxy.words, proxy.block = [word.renamed_to, *forward.words[1:]], None
+        for setting in forward.block or []:
+            if (renamed := _as_forward_setting(setting)) is not None:
+                proxy.add(*renamed)
+                continue
+            loss = Loss(LossKind.REMOVED_DIRECTIVE, f"proxy {setting.name}", _dotted(word.removed))
+            (dropped.lost if setting.name == "protocol" else dropped.omitted).append(loss)
+
+
+def _zones_of(plugin: Entry) -> list[str]:
+    return plugin.words[2:] if plugin.name == "file" else plugin.words[1:]
+
+
+def _move_transfers(server: Entry, release: Version) -> None:
+    plugins = [plugin for plugin in server.children if plugin.name in _TRANSFERRING]
+    if release >= versions.TRANSFER_PLUGIN:
+        for plugin in plugins:
+            own = [each for each in plugin.all("transfer") if each.arguments[:1] == ["to"]]
+            if own:
+                plugin.block = [each for each in plugin.block or [] if each not in own]
+                targets = [Entry(each.words[1:]) for each in own]
+                server.add(Entry(["transfer", *_zones_of(plugin)], targets))
+        return
+    for transfer in server.all("transfer"):
+        zones = [zone_name(zone) for zone in transfer.arguments] or [""]
+        for plugin in plugins:
+            own_zones = [zone_name(zone) for zone in _zones_of(plugin)]
+            if not own_zones or any(within(own, zone) for own in own_zones for zone in zones):
+                plugin.add(*(Entry(["transfer", *each.words]) for each in transfer.all("to")))
+    server.drop("transfer")
+
+
+def _split_forwards(servers: Servers, server: Entry) -> None:
+    """Give each zone's forwarder a copy of the block, where all else goes on answering there."""
+    forwards = [forward for forward in server.all("forward") if forward.arguments]
+    for forward in forwards if len(forwards) > 1 else ():
+        zone = zone_name(forward.arguments[0])
+        if not zone or zone in servers.zones(server):
+            continue
+        server.block = [entry for entry in server.block or [] if entry is not forward]
+        if not any(block is server for block in servers.answering(zone)):
+            continue  # another block has that zone, so this forwarder was never asked
+        touches_cluster = is_reverse(zone) or any(
+            within(zone, domain) or within(domain, zone) for domain in servers.domains()
+        )
+        left_out = ("forward", *_ONCE_A_PROCESS, *["kubernetes"] * (not touches_cluster))
+        others = [entry for entry in server.children if entry.name not in left_out]
+        servers.add(zone, *copy.deepcopy(others), forward)
