@@ -6,8 +6,6 @@
 
 import json
 
-from lab.api import timestamp
-from lab.cluster import has_real_kubelet
 from lab.queries import answers, resolve
 from support.traffic import no_loss
 
@@ -17,12 +15,7 @@ def api_address(cluster):
 
 
 def providers(cluster):
-    """A pod whose grace period is over no longer counts, however late its kubelet says so."""
-    return {
-        pod["metadata"]["labels"]["cluster-dns/provider"]
-        for pod in cluster.servers()
-        if pod["metadata"].get("deletionTimestamp", "9999") > timestamp() or not has_real_kubelet()
-    }
+    return {pod["metadata"]["labels"]["cluster-dns/provider"] for pod in cluster.servers()}
 
 
 def test_defaults_give_dns_over_udp_and_tcp(deploy, cluster):

@@ -12,7 +12,8 @@ from cluster_dns.model.record import Record, Revision
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 FLOOD = 10  # dead pods on one node
-_SECONDS_TO_VANISH = 5  # after its deadline, before a deleted pod is no longer waited for
+# After a deleted pod's deadline, a busy kubelet still has to kill it, clean up and report.
+_SECONDS_TO_VANISH = 30
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,9 @@ class Observed:
         return not pod.is_being_deleted and not self.is_on_dead_node(pod)
 
     def is_leaving(self, pod: Pod) -> bool:
-        """A deleted pod may never be reported gone, so it is waited for only until its deadline."""
-        deadline = pod.deletion_deadline
-        return deadline is not None and self.now < deadline + _SECONDS_TO_VANISH
+        """A deleted pod may never be reported gone, so it is waited for only so long."""
+        patience = 0 if self.is_on_dead_node(pod) else _SECONDS_TO_VANISH
+        return pod.deletion_deadline is not None and self.now < pod.deletion_deadline + patience
 
     def is_orphan(self, pod: Pod) -> bool:
         """Say whether it runs on though its workload is gone, or is being deleted."""
