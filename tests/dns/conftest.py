@@ -40,9 +40,10 @@ def upstream(cluster):
 @pytest.fixture
 def serve(cluster, release, upstream):
     """Start the pod that the charm renders for these options, and return its address."""
-    name = f"coredns-{next(NUMBERS)}"
+    started = []
 
     def start(options=None):
+        started.append(name := f"coredns-{next(NUMBERS)}")
         revision = target({"coredns-image": release} | (options or {})).revision
         account = revision.account
         access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
@@ -57,4 +58,5 @@ def serve(cluster, release, upstream):
         return cluster.get("pods", name)["status"]["podIP"]
 
     yield start
-    cluster.api.call("DELETE", cluster.path("pods", name), gracePeriodSeconds="0")
+    for name in started:
+        cluster.api.call("DELETE", cluster.path("pods", name), gracePeriodSeconds="0")

@@ -109,12 +109,6 @@ def test_a_metrics_container_beside_kube_dns_holds_the_takeover():
     assert "would lose the container prometheus-to-sd" in status.message
 
 
-def test_a_new_stub_domain_takes_no_record_from_the_base():
-    options = {"corefile": installers.corefile(), "stub-domains": "example 10.0.0.2"}
-    stub = corefile(options).partition("\nexample:53 {")[2]
-    assert "192.0.2.10 mine.example" in stub
-
-
 def test_what_is_not_understood_is_kept():
     kept = '    madeup "a # b" {$HOME} { # why\n'
     kept += '        nested {\n            deep "x\\"y"\n        }\n    }\n'

@@ -4,14 +4,13 @@ import copy
 from typing import NamedTuple
 
 from cluster_dns.dns.corefile import versions
-from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
+from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.images import Version
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.rules import within
 
 _TRANSFERRING = ("auto", "file", "kubernetes", "secondary")
-_ONCE_A_PROCESS = ("health", "pprof", "reload")
 
 
 class Dropped(NamedTuple):
@@ -30,8 +29,6 @@ def fit(servers: Servers, release: Version) -> Dropped:
         endpoints = (each for plugin in server.all("kubernetes") for each in plugin.all("endpoint"))
         for endpoint in endpoints if release >= versions.ONE_API_ENDPOINT else ():
             del endpoint.words[2:]
-        if release < versions.SEVERAL_FORWARDS:
-            _split_forwards(servers, server)
     return Dropped(*(list(dict.fromkeys(losses)) for losses in dropped))
 
 
@@ -113,21 +110,3 @@ def _move_transfers(server: Entry, release: Version) -> None:
             if not own_zones or any(within(own, zone) for own in own_zones for zone in zones):
                 plugin.add(*(Entry(["transfer", *each.words]) for each in transfer.all("to")))
     server.drop("transfer")
-
-
-def _split_forwards(servers: Servers, server: Entry) -> None:
-    """Give each zone's forwarder a copy of the block, where all else goes on answering there."""
-    forwards = [forward for forward in server.all("forward") if forward.arguments]
-    for forward in forwards if len(forwards) > 1 else ():
-        zone = zone_name(forward.arguments[0])
-        if not zone or zone in servers.zones(server):
-            continue
-        server.block = [entry for entry in server.block or [] if entry is not forward]
-        if not any(block is server for block in servers.answering(zone)):
-            continue  # another block has that zone, so this forwarder was never asked
-        touches_cluster = is_reverse(zone) or any(
-            within(zone, domain) or within(domain, zone) for domain in servers.domains()
-        )
-        left_out = ("forward", *_ONCE_A_PROCESS, *["kubernetes"] * (not touches_cluster))
-        others = [entry for entry in server.children if entry.name not in left_out]
-        servers.add(zone, *copy.deepcopy(others), forward)

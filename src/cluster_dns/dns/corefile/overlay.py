@@ -1,14 +1,14 @@
 """Lay `Rules` over a Corefile, changing only what they name."""
 
-import copy
 import re
+from collections.abc import Iterator
 
-from cluster_dns.dns.corefile import syntax, versions
+from cluster_dns.dns.corefile import forwarding, syntax, versions
+from cluster_dns.dns.corefile.scope import is_host_line, may_be_rewritten, may_be_templated
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.images import Version
-from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import Resolver, Rules, within
+from cluster_dns.model.rules import Rules, within
 
 TTL = "30"  # of records and rewrites
 
@@ -20,83 +20,9 @@ def rename_domain(servers: Servers, old: str, new: str) -> Servers:
     return Servers(syntax.dump(servers.entries), servers.port)
 
 
-def _forward(server: Entry, to: tuple[Resolver, ...], version: Version, option: str) -> None:
-    server_names = {resolver.tls_name for resolver in to} - {""}
-    if len(server_names) > 1 and version < versions.TLS_NAME_PER_UPSTREAM:
-        fault = "CoreDNS before 1.13.2 takes one TLS server name for a list"
-        raise bad_option(option, fault, "keep one name, or set a newer coredns-image")
-
-    def target(resolver: Resolver) -> str:
-        if not resolver.tls_name:
-            return str(resolver)
-        if len(server_names) == 1:
-            return f"tls://{resolver.endpoint}"
-        host = f"{resolver.address}%{resolver.tls_name}"
-        return f"tls://{f'[{host}]' if ':' in host else host}:{resolver.port}"
-
-    whole = [f for f in server.all("forward") if f.arguments[:1] == ["."]] or [
-        f for f in server.all("forward") if option == "stub-domains"
-    ]
-    if not whole:
-        whole = [Entry([])]
-        server.add(*whole)
-    whole[0].words = ["forward", ".", *map(target, to)]
-    whole[0].drop("tls_servername", *(() if server_names else ("tls",)))
-    if len(server_names) == 1:
-        whole[0].add(Entry(["tls_servername", *server_names]))
-
-
-def _own_block(servers: Servers, zone: str, metrics: list[Entry]) -> list[Entry]:
-    """Return the blocks that serve this zone and no other, making one if need be."""
-    shared = [server for server in servers.by_zone.get(zone, []) if len(server.words) > 1]
-    for server in shared:
-        server.words = [w.rstrip(",") for w in server.words if servers.zone_of(w) != zone]
-    if shared:
-        return [servers.add(zone, *copy.deepcopy(shared[0].block or []))]
-    stock = [Entry(["errors"]), Entry(["cache", "30"]), *metrics]
-    return servers.by_zone.get(zone) or [servers.add(zone, *stock)]
-
-
-def _is_host_line(entry: Entry) -> bool:
-    return bool(re.match("[0-9a-fA-F]*[.:]", entry.name))  # an address, so not a setting
-
-
-def _local_answers(server: Entry, domain: str) -> dict[str, list[Entry]]:
-    """Return what a block answers by itself, under every zone that holds the name."""
-    named = [(domain, entry) for entry in server.all("kubernetes")]
-    named += [(zone_name(w), entry) for entry in server.all("rewrite") for w in entry.words[-2:-1]]
-    lines = [
-        line for hosts in server.all("hosts") for line in hosts.children if _is_host_line(line)
-    ]
-    named += [(zone_name(w), Entry([line.name, w])) for line in lines for w in line.words[1:]]
-    found: dict[str, list[Entry]] = {}
-    for name, entry in named:
-        while name:
-            found.setdefault(name, []).append(entry)
-            name = name.partition(".")[2]
-    return found
-
-
-def _hosts(lines: list[Entry]) -> Entry:
+def _empty_hosts() -> Entry:
     settings = [Entry(["ttl", TTL]), Entry(["reload", "0s"]), Entry(["fallthrough"])]
-    return Entry(["hosts", "/dev/null"], lines + settings)
-
-
-def _stubs(servers: Servers, rules: Rules, domain: str, version: Version) -> None:
-    metrics = servers.directives("prometheus")[:1]
-    own = {id(server): _local_answers(server, domain) for server in servers.blocks if rules.stubs}
-    # A new block takes its zone's names from the outer one, which may answer some itself.
-    taken = {
-        zone: copy.deepcopy(own[id(outer)].get(zone, []))
-        for zone in rules.stubs.keys() - servers.by_zone.keys()
-        for outer in servers.answering(zone)[:1]
-    }
-    for zone, resolvers in rules.stubs.items():
-        for server in _own_block(servers, zone, metrics):
-            server.add(*(entry for entry in taken.get(zone, []) if not _is_host_line(entry)))
-            if lines := list(filter(_is_host_line, taken.get(zone, []))):
-                server.add(_hosts(lines))
-            _forward(server, resolvers, version, "stub-domains")
+    return Entry(["hosts", "/dev/null"], settings)
 
 
 def _block_for(servers: Servers, name: str) -> list[Entry]:
@@ -110,14 +36,14 @@ def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
             by_server.setdefault(id(server), (server, []))[1].append(name)
     for server, hosts in by_server.values():
         if not server.all("hosts"):
-            server.add(_hosts([]))
+            server.add(_empty_hosts())
         directive = server.all("hosts")[0]
         _widen(directive, hosts)
         kept = []
         for entry in directive.block or []:
-            if _is_host_line(entry):
+            if is_host_line(entry):
                 entry.words[1:] = [w for w in entry.words[1:] if zone_name(w) not in records]
-            if len(entry.words) > 1 or not _is_host_line(entry):
+            if len(entry.words) > 1 or not is_host_line(entry):
                 kept.append(entry)
         # CoreDNS takes no more lines once it has seen `fallthrough`.
         lines = [Entry([address, name]) for name in hosts for address in records[name]]
@@ -125,6 +51,26 @@ def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
         for rewrite in server.all("rewrite"):
             if len(rewrite.words) > 3 and zone_name(rewrite.arguments[-2]) in records:
                 rewrite.words, rewrite.comment = [], f"# overridden: {' '.join(rewrite.words)}"
+        if earlier := server.all("rewrite") + server.all("template"):
+            rules = Entry([], earlier)
+            ahead = [rule for name in hosts for rule in _ahead_of_hosts(rules, name, records[name])]
+            server.block = ahead + (server.block or [])  # the first rule that matches wins
+
+
+def _exactly(name: str) -> Entry:
+    return Entry(["match", "^" + f"{name}.".replace(".", "[.]") + "$"])
+
+
+def _ahead_of_hosts(server: Entry, name: str, addresses: tuple[str, ...]) -> Iterator[Entry]:
+    """`rewrite` and `template` run before `hosts`, so a record needs rules of theirs to win."""
+    if may_be_rewritten(server, name):
+        yield Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{name}."])
+    for kind in ("A", "AAAA") if may_be_templated(server, name) else ():
+        own = (address for address in addresses if (":" in address) == (kind == "AAAA"))
+        answers = [Entry(["answer", f'"{name}. {TTL} IN {kind} {address}"']) for address in own]
+        yield Entry(
+            ["template", "IN", kind, f"{name}."], [_exactly(name), *answers, Entry(["fallthrough"])]
+        )
 
 
 def _widen(hosts: Entry, wanted: list[str]) -> None:
@@ -149,7 +95,7 @@ def _rewrites(servers: Servers, rewrites: dict[str, str], domain: str) -> None:
                 entry = Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{target}."])
             else:
                 settings = [
-                    Entry(["match", "^" + f"{name}.".replace(".", "[.]") + "$"]),
+                    _exactly(name),
                     Entry(["answer", f'"{name}. {TTL} IN CNAME {target}."']),
                     Entry(["fallthrough"]),
                 ]
@@ -175,13 +121,8 @@ def _cache(server: Entry, seconds: int) -> None:
 
 def apply(servers: Servers, rules: Rules, domain: str, version: Version) -> None:
     if rules.upstreams:
-        for server in _block_for(servers, ""):
-            _forward(server, rules.upstreams, version, "upstreams")
-        for zone in ("in-addr.arpa", "ip6.arpa"):  # a block that only passes the rest outside
-            for server in servers.by_zone.get(zone, []):
-                if server.all("kubernetes") and server.all("forward"):
-                    _forward(server, rules.upstreams, version, "upstreams")
-    _stubs(servers, rules, domain, version)
+        forwarding.set_upstreams(servers, rules.upstreams, version)
+    forwarding.set_stubs(servers, rules.stubs, version)
     _records(servers, rules.records)
     _rewrites(servers, rules.rewrites, domain)
     for server in servers.blocks:
@@ -191,3 +132,5 @@ def apply(servers: Servers, rules: Rules, domain: str, version: Version) -> None
             server.drop("log")
         if rules.log_queries:
             server.add(Entry(["log"]))
+    if version < versions.SEVERAL_FORWARDS:
+        forwarding.split(servers)

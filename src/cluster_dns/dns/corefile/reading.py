@@ -96,7 +96,8 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
             hosts_lines(lines + split_hosts(files.get(path, "")), records)
             return path in files or path in ("/dev/null", "/etc/hosts")
         if pair := _rewrite(directive):
-            rewrites.setdefault(*pair)
+            if pair[0] != pair[1]:  # which only keeps other rules off the name
+                rewrites.setdefault(*pair)
             return True
         if directive.name == "kubernetes":
             return _is_stock_kubernetes(directive, domain)
