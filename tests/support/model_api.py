@@ -130,6 +130,9 @@ class ModelApi:
         self.before_change(change)
         verb, key, body, _ = change
         if verb is Verb.APPLY:
+            if key.kind == "Deployment" and "selector" not in body.get("spec", {}):
+                # It leaves out the fields that someone has edited, so those stay.
+                body = body | {"spec": merged(self.objects[key]["spec"], body.get("spec", {}))}
             self.put(as_if_applied(body))
         elif verb is Verb.CREATE:
             self.create(body)

@@ -51,6 +51,13 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
     assert "an outside name" in world.hook(MISTYPED).message
 
 
+def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
+    refusal = world.hook(MISTYPED)
+    del world.objects[RECORD]
+    world.mirror = None
+    assert world.hook(MISTYPED) == refusal
+
+
 def test_a_refusal_ends_when_the_canary_passes(world):
     world.upstream_is_down = True
     assert "an outside name" in world.hook({"upstreams": "10.0.0.53"}).message

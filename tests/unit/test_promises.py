@@ -282,7 +282,8 @@ class Promises(RuleBasedStateMachine):
         if not hasattr(self, "world"):
             return
         world = self.world
-        world.objects.pop(Key("Deployment", "rival"), None)
+        if (rival := Key("Deployment", "rival")) in world.objects:
+            world.edit(rival, {"spec": {"replicas": 0}})
         world.dead_nodes, world.upstream_is_down, self.options = set(), False, dict(self.base)
         self.outside_damage()
         for request in (None, Request.CONFIRM, Request.CONFIRM):

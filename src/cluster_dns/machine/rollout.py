@@ -122,6 +122,9 @@ def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progr
 
 
 def _passes(canary: Pod, incoming: Rollout, observed: Observed) -> bool:
+    examined = observed.record.incoming
+    if not examined or examined.revision.id != incoming.revision.id:
+        return False  # it is left from an earlier try, and has not been asked this rollout's checks
     if not canary.ready or observed.fault(canary):
         return False
     if incoming.refusal and not observed.probes.reaches_pods:
