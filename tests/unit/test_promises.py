@@ -283,7 +283,8 @@ class Promises(RuleBasedStateMachine):
             return
         world = self.world
         if (rival := Key("Deployment", "rival")) in world.objects:
-            world.edit(rival, {"spec": {"replicas": 0}})
+            for key in {rival, self.theirs} & world.objects.keys():  # either may be the stranger
+                world.edit(key, {"spec": {"replicas": 0}})
         world.dead_nodes, world.upstream_is_down, self.options = set(), False, dict(self.base)
         self.outside_damage()
         for request in (None, Request.CONFIRM, Request.CONFIRM):
