@@ -13,6 +13,7 @@ from lab.agent import kubelet_api, nodes
 from lab.agent.pod import PodWorker, reject
 from lab.agent.site import Site
 from lab.api import Api, Json
+from lab.cluster import is_ready
 
 _BOUND = "spec.nodeName!=,status.phase!=Failed,status.phase!=Succeeded"
 
@@ -30,11 +31,13 @@ class Agent:
             fault = node["metadata"].get("annotations", {}).get(nodes.FAULT, "")
             fault = "down" if event == "DELETED" else fault
             with self.lock:
+                # Like a kubelet, it corrects the controller, which can take a new node for an
+                # earlier one of that name and mark it as long silent.
+                if fault != "down" and not is_ready(node):
+                    nodes.report_ready(self.site, name)
                 if self.faults.get(name) == fault:
                     continue
                 self.faults[name] = fault
-                if fault != "down":
-                    nodes.report_ready(self.site, name)
                 on_node = f"{_BOUND},spec.nodeName={name}"
                 for pod in self.site.api.items("/api/v1/pods", fieldSelector=on_node):
                     self.sync("MODIFIED", pod)

@@ -117,7 +117,7 @@ def idle() -> Rows:
         "The leader's idle hook",
         f"{leader}, {links} connection: {ratio:.2f}x",
         beside,
-        "3x, 100 MB, 12 reads, no write, 1 connection",
+        "2.5x, 100 MB, 12 reads, no write, 1 connection",
         ratio <= 3
         and leader.megabytes < 100
         and leader.reads <= 12

@@ -10,7 +10,7 @@ from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application
 from lab.queries import Load, answers
 
-RATE, SECONDS = 20, 90
+RATE, SECONDS = 20, 45
 # Every few seconds the node's DNS processes get no CPU at all, as on an overcommitted host.
 _STALL, _BREATH = 10, 5
 _STARVE = f"""

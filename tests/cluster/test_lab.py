@@ -10,7 +10,7 @@ import pytest
 
 from lab.agent.pod import reject
 from lab.api import http_client
-from lab.cluster import until
+from lab.cluster import is_ready, until
 from lab.install import CACHE, ROOT, programs
 
 pytestmark = pytest.mark.skipif("LAB_STATE" not in os.environ, reason="tests the lab itself")
@@ -107,6 +107,12 @@ def test_a_pod_that_is_deleted_as_its_node_rejects_it_still_goes(cluster):
     pod = cluster.patch("pods", "late", {"metadata": {"annotations": {"lab/fault": None}}})
     until(lambda: not cluster.names("pods"), "the pod to go")
     reject(cluster.api, pod)  # nor does one that has gone upset the node
+
+
+def test_a_node_that_is_wrongly_marked_as_silent_reports_again(cluster):
+    silent = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+    assert not is_ready(cluster.api.call("PATCH", "/api/v1/nodes/node-1/status", silent))
+    until(lambda: is_ready(cluster.get("nodes", "node-1")), "the node", timeout=20)
 
 
 def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
