@@ -118,7 +118,7 @@ def idle() -> Rows:
         f"{leader}, {links} connection: {ratio:.2f}x",
         beside,
         "2.5x, 100 MB, 12 reads, no write, 1 connection",
-        ratio <= 3
+        ratio <= 2.5
         and leader.megabytes < 100
         and leader.reads <= 12
         and (leader.writes, links) == (0, 1),
