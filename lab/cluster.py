@@ -45,6 +45,12 @@ def is_ready(pod: Json) -> bool:
     return ready and "deletionTimestamp" not in pod["metadata"]
 
 
+def _has_stopped_for_deletion(pod: Json) -> bool:
+    """A real kubelet reports such a pod's end a second or two before it removes it."""
+    has_ended = pod["status"].get("phase") in ("Failed", "Succeeded")
+    return has_ended and "deletionTimestamp" in pod["metadata"]
+
+
 def has_real_kubelet() -> bool:
     return os.environ.get("LAB_KUBELET") == "real"
 
@@ -104,8 +110,9 @@ class Cluster:
         return str(self.get("services", service)["spec"]["clusterIP"])
 
     def servers(self) -> list[Json]:
-        """Return the charm's DNS pods, those on their way out included."""
-        return self.all("pods", "cluster-dns/role=server")
+        """Return the charm's DNS pods, those on their way out included until they have stopped."""
+        pods = self.all("pods", "cluster-dns/role=server")
+        return [pod for pod in pods if not _has_stopped_for_deletion(pod)]
 
     def serving_nodes(self) -> list[str]:
         return sorted(pod["spec"]["nodeName"] for pod in self.servers() if is_ready(pod))
