@@ -52,6 +52,7 @@ kubelet:
 	lab/run --kubelet $(PYTHON) -m pytest -v tests/cluster -m kubelet $(ARGS)
 
 format:
+	$(PYTHON) -m lab.reference
 	$(PYTHON) -m ruff check --fix-only .
 	$(PYTHON) -m ruff format .
 

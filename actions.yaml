@@ -2,7 +2,9 @@ status:
   description: Show the phase, what serves and where, and each pod's own answer.
   additionalProperties: false
 plan:
-  description: Show the steps and the diff that the options would lead to. It writes nothing.
+  description: |
+    Show the answers that the options would change, the losses, the steps and the diff.
+    It writes nothing.
   params:
     options:
       type: string

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from lab.bench import corefile, hooks, loss, starved, switches
+from lab.bench import contract, corefile, hooks, loss, starved, switches
 from lab.install import ROOT
 
 BENCHMARKS = {
@@ -17,6 +17,8 @@ BENCHMARKS = {
     "loss": loss.fresh_ports,
     "worst-loss": loss.worst_case,
     "corefile": corefile.compare,
+    "comparing": contract.comparing,
+    "many-stubs": contract.many_stubs,
     "starved-node": starved.compare,
 }
 ON_A_KUBELET = {"starved-node"}

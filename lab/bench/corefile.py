@@ -68,21 +68,21 @@ class Gap(NamedTuple):
         return self.rate.value + self.rate.error < 1 or self.p99.value - self.p99.error > 1
 
 
-def _typical(rounds: Sequence[Round]) -> str:
+def typical(rounds: Sequence[Round]) -> str:
     rate, p99 = map(median, zip(*rounds, strict=True))
     return f"{rate:,.0f}/s, p99 {p99:.1f} ms"
 
 
-def _cluster_names(_: int) -> list[str]:
+def cluster_names(_: int) -> list[str]:
     return [API_NAME, "kube-dns.kube-system.svc.cluster.local"]
 
 
-def _outside_names(count: int) -> list[str]:
+def outside_names(count: int) -> list[str]:
     return _RANDOM.choices(_OUTSIDE, cum_weights=_POPULARITY, k=count)
 
 
 def _misses(count: int) -> list[str]:
-    return [f"{name}.{zone}" for name in _outside_names(count // len(_SEARCH)) for zone in _SEARCH]
+    return [f"{name}.{zone}" for name in outside_names(count // len(_SEARCH)) for zone in _SEARCH]
 
 
 def _dnsperf(server: str, names: Path, seconds: float) -> Round:
@@ -100,18 +100,22 @@ def _round(servers: list[str], workload: Workload, seconds: float) -> list[Round
     return [done[server] for server in servers]
 
 
-def _compare_on(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
+def rounds_on(servers: list[str], workload: Workload) -> list[tuple[Round, ...]]:
+    """Return each server's rounds."""
     _round(servers, workload, WARM_UP)
-    rounds = [_round(servers, workload, SECONDS) for _ in range(ROUNDS)]
-    ours, theirs, twin = zip(*rounds, strict=True)
+    return list(zip(*(_round(servers, workload, SECONDS) for _ in range(ROUNDS)), strict=True))
+
+
+def _compare_on(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
+    ours, theirs, twin = rounds_on(servers, workload)
     # Two pods with the same Corefile differ a little, so a lead or a lag must hold against both.
     gaps = [Gap.between(ours, other) for other in (theirs, twin)]
     rate, p99 = gaps[0]
     noise = Gap.between(twin, theirs)
     return Row(
         f"dnsperf, {what}",
-        f"{_typical(ours)}: {rate}, {p99}",
-        f"kubeadm's Corefile: {_typical(theirs)}; a second pod of it: {noise.rate}, {noise.p99}",
+        f"{typical(ours)}: {rate}, {p99}",
+        f"kubeadm's Corefile: {typical(theirs)}; a second pod of it: {noise.rate}, {noise.p99}",
         "ahead" if must_lead else "not behind",
         all(gap.is_lead for gap in gaps) if must_lead else not all(gap.is_lag for gap in gaps),
     )
@@ -137,8 +141,8 @@ def _side_by_side() -> list[str]:
 def compare() -> Rows:
     servers = _side_by_side()
     with upstream.behaving(delay=0.01):
-        yield _compare_on("cluster names", servers, _cluster_names)
-        yield _compare_on("outside names", servers, _outside_names, must_lead=True)
+        yield _compare_on("cluster names", servers, cluster_names)
+        yield _compare_on("outside names", servers, outside_names, must_lead=True)
         yield _compare_on("search-path misses", servers, _misses)
 
     kept = [f"kept-{number}.example.com" for number in range(10)]

@@ -177,6 +177,6 @@ def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):
     with no_loss(cluster):
         assert writes(lambda: app.fire("update-status")) == []
         follow(resume)
-        assert "dns-rescue also answers" in app.fire("update-status").message
+        assert "delete deployment dns-rescue" in app.fire("update-status").message
         follow(clean_up)
         assert app.fire("update-status").level == "active"

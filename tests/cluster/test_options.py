@@ -93,7 +93,9 @@ def test_options_lie_over_an_inherited_corefile_and_come_off_again(
     }
     assert {name: " ".join(resolve(address, name)) for name in expected} == expected
     status = app.config({"dns-provider": "kube-dns"})
-    assert "would lose the rewrite of dns.example, the rewrite of across.example" in status.message
+    assert (
+        f"the rewrite of dns.example: was answered as {KUBE_DNS}, would be sent" in status.message
+    )
     app.config(dict.fromkeys([*options, "dns-provider"]))
     assert resolve(address, "mine.example") == ["192.0.2.10"]
     assert resolve(address, "a.corp.example") == ["192.0.2.8"]

@@ -266,7 +266,12 @@ def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cl
     cluster.patch("configmaps", "coredns", {"data": {"Corefile": edited}})
     assert "ConfigMap coredns was edited" in app.fire("update-status").message
     with no_loss(cluster):
-        assert "was edited" not in app.run("inherit")["message"]
+        with pytest.raises(
+            ActionError, match=r"mine\.example: was 192\.0\.2\.10, would be sent to"
+        ):
+            app.run("inherit")
+        assert resolve(address, "mine.example") == ["192.0.2.10"]
+        assert app.run("reconcile", confirm=True)["message"].endswith("1/1 pods serving")
         assert resolve(address, "new.example") == ["192.0.2.10"]
         assert app.run("inherit", clear=True)["message"].endswith("2/2 pods serving")
     assert resolve(address, "new.example") == []

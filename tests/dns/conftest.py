@@ -42,9 +42,8 @@ def serve(cluster, release, upstream):
     """Start the pod that the charm renders for these options, and return its address."""
     started = []
 
-    def start(options=None):
+    def create(revision):
         started.append(name := f"coredns-{next(NUMBERS)}")
-        revision = target({"coredns-image": release} | (options or {})).revision
         account = revision.account
         access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
         resolv_conf = {"dnsPolicy": "None", "dnsConfig": {"nameservers": list(upstream.running)}}
@@ -54,9 +53,26 @@ def serve(cluster, release, upstream):
             plural = f"{manifest['kind'].lower()}s"
             if not cluster.get(plural, manifest["metadata"]["name"]):
                 cluster.api.call("POST", cluster.path(plural), manifest)
-        until(lambda: is_ready(cluster.get("pods", name)), "the pod", period=0.1)
-        return cluster.get("pods", name)["status"]["podIP"]
+        return name
 
+    def address_of(name):
+        def ready():
+            pod = cluster.get("pods", name)
+            for container in pod["status"].get("containerStatuses", []):
+                assert not container["restartCount"], container["lastState"]
+            return is_ready(pod) and pod["status"]["podIP"]
+
+        return until(ready, "the pod", period=0.1)
+
+    def render(options=None, inherited=None):
+        options = {"coredns-image": release} | (options or {})
+        return target(options, options.get("dns-provider", "coredns"), inherited).revision
+
+    def start(options=None, inherited=None):
+        return address_of(create(render(options, inherited)))
+
+    start.render = render
+    start.all = lambda *revisions: list(map(address_of, list(map(create, revisions))))
     yield start
     for name in started:
         cluster.api.call("DELETE", cluster.path("pods", name), gracePeriodSeconds="0")

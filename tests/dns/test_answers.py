@@ -1,120 +1,169 @@
 """An option changes the answers for the names that it is about, and no others."""
 
+import itertools
 import os
 import random
 
-import dns.rcode
 import pytest
 
-from lab.queries import API_NAME, ask
+from cluster_dns.dns import checks, comparison, prober, served
+from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.dns.questions import Question
+from cluster_dns.model.loss import Loss, LossKind
+from lab.queries import API_NAME
 from lab.upstream import ANSWER, Resolver
-from support import installers
+from support import corefiles
+from support.corefiles import CORP, NAMES, PARTS, THEIR_RESOLVER, answer, answers
+from support.rendering import inherited_from
 
-CORP = "corp.example.com"
-STUB_ANSWER, RECORD_ANSWER, THEIR_RESOLVER = "192.0.2.8", "192.0.2.99", "10.1.0.55"
-PATTERN = rf"name regex (.*)\.svc\.corp\.example\.com {API_NAME}"
+STUB_ANSWER, THEIR_ANSWER, RECORD_ANSWER = "192.0.2.8", "192.0.2.7", "192.0.2.99"
 API_PTR = "1.183.152.10.in-addr.arpa"
-
-
-def wildcard(zone, address):
-    return f'template IN A {zone} {{\nanswer "{{{{ .Name }}}} 30 IN A {address}"\n}}'
-
-
-# What operators put into their main block, and beside it.
-INSIDE = {
-    "rewrite": f"rewrite name git.{CORP} {API_NAME}",
-    "pattern": f"rewrite stop {{\n{PATTERN}\nanswer name {API_NAME} a.svc.{CORP}\n}}",
-    "wildcard": wildcard(f"apps.{CORP}", "192.0.2.20"),
-    "block": f"template ANY ANY ads.{CORP} {{\nrcode NXDOMAIN\n}}",
-    "acl": f"acl secret.{CORP} {{\nblock\n}}",
-    "hosts": f"hosts {{\n192.0.2.21 db.{CORP}\n192.0.2.22 db.example.com\nfallthrough\n}}",
-    "snippet": "import shared",
-}
-BESIDE = {
-    "inner-block": f"lab.{CORP} {{\nforward . {THEIR_RESOLVER}\n}}",
-    "shared-block": f"one.example.com, two.example.com {{\nforward . {THEIR_RESOLVER}\n}}",
-}
-SNIPPET = f"(shared) {{\n{wildcard(f'shared.{CORP}', '192.0.2.23')}\n}}\n"
-NAMES = [
-    *(f"{label}.{CORP}" for label in ("git", "a.svc", "a.apps", "a.ads", "a.secret", "db", "a")),
-    *(f"{label}.{CORP}" for label in ("a.lab", "a.shared", "b.apps", "x.a.apps")),
-    *(f"{label}.example.com" for label in ("db", "a", "a.one", "a.two")),
-    API_NAME,
-]
-
-
-def base(*parts):
-    inside = "\n".join(INSIDE[part] for part in parts if part in INSIDE)
-    beside = "\n".join(BESIDE[part] for part in parts if part in BESIDE)
-    return SNIPPET + installers.corefile(inside, beside)
-
-
-def answer(address, name, kind="A"):
-    reply = ask(address, name, kind)
-    records = sorted(str(item) for rrset in reply.answer for item in rrset)
-    return " ".join(records) or dns.rcode.to_text(reply.rcode())
+CHANGES_PER_COREFILE = 5
+TRAITS = ClusterTraits(53, "10.152.183.1", False, "coredns", None)
 
 
 @pytest.fixture
-def compare(serve, upstream):
-    """Return the answers without and with some options. A stub's resolver is `{stub}`."""
-    upstream()
+def stub(upstream):
+    """Start the resolvers, and return the address of the one that no Corefile names yet."""
+    upstream(zones=("example.com", "example.net"))
     stub = Resolver("10.1.0.1", answer=STUB_ANSWER, zones=("example.com", "in-addr.arpa"))
-    theirs = Resolver(THEIR_RESOLVER, 53, answer="192.0.2.7")
-
-    def both(corefile, options):
-        options = {k: v.format(stub=f"10.1.0.1:{stub.port}") for k, v in options.items()}
-        pods = [serve({"corefile": corefile} | each) for each in ({}, options)]
-        both.changed = pods[1]
-        return [{name: answer(pod, name) for name in NAMES} for pod in pods]
-
-    yield both
+    theirs = Resolver(THEIR_RESOLVER, 53, answer=THEIR_ANSWER)
+    yield f"10.1.0.1:{stub.port}"
     stub.close()
     theirs.close()
 
 
-def with_stub(before, zone, has_own_block):
-    """Only what a forwarder of that zone answered may move."""
-    forwarded = "192.0.2.7" if has_own_block else ANSWER
-    inside = (name for name in before if name.endswith(f".{zone}") and before[name] == forwarded)
-    return before | dict.fromkeys(inside, STUB_ANSWER)
+def base(*parts):
+    return inherited_from(corefiles.files(*parts))
 
 
-def test_a_stub_domain_replaces_only_the_forwarder(compare):
-    before, after = compare(base(*INSIDE, *BESIDE), {"stub-domains": f"{CORP} {{stub}}"})
-    assert len(set(before.values())) == 9  # so each rule is at work
+def before_and_after(serve, inherited, options):
+    return serve.all(serve.render({}, inherited), serve.render(options, inherited))
+
+
+def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
+    """Return what the charm's own comparison finds, when it takes these revisions to be served."""
+    old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
+    chosen = checks.choose(old, new, {Loss(LossKind.RECORD, name) for name in entries})
+    verdict = comparison.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
+    return [*verdict.refusals.values(), *map(str, verdict.differences.values())]
+
+
+def test_a_stub_domain_replaces_only_the_forwarder(serve, stub):
+    pods = before_and_after(serve, base(*PARTS), {"stub-domains": f"{CORP} {stub}"})
+    before, after = map(answers, pods)
+    assert len(set(before.values())) == 12  # so each rule is at work
     assert after == before | {f"a.{CORP}": STUB_ANSWER}
 
 
-def test_a_stub_for_a_reverse_zone_keeps_the_services_names(compare):
-    compare(base(), {"stub-domains": "10.in-addr.arpa {stub}"})
-    assert answer(compare.changed, API_PTR, "PTR") == f"{API_NAME}."
-    assert answer(compare.changed, "9.9.9.10.in-addr.arpa") == STUB_ANSWER
+def test_a_stub_for_a_reverse_zone_keeps_the_services_names(serve, stub):
+    pod = serve({"stub-domains": f"10.in-addr.arpa {stub}"}, base())
+    assert answer(pod, API_PTR, "PTR") == f"{API_NAME}."
+    assert answer(pod, "9.9.9.10.in-addr.arpa") == STUB_ANSWER
 
 
-@pytest.mark.parametrize("label", ["a.apps", "a.ads", "a.svc", "git"])
-def test_a_record_wins_over_what_covered_its_name(compare, label):
-    name = f"{label}.{CORP}"
-    before, after = compare(base(*INSIDE), {"records": f"{name} {RECORD_ANSWER}"})
-    assert after == before | {name: RECORD_ANSWER}
-    assert answer(compare.changed, name, "AAAA") == "NOERROR"
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("COREFILES", 25))))
-def test_a_drawn_change_alters_only_what_it_names(compare, seed):
-    dice = random.Random(seed)
-    parts = dice.sample([*INSIDE, *BESIDE], dice.randint(0, 6))
-    zone = dice.choice(
-        [CORP, CORP, f"apps.{CORP}", f"lab.{CORP}", "one.example.com", "example.com"]
+def test_a_stub_domain_inside_the_clusters_domain_is_served(serve, upstream):
+    upstream()
+    theirs = Resolver("10.1.0.1", answer=STUB_ANSWER, zones=("consul.cluster.local",))
+    pod = serve({"stub-domains": f"consul.cluster.local 10.1.0.1:{theirs.port}"})
+    assert (answer(pod, "a.consul.cluster.local"), answer(pod, API_NAME)) == (
+        STUB_ANSWER,
+        "10.152.183.1",
     )
-    # An `acl` guards a name whoever answers it.
-    name = dice.choice([name for name in NAMES[:-1] if "secret" not in name])
-    options = {"stub-domains": f"{zone} {{stub}}", "records": f"{name} {RECORD_ANSWER}"}
-    options = dict(dice.sample(sorted(options.items()), dice.randint(1, 2)))
-    expected, after = compare(base(*parts), options)
-    if "stub-domains" in options:
-        own = {f"lab.{CORP}": "inner-block", "one.example.com": "shared-block"}.get(zone) in parts
-        expected = with_stub(expected, zone, own)
-    if "records" in options:
-        expected = expected | {name: RECORD_ANSWER}
-    assert after == expected, (parts, options)
+    theirs.close()
+
+
+def test_a_record_wins_over_what_covered_its_name(serve, stub):
+    labels = ("a.apps", "a.ads", "a.svc", "git", "db", "www.zone", "a.more")
+    names = [*(f"{label}.{CORP}" for label in labels), "db.example.com"]
+    pods = before_and_after(serve, base(*PARTS), {"records": f"{RECORD_ANSWER} {' '.join(names)}"})
+    before, after = map(answers, pods)
+    assert after == before | dict.fromkeys(names, RECORD_ANSWER)
+    assert {answer(pods[1], name, "AAAA") for name in names} == {"NOERROR"}
+
+
+def draw_change(dice, parts, before, stub):
+    """Return options, and the answers that they should lead to."""
+    options, expected = {}, dict(before)
+    kinds = dice.sample(["stub-domains", "records", "rewrites", "cache-ttl"], dice.randint(1, 3))
+    # An `acl` guards a name whoever answers it, and an imported block is a clash.
+    free = [name for name in NAMES[:-1] if "secret" not in name and "team" not in name]
+    recorded, rewritten = dice.sample(free, 2)
+    if "stub-domains" in kinds:
+        zone = dice.choice([CORP, CORP, f"apps.{CORP}", f"lab.{CORP}", "one.example.com"])
+        zone = dice.choice([zone, zone, zone, "example.com"])
+        own_block = {f"lab.{CORP}": "inner-block", "one.example.com": "shared-block"}.get(zone)
+        moving = THEIR_ANSWER if own_block in parts else ANSWER  # only what its forwarder answered
+        stays = {f"out.{CORP}"} if "rewrite-out" in parts else set()
+        inside = (n for n in before if n.endswith(f".{zone}") and before[n] == moving)
+        expected |= dict.fromkeys(set(inside) - stays, STUB_ANSWER)
+        options["stub-domains"] = f"{zone} {stub}"
+    if "records" in kinds:
+        options["records"], expected[recorded] = f"{recorded} {RECORD_ANSWER}", RECORD_ANSWER
+    if "rewrites" in kinds:
+        options["rewrites"], expected[rewritten] = f"{rewritten} {API_NAME}", before[API_NAME]
+    if "cache-ttl" in kinds:
+        options["cache-ttl"] = dice.choice([0, 7])
+    return options, expected
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COREFILES", 24))))
+def test_drawn_changes_alter_only_what_they_name_and_raise_no_alarm(serve, stub, seed):
+    dice = random.Random(seed)
+    parts = dice.sample(PARTS, dice.randint(0, len(PARTS)))
+    old = serve.render({}, inherited := base(*parts))
+    [old_pod] = serve.all(old)
+    before = answers(old_pod)
+    changes = [draw_change(dice, parts, before, stub) for _ in range(CHANGES_PER_COREFILE)]
+    revisions = [serve.render(options, inherited) for options, _ in changes]
+    for (options, expected), new, pod in zip(
+        changes, revisions, serve.all(*revisions), strict=True
+    ):
+        assert answers(pod) == expected, (parts, options)
+        entries = options.get("records", "").split()[:1]
+        assert objections(old, new, old_pod, pod, entries) == [], (parts, options)
+
+
+def test_real_answers_show_a_loss_that_reading_has_missed(serve, stub):
+    """The pod lacks one part each time, while the comparison is told that nothing has changed."""
+    whole = serve.render({}, base(*PARTS))
+    # These give other addresses from outside, which may vary by nature.
+    parts = [p for p in PARTS if p not in ("rewrite-out", "inner-block", "shared-block")]
+    lacking = [serve.render({}, base(*(p for p in PARTS if p != part))) for part in parts]
+    old_pod, *pods = serve.all(whole, *lacking)
+    found = {
+        part: objections(whole, whole, old_pod, pod) for part, pod in zip(parts, pods, strict=True)
+    }
+    assert [part for part in parts if not found[part]] == []
+    assert found["wildcard"] == [f"*.apps.{CORP}: was 192.0.2.20, would be {ANSWER}"]
+
+
+class Rotating(Resolver):
+    """It never gives the same address twice."""
+
+    numbers = itertools.count()
+
+    def _begin(self, name):
+        self.answer = "198.18.{}.{}".format(*divmod(next(self.numbers), 256))
+        return super()._begin(name)
+
+
+def test_answers_that_rotate_outside_raise_no_alarm(serve, upstream):
+    outside = Rotating("10.1.0.1", zones=("example.com", "example.net", "invalid"))
+    theirs = Rotating(THEIR_RESOLVER, 53)
+    extra = f"k8s_external ext.{CORP}\n" + corefiles.wildcard(f"some.{CORP}", "192.0.2.9").replace(
+        "answer", "match ^only[.]\nfallthrough\nanswer"
+    )
+    data = corefiles.files(*PARTS)
+    data["Corefile"] = data["Corefile"].replace("cache 30", f"cache 30\n{extra}")
+    options = {"upstreams": f"10.1.0.1:{outside.port}"}
+    old, new = (
+        serve.render(options | more, inherited_from(data)) for more in ({}, {"cache-ttl": 9})
+    )
+    upstream()
+    old_pod, new_pod = serve.all(old, new)
+    assert answer(old_pod, f"out.{CORP}") != answer(new_pod, f"out.{CORP}")
+    assert objections(old, new, old_pod, new_pod) == []
+    outside.close()
+    theirs.close()

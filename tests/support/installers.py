@@ -169,6 +169,7 @@ def coredns(
 
 def autoscaler(name, target, **marks):
     command = ["/cluster-proportional-autoscaler", f"--target=Deployment/{target}"]
+    command += [f"--configmap={name}", '--default-params={"linear":{"nodesPerReplica":7}}']
     pod = {"containers": [{"name": "autoscaler", "image": "absent:1", "command": command}]}
     return workload(name, {"k8s-app": name}, pod, **marks)
 

@@ -118,10 +118,13 @@ class World(ModelApi):
         if not self.reaches_pods or not (process := self._process_at(question.server)):
             return Answer("no reply")
         records = {API_NAME: (API_ADDRESS,)} | process.rules.records
-        if question.name in records:
-            return Answer("NOERROR", records[question.name])
+        if question.kind == "PTR":
+            return Answer("NOERROR", (f"{API_NAME}.",))
+        if (name := process.rules.rewrites.get(question.name, question.name)) in records:
+            return Answer("NOERROR", records[name])
         is_mistyped = MISTYPED_UPSTREAM in map(str, process.rules.upstreams)
-        return Answer("SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN")
+        outcome = "SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN"
+        return Answer(outcome, is_recursive=True)
 
     def ask(self, questions, tries=3):
         return {question: self._answer(question) for question in questions}
@@ -231,7 +234,7 @@ class World(ModelApi):
         data = [each.get("data") for each in configmaps.values()]
         if (key := manifests.digest([spec["containers"], data])) not in _rules:
             try:
-                inherited = inherit.read(spec, configmaps)
+                inherited = inherit.read({"metadata": {}, "spec": spec}, configmaps)
                 _rules[key] = PROVIDERS[inherited.provider].read(inherited, 53)
             except (inherit.UnreadableError, InputError):
                 _rules[key] = Rules()  # an autoscaler, or DNS that the charm cannot read

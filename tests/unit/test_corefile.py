@@ -93,7 +93,7 @@ def test_multicluster_gets_the_right_to_service_imports():
 
 @pytest.mark.parametrize("release", ["1.8.4", "1.13.2", "1.14.7"])
 def test_nothing_in_the_built_in_corefile_counts_as_a_customisation(release):
-    assert inherit.served_by(target({"coredns-image": release}).revision, 53).extras == ()
+    assert inherit.served_by(target({"coredns-image": release}).revision, 53).extras == {}
 
 
 def test_the_status_says_when_the_operators_failover_would_flood():
@@ -140,7 +140,7 @@ def test_what_is_rendered_reads_back_as_the_options(provider):
         asked.records,
     )
     assert served.rewrites == (asked.rewrites if provider == "coredns" else {})
-    assert served.extras == ()
+    assert served.extras == {}
 
 
 tokens = st.sampled_from(

@@ -13,7 +13,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from cluster_dns.dns import witness
+from cluster_dns.dns import comparison
 from cluster_dns.machine import status
 from cluster_dns.model import history, manifests, names, record
 from cluster_dns.model.change import Verb
@@ -307,12 +307,12 @@ TestPromises.settings = settings(
 
 
 def forget_refusals(monkeypatch):
-    ask = witness.first_failure
+    ask = comparison.compare
 
-    def only_against_the_old_pods(prober, canary, service, checks):
-        return ask(prober, canary, service, [each.but(required=False) for each in checks])
+    def only_what_has_not_failed(prober, canary, service, checks):
+        return ask(prober, canary, service, [each for each in checks if not each.failed])
 
-    monkeypatch.setattr(witness, "first_failure", only_against_the_old_pods)
+    monkeypatch.setattr(comparison, "compare", only_what_has_not_failed)
 
 
 def count_deleted_objects(monkeypatch):

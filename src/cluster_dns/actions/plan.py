@@ -1,15 +1,19 @@
 """The `plan` action: where the options lead, found by running the machine ahead."""
 
 import difflib
+import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 
 import yaml
 
 from cluster_dns.actions.result import Result, as_yaml
 from cluster_dns.machine import admission, drift, forecast, ownership
+from cluster_dns.machine.contract import Comparison
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names, values
 from cluster_dns.model.intent import Intent
+from cluster_dns.model.loss import Loss
 from cluster_dns.model.messages import HeldError, InputError, bad_option
 from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
@@ -21,6 +25,8 @@ from cluster_dns.options.settings import settings_of
 from cluster_dns.options.text import Node
 from cluster_dns.session import Session
 from cluster_dns.templates import FOLDER
+
+MOST_LISTED = 30
 
 
 def _plain(node: Node) -> object:
@@ -107,29 +113,61 @@ def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
     return intent, observed
 
 
-def _hold(intent: Intent, observed: Observed) -> str:
+def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     """Return why the options would be held, if they would. Any other objection is raised."""
     try:
         step, intent = ownership.claim(intent, observed)
         admission.accept(step, Context(intent, settings_of(intent.options), observed))
     except HeldError as error:
-        return error.finding.message
-    return ""
+        return error
+    return None
+
+
+def _answers_that_change(intent: Intent, observed: Observed, first: Step) -> list[Loss]:
+    if not first.record.incoming:
+        return []
+    context = Context(intent, settings_of(intent.options), observed)
+    return Comparison(first.record, context, first.record.incoming.revision).changes()
+
+
+def _listed(losses: Sequence[Loss]) -> str:
+    more = [f"and {len(losses) - MOST_LISTED:,} more"] if len(losses) > MOST_LISTED else []
+    return "\n".join([*map(str, losses[:MOST_LISTED]), *more])
+
+
+def _about(sections: dict[str, str]) -> str:
+    return "\n".join(
+        f"{heading}:\n{textwrap.indent(body, '  ')}" if body else f"{heading}: none"
+        for heading, body in sections.items()
+    )
 
 
 def show(session: Session, options: str) -> Result:
     proposed = _proposed(session.intent, options)
     intent = replace(session.intent, options=proposed)
     intent, observed = _unpaused(intent, session.observe(intent))
-    if held := _hold(intent, observed):
+    lost, held = [], ""
+    if hold := _hold(intent, observed):
+        lost, held = list(hold.losses), hold.finding.message
         intent = replace(intent, request=Request.CONFIRM)
+        observed = replace(observed, record=observed.record.but(held=hold.digest_of(lost)))
     steps, futures = zip(*forecast.run_ahead(intent, observed), strict=True)
-    lost = [loss for loss in steps[0].record.waived if loss not in observed.record.waived]
+    if (incoming := steps[-1].record.incoming) and incoming.differences:  # as its canary showed
+        lost, held = [*lost, *incoming.differences], held or steps[-1].status.message
+    lost_keys = {loss.key for loss in lost}
+    changes = _answers_that_change(intent, observed, steps[0])
+    answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     earlier = {k: redact(v) if isinstance(v, str) else v for k, v in earlier.items()}
+    described = _describe(list(steps))
     return Result(
         {
-            "steps": _describe(list(steps)),
+            # Juju sorts the results by name, which puts this one first.
+            "about": _about(
+                {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
+            ),
+            "answers": answers,
+            "steps": described,
             "diff": _diff(observed, futures[-1]),
             "held": held,
             "losses": "\n".join(map(str, lost)),

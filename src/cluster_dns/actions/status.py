@@ -24,6 +24,9 @@ def _state(pod: Pod, observed: Observed) -> str:
         return "terminating"
     if not pod.ready:
         return pod.trouble or pod.unschedulable or pod.waiting_for or "not ready"
+    refusals, differences = observed.probes.verdict
+    if pod.role is Role.CANARY and (failed := [*refusals.values(), *differences.values()]):
+        return str(failed[0])
     return observed.fault(pod) or ("serving" if pod.name in observed.endpoints else "ready")
 
 

@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterable, Mapping
 
 import dns.exception
+import dns.flags
 import dns.message
 import dns.rcode
+import dns.rdatatype
 
 from cluster_dns.dns.questions import Answer, Question
 
@@ -51,8 +53,14 @@ class _Exchange:
             raise dns.exception.FormError
         wanted = self.query.question[0].rdtype
         records = sorted(str(r) for each in reply.answer if each.rdtype == wanted for r in each)
-        outcome = dns.rcode.to_text(reply.rcode())
-        return Answer(outcome, tuple(records), time.monotonic() - self.started)
+        aliases = (str(each[0]) for each in reply.answer if each.rdtype == dns.rdatatype.CNAME)
+        return Answer(
+            outcome=dns.rcode.to_text(reply.rcode()),
+            records=tuple(records),
+            seconds=time.monotonic() - self.started,
+            alias=next(aliases, "").lower(),
+            is_recursive=bool(reply.flags & dns.flags.RA),
+        )
 
 
 def _round(questions: list[Question]) -> dict[Question, Answer]:

@@ -16,6 +16,8 @@ class Answer(NamedTuple):
     outcome: str  # a response code, or why there was none
     records: tuple[str, ...] = ()
     seconds: float = 0
+    alias: str = ""  # the first CNAME's target
+    is_recursive: bool = False  # whether whoever made it offers recursion
 
     @property
     def resolved(self) -> bool:

@@ -136,6 +136,8 @@ class Cluster:
                     self._patch(key, body, PatchType.APPLY, force=True)
                 case Verb.SEED:
                     self._patch(key, body, PatchType.APPLY, field_manager=names.SEED_MANAGER)
+                case Verb.CARRY:
+                    self._patch(key, body, PatchType.APPLY, field_manager=names.CARRY_MANAGER)
                 case Verb.CREATE:
                     self.create(body)
                 case Verb.PATCH:

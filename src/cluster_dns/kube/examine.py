@@ -1,10 +1,11 @@
 """Ask the pods and the Service real questions, and judge what they say."""
 
-from cluster_dns.dns import witness
+from cluster_dns.dns import comparison
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed, Pod, Probes
+from cluster_dns.model.observed import Observed, Pod, Probes, Verdict
+from cluster_dns.model.record import Record
 
 
 def reaches_services(prober: Prober, observed: Observed) -> bool:
@@ -34,6 +35,18 @@ def _liveness_fault(prober: Prober, pod: Pod) -> str:
     return f"nothing listens on port {pod.liveness_port} for its liveness probe"
 
 
+def _ask_new_zones(
+    prober: Prober, examiner: Examiner, pods: list[Pod], record: Record
+) -> dict[str, bool]:
+    pod = next((each for each in pods if record.active and each.revision == record.active.id), None)
+    if not pod or not record.unanswered_zones:
+        return {}
+    question, label = examiner.for_pod(pod), comparison.fresh_label()
+    asked = {zone: question._replace(name=f"{label}.{zone}") for zone in record.unanswered_zones}
+    answers = prober.ask(asked.values(), tries=1)
+    return {zone: answers[each].outcome in comparison.DEFINITE for zone, each in asked.items()}
+
+
 def examine(prober: Prober, observed: Observed, unit: str, domain: str) -> Probes:
     examiner, record = Examiner.of(observed, domain), observed.record
     # Which domain others' pods serve is not known until they have been inherited from.
@@ -46,20 +59,23 @@ def examine(prober: Prober, observed: Observed, unit: str, domain: str) -> Probe
     ):
         return Probes(faults, reaches_pods=False)
 
-    canary = record.incoming and observed.canary_of(record.incoming.revision)
-    failed_check = ""
-    if record.incoming and canary and faults.get(canary.name) == "":
-        question, checks = examiner.for_pod(canary), record.incoming.checks
-        failed_check, fault = witness.first_failure(prober, question, record.address, checks)
-        faults[canary.name] = fault or _liveness_fault(prober, canary)
+    incoming, verdict = record.incoming, Verdict()
+    answering = [pod for pod in pods if not faults[pod.name] and pod.name in observed.endpoints]
+    canary = incoming and observed.canary_of(incoming.revision)
+    if incoming and canary and faults.get(canary.name) == "":
+        old = next((pod for pod in answering if pod.revision != incoming.revision.id), None)
+        old_pod = examiner.for_pod(old) if old else None
+        verdict = comparison.compare(prober, examiner.for_pod(canary), old_pod, incoming.checks)
+        faults[canary.name] = _liveness_fault(prober, canary)
 
     silent = False
-    if record.address and any(faults.get(name) == "" for name in observed.endpoints):
+    if record.address and answering:
         question = examiner.for_service(record.address)
         silent = not prober.ask([question])[question].resolved
     return Probes(
         faults,
         reaches_pods=True,
         service_silent=silent and reaches_services(prober, observed),
-        failed_check=failed_check,
+        verdict=verdict,
+        zones=_ask_new_zones(prober, examiner, answering, record),
     )

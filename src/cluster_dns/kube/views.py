@@ -118,4 +118,5 @@ def node(manifest: Json) -> Node:
         labels=manifests.labels(manifest),
         taints=tuple(manifest.get("spec", {}).get("taints", [])),
         version=images.version(manifest["status"].get("nodeInfo", {}).get("kubeletVersion", "")),
+        is_dual_stack=len(manifest.get("spec", {}).get("podCIDRs", ())) > 1,
     )

@@ -34,6 +34,8 @@ def admit(step: Step, intent: Intent, observed: Observed) -> tuple[Step, Context
             raise
         if isinstance(objection, HeldError) or intent.request is Request.RETRY:
             step = step.with_record(held_request=intent.inheritance_request(record))
+        shown = objection.losses if isinstance(objection, HeldError) else ()
+        step = step.with_record(held=HeldError.digest_of(shown))
         target = last if context.settings.wants_dns else None
         return step.with_findings(objection.finding), context, target
 
@@ -47,12 +49,18 @@ def accept(step: Step, context: Context) -> tuple[Step, Context, Revision | None
         return step, context, None  # the charm has never managed this cluster, and keeps no record
     else:
         step = survey.recover_lost_predecessor(step, context)
-    earlier = step.record.options
+    earlier, unserved = step.record.options, step.record.changed_under_none
     if earlier is not None and earlier != intent.options:
         options = sorted(earlier.keys() | intent.options.keys())
         changed = {n: earlier.get(n) for n in options if earlier.get(n) != intent.options.get(n)}
         step = step.with_history(Entry(f"options change: {', '.join(changed)}", options=changed))
-    step = step.with_record(options=intent.options, held_request=None)
+        unserved = changed | unserved
+    step = step.with_record(
+        options=intent.options,
+        changed_under_none={} if target else unserved,
+        held="",
+        held_request=None,
+    )
     if target and step.record != observed.record:
         _check_size(step.record, target)
     return step, context, target
@@ -90,6 +98,8 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
 
 def _priority_class(record: Record, observed: Observed) -> str:
     """The scheduler would evict a predecessor of lower priority to make room for our pods."""
+    if record.inherited and (own := record.inherited.pod.get("priorityClassName")):
+        return str(own)
     predecessor = record.predecessor
     live = observed.objects.get(key_of(predecessor.workload)) if predecessor else None
     if not predecessor or not live or (predecessor.stage is Stage.DONE and not is_running(live)):
@@ -126,7 +136,7 @@ def _check_rules(target: Revision, record: Record, settings: Settings) -> None:
     if target.domain in settings.rules.stubs:
         fault = f"{target.domain} is the cluster's own domain"
         raise bad_option("stub-domains", fault, "take it out")
-    if record.active and record.active.id == target.id:
+    if not losses.is_new(target, record):
         return
     # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
     served = inherit.served_by(target, record.frontend.pod_port)

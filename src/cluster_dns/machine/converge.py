@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from cluster_dns.machine import drift, pruning
+from cluster_dns.machine import additions, drift, pruning
 from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model import manifests
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json, Key, Role, key_of
-from cluster_dns.model.observed import Observed
+from cluster_dns.model.observed import WORKLOADS, Observed
 from cluster_dns.model.record import Record, Revision
 from cluster_dns.model.settings import Mode
 from cluster_dns.render import objects
@@ -29,6 +29,11 @@ def ensure(step: Step, context: Context, wanted: Sequence[Json]) -> Step:
     for manifest in wanted:
         key = key_of(manifest)
         live = observed.objects.get(key)
+        step = (
+            step.with_changes(*additions.hand_over(live))
+            if live and key.kind in WORKLOADS
+            else step
+        )
         changes, undoes_edit = drift.compare(manifest, live, settings.mode is Mode.ENSURE_EXISTS)
         if live and undoes_edit:
             entry = Entry(f"an edit to {key} is undone", objects=(drift.for_history(live),))
@@ -52,7 +57,13 @@ def ensure_canaries(step: Step, observed: Observed, wanted: list[tuple[Revision,
         if live := observed.canary_of(revision, node):
             kept.add(live.name)
         elif config and (not node or (node in observed.nodes and observed.nodes[node].ready)):
-            pod = canary(revision, step.record, observed, config, node)
+            pod = canary(
+                additions.with_additions(revision, step.record, observed),
+                step.record,
+                observed,
+                config,
+                node,
+            )
             step = step.with_changes(Change(Verb.CREATE, key_of(pod), pod))
     others = (pod for pod in observed.with_role(Role.CANARY) if pod.name not in kept)
     stale = [Key("Pod", pod.name) for pod in others if not pod.is_being_deleted]
@@ -61,7 +72,8 @@ def ensure_canaries(step: Step, observed: Observed, wanted: list[tuple[Revision,
 
 def to_record(step: Step, context: Context, keep: Sequence[Json] = ()) -> Step:
     _, settings, observed = context
-    wanted = objects.render(settings, step.record, observed)
+    rendered = objects.render(settings, step.record, observed)
+    wanted = [additions.for_new_workload(each, step.record, observed) for each in rendered]
     step = ensure(step, context, wanted)
     step = ensure_canaries(step, observed, _wanted_canaries(step.record, observed))
     return pruning.prune(step, observed, {key_of(manifest) for manifest in (*wanted, *keep)})

@@ -22,7 +22,7 @@ def last_applied(live: Json) -> Json | None:
     return applied if isinstance(applied, dict) and "metadata" in applied else None
 
 
-def _our_fields(live: Json) -> Json:
+def our_fields(live: Json) -> Json:
     for entry in live["metadata"].get("managedFields", []):
         if entry["manager"] == names.FIELD_MANAGER and entry["operation"] == "Apply":
             fields: Json = entry["fieldsV1"]
@@ -69,7 +69,7 @@ def _earlier_version(item: Any, before: list[Any]) -> Any:
 
 def _without_edited_fields(wanted: Json, before: Json, live: Json) -> Json:
     identity: Json = {"f:name": {}, "f:namespace": {}}  # which nobody owns
-    fields: Json = _our_fields(live) | {"f:apiVersion": {}, "f:kind": {}}
+    fields: Json = our_fields(live) | {"f:apiVersion": {}, "f:kind": {}}
     fields["f:metadata"] = fields.get("f:metadata", {}) | identity
     kept: Json = _without_taken_fields(wanted, before, fields)
     return kept
@@ -136,7 +136,7 @@ def compare(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Cha
     if before == wanted and (keep_edits or not was_edited):
         return [], False
     changes = []
-    if "f:replicas" in _our_fields(live).get("f:spec", {}) and "replicas" not in wanted["spec"]:
+    if "f:replicas" in our_fields(live).get("f:spec", {}) and "replicas" not in wanted["spec"]:
         seed = {name: wanted[name] for name in ("apiVersion", "kind")}
         seed["metadata"] = {"name": key.name, "namespace": key.namespace}
         seed["spec"] = {"replicas": live["spec"]["replicas"]}

@@ -11,7 +11,7 @@ from cluster_dns.model import manifests, names, record
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.names import Json, Key, Role, key_of
-from cluster_dns.model.observed import WORKLOADS, Observed, Pod, Probes, is_running
+from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
 
 _MOST_TURNS = 40
 _SECONDS_A_TURN = 4
@@ -81,6 +81,8 @@ def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list
 
 
 def _with_change(observed: Observed, change: Change) -> Observed:
+    if change.verb is Verb.CARRY:
+        return observed
     if change.verb is Verb.SWEEP:
         return replace(observed, dead={})
     objects = {key: each for key, each in observed.objects.items() if key != change.key}
@@ -102,16 +104,14 @@ def _after(step: Step, observed: Observed) -> Observed:
     selector = service["spec"].get("selector") if service else None
     pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
     selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))
-    # A pod that answers wrongly goes on doing so, unless the operator has just accepted that.
-    is_waived = (
-        step.record.incoming and not step.record.incoming.checks and observed.probes.failed_check
-    )
-    faults = {} if is_waived else observed.probes.faults
+    # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
+    zones = dict.fromkeys(step.record.unanswered_zones, True)
+    probes = replace(observed.probes, service_silent=False, deletion_denied=True, zones=zones)
     return replace(
         observed,
         now=observed.now + _SECONDS_A_TURN,
         service=service,
         pods=pods,
         endpoints=frozenset(pod.name for pod in selected if pod.role is not Role.CANARY),
-        probes=Probes(faults, observed.probes.reaches_pods, deletion_denied=True),
+        probes=probes,
     )

@@ -30,7 +30,7 @@ TRANSITIONS = {
         (UNDER_NONE, Phase.STARTING, "a provider is wanted"),
         ((Phase.SERVING, Phase.DRAINING), Phase.STARTING, "the target changes"),
         ((Phase.FAILED,), Phase.STARTING, "the fault is corrected"),
-        ((Phase.STARTING,), Phase.FAILED, "the new pods fail"),
+        ((Phase.STARTING,), Phase.FAILED, "the new pods fail, or answer otherwise"),
         ((Phase.STARTING, Phase.FAILED), Phase.DRAINING, "the target answers"),
         ((Phase.DRAINING,), Phase.SERVING, "the old pods are gone"),
         ((Phase.SERVING,), Phase.DRAINING, "others' pods are to be parked"),
@@ -178,6 +178,10 @@ def _names_of(revision: Revision) -> dict[str, str]:
 
 
 def _failure(context: Context, target: Revision, progress: Progress) -> Finding:
+    if progress.is_held:
+        has_served = context.observed.record.active
+        cure = "undo the change" if has_served else "keep your own DNS with dns-provider=none"
+        return Message.HELD(loss=progress.failure, cure=cure)
     serving_pods = context.observed.serving()
     if any(pod.revision != target.id for pod in serving_pods):
         meanwhile = "the old DNS still serves"
@@ -199,7 +203,7 @@ def _look_after_cluster(step: Step, context: Context) -> Step:
     step, policy = guard.keep_service(step, context)
     step = converge.to_record(step, context, [*policy, *slices])
     step = health.wait_for_recovery(step, observed)
-    step = nodes.sweep(step, context)
+    step = health.forget_answering_zones(nodes.sweep(step, context), observed)
     if step.record.active and observed.serving(Role.SERVER):
         step = step.with_published(Published(step.record.address, step.record.domain))
     return step

@@ -120,6 +120,10 @@ def _report_others(step: Step, observed: Observed) -> Step:
         if key_of(workload) == retired:
             manager, cure = managers.who_changed(workload)
             finding = Message.CONTESTED(manager=manager, workload=retired, cure=cure)
+        elif key_of(workload).name == names.RESCUE:
+            if not observed.serving(Role.SERVER):
+                continue  # it is still needed
+            finding = Message.RESCUE()
         else:
             finding = Message.RIVAL(workload=key_of(workload))
         step = step.with_findings(finding) if record.active else step

@@ -1,8 +1,10 @@
 """What an action changes in the record. The phases then do the rest."""
 
+from cluster_dns.machine import verdict
 from cluster_dns.machine.stages import move_to
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model.history import Entry
+from cluster_dns.model.messages import first_few
 from cluster_dns.model.names import key_of
 from cluster_dns.model.observed import is_running
 from cluster_dns.model.record import Phase, Request, Stage
@@ -32,7 +34,10 @@ def _try_again(step: Step, context: Context) -> Step:
         step = move_to(step, Stage.RUNNING, observed.now)
     if record.incoming and record.phase is Phase.FAILED:
         incoming = record.incoming.but(since=now)
-        if intent.request is Request.CONFIRM:
-            incoming = incoming.but(checks=(), refusal="")
+        if intent.request is Request.CONFIRM and not observed.record.held:  # or it was for that
+            if incoming.differences:
+                lost = first_few(incoming.differences, 20, 160)
+                step = step.with_history(Entry(f"a loss is confirmed: {lost}"))
+            incoming = verdict.confirmed(incoming)
         step = step.with_record(incoming=incoming)
     return step

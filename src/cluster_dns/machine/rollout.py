@@ -4,51 +4,36 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cluster_dns.dns import witness
-from cluster_dns.dns.providers import PROVIDERS, inherit
-from cluster_dns.machine import frontend, health, nodes
+from cluster_dns.machine import frontend, health, nodes, verdict
+from cluster_dns.machine.contract import Comparison
 from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import Entry
-from cluster_dns.model.messages import InputError, shorten
+from cluster_dns.model.messages import first_few, shorten
 from cluster_dns.model.names import Key, Role
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Record, Revision, Rollout
-from cluster_dns.model.rules import Rules
 
-SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
 CRASH_SHOWS_WITHIN = 8
+MOST_UNANSWERED = 20
 
 
 class Progress(NamedTuple):
     summary: str = ""
     failure: str = ""  # why it will not get further, once that is clear
     is_complete: bool = False
+    is_held: bool = False  # whether that failure is an answer that would change
 
 
 def is_active(record: Record, revision: Revision) -> bool:
     return record.active is not None and record.active.id == revision.id
 
 
-def _served_now(record: Record, port: int) -> Rules:
-    if record.active:
-        return inherit.served_by(record.active, port)
-    if not record.inherited:
-        return Rules()
-    try:
-        return PROVIDERS[record.inherited.provider].read(record.inherited, port)
-    except InputError:
-        return Rules()
-
-
 def set_target(step: Step, context: Context, target: Revision) -> Step:
     record = step.record
-    assert record.frontend
     if record.incoming and record.incoming.revision.id == target.id:
         return step
-    port = record.frontend.pod_port
-    checks = witness.choose_checks(_served_now(record, port), inherit.served_by(target, port))
-    return step.with_record(incoming=Rollout(target, int(context.observed.now), checks=checks))
+    return step.with_record(incoming=Comparison(record, context, target).rollout_of(target))
 
 
 def abandon(step: Step, active: Revision) -> Step:
@@ -60,8 +45,14 @@ def promote(step: Step, revision: Revision) -> Step:
         files = old.config["data"] if old.config != revision.config else {}
         entry = Entry("what serves is replaced", str(old), str(revision), files=files)
         step = step.with_history(entry)
+    new_zones = step.record.incoming.new_zones if step.record.incoming else ()
+    unanswered = tuple(dict.fromkeys((*new_zones, *step.record.unanswered_zones)))
     return step.with_record(
-        active=revision, incoming=None, provider=revision.provider, domain=revision.domain
+        active=revision,
+        incoming=None,
+        provider=revision.provider,
+        domain=revision.domain,
+        unanswered_zones=unanswered[:MOST_UNANSWERED],
     )
 
 
@@ -99,46 +90,30 @@ def _would_strand_active(record: Record, incoming: Revision, observed: Observed)
 def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
     observed, record = context.observed, step.record
     canary = observed.canary_of(incoming.revision)
-    has_something_to_protect = record.active or observed.endpoints or incoming.refusal
+    was_refused = incoming.refusal or incoming.differences
+    has_something_to_protect = record.active or observed.endpoints or was_refused
     # Were its workload missing, the new template would be all that the cluster had.
     active_is_there = not record.active or observed.workload_of(record.active)
-    passes = canary and active_is_there and _passes(canary, incoming, observed)
+    passes = canary and active_is_there and verdict.passes(canary, incoming, observed)
     if passes or not has_something_to_protect:
         node = canary.node if canary else ""
-        proven = incoming.but(proven=True, since=int(observed.now), fit_node=node, refusal="")
+        proven = incoming.but(
+            proven=True, since=int(observed.now), fit_node=node, refusal="", differences=()
+        )
         return step.with_record(incoming=proven), Progress("its pods are starting")
     if not canary:
         return step, Progress("its canary is not ready", _why_canaries_die(step, context))
     if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, incoming, observed)):
         return bind_blocked_pods(step, [canary], hosts), Progress("its canary is starting")
-    if fault := observed.fault(canary):
-        incoming = _refused(incoming, shorten(fault), observed.probes.failed_check)
-        step = step.with_record(incoming=incoming)
+    incoming = verdict.remember(canary, incoming, observed)
+    step = step.with_record(incoming=incoming)
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
         step = step.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
-    standing = incoming.refusal if canary.ready and not observed.probes.reaches_pods else ""
-    return step, Progress("its canary is not ready", health.trouble([canary], observed) or standing)
-
-
-def _passes(canary: Pod, incoming: Rollout, observed: Observed) -> bool:
-    examined = observed.record.incoming
-    if not examined or examined.revision.id != incoming.revision.id:
-        return False  # it is left from an earlier try, and has not been asked this rollout's checks
-    if not canary.ready or observed.fault(canary):
-        return False
-    if incoming.refusal and not observed.probes.reaches_pods:
-        return False  # readiness alone cannot overrule a wrong answer
-    return not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
-
-
-def _refused(incoming: Rollout, reason: str, failed_check: str) -> Rollout:
-    """From now on the canary must pass that check, whatever the old pods do."""
-    checks = tuple(
-        check.but(required=True) if check.name == failed_check else check
-        for check in incoming.checks
-    )
-    return incoming.but(checks=checks, refusal=incoming.refusal or reason)
+    failure = health.trouble([canary], observed) or verdict.refusal(canary, incoming, observed)
+    if canary.ready and incoming.differences and not failure:
+        return step, Progress(failure=first_few(incoming.differences, limit=160), is_held=True)
+    return step, Progress("its canary is not ready", failure)
 
 
 def _why_canaries_die(step: Step, context: Context) -> str:

@@ -9,7 +9,7 @@ from cluster_dns.model.messages import Message, first_few, shorten
 from cluster_dns.model.names import Key, Role, Topology
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.record import MANAGED, Phase, Record, Revision
-from cluster_dns.model.services import addresses
+from cluster_dns.model.services import addresses, selector_of, takes_queries
 from cluster_dns.model.settings import NonePolicy, Scaling, Settings
 from cluster_dns.model.status import Finding
 from cluster_dns.options.settings import settings_of
@@ -123,9 +123,29 @@ def _health(record: Record, active: Revision, observed: Observed) -> Iterator[Fi
         yield deaths
 
 
+def _other_resolvers(record: Record, observed: Observed) -> list[Key]:
+    """Return the other DNS Services and node caches that pods may be sent to."""
+    ours = manifests.labels(record.active.template) if record.active else {}
+    services = [
+        service
+        for service in filter(takes_queries, observed.all("Service"))
+        if service is not observed.service and not manifests.selects(selector_of(service), ours)
+    ]
+    caches = [
+        workload
+        for workload in filter(is_running, observed.all("DaemonSet"))
+        if any("node-cache" in each["image"] for each in manifests.pod_spec(workload)["containers"])
+    ]
+    return [names.key_of(each) for each in (*services, *caches)]
+
+
 def _notes(record: Record, settings: Settings, observed: Observed) -> Iterator[Finding]:
     if not observed.probes.reaches_pods:
         yield Message.UNPROBED()
+    if silent := [zone for zone, answers in observed.probes.zones.items() if not answers]:
+        yield Message.UNANSWERED(zones=first_few(silent))
+    if settings.wants_dns and (others := _other_resolvers(record, observed)):
+        yield Message.OUT_OF_REACH(what=first_few(others))
     stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
     if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
         yield Message.NODES_LOST(nodes=first_few(lost_nodes))

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 
-from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers import inherit, scaler
 from cluster_dns.machine import frontend
 from cluster_dns.machine.stages import move_to
 from cluster_dns.machine.step import Context, Step
@@ -71,8 +71,8 @@ def _unparked(workload: Json) -> Json:
     return saved
 
 
-def _dependencies(workloads: list[Json], observed: Observed) -> list[Json]:
-    specs = [manifests.pod_spec(workload) for workload in workloads]
+def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> list[Json]:
+    specs = [manifests.pod_spec(each) for each in (workload, *scalers)]
     accounts = {spec.get("serviceAccountName") for spec in specs}
     configs = {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
     bindings = [
@@ -82,7 +82,7 @@ def _dependencies(workloads: list[Json], observed: Observed) -> list[Json]:
     ]
     wanted = {("ServiceAccount", account) for account in accounts}
     wanted |= {("ClusterRole", binding["roleRef"]["name"]) for binding in bindings}
-    wanted |= {("ConfigMap", name) for name in configs}
+    wanted |= {("ConfigMap", name) for name in (*configs, *map(scaler.configmap_of, scalers))}
     found = [
         each
         for each in (*observed.foreign_rbac, *observed.all("ConfigMap"))
@@ -96,7 +96,7 @@ def _record_predecessor(step: Step, workload: Json, observed: Observed) -> Step:
     known, scalers = step.record.predecessor, observed.autoscalers(workload)
     if not known or key_of(known.workload) != key_of(workload):
         known = Predecessor(workload)
-    found = (*known.saved_dependencies, *_dependencies([workload, *scalers], observed))
+    found = (*known.saved_dependencies, *_dependencies(workload, scalers, observed))
     predecessor = Predecessor(
         _unparked(workload),
         tuple(map(_unparked, scalers)) or known.autoscalers,
@@ -106,7 +106,9 @@ def _record_predecessor(step: Step, workload: Json, observed: Observed) -> Step:
     return step.with_record(predecessor=predecessor)
 
 
-def _settings_of(predecessor: Predecessor, workload: Json, earlier: Inherited | None) -> Inherited:
+def _settings_of(
+    predecessor: Predecessor, workload: Json, earlier: Inherited | None, observed: Observed
+) -> Inherited:
     configmaps = {
         key_of(m).name: m for m in predecessor.saved_dependencies if m["kind"] == "ConfigMap"
     }
@@ -115,8 +117,14 @@ def _settings_of(predecessor: Predecessor, workload: Json, earlier: Inherited | 
     size = predecessor.workload["spec"].get(
         "replicas", pods or (earlier.replicas if earlier else 0)
     )
+    scalers = (
+        scaler.read(each, observed.configmaps | configmaps)
+        for each in predecessor.autoscalers
+        if is_running(each)
+    )
     try:
-        return inherit.read(manifests.pod_spec(predecessor.workload), configmaps, size)
+        inherited = inherit.read(predecessor.workload["spec"]["template"], configmaps, size)
+        return inherited.but(scaler=next(scalers, None))
     except inherit.UnreadableError as error:
         cure = "run `inherit clear=true` to replace it with stock DNS"
         raise cannot_take_over(key_of(workload), str(error), cure) from None
@@ -131,20 +139,20 @@ def _set_inherited(step: Step, inherited: Inherited | None, why: str) -> Step:
     )
 
 
-def _complete_older_record(step: Step) -> Step:
-    """An older record says neither how the image started, nor which empty ConfigMap was its own."""
+def _complete_older_record(step: Step, observed: Observed) -> Step:
+    """Format 1 inherited less, and the rest can be read from the predecessor's saved copy."""
     inherited, predecessor = step.record.inherited, step.record.predecessor
     if not inherited or not predecessor or inherited.launch:
         return step
     with contextlib.suppress(StatusError):
-        again = _settings_of(predecessor, predecessor.workload, inherited)
+        again = _settings_of(predecessor, predecessor.workload, inherited, observed)
         return step.with_record(inherited=again.but(replicas=inherited.replicas))
     return step
 
 
 def discover_predecessor(step: Step, context: Context) -> Step:
     intent, _, observed = context
-    step = _complete_older_record(step)
+    step = _complete_older_record(step, observed)
     record = step.record
     if not intent.looks_for_predecessor(record):
         return step
@@ -165,7 +173,7 @@ def discover_predecessor(step: Step, context: Context) -> Step:
         return _set_inherited(step, None, "inherited settings are forgotten")
     if not workload or not step.record.predecessor:
         return step
-    inherited = _settings_of(step.record.predecessor, workload, record.inherited)
+    inherited = _settings_of(step.record.predecessor, workload, record.inherited, observed)
     if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
         step = step.with_record(provider=inherited.provider, domain=inherited.domain)
     return _set_inherited(step, inherited, f"settings are inherited from {key_of(workload)}")

@@ -9,6 +9,7 @@ from cluster_dns.model.names import Json, Key
 class Verb(StrEnum):
     APPLY = "apply"  # server-side, under the charm's field manager
     SEED = "seed"  # apply `replicas` under a second manager, so that giving it up keeps its value
+    CARRY = "carry"  # apply what others had added, under a manager of its own
     CREATE = "create"  # unless it exists
     PATCH = "patch"
     BIND = "bind"

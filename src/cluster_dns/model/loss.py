@@ -6,6 +6,7 @@ from msgspec import Struct
 
 
 class LossKind(StrEnum):
+    UPSTREAMS = "upstreams"
     ZONE = "zone"
     RECORD = "record"
     REWRITE = "rewrite"
@@ -22,9 +23,21 @@ class LossKind(StrEnum):
     CONTAINER = "container"
     HOST_PORT = "host-port"
     HANDOVER_SERVICE = "handover-service"
+    ZONE_RECORD = "zone-record"
+    FILE = "file"
+    SERVICE_NAMES = "service-names"
+    POD_LABEL = "pod-label"
+    POD_ANNOTATION = "pod-annotation"
+    PULL_SECRET = "pull-secret"
+    VOLUME = "volume"
+    HAND_EDIT = "hand-edit"
+    PREDECESSOR = "predecessor"
+    ANSWER = "answer"  # the canary's differs from the old pods'
+    NOT_AS_SET = "not-as-set"  # the canary's differs from what an option says
 
 
 _WORDING = {
+    LossKind.UPSTREAMS: "outside names",
     LossKind.ZONE: "the zone {subject}",
     LossKind.RECORD: "the record {subject}",
     LossKind.REWRITE: "the rewrite of {subject}",
@@ -41,6 +54,17 @@ _WORDING = {
     LossKind.CONTAINER: "the container {subject}",
     LossKind.HOST_PORT: "host port {subject}",
     LossKind.HANDOVER_SERVICE: "the settings of {subject}, which new pods use",
+    LossKind.ZONE_RECORD: "the {detail} record {subject}",
+    LossKind.FILE: "the file {subject}",
+    LossKind.SERVICE_NAMES: "the PTR records of Services",
+    LossKind.POD_LABEL: "the pod label {subject}",
+    LossKind.POD_ANNOTATION: "the pod annotation {subject}",
+    LossKind.PULL_SECRET: "the pull secret {subject}",
+    LossKind.VOLUME: "the volume {subject}",
+    LossKind.HAND_EDIT: "the {subject} added by hand to the container {detail}",
+    LossKind.PREDECESSOR: "the saved copy of {subject}, which `hand-back` restores",
+    LossKind.ANSWER: "{subject} {detail}",
+    LossKind.NOT_AS_SET: "{subject} {detail}",
 }
 
 
@@ -48,6 +72,18 @@ class Loss(Struct, frozen=True, omit_defaults=True):
     kind: LossKind
     subject: str = ""
     detail: str = ""
+    was: str = ""
+    would_be: str = ""
+
+    @property
+    def key(self) -> "Loss":
+        """What is lost, without how."""
+        return Loss(self.kind, self.subject, self.detail)
+
+    def with_change(self, was: str, would_be: str) -> "Loss":
+        return Loss(self.kind, self.subject, self.detail, was, would_be)
 
     def __str__(self) -> str:
-        return _WORDING[self.kind].format(subject=self.subject, detail=self.detail)
+        what = _WORDING[self.kind].format(subject=self.subject, detail=self.detail).strip()
+        verb = "is set to" if self.kind is LossKind.NOT_AS_SET else "was"
+        return f"{what}: {verb} {self.was}, would be {self.would_be}" if self.was else what

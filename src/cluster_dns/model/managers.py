@@ -19,6 +19,11 @@ CURES = {
     "the Addon Manager": "take its manifest out of the add-on folder, or stop what scales it",
     "kubeadm": "set dns.disabled in its ClusterConfiguration",
 }
+_OWNERSHIP_MARKS = (
+    *(CDK, "addon.kops.k8s.io/", "addonmanager.kubernetes.io/", "applyset.kubernetes.io/"),
+    *("cluster-dns/", "k0s.k0sproject.io/stack", "kubectl.kubernetes.io/restartedAt"),
+    *("objectset.rio.cattle.io/", "resources.gardener.cloud/", "pod-template-hash"),
+)
 _NOT_MANAGERS = (names.FIELD_MANAGER, "kube-controller-manager")
 
 
@@ -45,6 +50,11 @@ def marked_by(manifest: Json) -> str:
         "kubeadm": "kubeadm" in writers,
     }
     return next((manager for manager, found in signs.items() if found), "")
+
+
+def portable_marks(marks: dict[str, str]) -> dict[str, str]:
+    """Return a pod's labels or annotations, less those by which a manager finds what to prune."""
+    return {key: value for key, value in marks.items() if not key.startswith(_OWNERSHIP_MARKS)}
 
 
 def _writers(manifest: Json) -> list[str]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from enum import Enum
 
+from cluster_dns.model import manifests
+from cluster_dns.model.loss import Loss
 from cluster_dns.model.redaction import redact
 from cluster_dns.model.status import Finding, Severity, Status, summarise
 
@@ -69,8 +71,13 @@ class Message(Enum):
     CONTESTED = _PROBLEM, "{manager} put {workload} back in service; {cure}, then run `reconcile`"
     RIVAL = (
         _PROBLEM,
-        "{workload} also answers behind the DNS Service; run `inherit` to take it over, "
+        "{workload} also answers behind the DNS Service; delete it, run `inherit` to take it over, "
         "or set dns-provider=none to give way",
+    )
+    RESCUE = (
+        _PROBLEM,
+        "the charm's pods serve again, and the rescue lacks their settings; "
+        "run `kubectl -n kube-system delete deployment dns-rescue`",
     )
 
     # Rolling out
@@ -100,7 +107,12 @@ class Message(Enum):
     REMOVED = _WELL, "dns-provider=none: DNS is removed, as asked; `auto` brings it back"
 
     # Notes
-    UNPROBED = _NOTE, "judged by readiness, as this unit cannot reach pods"
+    UNPROBED = (
+        _NOTE,
+        "judged by readiness, and answers were not compared, as this unit cannot reach pods",
+    )
+    UNANSWERED = _NOTE, "no answer yet for {zones}, so check its server or file"
+    OUT_OF_REACH = _NOTE, "options do not reach {what}, which answers queries too"
     AVOIDING = _NOTE, "kept off {node}, where {count} pods died ({reason})"
     DYING = _NOTE, "pods die on {node} ({reason})"
     NODES_LOST = _NOTE, "not ready: {nodes}"
@@ -142,8 +154,14 @@ class StatusError(Exception):
 class HeldError(StatusError):
     """`reconcile confirm=true` would let it through."""
 
-    def __init__(self, loss: str, cure: str) -> None:
-        super().__init__(Message.HELD(loss=loss, cure=cure))
+    def __init__(self, summary: str, cure: str, losses: Sequence[Loss] = ()) -> None:
+        super().__init__(Message.HELD(loss=summary, cure=cure))
+        self.losses = losses
+
+    @staticmethod
+    def digest_of(losses: Sequence[Loss]) -> str:
+        """The record keeps this, as the losses themselves may be thousands."""
+        return manifests.digest(sorted(map(str, losses))) if losses else ""
 
 
 class InputError(ValueError):
@@ -171,6 +189,6 @@ def quote(text: str) -> str:
     return f'"{shown}"'
 
 
-def first_few(items: Sequence[object], count: int = 3) -> str:
+def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
     more = f" and {len(items) - count} more" if len(items) > count else ""
-    return ", ".join(shorten(redact(str(item)), 80) for item in items[:count]) + more
+    return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more

@@ -42,7 +42,13 @@ def _from_format_1(record: Json) -> None:
     if "checks" in incoming:
         # Which check a failed rollout was refused for is not known, so it must pass them all.
         required = record.get("phase") == "failed"
-        incoming["checks"] = [{"name": name, "required": required} for name in incoming["checks"]]
+        tests = {
+            name: "resolves" if "*" in name else "same-as-before" for name in incoming["checks"]
+        }
+        incoming["checks"] = [
+            {"name": name, "test": test, "required": required, "failed": required}
+            for name, test in tests.items()
+        ]
 
 
 _STEPS = (_from_format_1,)

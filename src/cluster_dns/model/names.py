@@ -8,6 +8,7 @@ Json = dict[str, Any]
 NAMESPACE = "kube-system"
 DEFAULT_DOMAIN = "cluster.local"
 FIELD_MANAGER = "cluster-dns"
+CARRY_MANAGER = "cluster-dns-carried"  # holds what others had added to a replaced workload
 SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales the workload
 
 RECORD = "cluster-dns-record"
@@ -15,6 +16,7 @@ HISTORY = "cluster-dns-history"
 SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"
+RESCUE = "dns-rescue"  # of deploy/rescue.yaml
 GUARD = "cluster-dns-keep-service"
 CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
 
@@ -30,6 +32,7 @@ PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an an
 # Annotations
 APPLIED = "cluster-dns/applied"
 AVOIDS = "cluster-dns/avoids"
+CARRIED = "cluster-dns/carried"
 DOMAIN = "cluster-dns/domain"
 OWNER = "cluster-dns/owner"
 PAUSED = "cluster-dns/paused"

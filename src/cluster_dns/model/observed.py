@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from cluster_dns.model import manifests, names
 from cluster_dns.model.images import Version
+from cluster_dns.model.loss import Loss
 from cluster_dns.model.names import Json, Key, Role, key_of
-from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.record import Check, Record, Revision
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
@@ -69,6 +70,7 @@ class Node(NamedTuple):
     labels: dict[str, str] = {}
     taints: tuple[Json, ...] = ()
     version: Version | None = None
+    is_dual_stack: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,13 @@ class DeadPods:
         return self.count >= FLOOD or self.canary
 
 
+class Verdict(NamedTuple):
+    """The checks that a canary failed."""
+
+    refusals: dict[Check, str] = {}
+    differences: dict[Check, Loss] = {}
+
+
 @dataclass(frozen=True)
 class Probes:
     """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
@@ -92,7 +101,8 @@ class Probes:
     reaches_pods: bool = False
     service_silent: bool = False
     deletion_denied: bool = False
-    failed_check: str = ""  # the one of the rollout's checks that its canary failed
+    verdict: Verdict = field(default_factory=Verdict)
+    zones: dict[str, bool] = field(default_factory=dict)  # whether each that was asked answers
 
 
 class Handover(NamedTuple):
@@ -129,6 +139,17 @@ class Observed:
 
     def all(self, *kinds: str) -> list[Json]:
         return [manifest for key, manifest in self.objects.items() if key.kind in kinds]
+
+    @property
+    def configmaps(self) -> dict[str, Json]:
+        return {key.name: each for key, each in self.objects.items() if key.kind == "ConfigMap"}
+
+    @property
+    def is_dual_stack(self) -> bool:
+        """The DNS Service need not be, so pods, nodes and other Services are looked at too."""
+        lists = [pod.addresses for pod in self.pods]
+        lists += [service["spec"].get("clusterIPs", ()) for service in self.all("Service")]
+        return any(each[1:] for each in lists) or any(n.is_dual_stack for n in self.nodes.values())
 
     def free_key(self, kind: str, name: str) -> Key:
         """Return a key of this name, or of the next one that no deleted object still holds."""

@@ -101,11 +101,24 @@ class Revision(Frozen, frozen=True):
         return f"{self.provider} {self.version} ({self.topology} {self.id})"
 
 
+class Test(StrEnum):
+    RESOLVES = "resolves"  # if the old pods resolve it, or if it is required
+    SAME_AS_BEFORE = "same-as-before"
+    AS_SET = "as-set"
+
+
 class Check(Frozen, frozen=True):
-    """A name that a canary must resolve if the old pods do. * stands for a fresh label."""
+    """A question for a canary. In its name, * stands for a fresh label."""
 
     name: str
-    required: bool = False  # whether it must even if they do not
+    required: bool = False  # whether it must resolve even if it does not on the old pods
+    kind: str = "A"
+    test: Test = Test.RESOLVES
+    control: str = ""  # a name that shows how its forwarder answers, or that it is rewritten to
+    forwarder_changes: bool = False
+    expected: tuple[str, ...] = ()
+    was: str = ""  # the old pods' answer, once the canary's has differed from it
+    failed: bool = False  # whether the operator has been shown that, and may confirm it
 
 
 class Rollout(Frozen, frozen=True):
@@ -113,8 +126,11 @@ class Rollout(Frozen, frozen=True):
     since: int
     proven: bool = False  # its canary answered, so it may take traffic
     checks: tuple[Check, ...] = ()
-    refusal: str = ""  # the wrong answer that its canary gave, until it is seen to give a right one
+    # What its canary got wrong, until it is seen to get that right.
+    refusal: str = ""
+    differences: tuple[Loss, ...] = ()
     fit_node: str = ""  # where the canary ran
+    new_zones: tuple[str, ...] = ()
 
 
 class Frontend(Frozen, frozen=True):
@@ -136,6 +152,13 @@ class Launch(Frozen, frozen=True):
     containers: dict[str, Json] = {}  # the command and security context of each
 
 
+class Scaler(Frozen, frozen=True):
+    """A predecessor's cluster-proportional-autoscaler."""
+
+    image: str
+    parameters: dict[str, Json] = {}
+
+
 class Inherited(Frozen, frozen=True):
     """The settings of the DNS that was there before."""
 
@@ -153,6 +176,9 @@ class Inherited(Frozen, frozen=True):
     source: str = ""  # the ConfigMap that it was read from, and its digest then
     source_digest: str = ""
     launch: Launch | None = None
+    labels: dict[str, str] = {}  # of its pods
+    annotations: dict[str, str] = {}
+    scaler: Scaler | None = None
 
 
 class Stage(StrEnum):
@@ -199,6 +225,9 @@ class Record(Frozen, frozen=True):
     active: Revision | None = None
     incoming: Rollout | None = None
     waived: tuple[Loss, ...] = ()  # losses that the operator confirmed
+    held: str = ""  # the digest of the losses that the operator has been shown, and may confirm
+    changed_under_none: dict[str, str | int | bool | None] = {}  # options, as they last served
+    unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
     held_request: Request | None = None  # an `inherit` that waits to be confirmed
     avoided: dict[str, Avoidance] = {}
     cluster_registry: str = ""  # the mirror that kube-control last named

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cluster_dns.model.loss import Loss
+from cluster_dns.model.facts import Facts
 
 
 class Resolver(Struct, frozen=True):
@@ -31,18 +31,24 @@ class Rules(Struct, frozen=True):
     cache_ttl: int | None = None
     log_queries: bool | None = None
     # What a provider's own config does beyond the above, which another provider would lose.
-    extras: tuple[Loss, ...] = ()
+    extras: Facts = {}
 
     def over(self, base: "Rules") -> "Rules":
+        records = {k: v for k, v in base.records.items() if k not in self.rewrites}
+        rewrites = {k: v for k, v in base.rewrites.items() if k not in self.records}
+        extras = {k: v for k, v in base.extras.items() if not self.forwards(v.only_forwards)}
         return Rules(
-            self.upstreams or base.upstreams,
-            base.stubs | self.stubs,
-            {k: v for k, v in base.records.items() if k not in self.rewrites} | self.records,
-            {k: v for k, v in base.rewrites.items() if k not in self.records} | self.rewrites,
-            base.cache_ttl if self.cache_ttl is None else self.cache_ttl,
-            base.log_queries if self.log_queries is None else self.log_queries,
-            base.extras + self.extras,
+            upstreams=self.upstreams or base.upstreams,
+            stubs=base.stubs | self.stubs,
+            records=records | self.records,
+            rewrites=rewrites | self.rewrites,
+            cache_ttl=base.cache_ttl if self.cache_ttl is None else self.cache_ttl,
+            log_queries=base.log_queries if self.log_queries is None else self.log_queries,
+            extras=extras | self.extras,
         )
+
+    def forwards(self, zone: str | None) -> bool:
+        return bool(self.upstreams) if zone == "" else zone in self.stubs
 
 
 def within(name: str, zone: str) -> bool:

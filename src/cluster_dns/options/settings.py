@@ -132,7 +132,7 @@ def parse(options: Options) -> Settings:
         registry=read("image-registry", values.registry, "", "mirror.example:5000/k8s"),
         releases={name: _release(options, each) for name, each in PROVIDERS.items()},
         replicas=replicas or Scaling.AUTO,
-        autoscaler=read("autoscaler", autoscaler.parse, {"linear": autoscaler.LINEAR}, "min: 2"),
+        autoscaler=read("autoscaler", autoscaler.parse, {}, "min: 2"),
         topology=_member(options, "topology", Topology),
         resources=read("resources", pods.resources, {}, "requests: {cpu: 50m, memory: 70Mi}"),
         node_selector=read("node-selector", pods.node_selector, {}, "pool: system"),

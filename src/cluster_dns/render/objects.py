@@ -5,7 +5,7 @@ from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Record
 from cluster_dns.model.settings import Scaling, Settings
 from cluster_dns.render.autoscaler import autoscaler
-from cluster_dns.render.workload import access, budget, workload
+from cluster_dns.render.workload import access, budget, scaling, workload
 
 
 def render(settings: Settings, record: Record, observed: Observed) -> list[Json]:
@@ -22,6 +22,6 @@ def render(settings: Settings, record: Record, observed: Observed) -> list[Json]
             found.append(workload(revision, settings, record, observed))
     if deployments := [each for each in running if each.topology is Topology.DEPLOYMENT]:
         found += budget(deployments[0], observed)
-        if settings.replicas is Scaling.PROPORTIONAL:
+        if scaling(settings, record) is Scaling.PROPORTIONAL:
             found += autoscaler(deployments[0], settings, record, observed)
     return list({key_of(manifest): manifest for manifest in found}.values())

@@ -28,6 +28,7 @@ from cluster_dns.model.status import Finding
 from cluster_dns.render import placement
 
 CRITICAL = "system-cluster-critical"
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 _PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
 
 
@@ -116,6 +117,15 @@ def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[s
     return found
 
 
+def _annotations_that_fit(inherited: Inherited, provider: Provider) -> dict[str, str]:
+    """The API server refuses an AppArmor annotation that names no container of the pod."""
+    return {
+        key: value
+        for key, value in inherited.annotations.items()
+        if not key.startswith(_APPARMOR) or key.removeprefix(_APPARMOR) in provider.images
+    }
+
+
 @functools.lru_cache(64)
 def _render(settings: Settings, encoded: bytes) -> Target:
     inputs = msgspec.json.decode(encoded, type=RevisionInputs)
@@ -128,7 +138,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     configuration = _configure(settings, inputs, images.version(tag))
     config = _configmap(settings, provider.name, configuration.files, own.binary)
     volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
-    annotations = {
+    annotations = _annotations_that_fit(inherited, provider) | {
         names.DOMAIN: inputs.domain,
         names.PORT: str(frontend.pod_port),
         names.VERSION: tag.removeprefix("v") or "unknown",
@@ -142,7 +152,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             f"{provider.name}/pod.yaml.j2",
             **(configuration.values | {"volumes": json.loads(volumes)}),
             **placement.values(settings, inherited.pod),
-            labels={"k8s-app": "kube-dns"} | frontend.pod_labels | identity,
+            labels={"k8s-app": "kube-dns"} | inherited.labels | frontend.pod_labels | identity,
             annotations=annotations,
             siblings={names.REVISION: revision, names.ROLE: Role.SERVER},
             account=names.workload(provider.name),

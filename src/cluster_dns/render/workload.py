@@ -11,6 +11,16 @@ from cluster_dns.render import placement
 DEFAULT_REPLICAS = 2
 
 
+def scaling(settings: Settings, record: Record) -> int | Scaling:
+    """`auto` means as inherited, so a predecessor that was scaled goes on being so."""
+    was_scaled = record.inherited and record.inherited.scaler
+    return (
+        Scaling.PROPORTIONAL
+        if settings.replicas is Scaling.AUTO and was_scaled
+        else settings.replicas
+    )
+
+
 def _replicas(revision: Revision, settings: Settings, record: Record, observed: Observed) -> int:
     """Return 0 where the count is not the charm's to set."""
     if revision.topology is Topology.DAEMONSET:
@@ -18,7 +28,7 @@ def _replicas(revision: Revision, settings: Settings, record: Record, observed: 
     if isinstance(settings.replicas, int):
         return settings.replicas
     usual = (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
-    if settings.replicas is Scaling.AUTO:
+    if scaling(settings, record) is Scaling.AUTO:
         return usual
     if observed.workload_of(revision):
         return 0

@@ -5,10 +5,11 @@ A stub domain replaces only the forwarder for its zone. All else that acts on it
 
 import copy
 
-from cluster_dns.dns.corefile import versions
-from cluster_dns.dns.corefile.scope import Scope, with_parents
+from cluster_dns.dns.corefile import aliases, versions
+from cluster_dns.dns.corefile.scope import Scope
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.facts import with_parents
 from cluster_dns.model.images import Version
 from cluster_dns.model.messages import bad_option
 from cluster_dns.model.rules import Resolver, within
@@ -92,6 +93,7 @@ def _add_within(server: Entry, stubs: Stubs, release: Version) -> None:
 
 
 def set_stubs(servers: Servers, stubs: Stubs, release: Version) -> None:
+    domains = servers.domains()
     scopes: dict[int, Scope] = {}
     inside_others: dict[int, tuple[Entry, Stubs]] = {}
     # Outer zones come first, so that an inner one finds the block that it will be in.
@@ -100,6 +102,8 @@ def set_stubs(servers: Servers, stubs: Stubs, release: Version) -> None:
         scopes |= {id(server): Scope(server) for server in outer if id(server) not in scopes}
         if zone in servers.by_zone:
             own = _own_blocks(servers, zone)
+        elif any(zone.endswith(f".{domain}") for domain in domains):
+            own = [_plain_block(servers, zone, outer)]  # or `kubernetes` would deny all its names
         elif any(scopes[id(server)].overlaps(zone) for server in outer):
             own = []
             for server in outer:
@@ -128,4 +132,12 @@ def split(servers: Servers) -> None:
             # Each copy of `kubernetes` watches the API server, so none is made without need.
             overlaps = is_reverse(zone) or any(within(zone, d) or within(d, zone) for d in domains)
             needed = [e for e in shared if e.name != "kubernetes" or redirects or overlaps]
-            servers.add(zone, *copy.deepcopy(needed), forward)
+            copies = (_for_copy(entry, zone, domains) for entry in copy.deepcopy(needed))
+            servers.add(zone, *copies, forward)
+
+
+def _for_copy(entry: Entry, zone: str, domains: set[str]) -> Entry:
+    """A rewritten query stays in its block, which has no forwarder for names outside its zone."""
+    name, target = aliases.read_rewrite(entry) or ("", zone)
+    stays_inside = any(within(target, each) for each in (zone, *domains))
+    return entry if stays_inside or not within(name, zone) else aliases.as_cname(name, target)

@@ -1,16 +1,19 @@
 """Lay `Rules` over a Corefile, changing only what they name."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from cluster_dns.dns.corefile import forwarding, syntax, versions
+from cluster_dns.dns.corefile import aliases, forwarding, reading, syntax, versions
+from cluster_dns.dns.corefile.aliases import TTL
 from cluster_dns.dns.corefile.scope import is_host_line, may_be_rewritten, may_be_templated
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.images import Version
 from cluster_dns.model.rules import Rules, within
 
-TTL = "30"  # of records and rewrites
+# An imported file may come to hold any rule. Each rule that is put ahead of it costs every query.
+_ANY_RULE = (Entry(["rewrite", "name", "suffix", ".", "."]), Entry(["template", "IN", "ANY"]))
+_MOST_AHEAD_OF_IMPORTS = 100
 
 
 def rename_domain(servers: Servers, old: str, new: str) -> Servers:
@@ -29,7 +32,9 @@ def _block_for(servers: Servers, name: str) -> list[Entry]:
     return servers.answering(name) or [servers.add("")]
 
 
-def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
+def _records(
+    servers: Servers, records: dict[str, tuple[str, ...]], files: Mapping[str, str]
+) -> None:
     by_server: dict[int, tuple[Entry, list[str]]] = {}
     for name in records:
         for server in _block_for(servers, name):
@@ -51,25 +56,37 @@ def _records(servers: Servers, records: dict[str, tuple[str, ...]]) -> None:
         for rewrite in server.all("rewrite"):
             if len(rewrite.words) > 3 and zone_name(rewrite.arguments[-2]) in records:
                 rewrite.words, rewrite.comment = [], f"# overridden: {' '.join(rewrite.words)}"
-        if earlier := server.all("rewrite") + server.all("template"):
-            rules = Entry([], earlier)
-            ahead = [rule for name in hosts for rule in _ahead_of_hosts(rules, name, records[name])]
+        in_file: dict[str, tuple[str, ...]] = {}
+        reading.hosts_lines(
+            reading.split_hosts(files.get("".join(directive.arguments[:1]), "")), in_file
+        )
+        rules = Entry([], server.all("rewrite") + server.all("template"))
+        if server.all("import") and len(hosts) <= _MOST_AHEAD_OF_IMPORTS:
+            rules.add(*_ANY_RULE)
+        if rules.block or in_file:
+            ahead = [
+                rule
+                for name in hosts
+                for rule in _ahead_of_hosts(rules, name, records[name], name in in_file)
+            ]
             server.block = ahead + (server.block or [])  # the first rule that matches wins
 
 
-def _exactly(name: str) -> Entry:
-    return Entry(["match", "^" + f"{name}.".replace(".", "[.]") + "$"])
+def _ahead_of_hosts(
+    server: Entry, name: str, addresses: tuple[str, ...], is_in_hosts_file: bool
+) -> Iterator[Entry]:
+    """`rewrite` and `template` run before `hosts`, so a record needs rules of theirs to win.
 
-
-def _ahead_of_hosts(server: Entry, name: str, addresses: tuple[str, ...]) -> Iterator[Entry]:
-    """`rewrite` and `template` run before `hosts`, so a record needs rules of theirs to win."""
+    It needs them against a hosts file too, whose addresses would be added to its own.
+    """
     if may_be_rewritten(server, name):
-        yield Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{name}."])
-    for kind in ("A", "AAAA") if may_be_templated(server, name) else ():
+        yield aliases.as_rewrite(name, name)
+    for kind in ("A", "AAAA") if is_in_hosts_file or may_be_templated(server, name) else ():
         own = (address for address in addresses if (":" in address) == (kind == "AAAA"))
         answers = [Entry(["answer", f'"{name}. {TTL} IN {kind} {address}"']) for address in own]
         yield Entry(
-            ["template", "IN", kind, f"{name}."], [_exactly(name), *answers, Entry(["fallthrough"])]
+            ["template", "IN", kind, f"{name}."],
+            [aliases.exactly(name), *answers, Entry(["fallthrough"])],
         )
 
 
@@ -92,14 +109,9 @@ def _rewrites(servers: Servers, rewrites: dict[str, str], domain: str) -> None:
             if any(server is other for other in servers.answering(target)) or (
                 within(target, domain) and server.all("kubernetes")
             ):
-                entry = Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{target}."])
+                entry = aliases.as_rewrite(name, target)
             else:
-                settings = [
-                    _exactly(name),
-                    Entry(["answer", f'"{name}. {TTL} IN CNAME {target}."']),
-                    Entry(["fallthrough"]),
-                ]
-                entry = Entry(["template", "IN", "ANY", f"{name}."], settings)
+                entry = aliases.as_cname(name, target)
             first.setdefault(id(server), (server, []))[1].append(entry)
     for server, entries in first.values():
         server.block = entries + (server.block or [])  # the first rule that matches wins
@@ -119,11 +131,13 @@ def _cache(server: Entry, seconds: int) -> None:
             part.words[2:] = [str(min(int(longest), seconds))] if longest.isdigit() else []
 
 
-def apply(servers: Servers, rules: Rules, domain: str, version: Version) -> None:
+def apply(
+    servers: Servers, rules: Rules, domain: str, version: Version, files: Mapping[str, str]
+) -> None:
     if rules.upstreams:
         forwarding.set_upstreams(servers, rules.upstreams, version)
     forwarding.set_stubs(servers, rules.stubs, version)
-    _records(servers, rules.records)
+    _records(servers, rules.records, files)
     _rewrites(servers, rules.rewrites, domain)
     for server in servers.blocks:
         if rules.cache_ttl is not None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from cluster_dns.dns.corefile import versions
+from cluster_dns.dns.corefile import aliases, directives, versions
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model import values
+from cluster_dns.model import facts, values
+from cluster_dns.model.facts import Fact, Facts
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.rules import Resolver, Rules
@@ -55,17 +56,6 @@ def split_hosts(text: str) -> list[list[str]]:
     return [line.partition("#")[0].split() for line in text.splitlines()]
 
 
-def _rewrite(directive: Entry) -> tuple[str, str] | None:
-    match directive.name, [w for w in directive.arguments if w not in ("stop", "exact")]:
-        case "rewrite", ["name", name, target] if not directive.children:
-            return values.name(name), values.name(target)
-        case "template", ["IN", "ANY", name] if len(answers := directive.all("answer")) == 1:
-            match "".join(answers[0].arguments).split():
-                case [owner, _, "IN", "CNAME", target] if zone_name(owner) == zone_name(name):
-                    return values.name(name), values.name(target)
-    return None
-
-
 def _is_stock_kubernetes(directive: Entry, domain: str) -> bool:
     zones = {zone_name(zone) for zone in directive.arguments}
     return all(zone == domain or is_reverse(zone) for zone in zones) and all(
@@ -74,53 +64,85 @@ def _is_stock_kubernetes(directive: Entry, domain: str) -> bool:
     )
 
 
-def read(servers: Servers, files: Mapping[str, str]) -> Rules:
-    """`files` holds the other files that the pod sees, by path."""
-    forwards: dict[str, tuple[Resolver, ...]] = {}
-    records: dict[str, tuple[str, ...]] = {}
-    rewrites: dict[str, str] = {}
-    domain = next(iter(servers.domains()), "")
+def _forwarded_zones(forward: Entry, zones: list[str]) -> list[str]:
+    source = zone_name("".join(forward.arguments[:1]))
+    return [source] if source else zones
 
-    def understood(directive: Entry, zones: list[str]) -> bool:
+
+def _is_copy(directive: Entry, zones: list[str], servers: Servers) -> bool:
+    """A stub domain's block may start as a copy of the one around it."""
+    outer = servers.answering(zones[0].partition(".")[2]) if zones[0] else []
+    return any(directive in server.all(directive.name) for server in outer)
+
+
+class _Reader:
+    def __init__(self, servers: Servers, files: Mapping[str, str]) -> None:
+        self._servers, self._files = servers, files
+        self._domain = next(iter(servers.domains()), "")
+        self.forwards: dict[str, tuple[Resolver, ...]] = {}  # none means the node's
+        self.records: dict[str, tuple[str, ...]] = {}
+        self.rewrites: dict[str, str] = {}
+        self.extras: Facts = {}
+
+    def _forward(self, directive: Entry, zones: list[str]) -> bool:
+        for zone in _forwarded_zones(directive, zones):
+            if directive.arguments[1:] == _NODE_RESOLVERS:
+                self.forwards.setdefault(zone and values.name(zone), ())
+            elif zone not in (self._domain or None, "in-addr.arpa", "ip6.arpa"):
+                self.forwards.setdefault(zone and values.name(zone), resolvers(directive))
+        return all(entry.name in _FORWARD_TUNING for entry in directive.children)
+
+    def _is_understood(self, directive: Entry, zones: list[str]) -> bool:
         if directive.name == "forward" and directive.arguments:
-            source = zone_name(directive.arguments[0])
-            for zone in [source] if source else zones:
-                if directive.arguments[1:] == _NODE_RESOLVERS:
-                    forwards.setdefault(zone and values.name(zone), ())
-                elif zone not in (domain or None, "in-addr.arpa", "ip6.arpa"):
-                    forwards.setdefault(zone and values.name(zone), resolvers(directive))
-            return all(entry.name in _FORWARD_TUNING for entry in directive.children)
+            return self._forward(directive, zones)
         if directive.name == "hosts":
             path = next(iter(directive.arguments), "/dev/null")
             lines = [entry.words for entry in directive.children]
-            hosts_lines(lines + split_hosts(files.get(path, "")), records)
-            return path in files or path in ("/dev/null", "/etc/hosts")
-        if pair := _rewrite(directive):
+            hosts_lines(lines + split_hosts(self._files.get(path, "")), self.records)
+            return path in self._files or path in ("/dev/null", "/etc/hosts")
+        if pair := aliases.read_rewrite(directive) or aliases.read_cname(directive):
             if pair[0] != pair[1]:  # which only keeps other rules off the name
-                rewrites.setdefault(*pair)
+                self.rewrites.setdefault(values.name(pair[0]), values.name(pair[1]))
             return True
         if directive.name == "kubernetes":
-            return _is_stock_kubernetes(directive, domain)
+            return _is_stock_kubernetes(directive, self._domain)
         return directive.name in _OPERATIONAL
 
-    imports = (entry for entry in servers.entries if entry.words and entry.block is None)
-    extras = [Loss(LossKind.DIRECTIVE, " ".join(entry.words)) for entry in imports]
+    def take(self, directive: Entry, zones: list[str]) -> None:
+        only_forwards = None
+        try:
+            if self._is_understood(directive, zones):
+                return
+        except InputError:  # such as a resolver that is given by name
+            if directive.name == "forward" and len(each := _forwarded_zones(directive, zones)) == 1:
+                only_forwards = each[0]
+        if directive.name == "forward" or not _is_copy(directive, zones, self._servers):
+            words = " ".join(directive.words) + (" {...}" if directive.children else "")
+            key = Loss(LossKind.ZONE_DIRECTIVE if zones[0] else LossKind.DIRECTIVE, words, zones[0])
+            fact = directives.fact_of(directive, zones)._replace(only_forwards=only_forwards)
+            facts.add(self.extras, key, fact)
+
+
+def read(servers: Servers, files: Mapping[str, str]) -> Rules:
+    """`files` holds the other files that the pod sees, by path."""
+    reader = _Reader(servers, files)
+    extras, forwards = reader.extras, reader.forwards
+    for entry in (each for each in servers.entries if each.words and each.block is None):
+        extras[Loss(LossKind.DIRECTIVE, " ".join(entry.words))] = Fact()
     for server in servers.blocks:
         zones = servers.zones(server)
         if len(zones) < len(server.words):
-            extras.append(Loss(LossKind.SERVER_BLOCK, " ".join(server.words)))
+            extras[Loss(LossKind.SERVER_BLOCK, " ".join(server.words))] = Fact()
         for directive in server.children if zones else []:
-            try:
-                known = understood(directive, zones)
-            except InputError:
-                known = False
-            if not known:
-                words = " ".join(directive.words) + (" {...}" if directive.children else "")
-                kind = LossKind.ZONE_DIRECTIVE if zones[0] else LossKind.DIRECTIVE
-                extras.append(Loss(kind, words, zones[0]))
+            reader.take(directive, zones)
     upstreams = forwards.pop("", ())
-    if upstreams:
-        extras += [Loss(LossKind.NODE_RESOLVERS, zone) for zone, to in forwards.items() if not to]
-    stubs = {zone: targets for zone, targets in forwards.items() if targets}
-    logs = bool([log for log in servers.directives("log") if not log.children]) or None
-    return Rules(upstreams, stubs, records, rewrites, None, logs, tuple(extras))
+    for zone in (zone for zone, to in forwards.items() if upstreams and not to):
+        extras[Loss(LossKind.NODE_RESOLVERS, zone)] = Fact(zones=(zone,), only_forwards=zone)
+    return Rules(
+        upstreams=upstreams,
+        stubs={zone: targets for zone, targets in forwards.items() if targets},
+        records=reader.records,
+        rewrites=reader.rewrites,
+        log_queries=any(not log.children for log in servers.directives("log")) or None,
+        extras=extras,
+    )

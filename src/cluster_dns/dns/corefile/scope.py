@@ -7,6 +7,7 @@ import re
 
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.facts import with_parents
 from cluster_dns.model.rules import within
 
 _HARMLESS = (
@@ -25,7 +26,7 @@ def _zones(words: list[str]) -> list[str]:
     return [_REVERSE if "/" in word else zone_name(word) for word in words] or [""]
 
 
-def _reach(directive: Entry) -> list[str]:
+def reach(directive: Entry) -> list[str]:
     """Return zones that hold every name which the directive acts on. The root is the empty one."""
     match directive.name, directive.arguments:
         case name, _ if name in _HARMLESS:
@@ -50,20 +51,15 @@ def _reach(directive: Entry) -> list[str]:
 
 class Scope:
     def __init__(self, server: Entry) -> None:
-        self._zones = {zone for directive in server.children for zone in _reach(directive)}
+        self._zones = {zone for directive in server.children for zone in reach(directive)}
         self._above = {parent for zone in self._zones for parent in with_parents(zone)}
 
     def overlaps(self, zone: str) -> bool:
         return zone in self._above or not self._zones.isdisjoint(with_parents(zone))
 
 
-def with_parents(name: str) -> list[str]:
-    labels = name.split(".")
-    return [".".join(labels[start:]) for start in range(len(labels) + 1)]
-
-
 def may_be_templated(server: Entry, name: str) -> bool:
-    zones = (zone for template in server.all("template") for zone in _reach(template))
+    zones = (zone for template in server.all("template") for zone in reach(template))
     return any(within(name, zone) for zone in zones)
 
 

@@ -1,8 +1,9 @@
 """Which server block of a Corefile answers which name."""
 
 import re
+from collections.abc import Mapping
 
-from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.corefile import imports, syntax
 from cluster_dns.dns.corefile.syntax import Entry
 
 _KEY = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<zone>.*?)(?::(?P<port>[0-9]+|\{\$\w+\}))?,?")
@@ -20,8 +21,14 @@ def is_reverse(zone: str) -> bool:
 class Servers:
     """A Corefile's blocks, indexed by the zones that they answer on the Service's port."""
 
-    def __init__(self, text: str, port: int) -> None:
-        self.entries = syntax.expand_snippets(syntax.parse(text))
+    def __init__(
+        self, text: str, port: int, path: str = "", files: Mapping[str, str] | None = None
+    ) -> None:
+        """Given its own path and the files beside it, it takes in what it imports."""
+        entries = syntax.parse(text)
+        self.entries = syntax.expand_snippets(
+            imports.follow(entries, path, files) if files else entries
+        )
         self.port = port
         self.by_zone: dict[str, list[Entry]] = {}
         for server in self.blocks:

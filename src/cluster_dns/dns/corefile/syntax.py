@@ -21,6 +21,7 @@ class Entry:
     block: list["Entry"] | None = None
     comment: str = ""
     line: int = field(default=0, compare=False)
+    imported_from: str = field(default="", compare=False)  # a file's path
 
     @property
     def name(self) -> str:

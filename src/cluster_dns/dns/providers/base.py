@@ -1,7 +1,7 @@
 """What the rest of the charm asks of a provider."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from cluster_dns.model.images import Version
 from cluster_dns.model.loss import Loss
@@ -43,6 +43,22 @@ class Configuration:
     hazards: list[Finding] = field(default_factory=list)  # served as written, with a note
 
 
+class ClusterTraits(NamedTuple):
+    """What the meaning of a config depends on."""
+
+    port: int
+    api_address: str
+    is_dual_stack: bool
+    # Both sides are read in the words of the target's release.
+    provider: str
+    release: Version | None
+
+
+class Reading(NamedTuple):
+    rules: Rules
+    serves_reverse_name: bool
+
+
 class Provider(Protocol):
     name: str
     option: str  # that picks its release
@@ -52,6 +68,7 @@ class Provider(Protocol):
     resolver: str  # the container that takes the queries
     needs_config: bool  # whether it cannot run without the file at `config_path`
     serves_dns_version: bool  # the TXT record of the Kubernetes DNS specification
+    serves_dual_stack: bool
 
     def recognise(self, spec: Json) -> dict[str, Json]:
         """Return a pod's containers by the charm's names for them, if it runs this provider."""
@@ -62,7 +79,14 @@ class Provider(Protocol):
     def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
         """Return the cluster domain that such a pod serves."""
 
-    def read(self, inherited: Inherited, port: int) -> Rules: ...
+    def read(self, inherited: Inherited, port: int) -> Rules:
+        """Return what another provider could take over from this config, and what it could not."""
+
+    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+        """Like `read`, with all the files that it refers to. `reverse_name` is a Service's."""
+
+    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+        """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
     def configure(self, inputs: ProviderInputs) -> Configuration: ...
 

@@ -3,13 +3,26 @@
 import posixpath
 import re
 
+import msgspec
+
 from cluster_dns import templates
-from cluster_dns.dns.corefile import fitting, operability, overlay, reading, syntax, versions
-from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.corefile import (
+    clashes,
+    fitting,
+    operability,
+    overlay,
+    reading,
+    syntax,
+    versions,
+    zone_files,
+)
+from cluster_dns.dns.corefile.servers import Servers, is_reverse
 from cluster_dns.dns.providers.base import (
     LINGER,
+    ClusterTraits,
     Configuration,
     ProviderInputs,
+    Reading,
     reads,
     visible_files,
 )
@@ -36,7 +49,7 @@ class CoreDns:
         self.option = "coredns-image"
         self.option_takes_image = True
         self.needs_config = True
-        self.serves_dns_version = True
+        self.serves_dns_version = self.serves_dual_stack = True
         self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.7"}
         self.requests = {"coredns": {"cpu": "50m", "memory": "70Mi"}}
 
@@ -62,6 +75,30 @@ class CoreDns:
     def read(self, inherited: Inherited, port: int) -> Rules:
         return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))
 
+    def _with_imports(self, config: Inherited, port: int) -> Servers:
+        path = self.config_path(config.container)
+        return Servers(self._corefile(config), port, path, visible_files(config))
+
+    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+        servers, files = self._with_imports(config, traits.port), visible_files(config)
+        if traits.release and traits.provider == self.name:
+            fitting.fit(servers, traits.release)
+        rules = reading.read(servers, files)
+        records = zone_files.read(servers, files, config.container.get("workingDir", "/"))
+        serves_reverse_name = any(
+            is_reverse(zone.rstrip("."))
+            for server in servers.answering(reverse_name)
+            for plugin in server.all("kubernetes")
+            for zone in plugin.arguments or servers.zones(server)
+        )
+        return Reading(
+            msgspec.structs.replace(rules, extras=rules.extras | records), serves_reverse_name
+        )
+
+    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+        if "import" in self._corefile(config):
+            clashes.check(self._with_imports(config, port), rules)
+
     def configure(self, inputs: ProviderInputs) -> Configuration:
         base = inputs.inherited or _STOCK
         version = inputs.version or (0, 0, 0)
@@ -75,7 +112,8 @@ class CoreDns:
         ports = operability.ensure(servers, inputs.domain, has_ready)
         # `corefile` stands in for all that was inherited, from whichever provider.
         carried = Rules() if inputs.corefile else inputs.carried
-        overlay.apply(servers, inputs.rules.over(carried), inputs.domain, version)
+        rules = inputs.rules.over(carried)
+        overlay.apply(servers, rules, inputs.domain, version, visible_files(base))
 
         arguments = base.container["args"]
         if inputs.port != 53 and not manifests.flag(arguments, "dns.port"):
@@ -93,7 +131,7 @@ class CoreDns:
             },
             access=_access(servers, inputs),
             grace=LINGER + ports.lame_duck + 5,
-            lost=[*carried.extras, *dropped.lost],
+            lost=[*rules.extras, *dropped.lost],
             omitted=dropped.omitted,
             hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
         )

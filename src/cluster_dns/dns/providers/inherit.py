@@ -15,7 +15,7 @@ from cluster_dns.model.rules import Rules
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
 _POD_FIELDS = (
     *("affinity", "dnsConfig", "dnsPolicy", "hostAliases", "imagePullSecrets", "nodeSelector"),
-    *("tolerations", "topologySpreadConstraints"),
+    *("priorityClassName", "tolerations", "topologySpreadConstraints"),
 )
 _CONTAINER_FIELDS = ("env", "envFrom", "ports", "volumeMounts", "workingDir")
 
@@ -87,7 +87,8 @@ def _launch_of(container: Json) -> Json:
     return {field: value for field, value in found.items() if value}
 
 
-def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inherited:
+def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inherited:
+    spec = template["spec"]
     provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
     if not provider:
         raise UnreadableError("it runs neither CoreDNS nor kube-dns")
@@ -110,6 +111,8 @@ def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inher
         pod={field: spec[field] for field in _POD_FIELDS if field in spec}
         | {"volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted]},
         replicas=replicas,
+        labels=managers.portable_marks(manifests.labels(template)),
+        annotations=managers.portable_marks(manifests.annotations(template)),
         left_behind=tuple(dict.fromkeys(left)),
         launch=Launch(
             spec.get("securityContext", {}),
@@ -126,10 +129,31 @@ def read(spec: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inher
         return inherited  # rendering says what is wrong with it, unless `corefile` replaces it
 
 
+def config_of(revision: Revision) -> Inherited | None:
+    """Read one of the charm's own revisions as if it were anyone's."""
+    try:
+        return read(revision.template, {revision.config["metadata"]["name"]: revision.config})
+    except UnreadableError:
+        return None
+
+
+def with_live_files(inherited: Inherited, configmaps: Mapping[str, Json]) -> Inherited:
+    """Add the files that the pod sees of ConfigMaps that were not copied, as they are now."""
+    files, paths = dict(inherited.files), dict(inherited.paths)
+    for volume, source in manifests.configmap_sources(inherited.pod):
+        data = configmaps.get(source["name"], {}).get("data", {})
+        items = source.get("items") or [{"key": key, "path": key} for key in data]
+        mounts = inherited.container.get("volumeMounts", [])
+        for path, key in _paths(volume, items, mounts).items():
+            if key in data:
+                paths[path], files[path] = path, data[key]
+    return inherited.but(files=files, paths=paths)
+
+
 def served_by(revision: Revision, port: int) -> Rules:
     """Return what one of the charm's own revisions answers."""
-    config = {revision.config["metadata"]["name"]: revision.config}
+    config = config_of(revision)
     try:
-        return PROVIDERS[revision.provider].read(read(revision.template["spec"], config), port)
-    except (InputError, UnreadableError):
+        return PROVIDERS[revision.provider].read(config, port) if config else Rules()
+    except InputError:
         return Rules()

@@ -3,20 +3,23 @@
 import json
 import re
 
-from cluster_dns.dns.corefile import reading
+from cluster_dns.dns.corefile import directives, reading
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers.base import (
     DRAIN,
+    ClusterTraits,
     Configuration,
     ProviderInputs,
+    Reading,
     reads,
     visible_files,
 )
 from cluster_dns.model import manifests, values
+from cluster_dns.model.facts import Fact, Witness
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited
-from cluster_dns.model.rules import Resolver, Rules
+from cluster_dns.model.rules import Resolver, Rules, within
 
 CONFIG = "/etc/cluster-dns"
 _PROGRAMS = {"kubedns": "kube-dns", "dnsmasq": "dnsmasq-nanny", "sidecar": "sidecar"}
@@ -36,7 +39,7 @@ class KubeDns:
         self.option = "kube-dns-version"
         self.option_takes_image = False
         self.needs_config = False
-        self.serves_dns_version = False
+        self.serves_dns_version = self.serves_dual_stack = False
         self.resolver = "dnsmasq"
         self.images = {
             container: f"registry.k8s.io/dns/k8s-dns-{program}:1.26.7"
@@ -67,6 +70,13 @@ class KubeDns:
 
     def read(self, inherited: Inherited, port: int) -> Rules:
         return self._read(inherited)[0]
+
+    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+        rules = self.read(config, traits.port)
+        return Reading(rules, not any(within(reverse_name, zone) for zone in rules.stubs))
+
+    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+        """Its config imports nothing."""
 
     def _read(self, inherited: Inherited) -> tuple[Rules, list[str]]:
         """Return the rules, and the arguments to dnsmasq that they do not cover."""
@@ -101,11 +111,14 @@ class KubeDns:
                     rest.append(argument)
             except ValueError:
                 rest.append(argument)
-        extras = [
-            Loss(LossKind.DNSMASQ_ARGUMENT, each) for each in rest if not _TUNING.fullmatch(each)
-        ]
-        logs = "--log-queries" in arguments or None
-        return Rules(forwards.pop("", ()), forwards, records, {}, None, logs, tuple(extras)), rest
+        answering = (each for each in rest if not _TUNING.fullmatch(each))
+        return Rules(
+            upstreams=forwards.pop("", ()),
+            stubs=forwards,
+            records=records,
+            log_queries="--log-queries" in arguments or None,
+            extras={Loss(LossKind.DNSMASQ_ARGUMENT, each): _fact_of(each) for each in answering},
+        ), rest
 
     def configure(self, inputs: ProviderInputs) -> Configuration:
         own, arguments = self._read(inputs.inherited) if inputs.inherited else (Rules(), [])
@@ -113,7 +126,8 @@ class KubeDns:
         if inputs.corefile:
             carried = reading.read(Servers(inputs.corefile, inputs.port), {})
         rules = inputs.rules.over(carried.over(own))
-        lost = list(carried.extras)
+        lost = [loss for loss in carried.extras if loss in rules.extras]
+        arguments = [each for each in arguments if not rules.forwards(_fact_of(each).only_forwards)]
         if inputs.dual_stack:
             lost.append(Loss(LossKind.DUAL_STACK))
 
@@ -142,6 +156,19 @@ class KubeDns:
             grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
             lost=lost,
         )
+
+
+def _fact_of(argument: str) -> Fact:
+    """dnsmasq writes the zones that an argument is about between slashes."""
+    option, _, value = argument.partition("=")
+    words = value.lower().split("/")[1:-1] if value.startswith("/") else []
+    zones = [word.strip(".") for word in words if directives.is_name(word.strip("."))]
+    is_forwarder = option == "--server" and len(zones) == len(words) <= 1
+    return Fact(
+        zones=tuple(zones) or ("",),
+        witnesses=tuple(Witness(f"*.{zone}") for zone in zones),
+        only_forwards="".join(zones) if is_forwarder else None,
+    )
 
 
 def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Loss]]:

@@ -1,0 +1,109 @@
+"""What it costs to compare answers before a change, and to serve many rules."""
+
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+from lab import upstream
+from lab.bench import Row, Rows, corefile
+from lab.cluster import Cluster, is_ready, until
+from lab.juju import Application
+from lab.juju.application import Process
+
+ROUNDS = 5
+# Times the comparison's three entrances inside a real hook, and appends the sum to a file.
+_TIMED_CHARM = """
+import atexit, runpy, sys, time
+sys.path.insert(0, "src")
+from cluster_dns.dns import comparison
+from cluster_dns.machine.contract import Comparison
+spent = 0
+def timed(function):
+    def wrapper(*arguments):
+        global spent
+        started = time.monotonic()
+        try:
+            return function(*arguments)
+        finally:
+            spent += time.monotonic() - started
+    return wrapper
+comparison.compare = timed(comparison.compare)
+for name in ("__init__", "check_imports", "unasked_losses", "rollout_of"):
+    setattr(Comparison, name, timed(getattr(Comparison, name)))
+atexit.register(lambda: print(spent, file=open("compared", "a")))
+sys.argv = ["src/charm.py"]
+runpy.run_path("src/charm.py", run_name="__main__")
+"""
+
+
+class _Timed(Application):
+    def spawn(self, folder: Path, env: dict[str, str], output: Path) -> Process:
+        with output.open("w") as file:
+            command = [sys.executable, "-c", _TIMED_CHARM]
+            return subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
+
+    def seconds_comparing(self, options: dict[str, str]) -> float:
+        log = self.state.units[self.state.leader].folder / "compared"
+        log.write_text("")
+        assert self.config(options).level == "active", self.status
+        return sum(map(float, log.read_text().split()))
+
+
+def _stubs(count: int) -> str:
+    return "".join(f"zone-{n}.example: [10.1.0.53]\n" for n in range(count))
+
+
+def comparing() -> Rows:
+    app = _Timed()
+    app.deploy({"replicas": "1"})
+    for count, most in ((10, 1), (10_000, 5)):
+        records = "".join(f"host-{n}.example: 10.{n // 250}.0.{n % 250}\n" for n in range(count))
+        app.config(
+            {"records": f"{records}a.example: 192.0.2.1", "stub-domains": _stubs(count // 10)}
+        )
+        changes = ({"records": f"{records}a.example: 192.0.2.{n + 2}"} for n in range(ROUNDS))
+        seconds = median(map(app.seconds_comparing, changes))
+        what = f"Comparing answers for one changed record of {count:,}, with {count // 10:,} stubs"
+        yield Row(what, f"{seconds:.2f} s", "", f"{most} s", seconds <= most)
+    idle = app.seconds_comparing({})
+    yield Row("The same in an idle hook", f"{idle:.2f} s", "", "nothing", not idle)
+
+
+def _pod_like(cluster: Cluster, name: str) -> str:
+    """Copy the charm's pod and its config out of the charm's sight, and return its address."""
+    [server] = [pod for pod in cluster.servers() if is_ready(pod)]
+    spec = server["spec"]
+    for source in (volume["configMap"] for volume in spec["volumes"] if "configMap" in volume):
+        config = {
+            "metadata": {"name": name},
+            "data": cluster.get("configmaps", source["name"])["data"],
+        }
+        cluster.api.call("POST", cluster.path("configmaps"), config)
+        source["name"] = name
+    cluster.api.call("POST", cluster.path("pods"), {"metadata": {"name": name}, "spec": spec})
+    until(lambda: is_ready(cluster.get("pods", name)))
+    return str(cluster.get("pods", name)["status"]["podIP"])
+
+
+def _throughput_with(what: str, options: dict[str, str], base: dict[str, str]) -> Rows:
+    cluster, app = Cluster(), Application()
+    cluster.reset()
+    app.deploy(base | {"replicas": "1"})
+    without = _pod_like(cluster, "without")
+    assert app.config(options).level == "active", app.status
+    servers = [_pod_like(cluster, "with"), without]
+    with upstream.behaving(delay=0.01):
+        for names, workload in (
+            ("cluster", corefile.cluster_names),
+            ("outside", corefile.outside_names),
+        ):
+            many, none = corefile.rounds_on(servers, workload)
+            ratio = corefile.Gap.between(many, none).rate
+            ours = f"{corefile.typical(many)}: {ratio}"
+            beside = f"with none: {corefile.typical(none)}"
+            yield Row(f"dnsperf, {names} names, {what}", ours, beside, "0.9x", ratio.value >= 0.9)
+
+
+def many_stubs() -> Rows:
+    yield from _throughput_with("with 1,000 stub domains", {"stub-domains": _stubs(1_000)}, {})

@@ -1,0 +1,110 @@
+"""Pick the questions that a canary is asked, from the facts of what serves and of the target."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from cluster_dns.model import facts
+from cluster_dns.model.facts import FORWARDERS, OUTSIDE, Facts, Witness
+from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.record import Check, Test
+
+OUTSIDE_NAME = "*.invalid"
+MOST_FORWARDERS = 10  # each of these questions leaves the cluster
+MOST_OF_A_KIND = 60
+_LONGEST_ZONE = 200  # which leaves room for a fresh label
+T = TypeVar("T")
+
+
+def sample(items: Sequence[T], most: int) -> list[T]:
+    """Spread the choice evenly, from the first to the last."""
+    if len(items) <= most:
+        return list(items)
+    return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]
+
+
+def name_under(forwarder: Loss) -> str:
+    return OUTSIDE_NAME if forwarder == OUTSIDE else f"*.{forwarder.subject}"
+
+
+def _forwarder_checks(old: Facts, new: Facts, changed: set[Loss]) -> Iterator[Check]:
+    """A resolver that is new must answer, whatever the old one does."""
+    yield Check(OUTSIDE_NAME, required=OUTSIDE in changed and OUTSIDE in old)
+    zones = [key for key in old if key.kind is LossKind.ZONE and key in new]
+    zones = [zone for zone in zones if len(zone.subject) < _LONGEST_ZONE]
+    for is_changed in (True, False):
+        chosen = sample([z for z in zones if (z in changed) == is_changed], MOST_FORWARDERS)
+        yield from (Check(name_under(zone), required=is_changed) for zone in chosen)
+
+
+def _sampled(witnesses: dict[Loss, list[Witness]]) -> Iterator[Witness]:
+    """Each kind of fact has its own share, and each fact one question before any has two."""
+    for kind in LossKind:
+        chosen = sample([w for key, w in witnesses.items() if key.kind is kind], MOST_OF_A_KIND)
+        in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*chosen)))
+        yield from itertools.islice(in_turn, 2 * MOST_OF_A_KIND)
+
+
+def _same_answer_checks(old: Facts, new: Facts, changed: set[Loss]) -> Iterator[Check]:
+    """A changed fact was asked for or confirmed, so the names that it may act on are left out."""
+    altered = [each[key] for key in changed for each in (old, new) if key in each]
+    zones = {zone for fact in altered for zone in fact.zones}
+    names = {name for fact in altered for name in fact.names}
+
+    def may_change(name: str) -> bool:
+        return name in names or not zones.isdisjoint(facts.with_parents(name))
+
+    unaffected = {
+        key: [
+            w
+            for w in fact.witnesses
+            if not may_change(w.name) and not may_change(w.rewritten_to or w.name)
+        ]
+        for key, fact in old.items()
+        if key not in changed
+    }
+    for witness in _sampled({key: each for key, each in unaffected.items() if each}):
+        sent = witness.rewritten_to or witness.name
+        was, will_be = facts.forwarder_of(sent, old), facts.forwarder_of(sent, new)
+        yield Check(
+            witness.name,
+            kind=witness.kind,
+            test=Test.SAME_AS_BEFORE,
+            control="" if witness.is_local else name_under(was),
+            forwarder_changes=was != will_be or was in changed,
+        )
+
+
+def _as_set_checks(new: Facts, changed: set[Loss], asked_for: set[Loss]) -> Iterator[Check]:
+    entries = [key for key in new if key in changed and key in asked_for]
+    for key in sample(entries, MOST_OF_A_KIND):
+        for witness in new[key].witnesses:
+            check = Check(witness.name, kind=witness.kind, test=Test.AS_SET)
+            if key.kind is LossKind.RECORD:
+                own = (a for a in new[key].values if (":" in a) == (witness.kind == "AAAA"))
+                yield check.but(expected=tuple(sorted(own)))
+            else:
+                yield check.but(control=witness.rewritten_to)
+
+
+def choose(old: Facts, new: Facts, set_by_options: set[Loss]) -> tuple[Check, ...]:
+    changed = set(facts.differing(old, new))
+    checks = (
+        *_forwarder_checks(old, new, changed),
+        *_same_answer_checks(old, new, changed),
+        *_as_set_checks(new, changed, set_by_options),
+    )
+    return tuple(dict.fromkeys(checks))
+
+
+def new_zones(old: Facts, new: Facts) -> tuple[str, ...]:
+    """Return zones that the target sets up, whose servers or files may not be there yet."""
+    zones = (
+        zone
+        for key in facts.differing(old, new)
+        if key in new
+        for zone in ([key.subject] if key.kind in FORWARDERS else new[key].zones)
+        if key.kind is not LossKind.ZONE_RECORD and key.kind is not LossKind.REWRITE
+    )
+    usable = [z for z in dict.fromkeys(zones) if "." in z and len(z) < _LONGEST_ZONE]
+    return tuple(sample(usable, 2 * MOST_FORWARDERS))

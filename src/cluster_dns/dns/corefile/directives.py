@@ -1,0 +1,99 @@
+"""The fact that any directive is, with questions that show it at work, understood or not."""
+
+import re
+from collections.abc import Iterator
+
+from cluster_dns.dns.corefile import scope, syntax, versions
+from cluster_dns.dns.corefile.servers import zone_name
+from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.facts import Fact, Witness
+from cluster_dns.model.rules import within
+
+_NAME = re.compile(r"(?:(?:[a-z0-9_*-]{1,63})\.)*[a-z][a-z0-9-]{0,62}")
+_KINDS = ("A", "AAAA", "CNAME", "MX", "PTR", "SRV", "TXT")
+# A fresh label shows that a pattern matches. The others make a rewritten name one that exists.
+_FILLERS = ("*", "kubernetes", "kubernetes.default")
+_MOST_WORDS = 8
+_REPEATED = r"(?:[*+]\??|\{[0-9,]+\})"
+
+
+def is_name(word: str) -> bool:
+    return len(word) < 200 and bool(_NAME.fullmatch(word))
+
+
+def matching_name(pattern: str, filler: str) -> str:
+    """Make up a name that a pattern of the usual kind matches. The pattern is never run."""
+    text = re.sub(r"\\\.|\[\.\]", "\0", pattern[:500])
+    text = re.sub(r"\(\?i\)|\?P<\w+>|\?:|^\^|\$$", "", text)
+    text = re.sub(rf"(?:\\d|\[0-9\]){_REPEATED}?", "1", text)
+    text = re.sub(rf"(?:\.|\\w|\[[^\]]*\]){_REPEATED}", "\1", text)
+    text = re.sub(r"\|[^()]*", "", text)  # the first of each choice will do
+    text = re.sub(r"[()?+*^\\]", "", text)
+    return zone_name(text.replace("\0", ".").replace("\1", filler))
+
+
+def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
+    words = [*directive.arguments, *(w for line in directive.children for w in line.words)]
+    if "name" not in words[:2]:
+        return
+    for filler in _FILLERS:
+        match words[words.index("name") + 1 :]:
+            case ["regex", pattern, target, *_]:
+                name, target = matching_name(pattern, filler), re.sub(r"\{\d+\}", filler, target)
+            case ["suffix" | "substring", part, target, *_]:
+                name, target = (f"{filler}.{each.lstrip('.')}" for each in (part, target))
+            case ["prefix", part, target, *_]:
+                name, target = (f"{each}{filler}.invalid" for each in (part, target))
+            case ["exact", name, target, *_] | [name, target, *_]:
+                pass
+            case _:
+                return
+        yield Witness(zone_name(name), rewritten_to=zone_name(target))
+
+
+def _template_witnesses(directive: Entry, zones: list[str]) -> Iterator[Witness]:
+    asked = "".join(directive.arguments[1:2]).upper()
+    kind = asked if asked in _KINDS else "A"
+    for match in directive.all("match"):
+        for pattern in match.arguments:
+            yield Witness(matching_name(pattern, "*"), kind)
+    for zone in map(zone_name, directive.arguments[2:] or zones):
+        yield Witness(f"*.{zone or 'invalid'}", kind, is_local=not directive.all("match"))
+
+
+def _witnesses(directive: Entry, zones: list[str]) -> Iterator[Witness]:
+    if directive.name == "rewrite":
+        yield from _rewrite_witnesses(directive)
+    elif directive.name == "template":
+        yield from _template_witnesses(directive, zones)
+    else:  # whatever looks like a zone may be one that it serves
+        words = [zone_name(word) for entry in syntax.walk([directive]) for word in entry.arguments]
+        named = [word for word in words if "." in word and is_name(word)]
+        for zone in filter(None, [*zones, *named][:_MOST_WORDS]):
+            yield from (Witness(f"*.{zone}"), Witness(zone))
+
+
+def _lines(directive: Entry) -> Iterator[str]:
+    for entry in syntax.walk(directive.children):
+        word = versions.WORDS.get(f"{directive.name} {entry.name}")
+        if entry.words and (not word or word.matters):
+            yield " ".join(entry.words)
+
+
+def fact_of(directive: Entry, zones: list[str]) -> Fact:
+    """`zones` are those of its server block."""
+    # What an import holds is read by itself.
+    reach = [] if directive.name == "import" else scope.reach(directive)
+    if directive.name == "forward":
+        reach = reach or [""]
+    narrowed = (min(each, zone, key=lambda z: -len(z)) for each in reach for zone in zones)
+    witnesses = (
+        each
+        for each in _witnesses(directive, zones)
+        if is_name(each.name) and any(within(each.name, zone) for zone in zones)
+    )
+    return Fact(
+        values=tuple(_lines(directive)),
+        zones=tuple(dict.fromkeys(narrowed)),
+        witnesses=tuple(dict.fromkeys(witnesses)),
+    )

@@ -1,0 +1,32 @@
+"""Read the rule by which a predecessor's cluster-proportional-autoscaler sized it."""
+
+import json
+from collections.abc import Mapping
+
+from cluster_dns.model import manifests
+from cluster_dns.model.names import Json
+from cluster_dns.model.record import Scaler
+
+_MODES = ("linear", "ladder")
+
+
+def _container(workload: Json) -> Json:
+    containers: list[Json] = manifests.pod_spec(workload)["containers"]
+    return next(each for each in containers if manifests.flag(manifests.arguments(each), "target"))
+
+
+def configmap_of(workload: Json) -> str:
+    return manifests.flag(manifests.arguments(_container(workload)), "configmap") or ""
+
+
+def read(workload: Json, configmaps: Mapping[str, Json]) -> Scaler:
+    """Its ConfigMap counts, and its default parameters only until that has been made."""
+    container = _container(workload)
+    data = configmaps.get(configmap_of(workload), {}).get("data", {})
+    defaults = manifests.flag(manifests.arguments(container), "default-params")
+    try:
+        found = {mode: json.loads(data[mode]) for mode in _MODES if mode in data}
+        found = found or {m: p for m, p in json.loads(defaults or "{}").items() if m in _MODES}
+    except (ValueError, AttributeError):
+        found = {}
+    return Scaler(container["image"], {m: p for m, p in found.items() if isinstance(p, dict)})

@@ -1,0 +1,72 @@
+"""Read all that a DNS pod's config says, and all that the pod carries, as facts."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_address
+
+import msgspec
+
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.model import facts, manifests
+from cluster_dns.model.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
+from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.messages import InputError
+from cluster_dns.model.names import Json
+from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.rules import Rules, within
+
+
+def _of_rules(rules: Rules, domain: str) -> Iterator[tuple[Loss, Fact]]:
+    yield OUTSIDE, Fact(tuple(map(str, rules.upstreams)) or (NODE_RESOLVERS,))
+    for zone, resolvers in rules.stubs.items():
+        yield Loss(LossKind.ZONE, zone), Fact(tuple(map(str, resolvers)))
+    # One provider writes a rewrite to a record as a record, so both are read that way.
+    aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
+    for name, addresses in (rules.records | aliases).items():
+        kinds = dict.fromkeys("AAAA" if ":" in address else "A" for address in addresses)
+        witnesses = tuple(Witness(name, kind, is_local=True) for kind in kinds)
+        yield Loss(LossKind.RECORD, name), Fact(addresses, names=(name,), witnesses=witnesses)
+    for name, target in rules.rewrites.items():
+        if name not in aliases:
+            witnesses = (Witness(name, "A", within(target, domain), target),)
+            yield Loss(LossKind.REWRITE, name), Fact((target,), names=(name,), witnesses=witnesses)
+    yield from rules.extras.items()
+
+
+def _of_pod(config: Inherited) -> Iterator[tuple[Loss, Fact]]:
+    for label, value in config.labels.items():
+        yield Loss(LossKind.POD_LABEL, label), Fact((value,))
+    for annotation in config.annotations:  # whose values are often checksums and times
+        yield Loss(LossKind.POD_ANNOTATION, annotation), Fact()
+    for secret in config.pod.get("imagePullSecrets", []):
+        yield Loss(LossKind.PULL_SECRET, secret.get("name", "")), Fact()
+    for volume in config.pod.get("volumes", []):
+        if OWN_CONFIG not in str(volume) and "emptyDir" not in volume:
+            yield Loss(LossKind.VOLUME, volume["name"]), Fact()
+
+
+@functools.lru_cache(8)
+def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
+    config = msgspec.json.decode(encoded, type=Inherited)
+    provider, found = PROVIDERS[config.provider], dict(_of_pod(config))
+    reverse_name = ip_address(traits.api_address).reverse_pointer
+    try:
+        reading = provider.read_in_full(config, traits, reverse_name)
+    except InputError:
+        return found
+    for key, fact in _of_rules(reading.rules, config.domain):
+        facts.add(found, key, fact)
+    if reading.serves_reverse_name:
+        witnesses = (Witness(reverse_name, "PTR", is_local=True),)
+        found[Loss(LossKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), witnesses=witnesses)
+    if traits.is_dual_stack and provider.serves_dual_stack:
+        found[Loss(LossKind.DUAL_STACK)] = Fact()
+    return found
+
+
+def read(config: Inherited | None, configmaps: Mapping[str, Json], traits: ClusterTraits) -> Facts:
+    """`configmaps` holds the live ones, by name. The result is shared, and must not be changed."""
+    if not config:
+        return {}
+    return _read(manifests.canonical(inherit.with_live_files(config, configmaps)), traits)
