@@ -1,10 +1,11 @@
+# `make format` writes this from src/cluster_dns/options/declared.py.
 options:
   dns-provider:
     type: string
     default: auto
     description: |
-      auto, none, coredns or kube-dns. `auto` means "have DNS": the provider that is serving,
-      else the last one that did, else CoreDNS. What `none` does is up to none-policy.
+      auto, none, coredns or kube-dns. `auto` means "have DNS": the provider that is serving, else
+      the last one that did, else CoreDNS. What `none` does is up to none-policy.
   none-policy:
     type: string
     default: handover
@@ -16,12 +17,12 @@ options:
     type: string
     default: reconcile
     description: |
-      `reconcile` undoes edits to the charm's objects, saving each in the history.
-      `ensure-exists` keeps edits, recreates what is missing and carries out option changes.
-      `paused` writes nothing, and still reports.
+      `reconcile` undoes edits to the charm's objects, saving each in the history. `ensure-exists`
+      keeps edits, recreates what is missing and carries out option changes. `paused` writes
+      nothing, and still reports.
   handover-service:
     type: string
-    default: ""
+    default: ''
     description: |
       Under dns-provider=none, your own DNS Service as namespace/name. Once it answers, its
       address is published. The old address keeps answering for pods that are running.
@@ -30,104 +31,164 @@ options:
     description: |
       A Juju secret with the key `kubeconfig`. Unset, credentials come from the kube-control
       relation, the pod's service account, or the unit's own kubeconfig, in that order.
+  deletion-protection:
+    type: boolean
+    default: false
+    description: |
+      Whether the API server denies deleting the DNS Service, as an installer does when its DNS is
+      turned off.
   domain:
     type: string
-    default: ""
-    description: The cluster domain. Empty keeps the one that is served, else cluster.local.
+    default: ''
+    description: |
+      The cluster domain. Empty keeps the one that is served, else cluster.local.
   service-ip:
     type: string
-    default: ""
+    default: ''
     description: |
       The address of a new DNS Service, or one of each family. Empty takes the tenth of the
       service range, else any free one. An existing Service never moves.
   image-registry:
     type: string
-    default: ""
+    default: ''
     description: |
-      A mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that
-      kube-control names for the images that the charm itself picks.
+      A mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that kube-control
+      names for the images that the charm itself picks.
   coredns-image:
     type: string
-    default: ""
+    default: ''
     description: |
       An image with its tag, a version such as 1.12.1, or `pinned` for the charm's own release.
       Empty keeps an inherited image, else takes the charm's own.
   kube-dns-version:
     type: string
-    default: ""
+    default: ''
     description: |
-      A version such as 1.26.7, or `pinned` for the charm's own release. Empty keeps the
-      inherited images, else takes the charm's own.
+      A version such as 1.26.7, or `pinned` for the charm's own release. Empty keeps the inherited
+      images, else takes the charm's own.
   replicas:
     type: string
     default: auto
     description: |
-      A number, `auto` (as inherited, else 2), `proportional` (run the
+      A number, `auto` (as inherited, with its autoscaler's rule, else 2), `proportional` (run the
       cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).
   autoscaler:
     type: string
-    default: ""
+    default: ''
     description: |
       Parameters for replicas=proportional, e.g. `{nodesPerReplica: 8, min: 2, max: 20}`, or a
-      ladder: `nodesToReplicas: [[1, 2], [64, 4]]`. Empty gives one pod per 256 cores or
-      16 nodes, and two where there are two nodes.
+      ladder: `nodesToReplicas: [[1, 2], [64, 4]]`. Empty keeps an inherited rule, else gives one
+      pod per 256 cores or 16 nodes, and two where there are two nodes.
   topology:
     type: string
     default: deployment
     description: |
-      `deployment`, or `daemonset` for a pod on each node, which that node's queries prefer
-      on Kubernetes 1.34 and later.
+      `deployment`, or `daemonset` for a pod on each node, which that node's queries prefer on
+      Kubernetes 1.34 and later.
   resources:
     type: string
-    default: ""
+    default: ''
     description: |
       Requests and limits for the main container, e.g. `requests: {cpu: 50m, memory: 70Mi}`, or
       the same under a container's name: coredns, kubedns, dnsmasq, sidecar or autoscaler.
   node-selector:
     type: string
-    default: ""
-    description: Node labels that DNS pods need, on top of any inherited, e.g. `pool=system`.
+    default: ''
+    description: |
+      Node labels that DNS pods need, on top of any inherited, e.g. `pool=system`.
   tolerations:
     type: string
-    default: ""
+    default: ''
     description: |
       More tolerations, as in a pod spec or as `kubectl taint` writes them, e.g.
       `dedicated=dns:NoSchedule`.
+  pod-template:
+    type: string
+    default: ''
+    description: |
+      YAML that is merged over the pod template, as `kubectl patch` does; `null` removes. It sets
+      whatever has no option of its own.
   upstreams:
     type: string
-    default: ""
+    default: ''
     description: |
-      Resolvers for outside names, each address[:port] or tls://address[:port]#server-name.
-      Empty keeps what was inherited, else uses the node's own.
+      Resolvers for outside names, each address[:port] or tls://address[:port]#server-name. Empty
+      keeps what was inherited, else uses the node's own.
+  upstream-ca:
+    type: string
+    default: ''
+    description: |
+      PEM certificates that TLS resolvers are checked against, in place of the image's own.
+  forward-policy:
+    type: string
+    default: ''
+    description: |
+      How a resolver is picked from a list: random, round-robin or sequential. Empty keeps what
+      the base config does. kube-dns has only sequential.
   stub-domains:
     type: string
-    default: ""
-    description: "Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`."
+    default: ''
+    description: |
+      Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`.
   records:
     type: string
-    default: ""
-    description: "Addresses by name, e.g. `db.example: 10.0.0.7`, or the lines of a hosts file."
+    default: ''
+    description: |
+      Addresses by name, e.g. `db.example: 10.0.0.7`, the lines of a hosts file, or zone-file
+      lines for A, AAAA, CNAME, MX, PTR, SRV and TXT. A name may be a wildcard, as in
+      `*.apps.example`.
   rewrites:
     type: string
-    default: ""
+    default: ''
     description: |
-      Names that are answered as another, e.g. `db.example: db.prod.svc.cluster.local`.
-      kube-dns can follow one only to a name in records.
+      Names that are answered as another, e.g. `db.example: db.prod.svc.cluster.local`, or a whole
+      suffix, as in `*.old.example: *.new.example`. kube-dns can follow one only to a name in
+      records.
+  blocked-domains:
+    type: string
+    default: ''
+    description: |
+      Names that give NXDOMAIN, with all under them: a list, or a block list in the format of a
+      hosts file.
+  filter-aaaa:
+    type: boolean
+    default: false
+    description: |
+      Whether outside names get an empty AAAA answer, for a cluster with no way out over IPv6.
+  delegated-zones:
+    type: string
+    default: ''
+    description: |
+      For each application on the dns-record relation, the zones in which it may ask for records,
+      e.g. `shop: [shop.example]`.
   cache-ttl:
     type: int
     description: |
-      The longest that an answer is cached, in seconds; 0 turns the cache off. Unset keeps
-      what the base config does.
+      The longest that an answer is cached, in seconds; 0 turns the cache off. Unset keeps what
+      the base config does.
   log-queries:
     type: boolean
-    description: Whether to log every query. Unset keeps what the base config does.
+    description: |
+      Whether to log every query. Unset keeps what the base config does.
   corefile:
     type: string
-    default: ""
+    default: ''
     description: |
       The base Corefile, in place of the inherited or built-in one. The options above are laid
       over it, and health, ready and prometheus are added if it lacks them.
+  corefile-extra:
+    type: string
+    default: ''
+    description: |
+      Added to the base Corefile: directives go into its main block, and server blocks beside it.
+  files:
+    type: string
+    default: ''
+    description: |
+      Files for the Corefile, as YAML of name and content. `corefile` and `corefile-extra` refer
+      to each by its name.
   rollout-timeout:
     type: int
     default: 300
-    description: Seconds before a rollout counts as failed, judged at the next hook.
+    description: |
+      Seconds before a rollout counts as failed, judged at the next hook.

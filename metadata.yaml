@@ -14,6 +14,10 @@ provides:
     interface: kube-dns
     optional: true
     description: Tells the control plane the DNS address, domain and port, once they are served.
+  dns-record:
+    interface: dns_record
+    optional: true
+    description: Lets a charm ask for records in the zones that delegated-zones gives it.
   metrics-endpoint:
     interface: prometheus_scrape
     optional: true

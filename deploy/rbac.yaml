@@ -16,7 +16,7 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
     verbs: [get, list, create, patch, delete]
-  # These two rules are for Charmed Kubernetes only.
+  # These two rules are for deletion-protection, and for Charmed Kubernetes.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [list]

@@ -167,8 +167,10 @@ class Cluster:
             f"metadata.name!={name}"
             for name in ("default", "kube-root-ca.crt", "extension-apiserver-authentication")
         )
-        for service in self.names("services", "cdk-addons"):
-            self.patch("services", service, {"metadata": {"labels": {"cdk-addons": None}}})
+        for service in self.names("services"):
+            lifted = {"annotations": {"cluster-dns/allow-deletion": "true"}}
+            unlabelled = {"labels": {"cdk-addons": None}}  # for an older charm's policy
+            self.patch("services", service, {"metadata": lifted | unlabelled})
 
         def swept() -> bool:
             left = 0

@@ -1,13 +1,17 @@
-"""Write what is derived from the code: the table of statuses in the reference."""
+"""Write what is derived from the code: config.yaml, and the reference's options and statuses."""
 
 import sys
+import textwrap
 from pathlib import Path
+
+import yaml
 
 from lab.install import ROOT
 
 sys.path.append(str(ROOT / "src"))
 
 from cluster_dns.model.messages import Message
+from cluster_dns.options.declared import OPTIONS, Option
 
 REFERENCE = ROOT / "docs/reference.md"
 
@@ -20,10 +24,33 @@ def _with_table(page: str, heading: str, rows: list[str]) -> str:
     return "\n".join([before + heading, rule, *rows, *([f"\n{after}"] if after else [""])])
 
 
+def _default(option: Option) -> str:
+    value = str(option.default) if isinstance(option.default, str) else option.default
+    return yaml.safe_dump(value).partition("\n")[0]
+
+
+def _config() -> str:
+    lines = ["# `make format` writes this from src/cluster_dns/options/declared.py.", "options:"]
+    for name, option in OPTIONS.items():
+        lines += [f"  {name}:", f"    type: {option.kind}"]
+        lines += [f"    default: {_default(option)}"] * (option.default is not None)
+        description = textwrap.wrap(option.description, 92, break_on_hyphens=False)
+        lines += ["    description: |", *(f"      {line}" for line in description)]
+    return "\n".join([*lines, ""])
+
+
+def _row(name: str, option: Option) -> str:
+    default = {"null": "unset", "''": "empty"}.get(_default(option), f"`{_default(option)}`")
+    return f"| `{name}` | {default} | {option.description} |"
+
+
 def derived_files() -> dict[Path, str]:
     findings = sorted((each.value for each in Message), key=lambda value: value[0])
     statuses = [f"| {severity} | {text} |" for severity, text in findings]
-    return {REFERENCE: _with_table(REFERENCE.read_text(), "| severity | message |", statuses)}
+    page = _with_table(REFERENCE.read_text(), "| severity | message |", statuses)
+    options = [_row(name, option) for name, option in OPTIONS.items()]
+    page = _with_table(page, "| option | default | meaning |", options)
+    return {REFERENCE: page, ROOT / "config.yaml": _config()}
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import ops
 
 from cluster_dns.model.messages import Message
 from cluster_dns.model.status import Status, summarise
-from relations import dns_provider, kube_control, observability
+from relations import dns_provider, dns_record, kube_control, observability
 from relations.peers import Peers
 
 if TYPE_CHECKING:
@@ -44,7 +44,12 @@ class ClusterDnsCharm(ops.CharmBase):
         framework.observe(on.remove, self._on_removal)
         framework.observe(on.collect_unit_status, self._on_collect_status)
 
-    def _on_hook(self, _: ops.HookEvent) -> None:
+    def _on_hook(self, event: ops.HookEvent) -> None:
+        if (
+            isinstance(event, ops.RelationDepartedEvent | ops.RelationBrokenEvent)
+            and self._is_leaving()
+        ):
+            return  # its relations end only for itself, so their records must stay
         kube_control.request_credentials(self.model)
         if not self.unit.is_leader():
             self._status = self._peers.status or summarise(Message.NOT_LEADER())
@@ -52,6 +57,10 @@ class ClusterDnsCharm(ops.CharmBase):
             observability.withdraw(self.model)
             return
         self._share(self._session(self._show_progress).reconcile())
+
+    def _is_leaving(self) -> bool:
+        goal = ops.hookcmds.goal_state().units.get(self.unit.name)
+        return not goal or goal.status == "dying"
 
     def _on_removal(self, _: ops.HookEvent) -> None:
         """DNS stays. With the last unit, another application may have it without asking."""
@@ -102,6 +111,7 @@ class ClusterDnsCharm(ops.CharmBase):
             mirror_format=self._peers.mirror_format,
             cluster_registry=kube_control.registry(self.model),
             related=dns_provider.is_related(self.model),
+            record_requests=dns_record.requests(self.model),
         )
         # Not `unit.is_leader`, which remembers its answer for as long as the lease may last.
         return Session(
@@ -113,6 +123,7 @@ class ClusterDnsCharm(ops.CharmBase):
         try:
             self._peers.share(outcome)
             observability.publish(self.model, outcome)
+            dns_record.publish(self.model, outcome.replies)
             self.app.status = ops.StatusBase.from_name(*outcome.status)
         except (ops.ModelError, RuntimeError):
             # Leadership ended during the hook, and the new leader reports.

@@ -8,6 +8,7 @@ output "provides" {
   value = {
     cos_agent         = "cos-agent"
     dns_provider      = "dns-provider"
+    dns_record        = "dns-record"
     grafana_dashboard = "grafana-dashboard"
     metrics_endpoint  = "metrics-endpoint"
   }

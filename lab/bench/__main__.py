@@ -19,6 +19,7 @@ BENCHMARKS = {
     "corefile": corefile.compare,
     "comparing": contract.comparing,
     "many-stubs": contract.many_stubs,
+    "many-blocked": contract.many_blocked,
     "starved-node": starved.compare,
 }
 ON_A_KUBELET = {"starved-node"}

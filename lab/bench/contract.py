@@ -86,10 +86,10 @@ def _pod_like(cluster: Cluster, name: str) -> str:
     return str(cluster.get("pods", name)["status"]["podIP"])
 
 
-def _throughput_with(what: str, options: dict[str, str], base: dict[str, str]) -> Rows:
+def _throughput_with(what: str, options: dict[str, str]) -> Rows:
     cluster, app = Cluster(), Application()
     cluster.reset()
-    app.deploy(base | {"replicas": "1"})
+    app.deploy({"replicas": "1"})
     without = _pod_like(cluster, "without")
     assert app.config(options).level == "active", app.status
     servers = [_pod_like(cluster, "with"), without]
@@ -106,4 +106,9 @@ def _throughput_with(what: str, options: dict[str, str], base: dict[str, str]) -
 
 
 def many_stubs() -> Rows:
-    yield from _throughput_with("with 1,000 stub domains", {"stub-domains": _stubs(1_000)}, {})
+    yield from _throughput_with("with 1,000 stub domains", {"stub-domains": _stubs(1_000)})
+
+
+def many_blocked() -> Rows:
+    blocked = "".join(f"0.0.0.0 ads-{n}.tracker-{n % 97}.example\n" for n in range(20_000))
+    yield from _throughput_with("with 20,000 blocked domains", {"blocked-domains": blocked})

@@ -198,9 +198,10 @@ class Application:
         self.publish(relation, {})
         return relation
 
-    def publish(self, relation: Relation, data: Bag) -> Status:
-        relation.bags[f"{relation.remote}/0"] |= data
-        self._fire(relation, "changed", list(self.state.units), f"{relation.remote}/0")
+    def publish(self, relation: Relation, data: Bag, as_application: bool = False) -> Status:
+        unit = "" if as_application else f"{relation.remote}/0"
+        relation.bags.setdefault(unit or relation.remote, {}).update(data)
+        self._fire(relation, "changed", list(self.state.units), unit)
         return self.settle()
 
     def unrelate(self, relation: Relation) -> Status:
@@ -215,6 +216,7 @@ class Application:
 
     def remove_unit(self, name: str) -> None:
         others = [unit for unit in self.state.units if unit != name]
+        self.state.units[name].dying = True
         for relation in self.state.relations.values():
             if relation.remote != self.state.name:
                 self._fire(relation, "broken", [name])

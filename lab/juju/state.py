@@ -17,6 +17,7 @@ class Unit:
     name: str
     folder: Path
     status: Status = field(default_factory=Status)
+    dying: bool = False
 
 
 @dataclass

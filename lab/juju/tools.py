@@ -107,11 +107,14 @@ class Tools:
         self.state.version = version
 
     def do_goal_state(self) -> dict[str, Any]:
-        goal = {
-            "status": "dying" if self.state.dying else "active",
-            "since": "2026-01-01 00:00:00Z",
+        goals = {
+            name: {
+                "status": "dying" if self.state.dying or unit.dying else "active",
+                "since": "2026-01-01 00:00:00Z",
+            }
+            for name, unit in self.state.units.items()
         }
-        return {"units": dict.fromkeys(self.state.units, goal), "relations": {}}
+        return {"units": goals, "relations": {}}
 
     def do_secret_get(self, uri: str) -> Bag:
         if uri not in self.state.secrets:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.kube.observe import Surroundings, observe
@@ -37,6 +37,7 @@ class Outcome:
     record: Record | None = None  # as it stands in the cluster, if it is ours
     observed: Observed | None = None
     published: Published | None = None
+    replies: dict[int, list[dict[str, str]]] = field(default_factory=dict)  # to dns-record requests
 
 
 class Reconciler:

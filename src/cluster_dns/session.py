@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.credentials import Credentials
 from cluster_dns.kube.observe import Surroundings, observe
+from cluster_dns.machine import replies
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Request
+from cluster_dns.model.record import Record, Request
 from cluster_dns.model.status import summarise
+from cluster_dns.options import delegation
 from cluster_dns.options.settings import settings_of
 from cluster_dns.reconcile import Outcome, Reconciler
 
@@ -27,6 +29,9 @@ class Session:
     is_leader: Callable[[], bool]
     show_progress: Callable[[str], None]
 
+    def __post_init__(self) -> None:
+        self.intent, self._rulings = delegation.rule_on_requests(self.intent)
+
     @functools.cached_property
     def cluster(self) -> Cluster:
         return Cluster(self.credentials())
@@ -39,6 +44,8 @@ class Session:
         try:
             surroundings = Surroundings(self.cluster)
             outcome = Reconciler(surroundings, intent, self.is_leader, self.show_progress).run()
+            if self._rulings and outcome.observed:
+                outcome.replies = replies.to_requests(self._rulings, outcome.record or Record())
         except StatusError as error:
             outcome = Outcome(error.status)
         except Exception as error:  # DNS goes on serving; an error state would stop all repair

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from cluster_dns.machine import phases, stages
-from cluster_dns.model.messages import Message
-from cluster_dns.model.status import Severity
+from cluster_dns.options import settings
+from lab import reference
 from lab.install import ROOT, conda
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -26,12 +26,17 @@ def rows(heading):
     return {row[0].strip("`"): row[1:] for row in cells}
 
 
-def test_every_option_is_there_with_its_default():
-    defaults = {
-        name: "unset" if "default" not in o else f"`{o['default']}`" if o["default"] else "empty"
-        for name, o in load("config.yaml")["options"].items()
-    }
-    assert {name: row[0] for name, row in rows("Options").items()} == defaults
+def test_what_is_derived_from_the_code_is_up_to_date():
+    stale = [
+        path.name for path, text in reference.derived_files().items() if path.read_text() != text
+    ]
+    assert not stale, "run `make format`"
+
+
+def test_an_option_that_is_left_out_means_its_default():
+    declared = load("config.yaml")["options"]
+    defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
+    assert vars(settings.parse(defaults)) == vars(settings.parse({}))
 
 
 def test_every_action_is_there_with_its_parameters():
@@ -52,12 +57,6 @@ def test_every_relation_is_there_with_its_interface():
     assert {*outputs, "peers"} == endpoints.keys()
     overlay = [pair[0].partition(":")[2] for pair in load("deploy/overlay.yaml")["relations"]]
     assert set(overlay) <= endpoints.keys()
-
-
-def test_every_status_is_there_and_no_other():
-    section = REFERENCE.partition("\n## Statuses\n")[2]
-    found = re.findall(rf"^\| ({'|'.join(map(str, Severity))}) \| (.+) \|$", section, re.M)
-    assert sorted(found) == sorted((str(each.value[0]), each.value[1]) for each in Message)
 
 
 def test_each_diagram_is_its_table_of_transitions():

@@ -2,26 +2,15 @@ import json
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
-from cluster_dns.dns.corefile import syntax
 from cluster_dns.model import images
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.redaction import redact
 from cluster_dns.model.rules import Resolver
-from cluster_dns.model.values import is_address
 from cluster_dns.options.settings import parse
-from support.rendering import target
+from support.rendering import hostile, refusal, target, words
 
 TWO = (Resolver("10.0.0.2"), Resolver("fd00::3", 5353))
-
-
-def refusal(option, value):
-    with pytest.raises(StatusError) as caught:
-        target({option: value})
-    assert caught.value.status.level == "blocked"
-    assert caught.value.status.message.startswith(f"{option}: ")
-    return caught.value.status.message
 
 
 @pytest.mark.parametrize("typed", ["coredns", " Core-DNS\n", "CORE_DNS", "\ufeffcoredns\r\n"])
@@ -88,7 +77,7 @@ def test_records_are_yaml_or_a_hosts_file(typed):
         ("stub-domains", "a.example: 10.0.0.1\nb.example:", 'line 2: "b.example" has no value'),
         ("stub-domains", "{a.example: [10.0.0.1}", "not YAML or JSON"),
         ("stub-domains", "a: 10.0.0.1\n---\nb: 10.0.0.1", "a second YAML document"),
-        ("records", "*.example 10.0.0.1", "not a DNS name"),
+        ("records", "a.*.example 10.0.0.1", "not a DNS name"),
         ("records", "10.0.0.1", "needs both a name and an address"),
         ("records", "a.example 010.0.0.1", "not an address"),
         ("records", "a.example 10.0.0.1\0", "control character"),
@@ -186,20 +175,6 @@ def test_keys_in_a_corefile_are_not_shown():
     )
 
 
-pieces = st.sampled_from(
-    [
-        *"\n\t {}[]\"'#:,;=/\\$%&*!|>-.@",
-        "a.example",
-        "10.0.0.1",
-        "::1",
-        "tls://",
-        "{$X}",
-        "$(X)",
-        "--x",
-        "é",
-    ]
-)
-hostile = st.lists(pieces | st.text(max_size=2), max_size=6).map("".join)
 # Each is a valid value with one hole, so that many examples get past the first check.
 HOLES = [
     ("upstreams", "10.0.0.1@"),
@@ -207,7 +182,15 @@ HOLES = [
     ("stub-domains", '{"a@.example": "10.0.0.1"}'),
     ("stub-domains", "a_b.example: 10.0.0.1@"),
     ("records", "10.0.0.1 a@"),
+    ("records", "*.a@.example: 10.0.0.1"),
+    ("records", 'a.example TXT "x@"'),
+    ("records", "a.example. SRV 1 2 3 b@.example."),
     ("rewrites", "a.example: b@"),
+    ("rewrites", "*.a@.example: *.b@.example"),
+    ("blocked-domains", "a@.example"),
+    ("forward-policy", "sequential@"),
+    ("delegated-zones", "shop: a@.example"),
+    ("files", '{"a@": "b@"}'),
     ("node-selector", "a: b@"),
     ("tolerations", "a=b@"),
     ("resources", "requests: {cpu: 1@}"),
@@ -217,24 +200,16 @@ HOLES = [
 ]
 
 
+# A hole in one record may make room for a second, of another kind.
+ANY_RECORD = {"hosts", "ttl", "reload", "fallthrough"}
+
+
 def shape(value, path=""):
     if isinstance(value, dict) and not path.endswith(("nodeSelector", "tolerations")):
         return {found for key, item in value.items() for found in shape(item, f"{path}/{key}")}
     if isinstance(value, list):
         return {found for item in value for found in shape(item, path)}
     return {path}
-
-
-def words(revision):
-    """Return the kinds of directive and of argument that a revision has."""
-    tree = syntax.parse(revision.config["data"].get("Corefile", ""))
-    inner = [entry for server in tree for entry in syntax.walk(server.block or [])]
-    arguments = [a for c in revision.template["spec"]["containers"] for a in c["args"]]
-    assert "{$" not in str(revision.config["data"])
-    assert not [a for a in arguments if "$(" in a or " " in a or "\n" in a]
-    return {e.name for e in inner if not is_address(e.name)} | {
-        a.partition("=")[0] for a in arguments
-    }
 
 
 @pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
@@ -247,7 +222,7 @@ def test_a_value_adds_no_directive_argument_or_key(provider, option, pattern, te
     except StatusError as error:
         message = error.status.message
     else:
-        assert words(revision) <= words(plain) | {"--server", "--no-resolv"}
+        assert words(revision) <= words(plain) | {"--server", "--no-resolv"} | ANY_RECORD
         assert shape(revision.template) == shape(plain.template)
         return
     assert message.startswith(option)

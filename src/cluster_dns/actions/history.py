@@ -8,6 +8,7 @@ from cluster_dns.model.history import Entry
 from cluster_dns.model.messages import shorten
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.redaction import redact
+from cluster_dns.model.settings import DELEGATED
 from cluster_dns.session import Session
 
 
@@ -24,7 +25,11 @@ def _summary(entry: Entry) -> dict[str, object]:
 
 def _replaced(entry: Entry, application: str) -> dict[str, str]:
     """`config` is a file for `juju config --file`, `reset` a list for `--reset`."""
-    options = {k: redact(v) if isinstance(v, str) else v for k, v in entry.options.items()}
+    options = {
+        k: redact(v) if isinstance(v, str) else v
+        for k, v in entry.options.items()
+        if k != DELEGATED
+    }
     config = {name: value for name, value in options.items() if value is not None}
     if corefile := entry.files.get("Corefile"):
         config["corefile"] = redact(corefile)

@@ -1,17 +1,16 @@
 """The `plan` action: where the options lead, found by running the machine ahead."""
 
 import difflib
+import json
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-
-import yaml
 
 from cluster_dns.actions.result import Result, as_yaml
 from cluster_dns.machine import admission, drift, forecast, ownership
 from cluster_dns.machine.contract import Comparison
 from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import manifests, names, values
+from cluster_dns.model import managers, manifests, names, values
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.loss import Loss
 from cluster_dns.model.messages import HeldError, InputError, bad_option
@@ -19,39 +18,42 @@ from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Request
 from cluster_dns.model.redaction import redact
-from cluster_dns.model.settings import Mode
-from cluster_dns.options import text
+from cluster_dns.model.settings import DELEGATED, Mode
+from cluster_dns.options import delegation, text
+from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import settings_of
 from cluster_dns.options.text import Node
 from cluster_dns.session import Session
-from cluster_dns.templates import FOLDER
 
 MOST_LISTED = 30
+_DEEPEST = 18  # for a pod-template
 
 
 def _plain(node: Node) -> object:
     if isinstance(node.value, dict):
         return {key: _plain(value) for key, value in node.value.items()}
-    return [_plain(item) for item in node.value] if isinstance(node.value, list) else node.value
+    if isinstance(node.value, list):
+        return [_plain(item) for item in node.value]
+    return None if node.is_null else node.value
 
 
 def _proposed(intent: Intent, typed: str) -> dict[str, str | int | bool]:
-    declared = yaml.safe_load((FOLDER.parent / "config.yaml").read_text())["options"]
+    declared = {name: each for name, each in OPTIONS.items() if each.kind != "secret"}
     options = dict(intent.options)
     try:
-        pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed))
+        pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed), _DEEPEST)
         if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file for `juju config --file`
-            pairs = list(text.table(pairs[0][1], *declared).items())
+            pairs = list(text.table(pairs[0][1], *OPTIONS).items())
         for key, node in pairs:
-            name = values.choice(key, *(name for name in declared if name != "kubeconfig"))
-            value = node.value if isinstance(node.value, str) else as_yaml(_plain(node))
-            if not value and "default" not in declared[name]:
+            name = values.choice(key, *declared)
+            value = node.value if isinstance(node.value, str) else json.dumps(_plain(node))
+            if not value and declared[name].kind != "string":
                 options.pop(name, None)
-            elif declared[name]["type"] == "boolean":
+            elif declared[name].kind == "boolean":
                 options[name] = values.boolean(value)
             else:
                 options[name] = (
-                    int(value) if value.isdecimal() and declared[name]["type"] == "int" else value
+                    int(value) if value.isdecimal() and declared[name].kind == "int" else value
                 )
     except InputError as error:
         raise bad_option("options", str(error), error.cure or "use e.g. replicas=3") from None
@@ -130,6 +132,17 @@ def _answers_that_change(intent: Intent, observed: Observed, first: Step) -> lis
     return Comparison(first.record, context, first.record.incoming.revision).changes()
 
 
+def _advice(intent: Intent, after: Observed) -> str:
+    saved = after.record.predecessor
+    manager = after.service and managers.may_delete_service(
+        after.service, saved.workload if saved else None
+    )
+    if not manager or settings_of(intent.options).deletion_protection:
+        return ""
+    command = f"juju config {intent.application} deletion-protection=true"
+    return f"{manager} deletes the DNS Service when its DNS is turned off; run `{command}`"
+
+
 def _listed(losses: Sequence[Loss]) -> str:
     more = [f"and {len(losses) - MOST_LISTED:,} more"] if len(losses) > MOST_LISTED else []
     return "\n".join([*map(str, losses[:MOST_LISTED]), *more])
@@ -144,7 +157,7 @@ def _about(sections: dict[str, str]) -> str:
 
 def show(session: Session, options: str) -> Result:
     proposed = _proposed(session.intent, options)
-    intent = replace(session.intent, options=proposed)
+    intent, _ = delegation.rule_on_requests(replace(session.intent, options=proposed))
     intent, observed = _unpaused(intent, session.observe(intent))
     lost, held = [], ""
     if hold := _hold(intent, observed):
@@ -158,14 +171,16 @@ def show(session: Session, options: str) -> Result:
     changes = _answers_that_change(intent, observed, steps[0])
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
-    earlier = {k: redact(v) if isinstance(v, str) else v for k, v in earlier.items()}
-    described = _describe(list(steps))
+    earlier = {
+        k: redact(v) if isinstance(v, str) else v for k, v in earlier.items() if k != DELEGATED
+    }
+    described, advice = _describe(list(steps)), _advice(intent, futures[-1])
+    sections = {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
     return Result(
         {
             # Juju sorts the results by name, which puts this one first.
-            "about": _about(
-                {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
-            ),
+            "about": _about(sections | ({"Advice": advice} if advice else {})),
+            "advice": advice,
             "answers": answers,
             "steps": described,
             "diff": _diff(observed, futures[-1]),

@@ -4,15 +4,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from cluster_dns.dns.questions import record_type
 from cluster_dns.model import facts
-from cluster_dns.model.facts import FORWARDERS, OUTSIDE, Facts, Witness
+from cluster_dns.model.facts import FORWARDERS, NAMED, OUTSIDE, Facts, Witness
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.record import Check, Test
+from cluster_dns.model.rules import is_under, is_wildcard
 
 OUTSIDE_NAME = "*.invalid"
 MOST_FORWARDERS = 10  # each of these questions leaves the cluster
 MOST_OF_A_KIND = 60
 _LONGEST_ZONE = 200  # which leaves room for a fresh label
+_LONGEST_ANSWER = 600  # characters; a longer one may be cut short over UDP
 T = TypeVar("T")
 
 
@@ -21,6 +24,10 @@ def sample(items: Sequence[T], most: int) -> list[T]:
     if len(items) <= most:
         return list(items)
     return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]
+
+
+def _can_be_asked(witness: Witness) -> bool:
+    return max(len(witness.name), len(witness.rewritten_to)) < _LONGEST_ZONE
 
 
 def name_under(forwarder: Loss) -> str:
@@ -45,21 +52,32 @@ def _sampled(witnesses: dict[Loss, list[Witness]]) -> Iterator[Witness]:
         yield from itertools.islice(in_turn, 2 * MOST_OF_A_KIND)
 
 
-def _same_answer_checks(old: Facts, new: Facts, changed: set[Loss]) -> Iterator[Check]:
-    """A changed fact was asked for or confirmed, so the names that it may act on are left out."""
-    altered = [each[key] for key in changed for each in (old, new) if key in each]
-    zones = {zone for fact in altered for zone in fact.zones}
-    names = {name for fact in altered for name in fact.names}
+def _is_pattern(key: Loss) -> bool:
+    return key.kind in NAMED and is_wildcard(key.subject)
 
-    def may_change(name: str) -> bool:
-        return name in names or not zones.isdisjoint(facts.with_parents(name))
+
+def _same_answer_checks(
+    old: Facts, new: Facts, changed: set[Loss], set_by_options: set[Loss]
+) -> Iterator[Check]:
+    """A changed fact was asked for or confirmed, so the names that it may act on are left out."""
+    altered = [(key, each[key]) for key in changed for each in (old, new) if key in each]
+    names = {name for _, fact in altered for name in fact.names}
+    zones = {zone for _, fact in altered for zone in fact.zones}
+    # The operator's wildcard does not ask for the names that are listed by themselves under it.
+    whole = (fact for key, fact in altered if not (_is_pattern(key) and key in set_by_options))
+    zones_with_listed_names = {zone for fact in whole for zone in fact.zones}
+
+    def may_change(key: Loss, witness: Witness) -> bool:
+        is_listed = key.kind in NAMED and not _is_pattern(key)
+        if witness.name in names or is_under(
+            witness.name, zones_with_listed_names if is_listed else zones
+        ):
+            return True
+        target = witness.rewritten_to
+        return bool(target) and (target in names or is_under(target, zones))
 
     unaffected = {
-        key: [
-            w
-            for w in fact.witnesses
-            if not may_change(w.name) and not may_change(w.rewritten_to or w.name)
-        ]
+        key: [each for each in fact.witnesses if _can_be_asked(each) and not may_change(key, each)]
         for key, fact in old.items()
         if key not in changed
     }
@@ -78,20 +96,22 @@ def _same_answer_checks(old: Facts, new: Facts, changed: set[Loss]) -> Iterator[
 def _as_set_checks(new: Facts, changed: set[Loss], asked_for: set[Loss]) -> Iterator[Check]:
     entries = [key for key in new if key in changed and key in asked_for]
     for key in sample(entries, MOST_OF_A_KIND):
-        for witness in new[key].witnesses:
+        for witness in filter(_can_be_asked, new[key].witnesses):
             check = Check(witness.name, kind=witness.kind, test=Test.AS_SET)
+            expected = new[key].values
             if key.kind is LossKind.RECORD:
-                own = (a for a in new[key].values if (":" in a) == (witness.kind == "AAAA"))
-                yield check.but(expected=tuple(sorted(own)))
-            else:
+                expected = tuple(each for each in expected if record_type(each) == witness.kind)
+            if key.kind is LossKind.REWRITE:
                 yield check.but(control=witness.rewritten_to)
+            elif len("".join(expected)) < _LONGEST_ANSWER:
+                yield check.but(expected=tuple(sorted(expected)))
 
 
 def choose(old: Facts, new: Facts, set_by_options: set[Loss]) -> tuple[Check, ...]:
     changed = set(facts.differing(old, new))
     checks = (
         *_forwarder_checks(old, new, changed),
-        *_same_answer_checks(old, new, changed),
+        *_same_answer_checks(old, new, changed, set_by_options),
         *_as_set_checks(new, changed, set_by_options),
     )
     return tuple(dict.fromkeys(checks))
@@ -104,7 +124,7 @@ def new_zones(old: Facts, new: Facts) -> tuple[str, ...]:
         for key in facts.differing(old, new)
         if key in new
         for zone in ([key.subject] if key.kind in FORWARDERS else new[key].zones)
-        if key.kind is not LossKind.ZONE_RECORD and key.kind is not LossKind.REWRITE
+        if key.kind not in NAMED
     )
     usable = [z for z in dict.fromkeys(zones) if "." in z and len(z) < _LONGEST_ZONE]
     return tuple(sample(usable, 2 * MOST_FORWARDERS))

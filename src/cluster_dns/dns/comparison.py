@@ -55,9 +55,13 @@ def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
     if would_be.outcome == old(check.name).outcome == "REFUSED":
         return ""  # an `acl` keeps this unit from that name
     if not check.control:
-        return "" if would_be.records == check.expected else " ".join(check.expected)
+        return (
+            ""
+            if (would_be.records or (would_be.outcome,)) == check.expected
+            else " ".join(check.expected)
+        )
     target = new(check.control)
-    if would_be.alias == f"{check.control}." or not target.resolved:
+    if would_be.alias.endswith(f"{check.control.lstrip('*')}.") or not target.resolved:
         return ""
     is_served = (_alike if target.is_recursive else _overlap)(target, would_be)
     return "" if is_served else check.control

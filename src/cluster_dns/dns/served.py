@@ -8,13 +8,20 @@ import msgspec
 
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.dns.questions import record_type
 from cluster_dns.model import facts, manifests
 from cluster_dns.model.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited
-from cluster_dns.model.rules import Rules, within
+from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, within
+
+
+def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:
+    if is_wildcard(name):
+        return Fact(values, zones=(name.removeprefix(WILDCARD),), witnesses=witnesses)
+    return Fact(values, names=(name,), witnesses=witnesses)
 
 
 def _of_rules(rules: Rules, domain: str) -> Iterator[tuple[Loss, Fact]]:
@@ -24,13 +31,23 @@ def _of_rules(rules: Rules, domain: str) -> Iterator[tuple[Loss, Fact]]:
     # One provider writes a rewrite to a record as a record, so both are read that way.
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
     for name, addresses in (rules.records | aliases).items():
-        kinds = dict.fromkeys("AAAA" if ":" in address else "A" for address in addresses)
-        witnesses = tuple(Witness(name, kind, is_local=True) for kind in kinds)
-        yield Loss(LossKind.RECORD, name), Fact(addresses, names=(name,), witnesses=witnesses)
+        kinds = dict.fromkeys(map(record_type, addresses))
+        witnesses = (Witness(name, kind, is_local=True) for kind in kinds)
+        yield Loss(LossKind.RECORD, name), _of_name(name, addresses, *witnesses)
+    for (name, kind), data in rules.other_records.items():
+        witness = Witness(name, kind, is_local=True)
+        yield Loss(LossKind.ZONE_RECORD, name, kind), _of_name(name, data, witness)
     for name, target in rules.rewrites.items():
         if name not in aliases:
-            witnesses = (Witness(name, "A", within(target, domain), target),)
-            yield Loss(LossKind.REWRITE, name), Fact((target,), names=(name,), witnesses=witnesses)
+            witness = Witness(name, "A", within(target, domain), target)
+            yield Loss(LossKind.REWRITE, name), _of_name(name, (target,), witness)
+    for zone in sorted(rules.blocked):
+        witnesses = (Witness(each, is_local=True) for each in (zone, WILDCARD + zone))
+        yield Loss(LossKind.BLOCK, zone), Fact(("NXDOMAIN",), (zone,), (), tuple(witnesses))
+    if rules.filter_aaaa:
+        yield Loss(LossKind.AAAA_FILTER), Fact()
+    if rules.forward_policy:
+        yield Loss(LossKind.FORWARD_POLICY, rules.forward_policy), Fact()
     yield from rules.extras.items()
 
 

@@ -265,6 +265,7 @@ def observe(
 
     probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain)
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
-    if service and guard_is_untested and settings.mode is not Mode.PAUSED:
+    is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
+    if service and guard_is_untested and not is_lifted and settings.mode is not Mode.PAUSED:
         probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
     return replace(observed, probes=probes, handover=_handover(surroundings, observed, settings))

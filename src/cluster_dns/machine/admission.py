@@ -11,6 +11,7 @@ from cluster_dns.model.messages import HeldError, InputError, Message, StatusErr
 from cluster_dns.model.names import DEFAULT_DOMAIN, Role, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.record import MAX_BYTES, Record, Request, Revision, Rollout, Stage, pack
+from cluster_dns.model.rules import WILDCARD, is_wildcard, within
 from cluster_dns.model.settings import AUTO, Settings
 from cluster_dns.options.settings import settings_of
 from cluster_dns.render import server
@@ -62,7 +63,7 @@ def accept(step: Step, context: Context) -> tuple[Step, Context, Revision | None
         held_request=None,
     )
     if target and step.record != observed.record:
-        _check_size(step.record, target)
+        _check_size(step.record, target, settings)
     return step, context, target
 
 
@@ -131,11 +132,28 @@ def target_of(record: Record, context: Context) -> Target:
     return server.render(settings, inputs)
 
 
+def _check_own_domain(domain: str, settings: Settings) -> None:
+    """Only `corefile` may hide the cluster's names. One name or a narrower stub is as meant."""
+    rules = settings.rules
+    whole = (domain, f"svc.{domain}", f"pod.{domain}")
+    zones = {
+        "stub-domains": [zone for zone in rules.stubs if zone in whole],
+        "blocked-domains": [*rules.blocked],
+        "rewrites": list(filter(is_wildcard, rules.rewrites)),
+        "records": list(filter(is_wildcard, rules.names - rules.delegated - rules.rewrites.keys())),
+        "delegated-zones": [zone for each in settings.delegated_zones.values() for zone in each],
+    }
+    for option, entries in zones.items():
+        for entry in entries:
+            zone = entry.removeprefix(WILDCARD)
+            if within(domain, zone) or within(zone, domain):
+                fault = f"{entry} would hide names in the cluster's own domain, {domain}"
+                raise bad_option(option, fault, "take it out")
+
+
 def _check_rules(target: Revision, record: Record, settings: Settings) -> None:
     assert record.frontend
-    if target.domain in settings.rules.stubs:
-        fault = f"{target.domain} is the cluster's own domain"
-        raise bad_option("stub-domains", fault, "take it out")
+    _check_own_domain(target.domain, settings)
     if not losses.is_new(target, record):
         return
     # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
@@ -151,9 +169,11 @@ def _check_rules(target: Revision, record: Record, settings: Settings) -> None:
                 raise bad_option(culprit, fault, "name a resolver outside the cluster")
 
 
-def _check_size(record: Record, target: Revision) -> None:
+def _check_size(record: Record, target: Revision, settings: Settings) -> None:
     """During a rollout the record holds the options and two revisions."""
     size = len(pack(record.but(incoming=Rollout(target, 0)))) * 3 // 4
     if size > MAX_BYTES:
         fault = f"the charm's record would take {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
-        raise bad_option("records", fault, "serve some names from a stub domain")
+        raise bad_option(
+            server.largest_option(settings), fault, "serve some names from a stub domain"
+        )

@@ -101,9 +101,14 @@ class Comparison:
 
     def rollout_of(self, target: Revision) -> Rollout:
         _, settings, observed = self._context
-        entries = {Loss(LossKind.RECORD, name) for name in settings.rules.records}
-        kinds = (LossKind.RECORD, LossKind.REWRITE)
-        entries |= {Loss(kind, name) for name in settings.rules.rewrites for kind in kinds}
+        rules, kinds = settings.rules, (LossKind.RECORD, LossKind.REWRITE)
+        entries = {Loss(kind, name) for name in rules.names - rules.delegated for kind in kinds}
+        entries |= {
+            Loss(LossKind.ZONE_RECORD, *key)
+            for key in rules.other_records
+            if key[0] not in rules.delegated
+        }
+        entries |= {Loss(LossKind.BLOCK, zone) for zone in rules.blocked}
         return Rollout(
             target,
             since=int(observed.now),

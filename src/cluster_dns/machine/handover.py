@@ -7,8 +7,8 @@ from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, 
 from cluster_dns.model import names
 from cluster_dns.model.history import Entry
 from cluster_dns.model.messages import Message
-from cluster_dns.model.names import DEFAULT_DOMAIN, Role
-from cluster_dns.model.observed import GUARD_KINDS, Observed, Pod
+from cluster_dns.model.names import DEFAULT_DOMAIN, Role, key_of
+from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Phase, Record, Stage
 from cluster_dns.model.settings import NonePolicy
 from cluster_dns.model.status import Finding
@@ -145,13 +145,12 @@ def _why_still_serving(record: Record, context: Context, why_not: str) -> Findin
 def withdraw(step: Step, context: Context) -> Step:
     observed, active = context.observed, step.record.active
     step = frontend.prefer_own_node(step, observed, False)
-    step = pruning.prune(step, observed, keep=set(), withdrawing=True)
+    step, policy = guard.as_the_option_says(step, context)
+    step = pruning.prune(step, observed, set(map(key_of, policy)), withdrawing=True)
     step = converge.ensure_canaries(step, observed, [])
     if observed.workloads(Role.SERVER):
         files = active.config["data"] if active else {}
         step = step.with_history(Entry("our pods are withdrawn", str(active or ""), files=files))
-    else:
-        step = step.with_record(guarded=False if observed.all(*GUARD_KINDS) else None)
     ours = observed.with_role(Role.SERVER)
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)

@@ -14,17 +14,25 @@ from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import HeldError, Message, first_few
 from cluster_dns.model.names import key_of
 from cluster_dns.model.record import Record, Request, Revision
+from cluster_dns.model.settings import DELEGATED
 from cluster_dns.render.server import Target
 
 _OPTIONS = {
     LossKind.UPSTREAMS: "upstreams",
     LossKind.ZONE: "stub-domains",
     LossKind.RECORD: "records",
+    LossKind.ZONE_RECORD: "records",
     LossKind.REWRITE: "rewrites",
+    LossKind.BLOCK: "blocked-domains",
+    LossKind.AAAA_FILTER: "filter-aaaa",
+    LossKind.FORWARD_POLICY: "forward-policy",
+    **dict.fromkeys((LossKind.POD_ANNOTATION, LossKind.POD_LABEL), "pod-template"),
+    **dict.fromkeys((LossKind.PULL_SECRET, LossKind.VOLUME), "pod-template"),
 }
 
 
 def _set_option(intent: Intent, option: str, value: object) -> str:
+    value = str(value).lower() if isinstance(value, bool) else value
     if len(str(value)) > 100 or "\n" in str(value).strip():
         return f"set {option} as it was (the `plan` action prints it)"
     return f"run `juju config {intent.application} {option}={shlex.quote(str(value).strip())}`"
@@ -32,9 +40,11 @@ def _set_option(intent: Intent, option: str, value: object) -> str:
 
 def _option_to_restore(loss: Loss, record: Record, intent: Intent) -> str:
     option, earlier = _OPTIONS.get(loss.kind, "corefile"), record.options or {}
-    for source in (option, "corefile"):
+    for source in (option, "corefile-extra", "corefile", "files", "upstream-ca"):
         if earlier.get(source) and earlier[source] != intent.options.get(source):
             return _set_option(intent, source, earlier[source])
+    if loss.subject in str(earlier.get(DELEGATED, "")) and option in ("records", "rewrites"):
+        return "relate dns-record and set delegated-zones as they were"
     return f"set {option} to keep it"
 
 

@@ -120,6 +120,7 @@ def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
         return leaving
     if step.record.options is not None:
         step = converge.ensure_canaries(step, context.observed, [])
+        step = guard.while_unmanaged(step, context)
     return step.with_findings(Message.UNMANAGED())
 
 

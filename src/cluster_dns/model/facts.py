@@ -9,7 +9,7 @@ from cluster_dns.model.messages import first_few
 NODE_RESOLVERS = "the node's resolvers"
 OUTSIDE = Loss(LossKind.UPSTREAMS)
 FORWARDERS = (LossKind.UPSTREAMS, LossKind.ZONE)
-_NAMED = (LossKind.RECORD, LossKind.REWRITE, LossKind.ZONE_RECORD)
+NAMED = (LossKind.RECORD, LossKind.REWRITE, LossKind.ZONE_RECORD, LossKind.BLOCK)
 
 
 class Witness(NamedTuple):
@@ -66,7 +66,7 @@ def forwarder_of(name: str, facts: Facts) -> Loss:
 
 def _wording(key: Loss, facts: Facts) -> str:
     if key not in facts:
-        others = (Loss(kind, key.subject) for kind in _NAMED if key.kind in _NAMED)
+        others = (Loss(kind, key.subject) for kind in NAMED if key.kind in NAMED)
         key = next((each for each in others if each in facts), forwarder_of(key.subject, facts))
     values = first_few(facts[key].values) if key in facts else NODE_RESOLVERS
     if key.kind in FORWARDERS:
@@ -76,7 +76,7 @@ def _wording(key: Loss, facts: Facts) -> str:
 
 def describe(key: Loss, old: Facts, new: Facts) -> Loss:
     """Add what was and what would be, where that can be read."""
-    if key.kind in (*FORWARDERS, *_NAMED):
+    if key.kind in (*FORWARDERS, *NAMED):
         return key.with_change(_wording(key, old), _wording(key, new))
     if key in old and key in new:
         was, would_be = (

@@ -1,6 +1,6 @@
 """What Juju tells the charm: the options, who it is, and what an action asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cluster_dns.model.record import UNDER_NONE, Record, Request
 from cluster_dns.model.settings import Options
@@ -18,6 +18,8 @@ class Intent:
     request: Request | None = None
     asked_at: str = ""
     mirror_format: int = 0  # a newer one gives no `mirror`
+    # By relation: the application, and the records that it asks for, as it wrote them.
+    record_requests: dict[int, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def application(self) -> str:

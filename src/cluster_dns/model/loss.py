@@ -25,6 +25,9 @@ class LossKind(StrEnum):
     HANDOVER_SERVICE = "handover-service"
     ZONE_RECORD = "zone-record"
     FILE = "file"
+    BLOCK = "block"
+    AAAA_FILTER = "aaaa-filter"
+    FORWARD_POLICY = "forward-policy"
     SERVICE_NAMES = "service-names"
     POD_LABEL = "pod-label"
     POD_ANNOTATION = "pod-annotation"
@@ -55,6 +58,9 @@ _WORDING = {
     LossKind.HOST_PORT: "host port {subject}",
     LossKind.HANDOVER_SERVICE: "the settings of {subject}, which new pods use",
     LossKind.ZONE_RECORD: "the {detail} record {subject}",
+    LossKind.BLOCK: "the block of {subject}",
+    LossKind.AAAA_FILTER: "the filter of AAAA answers",
+    LossKind.FORWARD_POLICY: "the forward policy {subject}",
     LossKind.FILE: "the file {subject}",
     LossKind.SERVICE_NAMES: "the PTR records of Services",
     LossKind.POD_LABEL: "the pod label {subject}",

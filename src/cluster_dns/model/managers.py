@@ -52,6 +52,12 @@ def marked_by(manifest: Json) -> str:
     return next((manager for manager, found in signs.items() if found), "")
 
 
+def may_delete_service(service: Json, workload: Json | None) -> str:
+    """Name the manager that deletes the DNS Service when its own DNS is turned off, if any."""
+    manager = marked_by(service) or (marked_by(workload) if workload else "")
+    return "" if manager in (CDK, "kOps", "kubeadm") else manager  # cdk-addons is held off anyway
+
+
 def portable_marks(marks: dict[str, str]) -> dict[str, str]:
     """Return a pod's labels or annotations, less those by which a manager finds what to prune."""
     return {key: value for key, value in marks.items() if not key.startswith(_OWNERSHIP_MARKS)}

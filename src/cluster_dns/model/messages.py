@@ -113,6 +113,7 @@ class Message(Enum):
     )
     UNANSWERED = _NOTE, "no answer yet for {zones}, so check its server or file"
     OUT_OF_REACH = _NOTE, "options do not reach {what}, which answers queries too"
+    UNPROTECTED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
     AVOIDING = _NOTE, "kept off {node}, where {count} pods died ({reason})"
     DYING = _NOTE, "pods die on {node} ({reason})"
     NODES_LOST = _NOTE, "not ready: {nodes}"

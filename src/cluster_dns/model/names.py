@@ -17,6 +17,7 @@ SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"
 RESCUE = "dns-rescue"  # of deploy/rescue.yaml
+UPSTREAM_CA = "upstream-ca.pem"
 GUARD = "cluster-dns-keep-service"
 CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
 
@@ -30,6 +31,7 @@ REVISION = "cluster-dns/revision"
 PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an annotation
 
 # Annotations
+ALLOW_DELETION = "cluster-dns/allow-deletion"
 APPLIED = "cluster-dns/applied"
 AVOIDS = "cluster-dns/avoids"
 CARRIED = "cluster-dns/carried"

@@ -1,8 +1,18 @@
 """What an operator can tell DNS to do, in terms that belong to no provider."""
 
+from collections.abc import Container, Mapping
+from enum import StrEnum
+from typing import Any, Self, TypeVar
+
+import msgspec
 from msgspec import Struct
 
-from cluster_dns.model.facts import Facts
+from cluster_dns.model.facts import Facts, with_parents
+
+TTL = 30  # of a record that sets none
+WILDCARD = "*."
+ADDRESSES = "A"  # in `ttls`, it stands for both families
+T = TypeVar("T")
 
 
 class Resolver(Struct, frozen=True):
@@ -21,27 +31,61 @@ class Resolver(Struct, frozen=True):
         return self.address if self.port == 53 else self.endpoint
 
 
+class ForwardPolicy(StrEnum):
+    RANDOM = "random"
+    ROUND_ROBIN = "round-robin"
+    SEQUENTIAL = "sequential"
+
+
 class Rules(Struct, frozen=True):
-    """Names are lower-case ASCII with no trailing dot."""
+    """Names are lower-case ASCII with no trailing dot. Records and rewrites may be wildcards."""
 
     upstreams: tuple[Resolver, ...] = ()
     stubs: dict[str, tuple[Resolver, ...]] = {}
-    records: dict[str, tuple[str, ...]] = {}
+    records: dict[str, tuple[str, ...]] = {}  # addresses
+    other_records: dict[
+        tuple[str, str], tuple[str, ...]
+    ] = {}  # by name and type, as in a zone file
+    ttls: dict[tuple[str, str], int] = {}
+    delegated: frozenset[str] = frozenset()  # the names among those that other charms asked for
     rewrites: dict[str, str] = {}
+    blocked: frozenset[str] = frozenset()
+    filter_aaaa: bool = False
+    forward_policy: ForwardPolicy | None = None
     cache_ttl: int | None = None
     log_queries: bool | None = None
     # What a provider's own config does beyond the above, which another provider would lose.
     extras: Facts = {}
 
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    @property
+    def names(self) -> set[str]:
+        """Return every name that has a record or a rewrite."""
+        return {*self.records, *self.rewrites, *(name for name, _ in self.other_records)}
+
+    def ttl(self, name: str, kind: str = ADDRESSES) -> int:
+        return self.ttls.get((name, kind), TTL)
+
     def over(self, base: "Rules") -> "Rules":
-        records = {k: v for k, v in base.records.items() if k not in self.rewrites}
-        rewrites = {k: v for k, v in base.rewrites.items() if k not in self.records}
+        """Lay these over others. A blocked domain then takes away all that is under it."""
+        aliases = {*self.rewrites, *(name for name, kind in self.other_records if kind == "CNAME")}
+        blocked = base.blocked | self.blocked
+        others = {k: v for k, v in base.other_records.items() if k[0] not in aliases}
+        others |= self.other_records
         extras = {k: v for k, v in base.extras.items() if not self.forwards(v.only_forwards)}
         return Rules(
             upstreams=self.upstreams or base.upstreams,
-            stubs=base.stubs | self.stubs,
-            records=records | self.records,
-            rewrites=rewrites | self.rewrites,
+            stubs=_unblocked(base.stubs | self.stubs, blocked),
+            records=_unblocked(_without(base.records, aliases) | self.records, blocked),
+            other_records={k: v for k, v in others.items() if not is_under(k[0], blocked)},
+            ttls=base.ttls | self.ttls,
+            delegated=base.delegated | self.delegated,
+            rewrites=_unblocked(_without(base.rewrites, self.names) | self.rewrites, blocked),
+            blocked=blocked,
+            filter_aaaa=self.filter_aaaa or base.filter_aaaa,
+            forward_policy=self.forward_policy or base.forward_policy,
             cache_ttl=base.cache_ttl if self.cache_ttl is None else self.cache_ttl,
             log_queries=base.log_queries if self.log_queries is None else self.log_queries,
             extras=extras | self.extras,
@@ -50,6 +94,32 @@ class Rules(Struct, frozen=True):
     def forwards(self, zone: str | None) -> bool:
         return bool(self.upstreams) if zone == "" else zone in self.stubs
 
+    def has_record(self, name: str, kind: str, data: str) -> bool:
+        is_alias = kind == "CNAME" and self.rewrites.get(name) == data.removesuffix(".")
+        found = self.records.get(name, ()) if kind in ("A", "AAAA") else ()
+        return is_alias or data in (*found, *self.other_records.get((name, kind), ()))
+
+
+def _without(entries: Mapping[str, T], names: Container[str]) -> dict[str, T]:
+    return {name: value for name, value in entries.items() if name not in names}
+
+
+def _unblocked(entries: dict[str, T], blocked: frozenset[str]) -> dict[str, T]:
+    return {k: v for k, v in entries.items() if not is_under(k, blocked)} if blocked else entries
+
 
 def within(name: str, zone: str) -> bool:
     return zone in (name, "") or name.endswith(f".{zone}")
+
+
+def is_under(name: str, zones: Container[str]) -> bool:
+    return any(zone in zones for zone in with_parents(name))
+
+
+def is_wildcard(name: str) -> bool:
+    return name.startswith(WILDCARD)
+
+
+def wildcards_over(name: str) -> list[str]:
+    """Return the wildcards that would cover a name, the narrowest first."""
+    return [WILDCARD + zone for zone in with_parents(name)[1:-1]]

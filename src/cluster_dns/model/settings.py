@@ -1,12 +1,13 @@
 """`Settings`: the charm's options, checked and typed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from cluster_dns.model.names import Json, Key, Topology
 from cluster_dns.model.rules import Rules
 
 AUTO, NONE = "auto", "none"  # the values of dns-provider that name no provider
+DELEGATED = "dns-record"  # among the options, the records that related charms were granted
 MAIN_CONTAINER = "main"  # in `resources`, the serving provider's first container
 
 Options = dict[str, str | int | bool]
@@ -33,23 +34,29 @@ class Scaling(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    provider: str
-    none_policy: NonePolicy
-    mode: Mode
-    handover_service: Key | None
-    domain: str
-    service_ips: tuple[str, ...]
-    registry: str
-    releases: dict[str, str]  # by provider: an image, a version, "pinned" or empty
-    replicas: int | Scaling
-    autoscaler: dict[str, Json]
-    topology: Topology
-    resources: dict[str, Resources]
-    node_selector: dict[str, str]
-    tolerations: tuple[Json, ...]
     rules: Rules
-    corefile: str
-    rollout_timeout: int
+    releases: dict[str, str]  # by provider: an image, a version, "pinned" or empty
+    provider: str = AUTO
+    none_policy: NonePolicy = NonePolicy.HANDOVER
+    mode: Mode = Mode.RECONCILE
+    handover_service: Key | None = None
+    deletion_protection: bool = False
+    domain: str = ""
+    service_ips: tuple[str, ...] = ()
+    registry: str = ""
+    replicas: int | Scaling = Scaling.AUTO
+    autoscaler: dict[str, Json] = field(default_factory=dict)
+    topology: Topology = Topology.DEPLOYMENT
+    resources: dict[str, Resources] = field(default_factory=dict)
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[Json, ...] = ()
+    pod_template: Json = field(default_factory=dict)
+    delegated_zones: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by application
+    upstream_ca: str = ""
+    corefile: str = ""
+    corefile_extra: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    rollout_timeout: int = 300
 
     @property
     def wants_dns(self) -> bool:

@@ -4,7 +4,7 @@ import ipaddress
 import re
 
 from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import Resolver
+from cluster_dns.model.rules import WILDCARD, Resolver, is_wildcard
 
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 _NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
@@ -72,6 +72,11 @@ def name(text: str) -> str:
     return plain
 
 
+def name_or_wildcard(text: str) -> str:
+    plain = text.strip()
+    return WILDCARD + name(plain.removeprefix(WILDCARD)) if is_wildcard(plain) else name(text)
+
+
 def resolver(text: str) -> Resolver:
     match = _RESOLVER.fullmatch(text) if len(text) < 400 else None
     host = match and (match["bracketed"] or match["plain"] or match["bare"])
@@ -113,7 +118,7 @@ def choice(text: str, *known: str) -> str:
     for option in known:
         if re.sub(r"[-_\s]", "", text.lower()) == option.lower().replace("-", ""):
             return option
-    cure = f"use {', '.join(known[:-1])} or {known[-1]}"
+    cure = f"use {' or '.join(filter(None, (', '.join(known[:-1]), known[-1])))}"
     raise InputError(f"{quote(text)} is not a valid value", cure=cure)
 
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 class Node(NamedTuple):
     line: int
     value: "str | list[Node] | dict[str, Node]"
+    is_null: bool = False  # whether it is YAML's null, which most options take as text
 
 
 def clean(text: str) -> str:
@@ -49,10 +50,28 @@ def at(line: int) -> Iterator[None]:
         raise
 
 
-def load(text: str) -> Node:
-    """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
+def limit(count: int, most: int) -> None:
+    if count > most:
+        raise InputError(f"it has over {most:,} entries", cure="serve them from a stub domain")
+
+
+def _tidied(text: str) -> str:
     uncommented = re.sub(r"(?m)^ *//.*", "", text.expandtabs(4))  # as JSON is often annotated
-    events = yaml.parse(uncommented, Loader=_Loader)
+    return re.sub(
+        r"(?:^|(?<=[\s,{\[]))(\*\.[^\s:,\]}=]+)(?=[\s:,\]}]|$)", _quoted_wildcard, uncommented
+    )
+
+
+def _quoted_wildcard(match: re.Match[str]) -> str:
+    """To YAML a * begins an alias. One that is part of a longer text is left alone."""
+    before = match.string[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
+    starts_value = re.search(r"(?:^|[:,{\[-])\s*$", before) and not before.count('"') % 2
+    return f"'{match[1]}'" if starts_value else match[1]
+
+
+def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> Node:
+    """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
+    events = yaml.parse(text if verbatim else _tidied(text), Loader=_Loader)
     anchors: dict[str | None, tuple[Node, int]] = {}
     count = 0
 
@@ -61,15 +80,15 @@ def load(text: str) -> Node:
         assert isinstance(event, yaml.NodeEvent)
         line, before = event.start_mark.line + 1 if event.start_mark else 0, count
         count += 1
-        if depth > MAX_DEPTH:
-            raise InputError(f"it is nested over {MAX_DEPTH} deep", line)
+        if depth > deepest:
+            raise InputError(f"it is nested over {deepest} deep", line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise InputError(f"{quote(f'*{event.anchor}')} names no anchor", line)
             node, size = anchors[event.anchor]
             count += size
         elif isinstance(event, yaml.ScalarEvent):
-            node = Node(line, event.value)
+            node = Node(line, event.value, not event.style and event.value in ("", "~", "null"))
             count += len(event.value) // 20
         else:
             children = []
@@ -102,7 +121,7 @@ def _table(flat: list[Node]) -> dict[str, Node]:
     for key, value in zip(flat[::2], flat[1::2], strict=True):
         if scalar(key) in table:
             raise InputError(f"{quote(scalar(key))} is given twice", key.line, "keep one")
-        table[scalar(key)] = Node(key.line, value.value)
+        table[scalar(key)] = value._replace(line=key.line)
     return table
 
 
@@ -139,15 +158,17 @@ def each(node: Node, read: Callable[[str], T]) -> tuple[T, ...]:
     return tuple(found)
 
 
-def pairs(text: str) -> list[tuple[str, Node]]:
+def pairs(text: str, deepest: int = MAX_DEPTH) -> list[tuple[str, Node]]:
     """Read a table: YAML, JSON, or lines of `name=value` or `name value`."""
     try:
-        node = load(text)
+        node = load(text, deepest=deepest)
         tables = node.value if isinstance(node.value, list) else [node]
         if all(isinstance(part.value, dict) for part in tables):
             return [p for t in tables if isinstance(t.value, dict) for p in t.value.items()]
     except _NotYamlError:
-        if re.search(r"[{}\"']|^ +\S", _COMMENT.sub("", text), re.M):
+        plain = _COMMENT.sub("", text)
+        is_nested = re.search(r"^ +\S", plain, re.M) and re.search(r"[^:]: *$|^ *- ", plain, re.M)
+        if is_nested or re.search(r"[{}\"']", plain):
             raise
     found = []
     for number, line in enumerate(_COMMENT.sub("", text).expandtabs(1).split("\n"), 1):

@@ -25,7 +25,7 @@ from cluster_dns.model.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, In
 from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import MAIN_CONTAINER, Settings
 from cluster_dns.model.status import Finding
-from cluster_dns.render import placement
+from cluster_dns.render import placement, pod_template
 
 CRITICAL = "system-cluster-critical"
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -76,10 +76,9 @@ def _configure(
     other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
     try:
         provider_inputs = ProviderInputs(
-            rules=settings.rules,
+            settings=settings,
             carried=other.read(inherited, port) if other else Rules(),
             inherited=inherited if same else None,
-            corefile=settings.corefile,
             domain=inputs.domain,
             port=port,
             version=version,
@@ -100,7 +99,7 @@ def _configmap(settings: Settings, provider: str, files: Json, binary: Json) -> 
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
         fault = f"with the rest, the config takes {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
-        raise bad_option(_largest(settings), fault, "serve some names from a stub domain")
+        raise bad_option(largest_option(settings), fault, "serve some names from a stub domain")
     name = f"{names.workload(provider)}-{manifests.digest(content)}"
     metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
@@ -148,7 +147,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     def pod(revision: str) -> Json:
         identity = {names.OWNED: "true", names.ROLE: Role.SERVER, names.REVISION: revision}
         identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
-        return templates.manifests(
+        [rendered] = templates.manifests(
             f"{provider.name}/pod.yaml.j2",
             **(configuration.values | {"volumes": json.loads(volumes)}),
             **placement.values(settings, inherited.pod),
@@ -167,7 +166,9 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             drain=DRAIN,
             patience=PATIENCE,
             launch=own.launch if keeps_image else None,
-        )[0]
+        )
+        patch, selector = settings.pod_template, frontend.pod_labels
+        return pod_template.apply(rendered, patch, selector, key_of(config).name)
 
     revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
     lost = dict.fromkeys((*configuration.lost, *inherited.left_behind))
@@ -179,12 +180,16 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     )
 
 
-def _largest(settings: Settings) -> str:
+def largest_option(settings: Settings) -> str:
     rules = settings.rules
     sizes = {
         "records": len(rules.records),
         "stub-domains": 3 * len(rules.stubs),
         "rewrites": 3 * len(rules.rewrites),
+        "blocked-domains": len(rules.blocked) // 2,
         "corefile": len(settings.corefile) // 40,
+        "corefile-extra": len(settings.corefile_extra) // 40,
+        "files": sum(map(len, settings.files.values())) // 40,
+        "upstream-ca": len(settings.upstream_ca) // 40,
     }
     return max(sizes, key=sizes.__getitem__)

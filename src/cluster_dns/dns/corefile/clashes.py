@@ -5,16 +5,18 @@ The charm cannot edit such a file, since it is the operator's own and stays live
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import Rules
+from cluster_dns.model.rules import Rules, is_under
 
 
 def check(servers: Servers, rules: Rules) -> None:
     """`servers` holds the rendered Corefile with all that it imports."""
+    recorded = rules.names - rules.rewrites.keys() - rules.delegated
     entries = {
         "stub-domains": [*rules.stubs],
-        "records": [*rules.records],
+        "records": sorted(recorded),
         "rewrites": [*rules.rewrites],
     }
+    entries["blocked-domains"] = [zone for zone in servers.by_zone if is_under(zone, rules.blocked)]
     for option, names in entries.items():
         for name in names:
             for server in servers.answering(name):
@@ -23,6 +25,6 @@ def check(servers: Servers, rules: Rules) -> None:
                     raise bad_option(option, fault, "keep it in only one of the two")
     for hosts in (server.all("hosts") for server in servers.blocks):
         imported = [each.imported_from for each in hosts if each.imported_from]
-        if rules.records and imported and len(hosts) > 1:
+        if recorded and imported and len(hosts) > 1:
             fault = f"the imported {imported[0]} has a `hosts` too, and CoreDNS takes only one"
             raise bad_option("records", fault, "keep all the names in one of the two")

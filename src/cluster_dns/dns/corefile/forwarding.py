@@ -5,14 +5,14 @@ A stub domain replaces only the forwarder for its zone. All else that acts on it
 
 import copy
 
-from cluster_dns.dns.corefile import aliases, versions
+from cluster_dns.dns.corefile import entries, versions
 from cluster_dns.dns.corefile.scope import Scope
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.facts import with_parents
 from cluster_dns.model.images import Version
 from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import Resolver, within
+from cluster_dns.model.rules import ForwardPolicy, Resolver, within
 
 Stubs = dict[str, tuple[Resolver, ...]]
 _ONCE_A_PROCESS = ("health", "loop", "pprof", "reload")
@@ -59,6 +59,23 @@ def set_upstreams(servers: Servers, upstreams: tuple[Resolver, ...], release: Ve
         _point(_main_forward(server), upstreams, release, "upstreams")
 
 
+def set_policy(servers: Servers, policy: ForwardPolicy) -> None:
+    for forward in servers.directives("forward"):
+        forward.drop("policy")
+        forward.add(Entry(["policy", policy.replace("-", "_")]))
+
+
+def trust(servers: Servers, path: str) -> None:
+    """Check each TLS resolver against the certificates in this file."""
+    for forward in servers.directives("forward"):
+        if any(target.startswith("tls://") for target in forward.arguments):
+            given = [word for each in forward.all("tls") for word in each.words[1:]]
+            forward.drop("tls")
+            forward.add(
+                Entry(["tls", *(given[:2] if given[1:] else []), path])
+            )  # a client's own stay
+
+
 def _own_blocks(servers: Servers, zone: str) -> list[Entry]:
     """Return a zone's blocks, after parting it from any other zone that shares them."""
     shared = [server for server in servers.by_zone[zone] if len(server.words) > 1]
@@ -70,7 +87,8 @@ def _own_blocks(servers: Servers, zone: str) -> list[Entry]:
 
 
 def _plain_block(servers: Servers, zone: str, outer: list[Entry]) -> Entry:
-    kept = [each for server in outer[:1] for each in server.all("prometheus") + server.all("log")]
+    shared = ("bind", "prometheus", "log")
+    kept = [each for server in outer[:1] for name in shared for each in server.all(name)]
     return servers.add(zone, Entry(["errors"]), Entry(["cache", "30"]), *kept)
 
 
@@ -133,11 +151,11 @@ def split(servers: Servers) -> None:
             overlaps = is_reverse(zone) or any(within(zone, d) or within(d, zone) for d in domains)
             needed = [e for e in shared if e.name != "kubernetes" or redirects or overlaps]
             copies = (_for_copy(entry, zone, domains) for entry in copy.deepcopy(needed))
-            servers.add(zone, *copies, forward)
+            servers.add(zone, *copies, copy.deepcopy(forward))
 
 
 def _for_copy(entry: Entry, zone: str, domains: set[str]) -> Entry:
     """A rewritten query stays in its block, which has no forwarder for names outside its zone."""
-    name, target = aliases.read_rewrite(entry) or ("", zone)
+    name, target = entries.read_rewrite(entry) or ("", zone)
     stays_inside = any(within(target, each) for each in (zone, *domains))
-    return entry if stays_inside or not within(name, zone) else aliases.as_cname(name, target)
+    return entry if stays_inside or not within(name, zone) else entries.cname(name, target)

@@ -18,11 +18,9 @@ def _matching(pattern: str, importer: str, files: Mapping[str, str]) -> list[str
     return sorted(path for path in same_depth if fnmatch.fnmatchcase(path, wanted))
 
 
-def _entries_of(text: str, is_inside_block: bool) -> list[Entry]:
+def _entries_of(text: str) -> list[Entry]:
     try:
-        if is_inside_block:
-            return syntax.parse(f". {{\n{text}\n}}")[0].block or []
-        return syntax.parse(text)
+        return syntax.parse_fragment(text)
     except InputError:
         return []  # CoreDNS will say what is wrong with it, in the canary
 
@@ -31,21 +29,21 @@ def follow(entries: list[Entry], path: str, files: Mapping[str, str]) -> list[En
     """Each `import` stays, since its files may change, and is followed by what they hold now."""
     budget = _MOST_FILES
 
-    def expand(block: list[Entry], importers: tuple[str, ...], is_inside: bool) -> list[Entry]:
+    def expand(block: list[Entry], importers: tuple[str, ...]) -> list[Entry]:
         nonlocal budget
         result, origin = [], importers[-1] if importers[1:] else ""
         for entry in block:
-            inner = entry.block and expand(entry.block, importers, True)
+            inner = entry.block and expand(entry.block, importers)
             result.append(replace(entry, block=inner, imported_from=origin))
             if entry.name != "import":
                 continue
             for found in _matching("".join(entry.arguments[:1]), importers[-1], files):
                 budget -= 1
                 if budget > 0 and found not in importers and len(importers) < syntax.MAX_DEPTH:
-                    held = _entries_of(files[found], is_inside)
-                    result += expand(held, (*importers, found), is_inside)
+                    held = _entries_of(files[found])
+                    result += expand(held, (*importers, found))
         return result
 
     if not any(entry.name == "import" for entry in syntax.walk(entries)):
         return entries
-    return expand(entries, (path,), False)
+    return expand(entries, (path,))

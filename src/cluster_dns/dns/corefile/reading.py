@@ -1,15 +1,19 @@
 """Read a Corefile as `Rules`, naming all that it does beyond them."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
 
-from cluster_dns.dns.corefile import aliases, directives, versions
+import dns.exception
+import dns.rdata
+
+from cluster_dns.dns.corefile import directives, entries, versions
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model import facts, values
 from cluster_dns.model.facts import Fact, Facts
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
-from cluster_dns.model.rules import Resolver, Rules
+from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_wildcard
 
 # These change how CoreDNS runs, not what it answers.
 _OPERATIONAL = {
@@ -17,7 +21,7 @@ _OPERATIONAL = {
     *("loop", "metadata", "multisocket", "pprof", "prometheus", "ready", "reload", "timeouts"),
 }
 _FORWARD_TUNING = {
-    *("expire", "health_check", "max_fails", "prefer_udp", "tls_servername"),
+    *("expire", "health_check", "max_fails", "policy", "prefer_udp", "tls_servername"),
     *(
         name.removeprefix("forward ")
         for name, word in versions.WORDS.items()
@@ -25,6 +29,7 @@ _FORWARD_TUNING = {
     ),
 }
 _NODE_RESOLVERS = ["/etc/resolv.conf"]
+Records = dict[str, tuple[str, ...]]
 
 
 def resolvers(forward: Entry) -> tuple[Resolver, ...]:
@@ -41,19 +46,22 @@ def resolvers(forward: Entry) -> tuple[Resolver, ...]:
     return tuple(found)
 
 
-def hosts_lines(lines: list[list[str]], into: dict[str, tuple[str, ...]]) -> None:
-    """Add the lines of a hosts file, skipping what CoreDNS and dnsmasq skip."""
+def _addresses_in(lines: Iterable[list[str]]) -> Records:
+    """Read the lines of a hosts file, skipping what CoreDNS and dnsmasq skip."""
+    found: dict[str, dict[str, None]] = {}
     for words in lines:
         for word in words[1:] if words and values.is_address(words[0]) else []:
-            try:
-                name, address = values.name(word), values.address(words[0])
-            except InputError:
-                continue
-            into[name] = tuple(dict.fromkeys((*into.get(name, ()), address)))
+            with contextlib.suppress(InputError):
+                found.setdefault(values.name(word), {})[values.address(words[0])] = None
+    return {name: tuple(addresses) for name, addresses in found.items()}
 
 
-def split_hosts(text: str) -> list[list[str]]:
+def _lines_of(text: str) -> list[list[str]]:
     return [line.partition("#")[0].split() for line in text.splitlines()]
+
+
+def read_hosts(text: str) -> Records:
+    return _addresses_in(_lines_of(text))
 
 
 def _is_stock_kubernetes(directive: Entry, domain: str) -> bool:
@@ -75,12 +83,32 @@ def _is_copy(directive: Entry, zones: list[str], servers: Servers) -> bool:
     return any(directive in server.all(directive.name) for server in outer)
 
 
+def _as_written_by_dnspython(kind: str) -> Callable[[str], str]:
+    def rewritten(data: str) -> str:
+        try:
+            return dns.rdata.from_text("IN", kind, data).to_text()
+        except (dns.exception.DNSException, ValueError):
+            raise InputError("it is no record") from None
+
+    return rewritten
+
+
+def _policy(servers: Servers) -> ForwardPolicy | None:
+    named = (each for forward in servers.directives("forward") for each in forward.all("policy"))
+    words = ("".join(each.arguments).replace("_", "-") for each in named)
+    return next((ForwardPolicy(word) for word in words if word in tuple(ForwardPolicy)), None)
+
+
 class _Reader:
     def __init__(self, servers: Servers, files: Mapping[str, str]) -> None:
         self._servers, self._files = servers, files
         self._domain = next(iter(servers.domains()), "")
         self.forwards: dict[str, tuple[Resolver, ...]] = {}  # none means the node's
-        self.records: dict[str, tuple[str, ...]] = {}
+        self.records: Records = {}
+        self.templated: Records = {}  # addresses that templates give, which come before `hosts`
+        self.other_records: dict[tuple[str, str], tuple[str, ...]] = {}
+        self.blocked: set[str] = set()
+        self.filter_aaaa = False
         self.rewrites: dict[str, str] = {}
         self.extras: Facts = {}
 
@@ -92,21 +120,42 @@ class _Reader:
                 self.forwards.setdefault(zone and values.name(zone), resolvers(directive))
         return all(entry.name in _FORWARD_TUNING for entry in directive.children)
 
+    def _record(self, name: str, kind: str, data: list[str]) -> None:
+        name = values.name_or_wildcard(name)
+        if kind in ("A", "AAAA"):
+            addresses = (*self.templated.get(name, ()), *map(values.address, data))
+            self.templated[name] = tuple(dict.fromkeys(addresses))
+        elif kind == "CNAME" and data and is_wildcard(name) == is_wildcard(data[0]):
+            self.rewrites.setdefault(name, values.name_or_wildcard(data[0]))
+        else:
+            self.other_records.setdefault(
+                (name, kind), tuple(map(_as_written_by_dnspython(kind), data))
+            )
+
     def _is_understood(self, directive: Entry, zones: list[str]) -> bool:
         if directive.name == "forward" and directive.arguments:
             return self._forward(directive, zones)
         if directive.name == "hosts":
             path = next(iter(directive.arguments), "/dev/null")
             lines = [entry.words for entry in directive.children]
-            hosts_lines(lines + split_hosts(self._files.get(path, "")), self.records)
+            self.records = (
+                _addresses_in(lines + _lines_of(self._files.get(path, ""))) | self.records
+            )
             return path in self._files or path in ("/dev/null", "/etc/hosts")
-        if pair := aliases.read_rewrite(directive) or aliases.read_cname(directive):
-            if pair[0] != pair[1]:  # which only keeps other rules off the name
-                self.rewrites.setdefault(values.name(pair[0]), values.name(pair[1]))
-            return True
         if directive.name == "kubernetes":
             return _is_stock_kubernetes(directive, self._domain)
-        return directive.name in _OPERATIONAL
+        if pair := entries.read_rewrite(directive):
+            if pair[0] != pair[1]:  # which only keeps other rules off the name
+                self.rewrites.setdefault(*map(values.name_or_wildcard, pair))
+        elif found := entries.read_record(directive):
+            self._record(*found)
+        elif entries.is_aaaa_filter(directive):
+            self.filter_aaaa = True
+        elif directive == entries.nxdomain() and all(zones):
+            self.blocked.update(map(values.name, zones))
+        else:
+            return directive.name in _OPERATIONAL
+        return True
 
     def take(self, directive: Entry, zones: list[str]) -> None:
         only_forwards = None
@@ -141,7 +190,11 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
     return Rules(
         upstreams=upstreams,
         stubs={zone: targets for zone, targets in forwards.items() if targets},
-        records=reader.records,
+        records={k: v for k, v in (reader.records | reader.templated).items() if v},
+        other_records=reader.other_records,
+        blocked=frozenset(reader.blocked),
+        filter_aaaa=reader.filter_aaaa,
+        forward_policy=_policy(servers),
         rewrites=reader.rewrites,
         log_queries=any(not log.children for log in servers.directives("log")) or None,
         extras=extras,

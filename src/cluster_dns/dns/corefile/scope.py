@@ -8,7 +8,7 @@ import re
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.facts import with_parents
-from cluster_dns.model.rules import within
+from cluster_dns.model.rules import is_under
 
 _HARMLESS = (
     *("cache", "debug", "errors", "health", "loadbalance", "log", "loop", "pprof", "prometheus"),
@@ -58,27 +58,38 @@ class Scope:
         return zone in self._above or not self._zones.isdisjoint(with_parents(zone))
 
 
-def may_be_templated(server: Entry, name: str) -> bool:
-    zones = (zone for template in server.all("template") for zone in reach(template))
-    return any(within(name, zone) for zone in zones)
+class EarlierRules:
+    """The `rewrite` and `template` rules of a block, which act on a name before `hosts` can."""
+
+    def __init__(self, server: Entry, with_imports: bool) -> None:
+        self._may_take_any = with_imports and bool(server.all("import"))
+        self._templated = {zone for each in server.all("template") for zone in reach(each)}
+        self._suffixes: set[str] = set()
+        self._parts: list[list[str]] = []  # for each other pattern, what a name must hold
+        for rewrite in server.all("rewrite"):
+            words = [*rewrite.arguments, *(w for line in rewrite.children for w in line.words)]
+            match words[words.index("name") + 1 :] if "name" in words[:2] else []:
+                case ["suffix", part, *_] if part.startswith("."):
+                    self._suffixes.add(zone_name(part[1:]))
+                case ["regex", pattern, *_]:
+                    self._parts.append(_needed_parts(pattern))
+                case ["prefix" | "suffix" | "substring", part, *_]:
+                    self._parts.append([part.lower()])
+
+    def may_template(self, name: str) -> bool:
+        return self._may_take_any or (bool(self._templated) and is_under(name, self._templated))
+
+    def may_rewrite(self, name: str) -> bool:
+        if self._may_take_any or (self._suffixes and is_under(name, self._suffixes)):
+            return True
+        return any(all(part in f"{name}." for part in parts) for parts in self._parts)
 
 
-def may_be_rewritten(server: Entry, name: str) -> bool:
-    """Say whether a rule that matches by pattern may take this name."""
-    for rewrite in server.all("rewrite"):
-        words = [*rewrite.arguments, *(word for line in rewrite.children for word in line.words)]
-        if "name" not in words[:2]:
-            continue
-        match words[words.index("name") + 1 :]:
-            case ["regex", pattern, *_] if _may_match(pattern, f"{name}."):
-                return True
-            case ["prefix" | "suffix" | "substring", part, *_] if part.lower() in f"{name}.":
-                return True
-    return False
-
-
-def _may_match(pattern: str, name: str) -> bool:
+def _needed_parts(pattern: str) -> list[str]:
     """Go by the pattern's plain words: running it here could take for ever, unlike in Go."""
-    if re.search(r"[|?{\[]|\)\*|\w\*", pattern):  # some words may be optional
-        return True
-    return all(word in name for word in re.findall(r"(?<![\\\w])[a-z0-9]+", pattern.lower()))
+    plain = re.sub(r"\[\.\]", r"\\.", pattern.lower()[:1000])
+    for _ in range(4):  # a group or a class may match anything
+        plain = re.sub(r"\([^()]*\)|\[[^\]]*\]|\{[0-9,]*\}", "?", plain.replace("(?i)", ""))
+    if re.search(r"[|(\[]", plain):
+        return []
+    return re.findall(r"(?<![\\\w])[a-z0-9]+(?![\w?*])", plain)

@@ -56,10 +56,19 @@ class Servers:
         return self.by_zone.get(name, [])
 
     def add(self, zone: str, *directives: Entry) -> Entry:
-        server = Entry([f"{zone or '.'}:{self.port}"], list(directives))
+        return self.add_for_all([zone], *directives)
+
+    def add_for_all(self, zones: list[str], *directives: Entry) -> Entry:
+        server = Entry([f"{zone or '.'}:{self.port}" for zone in zones], list(directives))
         self.entries.append(server)
-        self.by_zone[zone] = [server]
+        self.by_zone |= {zone: [server] for zone in zones}
         return server
+
+    def remove(self, zones: list[str]) -> None:
+        for zone in zones:
+            for server in self.by_zone.pop(zone):
+                server.words = [w.rstrip(",") for w in server.words if self.zone_of(w) != zone]
+        self.entries = [each for each in self.entries if each.words or each.block is None]
 
     def directives(self, name: str) -> list[Entry]:
         return [directive for server in self.blocks for directive in server.all(name)]

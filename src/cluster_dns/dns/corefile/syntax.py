@@ -51,6 +51,11 @@ def _unquote(word: str) -> str:
 
 
 def parse(text: str) -> list[Entry]:
+    return _with_braces(parse_fragment(text))
+
+
+def parse_fragment(text: str) -> list[Entry]:
+    """Read directives and server blocks that stand side by side, or make up an imported file."""
     top: list[Entry] = []
     inside: list[Entry] = []
     current: Entry | None = None  # the entry that this line is still adding to
@@ -89,7 +94,7 @@ def parse(text: str) -> list[Entry]:
         line, previous = line + token.count("\n"), token
     if inside:
         raise InputError("a { is never closed", inside[-1].line, "add its }")
-    return _with_braces(top)
+    return top
 
 
 def _with_braces(top: list[Entry]) -> list[Entry]:

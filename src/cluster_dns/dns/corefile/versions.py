@@ -8,6 +8,7 @@ READY_PLUGIN = (1, 5, 0)
 ONE_API_ENDPOINT = (1, 5, 0)
 TRANSFER_PLUGIN = (1, 8, 0)  # before this, each plugin had a `transfer to` of its own
 ENDPOINT_SLICES = (1, 8, 1)
+REWRITE_PUTS_NAME_BACK = (1, 8, 4)  # with `answer auto`
 CACHE_BY_ZONE = SEVERAL_FORWARDS = (1, 9, 4)
 FAILOVER = (1, 13, 0)
 ATTEMPTS_CAN_BE_BOUNDED = TLS_NAME_PER_UPSTREAM = (1, 13, 2)
@@ -90,4 +91,32 @@ WORDS = {
     "timeouts": Word((1, 10, 1)),
     "tsig": Word((1, 9, 4), matters=True),
     "view": Word((1, 10, 0), matters=True),
+}
+
+PLUGINS = {name.partition(" ")[0] for name in WORDS} | {
+    *(
+        "auto",
+        "autopath",
+        "cancel",
+        "chaos",
+        "debug",
+        "dnssec",
+        "dnstap",
+        "erratic",
+        "etcd",
+        "grpc",
+    ),
+    *(
+        "health",
+        "import",
+        "log",
+        "metadata",
+        "nsid",
+        "pprof",
+        "reload",
+        "rewrite",
+        "root",
+        "route53",
+    ),
+    *("tls", "trace", "transfer", "whoami"),
 }

@@ -8,6 +8,7 @@ from cluster_dns.model.loss import Loss
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import Inherited
 from cluster_dns.model.rules import Rules
+from cluster_dns.model.settings import Settings
 from cluster_dns.model.status import Finding
 
 # A pod that leaves the Service goes on passing its readiness probe for LINGER seconds, so that
@@ -22,10 +23,9 @@ PATIENCE = 36
 
 @dataclass(frozen=True)
 class ProviderInputs:
-    rules: Rules  # the options
+    settings: Settings
     carried: Rules  # what another provider's config did
     inherited: Inherited | None  # only if it came from this provider
-    corefile: str
     domain: str
     port: int
     version: Version | None
@@ -62,7 +62,6 @@ class Reading(NamedTuple):
 class Provider(Protocol):
     name: str
     option: str  # that picks its release
-    option_takes_image: bool  # whether that may name a whole image, and not only a version
     images: dict[str, str]  # by container; the first is the main one
     requests: dict[str, dict[str, str]]
     resolver: str  # the container that takes the queries

@@ -3,12 +3,12 @@
 import posixpath
 import re
 
-import msgspec
-
 from cluster_dns import templates
 from cluster_dns.dns.corefile import (
     clashes,
+    extra,
     fitting,
+    forwarding,
     operability,
     overlay,
     reading,
@@ -26,12 +26,13 @@ from cluster_dns.dns.providers.base import (
     reads,
     visible_files,
 )
-from cluster_dns.model import manifests
+from cluster_dns.model import manifests, names
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited
 from cluster_dns.model.rules import Rules
 
+_FILES = "/etc/cluster-dns"
 _STOCK = Inherited(
     "coredns",
     paths={"/etc/coredns/Corefile": "Corefile"},
@@ -47,7 +48,6 @@ class CoreDns:
     def __init__(self) -> None:
         self.name = self.resolver = "coredns"
         self.option = "coredns-image"
-        self.option_takes_image = True
         self.needs_config = True
         self.serves_dns_version = self.serves_dual_stack = True
         self.images = {"coredns": "registry.k8s.io/coredns/coredns:v1.14.7"}
@@ -91,29 +91,38 @@ class CoreDns:
             for plugin in server.all("kubernetes")
             for zone in plugin.arguments or servers.zones(server)
         )
-        return Reading(
-            msgspec.structs.replace(rules, extras=rules.extras | records), serves_reverse_name
-        )
+        return Reading(rules.but(extras=rules.extras | records), serves_reverse_name)
 
     def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
             clashes.check(self._with_imports(config, port), rules)
 
-    def configure(self, inputs: ProviderInputs) -> Configuration:
-        base = inputs.inherited or _STOCK
-        version = inputs.version or (0, 0, 0)
-        text = inputs.corefile or self._corefile(base)
-        servers = Servers(text or _built_in(inputs), inputs.port)
+    def _base(self, inputs: ProviderInputs, base: Inherited) -> Servers:
+        settings = inputs.settings
+        servers = Servers(
+            settings.corefile or self._corefile(base) or _built_in(inputs), inputs.port
+        )
         served = servers.domains()
         if served and inputs.domain not in served and "{" not in served[0]:
             servers = overlay.rename_domain(servers, served[0], inputs.domain)
+        if settings.corefile_extra:
+            servers = extra.add(servers, settings.corefile_extra, settings.files, inputs.domain)
+        extra.point_at_files(servers, {name: f"{_FILES}/{name}" for name in settings.files})
+        return servers
+
+    def configure(self, inputs: ProviderInputs) -> Configuration:
+        settings, version = inputs.settings, inputs.version or (0, 0, 0)
+        certificates = {names.UPSTREAM_CA: settings.upstream_ca} if settings.upstream_ca else {}
+        base = _with_files(inputs.inherited or _STOCK, settings.files | certificates)
+        servers = self._base(inputs, base)
         dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
         ports = operability.ensure(servers, inputs.domain, has_ready)
         # `corefile` stands in for all that was inherited, from whichever provider.
-        carried = Rules() if inputs.corefile else inputs.carried
-        rules = inputs.rules.over(carried)
+        rules = settings.rules.over(Rules() if settings.corefile else inputs.carried)
         overlay.apply(servers, rules, inputs.domain, version, visible_files(base))
+        if certificates:
+            forwarding.trust(servers, f"{_FILES}/{names.UPSTREAM_CA}")
 
         arguments = base.container["args"]
         if inputs.port != 53 and not manifests.flag(arguments, "dns.port"):
@@ -135,6 +144,21 @@ class CoreDns:
             omitted=dropped.omitted,
             hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
         )
+
+
+def _with_files(base: Inherited, files: dict[str, str]) -> Inherited:
+    """They have a folder of their own. One that is named as an inherited file replaces that too."""
+    if not files:
+        return base
+    items = [{"key": name, "path": name} for name in files]
+    volume = {"name": "cluster-dns-files", "configMap": {"name": OWN_CONFIG, "items": items}}
+    mount = {"name": volume["name"], "mountPath": _FILES, "readOnly": True}
+    return base.but(
+        files=base.files | files,
+        paths=base.paths | {f"{_FILES}/{name}": name for name in files},
+        pod=base.pod | {"volumes": [*base.pod["volumes"], volume]},
+        container=base.container | {"volumeMounts": [*base.container["volumeMounts"], mount]},
+    )
 
 
 def _built_in(inputs: ProviderInputs) -> str:

@@ -1,10 +1,12 @@
 """kube-dns: dnsmasq in front of kubedns, with a sidecar that checks both."""
 
 import json
+import posixpath
 import re
 
-from cluster_dns.dns.corefile import directives, reading
+from cluster_dns.dns.corefile import directives, extra, reading
 from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.providers import dnsmasq
 from cluster_dns.dns.providers.base import (
     DRAIN,
     ClusterTraits,
@@ -19,15 +21,17 @@ from cluster_dns.model.facts import Fact, Witness
 from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
 from cluster_dns.model.record import OWN_CONFIG, Inherited
-from cluster_dns.model.rules import Resolver, Rules, within
+from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_under
 
 CONFIG = "/etc/cluster-dns"
+_RULES = f"{CONFIG}/rules.conf"
 _PROGRAMS = {"kubedns": "kube-dns", "dnsmasq": "dnsmasq-nanny", "sidecar": "sidecar"}
 _MAX_IN_CONFIGMAP = 3  # more upstreams than this make kube-dns ignore its whole ConfigMap
 # Arguments that the template sets itself.
 _REPLACED = re.compile(
     r"-k|--keep-in-foreground|--(log-facility|port|pid-file|user|group|local-ttl)(=.*)?"
-    r"|--(no-resolv|no-hosts|log-queries|dns-loop-detect)|--server=/[^/]+/127\.0\.0\.1#10053"
+    r"|--(no-resolv|no-hosts|log-queries|dns-loop-detect|filter-AAAA|strict-order)"
+    r"|--server=/[^/]+/127\.0\.0\.1#10053"
 )
 # Arguments that change how dnsmasq runs, not what it answers.
 _TUNING = re.compile(r"--(cache-size|dns-forward-max|no-negcache|neg-ttl|max-(cache-)?ttl)(=.*)?")
@@ -37,7 +41,6 @@ class KubeDns:
     def __init__(self) -> None:
         self.name = "kube-dns"
         self.option = "kube-dns-version"
-        self.option_takes_image = False
         self.needs_config = False
         self.serves_dns_version = self.serves_dual_stack = False
         self.resolver = "dnsmasq"
@@ -73,7 +76,7 @@ class KubeDns:
 
     def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
         rules = self.read(config, traits.port)
-        return Reading(rules, not any(within(reverse_name, zone) for zone in rules.stubs))
+        return Reading(rules, not is_under(reverse_name, {*rules.stubs, *rules.blocked}))
 
     def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
         """Its config imports nothing."""
@@ -84,7 +87,7 @@ class KubeDns:
         folder = self.config_path(inherited.container).removesuffix("stubDomains")
         forwards: dict[str, tuple[Resolver, ...]] = {}
         records: dict[str, tuple[str, ...]] = {}
-        rest = []
+        rest, written = [], Rules()
 
         def forward(zone: str, server: str) -> None:
             zone, resolver = zone and values.name(zone), values.resolver(server)
@@ -106,7 +109,9 @@ class KubeDns:
                 if option == "--server" and (match := re.fullmatch(r"(?:/([^/]+)/)?(.+)", value)):
                     forward(match[1] or "", match[2])
                 elif option == "--addn-hosts" and value in files:
-                    reading.hosts_lines(reading.split_hosts(files[value]), records)
+                    records |= reading.read_hosts(files[value])
+                elif argument == f"--conf-file={_RULES}":
+                    written = dnsmasq.read(files.get(_RULES, ""))
                 else:
                     rest.append(argument)
             except ValueError:
@@ -116,24 +121,33 @@ class KubeDns:
             upstreams=forwards.pop("", ()),
             stubs=forwards,
             records=records,
+            filter_aaaa="--filter-AAAA" in arguments,
+            forward_policy=ForwardPolicy.SEQUENTIAL if "--strict-order" in arguments else None,
             log_queries="--log-queries" in arguments or None,
             extras={Loss(LossKind.DNSMASQ_ARGUMENT, each): _fact_of(each) for each in answering},
-        ), rest
+        ).over(written), rest
 
     def configure(self, inputs: ProviderInputs) -> Configuration:
         own, arguments = self._read(inputs.inherited) if inputs.inherited else (Rules(), [])
-        carried = inputs.carried
-        if inputs.corefile:
-            carried = reading.read(Servers(inputs.corefile, inputs.port), {})
-        rules = inputs.rules.over(carried.over(own))
+        settings, carried = inputs.settings, inputs.carried
+        if settings.corefile:
+            carried = reading.read(Servers(settings.corefile, inputs.port), settings.files)
+        if settings.corefile_extra:
+            servers = extra.add(
+                Servers("", inputs.port), settings.corefile_extra, settings.files, inputs.domain
+            )
+            carried = reading.read(servers, settings.files).over(carried)
+        rules = settings.rules.over(carried.over(own))
         lost = [loss for loss in carried.extras if loss in rules.extras]
         arguments = [each for each in arguments if not rules.forwards(_fact_of(each).only_forwards)]
+        if rules.forward_policy not in (None, ForwardPolicy.SEQUENTIAL):
+            lost.append(Loss(LossKind.FORWARD_POLICY, str(rules.forward_policy)))
         if inputs.dual_stack:
             lost.append(Loss(LossKind.DUAL_STACK))
 
         listed, forwards, unforwarded = _forwarding(rules)
-        records, unaliased = _records(rules)
-        lost += [*unforwarded, *unaliased]
+        written = dnsmasq.write(rules)
+        lost += [*unforwarded, *written.lost]
         arguments = _with_tuning([*arguments, *forwards], rules)
 
         base = inputs.inherited or Inherited(self.name)
@@ -141,7 +155,10 @@ class KubeDns:
         if upstreams := listed.pop("", None):
             files["upstreamNameservers"] = json.dumps(upstreams)
         files["stubDomains"] = json.dumps(listed)
-        files["records"] = "".join(f"{a} {name}\n" for name in records for a in records[name])
+        files["records"] = written.hosts
+        if written.config:
+            files[posixpath.basename(_RULES)] = written.config
+            arguments.append(f"--conf-file={_RULES}")
         mounts = [m for m in base.container.get("volumeMounts", []) if m["mountPath"] != CONFIG]
         volumes = [v for v in base.pod.get("volumes", []) if v["name"] != "cluster-dns"]
         return Configuration(
@@ -188,15 +205,13 @@ def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Los
     return listed, arguments, lost
 
 
-def _records(rules: Rules) -> tuple[dict[str, tuple[str, ...]], list[Loss]]:
-    """Return the records and losses: dnsmasq follows an alias only to a name of its own."""
-    aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
-    lost = [Loss(LossKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
-    return rules.records | aliases, lost
-
-
 def _with_tuning(arguments: list[str], rules: Rules) -> list[str]:
-    arguments = [*arguments, *(["--log-queries"] if rules.log_queries else [])]
+    switches = {
+        "--log-queries": rules.log_queries,
+        "--filter-AAAA": rules.filter_aaaa,
+        "--strict-order": rules.forward_policy is ForwardPolicy.SEQUENTIAL,
+    }
+    arguments = [*arguments, *(switch for switch, is_on in switches.items() if is_on)]
     if rules.cache_ttl is not None:
         arguments = [a for a in arguments if not re.match("--max-(cache-)?ttl=", a)]
         arguments += [f"--max-ttl={rules.cache_ttl}", f"--max-cache-ttl={rules.cache_ttl}"]

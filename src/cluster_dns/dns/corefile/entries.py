@@ -1,0 +1,110 @@
+"""How each of the charm's rules is written in a Corefile, and how it is read back."""
+
+import re
+from collections.abc import Iterable
+
+from cluster_dns.dns.corefile.servers import zone_name
+from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.rules import TTL, WILDCARD, is_wildcard
+
+_ASKED_NAME = "{{ .Name }}"
+_PREFIX = "{{ .Group.prefix }}"
+_NO_AAAA = "# filter-aaaa: the pattern matches every name that is not served from here"
+# These would be syntax to the Corefile or to Go's templates, so they go as a zone file's escapes.
+_ESCAPES = {"\\\\": "\\092", '\\"': "\\034", "{": "\\123", "}": "\\125", '"': '\\"'}
+
+
+def _literal(text: str) -> str:
+    return text.replace(".", "[.]")
+
+
+def _match(name: str) -> Entry:
+    start = "^(?P<prefix>.+)[.]" if is_wildcard(name) else "^"
+    return Entry(["match", f"{start}{_literal(name.removeprefix(WILDCARD) + '.')}$"])
+
+
+def _template(name: str, kind: str, answers: Iterable[str]) -> Entry:
+    owner = _ASKED_NAME if is_wildcard(name) else f"{name}."
+    lines = [Entry(["answer", f'"{owner} {answer}"']) for answer in answers]
+    head = ["template", "IN", "ANY" if kind == "CNAME" else kind, f"{name.removeprefix(WILDCARD)}."]
+    return Entry(head, [_match(name), *lines, Entry(["fallthrough"])])
+
+
+def record(name: str, kind: str, data: Iterable[str], ttl: int = TTL) -> Entry:
+    """With no data, it says that the name has no record of this type."""
+    escaped = (re.sub(r'\\[\\"]|[{}"]', lambda match: _ESCAPES[match[0]], each) for each in data)
+    return _template(name, kind, (f"{ttl} IN {kind} {each}" for each in escaped))
+
+
+def cname(name: str, target: str) -> Entry:
+    """Unlike a rewritten query, which stays in its block, this gets its target from any block."""
+    return _template(name, "CNAME", [f"{TTL} IN CNAME {target.replace('*', _PREFIX)}."])
+
+
+def rewrite(name: str, target: str) -> Entry:
+    """A name that is rewritten to itself is kept from the rules that follow."""
+    if not is_wildcard(name):
+        return Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{target}."])
+    put_back = ["answer", "auto"] if name != target else []
+    return Entry(["rewrite", "stop", "name", "suffix", f"{name[1:]}.", f"{target[1:]}.", *put_back])
+
+
+def nxdomain() -> Entry:
+    return Entry(["template", "ANY", "ANY", "."], [Entry(["rcode", "NXDOMAIN"])])
+
+
+def _ending_otherwise(endings: set[str]) -> str:
+    """Return a pattern for text that has none of these endings. Go's have no way to say `not`."""
+    last = sorted({ending[-1] for ending in endings})
+    is_whole_zone = "." in endings  # only the dot before it is left, which its own name lacks
+    choices = [
+        f"[^{''.join(last).replace('-', '')}{'-' * ('-' in last)}]",
+        *["^"] * (not is_whole_zone),
+    ]
+    for character in last:
+        rest = {ending[:-1] for ending in endings if ending[-1] == character}
+        if "" not in rest:
+            choices.append(_ending_otherwise(rest) + _literal(character))
+    return f"(?:{'|'.join(choices)})"
+
+
+def no_aaaa_outside(zones: Iterable[str]) -> Entry:
+    endings = {f".{zone}." for zone in zones}
+    pattern = Entry(["match", f"{_ending_otherwise(endings)}$" if endings else "."])
+    return Entry(["template", "IN", "AAAA", "."], [pattern, Entry(["fallthrough"])], _NO_AAAA)
+
+
+def is_aaaa_filter(directive: Entry) -> bool:
+    return directive.comment == _NO_AAAA
+
+
+def read_rewrite(directive: Entry) -> tuple[str, str] | None:
+    if directive.name != "rewrite" or directive.children:
+        return None
+    match [word for word in directive.arguments if word not in ("stop", "exact")]:
+        case ["name", name, target]:
+            return zone_name(name), zone_name(target)
+        case ["name", "suffix", name, target, *rest] if name[:1] == target[:1] == ".":
+            is_ours = rest == (["answer", "auto"] if name != target else [])
+            return (
+                (f"*{zone_name(name)}", f"*{zone_name(target)}") if is_ours and name[1:] else None
+            )
+    return None
+
+
+def read_record(directive: Entry) -> tuple[str, str, list[str]] | None:
+    """Return the name, type and data of a template that is written as the charm writes them."""
+    if directive.name != "template" or len(directive.arguments) != 3:
+        return None
+    kind, zone = directive.arguments[1].replace("ANY", "CNAME"), zone_name(directive.arguments[2])
+    name = next((n for n in (zone, WILDCARD + zone) if directive.all("match") == [_match(n)]), "")
+    owner = _ASKED_NAME if is_wildcard(name) else f"{name}."
+    shape = re.compile(rf"{re.escape(owner)} [0-9]+ IN {re.escape(kind)} (.+)")
+    answers = [shape.fullmatch("".join(each.arguments)) for each in directive.all("answer")]
+    data = [answer[1].replace(_PREFIX, "*") for answer in answers if answer]
+    is_plain = len(directive.children) == len(data) + 2 and directive.all("fallthrough")
+    if not name or not is_plain or any("{" in each for each in data):
+        return None
+    for plain, escaped in list(_ESCAPES.items())[:-1]:
+        data = [each.replace(escaped, plain) for each in data]
+    return name, kind, data

@@ -1,0 +1,87 @@
+"""Write `Rules` as dnsmasq's hosts file and config file, and read the config file back."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import dns.rdata
+import dns.rdatatype
+
+from cluster_dns.model.facts import with_parents
+from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.messages import shorten
+from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, wildcards_over
+
+_LONGEST_LINE = 1_000  # that dnsmasq reads
+
+
+class Files(NamedTuple):
+    hosts: str
+    config: str
+    lost: list[Loss]
+
+
+def _addresses_without_reverse(
+    name: str, addresses: tuple[str, ...], rules: Rules
+) -> Iterator[str]:
+    yield from (f"address=/{name}/{address}" for address in addresses)
+    yield f"local=/{name}/"  # or the other family would be asked for outside
+    if not is_wildcard(name) and WILDCARD + name not in rules.records:
+        # Those lines take the names under it too, which are sent back where they went.
+        stub = next((rules.stubs[zone] for zone in with_parents(name) if zone in rules.stubs), ())
+        servers = [f"{each.address}#{each.port}" for each in stub if not each.tls_name] or ["#"]
+        yield from (f"server=/{WILDCARD}{name}/{server}" for server in servers)
+
+
+def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> list[str]:
+    """Return no line for a record that dnsmasq cannot serve."""
+    if is_wildcard(name):
+        return []
+    if kind == "CNAME":  # which it follows only to a name in its hosts file
+        target = data[0].removesuffix(".")
+        is_own = target in rules.records and target not in rules.delegated
+        return [f"cname={name},{target}"] if is_own else []
+    # As hexadecimal, no text can be syntax.
+    parsed = [dns.rdata.from_text("IN", kind, each) for each in data]
+    lines = [f"dns-rr={name},{each.rdtype.value},{each.to_digestable().hex()}" for each in parsed]
+    comment = shorten(f"# {name} {kind} {' '.join(data)}", 200)
+    return [comment, *lines] if max(map(len, lines)) < _LONGEST_LINE else []
+
+
+def write(rules: Rules) -> Files:
+    aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
+    lost = [Loss(LossKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
+    hosts, lines = [], [f"address=/{zone}/" for zone in sorted(rules.blocked)]
+    # A narrower stub domain would win over a wildcard.
+    over_stubs = {wildcard for zone in rules.stubs for wildcard in wildcards_over(zone)}
+    for name, addresses in (rules.records | aliases).items():
+        if name in over_stubs:
+            lost.append(Loss(LossKind.RECORD, name))
+        elif is_wildcard(name) or name in rules.delegated:
+            lines += _addresses_without_reverse(name, addresses, rules)
+        else:
+            hosts += [f"{address} {name}\n" for address in addresses]
+    for (name, kind), data in rules.other_records.items():
+        lines += (written := _other_record(name, kind, data, rules))
+        lost += [] if written else [Loss(LossKind.ZONE_RECORD, name, kind)]
+    # What another charm asked for and cannot be served is reported to it, and holds nothing up.
+    lost = [loss for loss in lost if loss.subject not in rules.delegated]
+    return Files("".join(hosts), "".join(f"{line}\n" for line in lines), lost)
+
+
+def read(config: str) -> Rules:
+    records: dict[str, tuple[str, ...]] = {}
+    others: dict[tuple[str, str], tuple[str, ...]] = {}
+    for name, address in re.findall(r"^address=/([^/]+)/(.+)$", config, re.M):
+        records[name] = (*records.get(name, ()), address)
+    for name, number, digits in re.findall(r"^dns-rr=([^,]+),(\d+),(\w+)$", config, re.M):
+        wire = bytes.fromhex(digits)
+        record = dns.rdata.from_wire("IN", dns.rdatatype.RdataType(int(number)), wire, 0, len(wire))
+        key = (name, record.rdtype.name)
+        others[key] = (*others.get(key, ()), record.to_text())
+    return Rules(
+        records=records,
+        other_records=others,
+        rewrites=dict(re.findall(r"^cname=([^,]+),(.+)$", config, re.M)),
+        blocked=frozenset(re.findall(r"^address=/([^/]+)/$", config, re.M)),
+    )

@@ -1,0 +1,79 @@
+"""The `pod-template` option. Kubernetes's own schema says which fields exist, and their types."""
+
+import difflib
+import functools
+import re
+import typing
+from typing import Any
+
+import msgspec
+
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.names import Json
+from cluster_dns.options import text
+from cluster_dns.options.text import Node
+
+_DEEPEST = 16  # a node affinity's values, in a patch for the whole Deployment
+
+
+@functools.cache
+def _fields(model: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(model)}
+
+
+def _object(node: Node, model: type[msgspec.Struct], path: str) -> Json:
+    if not isinstance(node.value, dict):
+        raise InputError(f"{path} takes fields with values", node.line)
+    fields = _fields(model) | {"$patch": str}
+    for name, value in node.value.items():
+        if name not in fields:
+            close = difflib.get_close_matches(name, fields, 1)
+            cure = f"use {close[0]}" if close else "see `kubectl explain deployment.spec.template`"
+            raise InputError(f"{path} has no field {quote(name)}", value.line, cure)
+    if "$patch" in node.value:
+        values.matching("delete|replace", text.scalar(node.value["$patch"]), "delete or replace")
+    return {name: _typed(each, fields[name], f"{path}.{name}") for name, each in node.value.items()}
+
+
+def _typed(node: Node, kind: Any, path: str) -> Any:
+    if node.is_null:
+        return None
+    choices = [each for each in typing.get_args(kind) if each is not type(None)]
+    if typing.get_origin(kind) is list:
+        if not isinstance(node.value, list) or any(item.is_null for item in node.value):
+            raise InputError(f"{path} takes a list", node.line)
+        return [_typed(item, choices[0], path) for item in node.value]
+    if len(choices) == 1:
+        return _typed(node, choices[0], path)
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return _object(node, kind, path)
+    if kind is dict:  # such as labels, whose values are text whatever they look like
+        if not isinstance(node.value, dict):
+            raise InputError(f"{path} takes names with values", node.line)
+        return {name: _typed(each, str, path) for name, each in node.value.items()}
+    with text.at(node.line):
+        typed = text.scalar(node)
+        if kind is bool:
+            return values.boolean(typed)
+        if kind is int or (int in choices and typed.isdecimal()):
+            if re.fullmatch("0o?[0-7]{1,4}", typed):  # as a file's mode is written
+                return int(typed, 8)
+            return int(values.matching("-?[0-9]{1,18}", typed, f"a number, for {path}"))
+    return node.value
+
+
+def parse(source: str) -> Json:
+    from lightkube.models.core_v1 import PodTemplateSpec  # which only this option has to pay for
+
+    node = text.load(source, deepest=_DEEPEST)
+    # A patch for the whole Deployment will do too.
+    for wrapper, inner in (("spec", "template"), ("template", "")):
+        only = (
+            node.value.get(wrapper)
+            if isinstance(node.value, dict) and len(node.value) == 1
+            else None
+        )
+        if only and (not inner or (isinstance(only.value, dict) and inner in only.value)):
+            node = only
+    return _object(node, PodTemplateSpec, "the template")

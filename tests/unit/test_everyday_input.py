@@ -1,0 +1,205 @@
+"""Files work as people save them, and what would break a promise is refused."""
+
+import json
+
+import pytest
+
+from cluster_dns.model.loss import LossKind
+from cluster_dns.options.settings import parse
+from support import installers
+from support.rendering import refusal, target
+from support.world import World
+
+STOCK_HOSTS = """\
+# The following lines are desirable for IPv6 capable hosts
+   127.0.0.1\tlocalhost
+255.255.255.255 broadcasthost
+::1     ip6-localhost ip6-loopback
+fe00::  ip6-localnet
+fe80::1%lo0 localhost
+"""
+
+
+def test_a_stock_hosts_file_is_read():
+    records = parse({"records": STOCK_HOSTS.replace("\n", "\r\n")}).rules.records
+    assert (records["ip6-localnet"], records["localhost"]) == (("fe00::",), ("127.0.0.1",))
+
+
+def test_an_indented_line_after_a_comment_is_read_in_any_table():
+    typed = "a.example 10.0.0.2\n# the lab\n  b.example 10.0.0.3\n"
+    assert (
+        len(parse({"stub-domains": typed}).rules.stubs)
+        == len(parse({"records": typed}).rules.records)
+        == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [
+        ("10.0.0.7 db.example ; old box", ["db.example"]),
+        ("; old\ndb.example: 10.0.0.7; was 10.0.0.6", ["db.example"]),
+        ("10.0.0.7 db.example; db2.example", ["db.example", "db2.example"]),
+        ("a=10.0.0.7; b=10.0.0.8", ["a", "b"]),
+        ("10.0.0.7 a mx txt", ["a", "mx", "txt"]),
+        ("mx 10.0.0.7", ["mx"]),
+        ("a:\n  10.0.0.7 10.0.0.8\n*.b: [10.0.0.7]", ["a", "*.b"]),
+        ('{"*.b": "10.0.0.7", *.c: 10.0.0.8}', ["*.b", "*.c"]),
+        (".a.example: 10.0.0.7", ["a.example"]),
+    ],
+)
+def test_records_are_told_from_comments_and_zone_file_lines(typed, names):
+    assert list(parse({"records": typed}).rules.records) == names
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [".old.example: .example.com", "*.Old.Example.: *.example.com", "*.old.example=*.example.com"],
+)
+def test_a_suffix_is_rewritten(typed):
+    assert parse({"rewrites": typed}).rules.rewrites == {"*.old.example": "*.example.com"}
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "ads.example, a.ads.example tracker.example",
+        '["ads.example", "*.tracker.example"]',
+        f"\ufeff{STOCK_HOSTS}127.0.0.1 local\n0.0.0.0 0.0.0.0\n0.0.0.0 ADS.example#why\n:: tracker.example",
+        "[Adblock Plus]\n! Title: a list\n||ads.example^\n||tracker.example^",
+    ],
+)
+def test_a_block_list_is_read_in_its_usual_formats(typed):
+    assert parse({"blocked-domains": typed}).rules.blocked == {"ads.example", "tracker.example"}
+
+
+def test_a_file_stays_as_it_was_typed():
+    content = "// no comment\n\ta: *.b # c\n"
+    assert parse({"files": "a.db: |\n  // no comment\n  \ta: *.b # c\n"}).files == {"a.db": content}
+    assert (
+        target({"files": json.dumps({"a.db": content})}).revision.config["data"]["a.db"] == content
+    )
+
+
+def pod_template(typed, provider="coredns"):
+    return target({"pod-template": typed}, provider).revision.template
+
+
+def test_a_pod_templates_values_get_the_types_that_kubernetes_wants():
+    typed = """
+spec:
+  template:
+    metadata: {annotations: {scrape: true, port: 9153, empty: "", word: "null"}}
+    spec:
+      enableServiceLinks: yes
+      volumes: [{name: mine, secret: {secretName: no, defaultMode: 0440}}]
+      containers:
+        - {name: coredns, env: [{name: A, value: 1.10}], livenessProbe: {httpGet: {port: 8081}}}
+        - {name: dnsmasq, env: [{name: B, value: b}]}
+"""
+    template = pod_template(typed)
+    marks = {"scrape": "true", "port": "9153", "empty": "", "word": "null"}
+    assert marks.items() <= template["metadata"]["annotations"].items()
+    assert template["spec"]["enableServiceLinks"] is True
+    assert template["spec"]["volumes"][1]["secret"] == {"secretName": "no", "defaultMode": 0o440}
+    [container] = template["spec"]["containers"]
+    assert container["env"] == [{"name": "A", "value": "1.10"}]
+    assert container["livenessProbe"]["httpGet"] == {"path": "/health", "port": 8081}
+    assert pod_template(typed, "kube-dns")["spec"]["containers"][1]["env"][0]["name"] == "B"
+
+
+def in_container(fields):
+    return f"spec: {{containers: [{{name: coredns, {fields}}}]}}"
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "expected"),
+    [
+        ("records", "a.example. CAA 0 issue ca.example", "serve that zone whole"),
+        (
+            "records",
+            "a 10.0.0.1\nb.example. IN SRV 1 2",
+            'line 2: "b.example. IN SRV 1 2" is no record',
+        ),
+        ("records", "@ IN A 10.0.0.1", "begin with e.g. $ORIGIN"),
+        ("records", "$INCLUDE /etc/passwd", "cannot be used here"),
+        ("records", "a CNAME b.\n10.0.0.1 a", "has a CNAME and another record"),
+        ("records", "".join(f"10.0.{n // 250}.{n % 250} a\n" for n in range(20_000)), "keep fewer"),
+        ("records", "".join(f"a{n} TXT x\n" for n in range(2_001)), "over 2,000 wildcards"),
+        ("records", "a TXT (\n" + "x\n" * 100_000, "does not end"),
+        ("rewrites", "*.a.example: b.example", "only one of"),
+        ("blocked-domains", "a.example\n10.0.0.1", 'line 2: "10.0.0.1" is not a DNS name'),
+        ("blocked-domains", "".join(f"a{n}.example\n" for n in range(25_001)), "over 25,000"),
+        ("forward-policy", "fastest", "use random, round-robin or sequential"),
+        ("upstream-ca", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----", "damaged"),
+        ("upstream-ca", "-----BEGIN PRIVATE KEY-----\nsecret", "give only the CA's certificates"),
+        ("upstream-ca", "/etc/ssl/ca.pem", "use e.g. upstream-ca=@ca.pem"),
+        ("files", "../a: b", "not a file's name"),
+        ("files", "Corefile: b", "the charm's own file"),
+        ("corefile-extra", "log\n}", "line 2: a } closes nothing"),
+        ("corefile-extra", ".:53 {\nwhoami\n}", "has a block for . already"),
+        ("corefile-extra", "local {\nwhoami\n}", "would hide the cluster's own names"),
+        ("corefile-extra", "template ANY AAAA {\nrcode NOERROR\n}", "would hide"),
+        ("corefile-extra", "hosts {\n10.0.0.1 a\n}", "would hide"),
+        ("pod-template", "spec: {imagePullSecret: []}", "use imagePullSecrets"),
+        ("pod-template", "spec: {volumes: {name: a}}", "takes a list"),
+        ("pod-template", "metadata: {labels: {k8s-app: other}}", "the label k8s-app"),
+        ("pod-template", "metadata: {labels: {cluster-dns/role: null}}", "cluster-dns/role"),
+        ("pod-template", "metadata: null", "the label"),
+        ("pod-template", "spec: null", "take that out"),
+        ("pod-template", "spec: {terminationGracePeriodSeconds: 1}", "drain"),
+        ("pod-template", "spec: {hostNetwork: true}", "hostNetwork"),
+        ("pod-template", "spec: {dnsPolicy: ClusterFirst}", "would loop"),
+        ("pod-template", "spec: {volumes: [{name: config, $patch: delete}]}", "holds the config"),
+        ("pod-template", json.dumps({"spec": {"affinity": installers.REPELS}}), "beside the old"),
+        ("pod-template", "spec: {containers: [{name: dns}]}", "name one of coredns"),
+        ("pod-template", in_container("lifecycle: null"), "the lifecycle of coredns"),
+        ("pod-template", in_container("readinessProbe: {periodSeconds: 30}"), "drain"),
+        ("pod-template", in_container("image: mine:1"), "coredns-image"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_wrong_value_is_refused_with_its_cure(option, value, expected):
+    assert expected in refusal(option, value)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("blocked-domains", "local"),
+        ("blocked-domains", "default.svc.cluster.local"),
+        ("records", "*.local 10.0.0.1"),
+        ("records", "*.svc.cluster.local TXT a"),
+        ("rewrites", "*.cluster.local *.example"),
+        ("stub-domains", "svc.cluster.local 10.0.0.2"),
+        ("delegated-zones", "shop: shop.svc.cluster.local"),
+    ],
+)
+def test_nothing_but_a_corefile_can_hide_the_clusters_domain(option, value):
+    message = World().hook({option: value}).message
+    assert message.startswith(f"{option}: ")
+    assert "the cluster's own domain" in message
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({"rewrites": "*.a.example *.b.example"}, LossKind.REWRITE),
+        ({"records": "a.example CNAME b.example."}, LossKind.ZONE_RECORD),
+        ({"records": "*.a.example TXT a"}, LossKind.ZONE_RECORD),
+        ({"records": "*.a.example ::1", "stub-domains": "b.a.example ::1"}, LossKind.RECORD),
+        ({"forward-policy": "round-robin"}, LossKind.FORWARD_POLICY),
+        ({"corefile-extra": "whoami"}, LossKind.DIRECTIVE),
+    ],
+)
+def test_what_dnsmasq_cannot_express_is_a_loss(options, kind):
+    assert [loss.kind for loss in target(options, "kube-dns").lost] == [kind]
+    assert "held: " in World().hook(options | {"dns-provider": "kube-dns"}).message
+
+
+def test_what_dnsmasq_can_express_of_an_extra_is_carried_over():
+    found = target({"corefile-extra": "cache 5\na.example {\nforward . 10.0.0.2\n}"}, "kube-dns")
+    assert (found.lost, found.revision.config["data"]["stubDomains"]) == (
+        (),
+        '{"a.example": ["10.0.0.2"]}',
+    )
