@@ -14,7 +14,8 @@ plan:
 verify:
   description: |
     Ask the Service and each pod for every record type of the Kubernetes DNS specification and
-    for an outside name, over UDP and TCP. It makes two Services for this, and removes them.
+    for an outside name and a sample of your own zones and records, over UDP and TCP. It makes two
+    Services for this, and removes them.
   params:
     outside-name:
       type: string
@@ -33,18 +34,50 @@ resolve:
       description: The record type.
   required: [name]
   additionalProperties: false
+diagnose:
+  description: |
+    Say what is wrong and what to do, worst first, from the forwarders, the pods' metrics and logs,
+    and the kubelets. It changes nothing.
+  params:
+    name:
+      type: string
+      default: ""
+      description: Also say which rule answers this name, and where it is sent.
+  additionalProperties: false
+show-config:
+  description: Show what is served, and where each part came from.
+  additionalProperties: false
+export:
+  description: Give a config file that gives the same answers on an empty cluster.
+  additionalProperties: false
+rollback:
+  description: Serve the revision before this one, until the options next change.
+  params:
+    revision:
+      type: string
+      default: ""
+      description: Go back to this revision instead, by the id that `history` shows.
+    change:
+      type: integer
+      minimum: 1
+      description: Go back to what served before the change of this number.
+  additionalProperties: false
 history:
-  description: Show what changed, when and why, with what it replaced, newest first.
+  description: Show each change with its old and new values, newest first.
   params:
     limit:
       type: integer
       default: 20
       minimum: 1
-      description: How many entries to show.
+      description: How many changes, and how many entries, to show.
     entry:
       type: integer
       minimum: 1
-      description: Show this one entry with all that it saved. 1 is the newest.
+      description: Show one step of a change with all that it saved. 1 is the newest.
+    change:
+      type: integer
+      minimum: 1
+      description: Show the change of this number, with all that it saved.
   additionalProperties: false
 reconcile:
   description: Reconcile now, and try again whatever failed or was contested.

@@ -33,6 +33,7 @@ rules:
     resources: [configmaps, serviceaccounts, services]
     verbs: [get, list, create, patch, delete]
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`
   - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, create, patch, delete]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # whose Deployment left them behind

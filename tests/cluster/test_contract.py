@@ -1,6 +1,7 @@
 """No answer changes unless the operator asked for it, from the hook to the client."""
 
 import json
+import re
 import ssl
 
 import pytest
@@ -70,11 +71,11 @@ def test_a_new_zone_that_does_not_answer_is_rolled_out_and_named(
     missing_file = installers.corefile("", "file.example {\nfile /etc/coredns/absent.db\n}")
     level, message = app.config({"stub-domains": json.dumps(stubs), "corefile": missing_file})
     assert level == "active", message
-    assert "no answer yet for dead.example, tls.example, file.example" in message
+    assert re.search(r"no answer for dead.example \(.+tls.example.+file.example", message), message
     late = Resolver("10.1.0.1", 5399, zones=("dead.example",))
     try:
         until(lambda: resolve(cluster.address(), "a.dead.example"), "CoreDNS to try it again")
-        assert "no answer yet for tls.example, file.example" in app.fire("update-status").message
+        assert "no answer for tls.example" in app.fire("update-status").message
     finally:
         late.close()
 

@@ -178,5 +178,8 @@ def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):
         assert writes(lambda: app.fire("update-status")) == []
         follow(resume)
         assert "delete deployment dns-rescue" in app.fire("update-status").message
+        service = cluster.get("services", "kube-dns")
+        assert service["metadata"]["labels"]["k8s-app"] == "kube-dns"
+        assert 9153 in [port["port"] for port in service["spec"]["ports"]]
         follow(clean_up)
         assert app.fire("update-status").level == "active"

@@ -5,8 +5,8 @@ import msgspec
 from cluster_dns.model import record
 
 LATER_FIELDS = (
-    *("changed_under_none", "cluster_registry", "held", "held_request", "unanswered_zones"),
-    "workload_deleted_at",
+    *("changed_since_target", "cluster_registry", "held", "held_request", "unanswered_zones"),
+    *("changed_since_served", "rollback", "watch", "workload_deleted_at"),
 )
 
 

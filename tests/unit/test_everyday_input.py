@@ -65,7 +65,8 @@ def test_a_suffix_is_rewritten(typed):
     [
         "ads.example, a.ads.example tracker.example",
         '["ads.example", "*.tracker.example"]',
-        f"\ufeff{STOCK_HOSTS}127.0.0.1 local\n0.0.0.0 0.0.0.0\n0.0.0.0 ADS.example#why\n:: tracker.example",
+        f"\ufeff{STOCK_HOSTS}127.0.0.1 local\n0.0.0.0 0.0.0.0\n"
+        "0.0.0.0 ADS.example#why\n:: tracker.example",
         "[Adblock Plus]\n! Title: a list\n||ads.example^\n||tracker.example^",
     ],
 )

@@ -3,15 +3,28 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cluster_dns.actions import changing, history, plan, recommend, resolve, status, verify
-from cluster_dns.actions.result import Result
+from cluster_dns.actions import (
+    changing,
+    diagnose,
+    export,
+    history,
+    plan,
+    recommend,
+    resolve,
+    rollback,
+    show_config,
+    status,
+    verify,
+)
+from cluster_dns.actions.result import MAX_VALUE, Result
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.model.messages import StatusError, shorten
 from cluster_dns.model.redaction import redact
 from cluster_dns.session import Session
 
-MAX_VALUE = 100_000  # bytes; each result is one argument to a program, which Linux bounds
 _ACTIONS: dict[str, Callable[..., Result]] = {
+    "diagnose": diagnose.show,
+    "export": export.show,
     "hand-back": changing.hand_back,
     "history": history.show,
     "inherit": changing.inherit,
@@ -20,6 +33,8 @@ _ACTIONS: dict[str, Callable[..., Result]] = {
     "reconcile": changing.reconcile,
     "resolve": resolve.show,
     "restart": changing.restart,
+    "rollback": rollback.run,
+    "show-config": show_config.show,
     "status": status.show,
     "verify": verify.show,
 }

@@ -1,12 +1,18 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
 from cluster_dns.actions.result import Result
+from cluster_dns.machine import rollback
 from cluster_dns.machine.decide import paused_by
+from cluster_dns.machine.step import Step
 from cluster_dns.model.observed import is_running
 from cluster_dns.model.record import Request
 from cluster_dns.model.services import selector_of
 from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
+
+_ROLLED_BACK = (
+    "DNS is rolled back, and this would undo that; first make it final, as the status says"
+)
 
 
 def _reconcile_with(session: Session, request: Request, must_end_active: bool = True) -> Result:
@@ -23,6 +29,10 @@ def _is_none(session: Session) -> bool:
     return not settings_of(session.intent.options).wants_dns
 
 
+def _is_rolled_back(session: Session) -> bool:
+    return rollback.in_force(Step(session.observe().record), session.intent)[1] is not None
+
+
 def reconcile(session: Session, confirm: bool) -> Result:
     return _reconcile_with(
         session, Request.CONFIRM if confirm else Request.RETRY, must_end_active=False
@@ -32,12 +42,16 @@ def reconcile(session: Session, confirm: bool) -> Result:
 def restart(session: Session) -> Result:
     if _is_none(session):
         return Result({}, "under dns-provider=none the charm replaces no pod; set it to auto first")
+    if _is_rolled_back(session):
+        return Result({}, _ROLLED_BACK)
     return _reconcile_with(session, Request.RESTART)
 
 
 def inherit(session: Session, clear: bool) -> Result:
     if _is_none(session):
         return Result({}, "under dns-provider=none nothing is inherited; `auto` inherits by itself")
+    if _is_rolled_back(session):
+        return Result({}, _ROLLED_BACK)
     observed = session.observe()
     others = any(map(is_running, observed.their_workloads(selector_of(observed.service))))
     if not (clear or others or observed.record.predecessor):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cluster_dns.actions.result import Result, as_yaml
-from cluster_dns.machine import admission, drift, forecast, ownership
+from cluster_dns.machine import admission, drift, forecast, ownership, rollback
 from cluster_dns.machine.contract import Comparison
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import managers, manifests, names, values
@@ -119,7 +119,8 @@ def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     """Return why the options would be held, if they would. Any other objection is raised."""
     try:
         step, intent = ownership.claim(intent, observed)
-        admission.accept(step, Context(intent, settings_of(intent.options), observed))
+        if not rollback.in_force(step, intent)[1]:
+            admission.accept(step, Context(intent, settings_of(intent.options), observed))
     except HeldError as error:
         return error
     return None

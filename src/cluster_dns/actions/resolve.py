@@ -38,7 +38,7 @@ def domain_name(parameter: str, typed: str) -> str:
         raise bad_option(parameter, str(error), "use e.g. example.com") from None
 
 
-def show(session: Session, name: str, type: str) -> Result:
+def name_and_type(name: str, type: str) -> tuple[str, str]:
     kind, name = type.strip().upper(), name.strip()
     if values.is_address(name):
         name, kind = ip_address(name).reverse_pointer, "PTR"
@@ -47,11 +47,16 @@ def show(session: Session, name: str, type: str) -> Result:
         dns.rdatatype.from_text(kind)
     except (ValueError, dns.rdatatype.UnknownRdatatype):
         raise bad_option("type", f"{quote(type)} is no record type", "use e.g. A or SRV") from None
+    return name, kind
+
+
+def show(session: Session, name: str, type: str) -> Result:
+    name, kind = name_and_type(name, type)
     servers = servers_of(session.observe())
     if not servers:
         return Result({}, OUT_OF_REACH)
     asked = {who: question._replace(name=name, kind=kind) for who, question in servers.items()}
-    replies = prober.ask(asked.values())
+    replies = prober.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import yaml
 
+from cluster_dns.model.redaction import redact
+from cluster_dns.model.settings import Changes
 from cluster_dns.reconcile import Outcome
+
+MAX_VALUE = 100_000  # bytes; each result is one argument to a program, which Linux bounds
 
 
 class Result(NamedTuple):
@@ -46,3 +50,14 @@ def _without_env_values(value: object) -> object:
 
 def as_yaml(value: object) -> str:
     return yaml.dump(_without_env_values(value), Dumper=_Dumper, allow_unicode=True, width=1000)
+
+
+def config_file(application: str, changes: Changes) -> dict[str, str]:
+    """`config` is a file for `juju config --file`, and `reset` a list for `--reset`."""
+    config = {
+        k: redact(v) if isinstance(v, str) else v for k, v in changes.items() if v is not None
+    }
+    return {
+        "config": as_yaml({application: config}) if config else "",
+        "reset": ",".join(name for name, value in changes.items() if value is None),
+    }

@@ -10,17 +10,20 @@ from typing import NamedTuple
 from lightkube import operators
 
 from cluster_dns import templates
+from cluster_dns.actions import kubelets
 from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
 from cluster_dns.actions.result import Result, table
-from cluster_dns.dns import prober
+from cluster_dns.actions.serving import Serving
+from cluster_dns.dns import comparison, prober
+from cluster_dns.dns.checks import sample, zones_to_watch
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Answer, Question, record_type
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube.connection import TransientError
 from cluster_dns.machine.decide import paused_by
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.messages import StatusError, first_few
+from cluster_dns.model.loss import LossKind
+from cluster_dns.model.messages import first_few
 from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.services import addresses, selector_of
@@ -28,13 +31,15 @@ from cluster_dns.session import Session
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
 _MOST_ROWS = 300
+_MOST_OF_A_KIND = 10
+_LONGEST_NAME = 200
 
 
 class Check(NamedTuple):
     label: str
     name: str
     kind: str
-    expected: str = ""  # part of a record; empty takes any
+    expected: str | None = ""  # part of a record; empty takes any, and None "no such name" too
 
 
 class Trial(NamedTuple):
@@ -75,28 +80,35 @@ def _test_services(session: Session, observed: Observed, target: str) -> Iterato
             session.cluster.make(Change(Verb.DELETE, key_of(service)))
 
 
-def _kubelet_warnings(session: Session, observed: Observed, domain: str) -> list[str]:
-    assert observed.service
-    found: list[str] = []
-    for node in session.cluster.first("Node", 20):
-        name = node["metadata"]["name"]
-        try:
-            config = session.cluster.kubelet_settings(name)
-        except (StatusError, TransientError):
-            return [
-                *found,
-                f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried",
-            ]
-        if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
-            where = ", ".join(config.get("clusterDNS") or []) or "no address"
-            found.append(f"the kubelet on {name} points pods at {where}")
-        if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
-            found.append(f"the kubelet on {name} gives pods the domain {theirs or 'of none'}")
-    return found
-
-
 def _passes(check: Check, answer: Answer) -> bool:
-    return any(check.expected in record for record in answer.records)
+    if check.expected is None:
+        return answer.resolved
+    return any(
+        check.expected in record
+        for record in answer.records or [answer.outcome] * bool(check.expected)
+    )
+
+
+def _checks_of_own_rules(observed: Observed) -> list[Check]:
+    """A sample of the operator's own zones, records and blocked domains."""
+    facts = Serving(observed).facts if observed.record.active else {}
+    label, found = comparison.fresh_label(), []
+    for zone in zones_to_watch(facts, _MOST_OF_A_KIND)[1:]:
+        found.append(Check(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", None))
+    for kind in (LossKind.RECORD, LossKind.ZONE_RECORD, LossKind.REWRITE, LossKind.BLOCK):
+        keys = [key for key in facts if key.kind is kind and len(key.subject) < _LONGEST_NAME]
+        for key in sample(keys, _MOST_OF_A_KIND):
+            witness = facts[key].witnesses[0]
+            expected = None if kind is LossKind.REWRITE else facts[key].values[0]
+            found.append(
+                Check(
+                    str(key).removeprefix("the "),
+                    witness.name.replace("*", label),
+                    witness.kind,
+                    expected,
+                )
+            )
+    return found
 
 
 def _checks_of_existing_objects(observed: Observed, domain: str) -> list[Check]:
@@ -135,7 +147,8 @@ def _ask(
         for check in checks + new
         for tcp in (False, True)
     }
-    replies, deadline = prober.ask(asked.values()), time.monotonic() + _SPREAD
+    replies = prober.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
+    deadline = time.monotonic() + _SPREAD
     while time.monotonic() < deadline and (
         early := [
             q for t, q in asked.items() if t.check in new and not _passes(t.check, replies[q])
@@ -180,7 +193,8 @@ def show(session: Session, outside_name: str) -> Result:
     checks = _checks_of_existing_objects(observed, domain) + (
         [Check("outside", outside, "A")] if outside else []
     )
-    warnings = _kubelet_warnings(session, observed, domain)
+    checks += _checks_of_own_rules(observed)
+    warnings = [each for found in kubelets.check(session.cluster, observed) for each in found]
     if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
     else:

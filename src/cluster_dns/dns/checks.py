@@ -128,3 +128,10 @@ def new_zones(old: Facts, new: Facts) -> tuple[str, ...]:
     )
     usable = [z for z in dict.fromkeys(zones) if "." in z and len(z) < _LONGEST_ZONE]
     return tuple(sample(usable, 2 * MOST_FORWARDERS))
+
+
+def zones_to_watch(facts: Facts, most: int) -> list[Loss]:
+    """Return the outside, and one stub zone for each list of resolvers."""
+    zones = (key for key in facts if key.kind is LossKind.ZONE and len(key.subject) < _LONGEST_ZONE)
+    by_resolvers = {facts[zone].values: zone for zone in reversed(list(zones))}
+    return [OUTSIDE, *sample(list(by_resolvers.values())[::-1], most)]

@@ -16,6 +16,7 @@ from cluster_dns.dns.questions import Answer, Question
 
 TRIES = 3
 PATIENCE = 1.0  # seconds for each try
+AS_A_CLIENT = 5.0  # what a pod's own resolver waits
 _AT_ONCE = 200
 
 
@@ -63,8 +64,8 @@ class _Exchange:
         )
 
 
-def _round(questions: list[Question]) -> dict[Question, Answer]:
-    answers = dict.fromkeys(questions, Answer("no reply"))
+def _round(questions: list[Question], patience: float) -> dict[Question, Answer]:
+    answers = dict.fromkeys(questions, Answer("no reply", seconds=patience))
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
         for question in questions:
             try:
@@ -74,7 +75,7 @@ def _round(questions: list[Question]) -> dict[Question, Answer]:
                 )
             except OSError as error:
                 answers[question] = Answer((error.strerror or "no route").lower())
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + patience
         while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
             for key, events in ready:
                 exchange = key.data
@@ -94,12 +95,17 @@ def _round(questions: list[Question]) -> dict[Question, Answer]:
     return answers
 
 
-def ask(questions: Iterable[Question], tries: int = TRIES) -> dict[Question, Answer]:
+def ask(
+    questions: Iterable[Question], tries: int = TRIES, patience: float = PATIENCE
+) -> dict[Question, Answer]:
+    """An answer's time counts from the first try, as a client would have waited that long."""
     answers: dict[Question, Answer] = {}
     pending = list(dict.fromkeys(questions))
     for _ in range(tries):
         for start in range(0, len(pending), _AT_ONCE):
-            answers |= _round(pending[start : start + _AT_ONCE])
+            for question, answer in _round(pending[start : start + _AT_ONCE], patience).items():
+                waited = answers[question].seconds if question in answers else 0
+                answers[question] = answer._replace(seconds=waited + answer.seconds)
         pending = [question for question in pending if not answers[question].resolved]
     return answers
 

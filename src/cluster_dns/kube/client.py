@@ -85,6 +85,23 @@ class Cluster:
     def kubelet_settings(self, node: str) -> Json:
         return raw.kubelet_settings(self._connection, node)
 
+    def log(self, pod: Key, container: str, lines: int) -> list[str]:
+        with self._connection.request(f"get the log of {pod}"):
+            client = self._connection.client
+            return list(
+                client.log(pod.name, namespace=pod.namespace, container=container, tail_lines=lines)
+            )
+
+    def pod_at(self, address: str) -> Key | None:
+        """Pods on the host's network share its address, and are then not told apart."""
+        with self._connection.request("list Pod"):
+            fields: Json = {"status.podIP": address}
+            listing = self._connection.client.list(
+                resource_for("Pod"), namespace=ANYWHERE, fields=fields, chunk_size=2
+            )
+            found = [names.key_of({"kind": "Pod"} | each) for each in itertools.islice(listing, 2)]
+        return found[0] if len(found) == 1 else None
+
     def wait_for_change(self, kind: str, seconds: int) -> None:
         """Return when what `each` last followed of this kind has changed, or the time is up."""
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it lasts

@@ -35,19 +35,36 @@ def _liveness_fault(prober: Prober, pod: Pod) -> str:
     return f"nothing listens on port {pod.liveness_port} for its liveness probe"
 
 
-def _ask_new_zones(
-    prober: Prober, examiner: Examiner, pods: list[Pod], record: Record
-) -> dict[str, bool]:
+def _ask_zones(
+    prober: Prober, examiner: Examiner, pods: list[Pod], record: Record, known: dict[str, str]
+) -> dict[str, str]:
+    """A zone that is dead takes seconds to ask, so `known` has what this hook has found already."""
     pod = next((each for each in pods if record.active and each.revision == record.active.id), None)
-    if not pod or not record.unanswered_zones:
+    if not pod:
         return {}
+    watched = record.watch.zones if record.watch and record.watch.revision == pod.revision else ()
     question, label = examiner.for_pod(pod), comparison.fresh_label()
-    asked = {zone: question._replace(name=f"{label}.{zone}") for zone in record.unanswered_zones}
-    answers = prober.ask(asked.values(), tries=1)
-    return {zone: answers[each].outcome in comparison.DEFINITE for zone, each in asked.items()}
+    zones = dict.fromkeys((*watched, *record.unanswered_zones))
+    asked = {
+        zone: question._replace(name=f"{label}.{zone or 'invalid'}", kind="A")
+        for zone in zones
+        if zone not in known
+    }
+    answers = prober.ask(asked.values(), tries=2)
+    found = {zone: answers[each] for zone, each in asked.items()}
+    # A new zone that is not a forwarder's may be one that an `acl` guards.
+    failures = {
+        zone: ""
+        if each.resolved or (each.outcome == "REFUSED" and zone not in watched)
+        else each.outcome
+        for zone, each in found.items()
+    }
+    return {zone: (known | failures)[zone] for zone in zones}
 
 
-def examine(prober: Prober, observed: Observed, unit: str, domain: str) -> Probes:
+def examine(
+    prober: Prober, observed: Observed, unit: str, domain: str, earlier: Observed | None
+) -> Probes:
     examiner, record = Examiner.of(observed, domain), observed.record
     # Which domain others' pods serve is not known until they have been inherited from.
     roles = (Role.SERVER, Role.CANARY, *[Role.FOREIGN] * bool(record.domain))
@@ -72,10 +89,12 @@ def examine(prober: Prober, observed: Observed, unit: str, domain: str) -> Probe
     if record.address and answering:
         question = examiner.for_service(record.address)
         silent = not prober.ask([question])[question].resolved
+    is_same = earlier and earlier.record.active == record.active
+    known = earlier.probes.zones if earlier and is_same else {}
     return Probes(
         faults,
         reaches_pods=True,
         service_silent=silent and reaches_services(prober, observed),
         verdict=verdict,
-        zones=_ask_new_zones(prober, examiner, answering, record),
+        zones=_ask_zones(prober, examiner, answering, record, known),
     )

@@ -263,7 +263,7 @@ def observe(
     if intent.looks_for_predecessor(known) and (settings.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
 
-    probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain)
+    probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain, earlier)
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
     is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
     if service and guard_is_untested and not is_lifted and settings.mode is not Mode.PAUSED:

@@ -28,6 +28,10 @@ def _trouble(container: Json) -> str:
     return ""
 
 
+def _last_end(container: Json) -> str:
+    return str(container.get("lastState", {}).get("terminated", {}).get("reason", ""))
+
+
 def _pinned_to(spec: Json) -> str:
     rule = spec.get("affinity", {}).get("nodeAffinity", {})
     terms = rule.get("requiredDuringSchedulingIgnoredDuringExecution", {})
@@ -80,6 +84,9 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
         ),
         deletion_deadline=manifests.seconds(metadata.get("deletionTimestamp")) or None,
         restarts=sum(each["restartCount"] for each in containers),
+        last_end=max(
+            map(_last_end, containers), key=lambda why: (why == "OOMKilled", why), default=""
+        ),
         trouble=next(filter(None, map(_trouble, containers)), ""),
         waiting_for=next(filter(None, map(_waiting_for, containers)), ""),
         unschedulable=f"Unschedulable: {scheduled.get('message', '')}" if stuck else "",

@@ -2,7 +2,7 @@
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers import PROVIDERS, inherit
-from cluster_dns.machine import frontend, losses, survey
+from cluster_dns.machine import frontend, losses, rollback, survey
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.history import Entry
@@ -12,7 +12,7 @@ from cluster_dns.model.names import DEFAULT_DOMAIN, Role, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.record import MAX_BYTES, Record, Request, Revision, Rollout, Stage, pack
 from cluster_dns.model.rules import WILDCARD, is_wildcard, within
-from cluster_dns.model.settings import AUTO, Settings
+from cluster_dns.model.settings import AUTO, Settings, differences
 from cluster_dns.options.settings import settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs, Target
@@ -22,12 +22,19 @@ OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolic
 
 def admit(step: Step, intent: Intent, observed: Observed) -> tuple[Step, Context, Revision | None]:
     """Return the step, the settings in force, and the revision that they call for."""
+    step, earlier_revision = rollback.in_force(step, intent)
     try:
-        context = Context(intent, settings_of(intent.options), observed)
-        return accept(step, context)
+        settings = settings_of(intent.options)
+        if earlier_revision:
+            return (
+                step,
+                Context(intent, settings_of(step.record.options or {}), observed),
+                earlier_revision,
+            )
+        return accept(step, Context(intent, settings, observed))
     except StatusError as objection:
         record = step.record
-        last = record.incoming.revision if record.incoming else record.active
+        last = earlier_revision or (record.incoming.revision if record.incoming else record.active)
         if record.options is None:
             raise
         context = Context(intent, settings_of(record.options), observed)
@@ -50,15 +57,16 @@ def accept(step: Step, context: Context) -> tuple[Step, Context, Revision | None
         return step, context, None  # the charm has never managed this cluster, and keeps no record
     else:
         step = survey.recover_lost_predecessor(step, context)
-    earlier, unserved = step.record.options, step.record.changed_under_none
-    if earlier is not None and earlier != intent.options:
-        options = sorted(earlier.keys() | intent.options.keys())
-        changed = {n: earlier.get(n) for n in options if earlier.get(n) != intent.options.get(n)}
+    record = step.record
+    changed = differences(record.options, intent.options) if record.options is not None else {}
+    if changed:
         step = step.with_history(Entry(f"options change: {', '.join(changed)}", options=changed))
-        unserved = changed | unserved
+    is_served = not record.active or (target and target.id == record.active.id)
     step = step.with_record(
         options=intent.options,
-        changed_under_none={} if target else unserved,
+        changed_since_served={} if is_served else changed | record.changed_since_served,
+        changed_since_target={} if target else changed | record.changed_since_target,
+        rollback=None,
         held="",
         held_request=None,
     )

@@ -18,7 +18,7 @@ from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.record import Inherited, Record, Request, Revision, Rollout
-from cluster_dns.model.settings import Options, Settings
+from cluster_dns.model.settings import Options, Settings, with_changes
 from cluster_dns.options.settings import settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs
@@ -126,5 +126,4 @@ def earlier_options(record: Record, intent: Intent) -> Options:
     """Return the options behind the last target. An earlier install's do not count as unset."""
     if intent.install is None or intent.install != record.install:
         return {}
-    options = {**(record.options or {}), **record.changed_under_none}
-    return {name: value for name, value in options.items() if value is not None}
+    return with_changes(record.options or {}, record.changed_since_target)

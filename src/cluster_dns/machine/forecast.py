@@ -105,7 +105,7 @@ def _after(step: Step, observed: Observed) -> Observed:
     pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
     selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
-    zones = dict.fromkeys(step.record.unanswered_zones, True)
+    zones = dict.fromkeys(step.record.unanswered_zones, "")
     probes = replace(observed.probes, service_silent=False, deletion_denied=True, zones=zones)
     return replace(
         observed,

@@ -123,13 +123,18 @@ def _create(step: Step, context: Context, frontend: Frontend) -> Step:
 def _repair(step: Step, context: Context, frontend: Frontend, service: Json) -> Step:
     """Put back a selector or port that leads away from our pods, unless it leads to others'."""
     _, settings, observed = context
-    ours = manifests.labels(service).get(names.ROLE) == Role.SERVICE and settings.wants_dns
+    live = service["spec"].get("ports", [])
+    lacks_port = {port["port"] for port in frontend.ports} - {port["port"] for port in live}
+    is_made_by_hand = lacks_port and not manifests.labels(service)  # as in an outage
+    is_marked = manifests.labels(service).get(names.ROLE) == Role.SERVICE
+    ours = (is_marked or is_made_by_hand) and settings.wants_dns
     if settings.mode is Mode.ENSURE_EXISTS or (observed.serving(Role.FOREIGN) and not ours):
         return step
     spec: Json = {}
-    if not manifests.selects(selector_of(service), frontend.pod_labels):
+    has_ready_pods = any(pod.ready for pod in observed.with_role(Role.SERVER))
+    can_move = has_ready_pods or not observed.serving(Role.FOREIGN)
+    if can_move and not manifests.selects(selector_of(service), frontend.pod_labels):
         spec["selector"] = dict.fromkeys(service["spec"].get("selector", {})) | frontend.selector
-    live = service["spec"].get("ports", [])
     needed = [port for port in frontend.ports if ours or port["port"] == 53]
     if not all(any(port.items() <= each.items() for each in live) for port in needed):
         names_used = {port.get("name") for port in needed}
@@ -144,7 +149,10 @@ def _repair(step: Step, context: Context, frontend: Frontend, service: Json) -> 
     key = key_of(service)
     entry = Entry(f"an edit to {key} is undone", objects=(manifests.portable(service),))
     step = step.with_history(entry).with_record(undone=(str(key), int(observed.now)))
-    return step.with_changes(Change(Verb.PATCH, key, {"spec": spec}))
+    labels = manifests.labels(dns_service(frontend, ())) if ours else {}
+    return step.with_changes(
+        Change(Verb.PATCH, key, {"metadata": {"labels": labels}, "spec": spec})
+    )
 
 
 def prefer_own_node(step: Step, observed: Observed, wanted: bool) -> Step:

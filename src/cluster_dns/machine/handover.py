@@ -149,8 +149,8 @@ def withdraw(step: Step, context: Context) -> Step:
     step = pruning.prune(step, observed, set(map(key_of, policy)), withdrawing=True)
     step = converge.ensure_canaries(step, observed, [])
     if observed.workloads(Role.SERVER):
-        files = active.config["data"] if active else {}
-        step = step.with_history(Entry("our pods are withdrawn", str(active or ""), files=files))
+        why, options = "our pods are withdrawn", step.record.served_options
+        step = step.with_history(Entry.of_replacing(why, active, options) if active else Entry(why))
     ours = observed.with_role(Role.SERVER)
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)

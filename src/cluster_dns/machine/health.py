@@ -85,8 +85,3 @@ def wait_for_recovery(step: Step, observed: Observed) -> Step:
     count = count_pods(active, step.record, observed)
     is_undecided = not count.complete and not count.trouble and not step.record.incoming
     return step.with_wait(Wait.IF_CHANGED if is_undecided else Wait.NO)
-
-
-def forget_answering_zones(step: Step, observed: Observed) -> Step:
-    zones = (zone for zone in step.record.unanswered_zones if not observed.probes.zones.get(zone))
-    return step.with_record(unanswered_zones=tuple(zones))

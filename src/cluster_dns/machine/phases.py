@@ -16,6 +16,7 @@ from cluster_dns.machine import (
     nodes,
     predecessor,
     rollout,
+    watching,
 )
 from cluster_dns.machine.rollout import Progress
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
@@ -204,7 +205,7 @@ def _look_after_cluster(step: Step, context: Context) -> Step:
     step, policy = guard.keep_service(step, context)
     step = converge.to_record(step, context, [*policy, *slices])
     step = health.wait_for_recovery(step, observed)
-    step = health.forget_answering_zones(nodes.sweep(step, context), observed)
+    step = watching.update(nodes.sweep(step, context), observed)
     if step.record.active and observed.serving(Role.SERVER):
         step = step.with_published(Published(step.record.address, step.record.domain))
     return step

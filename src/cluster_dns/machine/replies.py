@@ -26,7 +26,7 @@ def to_requests(rulings: dict[int, list[Ruling]], record: Record) -> Replies:
     served, options = Rules(), record.options or {}
     if record.active and record.frontend and any(rulings.values()):
         served = inherit.served_by(record.active, record.frontend.pod_port)
-    is_rendered = DELEGATED not in record.changed_under_none
+    is_rendered = DELEGATED not in record.changed_since_target
     accepted = set(str(options.get(DELEGATED, "")).splitlines()) if is_rendered else set()
     return {
         relation: [_reply(ruling, record, served, accepted) for ruling in each]

@@ -42,8 +42,8 @@ def abandon(step: Step, active: Revision) -> Step:
 
 def promote(step: Step, revision: Revision) -> Step:
     if old := step.record.active:
-        files = old.config["data"] if old.config != revision.config else {}
-        entry = Entry("what serves is replaced", str(old), str(revision), files=files)
+        options = step.record.served_options
+        entry = Entry.of_replacing("what serves is replaced", old, options, str(revision))
         step = step.with_history(entry)
     new_zones = step.record.incoming.new_zones if step.record.incoming else ()
     unanswered = tuple(dict.fromkeys((*new_zones, *step.record.unanswered_zones)))
@@ -52,6 +52,7 @@ def promote(step: Step, revision: Revision) -> Step:
         incoming=None,
         provider=revision.provider,
         domain=revision.domain,
+        changed_since_served=step.record.changed_since_target,
         unanswered_zones=unanswered[:MOST_UNANSWERED],
     )
 

@@ -142,7 +142,9 @@ def _other_resolvers(record: Record, observed: Observed) -> list[Key]:
 def _notes(record: Record, settings: Settings, observed: Observed) -> Iterator[Finding]:
     if not observed.probes.reaches_pods:
         yield Message.UNPROBED()
-    if silent := [zone for zone, answers in observed.probes.zones.items() if not answers]:
+    if silent := [
+        f"{zone or 'outside names'} ({how})" for zone, how in observed.probes.zones.items() if how
+    ]:
         yield Message.UNANSWERED(zones=first_few(silent))
     if settings.wants_dns and (others := _other_resolvers(record, observed)):
         yield Message.OUT_OF_REACH(what=first_few(others))

@@ -1,10 +1,14 @@
 """The history: what changed, why, and what it replaced. The oldest entries make room for new."""
 
+import itertools
+from typing import Self
+
 import msgspec
 
 from cluster_dns.model import manifests, names, record
 from cluster_dns.model.names import Json, Role
-from cluster_dns.model.record import Frozen
+from cluster_dns.model.record import Frozen, Phase, Revision
+from cluster_dns.model.settings import Changes, Options
 
 FORMAT = 1
 MAX_BYTES = 700_000  # compressed
@@ -17,9 +21,33 @@ class Entry(Frozen, frozen=True):
     before: str = ""
     after: str = ""
     when: str = ""
-    options: dict[str, str | int | bool | None] = {}  # as they were; None was not set
+    options: Changes = {}  # as they were
     files: dict[str, str] = {}  # that were served
     objects: tuple[Json, ...] = ()  # as they were before the charm overwrote or removed them
+    change: int = 0  # the number of the change that it is part of
+    revision: Revision | None = None  # that was replaced, less its files
+    served_options: Options = {}  # that this revision came from
+
+    @classmethod
+    def of_replacing(cls, why: str, old: Revision, options: Options, new: str = "") -> Self:
+        without_files = old.but(config={k: v for k, v in old.config.items() if k != "data"})
+        files = old.config["data"]
+        return cls(why, str(old), new, files=files, revision=without_files, served_options=options)
+
+    @property
+    def replaces_revision(self) -> bool:
+        return self.before.endswith(")")  # as a revision is written, and no phase or owner
+
+    @property
+    def replaced_revision(self) -> Revision | None:
+        saved = self.revision
+        return saved and saved.but(config=saved.config | {"data": self.files})
+
+    @property
+    def starts_change(self) -> bool:
+        was_at_rest = self.before in (Phase.SERVING, Phase.UNMANAGED, Phase.OFF)
+        saves = self.options or self.objects or (self.files and not self.before)
+        return bool(saves) or was_at_rest or self.after == Phase.STARTING
 
 
 class DamagedError(Exception):
@@ -31,9 +59,20 @@ def read(configmap: Json | None) -> list[Entry]:
         return []
     record.refuse_newer("the history", record.format_of(configmap), FORMAT)
     try:
-        return msgspec.json.decode(record.unpack(configmap["binaryData"][BODY]), type=list[Entry])
+        stored = msgspec.json.decode(record.unpack(configmap["binaryData"][BODY]), type=list[Entry])
     except (KeyError, ValueError, msgspec.MsgspecError):
         raise DamagedError from None
+    entries = [entry for entry in stored if entry.change]
+    # The first release gave no numbers, and wrote the entries of one step with one time.
+    for _, step in itertools.groupby((e for e in stored if not e.change), lambda entry: entry.when):
+        entries += _numbered(list(step), entries)
+    return entries
+
+
+def _numbered(step: list[Entry], earlier: list[Entry]) -> list[Entry]:
+    last = earlier[-1].change if earlier else 0
+    number = last + 1 if not last or any(entry.starts_change for entry in step) else last
+    return [entry.but(change=number) for entry in step]
 
 
 def set_aside(damaged: Json) -> Json:
@@ -49,9 +88,9 @@ def set_aside(damaged: Json) -> Json:
 
 def extend(entries: list[Entry], new: list[Entry], when: str) -> list[Entry]:
     """A hook that died after writing its entries makes them again; they count once."""
-    if [entry.but(when="") for entry in entries[-len(new) :]] == new:
+    if [entry.but(when="", change=0) for entry in entries[-len(new) :]] == new:
         return entries
-    return [*entries, *(entry.but(when=when) for entry in new)][-MAX_ENTRIES:]
+    return [*entries, *(entry.but(when=when) for entry in _numbered(new, entries))][-MAX_ENTRIES:]
 
 
 def to_configmap(entries: list[Entry]) -> Json:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cluster_dns.model.history import Entry
 from cluster_dns.model.record import UNDER_NONE, Record, Request
 from cluster_dns.model.settings import Options
 
@@ -17,6 +18,7 @@ class Intent:
     related: bool = False  # whether anyone takes the DNS address from us
     request: Request | None = None
     asked_at: str = ""
+    rollback_to: Entry | None = None  # the one that replaced that revision
     mirror_format: int = 0  # a newer one gives no `mirror`
     # By relation: the application, and the records that it asks for, as it wrote them.
     record_requests: dict[int, tuple[str, str]] = field(default_factory=dict)

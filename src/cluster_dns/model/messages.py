@@ -51,6 +51,7 @@ class Message(Enum):
         "the record cannot be read; run `kubectl -n kube-system delete configmap "
         "cluster-dns-record`, and the next hook rebuilds it",
     )
+    NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now; see the `status` action"
     BUG = _PROBLEM, "the charm met a fault of its own ({error}); see `juju debug-log` and report it"
     NOT_LEADER = _UNDER_WAY, "waiting for the leader's report"
     PAUSED = _WELL, "paused by {what}; {ours} of the charm's pods and {theirs} others are serving"
@@ -111,7 +112,8 @@ class Message(Enum):
         _NOTE,
         "judged by readiness, and answers were not compared, as this unit cannot reach pods",
     )
-    UNANSWERED = _NOTE, "no answer yet for {zones}, so check its server or file"
+    UNANSWERED = _NOTE, "no answer for {zones}, so run `diagnose`"
+    ROLLED_BACK = _NOTE, "rolled back to {revision} until the options change, and {cure}"
     OUT_OF_REACH = _NOTE, "options do not reach {what}, which answers queries too"
     UNPROTECTED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
     AVOIDING = _NOTE, "kept off {node}, where {count} pods died ({reason})"

@@ -28,6 +28,7 @@ class Pod:
     ready_since: float | None = None
     deletion_deadline: float | None = None  # when a pod that is being deleted will be killed
     restarts: int = 0
+    last_end: str = ""  # why a container of it last stopped
     trouble: str = ""  # why it cannot run, in the cluster's own words
     waiting_for: str = ""  # why it does not run yet, likewise
     unschedulable: str = ""
@@ -102,7 +103,7 @@ class Probes:
     service_silent: bool = False
     deletion_denied: bool = False
     verdict: Verdict = field(default_factory=Verdict)
-    zones: dict[str, bool] = field(default_factory=dict)  # whether each that was asked answers
+    zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
 
 
 class Handover(NamedTuple):

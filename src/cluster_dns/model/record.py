@@ -12,7 +12,7 @@ from cluster_dns.model import manifests, migrations, names
 from cluster_dns.model.loss import Loss
 from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.names import Json, Role, Topology
-from cluster_dns.model.settings import Options
+from cluster_dns.model.settings import Changes, Options, with_changes
 
 FORMAT = migrations.FORMAT
 MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
@@ -47,6 +47,7 @@ class Request(StrEnum):
     RESTART = "restart"
     INHERIT = "inherit"
     FORGET = "forget"
+    ROLL_BACK = "roll-back"
     HAND_BACK = "hand-back"
     RELEASE = "release"  # the application is being removed
 
@@ -209,6 +210,18 @@ class Avoidance(Frozen, frozen=True):
     lifted: bool = False  # whether it has recovered, and is only remembered
 
 
+class Rollback(Frozen, frozen=True):
+    revision: str
+    options: str  # their digest when it was asked for; it ends when that changes
+
+
+class Watch(Frozen, frozen=True):
+    """The zones whose forwarders each hook tries. The root is the empty one."""
+
+    revision: str
+    zones: tuple[str, ...]
+
+
 class Record(Frozen, frozen=True):
     phase: Phase = Phase.UNMANAGED
     cluster: str = ""  # the UID of kube-system
@@ -226,7 +239,11 @@ class Record(Frozen, frozen=True):
     incoming: Rollout | None = None
     waived: tuple[Loss, ...] = ()  # losses that the operator confirmed
     held: str = ""  # the digest of the losses that the operator has been shown, and may confirm
-    changed_under_none: dict[str, str | int | bool | None] = {}  # options, as they last served
+    # The options that have changed since, as they were for the active revision and the last target.
+    changed_since_served: Changes = {}
+    changed_since_target: Changes = {}
+    rollback: Rollback | None = None
+    watch: Watch | None = None
     unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
     held_request: Request | None = None  # an `inherit` that waits to be confirmed
     avoided: dict[str, Avoidance] = {}
@@ -237,6 +254,10 @@ class Record(Frozen, frozen=True):
     handed_to: str = ""  # the handover-service whose address is published
     undone: tuple[str, int] | None = None  # the last edit that was undone, and when
     workload_deleted_at: int = 0  # when the charm last deleted one
+
+    @property
+    def served_options(self) -> Options:
+        return with_changes(self.options or {}, self.changed_since_served)
 
     @property
     def avoided_nodes(self) -> list[str]:

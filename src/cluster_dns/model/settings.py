@@ -11,7 +11,18 @@ DELEGATED = "dns-record"  # among the options, the records that related charms w
 MAIN_CONTAINER = "main"  # in `resources`, the serving provider's first container
 
 Options = dict[str, str | int | bool]
+Changes = dict[str, str | int | bool | None]  # None is an option that is not set
 Resources = dict[str, dict[str, str]]
+
+
+def differences(old: Options, new: Options) -> Changes:
+    """Return the old value of each option that differs."""
+    names = sorted(old.keys() | new.keys())
+    return {name: old.get(name) for name in names if old.get(name) != new.get(name)}
+
+
+def with_changes(options: Options, changes: Changes) -> Options:
+    return {name: value for name, value in {**options, **changes}.items() if value is not None}
 
 
 class Mode(StrEnum):

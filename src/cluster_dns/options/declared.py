@@ -19,6 +19,7 @@ class Option(NamedTuple):
     example: str = ""  # for a message about a wrong value
     kind: str = "string"
     default: str | int | None = ""  # None is unset
+    shapes_pods: bool = True  # whether it goes into a revision, and so is rolled back with one
 
 
 def _choice(*known: str) -> Callable[[str], str]:
@@ -49,6 +50,7 @@ OPTIONS = {
         "serves.",
         _member(NonePolicy),
         field="none_policy",
+        shapes_pods=False,
         default=NonePolicy.HANDOVER,
     ),
     "management-mode": Option(
@@ -57,6 +59,7 @@ OPTIONS = {
         "`paused` writes nothing, and still reports.",
         _member(Mode),
         field="mode",
+        shapes_pods=False,
         default=Mode.RECONCILE,
     ),
     "handover-service": Option(
@@ -64,6 +67,7 @@ OPTIONS = {
         "address is published. The old address keeps answering for pods that are running.",
         cluster.service,
         field="handover_service",
+        shapes_pods=False,
         example="dns/my-coredns",
     ),
     "kubeconfig": Option(
@@ -78,6 +82,7 @@ OPTIONS = {
         "DNS is turned off.",
         values.boolean,
         field="deletion_protection",
+        shapes_pods=False,
         kind="boolean",
         default=False,
     ),
@@ -92,6 +97,7 @@ OPTIONS = {
         "service range, else any free one. An existing Service never moves.",
         cluster.service_ips,
         field="service_ips",
+        shapes_pods=False,
         example="10.152.183.10",
     ),
     "image-registry": Option(
@@ -118,6 +124,7 @@ OPTIONS = {
         "(run the cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).",
         cluster.replicas,
         field="replicas",
+        shapes_pods=False,
         default=Scaling.AUTO,
         example="3, auto, proportional or unmanaged",
     ),
@@ -127,6 +134,7 @@ OPTIONS = {
         "gives one pod per 256 cores or 16 nodes, and two where there are two nodes.",
         autoscaler.parse,
         field="autoscaler",
+        shapes_pods=False,
         example="min: 2",
     ),
     "topology": Option(
@@ -267,6 +275,7 @@ OPTIONS = {
         "Seconds before a rollout counts as failed, judged at the next hook.",
         _seconds(1),
         field="rollout_timeout",
+        shapes_pods=False,
         kind="int",
         default=300,
         example="300",

@@ -1,0 +1,102 @@
+"""The `diagnose` action: one screen that says what is wrong and what to do. It changes nothing."""
+
+import textwrap
+
+from cluster_dns.actions import kubelets
+from cluster_dns.actions.diagnose import forwarders, pods, queries
+from cluster_dns.actions.diagnose.name import explain
+from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.actions.resolve import name_and_type
+from cluster_dns.actions.result import Result
+from cluster_dns.actions.serving import Serving
+from cluster_dns.dns import prober
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.questions import Question
+from cluster_dns.dns.witness import Examiner
+from cluster_dns.machine.decide import decide
+from cluster_dns.model.names import Role
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.status import Severity
+from cluster_dns.session import Session
+
+MOST_PROBLEMS = 12
+_MOST_PODS = 50
+_URGENCY = {
+    Severity.DOWN: Urgency.OUTAGE,
+    Severity.DEGRADED: Urgency.FAILING,
+    Severity.PROBLEM: Urgency.BLOCKED,
+}
+
+
+def _examine_name(
+    report: Report, serving: Serving, pod: Question | None, name: str, kind: str
+) -> None:
+    lines = list(explain(serving, name))
+    if pod:
+        question = pod._replace(name=name, kind=kind)
+        answer = prober.ask([question], tries=1, patience=prober.AS_A_CLIENT)[question]
+        lines.append(
+            f"a pod gives {answer}" + f", in {answer.seconds * 1000:,.0f} ms" * answer.resolved
+        )
+    report.sections["name"] = "\n".join(lines)
+
+
+def _examine_ours(
+    report: Report, session: Session, observed: Observed, name: str, kind: str
+) -> None:
+    serving = Serving(observed)
+    answering = observed.serving(Role.SERVER) if observed.probes.reaches_pods else []
+    pod = Examiner.of(observed).for_pod(answering[0]) if answering else None
+    if name:
+        _examine_name(report, serving, pod, name, kind)
+    ours = [each for each in observed.with_role(Role.SERVER) if not each.is_being_deleted]
+    ours.sort(key=lambda each: -each.restarts)
+    if ours[_MOST_PODS:]:
+        report.unseen.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
+    resolvers = pods.examine(report, observed, ours[:_MOST_PODS])
+    container = PROVIDERS[serving.revision.provider].resolver
+    running = [each for each in ours if each.revision == serving.revision.id and each.addresses]
+    queries.examine(report, session.cluster, running, container, serving.revision.domain)
+    if pod:
+        forwarders.examine(report, serving, pod, resolvers)
+    else:
+        report.unseen.append("the upstreams and stub zones, as no pod answers this unit")
+
+
+def _screen(report: Report) -> str:
+    problems = report.worst_first
+    lines = [f"{n}. {text}" for n, text in enumerate(problems[:MOST_PROBLEMS], 1)]
+    lines += [f"and {len(problems) - MOST_PROBLEMS} more"] * (len(problems) > MOST_PROBLEMS)
+    parts = ["\n".join(lines) or "Nothing wrong was found."]
+    sections = {
+        title: report.sections.get(title, "") for title in ("name", "forwarders", "pods", "logs")
+    }
+    sections["not looked at"] = "\n".join(report.unseen)
+    parts += [
+        f"{title.capitalize()}:\n{textwrap.indent(body, '  ')}"
+        for title, body in sections.items()
+        if body
+    ]
+    return "\n\n".join(parts)
+
+
+def show(session: Session, name: str) -> Result:
+    name, kind = name_and_type(name, "A") if name.strip() else ("", "")
+    observed, report = session.observe(), Report()
+    for finding in decide(session.intent, observed).findings:
+        if finding.severity in _URGENCY:
+            report.found(_URGENCY[finding.severity], finding.message, "")
+    if observed.record.active:
+        _examine_ours(report, session, observed, name, kind)
+    else:
+        report.unseen.append("pods, logs and forwarders, as the charm runs no DNS; try `verify`")
+    if observed.service:
+        wrong, unseen = kubelets.check(session.cluster, observed)
+        for what in wrong:
+            report.found(
+                Urgency.FAILING,
+                what,
+                "correct its clusterDNS or clusterDomain, unless that is a node cache",
+            )
+        report.unseen += unseen
+    return Result({"report": _screen(report), "problems": str(len(report.problems))})

@@ -1,0 +1,97 @@
+"""Whether each upstream and stub zone answers, and how fast."""
+
+import contextlib
+
+from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.actions.result import table
+from cluster_dns.actions.serving import Serving
+from cluster_dns.dns import checks, comparison, prober
+from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.model import values
+from cluster_dns.model.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
+from cluster_dns.model.loss import Loss
+from cluster_dns.model.messages import InputError, first_few
+from cluster_dns.model.rules import Resolver
+
+SLOW = 0.5  # seconds
+MOST_ZONES = 100
+MOST_ROWS = 12
+
+
+def _milliseconds(answer: Answer) -> str:
+    return f"{answer.seconds * 1000:,.0f} ms" if answer.resolved else answer.outcome
+
+
+def _resolvers(serving: Serving, zone: Loss, seen_in_metrics: set[str]) -> list[Resolver]:
+    """The node's own resolvers are known only from where the pods have sent queries."""
+    typed = list(serving.facts[zone].values)
+    if typed == [NODE_RESOLVERS]:
+        named = {
+            v for key, fact in serving.facts.items() if key.kind in FORWARDERS for v in fact.values
+        }
+        others = {values.resolver(each).endpoint for each in named - {NODE_RESOLVERS}}
+        typed = sorted(seen_in_metrics - others)
+    found = []
+    for each in typed:
+        with contextlib.suppress(InputError):
+            found.append(values.resolver(each))
+    return found
+
+
+def _judge(
+    report: Report, zone: Loss, origin: str, answer: Answer, direct: dict[Resolver, Answer]
+) -> None:
+    dead = [f"{each} ({reply.outcome})" for each, reply in direct.items() if not reply.resolved]
+    where = f"check {first_few(list(direct)) or 'its resolvers'}, or change {origin}"
+    if not answer.resolved:
+        cause = f"; from this unit, {first_few(dead)} fails too" if dead else ""
+        if direct and not dead:
+            cause = "; its resolvers answer this unit, so the pods may have no way to them"
+        report.found(Urgency.FAILING, f"no answer for {zone} ({answer.outcome}){cause}", where)
+    elif answer.seconds > SLOW:
+        report.found(Urgency.SLOW, f"an answer for {zone} takes {_milliseconds(answer)}", where)
+    if answer.resolved and dead and len(dead) < len(direct):
+        what = f"of the resolvers for {zone}, {first_few(dead)} does not answer this unit"
+        report.found(Urgency.SLOW, what, f"repair it, or take it out of {origin}")
+
+
+def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: set[str]) -> None:
+    every = [key for key in serving.facts if key.kind in FORWARDERS]
+    zones = checks.zones_to_watch(serving.facts, MOST_ZONES) if every[MOST_ZONES:] else every
+    if len(zones) < len(every):
+        report.unseen.append(
+            f"{len(every) - len(zones):,} stub zones: one was asked for each list of resolvers"
+        )
+    label = comparison.fresh_label()
+    names = {zone: checks.name_under(zone).replace("*", label) for zone in zones}
+    through = {zone: pod._replace(name=names[zone], kind="A") for zone in zones}
+    direct = {
+        zone: {
+            each: Question(each.address, f"direct-{names[zone]}", port=each.port)
+            for each in _resolvers(serving, zone, seen_in_metrics)
+            if not each.tls_name and not each.address.startswith(("127.", "::1"))
+        }
+        for zone in zones
+    }
+    questions = [*through.values(), *(each for asked in direct.values() for each in asked.values())]
+    answers = prober.ask(questions, tries=1, patience=prober.AS_A_CLIENT)
+    rows = []
+    for zone in zones:
+        answer, origin = answers[through[zone]], serving.origin(zone)
+        replies = {each: answers[question] for each, question in direct[zone].items()}
+        option = "upstreams" if zone == OUTSIDE else "stub-domains"
+        _judge(
+            report, zone, origin if "option" in origin else f"the option {option}", answer, replies
+        )
+        each_one = [f"{each} ({_milliseconds(reply)})" for each, reply in replies.items()]
+        resolvers = first_few(each_one or serving.facts[zone].values)
+        rows.append(
+            (
+                (answer.resolved, -answer.seconds),
+                (zone.subject or ".", _milliseconds(answer), resolvers),
+            )
+        )
+    worst = [row for _, row in sorted(rows)[:MOST_ROWS]]
+    report.sections["forwarders"] = table(
+        ("ZONE", "THROUGH A POD", "RESOLVERS, FROM THIS UNIT"), worst
+    )

@@ -1,0 +1,104 @@
+"""Each pod's errors, cache hits, latency and restarts, since its process started."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.actions.result import table
+from cluster_dns.kube import metrics
+from cluster_dns.kube.metrics import Metrics
+from cluster_dns.model.messages import first_few
+from cluster_dns.model.observed import Observed, Pod
+from cluster_dns.model.rules import Resolver
+
+ENOUGH_QUERIES = 20  # with fewer, a share means nothing
+MANY_ERRORS = 0.05
+SLOW = 0.1  # seconds, on average
+MOST_ROWS = 10
+
+
+class Traffic(NamedTuple):
+    """None is what the provider does not measure."""
+
+    queries: float
+    cache_hits: float
+    errors: float | None = None
+    seconds: float | None = None
+
+    def share(self, count: float | None) -> str:
+        return "-" if count is None or not self.queries else f"{count / self.queries:.0%}"
+
+
+def _traffic(found: list[Metrics]) -> Traffic | None:
+    def total(*names: str, having: str = "") -> float:
+        return sum(each.total(*names, having=having) for each in found)
+
+    if queries := total("coredns_dns_request_duration_seconds_count"):
+        responses = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
+        return Traffic(
+            queries,
+            cache_hits=total("coredns_cache_hits_total"),
+            errors=total(*responses, having='rcode="SERVFAIL"'),
+            seconds=total("coredns_dns_request_duration_seconds_sum") / queries,
+        )
+    hits, misses = total("kubedns_dnsmasq_hits"), total("kubedns_dnsmasq_misses")
+    return Traffic(hits + misses, hits) if hits + misses else None
+
+
+def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
+    if pod.last_end == "OOMKilled":
+        cure = "run `recommend-resources`, and raise the limit in resources"
+        report.found(
+            Urgency.FAILING, f"Pod {pod.name} was killed for want of memory (OOMKilled)", cure
+        )
+    elif pod.restarts:
+        cure = f"see `kubectl -n kube-system logs --previous --all-containers {pod.name}`"
+        report.found(
+            Urgency.SLOW, f"Pod {pod.name} has had {pod.restarts} restart(s) ({pod.last_end})", cure
+        )
+    if not traffic or traffic.queries < ENOUGH_QUERIES:
+        return
+    if (traffic.errors or 0) > MANY_ERRORS * traffic.queries:
+        what = f"Pod {pod.name} has failed {traffic.share(traffic.errors)} of its queries"
+        report.found(Urgency.FAILING, what, "see the failing names and resolvers below")
+    elif (traffic.seconds or 0) > SLOW:
+        what = f"Pod {pod.name} takes {(traffic.seconds or 0) * 1000:,.0f} ms on average"
+        report.found(Urgency.SLOW, what, "see the forwarders below, and its node's load")
+
+
+def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
+    """Return the resolvers that the pods say they have sent queries to."""
+
+    def scrape(pod: Pod) -> list[Metrics]:
+        ports = (
+            observed.metrics_ports(pod).values()
+            if observed.probes.reaches_pods and pod.addresses
+            else ()
+        )
+        return list(
+            filter(None, (metrics.scrape(Resolver(pod.addresses[0], p).endpoint) for p in ports))
+        )
+
+    with ThreadPoolExecutor(10) as pool:
+        scraped = list(pool.map(scrape, pods))
+    rows = []
+    for pod, traffic in zip(pods, map(_traffic, scraped), strict=True):
+        _judge(report, pod, traffic)
+        seen = traffic or Traffic(0, 0)
+        mean = "-" if seen.seconds is None else f"{seen.seconds * 1000:,.1f} ms"
+        restarts = f"{pod.restarts} {pod.last_end}".strip()
+        row = (
+            pod.name,
+            pod.node,
+            f"{seen.queries:,.0f}",
+            seen.share(seen.errors),
+            seen.share(seen.cache_hits),
+            mean,
+            restarts,
+        )
+        rows.append(((-pod.restarts, -(seen.errors or 0)), row))
+    heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
+    report.sections["pods"] = table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]])
+    if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:
+        report.unseen.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
+    return {to for found in scraped for each in found for to in each.values_of("to")}

@@ -1,0 +1,71 @@
+"""What the pods' logs show: failures, the busiest clients, and search-path waste."""
+
+import contextlib
+from collections import Counter
+
+from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.logs import LogCounts
+from cluster_dns.model.messages import StatusError, shorten
+from cluster_dns.model.names import Key
+from cluster_dns.model.observed import Pod
+
+LINES = 2_000  # from the end of each log
+MOST_PODS = 10
+TOP = 5
+ENOUGH_QUERIES = 20
+MUCH_WASTE = 0.3
+
+
+def _top(counts: Counter[str]) -> str:
+    return ", ".join(f"{shorten(name, 80)} ({count:,})" for name, count in counts.most_common(TOP))
+
+
+def _named(cluster: Cluster, address: str) -> str:
+    with contextlib.suppress(StatusError, TransientError):
+        if pod := cluster.pod_at(address):
+            return f"{pod.namespace}/{pod.name}"
+    return address
+
+
+def _wasted(counts: LogCounts, domain: str) -> Counter[str]:
+    """Count the names that were tried with a search suffix, though they have dots of their own."""
+    found: Counter[str] = Counter()
+    for name, count in counts.missing_names.items():
+        rest = name.removesuffix(f".{domain}")
+        if rest != name and rest.removesuffix(".svc").count(".") >= 1:
+            found[rest] += count
+    return found
+
+
+def examine(report: Report, cluster: Cluster, pods: list[Pod], container: str, domain: str) -> None:
+    counts = LogCounts()
+    for pod in pods[:MOST_PODS]:
+        try:
+            counts.add(cluster.log(Key("Pod", pod.name), container, LINES))
+        except (StatusError, TransientError):
+            report.unseen.append(f"the log of {pod.name}, which takes the right to get pods/log")
+    lines = {
+        "failing names": _top(counts.failing_names),
+        "failing resolvers": _top(counts.failing_resolvers),
+    }
+    if queries := counts.clients.total():
+        busiest = counts.clients.most_common(TOP)
+        lines["busiest clients"] = _top(Counter({_named(cluster, a): n for a, n in busiest}))
+        wasted = _wasted(counts, domain)
+        lines["search-path waste"] = (
+            f"{min(wasted.total() / queries, 1):.0%} of {queries:,} queries"
+        )
+        if queries >= ENOUGH_QUERIES and wasted.total() > MUCH_WASTE * queries:
+            example = f"{wasted.most_common(1)[0][0]}.{domain}"
+            what = f"{lines['search-path waste']} only try a search suffix, as in {example}"
+            cure = "end such names with a dot, or lower ndots in those pods' dnsConfig"
+            report.found(Urgency.WASTEFUL, what, cure)
+    else:
+        report.unseen.append(
+            "the busiest clients and search-path waste, which take log-queries=true"
+        )
+    report.sections["logs"] = "\n".join(
+        f"{what}: {found}" for what, found in lines.items() if found
+    )

@@ -1,0 +1,178 @@
+"""The `export` action: options that give the same answers on an empty cluster."""
+
+import json
+
+from cluster_dns.actions.result import MAX_VALUE, Result, as_yaml
+from cluster_dns.actions.serving import Serving
+from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.corefile.portable import Packer
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.dns.providers.base import visible_files
+from cluster_dns.model import images
+from cluster_dns.model.record import Inherited
+from cluster_dns.model.redaction import redact
+from cluster_dns.model.settings import DELEGATED, Options
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.render import patching
+from cluster_dns.session import Session
+
+_OF_THIS_CLUSTER = (DELEGATED, "handover-service", "management-mode", "none-policy", "service-ip")
+_AFFECT_ANSWERS = ("dnsConfig", "dnsPolicy", "hostAliases")
+
+
+class _Export:
+    def __init__(self, serving: Serving) -> None:
+        self._serving, self._settings = serving, serving.settings
+        self._inherited = serving.record.inherited or Inherited("")
+        self.options: Options = {
+            name: value
+            for name, value in serving.options.items()
+            if name not in _OF_THIS_CLUSTER and value != OPTIONS[name].default
+        }
+        self.missing: list[str] = []
+
+    def add_release(self) -> None:
+        revision = self._serving.revision
+        option = PROVIDERS[revision.provider].option
+        self.options |= {"dns-provider": revision.provider, "domain": revision.domain}
+        # An inherited image may need the command and rights that it was inherited with.
+        if not images.tag(str(self.options.get(option, ""))) and (
+            release := images.version(revision.version)
+        ):
+            self.options[option] = ".".join(map(str, release))
+        if self._inherited.scaler and "replicas" not in self.options:
+            self.options["replicas"] = "proportional"
+            if self._inherited.scaler.parameters:
+                self.options.setdefault("autoscaler", json.dumps(self._inherited.scaler.parameters))
+        elif self._inherited.replicas:
+            self.options.setdefault("replicas", str(self._inherited.replicas))
+
+    def add_corefile(self) -> None:
+        config, settings = self._serving.config, self._settings
+        path = PROVIDERS[config.provider].config_path(config.container)
+        files = visible_files(inherit.with_live_files(config, self._serving.configmaps))
+        environment = {e["name"]: e.get("value", "") for e in config.container.get("env", [])}
+        folder = config.container.get("workingDir", "/")
+        # `files` are imported by their names, as if they lay beside the Corefile.
+        files |= {
+            f"{path.rpartition('/')[0]}/{name}": text for name, text in settings.files.items()
+        }
+        packer = Packer(files, environment, folder, self._serving.frontend.pod_port)
+        packer.packed |= settings.files
+        is_own = self._inherited.provider == config.provider
+        base = settings.corefile or (visible_files(self._inherited).get(path, "") if is_own else "")
+        if base:
+            self.options["corefile"] = packer.rewrite(syntax.parse(base), path)
+        if settings.corefile_extra:
+            self.options["corefile-extra"] = packer.rewrite(
+                syntax.parse_fragment(settings.corefile_extra), path
+            )
+        if packer.packed:
+            self.options["files"] = as_yaml(
+                {k: self._hidden(f"the file {k}", v) for k, v in packer.packed.items()}
+            )
+        self.missing += packer.missing
+
+    def add_inherited_rules(self) -> None:
+        """Where what was inherited is no Corefile that serves, it is written as options."""
+        provider, own = PROVIDERS[self._inherited.provider], self._settings.rules
+        theirs = provider.read(self._inherited, self._serving.frontend.pod_port)
+        both = own.over(theirs)
+        if both.upstreams:
+            self.options["upstreams"] = ", ".join(map(str, both.upstreams))
+        if theirs.stubs:
+            self.options["stub-domains"] = as_yaml(
+                {zone: list(map(str, to)) for zone, to in both.stubs.items()}
+            )
+        if theirs.rewrites:
+            self.options["rewrites"] = as_yaml(both.rewrites)
+        if theirs.blocked:
+            self.options["blocked-domains"] = "\n".join(sorted(both.blocked))
+        lines = [
+            f"{a} {n}" for n, each in both.records.items() if n not in own.records for a in each
+        ]
+        others = {
+            key: data for key, data in both.other_records.items() if key not in own.other_records
+        }
+        lines += [
+            f"{name}. IN {kind} {each}" for (name, kind), data in others.items() for each in data
+        ]
+        if lines:
+            self.options["records"] = "\n".join(
+                [str(self.options.get("records", "")), *lines, ""]
+            ).lstrip("\n")
+        self.options |= {"filter-aaaa": True} if both.filter_aaaa else {}
+        self.options |= {"forward-policy": str(both.forward_policy)} if both.forward_policy else {}
+        self.missing += [str(loss) for loss in both.extras if loss in self._serving.facts]
+
+    def add_pod(self) -> None:
+        inherited, template = self._inherited, self._serving.revision.template
+        spec = {
+            field: template["spec"][field] for field in _AFFECT_ANSWERS if field in inherited.pod
+        }
+        patch = self._settings.pod_template
+        if spec and spec != {"dnsPolicy": "Default"}:
+            patch = patching.fill(patch, {"spec": spec})  # a merge would drop the patch's nulls
+        if patch:
+            self.options["pod-template"] = as_yaml(patch)  # which hides environment values
+        self.missing += [f"the Secret {name}" for name in _secrets(template)]
+        if self._settings.rules.delegated:
+            self.missing.append("the records of related charms, which ask for them again")
+
+    def _hidden(self, what: str, text: str) -> str:
+        if "REDACTED" in (shown := redact(text)):
+            self.missing.append(f"a credential in {what}, which is written as REDACTED")
+        return shown
+
+    def text(self, application: str) -> str:
+        shown = {
+            k: self._hidden(k, v) if isinstance(v, str) and k != "files" else v
+            for k, v in self.options.items()
+        }
+        return as_yaml({application: shown})
+
+
+def _secrets(value: object) -> list[str]:
+    """Return the names of the Secrets that a pod template refers to."""
+    if isinstance(value, list):
+        return sorted({name for item in value for name in _secrets(item)})
+    if not isinstance(value, dict):
+        return []
+    sources = [
+        value[key]
+        for key in ("secret", "secretKeyRef", "secretRef")
+        if isinstance(value.get(key), dict)
+    ]
+    own = [
+        each.get("secretName") or each.get("name", "")
+        for each in (*sources, *value.get("imagePullSecrets", ()))
+    ]
+    return sorted({*own, *_secrets(list(value.values()))})
+
+
+def _parts(text: str) -> dict[str, str]:
+    """A result has a limit, and a file that was cut short would lose settings in silence."""
+    parts, most = [""], MAX_VALUE if text.isascii() else MAX_VALUE // 4
+    for line in text.splitlines(keepends=True):
+        if len(parts[-1]) + len(line) > most:
+            parts.append("")
+        parts[-1] += line
+    return {"config" if n == 1 else f"config-{n}": part for n, part in enumerate(parts, 1)}
+
+
+def show(session: Session) -> Result:
+    serving = Serving(session.observe())
+    export, inherited = _Export(serving), serving.record.inherited
+    export.add_release()
+    has_corefile = PROVIDERS[serving.revision.provider].needs_config
+    if has_corefile:
+        export.add_corefile()
+    is_same = inherited and inherited.provider == serving.revision.provider
+    is_replaced = serving.settings.corefile and (has_corefile or not is_same)
+    if inherited and not (has_corefile and is_same) and not is_replaced:
+        export.add_inherited_rules()
+    export.add_pod()
+    parts = _parts(export.text(session.intent.application))
+    return Result(
+        parts | {"parts": str(len(parts)), "not-carried": "\n".join(dict.fromkeys(export.missing))}
+    )

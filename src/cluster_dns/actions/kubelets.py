@@ -1,0 +1,32 @@
+"""Whether kubelets give their pods this DNS."""
+
+from cluster_dns.dns.witness import Examiner
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.connection import TransientError
+from cluster_dns.model.messages import StatusError
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.services import addresses
+
+MOST_NODES = 20
+
+
+def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
+    """Return what is wrong, and what could not be read."""
+    assert observed.service
+    domain, wrong = Examiner.of(observed).domain, list[str]()
+    nodes = cluster.first("Node", MOST_NODES + 1)
+    for node in nodes[:MOST_NODES]:
+        name = node["metadata"]["name"]
+        try:
+            config = cluster.kubelet_settings(name)
+        except (StatusError, TransientError):
+            unread = (
+                f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried"
+            )
+            return wrong, [unread]
+        if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
+            where = ", ".join(config.get("clusterDNS") or []) or "no address"
+            wrong.append(f"the kubelet on {name} points pods at {where}")
+        if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
+            wrong.append(f"the kubelet on {name} gives pods the domain {theirs or 'of none'}")
+    return wrong, [f"only {MOST_NODES} kubelets were read"] * (len(nodes) > MOST_NODES)

@@ -1,0 +1,51 @@
+"""The `show-config` action."""
+
+import itertools
+
+from cluster_dns.actions.result import Result, as_yaml, table
+from cluster_dns.actions.serving import Serving
+from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers.base import visible_files
+from cluster_dns.model.loss import LossKind
+from cluster_dns.model.messages import shorten
+from cluster_dns.model.redaction import redact
+from cluster_dns.session import Session
+
+MOST_OF_A_KIND = 40
+
+
+def _rows(serving: Serving) -> list[tuple[str, str, str]]:
+    rows = [
+        (
+            f"every name under {serving.revision.domain}",
+            "the cluster's Services and pods",
+            serving.base,
+        )
+    ]
+    for kind in LossKind:
+        keys = [key for key in serving.facts if key.kind is kind]
+        for key in itertools.islice(keys, MOST_OF_A_KIND):
+            # Each line by itself, since a setting is known to be secret by how its line begins.
+            fact = serving.facts[key]
+            value = (
+                ", ".join(map(redact, fact.values))
+                if "directive" in kind
+                else serving.describe(key)
+            )
+            rows.append((shorten(redact(str(key)), 80), shorten(value, 80), serving.origin(key)))
+        if keys[MOST_OF_A_KIND:]:
+            rows.append((f"and {len(keys) - MOST_OF_A_KIND:,} more like that", "", ""))
+    return rows
+
+
+def show(session: Session) -> Result:
+    serving = Serving(session.observe())
+    files = visible_files(inherit.with_live_files(serving.config, serving.configmaps))
+    unique = {text: path for path, text in reversed(files.items())}  # one may be mounted twice
+    return Result(
+        {
+            "about": table(("WHAT", "SERVED AS", "FROM"), _rows(serving)),
+            "files": as_yaml({path: redact(text) for text, path in unique.items()}),
+            "revision": str(serving.revision),
+        }
+    )

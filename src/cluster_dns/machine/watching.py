@@ -1,0 +1,25 @@
+"""Keep the list of forwarders that every hook asks a pod about, so that a dead one is named."""
+
+from cluster_dns.dns import checks, served
+from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.machine.step import Step
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Watch
+
+MOST_WATCHED = 10
+
+
+def update(step: Step, observed: Observed) -> Step:
+    """It is stored, since reading a large config would slow every idle hook."""
+    record, active = step.record, step.record.active
+    unanswered = (zone for zone in record.unanswered_zones if observed.probes.zones.get(zone) != "")
+    step = step.with_record(unanswered_zones=tuple(unanswered))
+    if not active or not record.frontend or (record.watch and record.watch.revision == active.id):
+        return step
+    traits = ClusterTraits(
+        record.frontend.pod_port, observed.api_address, False, active.provider, None
+    )
+    facts = served.read(inherit.config_of(active), observed.configmaps, traits)
+    zones = checks.zones_to_watch(facts, MOST_WATCHED)
+    return step.with_record(watch=Watch(active.id, tuple(zone.subject for zone in zones)))
