@@ -67,7 +67,7 @@ def test_clients_waste_and_kubelets(deploy, cluster, provider):
 
 
 def test_a_pod_that_was_killed_for_memory_and_an_outage(deploy, cluster, proxy):
-    """The stand-in kubelet has no limits, so the proxy plants the kill. See test_kubelet too."""
+    """The stand-in kubelet has no limits, so the proxy plants the kill."""
     app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
     assert app.run("diagnose")["report"].startswith("Nothing wrong was found.")
 

@@ -87,6 +87,7 @@ def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
 class _Reader:
     def __init__(self) -> None:
         self._origin, self._ttl, self._owner = dns.name.root, _NO_TTL, ""
+        self._apex = dns.name.root
 
     def _directive(self, words: list[str]) -> None:
         match words[0].upper(), words[1:]:
@@ -103,9 +104,12 @@ class _Reader:
         if line.lstrip().startswith("$"):
             self._directive(line.split())
             return
-        is_continued = self._owner and _WITHOUT_OWNER.match(line)
+        owner, rest = self._owner, line
+        if not self._owner or not _WITHOUT_OWNER.match(line):
+            owner, _, rest = " ".join(line.split(None, 1)).partition(" ")
         [found] = dns.zonefile.read_rrsets(
-            self._owner + line if is_continued else line.lstrip(),
+            rest.lstrip(),
+            name=dns.name.from_text(owner, self._origin),  # or one outside the origin is skipped
             rdclass=None,
             default_ttl=self._ttl,
             origin=self._origin,
@@ -115,9 +119,10 @@ class _Reader:
         if found.name == dns.name.root:
             raise InputError("@ stands for no zone", cure="begin with e.g. $ORIGIN corp.example.")
         if kind == "SOA":
-            self._origin = found.name
+            self._apex = found.name
+            self._origin = found.name if self._origin == dns.name.root else self._origin
         # Records lie over the other answers, so they need no zone or name server of their own.
-        if kind not in ("SOA", "NS") or found.name != self._origin:
+        if kind not in ("SOA", "NS") or found.name not in (self._apex, self._origin):
             yield checked(self._owner, found[0], None if found.ttl == _NO_TTL else found.ttl)
 
 
