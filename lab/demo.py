@@ -1,5 +1,6 @@
-"""`make demo`: change the provider every way there is, while real queries flow."""
+"""`make demo`: change the provider every way there is, and try to lose an answer, under load."""
 
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from lab import releases, upstream
 from lab.cluster import Cluster
 from lab.juju import Application
 from lab.queries import API_NAME, Load, resolve
+
+REWRITE, REWRITTEN = "*.old.example: *.default.svc.cluster.local", "kubernetes.old.example"
 
 
 def main() -> int:
@@ -22,12 +25,17 @@ def main() -> int:
             f"  {app.status.level} after {time.monotonic() - started:.0f} s: {app.status.message}"
         )
 
-    def switch(provider: str) -> None:
+    def change(options: dict[str, str]) -> None:
+        typed = " ".join(f"{name}={shlex.quote(value)}" for name, value in options.items())
         with Load(cluster.address()) as load:
-            options = {"dns-provider": provider}
-            step(f"config cluster-dns dns-provider={provider}", lambda: app.config(options))
+            step(f"config cluster-dns {typed}", lambda: app.config(options))
         loads.append(load)
         print(f"  queries: {len(load.queries) - len(load.lost)} answered, {len(load.lost)} lost")
+
+    def look_up(name: str) -> list[str]:
+        found = resolve(cluster.address(), name)
+        print(f"  {name} is {' '.join(found) or 'not found'}")
+        return found
 
     print("A real control plane and CoreDNS; Juju, the kubelet and kube-dns are stand-ins.")
     if releases.DEFAULT in releases.offered():
@@ -38,13 +46,18 @@ def main() -> int:
         print(f"This is CoreDNS {old}. `lab/run true` installs the default, {releases.DEFAULT}.")
         command = f"deploy cluster-dns --config coredns-image={old}"
         step(command, lambda: app.deploy({"coredns-image": old}))
-    print(f"  {API_NAME} is {' '.join(resolve(cluster.address()))}")
+    answer = look_up(API_NAME)
     with upstream.behaving(delay=0.05):
-        for provider in ("kube-dns", "none", "auto", "coredns"):
-            switch(provider)
+        for provider in ("kube-dns", "none", "auto"):
+            change({"dns-provider": provider})
+        change({"dns-provider": "coredns", "rewrites": REWRITE})
+        look_up(REWRITTEN)
+        print("\nkube-dns cannot give that answer, so the next change must not go through.")
+        change({"dns-provider": "kube-dns"})
+        is_held = look_up(REWRITTEN) == answer and app.status.message.startswith("held: ")
     lost = sum(len(load.lost) for load in loads)
     print(f"\nIn all: {sum(len(load.queries) for load in loads) - lost} answered, {lost} lost.")
-    return 1 if lost or app.status.level != "active" else 0
+    return 0 if is_held and not lost else 1
 
 
 if __name__ == "__main__":

@@ -44,9 +44,12 @@ class _Timed(Application):
             return subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
 
     def seconds_comparing(self, options: dict[str, str]) -> float:
+        """With no options, this times an idle hook."""
         log = self.state.units[self.state.leader].folder / "compared"
         log.write_text("")
-        assert self.config(options).level == "active", self.status
+        status = self.config(options) if options else self.fire("update-status")
+        assert status.level == "active", status
+        assert log.read_text(), "no hook ran"
         return sum(map(float, log.read_text().split()))
 
 

@@ -4,11 +4,12 @@ It proves nothing about Kubernetes; tests/cluster does that. Time is a number, a
 only in `tick`. It also plays the hook's clock, and answers its DNS questions.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.observe import Surroundings, observe
 from cluster_dns.model import manifests, names, record
 from cluster_dns.model.change import Verb
 from cluster_dns.model.intent import Intent
@@ -45,6 +46,19 @@ def is_ready(pod):
     return ready and not manifests.is_being_deleted(pod)
 
 
+class ModelSession:
+    """What an action needs, on a model cluster."""
+
+    def __init__(self, world, intent, crash_after=None):
+        self.cluster, self.intent, self.crash_after = world, intent, crash_after
+
+    def observe(self):
+        return observe(Surroundings(*[self.cluster] * 3), self.intent)
+
+    def reconcile(self, request):
+        return self.cluster.reconcile(self.intent, request, self.crash_after)
+
+
 class World(ModelApi):
     def __init__(self, installed=()):
         super().__init__()
@@ -63,18 +77,22 @@ class World(ModelApi):
 
     # The hook
 
+    def intent(self, options, install=1):
+        return Intent(options, "model", "app/0", install, self.mirror, "", True)
+
     def hook(self, options, install=1, request=None, crash_after=None):
         """Run a hook, and return its status. It dies after `crash_after` writes."""
-        intent = Intent(
-            options, "model", "app/0", install, self.mirror, "", True, request, str(self.now)
-        )
+        return self.reconcile(self.intent(options, install), request, crash_after).status
+
+    def reconcile(self, intent, request, crash_after=None):
+        intent = replace(intent, request=request, asked_at=str(self.now))
         self.writes, self.crash_after, started = [], crash_after, self.now
         surroundings = Surroundings(cluster=self, prober=self, clock=self)
         outcome = Reconciler(surroundings, intent, lambda: True, self.show_progress).run()
         self.mirror = outcome.record or self.mirror
         self.published = outcome.published or self.published
         self.hook_seconds = self.now - started
-        return outcome.status
+        return outcome
 
     @property
     def record(self):

@@ -86,7 +86,7 @@ def test_the_history_is_bounded_and_keeps_the_newest():
     entries = [Entry(str(n), files={"f": os.urandom(20_000).hex()}) for n in range(100)]
     configmap = history.to_configmap(entries)
     assert len(configmap["binaryData"][history.BODY]) * 3 // 4 <= history.MAX_BYTES
-    assert history.read(configmap)[-1] == entries[-1]
+    assert history.read(configmap)[-1].files == entries[-1].files
 
 
 def test_entries_that_a_crashed_hook_wrote_count_once():

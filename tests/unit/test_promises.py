@@ -13,16 +13,27 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from cluster_dns.actions import rollback
 from cluster_dns.dns import comparison
 from cluster_dns.machine import status
 from cluster_dns.model import history, manifests, names, record
 from cluster_dns.model.change import Verb
+from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.observed import WORKLOADS
 from cluster_dns.model.record import UNDER_NONE, Request
 from support import format_1, installers
 from support.model_api import CrashError
-from support.world import HISTORY, MISTYPED_UPSTREAM, NODES, RECORD, WRONG_ANSWER, World, name_of
+from support.world import (
+    HISTORY,
+    MISTYPED_UPSTREAM,
+    NODES,
+    RECORD,
+    WRONG_ANSWER,
+    ModelSession,
+    World,
+    name_of,
+)
 
 CHOICES = {
     "dns-provider": ["auto", "none", "coredns", "kube-dns", "auto", "wrong"],
@@ -152,6 +163,23 @@ class Promises(RuleBasedStateMachine):
         provider = self.options.get("dns-provider")
         if provider != "wrong" and self.world.record and self.world.record.predecessor:
             self.hook(crash_after, Request.HAND_BACK if provider == "none" else Request.INHERIT)
+
+    @rule(change=changes, crash_after=crashes)
+    def change_and_roll_back(self, change, crash_after):
+        self.configure(change, None)
+        world, before = self.world, self.world.record and self.world.record.active
+        session = ModelSession(world, world.intent(dict(self.options), self.install), crash_after)
+        try:
+            result = rollback.run(session, "")
+        except (CrashError, StatusError):
+            return
+        if result.outcome:
+            self.check_status(*result.outcome.status)
+        if result.failure.startswith("nothing was changed"):
+            assert not before or world.record.active.id == before.id, result.failure
+        elif not result.failure:
+            self.hook()
+            assert world.record.active.id == result.values["revision"], "it stays rolled back"
 
     @rule(with_finalizer=st.booleans())
     def switch_away_and_back(self, with_finalizer):
@@ -286,6 +314,7 @@ class Promises(RuleBasedStateMachine):
             for key in {rival, self.theirs} & world.objects.keys():  # either may be the stranger
                 world.edit(key, {"spec": {"replicas": 0}})
         world.dead_nodes, world.upstream_is_down, self.options = set(), False, dict(self.base)
+        self.options["cache-ttl"] = 60  # no history sets it, so this ends any rollback
         self.outside_damage()
         for request in (None, Request.CONFIRM, Request.CONFIRM):
             self.hook(request=request)
@@ -331,20 +360,29 @@ def let_the_first_finding_speak(monkeypatch):
     monkeypatch.setattr(status, "findings", unless_something_is_said)
 
 
+DAMAGE = (
+    *("someone_meddles", "our_workloads_are_deleted", "their_manager_acts", "a_pod_dies"),
+    "a_node_dies_or_recovers",
+)
+DETOURS = (
+    *("hand_back_or_inherit", "change_and_roll_back", "reinstall", "other_dns_starts"),
+    *("refresh_from_the_first_release", "the_record_is_deleted", "endpoints_lag_behind_a_change"),
+)
+OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
+
+
 @pytest.mark.parametrize(
-    ("take_fix_out", "promise"),
+    ("take_fix_out", "promise", "left_out"),
     [
-        (forget_refusals, "a refusal stands"),
-        (count_deleted_objects, "make before break"),
-        (let_the_first_finding_speak, "an outage comes first"),
+        (forget_refusals, "a refusal stands", (*DAMAGE, *DETOURS, "switch_away_and_back")),
+        (count_deleted_objects, "make before break", (*DAMAGE, *DETOURS, *OTHER_HOOKS)),
+        (let_the_first_finding_speak, "an outage comes first", DETOURS),
     ],
 )
-def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise):
-    class OnlyThisPromise(Promises):
-        def teardown(self):
-            pass
-
+def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise, left_out):
+    """Among all the events, it could take thousands of histories to meet the two or three."""
+    fewer_events = dict.fromkeys(left_out) | {"teardown": lambda _: None}
     take_fix_out(monkeypatch)
-    at_once = settings(max_examples=500, phases=["generate"], report_multiple_bugs=False)
+    at_once = settings(max_examples=300, phases=["generate"], report_multiple_bugs=False)
     with pytest.raises(AssertionError, match=promise):
-        run_state_machine_as_test(OnlyThisPromise, settings=at_once)
+        run_state_machine_as_test(type("Fewer", (Promises,), fewer_events), settings=at_once)
