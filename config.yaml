@@ -52,8 +52,8 @@ options:
     type: string
     default: ''
     description: |
-      A mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that kube-control
-      names for the images that the charm itself picks.
+      A registry mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that
+      kube-control names for the images that the charm itself picks.
   coredns-image:
     type: string
     default: ''

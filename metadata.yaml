@@ -36,7 +36,7 @@ requires:
     interface: kube-control
     limit: 1
     optional: true
-    description: Credentials and the image mirror, from Charmed Kubernetes.
+    description: Credentials and the registry mirror, from Charmed Kubernetes.
   certificates:
     interface: tls-certificates
     limit: 1

@@ -145,7 +145,7 @@ class Reconciler:
             if change.takes_away:
                 latest = self._cluster.get(Key("ConfigMap", names.RECORD))
                 if not latest or not stored or latest["metadata"] != stored["metadata"]:
-                    raise TransientError("the record changed meanwhile")
+                    raise TransientError("the stored record changed meanwhile")
             logger.info("%s", change)
             self._cluster.make(change)
             self._made[_identity(change)] += 1

@@ -211,9 +211,9 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
     cluster.patch("configmaps", "cluster-dns-history", newer)
     blocks("3", "the history is in the newer format 9")
     cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.gz": "AAAA"}})
-    blocks("4", "the record cannot be read")
+    blocks("4", "the stored record cannot be read")
     cluster.patch("configmaps", "cluster-dns-record", newer)
-    blocks("5", "the record is in the newer format 9")
+    blocks("5", "the stored record is in the newer format 9")
 
     cluster.delete("configmaps", "cluster-dns-record")
     bag = next(iter(app.state.relations.values())).bags["cluster-dns"]

@@ -62,7 +62,9 @@ def _why_not_now(session: Session, observed: Observed) -> str:
     if not observed.record.active or observed.record.phase not in MANAGED:
         return "the charm serves no revision now; set dns-provider=auto first"
     return (
-        "" if observed.record.options is not None else "the record is lost; run `reconcile` first"
+        ""
+        if observed.record.options is not None
+        else "the stored record is lost; run `reconcile` first"
     )
 
 

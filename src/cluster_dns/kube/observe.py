@@ -211,7 +211,7 @@ def _essentials(surroundings: Surroundings, intent: Intent, uid: str) -> Observe
     objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
     stored = objects.get(Key("ConfigMap", names.RECORD))
     if not stored:
-        record.refuse_newer("the deleted record's mirror", intent.mirror_format, record.FORMAT)
+        record.refuse_newer("the stored record's mirror", intent.mirror_format, record.FORMAT)
     known = record.from_configmap(stored) if stored else intent.mirror or Record()
     api_address = known.api_address if known.cluster == uid else ""
     api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]

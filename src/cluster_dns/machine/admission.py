@@ -181,7 +181,7 @@ def _check_size(record: Record, target: Revision, settings: Settings) -> None:
     """During a rollout the record holds the options and two revisions."""
     size = len(pack(record.but(incoming=Rollout(target, 0)))) * 3 // 4
     if size > MAX_BYTES:
-        fault = f"the charm's record would take {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
+        fault = f"the stored record would take {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
         raise bad_option(
             server.largest_option(settings), fault, "serve some names from a stub domain"
         )

@@ -48,7 +48,7 @@ class Message(Enum):
     NEWER_FORMAT = _PROBLEM, "{what} is in the newer format {format}; refresh the charm"
     BAD_RECORD = (
         _PROBLEM,
-        "the record cannot be read; run `kubectl -n kube-system delete configmap "
+        "the stored record cannot be read; run `kubectl -n kube-system delete configmap "
         "cluster-dns-record`, and the next hook rebuilds it",
     )
     NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now; see the `status` action"

@@ -312,7 +312,7 @@ def refuse_newer(what: str, found: int, newest_known: int) -> None:
 
 
 def from_configmap(configmap: Json) -> Record:
-    refuse_newer("the record", format_of(configmap), FORMAT)
+    refuse_newer("the stored record", format_of(configmap), FORMAT)
     try:
         plain = msgspec.json.decode(unpack(configmap["binaryData"][BODY]))
         migrations.migrate(plain, format_of(configmap))

@@ -101,7 +101,7 @@ OPTIONS = {
         example="10.152.183.10",
     ),
     "image-registry": Option(
-        "A mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that "
+        "A registry mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that "
         "kube-control names for the images that the charm itself picks.",
         values.registry,
         field="registry",
