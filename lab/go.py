@@ -32,12 +32,13 @@ def _build(package: str, into: Path) -> None:
         "CGO_ENABLED": "0",
         "GOBIN": str(into),
         "GOCACHE": str(scratch / "build"),
+        "GOGC": "400",  # the compiler is quicker for it
         "GOMODCACHE": str(scratch / "modules"),
         "GOPATH": str(scratch),
         "GOTMPDIR": str(scratch),
     }
     # Older releases reach into Go's own packages, which the linker now refuses unless told.
-    flags = ("-v", "-modcacherw", "-ldflags=-checklinkname=0")
+    flags = ("-v", "-modcacherw", "-gcflags=all=-dwarf=false", "-ldflags=-w -checklinkname=0")
     command = [str(_compiler()), "install", *flags, package]
     last_lines: deque[str] = deque(maxlen=10)
     downloaded = compiled = 0

@@ -21,13 +21,15 @@ def test_a_stub_domain_over_a_customised_corefile_is_planned_and_not_held(
     deploy, cluster, resolver, release
 ):
     data = corefiles.files(*INSIDE, "imported-block")
+    outside = resolver("192.0.2.2", "example.com", "example.net")
+    data["Corefile"] = data["Corefile"].replace("/etc/resolv.conf", outside)
     address = installers.install(
         cluster, installers.plain(data=data, image=releases.image(release))
     )
     before, stub = corefiles.answers(address), resolver("192.0.2.8", CORP)
     app = deploy()
     plan = app.run("plan", options=f"stub-domains={CORP} {stub}")
-    change = f"the zone {CORP}: was sent to the node's resolvers, would be sent to {stub}"
+    change = f"the zone {CORP}: was sent to {outside}, would be sent to {stub}"
     assert (plan["answers"].splitlines()[0], plan["losses"]) == (change, "")
     assert plan[min(plan)].startswith(f"Answers that change:\n  {change}\n")
     assert "\nLosses: none\nSteps:\n  1. " in plan[min(plan)]

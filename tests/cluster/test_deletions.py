@@ -46,7 +46,8 @@ def test_dns_comes_back_while_a_pod_on_a_dead_node_holds_its_workload(deploy, cl
     until(lambda: not cluster.serving_nodes(), "the pods to be deleted")
     assert app.fire("update-status").level == "active"
     assert cluster.get("deployments", OURS)["metadata"]["deletionTimestamp"]
-    assert answers(cluster.address())
+    # Until it hears of the new pods, kube-proxy falls back on the old ones, the dead one too.
+    until(lambda: all(answers(cluster.address()) for _ in range(10)), "kube-proxy", timeout=20)
 
 
 @pytest.mark.long

@@ -124,7 +124,9 @@ def test_a_related_charm_gets_records_in_its_own_zones_for_as_long_as_it_is_rela
     app.config({"upstreams": ""})
     assert statuses(app, blog) == ["approved"]
     assert "dns-record" not in app.run("history")["config"]
-    assert writes(app.remove_leader) == []  # though its relations end, for itself
+    # Its relations end only for itself. The new leader notes that it can reach the pods.
+    assert all("cluster-dns-record" in each for each in writes(app.remove_leader))
+    assert asked(cluster, expected) == expected
 
     assert "the rewrite of cdn.shop.example" in app.config({"dns-provider": "kube-dns"}).message
     assert app.run("reconcile", confirm=True)["status"] == "active"

@@ -104,12 +104,12 @@ def test_a_damaged_history_is_reported_and_kept(deploy, cluster):
     app = deploy({"replicas": "1"})
     damage = {"binaryData": {"history.json.gz": "AAAA"}}
     cluster.patch("configmaps", "cluster-dns-history", damage)
-    with pytest.raises(ActionError, match="the history is damaged"):
+    with pytest.raises(ActionError, match="history: it is damaged"):
         app.run("history")
     message = app.config({"replicas": "2"}).message
     kept = message.rpartition("the history was damaged, and is kept in ConfigMap ")[2]
     assert cluster.get("configmaps", kept)["binaryData"] == damage["binaryData"]
-    assert "options change: replicas" in app.run("history")["table"]
+    assert "replicas: 1 -> 2" in app.run("history")["table"]
     cluster.delete("configmaps", kept)
     assert app.fire("update-status").message.endswith("2/2 pods serving")
 

@@ -109,10 +109,13 @@ class Comparison:
             if key[0] not in rules.delegated
         }
         entries |= {Loss(LossKind.BLOCK, zone) for zone in rules.blocked}
+        old = dict(self.old)
+        if self._record.domain not in ("", target.domain):  # which a Service's PTR record names
+            old.pop(Loss(LossKind.SERVICE_NAMES), None)
         return Rollout(
             target,
             since=int(observed.now),
-            checks=checks.choose(self.old, self.new, entries),
+            checks=checks.choose(old, self.new, entries),
             new_zones=checks.new_zones(self.old, self.new),
         )
 

@@ -32,13 +32,16 @@ def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[Loss, Fact]]:
 
 
 def read(servers: Servers, files: Mapping[str, str], working_folder: str) -> Facts:
-    found: Facts = {}
+    served: dict[tuple[str, str], None] = {}  # each once, though a copied block names it again
     for server in servers.blocks:
         roots = [word for root in server.all("root") for word in root.arguments]
         for directive in (each for each in server.all("file") if each.arguments):
             name, *zones = directive.arguments
             path = posixpath.normpath(posixpath.join(working_folder, *roots[:1], name))
             for zone in map(zone_name, zones or servers.zones(server)):
-                for key, fact in _facts_in(files.get(path, ""), zone, path):
-                    facts.add(found, key, fact)
+                served[zone, path] = None
+    found: Facts = {}
+    for zone, path in served:
+        for key, fact in _facts_in(files.get(path, ""), zone, path):
+            facts.add(found, key, fact)
     return found
