@@ -187,6 +187,12 @@ options:
     description: |
       Files for the Corefile, as YAML of name and content. `corefile` and `corefile-extra` refer
       to each by its name.
+  drain-seconds:
+    type: int
+    default: 10
+    description: |
+      How long a pod of the charm's goes on answering once it is told to stop. Set 60 where one
+      node sends hundreds of queries a second.
   rollout-timeout:
     type: int
     default: 300

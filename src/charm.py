@@ -3,6 +3,7 @@
 
 import gc
 import logging
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -136,5 +137,7 @@ class ClusterDnsCharm(ops.CharmBase):
 
 
 if __name__ == "__main__":
+    # The HTTP client loads these if it can, for HTTP/2 and async, which the charm does not use.
+    sys.modules.update(h2=None, anyio=None)  # type: ignore[call-overload]
     ops.main(ClusterDnsCharm)
     gc.freeze()  # or Python collects every module on its way out

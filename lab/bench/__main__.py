@@ -18,6 +18,7 @@ BENCHMARKS = {
     "worst-loss": loss.worst_case,
     "corefile": corefile.compare,
     "comparing": contract.comparing,
+    "watching": contract.watching,
     "many-stubs": contract.many_stubs,
     "many-blocked": contract.many_blocked,
     "starved-node": starved.compare,

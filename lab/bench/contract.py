@@ -1,7 +1,8 @@
-"""What it costs to compare answers before a change, and to serve many rules."""
+"""What it costs to compare answers, to watch forwarders, and to serve many rules."""
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import median
 
@@ -12,12 +13,10 @@ from lab.juju import Application
 from lab.juju.application import Process
 
 ROUNDS = 5
-# Times the comparison's three entrances inside a real hook, and appends the sum to a file.
+# Times some functions inside a real hook, and appends their sum to a file.
 _TIMED_CHARM = """
-import atexit, runpy, sys, time
+import atexit, pkgutil, runpy, sys, time
 sys.path.insert(0, "src")
-from cluster_dns.dns import comparison
-from cluster_dns.machine.contract import Comparison
 spent = 0
 def timed(function):
     def wrapper(*arguments):
@@ -28,24 +27,28 @@ def timed(function):
         finally:
             spent += time.monotonic() - started
     return wrapper
-comparison.compare = timed(comparison.compare)
-for name in ("__init__", "check_imports", "unasked_losses", "rollout_of"):
-    setattr(Comparison, name, timed(getattr(Comparison, name)))
-atexit.register(lambda: print(spent, file=open("compared", "a")))
+for place, name in (each.rsplit(".", 1) for each in sys.argv[1:]):
+    owner = pkgutil.resolve_name(f"cluster_dns.{place}")
+    setattr(owner, name, timed(getattr(owner, name)))
+atexit.register(lambda: print(spent, file=open("spent", "a")))
 sys.argv = ["src/charm.py"]
 runpy.run_path("src/charm.py", run_name="__main__")
 """
+_METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of")
+_COMPARING = ("dns.comparison.compare", *(f"machine.contract.Comparison.{m}" for m in _METHODS))
 
 
 class _Timed(Application):
+    functions: tuple[str, ...] = _COMPARING
+
     def spawn(self, folder: Path, env: dict[str, str], output: Path) -> Process:
         with output.open("w") as file:
-            command = [sys.executable, "-c", _TIMED_CHARM]
+            command = [sys.executable, "-c", _TIMED_CHARM, *self.functions]
             return subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
 
-    def seconds_comparing(self, options: dict[str, str]) -> float:
+    def seconds_spent(self, options: dict[str, str]) -> float:
         """With no options, this times an idle hook."""
-        log = self.state.units[self.state.leader].folder / "compared"
+        log = self.state.units[self.state.leader].folder / "spent"
         log.write_text("")
         status = self.config(options) if options else self.fire("update-status")
         assert status.level == "active", status
@@ -66,11 +69,28 @@ def comparing() -> Rows:
             {"records": f"{records}a.example: 192.0.2.1", "stub-domains": _stubs(count // 10)}
         )
         changes = ({"records": f"{records}a.example: 192.0.2.{n + 2}"} for n in range(ROUNDS))
-        seconds = median(map(app.seconds_comparing, changes))
+        seconds = median(map(app.seconds_spent, changes))
         what = f"Comparing answers for one changed record of {count:,}, with {count // 10:,} stubs"
         yield Row(what, f"{seconds:.2f} s", "", f"{most} s", seconds <= most)
-    idle = app.seconds_comparing({})
+    idle = app.seconds_spent({})
     yield Row("The same in an idle hook", f"{idle:.2f} s", "", "nothing", not idle)
+
+
+def watching() -> Rows:
+    app = _Timed()
+    app.functions = ("kube.examine._ask_zones",)
+    resolvers = {f"zone-{n}.example": upstream.Resolver("10.1.0.1") for n in range(10)}
+    stubs = "".join(f"{zone}: 10.1.0.1:{each.port}\n" for zone, each in resolvers.items())
+    assert app.deploy({"stub-domains": stubs}).status.message.endswith("pods serving"), app.status
+
+    def share() -> float:
+        started = time.monotonic()
+        spent = app.seconds_spent({})
+        return spent / (time.monotonic() - started - spent)
+
+    added = median(share() for _ in range(3 * ROUNDS))
+    what = "What asking the upstream and ten stub zones adds to an idle hook"
+    yield Row(what, f"{added:.1%}", "", "10%", added <= 0.1)
 
 
 def _pod_like(cluster: Cluster, name: str) -> str:

@@ -60,10 +60,6 @@ class Gap(NamedTuple):
         return cls(rate, p99)
 
     @property
-    def is_lead(self) -> bool:
-        return self.rate.value - self.rate.error > 1 and self.p99.value + self.p99.error < 1
-
-    @property
     def is_lag(self) -> bool:
         return self.rate.value + self.rate.error < 1 or self.p99.value - self.p99.error > 1
 
@@ -106,9 +102,9 @@ def rounds_on(servers: list[str], workload: Workload) -> list[tuple[Round, ...]]
     return list(zip(*(_round(servers, workload, SECONDS) for _ in range(ROUNDS)), strict=True))
 
 
-def _compare_on(what: str, servers: list[str], workload: Workload, must_lead: bool = False) -> Row:
+def _compare_on(what: str, servers: list[str], workload: Workload, lead: float = 0) -> Row:
     ours, theirs, twin = rounds_on(servers, workload)
-    # Two pods with the same Corefile differ a little, so a lead or a lag must hold against both.
+    # Two pods with the same Corefile differ a little, so a lag must hold against both.
     gaps = [Gap.between(ours, other) for other in (theirs, twin)]
     rate, p99 = gaps[0]
     noise = Gap.between(twin, theirs)
@@ -116,8 +112,8 @@ def _compare_on(what: str, servers: list[str], workload: Workload, must_lead: bo
         f"dnsperf, {what}",
         f"{typical(ours)}: {rate}, {p99}",
         f"kubeadm's Corefile: {typical(theirs)}; a second pod of it: {noise.rate}, {noise.p99}",
-        "ahead" if must_lead else "not behind",
-        all(gap.is_lead for gap in gaps) if must_lead else not all(gap.is_lag for gap in gaps),
+        f"{lead}x" if lead else "not behind",
+        rate.value >= lead if lead else not all(gap.is_lag for gap in gaps),
     )
 
 
@@ -142,7 +138,7 @@ def compare() -> Rows:
     servers = _side_by_side()
     with upstream.behaving(delay=0.01):
         yield _compare_on("cluster names", servers, cluster_names)
-        yield _compare_on("outside names", servers, outside_names, must_lead=True)
+        yield _compare_on("outside names", servers, outside_names, lead=2)
         yield _compare_on("search-path misses", servers, _misses)
 
     kept = [f"kept-{number}.example.com" for number in range(10)]

@@ -117,8 +117,8 @@ def idle() -> Rows:
         "The leader's idle hook",
         f"{leader}, {links} connection: {ratio:.2f}x",
         beside,
-        "2.5x, 100 MB, 12 reads, no write, 1 connection",
-        ratio <= 2.5
+        "2.0x, 100 MB, 12 reads, no write, 1 connection",
+        ratio <= 2
         and leader.megabytes < 100
         and leader.reads <= 12
         and (leader.writes, links) == (0, 1),

@@ -19,7 +19,7 @@ from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
 from lab.cluster import Cluster, until
 from lab.install import ROOT, say
 from lab.juju import Application
-from lab.queries import PORTS, Load, Query, answers
+from lab.queries import API_NAME, PORTS, Load, Query, answers
 
 RATE = 1000
 PROXY = "kube-proxy"
@@ -31,6 +31,10 @@ class Conditions(NamedTuple):
     switches: int
     origins: Iterator[tuple[str, int]]
     patient: bool  # whether kube-proxy may finish with one switch before the next
+
+
+_REUSED = Conditions(4, itertools.repeat(("", 0)), patient=False)
+_UNTIL_PORTS_ARE_REUSED = 30  # seconds, in which the load takes as many ports as the kernel has
 
 
 class Run(NamedTuple):
@@ -75,13 +79,17 @@ def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
     return run
 
 
+def _switch(app: Application, cluster: Cluster, provider: str) -> None:
+    app.config({"dns-provider": provider})
+    until(partial(runs_only, cluster, provider))
+
+
 def _both_ways(terms: Conditions) -> tuple[Run, Run]:
     cluster, app = Cluster(), Application().deploy()
     manifests = {}
 
     def by_charm(new: str) -> None:
-        app.config({"dns-provider": new})
-        until(partial(runs_only, cluster, new))
+        _switch(app, cluster, new)
         manifests[new] = _without_drain(objects_of(cluster))
 
     def by_pruning(new: str) -> None:
@@ -114,6 +122,15 @@ def fresh_ports() -> Rows:
 
 
 def worst_case() -> Rows:
-    ours, theirs = _both_ways(Conditions(4, itertools.repeat(("", 0)), patient=False))
-    what = "The same in 4 switches with no pause between, for one client that reuses its ports"
-    yield Row(what, str(ours), f"apply and prune: {theirs}")
+    """Only a query that waits for the upstream is in flight for long enough to be cut off."""
+    for drain in (10, 60):
+        cluster = Cluster()
+        cluster.reset()
+        until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+        app = Application().deploy({"drain-seconds": drain})
+        with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, origins=_REUSED.origins):
+            time.sleep(_UNTIL_PORTS_ARE_REUSED)
+        run = _under_load(partial(_switch, app, cluster), _REUSED)
+        inside = sum(query.name == API_NAME for query in run.load.lost)
+        what = f"4 switches back to back, a client that reuses its ports, `drain-seconds={drain}`"
+        yield Row(what, f"{run}; {inside:,} of them cluster names", "", "0", not run.load.lost)

@@ -27,7 +27,7 @@ def passes_its_probes(pod):
 
 @both
 def test_a_deleted_pod_stays_ready_then_turns_unready_and_still_answers(deploy, cluster, provider):
-    deploy({"dns-provider": provider})
+    deploy({"dns-provider": provider, "drain-seconds": 18})
     pod = cluster.servers()[0]
     name, address = pod["metadata"]["name"], pod["status"]["podIP"]
     began = time.monotonic()
@@ -35,8 +35,9 @@ def test_a_deleted_pod_stays_ready_then_turns_unready_and_still_answers(deploy, 
     until(lambda: not passes_its_probes(cluster.get("pods", name)), "it to turn unready")
     assert time.monotonic() - began > 5
     assert answers(address, patience=3)
+    until(lambda: not answers(address, patience=3), "it to stop answering")
+    assert time.monotonic() - began > 18
     until(lambda: not cluster.get("pods", name), "it to go")
-    assert time.monotonic() - began > 10
 
 
 @both

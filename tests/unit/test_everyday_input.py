@@ -86,6 +86,21 @@ def pod_template(typed, provider="coredns"):
     return target({"pod-template": typed}, provider).revision.template
 
 
+LIMITED = "{name: coredns, resources: {limits: {memory: 1Gi}}}"
+
+
+@pytest.mark.parametrize(
+    ("options", "is_tuned"),
+    [
+        ({}, True),
+        ({"resources": "limits: {memory: 170Mi}"}, False),
+        ({"pod-template": f"spec: {{containers: [{LIMITED}]}}"}, False),
+    ],
+)
+def test_coredns_trades_memory_for_speed_only_where_it_has_no_limit(options, is_tuned):
+    assert ("GOGC" in str(target(options).revision.template)) == is_tuned
+
+
 def test_a_pod_templates_values_get_the_types_that_kubernetes_wants():
     typed = """
 spec:
@@ -104,7 +119,7 @@ spec:
     assert template["spec"]["enableServiceLinks"] is True
     assert template["spec"]["volumes"][1]["secret"] == {"secretName": "no", "defaultMode": 0o440}
     [container] = template["spec"]["containers"]
-    assert container["env"] == [{"name": "A", "value": "1.10"}]
+    assert container["env"][-1] == {"name": "A", "value": "1.10"}
     assert container["livenessProbe"]["httpGet"] == {"path": "/health", "port": 8081}
     assert pod_template(typed, "kube-dns")["spec"]["containers"][1]["env"][0]["name"] == "B"
 

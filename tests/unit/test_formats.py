@@ -82,6 +82,19 @@ def test_format_2_opens_whole():
     assert (opened.waived[0].subject, opened.incoming.checks[0].required) == ("whoami", True)
 
 
+def test_a_stored_rollback_stays_in_force_and_its_history_keeps_its_numbers():
+    stored = json.loads((FORMATS / "2-rolled-back.json").read_text())
+    opened, entries = record.from_configmap(stored["record"]), history.read(stored["history"])
+    assert msgspec.json.decode(msgspec.json.encode(opened)) == body_of(stored["record"])
+    assert {entry.change for entry in entries} == {1, 2, 3}
+    first, second = (entry.replaced_revision for entry in entries if entry.revision)
+    assert (first, "192.0.2.2" in str(second.config)) == (opened.active, True)
+
+    world = World(stored.values())
+    assert "rolled back to" in world.hook(opened.options).message
+    assert world.record.active == first
+
+
 def test_the_history_is_bounded_and_keeps_the_newest():
     entries = [Entry(str(n), files={"f": os.urandom(20_000).hex()}) for n in range(100)]
     configmap = history.to_configmap(entries)

@@ -5,7 +5,6 @@ narrowed to our pods, while an EndpointSlice of ours keeps their queries in flig
 """
 
 from cluster_dns.dns.providers import inherit
-from cluster_dns.dns.providers.base import DRAIN
 from cluster_dns.machine import converge, health, survey
 from cluster_dns.machine.stages import move_to
 from cluster_dns.machine.step import Context, Step
@@ -17,6 +16,7 @@ from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import WORKLOADS, Observed, is_running
 from cluster_dns.model.record import Predecessor, Record, Stage
 from cluster_dns.model.services import selector_of, takes_queries
+from cluster_dns.model.settings import DRAIN
 from cluster_dns.render.service import drain_slices
 
 HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer

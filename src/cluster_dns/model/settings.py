@@ -25,6 +25,10 @@ def with_changes(options: Options, changes: Changes) -> Options:
     return {name: value for name, value in {**options, **changes}.items() if value is not None}
 
 
+DRAIN = 10  # seconds, which is as long as a large cluster takes to spread a change of endpoints
+BUSY_DRAIN = 60  # for a kube-proxy that has tens of thousands of conntrack entries to delete
+
+
 class Mode(StrEnum):
     RECONCILE = "reconcile"
     ENSURE_EXISTS = "ensure-exists"
@@ -67,6 +71,7 @@ class Settings:
     corefile: str = ""
     corefile_extra: str = ""
     files: dict[str, str] = field(default_factory=dict)
+    drain: int = DRAIN
     rollout_timeout: int = 300
 
     @property

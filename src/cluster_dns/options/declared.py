@@ -8,7 +8,7 @@ from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model import values
 from cluster_dns.model.names import Topology
 from cluster_dns.model.rules import ForwardPolicy
-from cluster_dns.model.settings import AUTO, NONE, Mode, NonePolicy, Scaling
+from cluster_dns.model.settings import AUTO, BUSY_DRAIN, DRAIN, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.options import autoscaler, cluster, dns, files, pod_template, pods, records
 
 
@@ -270,6 +270,15 @@ OPTIONS = {
         files.files,
         field="files",
         example="hosts: 10.0.0.7 db.example",
+    ),
+    "drain-seconds": Option(
+        "How long a pod of the charm's goes on answering once it is told to stop. "
+        f"Set {BUSY_DRAIN} where one node sends hundreds of queries a second.",
+        lambda typed: values.number(typed, DRAIN, 600),
+        field="drain",
+        kind="int",
+        default=DRAIN,
+        example=str(BUSY_DRAIN),
     ),
     "rollout-timeout": Option(
         "Seconds before a rollout counts as failed, judged at the next hook.",

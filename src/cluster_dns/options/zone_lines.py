@@ -8,7 +8,6 @@ import dns.exception
 import dns.name
 import dns.rdata
 import dns.ttl
-import dns.zonefile
 
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
@@ -107,7 +106,9 @@ class _Reader:
         owner, rest = self._owner, line
         if not self._owner or not _WITHOUT_OWNER.match(line):
             owner, _, rest = " ".join(line.split(None, 1)).partition(" ")
-        [found] = dns.zonefile.read_rrsets(
+        from dns import zonefile  # which only zone-file lines have to pay for
+
+        [found] = zonefile.read_rrsets(
             rest.lstrip(),
             name=dns.name.from_text(owner, self._origin),  # or one outside the origin is skipped
             rdclass=None,

@@ -9,7 +9,6 @@ import msgspec
 from cluster_dns import templates
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.providers.base import (
-    DRAIN,
     LINGER,
     PATIENCE,
     Configuration,
@@ -163,7 +162,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             port_names=_PORT_NAMES | frontend.port_names,
             grace=configuration.grace,
             linger=LINGER,
-            drain=DRAIN,
+            drain=settings.drain,
             patience=PATIENCE,
             launch=own.launch if keeps_image else None,
         )

@@ -10,10 +10,13 @@ from cluster_dns.kube.metrics import Metrics
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.rules import Resolver
+from cluster_dns.model.settings import BUSY_DRAIN
+from cluster_dns.options.settings import settings_of
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
 SLOW = 0.1  # seconds, on average
+BUSY = 200  # queries a second, to all pods together
 MOST_ROWS = 10
 
 
@@ -66,6 +69,12 @@ def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
         report.found(Urgency.SLOW, what, "see the forwarders below, and its node's load")
 
 
+def _judge_drain(report: Report, observed: Observed, rate: float) -> None:
+    if rate > BUSY and settings_of(observed.record.served_options).drain < BUSY_DRAIN:
+        what = f"at {rate:,.0f} queries a second, a pod may stop before kube-proxy has let go of it"
+        report.found(Urgency.WASTEFUL, what, f"set drain-seconds={BUSY_DRAIN} at a quiet time")
+
+
 def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
     """Return the resolvers that the pods say they have sent queries to."""
 
@@ -81,10 +90,11 @@ def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
 
     with ThreadPoolExecutor(10) as pool:
         scraped = list(pool.map(scrape, pods))
-    rows = []
+    rows, rate = [], 0.0
     for pod, traffic in zip(pods, map(_traffic, scraped), strict=True):
         _judge(report, pod, traffic)
         seen = traffic or Traffic(0, 0)
+        rate += seen.queries / max(observed.now - pod.created, 1)
         mean = "-" if seen.seconds is None else f"{seen.seconds * 1000:,.1f} ms"
         restarts = f"{pod.restarts} {pod.last_end}".strip()
         row = (
@@ -97,6 +107,7 @@ def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
             restarts,
         )
         rows.append(((-pod.restarts, -(seen.errors or 0)), row))
+    _judge_drain(report, observed, rate)
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
     report.sections["pods"] = table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]])
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:

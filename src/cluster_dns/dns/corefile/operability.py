@@ -6,8 +6,6 @@ from typing import NamedTuple
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.corefile.syntax import Entry
 
-LAME_DUCK = 5
-
 
 class Ports(NamedTuple):
     health: int
@@ -39,7 +37,7 @@ def _seconds(duration: str) -> float:
     return sum(float(number) * units[unit] for number, unit in parts)
 
 
-def ensure(servers: Servers, domain: str, has_ready_plugin: bool) -> Ports:
+def ensure(servers: Servers, domain: str, has_ready_plugin: bool, least_lame_duck: int) -> Ports:
     home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
     health = _ensure_listener(servers, home, "health", 8080)
     ready, ready_path = health, "/health"
@@ -48,8 +46,8 @@ def ensure(servers: Servers, domain: str, has_ready_plugin: bool) -> Ports:
     metrics = _ensure_listener(servers, home, "prometheus", 9153)
     periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
     lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
-    if lame_duck < LAME_DUCK:
+    if lame_duck < least_lame_duck:
         for each in servers.directives("health"):
             each.drop("lameduck")
-        servers.directives("health")[0].add(Entry(["lameduck", f"{LAME_DUCK}s"]))
-    return Ports(health, ready, ready_path, metrics, round(max(lame_duck, LAME_DUCK)))
+        servers.directives("health")[0].add(Entry(["lameduck", f"{least_lame_duck}s"]))
+    return Ports(health, ready, ready_path, metrics, round(max(lame_duck, least_lame_duck)))

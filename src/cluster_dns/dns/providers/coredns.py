@@ -117,7 +117,7 @@ class CoreDns:
         servers = self._base(inputs, base)
         dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
-        ports = operability.ensure(servers, inputs.domain, has_ready)
+        ports = operability.ensure(servers, inputs.domain, has_ready, settings.drain - LINGER)
         # `corefile` stands in for all that was inherited, from whichever provider.
         rules = settings.rules.over(Rules() if settings.corefile else inputs.carried)
         overlay.apply(servers, rules, inputs.domain, version, visible_files(base))
@@ -135,7 +135,7 @@ class CoreDns:
             values={
                 "ports": ports,
                 "other_ports": others,
-                "container": base.container | {"args": arguments},
+                "container": base.container | {"args": arguments} | _tuning(inputs),
                 "volumes": base.pod["volumes"],
             },
             access=_access(servers, inputs),
@@ -144,6 +144,12 @@ class CoreDns:
             omitted=dropped.omitted,
             hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
         )
+
+
+def _tuning(inputs: ProviderInputs) -> Json:
+    """Collecting garbage half as often is quicker, but takes memory that a limit may not leave."""
+    may_have_limit = "limits" in str((inputs.settings.resources, inputs.settings.pod_template))
+    return {} if inputs.inherited or may_have_limit else {"env": [{"name": "GOGC", "value": "200"}]}
 
 
 def _with_files(base: Inherited, files: dict[str, str]) -> Inherited:

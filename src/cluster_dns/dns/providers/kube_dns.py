@@ -8,7 +8,6 @@ from cluster_dns.dns.corefile import directives, extra, reading
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers import dnsmasq
 from cluster_dns.dns.providers.base import (
-    DRAIN,
     ClusterTraits,
     Configuration,
     ProviderInputs,
@@ -170,7 +169,7 @@ class KubeDns:
                 "config": CONFIG,
             },
             access=[reads("", "endpoints", "services")],
-            grace=DRAIN + 1,  # kubedns ignores SIGTERM, so its pod lasts all of this
+            grace=inputs.settings.drain + 1,  # kubedns ignores SIGTERM, so it takes all of this
             lost=lost,
         )
 
