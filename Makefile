@@ -15,10 +15,11 @@ RELEASES ?= 1.12.1 1.14.2
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
 
-# These are installed first, since the parallel jobs would hold their progress back.
+# CoreDNS installs beside the parallel jobs, and not as one of them, which would hide its progress.
 test:
-	@$(PYTHON) -m lab.releases
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit
+	@$(PYTHON) --version
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit & checks=$$!; \
+	$(PYTHON) -m lab.releases; installed=$$?; wait $$checks && exit $$installed
 	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory dns cluster
 
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
