@@ -48,7 +48,8 @@ def test_plan_shows_a_takeover_and_a_held_change_and_writes_nothing(deploy, clus
     assert "hunter2" not in str(takeover)
     assert (takeover["held"], switch["losses"]) == ("", "`whoami`")
     assert re.search(r"^\+Corefile: \| +10.0.0.7 db.example$", tuned["diff"], re.M)
-    app.config({"management-mode": "reconcile"})
+    status = app.config({"management-mode": "reconcile"})
+    assert takeover["steps"].endswith(f"end active: {status.message}")
     planned = re.findall(r"^[0-9]+\. ((?:apply|create|delete|patch) .+)", takeover["steps"], re.M)
     assert planned == re.findall(
         r"INFO ((?:apply|create|delete|patch) .+)", "\n".join(app.state.log)

@@ -109,6 +109,12 @@ class ModelApi:
     def first(self, kind, count):
         return self.all(kind)[:count]
 
+    def count(self, kind):
+        return len(self.all(kind))
+
+    def denies_deleting(self, key):
+        return bool(self.all("ValidatingAdmissionPolicyBinding"))
+
     def _wrote(self, what):
         self.writes.append(what)
         if len(self.writes) == self.crash_after:

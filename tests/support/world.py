@@ -52,8 +52,8 @@ class ModelSession:
     def __init__(self, world, intent, crash_after=None):
         self.cluster, self.intent, self.crash_after = world, intent, crash_after
 
-    def observe(self):
-        return observe(Surroundings(*[self.cluster] * 3), self.intent)
+    def observe(self, intent=None):
+        return observe(Surroundings(*[self.cluster] * 3), intent or self.intent)
 
     def reconcile(self, request):
         return self.cluster.reconcile(self.intent, request, self.crash_after)

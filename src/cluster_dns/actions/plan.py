@@ -165,7 +165,8 @@ def show(session: Session, options: str) -> Result:
         lost, held = list(hold.losses), hold.finding.message
         intent = replace(intent, request=Request.CONFIRM)
         observed = replace(observed, record=observed.record.but(held=hold.digest_of(lost)))
-    steps, futures = zip(*forecast.run_ahead(intent, observed), strict=True)
+    nodes = session.cluster.count("Node")
+    steps, futures = zip(*forecast.run_ahead(intent, observed, nodes), strict=True)
     if (incoming := steps[-1].record.incoming) and incoming.differences:  # as its canary showed
         lost, held = [*lost, *incoming.differences], held or steps[-1].status.message
     lost_keys = {loss.key for loss in lost}

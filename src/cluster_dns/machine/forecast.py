@@ -12,18 +12,21 @@ from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
+from cluster_dns.model.record import Stage
+from cluster_dns.options.settings import settings_of
 
 _MOST_TURNS = 40
 _SECONDS_A_TURN = 4
+_DAEMONS = "desiredNumberScheduled"
 _FREE_ADDRESS = "192.0.2.53"  # stands in for one that the API server would pick
 
 
-def run_ahead(intent: Intent, observed: Observed) -> Iterator[tuple[Step, Observed]]:
-    """Yield each step, with the cluster as it would be after it."""
+def run_ahead(intent: Intent, observed: Observed, nodes: int) -> Iterator[tuple[Step, Observed]]:
+    """Yield each step, with the cluster as it would be after it. A new DaemonSet fills `nodes`."""
     for _ in range(_MOST_TURNS):
         step = decide(intent, observed)
         is_at_rest = not (step.changes or step.must_save(observed) or step.wait is Wait.YES)
-        observed, intent = _after(step, observed), replace(intent, request=None)
+        observed, intent = _after(step, observed, nodes), replace(intent, request=None)
         yield step, observed
         if is_at_rest:
             return
@@ -37,7 +40,7 @@ def _merge_patched(old: Any, patch: Any) -> Any:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _as_stored(change: Change, old: Json) -> Json:
+def _as_stored(change: Change, old: Json, nodes: int) -> Json:
     """Fill in what the API server and the controllers would."""
     applies = change.verb is Verb.APPLY
     new = drift.as_if_applied(change.body) if applies else _merge_patched(old, change.body)
@@ -47,7 +50,10 @@ def _as_stored(change: Change, old: Json) -> Json:
         new["spec"] = {"replicas": old.get("spec", {}).get("replicas", 1)} | new["spec"]
     if change.key.kind == "Service":
         new["spec"] = {"clusterIPs": [_FREE_ADDRESS], "ipFamilies": ["IPv4"]} | new["spec"]
-    return dict(new) | {"status": {"observedGeneration": generation}}
+    status = {"observedGeneration": generation}
+    if change.key.kind == "DaemonSet":
+        status[_DAEMONS] = old.get("status", {}).get(_DAEMONS) or nodes
+    return dict(new) | {"status": status}
 
 
 def _ready_pod(name: str, template: Json, controller: Key | None, node: str) -> Pod:
@@ -62,6 +68,12 @@ def _ready_pod(name: str, template: Json, controller: Key | None, node: str) -> 
     )
 
 
+def _belongs_to(pod: Pod, workload: Json) -> bool:
+    """A predecessor's selector may match our pods too."""
+    is_same_owner = manifests.is_ours(workload) == (pod.role is not Role.FOREIGN)
+    return is_same_owner and manifests.matches(workload["spec"]["selector"], pod.labels)
+
+
 def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list[Pod]:
     key, pods = change.key, list(observed.pods)
     if key.kind in ("Pod", "ReplicaSet") and change.verb is Verb.DELETE:
@@ -74,31 +86,41 @@ def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list
     workload = stored or observed.objects.get(key)
     if key.kind not in WORKLOADS or not workload:
         return pods
-    pods = [pod for pod in pods if not manifests.matches(workload["spec"]["selector"], pod.labels)]
-    count = workload["spec"].get("replicas", 1) if is_running(stored) else 0
+    pods = [pod for pod in pods if not _belongs_to(pod, workload)]
+    if not is_running(stored):
+        return pods
+    count = workload["spec"].get("replicas") or workload["status"][_DAEMONS]
     template = workload["spec"]["template"]
     return pods + [_ready_pod(f"{key.name}-{n}", template, key, f"{n}") for n in range(count)]
 
 
-def _with_change(observed: Observed, change: Change) -> Observed:
+def _with_change(observed: Observed, change: Change, nodes: int) -> Observed:
     if change.verb is Verb.CARRY:
         return observed
     if change.verb is Verb.SWEEP:
         return replace(observed, dead={})
     objects = {key: each for key, each in observed.objects.items() if key != change.key}
     if change.verb is not Verb.DELETE and change.key.kind != "Pod":
-        objects[change.key] = _as_stored(change, observed.objects.get(change.key, {}))
+        objects[change.key] = _as_stored(change, observed.objects.get(change.key, {}), nodes)
     pods = _pods_after(change, objects.get(change.key), observed)
     return replace(observed, objects=objects, pods=tuple(pods))
 
 
-def _after(step: Step, observed: Observed) -> Observed:
+def _duration(step: Step) -> int:
+    """A predecessor's drain may be longer than all the turns together."""
+    predecessor = step.record.predecessor
+    if predecessor and predecessor.stage is Stage.DRAINING:
+        return settings_of(step.record.options or {}).drain
+    return _SECONDS_A_TURN
+
+
+def _after(step: Step, observed: Observed, nodes: int) -> Observed:
     if step.must_save(observed):
         stored = record.to_configmap(step.record)
         objects = observed.objects | {key_of(stored): stored}
         observed = replace(observed, record=step.record, objects=objects)
     for change in step.changes:
-        observed = _with_change(observed, change)
+        observed = _with_change(observed, change, nodes)
     frontend = step.record.frontend
     service = observed.objects.get(Key("Service", frontend.name if frontend else names.SERVICE))
     selector = service["spec"].get("selector") if service else None
@@ -107,9 +129,11 @@ def _after(step: Step, observed: Observed) -> Observed:
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
     zones = dict.fromkeys(step.record.unanswered_zones, "")
     probes = replace(observed.probes, service_silent=False, deletion_denied=True, zones=zones)
+    if not probes.faults:  # no pod has been asked, so nothing shows that they are out of reach
+        probes = replace(probes, reaches_pods=True)
     return replace(
         observed,
-        now=observed.now + _SECONDS_A_TURN,
+        now=observed.now + _duration(step),
         service=service,
         pods=pods,
         endpoints=frozenset(pod.name for pod in selected if pod.role is not Role.CANARY),

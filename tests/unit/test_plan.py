@@ -1,0 +1,61 @@
+"""`plan` ends where the real hooks then do."""
+
+import pytest
+
+from cluster_dns.actions import plan
+from support import installers
+from support.world import ModelSession, World
+
+INSTALLERS = [
+    *("plain", "charmed_kubernetes", "canonical_kubernetes", "microk8s", "eks", "talos", "k0s"),
+    *("kubespray", "k3s", "aks", "rke2", "helm", "named_high_ports", "node_local", "daemonset"),
+    "gke",
+]
+CHANGES = [
+    {"dns-provider": "kube-dns"},
+    {"topology": "daemonset"},
+    {"replicas": "3"},
+    {"replicas": "proportional"},
+    {"records": "a.example 192.0.2.1"},
+    {"stub-domains": "a.example 10.0.0.9"},
+    {"deletion-protection": True},
+    {"drain-seconds": 600},
+]
+ENDINGS = [
+    {"dns-provider": "none", "none-policy": policy} for policy in ("handover", "keep", "remove")
+]
+
+
+def assert_the_plan_comes_true(world, options):
+    steps = plan.show(ModelSession(world, world.intent(options)), "").values["steps"]
+    hooks = (world.hook(options) for _ in range(10))
+    status = next(each for each in hooks if each.level != "waiting")
+    # The fixtures' autoscaler has an image that cannot be pulled, which no plan can know.
+    message = status.message.partition("; the autoscaler is not running")[0]
+    assert steps.endswith(f". end {status.level}: {message}"), steps
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_for_a_takeover(installer):
+    assert_the_plan_comes_true(World(getattr(installers, installer)()), {})
+
+
+@pytest.mark.parametrize("installed", [(), installers.plain()], ids=["empty", "takeover"])
+@pytest.mark.parametrize("options", CHANGES, ids=str)
+def test_for_a_first_deployment(installed, options):
+    assert_the_plan_comes_true(World(installed), options)
+
+
+@pytest.mark.parametrize("options", CHANGES + ENDINGS, ids=str)
+def test_for_a_change_and_its_undoing(options):
+    world = World(installers.plain())
+    world.hook({})
+    for each in (options, {}):
+        assert_the_plan_comes_true(world, each)
+
+
+def test_for_a_unit_that_cannot_reach_pods():
+    world = World()
+    world.reaches_pods = False
+    world.hook({})
+    assert_the_plan_comes_true(world, {"records": "a.example 192.0.2.1"})
