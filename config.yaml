@@ -191,8 +191,8 @@ options:
     type: int
     default: 10
     description: |
-      How long a pod of the charm's goes on answering once it is told to stop. Set 60 where one
-      node sends hundreds of queries a second.
+      How long an old pod, the charm's or a predecessor's, answers once it gets no new clients.
+      Set 60 where one node sends hundreds of queries a second.
   rollout-timeout:
     type: int
     default: 300

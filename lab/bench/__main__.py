@@ -16,6 +16,7 @@ BENCHMARKS = {
     "switch": switches.switch,
     "loss": loss.fresh_ports,
     "worst-loss": loss.worst_case,
+    "takeover-loss": loss.busy_takeover,
     "corefile": corefile.compare,
     "comparing": contract.comparing,
     "watching": contract.watching,

@@ -6,13 +6,13 @@ import json
 import re
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from ipaddress import ip_network
 from statistics import median
 from typing import NamedTuple
 
-from lab import upstream
+from lab import kubeadm, upstream
 from lab.api import Json
 from lab.bench import Row, Rows, cpu, plot
 from lab.bench.switches import ADDRESS, PROVIDERS, objects_of, runs_only
@@ -28,12 +28,12 @@ SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
 
 
 class Conditions(NamedTuple):
-    switches: int
+    providers: Sequence[str]  # to switch to, in turn
     origins: Iterator[tuple[str, int]]
     patient: bool  # whether kube-proxy may finish with one switch before the next
 
 
-_REUSED = Conditions(4, itertools.repeat(("", 0)), patient=False)
+_DRAINS = (10, 60)  # the default, and what a busy cluster is advised
 _UNTIL_PORTS_ARE_REUSED = 30  # seconds, in which the load takes as many ports as the kernel has
 
 
@@ -67,7 +67,7 @@ def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
     gc.disable()  # with so many queries kept, a collection would stall the load
     with upstream.behaving(delay=0.05), run.load:
         time.sleep(-SHOWN[0])
-        for provider in PROVIDERS * (terms.switches // 2):
+        for provider in terms.providers:
             run.starts.append(time.monotonic())
             before = cpu.seconds(PROXY)
             change(provider)
@@ -112,7 +112,7 @@ def _unused_origins() -> Iterator[tuple[str, int]]:
 
 
 def fresh_ports() -> Rows:
-    ours, theirs = _both_ways(Conditions(20, _unused_origins(), patient=True))
+    ours, theirs = _both_ways(Conditions(PROVIDERS * 10, _unused_origins(), patient=True))
     for query in ours.load.lost[:10]:
         say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
@@ -121,16 +121,40 @@ def fresh_ports() -> Rows:
     (ROOT / "docs/switch.svg").write_text(plot.draw(panels, RATE, SHOWN))
 
 
-def worst_case() -> Rows:
+def _quiet_cluster() -> Cluster:
+    cluster = Cluster()
+    cluster.reset()
+    until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+    return cluster
+
+
+def _with_reused_ports(what: str, change: Callable[[str], object], providers: Sequence[str]) -> Row:
     """Only a query that waits for the upstream is in flight for long enough to be cut off."""
-    for drain in (10, 60):
-        cluster = Cluster()
-        cluster.reset()
-        until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
-        app = Application().deploy({"drain-seconds": drain})
-        with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, origins=_REUSED.origins):
-            time.sleep(_UNTIL_PORTS_ARE_REUSED)
-        run = _under_load(partial(_switch, app, cluster), _REUSED)
-        inside = sum(query.name == API_NAME for query in run.load.lost)
+    terms = Conditions(providers, itertools.repeat(("", 0)), patient=False)
+    with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, origins=terms.origins):
+        time.sleep(_UNTIL_PORTS_ARE_REUSED)
+    run = _under_load(change, terms)
+    inside = sum(query.name == API_NAME for query in run.load.lost)
+    return Row(what, f"{run}; {inside:,} of them cluster names", "", "0", not run.load.lost)
+
+
+def worst_case() -> Rows:
+    for drain in _DRAINS:
+        cluster, app = _quiet_cluster(), Application().deploy({"drain-seconds": drain})
         what = f"4 switches back to back, a client that reuses its ports, `drain-seconds={drain}`"
-        yield Row(what, f"{run}; {inside:,} of them cluster names", "", "0", not run.load.lost)
+        yield _with_reused_ports(what, partial(_switch, app, cluster), PROVIDERS * 2)
+
+
+def _take_over(cluster: Cluster, drain: int, provider: str) -> None:
+    Application().deploy({"dns-provider": provider, "drain-seconds": drain})
+    until(lambda: not cluster.all("pods", "k8s-app=kube-dns,!cluster-dns/owned"))
+    until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+
+
+def busy_takeover() -> Rows:
+    for drain in _DRAINS:
+        cluster = _quiet_cluster()
+        kubeadm.install()
+        cluster.kubectl("rollout", "status", "deployment/coredns", "--timeout=60s")
+        what = f"Taking over from kubeadm, a client that reuses its ports, `drain-seconds={drain}`"
+        yield _with_reused_ports(what, partial(_take_over, cluster, drain), ["coredns"])

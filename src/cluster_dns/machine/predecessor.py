@@ -70,8 +70,9 @@ def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json
         return move_to(step, Stage.DONE, observed.now), []
     if 0 <= elapsed < HOLD:
         return _hold_its_pods(step.with_wait(recheck_after=HOLD - elapsed), context, live)
-    step = step.with_wait(recheck_after=DRAIN - elapsed)
-    if 0 <= elapsed < DRAIN or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
+    drain = context.settings.drain
+    step = step.with_wait(recheck_after=drain - elapsed)
+    if 0 <= elapsed < drain or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
         return step, []
     step = step.with_record(predecessor=predecessor.but(generation=live["metadata"]["generation"]))
     step = step.with_history(Entry(f"{key_of(live)} is parked; `hand-back` restores it"))

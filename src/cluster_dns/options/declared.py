@@ -272,7 +272,7 @@ OPTIONS = {
         example="hosts: 10.0.0.7 db.example",
     ),
     "drain-seconds": Option(
-        "How long a pod of the charm's goes on answering once it is told to stop. "
+        "How long an old pod, the charm's or a predecessor's, answers once it gets no new clients. "
         f"Set {BUSY_DRAIN} where one node sends hundreds of queries a second.",
         lambda typed: values.number(typed, DRAIN, 600),
         field="drain",
