@@ -1,5 +1,6 @@
 """Random histories of option changes, faults, crashes and outside edits, against the promises."""
 
+import json
 import os
 
 import hypothesis
@@ -13,6 +14,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from cluster_dns import actions
 from cluster_dns.actions import rollback
 from cluster_dns.dns import comparison
 from cluster_dns.machine import status
@@ -180,6 +182,18 @@ class Promises(RuleBasedStateMachine):
         elif not result.failure:
             self.hook()
             assert world.record.active.id == result.values["revision"], "it stays rolled back"
+
+    @rule(change=changes | providers)
+    def look_and_plan(self, change):
+        world, options = self.world, self.options | dict([change])
+        before = dict(world.objects)
+        session = ModelSession(world, world.intent(dict(self.options), self.install))
+        for name in ("status", "show-config", "export"):
+            actions.run(name, session, {})
+        plan = actions.run("plan", session, {"options": json.dumps(dict([change]))})
+        assert world.objects == before
+        if self.steady_pods() and options.get("none-policy") != "remove":
+            assert "DNS is down" not in plan.values.get("steps", ""), plan.values["steps"]
 
     @rule(with_finalizer=st.booleans())
     def switch_away_and_back(self, with_finalizer):
@@ -367,6 +381,7 @@ DAMAGE = (
 DETOURS = (
     *("hand_back_or_inherit", "change_and_roll_back", "reinstall", "other_dns_starts"),
     *("refresh_from_the_first_release", "the_record_is_deleted", "endpoints_lag_behind_a_change"),
+    "look_and_plan",
 )
 OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
 
