@@ -72,6 +72,12 @@ def test_a_bad_request_is_denied_by_itself(asked, options, outcome):
     assert granted["dns-record"] == "good.shop.example. 600 IN A 192.0.2.1"
 
 
+def test_a_type_that_is_not_served_is_denied_with_those_that_are():
+    requests = {1: ("shop", json.dumps([entry("a", kind="NS", data="ns.example.")]))}
+    [ruling] = rule_on_requests(Intent(ZONES, "", "", record_requests=requests))[1][1]
+    assert ruling.description.startswith('"NS" is not a valid value; use A, AAAA, ')
+
+
 def test_the_first_application_keeps_a_name():
     assert rule(shop=[entry("a")], blog=[entry("a", data="192.0.2.2")])[1] == [
         "pending",

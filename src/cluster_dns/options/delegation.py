@@ -161,7 +161,8 @@ def rule_on_requests(intent: Intent) -> tuple[Intent, dict[int, list[Ruling]]]:
             try:
                 record = _record_of(entry)
             except InputError as error:
-                rulings[relation].append(Ruling(identity, Outcome.INVALID_DATA, str(error)))
+                why = "; ".join(filter(None, (str(error), error.cure)))
+                rulings[relation].append(Ruling(identity, Outcome.INVALID_DATA, why))
                 continue
             outcome, why = judge.rule_on(application, record) if judge else (Outcome.PENDING, "")
             rulings[relation].append(Ruling(identity, outcome, why, record))
