@@ -145,6 +145,19 @@ def worst_case() -> Rows:
         yield _with_reused_ports(what, partial(_switch, app, cluster), PROVIDERS * 2)
 
 
+def _install_dns_that_stops_at_once(cluster: Cluster) -> None:
+    """This is kubeadm's, without the `lameduck` that some other installers lack."""
+    kubeadm.install()
+    corefile = json.loads(cluster.kubectl("get", "configmap/coredns", "-o=json"))["data"][
+        "Corefile"
+    ]
+    data = {"Corefile": corefile.replace("lameduck 5s", "")}
+    cluster.patch("configmaps", "coredns", {"data": data})
+    cluster.kubectl("rollout", "restart", "deployment/coredns")
+    cluster.kubectl("rollout", "status", "deployment/coredns", "--timeout=60s")
+    until(lambda: len(cluster.all("pods")) == 2, "the first pods to go")
+
+
 def _take_over(cluster: Cluster, drain: int, provider: str) -> None:
     Application().deploy({"dns-provider": provider, "drain-seconds": drain})
     until(lambda: not cluster.all("pods", "k8s-app=kube-dns,!cluster-dns/owned"))
@@ -154,7 +167,6 @@ def _take_over(cluster: Cluster, drain: int, provider: str) -> None:
 def busy_takeover() -> Rows:
     for drain in _DRAINS:
         cluster = _quiet_cluster()
-        kubeadm.install()
-        cluster.kubectl("rollout", "status", "deployment/coredns", "--timeout=60s")
-        what = f"Taking over from kubeadm, a client that reuses its ports, `drain-seconds={drain}`"
+        _install_dns_that_stops_at_once(cluster)
+        what = f"A takeover, a client that reuses its ports, `drain-seconds={drain}`"
         yield _with_reused_ports(what, partial(_take_over, cluster, drain), ["coredns"])
