@@ -33,7 +33,6 @@ class Conditions(NamedTuple):
     patient: bool  # whether kube-proxy may finish with one switch before the next
 
 
-_DRAINS = (10, 60)  # the default, and what a busy cluster is advised
 _UNTIL_PORTS_ARE_REUSED = 30  # seconds, in which the load takes as many ports as the kernel has
 
 
@@ -139,34 +138,36 @@ def _with_reused_ports(what: str, change: Callable[[str], object], providers: Se
 
 
 def worst_case() -> Rows:
-    for drain in _DRAINS:
+    for drain in (10, 60):
         cluster, app = _quiet_cluster(), Application().deploy({"drain-seconds": drain})
         what = f"4 switches back to back, a client that reuses its ports, `drain-seconds={drain}`"
         yield _with_reused_ports(what, partial(_switch, app, cluster), PROVIDERS * 2)
 
 
-def _install_dns_that_stops_at_once(cluster: Cluster) -> None:
+def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
     """This is kubeadm's, without the `lameduck` that some other installers lack."""
     kubeadm.install()
     corefile = json.loads(cluster.kubectl("get", "configmap/coredns", "-o=json"))["data"][
         "Corefile"
     ]
-    data = {"Corefile": corefile.replace("lameduck 5s", "")}
-    cluster.patch("configmaps", "coredns", {"data": data})
+    for line in ["lameduck 5s"] + ["prometheus :9153"] * (not has_metrics):
+        corefile = corefile.replace(line, "")
+    cluster.patch("configmaps", "coredns", {"data": {"Corefile": corefile}})
     cluster.kubectl("rollout", "restart", "deployment/coredns")
     cluster.kubectl("rollout", "status", "deployment/coredns", "--timeout=60s")
     until(lambda: len(cluster.all("pods")) == 2, "the first pods to go")
 
 
-def _take_over(cluster: Cluster, drain: int, provider: str) -> None:
-    Application().deploy({"dns-provider": provider, "drain-seconds": drain})
+def _take_over(cluster: Cluster, provider: str) -> None:
+    Application().deploy({"dns-provider": provider})
     until(lambda: not cluster.all("pods", "k8s-app=kube-dns,!cluster-dns/owned"))
     until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
 
 
 def busy_takeover() -> Rows:
-    for drain in _DRAINS:
+    """Without its metrics, the charm cannot see that the predecessor still gets queries."""
+    for has_metrics in (True, False):
         cluster = _quiet_cluster()
-        _install_dns_that_stops_at_once(cluster)
-        what = f"A takeover, a client that reuses its ports, `drain-seconds={drain}`"
-        yield _with_reused_ports(what, partial(_take_over, cluster, drain), ["coredns"])
+        _install_dns_that_stops_at_once(cluster, has_metrics)
+        what = "A takeover, a client that reuses its ports" + ", no metrics" * (not has_metrics)
+        yield _with_reused_ports(what, partial(_take_over, cluster), ["coredns"])

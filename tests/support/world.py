@@ -53,7 +53,7 @@ class ModelSession:
         self.cluster, self.intent, self.crash_after = world, intent, crash_after
 
     def observe(self, intent=None):
-        return observe(Surroundings(*[self.cluster] * 3), intent or self.intent)
+        return observe(self.cluster.surroundings, intent or self.intent)
 
     def reconcile(self, request):
         return self.cluster.reconcile(self.intent, request, self.crash_after)
@@ -64,6 +64,7 @@ class World(ModelApi):
         super().__init__()
         self.processes, self.owners = {}, {}  # by pod; an owner is a workload's UID
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
+        self.queried_until = None  # when pods stop getting queries, if their metrics show that
         self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
         self.after_tick, self.show_progress = lambda: None, lambda _: None
         self.mirror = self.published = None
@@ -77,6 +78,10 @@ class World(ModelApi):
 
     # The hook
 
+    @property
+    def surroundings(self):
+        return Surroundings(self, prober=self, clock=self, queries_so_far=self.queries_so_far)
+
     def intent(self, options, install=1):
         return Intent(options, "model", "app/0", install, self.mirror, "", True)
 
@@ -87,8 +92,7 @@ class World(ModelApi):
     def reconcile(self, intent, request, crash_after=None):
         intent = replace(intent, request=request, asked_at=str(self.now))
         self.writes, self.crash_after, started = [], crash_after, self.now
-        surroundings = Surroundings(cluster=self, prober=self, clock=self)
-        outcome = Reconciler(surroundings, intent, lambda: True, self.show_progress).run()
+        outcome = Reconciler(self.surroundings, intent, lambda: True, self.show_progress).run()
         self.mirror = outcome.record or self.mirror
         self.published = outcome.published or self.published
         self.hook_seconds = self.now - started
@@ -149,6 +153,9 @@ class World(ModelApi):
 
     def accepts_connections(self, targets):
         return self.reaches_pods and any(a == API_ADDRESS or self._process_at(a) for a in targets)
+
+    def queries_so_far(self, address):
+        return min(self.now, self.queried_until) if self.queried_until else None
 
     def refuses_connections(self, address, port):
         return False

@@ -1,11 +1,16 @@
 """Ask the pods and the Service real questions, and judge what they say."""
 
+from collections.abc import Callable
+
 from cluster_dns.dns import comparison
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.model.names import Role
 from cluster_dns.model.observed import Observed, Pod, Probes, Verdict
-from cluster_dns.model.record import Record
+from cluster_dns.model.record import Record, Stage
+from cluster_dns.model.settings import BUSY_DRAIN
+
+_MOST_PODS_COUNTED = 3
 
 
 def reaches_services(prober: Prober, observed: Observed) -> bool:
@@ -60,6 +65,26 @@ def _ask_zones(
         for zone, each in found.items()
     }
     return {zone: (known | failures)[zone] for zone in zones}
+
+
+def drained_pods(observed: Observed, drain: int) -> list[Pod]:
+    """Return a predecessor's pods, from the end of their drain until they must be stopped."""
+    saved = observed.record.predecessor
+    is_draining = saved and saved.stage is Stage.DRAINING
+    if not saved or not is_draining or not drain <= observed.now - saved.since < BUSY_DRAIN:
+        return []
+    return [pod for pod in observed.with_role(Role.FOREIGN) if pod.ready and pod.addresses]
+
+
+def are_queried(
+    pods: list[Pod], count: Callable[[str], float | None], sleep: Callable[[float], None]
+) -> bool:
+    """Say whether these pods' metrics show a query within the next second."""
+    counts = {pod.addresses[0]: count(pod.addresses[0]) for pod in pods[:_MOST_PODS_COUNTED]}
+    before = {address: each for address, each in counts.items() if each is not None}
+    if before:
+        sleep(1)
+    return any((count(address) or 0) > each for address, each in before.items())
 
 
 def examine(

@@ -1,7 +1,7 @@
 """Read the cluster. An ordinary look takes twelve requests, however large the cluster is."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -10,7 +10,7 @@ from lightkube import operators
 from cluster_dns.dns import prober
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import examine, views
+from cluster_dns.kube import examine, metrics, views
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.model import managers, manifests, names, record
@@ -59,6 +59,7 @@ class Surroundings(NamedTuple):
     cluster: Cluster
     prober: Prober = prober
     clock: Clock = time
+    queries_so_far: Callable[[str], float | None] = metrics.queries_so_far
 
 
 class _Pods(NamedTuple):
@@ -167,7 +168,7 @@ def _handover(
     surroundings: Surroundings, observed: Observed, settings: Settings
 ) -> Handover | None:
     """Look at the operator's own DNS Service, the one named now or the one last published."""
-    cluster, asker, _ = surroundings
+    cluster, asker = surroundings.cluster, surroundings.prober
     namespace, _, name = observed.record.handed_to.partition("/")
     published = Key("Service", name, namespace) if name else None
     if not (key := published if settings.wants_dns else settings.handover_service):
@@ -264,6 +265,9 @@ def observe(
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
 
     probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain, earlier)
+    if probes.reaches_pods and (drained := examine.drained_pods(observed, settings.drain)):
+        count, sleep = surroundings.queries_so_far, surroundings.clock.sleep
+        probes = replace(probes, predecessor_is_queried=examine.are_queried(drained, count, sleep))
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
     is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
     if service and guard_is_untested and not is_lifted and settings.mode is not Mode.PAUSED:

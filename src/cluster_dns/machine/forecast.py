@@ -129,6 +129,7 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
     zones = dict.fromkeys(step.record.unanswered_zones, "")
     probes = replace(observed.probes, service_silent=False, deletion_denied=True, zones=zones)
+    probes = replace(probes, predecessor_is_queried=False)
     if not probes.faults:  # no pod has been asked, so nothing shows that they are out of reach
         probes = replace(probes, reaches_pods=True)
     return replace(

@@ -74,6 +74,8 @@ def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json
     step = step.with_wait(recheck_after=drain - elapsed)
     if 0 <= elapsed < drain or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
         return step, []
+    if observed.probes.predecessor_is_queried:  # kube-proxy has yet to let go of its pods
+        return step, []
     step = step.with_record(predecessor=predecessor.but(generation=live["metadata"]["generation"]))
     step = step.with_history(Entry(f"{key_of(live)} is parked; `hand-back` restores it"))
     return move_to(step, Stage.PARKING, observed.now).with_changes(_park(live)), []

@@ -102,6 +102,7 @@ class Probes:
     reaches_pods: bool = False
     service_silent: bool = False
     deletion_denied: bool = False
+    predecessor_is_queried: bool = False  # though its drain is over
     verdict: Verdict = field(default_factory=Verdict)
     zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
 

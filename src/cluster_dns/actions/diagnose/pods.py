@@ -36,7 +36,7 @@ def _traffic(found: list[Metrics]) -> Traffic | None:
     def total(*names: str, having: str = "") -> float:
         return sum(each.total(*names, having=having) for each in found)
 
-    if queries := total("coredns_dns_request_duration_seconds_count"):
+    if queries := total(metrics.COREDNS_QUERIES):
         responses = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
         return Traffic(
             queries,
