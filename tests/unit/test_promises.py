@@ -329,6 +329,9 @@ class Promises(RuleBasedStateMachine):
                 world.edit(key, {"spec": {"replicas": 0}})
         world.dead_nodes, world.upstream_is_down, self.options = set(), False, dict(self.base)
         self.options["cache-ttl"] = 60  # no history sets it, so this ends any rollback
+        for autoscaler in self.our_workloads():  # for which the status asks
+            if manifests.role_of(autoscaler) is names.Role.AUTOSCALER:
+                world.clear_finalizers(key_of(autoscaler))
         self.outside_damage()
         for request in (None, Request.CONFIRM, Request.CONFIRM):
             self.hook(request=request)
