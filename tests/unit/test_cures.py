@@ -5,10 +5,11 @@ The cures that need a real API server are followed in tests/cluster.
 
 import pytest
 
+from cluster_dns.actions import rollback
 from cluster_dns.model.names import Key
 from cluster_dns.model.record import Request
 from support import installers
-from support.world import RECORD, World
+from support.world import RECORD, ModelSession, World
 
 SERVICE, THEIRS = Key("Service", "kube-dns"), Key("Deployment", "coredns")
 RIVAL = Key("Deployment", "rival")
@@ -145,3 +146,15 @@ def test_the_option_that_a_reinstall_would_drop():
     world.hook({"records": record})
     blocked_with(world, f"run `juju config app records='{record}'`", install=2)
     recovers(world, {"records": record}, install=2)
+
+
+def test_a_rollback_stands_while_a_new_install_is_held_and_ends_with_the_next_install():
+    world = World()
+    for address in ("192.0.2.1", "192.0.2.2"):
+        world.hook({"records": f"a.example {address}"})
+    blocked_with(world, "would lose the record a.example", install=2)
+    result = rollback.run(ModelSession(world, world.intent({}, install=2)), "")
+    assert (result.failure, "192.0.2.1" in str(world.record.active.config)) == ("", True)
+    assert "records='a.example 192.0.2.1'` makes that final" in world.hook({}, install=2).message
+    blocked_with(world, "would lose the record a.example", install=3)
+    recovers(world, {"records": "a.example 192.0.2.1"}, install=3)

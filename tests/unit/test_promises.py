@@ -137,6 +137,8 @@ class Promises(RuleBasedStateMachine):
 
     def hook(self, crash_after=None, request=None):
         is_mistyped = self.options.get("upstreams") == MISTYPED_UPSTREAM
+        if not (self.world.service or self.world.record or self.world.mirror) and self.theirs:
+            self.base["service-ip"] = self.options["service-ip"] = self.address  # nothing has it
         self.may_mistype |= request is Request.CONFIRM
         self.may_mistype |= is_mistyped and not self.world.endpoints()
         try:

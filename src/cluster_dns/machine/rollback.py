@@ -66,7 +66,7 @@ def _begin(step: Step, intent: Intent, entry: Entry) -> tuple[Step, Revision]:
     revision, record = entry.replaced_revision, step.record
     assert revision
     step = step.with_history(Entry(f"rolling back to {revision}")).with_record(
-        rollback=Rollback(revision.id, _digest(intent.options)),
+        rollback=Rollback(revision.id, _digest(intent.options), intent.install),
         changed_since_target=differences(entry.served_options, record.options or {}),
         held="",
         held_request=None,
@@ -77,7 +77,8 @@ def _begin(step: Step, intent: Intent, entry: Entry) -> tuple[Step, Revision]:
 def _target(record: Record, intent: Intent) -> Revision | None:
     if not record.rollback or record.rollback.options != _digest(intent.options):
         return None
-    if record.install != intent.install and None not in (record.install, intent.install):
+    asked_by = record.rollback.install
+    if asked_by != intent.install and None not in (asked_by, intent.install):
         return None
     known = (record.active, record.incoming and record.incoming.revision)
     return next((each for each in known if each and each.id == record.rollback.revision), None)

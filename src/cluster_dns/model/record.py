@@ -213,6 +213,7 @@ class Avoidance(Frozen, frozen=True):
 class Rollback(Frozen, frozen=True):
     revision: str
     options: str  # their digest when it was asked for; it ends when that changes
+    install: int | None = None  # that asked for it; it ends with a later one too
 
 
 class Watch(Frozen, frozen=True):
