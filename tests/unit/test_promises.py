@@ -137,8 +137,6 @@ class Promises(RuleBasedStateMachine):
 
     def hook(self, crash_after=None, request=None):
         is_mistyped = self.options.get("upstreams") == MISTYPED_UPSTREAM
-        if not (self.world.service or self.world.record or self.world.mirror) and self.theirs:
-            self.base["service-ip"] = self.options["service-ip"] = self.address  # nothing has it
         self.may_mistype |= request is Request.CONFIRM
         self.may_mistype |= is_mistyped and not self.world.endpoints()
         try:
@@ -206,6 +204,8 @@ class Promises(RuleBasedStateMachine):
 
     @rule()
     def reinstall(self):
+        if not self.world.service and not self.world.record:
+            return  # only the mirror has the address
         self.options, self.install, self.world.mirror = dict(self.base), self.install + 1, None
 
     @rule()
@@ -246,6 +246,8 @@ class Promises(RuleBasedStateMachine):
 
     @rule(mirror_too=st.booleans())
     def the_record_is_deleted(self, mirror_too):
+        if not self.world.service and (mirror_too or not self.world.mirror):
+            return  # nothing would be left that has the address
         self.world.objects.pop(RECORD, None)
         if mirror_too:
             self.world.mirror = None
