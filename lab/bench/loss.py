@@ -127,21 +127,21 @@ def _quiet_cluster() -> Cluster:
     return cluster
 
 
-def _with_reused_ports(what: str, change: Callable[[str], object], providers: Sequence[str]) -> Row:
-    """Only a query that waits for the upstream is in flight for long enough to be cut off."""
+def _with_reused_ports(change: Callable[[str], object], providers: Sequence[str]) -> Run:
     terms = Conditions(providers, itertools.repeat(("", 0)), patient=False)
     with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, origins=terms.origins):
         time.sleep(_UNTIL_PORTS_ARE_REUSED)
-    run = _under_load(change, terms)
-    inside = sum(query.name == API_NAME for query in run.load.lost)
-    return Row(what, f"{run}; {inside:,} of them cluster names", "", "0", not run.load.lost)
+    return _under_load(change, terms)
 
 
 def worst_case() -> Rows:
+    """Only a query that waits for the upstream is in flight for long enough to be cut off."""
     for drain in (10, 60):
         cluster, app = _quiet_cluster(), Application().deploy({"drain-seconds": drain})
+        run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 2)
+        inside = sum(query.name == API_NAME for query in run.load.lost)
         what = f"4 switches back to back, a client that reuses its ports, `drain-seconds={drain}`"
-        yield _with_reused_ports(what, partial(_switch, app, cluster), PROVIDERS * 2)
+        yield Row(what, f"{run}; {inside:,} of them cluster names", "", "0", not run.load.lost)
 
 
 def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
@@ -166,8 +166,12 @@ def _take_over(cluster: Cluster, provider: str) -> None:
 
 def busy_takeover() -> Rows:
     """Without its metrics, the charm cannot see that the predecessor still gets queries."""
-    for has_metrics in (True, False):
+    runs: dict[bool, list[Run]] = {True: [], False: []}
+    for has_metrics in (True, False) * 3:  # kube-proxy is only sometimes too slow for the drain
         cluster = _quiet_cluster()
         _install_dns_that_stops_at_once(cluster, has_metrics)
-        what = "A takeover, a client that reuses its ports" + ", no metrics" * (not has_metrics)
-        yield _with_reused_ports(what, partial(_take_over, cluster), ["coredns"])
+        runs[has_metrics].append(_with_reused_ports(partial(_take_over, cluster), ["coredns"]))
+    ours, control = ("; ".join(map(str, each)) for each in runs.values())
+    is_met = not any(run.load.lost for run in runs[True])
+    what = "3 takeovers, a client that reuses its ports"
+    yield Row(what, ours, f"with no metrics: {control}", "0", is_met)
