@@ -213,8 +213,9 @@ def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes
     def scale_as_the_autoscaler(provider):
         account = "--as=system:serviceaccount:kube-system:cluster-dns-autoscaler"
         path = cluster.path("deployments", f"cluster-dns-{provider}") + "/scale"
-        scale = cluster.kubectl("get", "--raw", path, account)
-        return cluster.kubectl("replace", "--raw", path, "-f", "-", account, text=scale)
+        scale = json.loads(cluster.kubectl("get", "--raw", path, account))
+        del scale["metadata"]["resourceVersion"]  # which any change of status outdates
+        return cluster.kubectl("replace", "--raw", path, "-f", "-", account, text=json.dumps(scale))
 
     scale_as_the_autoscaler("coredns")
     with no_loss(cluster):
