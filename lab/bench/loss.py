@@ -61,6 +61,10 @@ def _without_drain(objects: list[Json]) -> list[Json]:
     return list(json.loads(re.sub(r'(GracePeriodSeconds": )\d+', r"\g<1>1", text)))
 
 
+def _let_the_proxy_finish() -> None:
+    until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+
+
 def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
     run = Run(Load(ADDRESS, RATE, limit=3600, origins=terms.origins), [], [])
     gc.disable()  # with so many queries kept, a collection would stall the load
@@ -71,7 +75,7 @@ def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
             before = cpu.seconds(PROXY)
             change(provider)
             if terms.patient:
-                until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+                _let_the_proxy_finish()
                 time.sleep(max(0, run.starts[-1] + SHOWN[1] - time.monotonic()))
             run.proxy_seconds.append(cpu.seconds(PROXY) - before)
     gc.enable()
@@ -123,7 +127,7 @@ def fresh_ports() -> Rows:
 def _quiet_cluster() -> Cluster:
     cluster = Cluster()
     cluster.reset()
-    until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+    _let_the_proxy_finish()
     return cluster
 
 
@@ -147,9 +151,7 @@ def worst_case() -> Rows:
 def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
     """This is kubeadm's, without the `lameduck` that some other installers lack."""
     kubeadm.install()
-    corefile = json.loads(cluster.kubectl("get", "configmap/coredns", "-o=json"))["data"][
-        "Corefile"
-    ]
+    corefile = cluster.get("configmaps", "coredns")["data"]["Corefile"]
     for line in ["lameduck 5s"] + ["prometheus :9153"] * (not has_metrics):
         corefile = corefile.replace(line, "")
     cluster.patch("configmaps", "coredns", {"data": {"Corefile": corefile}})
@@ -161,7 +163,7 @@ def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None
 def _take_over(cluster: Cluster, provider: str) -> None:
     Application().deploy({"dns-provider": provider})
     until(lambda: not cluster.all("pods", "k8s-app=kube-dns,!cluster-dns/owned"))
-    until(partial(cpu.rests, PROXY), "kube-proxy to rest", timeout=300)
+    _let_the_proxy_finish()
 
 
 def busy_takeover() -> Rows:

@@ -70,8 +70,9 @@ def _ask_zones(
 def drained_pods(observed: Observed, drain: int) -> list[Pod]:
     """Return a predecessor's pods, from the end of their drain until they must be stopped."""
     saved = observed.record.predecessor
-    is_draining = saved and saved.stage is Stage.DRAINING
-    if not saved or not is_draining or not drain <= observed.now - saved.since < BUSY_DRAIN:
+    if not saved or saved.stage is not Stage.DRAINING:
+        return []
+    if not drain <= observed.now - saved.since < BUSY_DRAIN:
         return []
     return [pod for pod in observed.with_role(Role.FOREIGN) if pod.ready and pod.addresses]
 

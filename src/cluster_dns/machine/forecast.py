@@ -128,8 +128,13 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
     selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
     zones = dict.fromkeys(step.record.unanswered_zones, "")
-    probes = replace(observed.probes, service_silent=False, deletion_denied=True, zones=zones)
-    probes = replace(probes, predecessor_is_queried=False)
+    probes = replace(
+        observed.probes,
+        service_silent=False,
+        deletion_denied=True,
+        predecessor_is_queried=False,
+        zones=zones,
+    )
     if not probes.faults:  # no pod has been asked, so nothing shows that they are out of reach
         probes = replace(probes, reaches_pods=True)
     return replace(
