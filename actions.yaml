@@ -51,10 +51,10 @@ export:
   description: Give a config file that gives the same answers on an empty cluster.
   additionalProperties: false
 rollback:
-  description: Serve the revision before this one, until the options next change.
+  description: Serve the revision before this one, until the options that shape pods next change.
   params:
     revision:
-      type: string
+      type: [string, number]  # an id may be all digits
       default: ""
       description: Go back to this revision instead, by the id that `history` shows.
     change:
@@ -85,7 +85,7 @@ reconcile:
     confirm:
       type: boolean
       default: false
-      description: Let the held change through, and accept the loss that the status names.
+      description: Let the held change through, and accept what the `status` action shows as held.
   additionalProperties: false
 restart:
   description: Replace every DNS pod, without losing a query.

@@ -10,7 +10,8 @@ from lab.install import ROOT
 
 sys.path.append(str(ROOT / "src"))
 
-from cluster_dns.model.messages import Message
+from cluster_dns.model.messages import Message, Wording, spelled_out
+from cluster_dns.model.status import Cure, Finding
 from cluster_dns.options.declared import OPTIONS, Option
 
 REFERENCE = ROOT / "docs/reference.md"
@@ -44,9 +45,14 @@ def _row(name: str, option: Option) -> str:
     return f"| `{name}` | {default} | {option.description} |"
 
 
+def _in_full(wording: Wording) -> str:
+    cure = Cure(wording.cure, otherwise=wording.otherwise)
+    return spelled_out(Finding(wording.severity, wording.cause, cure).worded())
+
+
 def derived_files() -> dict[Path, str]:
-    findings = sorted((each.value for each in Message), key=lambda value: value[0])
-    statuses = [f"| {severity} | {text} |" for severity, text in findings]
+    wordings = sorted((Wording(*each.value) for each in Message), key=lambda each: each.severity)
+    statuses = [f"| {each.severity} | {_in_full(each)} |" for each in wordings]
     page = _with_table(REFERENCE.read_text(), "| severity | message |", statuses)
     options = [_row(name, option) for name, option in OPTIONS.items()]
     page = _with_table(page, "| option | default | meaning |", options)

@@ -1,78 +1,109 @@
 #!/usr/bin/env python3
-"""Juju only: events in, status and relation data out."""
+"""Juju's events, each routed to the leader's part or another unit's."""
 
 import gc
 import logging
+import os
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import ops
 
 from cluster_dns.model.messages import Message
 from cluster_dns.model.status import Status, summarise
-from relations import dns_provider, dns_record, kube_control, observability
-from relations.peers import Peers
+from juju_edge import dns_provider, kube_control, observability
+from juju_edge.attempts import Attempts
+from juju_edge.peers import Peers
 
 if TYPE_CHECKING:
-    from cluster_dns.reconcile import Outcome
-    from cluster_dns.session import Session
+    from juju_edge.leader import Leader
 
 logger = logging.getLogger(__name__)
+_RESULTS_AT_ONCE = 16
 
 
 class ClusterDnsCharm(ops.CharmBase):
     """Only the leader talks to the cluster, so only it pays for importing what that takes."""
 
+    _stored = ops.StoredState()  # type: ignore[no-untyped-call]
+
     def __init__(self, framework: ops.Framework) -> None:
         super().__init__(framework)
         logging.getLogger().setLevel(logging.INFO)  # each line costs a process
         gc.set_threshold(100_000)  # imports make many objects, and little garbage
-        self._peers = Peers(self.model)
-        self._status: Status | None = None
+        self._stored.set_default(is_leaving=False, credentials="")
+        self._peers, self._attempts = Peers(self.model), Attempts()
         on = self.on
         hooks = [on.install, on.start, on.config_changed, on.upgrade_charm, on.update_status]
         hooks += [on.leader_elected, on.secret_changed]
         for name in self.meta.relations:
             each = on[name]
             hooks += [each.relation_created, each.relation_joined, each.relation_changed]
-            hooks += [each.relation_departed, each.relation_broken]
+            framework.observe(each.relation_departed, self._on_relation_departed)
+            framework.observe(each.relation_broken, self._on_relation_broken)
         for hook in hooks:
             framework.observe(hook, self._on_hook)
         for name in self.meta.actions:
             framework.observe(on[name].action, self._on_action)
         framework.observe(on.stop, self._on_removal)
         framework.observe(on.remove, self._on_removal)
-        framework.observe(on.collect_unit_status, self._on_collect_status)
 
-    def _on_hook(self, event: ops.HookEvent) -> None:
-        if (
-            isinstance(event, ops.RelationDepartedEvent | ops.RelationBrokenEvent)
-            and self._is_leaving()
-        ):
-            return  # its relations end only for itself, so their records must stay
-        kube_control.request_credentials(self.model)
+    def _leader(self, is_leaving: bool = False) -> "Leader":
+        from juju_edge.leader import Leader
+
+        is_leaving = is_leaving or bool(self._stored.is_leaving)
+        return Leader(self.model, self._stored, self._attempts, is_leaving)
+
+    def _on_hook(self, _: ops.HookEvent) -> None:
+        self._attempts.to(
+            "write to kube-control", lambda: kube_control.request_credentials(self.model)
+        )
         if not self.unit.is_leader():
-            self._status = self._peers.status or summarise(Message.NOT_LEADER())
-            dns_provider.publish(self.model, self._peers.published)
-            observability.withdraw(self.model)
+            self._follow()
             return
-        self._share(self._session(self._show_progress).reconcile())
+        leader = self._leader()
+        self._set_status(leader.share(leader.session(self._show_progress).reconcile()))
 
-    def _is_leaving(self) -> bool:
-        goal = ops.hookcmds.goal_state().units.get(self.unit.name)
-        return not goal or goal.status == "dying"
+    def _follow(self) -> None:
+        attempts, peers, self._stored.credentials = self._attempts, self._peers, ""
+        status = attempts.to("read the peer relation", lambda: peers.status)
+        attempts.to(
+            "write to dns-provider", lambda: dns_provider.publish(self.model, peers.published)
+        )
+        attempts.to("write to cos-agent", lambda: observability.withdraw(self.model))
+        self._set_status(status or summarise(Message.NOT_LEADER(), *attempts.failures))
+
+    def _on_relation_departed(self, event: ops.RelationDepartedEvent) -> None:
+        """This unit is the one that departs if it is being removed, or its application is."""
+        if event.departing_unit == self.unit:
+            self._stored.is_leaving = True
+        (self._on_removal if self._stored.is_leaving else self._on_hook)(event)
+
+    def _on_relation_broken(self, event: ops.RelationBrokenEvent) -> None:
+        is_leaving = self._stored.is_leaving or self._planned_units() == 0
+        (self._on_removal if is_leaving else self._on_hook)(event)
+
+    def _planned_units(self) -> int | None:
+        return Attempts().to("read the goal state", self.app.planned_units)
 
     def _on_removal(self, _: ops.HookEvent) -> None:
         """DNS stays. With the last unit, another application may have it without asking."""
-        if self.unit.is_leader() and not self.app.planned_units():
-            self._session(logger.info).release()
+        if not self.unit.is_leader() or (planned := self._planned_units()) is None:
+            return
+        # An application is marked as dying before its units, which then all still count as planned.
+        if not planned or (self._stored.is_leaving and planned > self._peers.count):
+            from cluster_dns.model.request import Request
+
+            self._leader(is_leaving=True).session(logger.info).reconcile(Request.RELEASE)
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
+        findings = Attempts().to("read the peer relation", lambda: self._peers.findings) or ""
         if not self.unit.is_leader():
             if name == "status" and (status := self._peers.status):
-                event.set_results({"status": status.level, "message": status.message})
+                event.set_results(
+                    {"status": status.level, "message": status.message, "findings": findings}
+                )
             else:
                 command = f"juju run {self.app.name}/leader {name} --wait=5m"
                 event.fail(f"only the leader can do this; run `{command}`")
@@ -82,62 +113,41 @@ class ClusterDnsCharm(ops.CharmBase):
         # Not every Juju fills in the defaults.
         declared = self.meta.actions[name].parameters
         defaults = {key: each["default"] for key, each in declared.items() if "default" in each}
-        result = actions.run(name, self._session(event.log), defaults | event.params)
-        if result.outcome:
-            self._share(result.outcome)
-        if result.values:
-            event.set_results(result.values)
-        if result.failure:
-            event.fail(result.failure)
-
-    def _on_collect_status(self, event: ops.CollectStatusEvent) -> None:
-        if self._status:
-            event.add_status(ops.StatusBase.from_name(*self._status))
+        leader = self._leader()
+        values, failure, outcome = actions.run(
+            name, leader.session(event.log), defaults | event.params
+        )
+        if outcome:
+            self._set_status(leader.share(outcome))
+        if name == "status" and values:
+            values["last-hook"] = findings  # which has what only writing shows, such as a 403
+        _set_results(event, values)
+        if failure:
+            event.fail(failure)
 
     def _show_progress(self, message: str) -> None:
         self.unit.status = ops.MaintenanceStatus(message)
 
-    def _session(self, progress: Callable[[str], None]) -> "Session":
-        from cluster_dns.model.intent import Intent
-        from cluster_dns.session import Session
-        from relations import credentials
+    def _set_status(self, status: Status) -> None:
+        shown = ops.StatusBase.from_name(*status)
+        self._attempts.to("set the status", lambda: setattr(self.unit, "status", shown))
 
-        options = {k: v for k, v in self.config.items() if isinstance(v, str | int)}
-        intent = Intent(
-            options={name: value for name, value in options.items() if name != "kubeconfig"},
-            model=self.model.uuid,
-            unit=self.unit.name,
-            install=self._peers.id,
-            mirror=self._peers.mirror,
-            mirror_format=self._peers.mirror_format,
-            cluster_registry=kube_control.registry(self.model),
-            related=dns_provider.is_related(self.model),
-            record_requests=dns_record.requests(self.model),
-        )
-        # Not `unit.is_leader`, which remembers its answer for as long as the lease may last.
-        return Session(
-            intent, lambda: credentials.find(self.model), ops.hookcmds.is_leader, progress
-        )
 
-    def _share(self, outcome: "Outcome") -> None:
-        self._status = outcome.status
-        try:
-            self._peers.share(outcome)
-            observability.publish(self.model, outcome)
-            dns_record.publish(self.model, outcome.replies)
-            self.app.status = ops.StatusBase.from_name(*outcome.status)
-        except (ops.ModelError, RuntimeError):
-            # Leadership ended during the hook, and the new leader reports.
-            self._status = summarise(Message.NOT_LEADER())
-            return
-        dns_provider.publish(self.model, outcome.published or self._peers.published)
-        if outcome.record:
-            active = outcome.record.active
-            self.unit.set_workload_version(active.version if active else "")
+def _set_results(event: ops.ActionEvent, values: dict[str, str]) -> None:
+    """Linux bounds all of a program's arguments together too, so they go a few at a time."""
+    pairs = list(values.items())
+    for start in range(0, len(pairs), _RESULTS_AT_ONCE):
+        event.set_results(dict(pairs[start : start + _RESULTS_AT_ONCE]))
 
 
 if __name__ == "__main__":
     # The HTTP client loads these if it can, for HTTP/2 and async, which the charm does not use.
     sys.modules.update(h2=None, anyio=None)  # type: ignore[call-overload]
-    ops.main(ClusterDnsCharm)
+    try:
+        ops.main(ClusterDnsCharm)
+    except ops.ModelError as error:
+        # ops itself needs some hook tools. A unit in error would run no hook, and repair nothing.
+        if os.environ.get("JUJU_ACTION_NAME"):
+            raise
+        print(f"this hook is skipped, as a hook tool fails: {error}", file=sys.stderr)
     gc.freeze()  # or Python collects every module on its way out

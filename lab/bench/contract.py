@@ -35,7 +35,10 @@ sys.argv = ["src/charm.py"]
 runpy.run_path("src/charm.py", run_name="__main__")
 """
 _METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of")
-_COMPARING = ("dns.comparison.compare", *(f"machine.contract.Comparison.{m}" for m in _METHODS))
+_COMPARING = (
+    "dns.compare_answers.compare",
+    *(f"machine.contract.ConfigDiff.{m}" for m in _METHODS),
+)
 
 
 class _Timed(Application):

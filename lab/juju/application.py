@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,7 +20,12 @@ from lab.juju.tools import Tools
 
 MODEL_UUID = "5f0c8e1a-7b52-4c0e-9a55-0d6c1b7e2a10"
 _TYPES = {"string": str, "secret": str, "int": int, "boolean": bool}
-_PARAMETER_TYPES = {"string": str, "integer": int, "boolean": bool}
+_PARAMETER_TYPES: dict[str, list[type]] = {
+    "string": [str],
+    "integer": [int],
+    "number": [int, float],
+    "boolean": [bool],
+}
 _ids = itertools.count(1)  # Juju never gives a relation's id out twice
 
 
@@ -58,7 +63,11 @@ class Application:
         charm: Path = ROOT,
         model: str = MODEL_UUID,
         env: Mapping[str, str] | None = None,
+        kubeconfig: str | None = None,
     ) -> None:
+        """`kubeconfig` is given as a secret. Unless it is set or empty, it is the lab's own."""
+        self._kubeconfig = kubeconfig
+        self.tool_fails: Callable[[list[str]], bool] = lambda _: False  # given its command line
         self.charm, self.model = charm, model
         self._scratch = tempfile.TemporaryDirectory(dir=os.environ.get("LAB_STATE"))
         self.folder = Path(self._scratch.name)
@@ -69,21 +78,19 @@ class Application:
         (self.folder / "tools").mkdir()
         for tool in Tools.names():
             (self.folder / "tools" / tool).symlink_to(Path(__file__).with_name("hook_tool"))
-        self.env = {
+        self.env = {  # a hook has neither HOME nor KUBECONFIG
             "PATH": f"{self.folder / 'tools'}:{os.defpath}",
-            "HOME": str(self.folder),
-            "KUBECONFIG": os.environ.get("KUBECONFIG", ""),
+            "LANG": "C.UTF-8",
             **(env or {}),
         }
 
     @property
     def status(self) -> Status:
-        return self.state.units[self.state.leader].status
+        return self.state.units[self.state.leader].status.as_shown
 
     def use_kubeconfig(self, text: str) -> None:
-        """Give the units this kubeconfig of their own."""
-        (self.folder / "kubeconfig").write_text(text)
-        self.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
+        """Set the `kubeconfig` option to a secret with this in it, and fire no hook."""
+        self._set({"kubeconfig": self.add_secret({"kubeconfig": text})})
 
     def _read(self, name: str) -> dict[str, Any]:
         path = self.charm / name
@@ -107,7 +114,8 @@ class Application:
         for name, value in parameters.items():
             if not (declared := schema.get("params", {}).get(name)):
                 raise UsageError(f"{action} has no parameter {name}")
-            if type(value) is not _PARAMETER_TYPES[declared["type"]]:
+            allowed = declared["type"] if isinstance(declared["type"], list) else [declared["type"]]
+            if not any(type(value) in _PARAMETER_TYPES[each] for each in allowed):
                 raise UsageError(f"{name} must be of type {declared['type']}, not {value!r}")
             if value < declared.get("minimum", value):
                 raise UsageError(f"{name} must be at least {declared['minimum']}")
@@ -120,6 +128,8 @@ class Application:
         self.state.config = defaults | {k: v for k, v in values.items() if v is not None}
 
     def deploy(self, options: Mapping[str, Any] | None = None, units: int = 1) -> "Application":
+        if self._kubeconfig != "" and "kubeconfig" in self._read("config.yaml").get("options", {}):
+            self.use_kubeconfig(self._kubeconfig or Path(os.environ["KUBECONFIG"]).read_text())
         self._set(options or {})
         for _ in range(units):
             self.add_unit()
@@ -204,22 +214,35 @@ class Application:
         self._fire(relation, "changed", list(self.state.units), unit)
         return self.settle()
 
+    def _leave(self, relation: Relation, unit: str, is_own_doing: bool) -> None:
+        """A unit sees each remote unit depart and the relation break, and then forgets it."""
+        for remote in relation.remote_units(unit):
+            relation.departed.setdefault(unit, set()).add(remote)
+            self._fire(relation, "departed", [unit], remote, unit if is_own_doing else remote)
+            self.settle()
+        if relation.remote != self.state.name:  # a peer relation never breaks
+            self._fire(relation, "broken", [unit])
+            self.dispatch(self._queue.pop())
+        relation.left_by.add(unit)
+
+    def _leave_others(self, unit: str) -> None:
+        for relation in self.state.relations.values():
+            if relation.remote != self.state.name and unit not in relation.left_by:
+                self._leave(relation, unit, is_own_doing=True)
+
     def unrelate(self, relation: Relation) -> Status:
-        del relation.bags[f"{relation.remote}/0"]
-        self._fire(relation, "departed", list(self.state.units), f"{relation.remote}/0")
-        self.settle()
-        self._fire(relation, "broken", list(self.state.units))
-        for _ in self.state.units:
-            self.dispatch(self._queue.popleft())
+        for unit in self.state.units:
+            self._leave(relation, unit, is_own_doing=False)
         del self.state.relations[relation.id]
         return self.settle()
 
     def remove_unit(self, name: str) -> None:
         others = [unit for unit in self.state.units if unit != name]
         self.state.units[name].dying = True
+        self._leave_others(name)
         for relation in self.state.relations.values():
-            if relation.remote != self.state.name:
-                self._fire(relation, "broken", [name])
+            if relation.remote == self.state.name:
+                self._leave(relation, name, is_own_doing=True)
         self._queue += [Hook(name, "stop"), Hook(name, "remove")]
         self.settle()
         shutil.rmtree(self.state.units.pop(name).folder)
@@ -231,12 +254,16 @@ class Application:
             self.elect(others[0])
 
     def remove(self) -> None:
-        self.state.dying = True
+        """Juju 3 ends the application's relations before it marks any unit as dying."""
+        for name in self.state.units:
+            self._leave_others(name)
+        for unit in self.state.units.values():
+            unit.dying = True
         for name in sorted(self.state.units, key=lambda unit: unit == self.state.leader):
             self.remove_unit(name)
 
     def run(self, action: str, unit: str | None = None, **parameters: Any) -> dict[str, str]:
-        """The charm gets only the parameters that are given, as it may from Juju 4."""
+        """It runs ahead of any hook that is due, with only the parameters that are given."""
         self.check_parameters(action, parameters)
         env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
         tools = self.dispatch(Hook(unit or self.state.leader, action, env), parameters)
@@ -245,13 +272,20 @@ class Application:
             raise ActionError(tools.failure, tools.results)
         return tools.results
 
-    def _fire(self, relation: Relation, event: str, units: list[str], remote: str = "") -> None:
+    def _fire(
+        self,
+        relation: Relation,
+        event: str,
+        units: list[str],
+        remote: str = "",
+        departing: str = "",
+    ) -> None:
         env = {
             "JUJU_RELATION": relation.endpoint,
             "JUJU_RELATION_ID": f"{relation.endpoint}:{relation.id}",
             "JUJU_REMOTE_APP": relation.remote,
             "JUJU_REMOTE_UNIT": remote,
-            "JUJU_DEPARTING_UNIT": remote if event == "departed" else "",
+            "JUJU_DEPARTING_UNIT": departing or remote if event == "departed" else "",
         }
         hooks = [Hook(unit, f"{relation.endpoint}-relation-{event}", env) for unit in units]
         self._queue += [hook for hook in hooks if hook not in self._queue]
@@ -277,7 +311,7 @@ class Application:
     def dispatch(self, hook: Hook, parameters: dict[str, Any] | None = None) -> Tools:
         """Run one hook, or with `parameters` one action, and none that follow from it."""
         unit, output = self.state.units[hook.unit], self.folder / "output"
-        tools = Tools(self.state, unit, parameters or {})
+        tools = Tools(self.state, unit, parameters or {}, self.tool_fails)
         with tools.listening() as port:
             env = {
                 "JUJU_AGENT_SOCKET_ADDRESS": str(port),
@@ -303,5 +337,5 @@ class Application:
             changed, relation.bags[member] = relation.bags.get(member, {}) != bag, bag
             if changed and relation.remote == self.state.name:
                 # Of a change to a peer relation's application data, the leader is told too.
-                told = [unit for unit in self.state.units if unit != member]
+                told = [u for u in self.state.units if u != member and u not in relation.left_by]
                 self._fire(relation, "changed", told, member if "/" in member else "")

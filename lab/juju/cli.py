@@ -38,6 +38,7 @@ def _parser(command: str) -> _Parser:
             add("unit")
             add("action")
             add("pairs", nargs="*", type=_pair)
+            add("--format", choices=["json", "yaml"])
             add("--string-args", action="store_true")
             add("--wait", type=_seconds, default=60)
         case "config":
@@ -68,7 +69,7 @@ def _parser(command: str) -> _Parser:
 
 
 def parse(line: str) -> argparse.Namespace:
-    _, command, *words = takewhile(lambda word: not word.startswith("#"), shlex.split(line))
+    _, command, *words = takewhile(lambda word: word[:1] not in ("#", "|"), shlex.split(line))
     return _parser(command).parse_intermixed_args(words, argparse.Namespace(command=command))
 
 
@@ -106,3 +107,18 @@ def execute(app: Application, line: str) -> dict[str, str]:
     if time.monotonic() - started > arguments.wait:
         raise TimeoutError(f"timed out after {arguments.wait} s, waiting for results")
     return results
+
+
+class _Printer(yaml.SafeDumper):
+    """Like Juju's, it falls back on one quoted string for text that a block cannot hold."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Printer.add_representer(str, _Printer.represent_str)
+
+
+def printed(results: dict[str, str]) -> str:
+    """Return an action's results as `juju run` shows them."""
+    return yaml.dump(results, Dumper=_Printer, allow_unicode=True, width=2**30)

@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Bag = dict[str, str]
+LONGEST_MESSAGE = 120
 
 
 class Status(NamedTuple):
     level: str = "unknown"
     message: str = ""
+
+    @property
+    def as_shown(self) -> "Status":
+        """`juju status` cuts a message short."""
+        is_long = len(self.message.encode()) > LONGEST_MESSAGE
+        start = self.message.encode()[: LONGEST_MESSAGE - 3].decode(errors="ignore")
+        return Status(self.level, f"{start}...") if is_long else self
 
 
 @dataclass
@@ -26,9 +34,15 @@ class Relation:
     endpoint: str
     remote: str
     bags: dict[str, Bag] = field(default_factory=dict)  # by unit or application name
+    # By our unit: the remote units that it has seen depart, whose bags it can still read.
+    departed: dict[str, set[str]] = field(default_factory=dict)
+    left_by: set[str] = field(default_factory=set)  # our units for which it no longer exists
 
     def remote_units(self, seen_from: str) -> list[str]:
-        return [n for n in self.bags if n.startswith(f"{self.remote}/") and n != seen_from]
+        gone = {seen_from, *self.departed.get(seen_from, ())}
+        return [
+            name for name in self.bags if name.startswith(f"{self.remote}/") and name not in gone
+        ]
 
 
 @dataclass
@@ -36,7 +50,6 @@ class State:
     name: str
     config: dict[str, Any]
     leader: str = ""
-    dying: bool = False
     version: str = ""
     status: Status = field(default_factory=Status)
     units: dict[str, Unit] = field(default_factory=dict)

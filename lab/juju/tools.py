@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import re
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import yaml
 
 from lab.juju.state import Bag, Relation, State, Status, Unit
 
@@ -18,7 +21,14 @@ class RefusedError(Exception):
 class Tools:
     """Each `do_` method is a tool. It gets the words that are not flags, and returns the output."""
 
-    def __init__(self, state: State, unit: Unit, parameters: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        state: State,
+        unit: Unit,
+        parameters: dict[str, Any],
+        fails: Callable[[list[str]], bool],
+    ) -> None:
+        self._fails = fails
         self.state, self.unit, self.parameters = state, unit, parameters
         self.pending: dict[tuple[int, str], Bag] = {}  # kept only if the hook succeeds
         self.results: dict[str, str] = {}
@@ -34,6 +44,8 @@ class Tools:
 
     def call(self, text: str, tool: str, *arguments: str) -> str:
         self.calls.append(tool)
+        if self._fails([tool, *arguments]):
+            raise RefusedError("the lab was told to fail this")
         self._input, self._flags = text, {}
         words: list[str] = []
         rest = iter(arguments)
@@ -78,7 +90,8 @@ class Tools:
                 server.shutdown(socket.SHUT_RDWR)
 
     def _relation(self) -> Relation:
-        if relation := self.state.relations.get(int(self._flags["-r"].rpartition(":")[2])):
+        relation = self.state.relations.get(int(self._flags["-r"].rpartition(":")[2]))
+        if relation and self.unit.name not in relation.left_by:
             return relation
         raise RefusedError("relation not found")
 
@@ -109,7 +122,7 @@ class Tools:
     def do_goal_state(self) -> dict[str, Any]:
         goals = {
             name: {
-                "status": "dying" if self.state.dying or unit.dying else "active",
+                "status": "dying" if unit.dying else "active",
                 "since": "2026-01-01 00:00:00Z",
             }
             for name, unit in self.state.units.items()
@@ -122,7 +135,7 @@ class Tools:
         return self.state.secrets[uri]
 
     def do_relation_ids(self, endpoint: str) -> list[str]:
-        relations = self.state.relations.values()
+        relations = (r for r in self.state.relations.values() if self.unit.name not in r.left_by)
         return [f"{endpoint}:{r.id}" for r in relations if r.endpoint == endpoint]
 
     def do_relation_list(self) -> str | list[str]:
@@ -141,14 +154,22 @@ class Tools:
         if "--app" in self._flags:
             self._as_leader()
             member = self.state.name
-        bag = self.do_relation_get("-", member) | json.loads(self._input)
+        try:  # as YAML, which has no surrogate pairs
+            bag = self.do_relation_get("-", member) | yaml.load(self._input, yaml.CSafeLoader)
+        except yaml.YAMLError as error:
+            raise RefusedError(f"yaml: {error}") from None
         self.pending[self._relation().id, member] = {k: v for k, v in bag.items() if v}
 
     def do_action_get(self) -> dict[str, Any]:
         return self.parameters
 
     def do_action_set(self, *pairs: str) -> None:
-        self.results |= dict(pair.split("=", 1) for pair in pairs)
+        results = dict(pair.split("=", 1) for pair in pairs)
+        if bad := [
+            key for key in results if not re.fullmatch("[a-z0-9]([a-z0-9-]*[a-z0-9])?", key)
+        ]:
+            raise RefusedError(f"key {bad[0]} must start and end with lowercase alphanumeric")
+        self.results |= results
 
     def do_action_fail(self, message: str = "") -> None:
         self.failure = message

@@ -1,62 +1,79 @@
-"""One hook's or action's use of the cluster. Whatever goes wrong becomes a status here."""
+"""One hook's or action's use of the cluster. Whatever goes wrong becomes a finding here."""
 
 import functools
-import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from cluster_dns.kube import observe
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.credentials import Credentials
-from cluster_dns.kube.observe import Surroundings, observe
+from cluster_dns.kube.observe import Surroundings
 from cluster_dns.machine import replies
+from cluster_dns.machine.step import Step
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.messages import finding_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Record, Request
-from cluster_dns.model.status import summarise
-from cluster_dns.options import delegation
+from cluster_dns.model.record import Record
+from cluster_dns.model.request import Request
+from cluster_dns.model.status import Finding, Status, Voice, no_commands, summarise
+from cluster_dns.options import tenants
 from cluster_dns.options.settings import settings_of
-from cluster_dns.reconcile import Outcome, Reconciler
-
-logger = logging.getLogger(__name__)
+from cluster_dns.turn import Outcome, Reconciler, look_further
 
 
 @dataclass
 class Session:
     intent: Intent
-    credentials: Callable[[], Credentials]
-    is_leader: Callable[[], bool]
+    connect: Callable[[], Surroundings]
     show_progress: Callable[[str], None]
-
-    def __post_init__(self) -> None:
-        self.intent, self._rulings = delegation.rule_on_requests(self.intent)
+    voice: Voice = no_commands
+    last_look: Observed | None = None
 
     @functools.cached_property
+    def surroundings(self) -> Surroundings:
+        return self.connect()
+
+    @property
     def cluster(self) -> Cluster:
-        return Cluster(self.credentials())
+        return self.surroundings.cluster
+
+    def status(self, findings: Iterable[Finding]) -> Status:
+        return summarise(*findings, voice=self.voice)
 
     def observe(self, intent: Intent | None = None) -> Observed:
-        return observe(Surroundings(self.cluster), intent or self.intent)
+        """What only a change would need may be missing, and is then named as the obstacle."""
+        intent = intent or self.intent
+        observed = observe.for_repair(self.surroundings, intent, None)
+        try:
+            self.last_look = look_further(self.surroundings, intent, observed)
+        except Exception as error:
+            self.last_look = replace(observed, obstacle=finding_of(error))
+        return self.last_look
 
     def reconcile(self, request: Request | None = None) -> Outcome:
-        intent = replace(self.intent, request=request, asked_at=f"{time.time():.3f}")
-        try:
-            surroundings = Surroundings(self.cluster)
-            outcome = Reconciler(surroundings, intent, self.is_leader, self.show_progress).run()
-            if self._rulings and outcome.observed:
-                outcome.replies = replies.to_requests(self._rulings, outcome.record or Record())
-        except StatusError as error:
-            outcome = Outcome(error.status)
-        except Exception as error:  # DNS goes on serving; an error state would stop all repair
-            logger.exception("unexpected fault")
-            return Outcome(summarise(Message.BUG(error=type(error).__name__)))
-        if not outcome.observed:
-            try:
-                settings_of(intent.options)  # what the operator just typed matters most to them
-            except StatusError as error:
-                outcome.status = error.status
-        return outcome
+        shown = ""
 
-    def release(self) -> None:
-        self.reconcile(Request.RELEASE)
+        def show_progress(step: Step) -> None:
+            nonlocal shown
+            if shown != (shown := self.status(step.findings).message):
+                self.show_progress(shown)
+
+        try:
+            asked_at = f"{self.surroundings.clock.time():.3f}"
+            intent = replace(self.intent, request=request, asked_at=asked_at)
+            outcome = Reconciler(self.surroundings, intent, show_progress).run()
+        except Exception as error:
+            outcome = Outcome((finding_of(error),))
+        try:
+            if not outcome.observed and not self.intent.options_are_unknown:
+                settings_of(
+                    self.intent.options
+                )  # what the operator just typed matters most to them
+            elif outcome.observed and self.intent.record_requests.readable:
+                record = outcome.record or Record()
+                tenancy = outcome.tenancy or tenants.read(
+                    self.intent.record_requests, record.tenants
+                )
+                outcome.replies = replies.to_requests(tenancy, record)
+        except Exception as error:
+            outcome.findings = (finding_of(error), *outcome.findings)
+        return outcome

@@ -55,11 +55,9 @@ def cluster(_cluster, request):
 def deploy(cluster, request):
     apps = []
 
-    def deploy(options=None, units=1, kubeconfig=None, **arguments):
+    def deploy(options=None, units=1, **arguments):
         apps.append(app := LabDriver(**arguments))
         app.every_hook = bool(request.node.get_closest_marker("anywhere")) or "charm" in arguments
-        if kubeconfig is not None:
-            app.use_kubeconfig(kubeconfig)
         return app.deploy(options, units)
 
     yield deploy

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cluster_dns.model import record
+from cluster_dns.store import stored_record
 from lab.api import kubeconfig
 from lab.install import ROOT
 from lab.juju import Hook, cli
@@ -41,7 +41,6 @@ def token_of(cluster, account):
 def test_credentials_from_a_secret_and_every_way_they_can_be_wrong(deploy, cluster):
     server, token, authority = admin()
     app = deploy(kubeconfig="")
-    del app.env["KUBECONFIG"]
     assert app.fire("update-status").message.startswith("no credentials")
     assert "juju grant-secret" in app.config({"kubeconfig": "secret:00000000000000absent"}).message
     secret = app.add_secret({"kubeconfig": "\ufeff" + kubeconfig(*admin()).replace("\n", "\r\n")})
@@ -76,7 +75,12 @@ def test_credentials_from_the_pods_service_account(deploy, cluster):
         }.items():
             (folder / name).write_text(text)
         app = deploy(
-            env={"KUBERNETES_SERVICE_HOST": "10.152.183.1", "KUBERNETES_SERVICE_PORT": "443"}
+            env={
+                "KUBERNETES_SERVICE_HOST": "10.152.183.1",
+                "KUBERNETES_SERVICE_PORT": "443",
+                "KUBECONFIG": os.environ["KUBECONFIG"],
+            },
+            kubeconfig="",
         )
         # It outranks the unit's kubeconfig.
         assert cli.parse(app.status.message.split("`")[1]).application == "cluster-dns"
@@ -89,7 +93,6 @@ def test_credentials_from_the_pods_service_account(deploy, cluster):
 def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster):
     server, token, _ = admin()
     app = deploy(kubeconfig="")
-    del app.env["KUBECONFIG"]
     servers = json.dumps(["https://127.0.0.1:1", server])  # the first control plane is down
     offer = {"api-endpoints": servers, "registry-location": "rocks.example:443/cdk"}
     relation = app.relate("kube-control", "control-plane", offer)
@@ -210,7 +213,7 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
 
     cluster.patch("configmaps", "cluster-dns-history", newer)
     blocks("3", "the history is in the newer format 9")
-    cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.gz": "AAAA"}})
+    cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.xz": "AAAA"}})
     blocks("4", "the stored record cannot be read")
     cluster.patch("configmaps", "cluster-dns-record", newer)
     blocks("5", "the stored record is in the newer format 9")
@@ -225,7 +228,7 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
 def test_credentials_for_another_cluster_block(deploy, cluster, writes):
     app = deploy()
     bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
-    elsewhere = record.from_configmap(json.loads(bag["record"])).but(cluster="another-uid")
-    bag["record"] = json.dumps(record.to_configmap(elsewhere))
+    elsewhere = stored_record.read(json.loads(bag["record"]), {}).but(cluster="another-uid")
+    bag["record"] = json.dumps(stored_record.to_configmap(elsewhere))
     assert writes(lambda: app.config({"replicas": "3"})) == []
     assert "another cluster" in app.status.message

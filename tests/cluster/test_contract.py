@@ -51,7 +51,7 @@ def test_an_answer_that_no_config_shows_holds_a_takeover_until_it_is_confirmed(
     loss = "*.apps.example: was 192.0.2.20, would be 192.0.2.21"
     with no_loss(cluster):
         app = deploy()
-        assert (app.status.level, app.status.message.startswith(f"held: {loss};")) == (
+        assert (app.status.level, f"held: {loss};" in app.findings) == (
             "blocked",
             True,
         )
@@ -73,11 +73,11 @@ def test_a_new_zone_that_does_not_answer_is_rolled_out_and_named(
     missing_file = installers.corefile("", "file.example {\nfile /etc/coredns/absent.db\n}")
     level, message = app.config({"stub-domains": json.dumps(stubs), "corefile": missing_file})
     assert level == "active", message
-    assert re.search(r"no answer for dead.example \(.+tls.example.+file.example", message), message
+    assert re.search(r"no answer for dead.example \(.+tls.example.+file.example", app.findings)
     late = Resolver("10.1.0.1", 5399, zones=("dead.example",))
     try:
         until(lambda: resolve(cluster.address(), "a.dead.example"), "CoreDNS to try it again")
-        assert "no answer for tls.example" in app.fire("update-status").message
+        assert "no answer for tls.example" in app.found()
     finally:
         late.close()
 
@@ -119,7 +119,7 @@ def test_what_is_patched_into_our_deployment_reaches_the_canary_and_a_daemonset(
         assert app.config({"topology": "daemonset"}).level == "active"
     assert writes(lambda: app.fire("update-status")) == []
     assert cluster.servers()[0]["spec"]["imagePullSecrets"] == [{"name": "mirror"}]
-    held = app.config({"dns-provider": "kube-dns", "corefile": ""}).message
+    held = app.found({"dns-provider": "kube-dns", "corefile": ""})
     assert "the volumeMounts added by hand to the container coredns" in held
 
     app.config({"dns-provider": "coredns", "corefile": reads_it})

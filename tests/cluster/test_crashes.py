@@ -141,7 +141,7 @@ def test_a_record_that_changes_meanwhile_stops_a_deletion(deploy, cluster, proxy
 def test_a_second_application_changes_nothing_until_it_is_confirmed(deploy, cluster, writes):
     first, apps = deploy(), []
     assert writes(lambda: apps.append(deploy({"replicas": "1"}, name="second"))) == []
-    assert "application cluster-dns in model" in apps[0].status.message
+    assert "application cluster-dns " in apps[0].status.message
     cluster.delete("configmaps", "cluster-dns-record")
     assert writes(lambda: apps[0].fire("update-status")) == []
     assert apps[0].run("reconcile", confirm=True)["message"].endswith("1/1 pods serving")

@@ -22,7 +22,7 @@ def keeps_off(pod):
 
 def hooks_until(app, words):
     """How many pods die within one hook depends on the machine's speed."""
-    until(lambda: words in app.status.message or words in app.fire("update-status").message, words)
+    until(lambda: words in app.findings or words in app.found(), words)
 
 
 @pytest.mark.long
@@ -50,7 +50,7 @@ def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     assert 0 < len([r for r in proxy.requests if r.method == "DELETE"]) <= 5 + cut_off
     status = app.fire("update-status")
     assert status.level == "active"
-    assert "kept off node-7, where 1377 pods died (ContainerStatusUnknown" in status.message
+    assert "kept off node-7, where 1377 pods died (ContainerStatusUnknown" in app.findings
     assert "node-7" not in cluster.serving_nodes()
 
     pods = cluster.names("pods")

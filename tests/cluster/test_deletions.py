@@ -29,8 +29,8 @@ def test_what_serves_stays_when_a_finalizer_clears(deploy, cluster):
         with finalizer(cluster, "deployments", OURS):
             assert app.config({"dns-provider": "kube-dns"}).level == "active"
             assert providers(cluster) == {"kube-dns"}
-            status = app.config({"dns-provider": "coredns"})
-            assert status.message.endswith(f"{OURS} is deleted, but example.com/keep holds it")
+            assert app.config({"dns-provider": "coredns"}).level == "active"
+            assert f"{OURS} is deleted, but example.com/keep holds it" in app.findings
             pods = cluster.names("pods")
         assert app.fire("update-status").message.endswith("2/2 pods serving")
     assert cluster.names("pods") == pods
@@ -89,7 +89,7 @@ def test_a_service_that_a_finalizer_holds_is_reported_and_the_cure_works(deploy,
     with finalizer(cluster, "services", "kube-dns"):
         cluster.delete("services", "kube-dns")
         status = app.fire("update-status")
-        assert (status.level, "example.com/keep holds it" in status.message) == ("blocked", True)
+        assert (status.level, "example.com/keep holds it" in app.findings) == ("blocked", True)
     assert app.run("reconcile")["status"] == "active"
     assert answers(address)
 

@@ -36,7 +36,8 @@ def test_a_rollback_loses_no_query_and_lasts_until_the_options_change(deploy, cl
         ["192.0.2.7"],
     )
 
-    app.config({"upstreams": ""})
+    assert "undoes the rollback" in app.config({"upstreams": ""}).message
+    app.run("reconcile", confirm=True)
     assert resolve(cluster.address(), "db.example") == ["192.0.2.66"]
     first = re.search(r"([0-9a-f]{10})\)", changes(app)[2]["replaced"])[1]
     result = app.run("rollback", revision=first)
@@ -46,7 +47,7 @@ def test_a_rollback_loses_no_query_and_lasts_until_the_options_change(deploy, cl
     with pytest.raises(ActionError, match="is rolled back"):
         app.run("restart")
     with no_loss(cluster, "db.example"):
-        cli.execute(app, re.search("`(juju config .+)` makes that final", app.status.message)[1])
+        cli.execute(app, re.search("`(juju config .+)`", app.findings)[1])
     assert app.status.message.endswith("1/1 pods serving")
     assert (providers(cluster), resolve(cluster.address(), "db.example")) == (
         {"coredns"},

@@ -54,7 +54,7 @@ def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, 
     app = deploy()
     relation = app.relate("dns-provider", "control-plane")
     status = app.config({"dns-provider": "none", "handover-service": "kube-system/mine"})
-    assert (status.level, "kube-system/mine is no Service" in status.message) == ("blocked", True)
+    assert (status.level, "kube-system/mine is no Service" in app.findings) == ("blocked", True)
     selector = {"app": "mine"}
     own = installers.service("mine", selector, address="10.152.183.99")
     with no_loss(cluster):

@@ -46,7 +46,7 @@ def test_a_unit_outside_the_pod_network_goes_by_readiness_and_says_so(deploy, cl
     app.env["PYTHONPATH"] = str(app.folder / "python")
     with firewall("meta mark 7 ip daddr 10.0.0.0/8 drop"):
         status = app.config({"management-mode": "reconcile"})
-        assert (status.level, "judged by readiness" in status.message) == ("active", True)
+        assert (status.level, "answers were not compared" in status.message) == ("active", True)
         until(lambda: answers(cluster.address()))
         with no_loss(cluster):
             assert app.config({"cache-ttl": 9}).level == "active"

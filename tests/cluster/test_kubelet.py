@@ -82,7 +82,7 @@ def test_a_memory_limit_that_is_too_low_kills_only_the_canary(deploy, cluster):
         app.config({"resources": "limits: {memory: 8Mi}"})
         until(lambda: app.fire("update-status").level == "blocked", "a verdict", 200, period=5)
         assert "OOM" in app.status.message
-        assert "the old DNS still serves" in app.status.message
+        assert "the old DNS still serves" in app.findings
         assert app.config({"resources": "limits: {memory: 70Mi}"}).level == "active"
     assert cluster.servers()[0]["status"]["containerStatuses"][0]["restartCount"] == 0
 

@@ -92,10 +92,8 @@ def test_options_lie_over_an_inherited_corefile_and_come_off_again(
         "dns.example": address,
     }
     assert {name: " ".join(resolve(address, name)) for name in expected} == expected
-    status = app.config({"dns-provider": "kube-dns"})
-    assert (
-        f"the rewrite of dns.example: was answered as {KUBE_DNS}, would be sent" in status.message
-    )
+    app.config({"dns-provider": "kube-dns"})
+    assert f"the rewrite of dns.example: was answered as {KUBE_DNS}, would be sent" in app.findings
     app.config(dict.fromkeys([*options, "dns-provider"]))
     assert resolve(address, "mine.example") == ["192.0.2.10"]
     assert resolve(address, "a.corp.example") == ["192.0.2.8"]
@@ -112,7 +110,7 @@ def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver, 
     app = deploy({"upstreams": f"tls://{server}#DNS.example"})
     assert resolve(address, "a.example.com") == ["192.0.2.53"]
     assert "an outside name" in app.config({"upstreams": f"tls://{server}#other.example"}).message
-    assert "would lose the TLS resolver" in app.config({"dns-provider": "kube-dns"}).message
+    assert "would lose the TLS resolver" in app.found({"dns-provider": "kube-dns"})
 
 
 @both

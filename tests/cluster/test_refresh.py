@@ -37,7 +37,7 @@ def test_a_refresh_finishes_a_takeover_whose_image_could_not_start(deploy, clust
     address = installers.install(cluster, installers.canonical_kubernetes())
     with no_loss(cluster, "mine.example", address=address):
         app = deploy(charm=released.charm(tmp_path))
-        assert "Read-only file system" in app.status.message
+        assert "Read-only file system" in app.state.units[app.state.leader].status.message
         assert app.refresh(ROOT).level == "active"
     assert cluster.all("pods", installers.THEIRS) == []
 
@@ -86,5 +86,5 @@ def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, prox
         expected = "serving" if phase in ("starting", "draining") else phase
         assert stored(cluster)["phase"] == expected, app.status
         assert app.config(dict.fromkeys(IN_EACH_PHASE[phase]) | {"cache-ttl": 9}).level == "active"
-    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("2", "serving")
+    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("3", "serving")
     assert "settings are inherited" in app.run("history", limit=200)["table"]

@@ -55,7 +55,7 @@ def test_a_bad_rollout_hurts_nobody(deploy, cluster):
     with no_loss(cluster):
         for reason, options in BAD.items():
             status = app.config(good | options)
-            assert (status.level, reason in status.message) == ("blocked", True), status
+            assert (status.level, reason in app.findings) == ("blocked", True), status
             restarted = cluster.servers()[0]["metadata"]["name"]
             if "corefile" in options:
                 cluster.delete("pods", restarted)
@@ -71,7 +71,7 @@ def test_a_rollout_that_never_finishes_times_out(deploy, cluster):
     with no_loss(cluster):
         status = app.config({"corefile": never_ready, "rollout-timeout": 4})
     assert status.level == "blocked"
-    assert "its canary is not ready after 4 s; the old DNS still serves" in status.message
+    assert "its canary is not ready after 4 s; the old DNS still serves" in app.findings
 
 
 def test_more_replicas_than_fit_block_with_the_schedulers_reason(deploy, cluster):

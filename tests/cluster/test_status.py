@@ -17,11 +17,9 @@ def test_an_outage_says_what_is_gone_and_what_to_run(deploy, cluster):
     cluster.delete("deployments", "cluster-dns-coredns")
     app.config({"topology": "ring"}, settle=False)
     found = app.run("status")  # before the hook
-    assert (found["status"], found["message"].partition("; also ")[0]) == (
-        "blocked",
-        "DNS is down: Service kube-dns and Deployment cluster-dns-coredns are gone; "
-        "run `reconcile`",
-    )
+    assert (found["status"], "; also topology: " in found["message"]) == ("blocked", True)
+    gone = "DNS is down: Service kube-dns and Deployment cluster-dns-coredns are gone"
+    assert found["findings"].startswith(f"down: {gone}; run `reconcile`")
     assert [line.split(": ")[0] for line in found["findings"].splitlines()[:2]] == [
         "down",
         "problem",
@@ -39,7 +37,9 @@ def test_an_outage_while_paused_or_scaled_to_zero_ends_as_the_status_says(deploy
         "DNS is down: Deployment cluster-dns-coredns is scaled to zero; "
         "scale it up, or set management-mode=reconcile",
     )
-    assert app.config({"management-mode": "paused"}).message.endswith("so unpause it")
+    assert app.config({"management-mode": "paused"}).message.endswith(
+        "undo the pause by management-mode"
+    )
     assert app.config({"management-mode": "reconcile"}).level == "active"
 
 
@@ -66,7 +66,7 @@ def test_a_first_deploy_that_a_quota_cuts_short_is_published_and_degraded(deploy
     relation = app.relate("dns-provider", "control-plane")
     assert app.status.level == "blocked"
     assert app.status.message.startswith("1/2 pods serving: ")
-    assert "exceeded quota: one-pod" in app.status.message
+    assert "exceeded quota: one-pod" in app.findings
     assert relation.bags["cluster-dns/0"]["sdn-ip"] == cluster.address()
 
 
@@ -94,7 +94,7 @@ def test_a_dead_webhook_is_named(deploy, cluster):
 
     until(is_in_force, "the webhook")
     status = app.config({"replicas": "2"})
-    assert (status.level, '"policy.example.com"' in status.message) == ("blocked", True)
+    assert (status.level, '"policy.example.com"' in app.findings) == ("blocked", True)
     cluster.delete(plural, "dead")
     until(lambda: not is_in_force(), "the webhook to go")
     assert app.run("reconcile")["message"].endswith("2/2 pods serving")
@@ -102,11 +102,11 @@ def test_a_dead_webhook_is_named(deploy, cluster):
 
 def test_a_damaged_history_is_reported_and_kept(deploy, cluster):
     app = deploy({"replicas": "1"})
-    damage = {"binaryData": {"history.json.gz": "AAAA"}}
+    damage = {"binaryData": {"history.json.xz": "AAAA"}}
     cluster.patch("configmaps", "cluster-dns-history", damage)
     with pytest.raises(ActionError, match="history: it is damaged"):
         app.run("history")
-    message = app.config({"replicas": "2"}).message
+    message = app.found({"replicas": "2"})
     kept = message.rpartition("the history was damaged, and is kept in ConfigMap ")[2]
     assert cluster.get("configmaps", kept)["binaryData"] == damage["binaryData"]
     assert "replicas: 1 -> 2" in app.run("history")["table"]

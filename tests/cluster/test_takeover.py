@@ -92,7 +92,7 @@ def test_dns_in_another_namespace_at_the_usual_address_is_left_alone(deploy, clu
     apps = []
     assert writes(lambda: apps.append(deploy())) == []
     assert apps[0].status.level == "blocked"
-    assert "Service dns-default: it is in the namespace default" in apps[0].status.message
+    assert "Service dns-default: it is in the namespace default" in apps[0].findings
     assert apps[0].config({"service-ip": "10.152.183.11"}).level == "active"
 
 
@@ -155,8 +155,8 @@ def test_a_hand_edited_corefile_keeps_its_zones_files_and_environment(deploy, cl
 
     status = app.config({"dns-provider": "kube-dns"})
     assert status.level == "blocked"
-    assert "`file /etc/coredns/zone.db` in zone.example" in status.message
-    assert "juju config cluster-dns dns-provider=coredns" in status.message
+    assert "`file /etc/coredns/zone.db` in zone.example" in app.findings
+    assert "dns-provider=coredns" in status.message
     assert providers(cluster) == {"coredns"}
     with no_loss(cluster, "mine.example"):  # a record is carried over
         assert "not served, as confirmed" in app.run("reconcile", confirm=True)["message"]
@@ -173,9 +173,7 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
     app = take_over(deploy, cluster, address, "mine.example")
     assert "relate dns-provider before" in app.status.message
     relation = app.relate("dns-provider", "kubernetes-control-plane")
-    assert (
-        "now safe: `juju config kubernetes-control-plane dns-provider=none`" in app.status.message
-    )
+    assert "now safe to set dns-provider=none on the control plane" in app.status.message
     with no_loss(cluster, "mine.example"):
         cluster.kubectl("apply", "--force", "-f", "-", text="\n".join(map(json.dumps, manifests)))
         assert app.fire("update-status").level == "active"
@@ -227,7 +225,7 @@ def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, wri
         installers.serving(cluster, "kube-dns")
         assert writes(lambda: app.fire("update-status")) == []
         assert app.status.level == "blocked"
-        assert "the Addon Manager put Deployment coredns back" in app.status.message
+        assert "the Addon Manager put Deployment coredns back" in app.findings
         assert "take its manifest out of the add-on folder" in app.status.message
         assert app.run("reconcile")["status"] == "active"
     assert theirs(cluster) == []
@@ -249,7 +247,7 @@ def test_a_manager_that_resets_the_selector_keeps_its_pods(deploy, cluster, prox
     with no_loss(cluster, "mine.example"):
         app = deploy(kubeconfig=proxy.kubeconfig)
         app.fire("update-status")
-    assert "the Addon Manager put Deployment coredns back" in app.status.message
+    assert "the Addon Manager put Deployment coredns back" in app.findings
     assert len(resets) == 3
     assert all(map(is_ready, theirs(cluster) + cluster.servers()))
 
@@ -269,7 +267,7 @@ def test_what_cannot_be_taken_over_is_left_alone(deploy, cluster, writes, change
     apps = []
     assert writes(lambda: apps.append(deploy())) == []
     assert apps[0].status.level == "blocked"
-    assert reason in apps[0].status.message
+    assert reason in apps[0].findings
 
 
 def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cluster):

@@ -6,11 +6,12 @@ import random
 
 import pytest
 
-from cluster_dns.dns import checks, comparison, prober, served
+from cluster_dns.dns import checks, compare_answers, served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.kube import prober
+from cluster_dns.model.fact_key import FactKey, FactKind
 from lab.queries import API_NAME
 from lab.upstream import ANSWER, Resolver
 from support import corefiles
@@ -45,8 +46,8 @@ def before_and_after(serve, inherited, options):
 def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
     """Return what the charm's own comparison finds, when it takes these revisions to be served."""
     old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
-    chosen = checks.choose(old, new, {Loss(LossKind.RECORD, name) for name in entries})
-    verdict = comparison.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
+    chosen = checks.choose(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
+    verdict = compare_answers.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
     return [*verdict.refusals.values(), *map(str, verdict.differences.values())]
 
 

@@ -27,6 +27,17 @@ class LabDriver(Application):
         super().check_options(options)
 
     @property
+    def findings(self):
+        """All that the last hook found, in full, as the `status` action gives it."""
+        [peers] = (each for each in self.state.relations.values() if each.endpoint == "peers")
+        return peers.bags[self.state.name]["findings"]
+
+    def found(self, options=None):
+        """Set the options, or fire a hook without, and return the findings."""
+        self.config(options) if options else self.fire("update-status")
+        return self.findings
+
+    @property
     def is_at_rest(self):
         is_down = self.status.message.startswith("DNS is down")
         return self.status.level in ("active", "blocked") and not is_down
@@ -43,7 +54,10 @@ class LabDriver(Application):
         at_rest = hook.unit == self.state.leader and self.is_at_rest
         if at_rest and (echo or start_up) and not self.every_hook:
             return None
-        return super().dispatch(hook, parameters)
+        tools = super().dispatch(hook, parameters)
+        status = self.state.units[hook.unit].status
+        assert self.charm != ROOT or status.as_shown == status, "the status is cut short"
+        return tools
 
     def spawn(self, folder, env, output):
         if self.charm != ROOT or "PYTHONPATH" in env:

@@ -6,10 +6,11 @@ Stored objects are replaced and never changed, so they can be handed out without
 import itertools
 from datetime import UTC, datetime
 
-from cluster_dns.kube.connection import ConflictError
+from cluster_dns.kube.connection import ConflictError, RefusedError, TransientError
 from cluster_dns.machine.drift import as_if_applied
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
+from cluster_dns.model.messages import Message
 from cluster_dns.model.names import key_of
 
 HOLDS = {
@@ -34,7 +35,7 @@ def timestamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-class CrashError(Exception):
+class CrashError(BaseException):
     """The hook dies."""
 
 
@@ -44,6 +45,7 @@ class ModelApi:
     def __init__(self):
         self.now, self.objects, self.numbers = 100_000.0, {}, itertools.count()
         self.writes, self.crash_after = [], None
+        self.fault_of = lambda verb, kind, name: None  # the status that a request fails with
         self.before_change = self.before_save = lambda _: None
 
     def put(self, manifest):
@@ -92,10 +94,21 @@ class ModelApi:
 
     # What the charm calls
 
+    def _may(self, verb, kind, name=""):
+        request = f"{verb} {kind} {name}".strip()
+        if (code := self.fault_of(verb, kind, name)) == 403:
+            raise RefusedError(
+                403, Message.FORBIDDEN(request=request, reason="no", cure="allow it")
+            )
+        if code:
+            raise TransientError(f"{code} on {request}")
+
     def get(self, key):
+        self._may("get", key.kind, key.name)
         return self.objects.get(key)
 
     def each(self, kind, labels=None, namespace=names.NAMESPACE, follow=False):
+        self._may("list", kind)
         return [
             each
             for each in self.all(kind)
@@ -107,10 +120,17 @@ class ModelApi:
         ]
 
     def first(self, kind, count):
+        self._may("list", kind)
         return self.all(kind)[:count]
 
     def count(self, kind):
         return len(self.all(kind))
+
+    def kubelet_settings(self, node):
+        raise TransientError("the model has no kubelet")
+
+    def log(self, pod, container, lines):
+        return []
 
     def denies_deleting(self, key):
         return bool(self.all("ValidatingAdmissionPolicyBinding"))
@@ -121,10 +141,11 @@ class ModelApi:
             raise CrashError
 
     def save(self, configmap, as_read):
+        self._may("save", "ConfigMap", key_of(configmap).name)
         if self.objects.get(key_of(configmap)) is not as_read:
             raise ConflictError("it has changed")
         self.before_save(configmap)
-        self.put(merged(as_read, configmap))
+        self.put(merged(as_read, configmap) | {"binaryData": configmap["binaryData"]})
         self._wrote(key_of(configmap).name)
         return self.objects[key_of(configmap)]
 
@@ -134,7 +155,8 @@ class ModelApi:
 
     def make(self, change):
         self.before_change(change)
-        verb, key, body, _ = change
+        verb, key, body = change.verb, change.key, change.body
+        self._may(verb, key.kind, key.name)
         if verb is Verb.APPLY:
             if key.kind == "Deployment" and "selector" not in body.get("spec", {}):
                 # It leaves out the fields that someone has edited, so those stay.

@@ -5,15 +5,17 @@ from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import inherit
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.services import STOCK
+from cluster_dns.model.status import summarise
 from cluster_dns.model.values import is_address
 from cluster_dns.options import settings
 from cluster_dns.render.server import RevisionInputs, render
 from support import installers
 
 
-def target(options, provider="coredns", inherited=None):
+def target(options, provider="coredns", inherited=None, tenants=()):
     return render(
-        settings.parse(options), RevisionInputs(provider, "cluster.local", STOCK, inherited)
+        settings.parse(options),
+        RevisionInputs(provider, "cluster.local", STOCK, inherited, tenants),
     )
 
 
@@ -30,9 +32,11 @@ def inherited_from(files):
 def refusal(option, value):
     with pytest.raises(StatusError) as caught:
         target({option: value})
-    assert caught.value.status.level == "blocked"
-    assert caught.value.status.message.startswith(f"{option}: ")
-    return caught.value.status.message
+    finding = caught.value.finding
+    level, message = summarise(finding)
+    assert (level, message.startswith(f"{option}: ")) == ("blocked", True), message
+    assert message.endswith(f"; {finding.cure.advice}"), "the cure does not fit into a status"
+    return finding.worded()
 
 
 pieces = st.sampled_from(

@@ -58,8 +58,8 @@ def test_none_keeps_serving_and_says_what_to_do(deploy, cluster):
     with no_loss(cluster):
         status = app.config({"dns-provider": "none"})
     assert status.level == "blocked"
-    assert "start your DNS behind Service kube-dns" in status.message
-    assert "none-policy=remove" in status.message
+    assert status.message.endswith("start it behind Service kube-dns, or set none-policy")
+    assert "none-policy=remove" in app.run("status")["findings"]
     assert cluster.names("pods", "cluster-dns/role=server") == pods
 
 

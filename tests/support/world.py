@@ -4,20 +4,30 @@ It proves nothing about Kubernetes; tests/cluster does that. Time is a number, a
 only in `tick`. It also plays the hook's clock, and answers its DNS questions.
 """
 
-from dataclasses import replace
+import functools
+import json
+import logging
+import sys
 from typing import NamedTuple
 
+import yaml
+
+from cluster_dns import actions
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
-from cluster_dns.kube.observe import Surroundings, observe
-from cluster_dns.model import manifests, names, record
+from cluster_dns.kube.observe import Surroundings
+from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
-from cluster_dns.model.intent import Intent
+from cluster_dns.model.intent import Intent, RecordRequest, RecordRequests
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.observed import WORKLOADS, is_running
 from cluster_dns.model.rules import Rules
-from cluster_dns.reconcile import Reconciler
+from cluster_dns.model.status import in_full
+from cluster_dns.session import Session
+from cluster_dns.store import stored_record
+from juju_edge import commands
+from lab.install import ROOT
 from support.installers import thing
 from support.model_api import ModelApi, timestamp
 
@@ -27,6 +37,7 @@ API_NAME, API_ADDRESS = "kubernetes.default.svc.cluster.local", "10.152.183.1"
 MISTYPED_UPSTREAM = "10.0.0.66"  # nothing ever answers there
 WRONG_ANSWER = {"records": f"{API_NAME} 192.0.2.66"}
 FOREGROUND = "foregroundDeletion"
+ACTIONS = yaml.safe_load((ROOT / "actions.yaml").read_text())
 _rules = {}
 
 
@@ -46,17 +57,38 @@ def is_ready(pod):
     return ready and not manifests.is_being_deleted(pod)
 
 
-class ModelSession:
-    """What an action needs, on a model cluster."""
+class _RaiseBugs(logging.Handler):
+    """The charm turns its own bugs into findings, and a test's failed assertions with them."""
+
+    def emit(self, record):
+        if not isinstance(error := sys.exception(), InjectedError):
+            raise error
+
+
+class InjectedError(Exception):
+    """A bug that a test has put in."""
+
+
+logging.getLogger("cluster_dns").addHandler(_RaiseBugs(logging.ERROR))
+VOICE = functools.partial(commands.to_set, "app")
+
+
+class ModelSession(Session):
+    """The real session, on a model cluster that plays the peer relation too."""
 
     def __init__(self, world, intent, crash_after=None):
-        self.cluster, self.intent, self.crash_after = world, intent, crash_after
+        super().__init__(intent, lambda: world.surroundings, world.show_progress, VOICE)
+        self.world, self.crash_after = world, crash_after
 
-    def observe(self, intent=None):
-        return observe(self.cluster.surroundings, intent or self.intent)
-
-    def reconcile(self, request):
-        return self.cluster.reconcile(self.intent, request, self.crash_after)
+    def reconcile(self, request=None):
+        world = self.world
+        world.writes, world.crash_after, started = [], self.crash_after, world.now
+        outcome = super().reconcile(request)
+        world.mirror = outcome.record or world.mirror
+        world.published = outcome.published or world.published
+        world.replies = outcome.replies
+        world.hook_seconds, world.findings = world.now - started, in_full(outcome.findings, VOICE)
+        return outcome
 
 
 class World(ModelApi):
@@ -68,6 +100,7 @@ class World(ModelApi):
         self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
         self.after_tick, self.show_progress = lambda: None, lambda _: None
         self.mirror = self.published = None
+        self.tenants, self.reads_all_relations = {}, True  # what each application asks for
         self.put(thing("Namespace", names.NAMESPACE))
         api = {"clusterIP": API_ADDRESS}
         self.put(thing("Service", "kubernetes", namespace="default", spec=api))
@@ -80,27 +113,34 @@ class World(ModelApi):
 
     @property
     def surroundings(self):
-        return Surroundings(self, prober=self, clock=self, queries_so_far=self.queries_so_far)
+        return Surroundings(self, lambda: True, self, self, self.queries_so_far)
 
     def intent(self, options, install=1):
-        return Intent(options, "model", "app/0", install, self.mirror, "", True)
+        asked = (
+            RecordRequest(number, name, each if isinstance(each, str) else json.dumps(each))
+            for number, (name, each) in enumerate(self.tenants.items())
+        )
+        requests = RecordRequests(tuple(asked), self.reads_all_relations)
+        return Intent(
+            options, "model", "app/0", install, self.mirror, "", True, record_requests=requests
+        )
 
     def hook(self, options, install=1, request=None, crash_after=None):
         """Run a hook, and return its status. It dies after `crash_after` writes."""
-        return self.reconcile(self.intent(options, install), request, crash_after).status
+        session = ModelSession(self, self.intent(options, install), crash_after)
+        return session.status(session.reconcile(request).findings)
 
-    def reconcile(self, intent, request, crash_after=None):
-        intent = replace(intent, request=request, asked_at=str(self.now))
-        self.writes, self.crash_after, started = [], crash_after, self.now
-        outcome = Reconciler(self.surroundings, intent, lambda: True, self.show_progress).run()
-        self.mirror = outcome.record or self.mirror
-        self.published = outcome.published or self.published
-        self.hook_seconds = self.now - started
-        return outcome
+    def run(self, action, options, install=1, /, **parameters):
+        """Run an action, and return its results, with its failure among them if it has one."""
+        declared = ACTIONS[action].get("params", {})
+        defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
+        session = ModelSession(self, self.intent(options, install))
+        reply = actions.run(action, session, defaults | parameters)
+        return reply.values | ({"failure": reply.failure} if reply.failure else {})
 
     @property
     def record(self):
-        return record.from_configmap(self.objects[RECORD]) if RECORD in self.objects else None
+        return stored_record.read(self.objects[RECORD], {}) if RECORD in self.objects else None
 
     def time(self):
         assert len(self.writes) < 200, f"the hook does not come to rest: {self.writes[-8:]}"
@@ -148,7 +188,7 @@ class World(ModelApi):
         outcome = "SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN"
         return Answer(outcome, is_recursive=True)
 
-    def ask(self, questions, tries=3):
+    def ask(self, questions, tries=3, patience=1):
         return {question: self._answer(question) for question in questions}
 
     def accepts_connections(self, targets):

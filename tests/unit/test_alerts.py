@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
+from juju_edge import monitoring
 from lab.install import prometheus
-from relations import monitoring
 
 TOPOLOGY = {"model": "m", "model_uuid": "0123456789", "application": "dns"}
 OURS = 'juju_model="m",juju_model_uuid="0123456789",juju_application="dns"'
@@ -55,7 +55,9 @@ def test_promtool_fires_these_alerts_and_no_other(tmp_path, fault, alerts):
         ],
     }
     test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
-    (tmp_path / "rules.json").write_text(json.dumps(monitoring.alert_rules(TOPOLOGY)))
+    (tmp_path / "rules.json").write_text(
+        json.dumps(monitoring.alert_rules(should_have_pods=True, topology=TOPOLOGY))
+    )
     (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
     promtool = prometheus("promtool")
     assert subprocess.run([promtool, "test", "rules", "test.json"], cwd=tmp_path).returncode == 0

@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_dns.model.names import key_of
-from cluster_dns.model.record import Request
+from cluster_dns.model.request import Request
 from support.world import MISTYPED_UPSTREAM, RECORD, WRONG_ANSWER, World, name_of
 
 MISTYPED = {"upstreams": MISTYPED_UPSTREAM}
@@ -48,7 +48,8 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
     for pod in world.all("Pod"):
         if "canary" not in name_of(pod):
             world.kill(pod)
-    assert "an outside name" in world.hook(MISTYPED).message
+    assert world.hook(MISTYPED).message.startswith("DNS is down")
+    assert "an outside name" in world.findings
 
 
 def test_a_refusal_stands_though_all_record_of_it_is_lost(world):

@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from cluster_dns.kube.connection import LIFETIME
-from cluster_dns.model.messages import Message
 from lab.install import ROOT
 from lab.juju import Application, cli
 from lab.juju.application import UsageError
@@ -21,9 +20,12 @@ MENTIONS = (
 
 def written_commands():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.yaml")]
-    text = "\n".join([*(page.read_text() for page in pages), *(say.value[1] for say in Message)])
+    text = "\n".join(
+        [*(page.read_text() for page in pages), *(p.read_text() for p in ROOT.glob("src/**/*.py"))]
+    )
     found = re.findall(r"`(juju [^`]+)`", text) + re.findall(r"^(?:[$#] )?(juju .+)", text, re.M)
-    return sorted({each.replace("{application}", "cluster-dns") for each in found} - {*MENTIONS})
+    named = (re.sub(r"\{[\w.]*app\.name\}", "cluster-dns", each) for each in found)
+    return sorted({*named} - {*MENTIONS})
 
 
 def check(line):

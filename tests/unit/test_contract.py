@@ -7,7 +7,7 @@ import pytest
 from cluster_dns.dns.corefile.directives import matching_name
 from cluster_dns.dns.questions import Answer
 from cluster_dns.model.names import Key
-from cluster_dns.model.record import Request
+from cluster_dns.model.request import Request
 from support import corefiles, installers
 from support.corefiles import CORP, PARTS
 from support.world import RECORD, World
@@ -28,7 +28,7 @@ def held(world, options=None, **arguments):
     level, message = world.hook(options or {}, **arguments)
     assert (level, message.startswith("held: ")) == ("blocked", True), message
     assert world.record.active == serving
-    return message
+    return world.findings
 
 
 def edit(world, **files):
@@ -52,7 +52,7 @@ def test_inheriting_a_config_that_has_lost_any_part_is_held(part):
         ),
         (
             {"zone.db": corefiles.FILES["zone.db"].replace("www", "ftp")},
-            f"www.zone.{CORP}: was 192.0.2.24, would be sent to the node's resolvers",
+            f"www.zone.{CORP}: was 192.0.2.24, would be NXDOMAIN",
         ),
         ({"more.override": corefiles.wildcard(f"more.{CORP}", "192.0.2.9")}, "192.0.2.25"),
         ({"team.server": ""}, f"in team.{CORP}"),
@@ -234,7 +234,8 @@ def test_resolvers_that_options_do_not_reach_are_noted():
             installers.workload("node-local-dns", {"k8s-app": "cache"}, cache, "DaemonSet"),
         ]
     )
-    assert "do not reach Service secondary, DaemonSet node-local-dns," in world.hook({}).message
+    assert world.hook({}).message.endswith("; more in `status`")
+    assert "do not reach Service secondary, DaemonSet node-local-dns," in world.findings
 
 
 def test_the_status_says_when_answers_were_not_compared():

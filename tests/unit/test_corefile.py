@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cluster_dns import templates
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import inherit
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.messages import InputError, StatusError
 from cluster_dns.options.settings import parse
 from support import installers
@@ -54,11 +54,11 @@ def test_golden_corefile(name):
 def test_a_directive_that_changes_answers_is_a_loss_on_an_older_release():
     text = installers.corefile("view inside {\nexpr true\n}")
     assert target({"corefile": text, "coredns-image": "1.9.4"}).lost == (
-        Loss(LossKind.NEWER_DIRECTIVE, "view", "1.10.0"),
+        FactKey(FactKind.NEWER_DIRECTIVE, "view", "1.10.0"),
     )
     assert target({"corefile": text, "coredns-image": "1.10.0"}).lost == ()
     held = World().hook({"corefile": text, "coredns-image": "1.9.4"})
-    assert "run `juju config app coredns-image=pinned`" in held.message
+    assert "set coredns-image=pinned" in held.message
     with pytest.raises(StatusError, match="one TLS server name"):
         target(CASES["two-tls-names"] | {"coredns-image": "1.13.1"})
 
@@ -100,7 +100,7 @@ def test_the_status_says_when_the_operators_failover_would_flood():
     forward = "forward . /etc/resolv.conf"
     text = installers.corefile().replace(forward, f"{forward} {{\nfailover SERVFAIL\n}}")
     world = World(installers.plain(data={"Corefile": text}, image="coredns/coredns:1.14.2"))
-    assert "`failover` repeats a failing query" in world.hook({}).message
+    assert "`failover` floods" in world.hook({}).message
     assert world.hook({"coredns-image": "pinned"}).message.endswith("1/1 pods serving")
 
 

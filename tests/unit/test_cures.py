@@ -7,7 +7,7 @@ import pytest
 
 from cluster_dns.actions import rollback
 from cluster_dns.model.names import Key
-from cluster_dns.model.record import Request
+from cluster_dns.model.request import Request
 from support import installers
 from support.world import RECORD, ModelSession, World
 
@@ -17,7 +17,7 @@ RIVAL = Key("Deployment", "rival")
 
 def blocked_with(world, cure, options=None, **arguments):
     level, message = world.hook(options or {}, **arguments)
-    assert (level, cure in message) == ("blocked", True), message
+    assert (level, cure in world.findings) == ("blocked", True), message
     if world.answering():
         world.after_tick = lambda: world.answering() or pytest.fail("the cure cost DNS")
 
@@ -51,7 +51,7 @@ def test_moving_the_service_that_took_the_address(world):
 
 
 def test_deleting_a_record_that_cannot_be_read(world):
-    world.update(RECORD, {"binaryData": {"record.json.gz": "AAAA"}})
+    world.update(RECORD, {"binaryData": {"record.json.xz": "AAAA"}})
     blocked_with(world, "delete configmap cluster-dns-record")
     del world.objects[RECORD]
     recovers(world)
@@ -155,6 +155,7 @@ def test_a_rollback_stands_while_a_new_install_is_held_and_ends_with_the_next_in
     blocked_with(world, "would lose the record a.example", install=2)
     result = rollback.run(ModelSession(world, world.intent({}, install=2)), "")
     assert (result.failure, "192.0.2.1" in str(world.record.active.config)) == ("", True)
-    assert "records='a.example 192.0.2.1'` makes that final" in world.hook({}, install=2).message
+    assert "rolled back to" in world.hook({}, install=2).message
+    assert "records='a.example 192.0.2.1'`" in world.findings
     blocked_with(world, "would lose the record a.example", install=3)
     recovers(world, {"records": "a.example 192.0.2.1"}, install=3)

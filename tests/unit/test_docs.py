@@ -5,8 +5,10 @@ import subprocess
 
 import pytest
 import yaml
+from msgspec.structs import asdict
 
-from cluster_dns.machine import phases, stages
+from cluster_dns.machine import phases
+from cluster_dns.machine.predecessor import stages
 from cluster_dns.options import settings
 from lab import reference
 from lab.install import ROOT, conda
@@ -36,7 +38,7 @@ def test_what_is_derived_from_the_code_is_up_to_date():
 def test_an_option_that_is_left_out_means_its_default():
     declared = load("config.yaml")["options"]
     defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
-    assert vars(settings.parse(defaults)) == vars(settings.parse({}))
+    assert asdict(settings.parse(defaults)) == asdict(settings.parse({}))
 
 
 def test_every_action_is_there_with_its_parameters():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cluster_dns.model.loss import LossKind
+from cluster_dns.model.fact_key import FactKind
 from cluster_dns.options.settings import parse
 from support import installers
 from support.rendering import refusal, target
@@ -200,12 +200,12 @@ def test_nothing_but_a_corefile_can_hide_the_clusters_domain(option, value):
 @pytest.mark.parametrize(
     ("options", "kind"),
     [
-        ({"rewrites": "*.a.example *.b.example"}, LossKind.REWRITE),
-        ({"records": "a.example CNAME b.example."}, LossKind.ZONE_RECORD),
-        ({"records": "*.a.example TXT a"}, LossKind.ZONE_RECORD),
-        ({"records": "*.a.example ::1", "stub-domains": "b.a.example ::1"}, LossKind.RECORD),
-        ({"forward-policy": "round-robin"}, LossKind.FORWARD_POLICY),
-        ({"corefile-extra": "whoami"}, LossKind.DIRECTIVE),
+        ({"rewrites": "*.a.example *.b.example"}, FactKind.REWRITE),
+        ({"records": "a.example CNAME b.example."}, FactKind.ZONE_RECORD),
+        ({"records": "*.a.example TXT a"}, FactKind.ZONE_RECORD),
+        ({"records": "*.a.example ::1", "stub-domains": "b.a.example ::1"}, FactKind.RECORD),
+        ({"forward-policy": "round-robin"}, FactKind.FORWARD_POLICY),
+        ({"corefile-extra": "whoami"}, FactKind.DIRECTIVE),
     ],
 )
 def test_what_dnsmasq_cannot_express_is_a_loss(options, kind):

@@ -4,39 +4,39 @@ import json
 import os
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from cluster_dns.model import history, record
-from cluster_dns.model.history import Entry
-from cluster_dns.model.loss import Loss, LossKind
-from cluster_dns.model.record import Request
-from support import format_1
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.record import Record
+from cluster_dns.model.request import Request
+from cluster_dns.store import stored_history, stored_record
+from support import older_formats
+from support.older_formats import body_of
 from support.world import World
 
 FORMATS = Path(__file__).with_name("formats")
 
 
-def body_of(configmap):
-    return json.loads(record.unpack(configmap["binaryData"][record.BODY]))
+def read(configmap):
+    return stored_record.read(configmap, {})
 
 
-def without_blanks(value):
-    if not isinstance(value, dict):
-        return value
-    return {key: without_blanks(item) for key, item in value.items() if item != []}
+def holds(whole, part):
+    """A migration may add what an older format lacked."""
+    if not isinstance(part, dict):
+        return whole == part or (part == [] and not whole)
+    return all(holds(whole.get(key), value) for key, value in part.items())
 
 
 def test_format_1_opens_whole():
     stored = json.loads((FORMATS / "1.json").read_text())
-    opened = record.from_configmap(stored["record"])
+    opened = read(stored["record"])
     # Whole, since all that it held can be written again.
-    assert without_blanks(body_of(format_1.configmap_of(opened))) == without_blanks(
-        body_of(stored["record"])
-    )
+    assert holds(older_formats.format_1(opened), body_of(stored["record"]))
     assert (opened.phase, opened.provider) == ("serving", "coredns")
-    assert record.from_configmap(json.loads(stored["peers"]["record"])) == opened
-    assert history.read(stored["history"])[-1].after == "serving"
+    assert read(json.loads(stored["peers"]["record"])) == opened
+    assert stored_history.read(stored["history"], opened)[-1].after == "serving"
 
     world = World([stored["record"]])
     assert world.hook(opened.options, opened.install, request=Request.CONFIRM).level == "active"
@@ -46,62 +46,63 @@ def test_format_1_opens_whole():
 @pytest.mark.parametrize(
     ("sentence", "loss"),
     [
-        ("the zone corp.example", Loss(LossKind.ZONE, "corp.example")),
-        ("the record a.example", Loss(LossKind.RECORD, "a.example")),
-        ("the rewrite of a.example", Loss(LossKind.REWRITE, "a.example")),
-        ("every name under k8s", Loss(LossKind.DOMAIN, "k8s")),
+        ("the zone corp.example", FactKey(FactKind.ZONE, "corp.example")),
+        ("the record a.example", FactKey(FactKind.RECORD, "a.example")),
+        ("the rewrite of a.example", FactKey(FactKind.REWRITE, "a.example")),
+        ("every name under k8s", FactKey(FactKind.DOMAIN, "k8s")),
         (
             "the TLS resolver tls://9.9.9.9:853#a",
-            Loss(LossKind.TLS_RESOLVER, "tls://9.9.9.9:853#a"),
+            FactKey(FactKind.TLS_RESOLVER, "tls://9.9.9.9:853#a"),
         ),
-        ("the node's resolvers for local", Loss(LossKind.NODE_RESOLVERS, "local")),
-        ("IPv6 addresses on a dual-stack cluster", Loss(LossKind.DUAL_STACK)),
-        ("`acl {...}`", Loss(LossKind.DIRECTIVE, "acl {...}")),
-        ("`file /z in x` in z.example", Loss(LossKind.ZONE_DIRECTIVE, "file /z in x", "z.example")),
-        ("`view` (needs CoreDNS 1.10.0)", Loss(LossKind.NEWER_DIRECTIVE, "view", "1.10.0")),
-        ("the server `tls://.:853`", Loss(LossKind.SERVER_BLOCK, "tls://.:853")),
-        ("dnsmasq's `--address=/a/`", Loss(LossKind.DNSMASQ_ARGUMENT, "--address=/a/")),
-        ("the container exporter", Loss(LossKind.CONTAINER, "exporter")),
-        ("host port 53", Loss(LossKind.HOST_PORT, "53")),
-        ("the settings of a/b, which new pods use", Loss(LossKind.HANDOVER_SERVICE, "a/b")),
+        ("the node's resolvers for local", FactKey(FactKind.NODE_RESOLVERS, "local")),
+        ("IPv6 addresses on a dual-stack cluster", FactKey(FactKind.DUAL_STACK)),
+        ("`acl {...}`", FactKey(FactKind.DIRECTIVE, "acl {...}")),
+        (
+            "`file /z in x` in z.example",
+            FactKey(FactKind.ZONE_DIRECTIVE, "file /z in x", "z.example"),
+        ),
+        ("`view` (needs CoreDNS 1.10.0)", FactKey(FactKind.NEWER_DIRECTIVE, "view", "1.10.0")),
+        ("the server `tls://.:853`", FactKey(FactKind.SERVER_BLOCK, "tls://.:853")),
+        ("dnsmasq's `--address=/a/`", FactKey(FactKind.DNSMASQ_ARGUMENT, "--address=/a/")),
+        ("the container exporter", FactKey(FactKind.CONTAINER, "exporter")),
+        ("host port 53", FactKey(FactKind.HOST_PORT, "53")),
+        ("the settings of a/b, which new pods use", FactKey(FactKind.HANDOVER_SERVICE, "a/b")),
     ],
 )
 def test_a_loss_that_was_confirmed_in_format_1_stays_confirmed(sentence, loss):
-    stored = {
-        "data": {"format": "1"},
-        "binaryData": {record.BODY: record.pack({"waived": [sentence]})},
-    }
-    assert record.from_configmap(stored).waived == (loss,)
+    assert read(older_formats.stored({"waived": [sentence]}, 1)).hold.waived == (loss,)
 
 
 def test_format_2_opens_whole():
     stored = json.loads((FORMATS / "2.json").read_text())
-    opened = record.from_configmap(stored["record"])
-    assert msgspec.json.decode(msgspec.json.encode(opened)) == body_of(stored["record"])
-    assert (opened.phase, opened.held_request) == ("failed", "inherit")
-    assert (opened.waived[0].subject, opened.incoming.checks[0].required) == ("whoami", True)
+    opened = read(stored["record"])
+    written, original = older_formats.format_2(opened), body_of(stored["record"])
+    original.pop("held", None)  # a digest of what was shown, which the next hook shows again
+    assert written == original
+    assert (opened.phase, opened.hold.request) == ("failed", "inherit")
+    assert (opened.hold.waived[0].subject, opened.incoming.checks[0].required) == ("whoami", True)
 
 
 def test_a_stored_rollback_stays_in_force_and_its_history_keeps_its_numbers():
     stored = json.loads((FORMATS / "2-rolled-back.json").read_text())
-    opened, entries = record.from_configmap(stored["record"]), history.read(stored["history"])
-    assert msgspec.json.decode(msgspec.json.encode(opened)) == body_of(stored["record"])
+    opened, entries = read(stored["record"]), stored_history.read(stored["history"], Record())
+    assert older_formats.format_2(opened) == body_of(stored["record"])
     assert {entry.change for entry in entries} == {1, 2, 3}
     first, second = (entry.replaced_revision for entry in entries if entry.revision)
-    assert (first, "192.0.2.2" in str(second.config)) == (opened.active, True)
+    assert (first.id, "192.0.2.2" in str(second.config)) == (opened.active.id, True)
 
     world = World(stored.values())
     assert "rolled back to" in world.hook(opened.options).message
-    assert world.record.active == first
+    assert world.record.active == opened.active
 
 
 def test_the_history_is_bounded_and_keeps_the_newest():
-    entries = [Entry(str(n), files={"f": os.urandom(20_000).hex()}) for n in range(100)]
-    configmap = history.to_configmap(entries)
-    assert len(configmap["binaryData"][history.BODY]) * 3 // 4 <= history.MAX_BYTES
-    assert history.read(configmap)[-1].files == entries[-1].files
+    entries = [HistoryEntry(str(n), files={"f": os.urandom(20_000).hex()}) for n in range(100)]
+    configmap = stored_history.to_configmap(entries)
+    assert len(configmap["binaryData"][stored_history.BODY]) * 3 // 4 <= stored_history.MAX_BYTES
+    assert stored_history.read(configmap, Record())[-1].files == entries[-1].files
 
 
 def test_entries_that_a_crashed_hook_wrote_count_once():
-    once = history.extend([], [Entry("a"), Entry("b")], "then")
-    assert history.extend(once, [Entry("a"), Entry("b")], "now") == once
+    once = stored_history.extend([], [HistoryEntry("a"), HistoryEntry("b")], "then")
+    assert stored_history.extend(once, [HistoryEntry("a"), HistoryEntry("b")], "now") == once

@@ -1,6 +1,7 @@
 """Data flows one way: a part of the charm imports only the parts before it."""
 
 import ast
+import re
 
 import pytest
 
@@ -12,9 +13,11 @@ LAYERS = (
     "dns",
     "options",
     "render",
+    "store",
     "machine",
     "kube",
-    "reconcile",
+    "writer",
+    "turn",
     "session",
     "actions",
 )
@@ -37,7 +40,7 @@ def inner():
 
 
 def test_no_part_imports_a_later_one():
-    assert ("reconcile", "machine") in inner()
+    assert ("turn", "machine") in inner()
     assert [(part, used) for part, used in inner() if RANK[used] > RANK[part]] == []
 
 
@@ -49,7 +52,7 @@ def test_the_core_is_pure_and_nothing_knows_juju():
     reaching_out = {
         part for part, module in imports() if {"httpx2", "socket", "prober"} & {*module}
     }
-    assert reaching_out == {"dns", "kube", "actions"}
+    assert reaching_out == {"kube", "actions"}
     assert not [part for part, module in imports() if module[0] == "ops"]
     assert not [part for part, module in imports() if (part, module[0]) == ("machine", "time")]
 
@@ -63,3 +66,8 @@ def test_one_place_changes_it(field, owner):
         if isinstance(node, ast.keyword)
     )
     assert [name for name, keyword in calls if keyword.arg == field] == [owner]
+
+
+def test_the_core_words_no_juju_command():
+    files = [*PACKAGE.rglob("*.py"), *(ROOT / "templates").rglob("*.j2")]
+    assert [path.name for path in files if re.search(r"\bjuju [a-z]", path.read_text())] == []

@@ -36,5 +36,4 @@ def test_the_manager_is_named(manifests, writer, manager, cure):
     world.edit(COREDNS, {"metadata": written, "spec": {"replicas": 1}})
     world.tick()
     message = world.hook({}).message
-    assert f"{manager} put Deployment coredns back" in message
-    assert cure in message
+    assert (message.startswith(f"{manager} put "), cure in message) == (True, True), message

@@ -9,6 +9,7 @@ from cluster_dns.model.redaction import redact
 from cluster_dns.model.rules import Resolver
 from cluster_dns.options.settings import parse
 from support.rendering import hostile, refusal, target, words
+from support.world import World
 
 TWO = (Resolver("10.0.0.2"), Resolver("fd00::3", 5353))
 
@@ -113,7 +114,7 @@ def test_what_is_too_large_is_refused_before_it_is_expanded():
         "stub-domains", json.dumps({f"z{n}": "::1" for n in range(2001)})
     )
     wide = "".join(f"10.0.0.1 {'a' * 25}{n}.example\n" for n in range(19_000))
-    assert "of a ConfigMap's" in refusal("records", wide)
+    assert World().hook({"records": wide}).message.startswith("records: the config would take ")
 
 
 def test_yaml_anchors_within_bounds_work():
@@ -220,7 +221,7 @@ def test_a_value_adds_no_directive_argument_or_key(provider, option, pattern, te
     try:
         revision = target({option: pattern.replace("@", text)}, provider).revision
     except StatusError as error:
-        message = error.status.message
+        message = error.finding.worded()
     else:
         assert words(revision) <= words(plain) | {"--server", "--no-resolv"} | ANY_RECORD
         assert shape(revision.template) == shape(plain.template)

@@ -16,15 +16,17 @@ from hypothesis.stateful import (
 
 from cluster_dns import actions
 from cluster_dns.actions import rollback
-from cluster_dns.dns import comparison
+from cluster_dns.dns import compare_answers
 from cluster_dns.machine import status
-from cluster_dns.model import history, manifests, names, record
+from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.observed import WORKLOADS
-from cluster_dns.model.record import UNDER_NONE, Request
-from support import format_1, installers
+from cluster_dns.model.record import UNDER_NONE
+from cluster_dns.model.request import Request
+from cluster_dns.store import stored_history, stored_record
+from support import installers, older_formats
 from support.model_api import CrashError
 from support.world import (
     HISTORY,
@@ -92,7 +94,10 @@ class Promises(RuleBasedStateMachine):
     def check_save(self, configmap):
         if key_of(configmap) != RECORD or not (old := self.world.record):
             return
-        new, entries = record.from_configmap(configmap), history.read(self.world.get(HISTORY))
+        new, entries = (
+            stored_record.read(configmap, {}),
+            stored_history.read(self.world.get(HISTORY), old),
+        )
         if new.phase != old.phase:
             assert new.phase in [each.after for each in entries[-12:]], "the history comes first"
         if new.options != old.options:
@@ -109,6 +114,7 @@ class Promises(RuleBasedStateMachine):
 
     def check_status(self, level, message):
         world, known = self.world, self.world.record
+        assert len(message.encode()) <= 120, message
         says_down = message.startswith("DNS is down")
         if says_down:
             assert level == "blocked"
@@ -176,7 +182,7 @@ class Promises(RuleBasedStateMachine):
         except (CrashError, StatusError):
             return
         if result.outcome:
-            self.check_status(*result.outcome.status)
+            self.check_status(*session.status(result.outcome.findings))
         if result.failure.startswith("nothing was changed"):
             assert not before or world.record.active.id == before.id, result.failure
         elif not result.failure:
@@ -208,10 +214,11 @@ class Promises(RuleBasedStateMachine):
             return  # only the mirror has the address
         self.options, self.install, self.world.mirror = dict(self.base), self.install + 1, None
 
-    @rule()
-    def refresh_from_the_first_release(self):
+    @rule(number=st.integers(1, 2))
+    def refresh_from_an_earlier_release(self, number):
         if known := self.world.record:
-            self.world.put(format_1.configmap_of(known))
+            write = older_formats.format_1 if number == 1 else older_formats.format_2
+            self.world.put(older_formats.stored(write(known), number))
             self.hook()
 
     @rule(behind_service=st.booleans())
@@ -357,12 +364,12 @@ TestPromises.settings = settings(
 
 
 def forget_refusals(monkeypatch):
-    ask = comparison.compare
+    ask = compare_answers.compare
 
-    def only_what_has_not_failed(prober, canary, service, checks):
-        return ask(prober, canary, service, [each for each in checks if not each.failed])
+    def only_what_has_not_failed(prober, canary, service, checks, failed):
+        return ask(prober, canary, service, set(checks) - {each.check for each in failed})
 
-    monkeypatch.setattr(comparison, "compare", only_what_has_not_failed)
+    monkeypatch.setattr(compare_answers, "compare", only_what_has_not_failed)
 
 
 def count_deleted_objects(monkeypatch):
@@ -387,7 +394,7 @@ DAMAGE = (
 )
 DETOURS = (
     *("hand_back_or_inherit", "change_and_roll_back", "reinstall", "other_dns_starts"),
-    *("refresh_from_the_first_release", "the_record_is_deleted", "endpoints_lag_behind_a_change"),
+    *("refresh_from_an_earlier_release", "the_record_is_deleted", "endpoints_lag_behind_a_change"),
     "look_and_plan",
 )
 OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")

@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_dns.model.names import Key
-from cluster_dns.model.record import Request
+from cluster_dns.model.request import Request
 from support import installers
 from support.world import RECORD, World
 
@@ -58,7 +58,8 @@ def test_a_record_from_an_old_backup_does_not_replace_what_serves():
 def test_auto_after_a_first_start_that_never_served_is_coredns():
     world = World()
     broken = {"dns-provider": "kube-dns", "kube-dns-version": "1.0.0-absent"}
-    assert "nothing is serving" in world.hook(broken).message
+    assert world.hook(broken).level == "blocked"
+    assert "nothing is serving" in world.findings
     status = world.hook(broken | {"dns-provider": "auto"})
     assert (status.level, status.message.split()[0]) == ("active", "coredns")
 
@@ -71,7 +72,7 @@ def held():
     edited = installers.corefile("whoami\nhosts {\n192.0.2.10 new.example\nfallthrough\n}")
     world.update(Key("ConfigMap", "coredns"), {"data": {"Corefile": edited}})
     status = world.hook(options, request=Request.INHERIT)
-    assert status.message.startswith("held: `inherit` would lose `whoami`")
+    assert status.message.startswith("held: would lose `whoami`")
     assert world.hook(options) == status
     return world, options
 

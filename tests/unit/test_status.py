@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cluster_dns import reconcile
+from cluster_dns import turn
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Key
 from cluster_dns.model.redaction import redact
@@ -41,7 +41,7 @@ def test_a_predecessor_that_is_back_hides_no_outage():
     world.tick()
     status = world.hook({"management-mode": "ensure-exists"})
     assert status.message.startswith("DNS is down: 0/1 pods serving: ErrImagePull")
-    assert "also something put Deployment coredns back in service" in status.message
+    assert "also something put its DNS back" in status.message
 
 
 def test_a_first_start_is_no_outage():
@@ -56,7 +56,7 @@ def test_a_hook_that_runs_out_of_time_reports_what_its_last_write_did(monkeypatc
     world = World()
     world.hook({})
     del world.objects[Key("Service", "kube-dns")]
-    monkeypatch.setattr(reconcile, "BUDGET", 1)
+    monkeypatch.setattr(turn, "BUDGET", 1)
     world.before_change = lambda _: world.sleep(2)
     assert world.hook({}).message.endswith("2/2 pods serving")
     assert world.writes == ["create Service kube-dns"]

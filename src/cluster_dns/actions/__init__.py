@@ -1,7 +1,7 @@
 """The actions. Their results are for a person to read and for a script to rely on."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from cluster_dns.actions import (
     changing,
@@ -16,11 +16,13 @@ from cluster_dns.actions import (
     status,
     verify,
 )
-from cluster_dns.actions.result import MAX_VALUE, Result
-from cluster_dns.kube.connection import TransientError
-from cluster_dns.model.messages import StatusError, shorten
+from cluster_dns.actions.result import Result, Value, serialised
+from cluster_dns.machine.rollback import to_set
+from cluster_dns.model.messages import finding_of, first_few
+from cluster_dns.model.record import Record
 from cluster_dns.model.redaction import redact
 from cluster_dns.session import Session
+from cluster_dns.turn import Outcome
 
 _ACTIONS: dict[str, Callable[..., Result]] = {
     "diagnose": diagnose.show,
@@ -40,14 +42,32 @@ _ACTIONS: dict[str, Callable[..., Result]] = {
 }
 
 
-def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
+_TELL_WHAT_SERVES = ("diagnose", "export", "resolve", "show-config", "status", "verify")
+
+
+class Reply(NamedTuple):
+    values: dict[str, str]
+    failure: str
+    outcome: Outcome | None
+
+
+def _pending(session: Session) -> dict[str, Value]:
+    """An action may run ahead of the hook for a change, and would then seem to contradict it."""
+    record = session.last_look.record if session.last_look else Record()
+    if record.options is None or session.intent.options_are_unknown:
+        return {}
+    is_under_way = record.incoming and record.active and not record.rollback
+    served = record.active.source.options if record.active and is_under_way else record.options
+    if not (changed := list(to_set(session.intent.options, served))):
+        return {}
+    return {"pending": f"a change to {first_few(changed)} is pending, and is not served yet"}
+
+
+def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
     try:
         arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
-        result = _ACTIONS[name](session, **arguments)
-    except (StatusError, TransientError) as error:
-        return Result({}, error.finding.message)
-    values = {}
-    for key, value in result.values.items():
-        text = redact(value).replace("\0", " ")
-        values[key] = shorten(text, MAX_VALUE if text.isascii() else MAX_VALUE // 4)
-    return result._replace(values=values)
+        values, failure, outcome = _ACTIONS[name](session, **arguments)
+        values = {**values, **(_pending(session) if name in _TELL_WHAT_SERVES else {})}
+        return Reply(serialised(values, session.voice), redact(failure), outcome)
+    except Exception as error:
+        return Reply({}, finding_of(error).worded(session.voice), None)

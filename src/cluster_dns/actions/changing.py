@@ -1,28 +1,41 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
-from cluster_dns.actions.result import Result
+from cluster_dns.actions.result import Result, Value
 from cluster_dns.machine import rollback
-from cluster_dns.machine.decide import paused_by
-from cluster_dns.machine.step import Step
+from cluster_dns.machine.repair import paused_by
 from cluster_dns.model.observed import is_running
-from cluster_dns.model.record import Request
+from cluster_dns.model.record import Phase
+from cluster_dns.model.request import Request
 from cluster_dns.model.services import selector_of
+from cluster_dns.model.settings import NONE
+from cluster_dns.model.status import Cure, in_full, worst_first
 from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
+from cluster_dns.turn import Outcome
 
 _ROLLED_BACK = (
     "DNS is rolled back, and this would undo that; first make it final, as the status says"
 )
 
 
+def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
+    level, message = session.status(outcome.findings)
+    phase = outcome.record.phase if outcome.record else Phase.UNMANAGED
+    findings = in_full(outcome.findings, session.voice)
+    return {"status": level, "message": message, "findings": findings, "phase": phase.value}
+
+
+def failure_of(session: Session, outcome: Outcome) -> str:
+    worst = worst_first(outcome.findings)[0]
+    return "" if worst.severity.level == "active" else worst.worded(session.voice)
+
+
 def _reconcile_with(session: Session, request: Request, must_end_active: bool = True) -> Result:
     outcome = session.reconcile(request)
-    level, message = outcome.status
-    values = {"status": level, "message": message}
-    values["phase"] = outcome.record.phase.value if outcome.record else "unmanaged"
+    values = status_of(session, outcome)
     if outcome.observed and paused_by(session.intent, outcome.observed):
-        return Result(values, f"nothing was changed: {message}", outcome)
-    return Result(values, message if must_end_active and level != "active" else "", outcome)
+        return Result(values, f"nothing was changed: {values['message']}", outcome)
+    return Result(values, failure_of(session, outcome) if must_end_active else "", outcome)
 
 
 def _is_none(session: Session) -> bool:
@@ -30,7 +43,7 @@ def _is_none(session: Session) -> bool:
 
 
 def _is_rolled_back(session: Session) -> bool:
-    return rollback.in_force(Step(session.observe().record), session.intent)[1] is not None
+    return rollback.in_force(session.observe().record, session.intent) is not None
 
 
 def reconcile(session: Session, confirm: bool) -> Result:
@@ -61,8 +74,8 @@ def inherit(session: Session, clear: bool) -> Result:
 
 def hand_back(session: Session) -> Result:
     if not _is_none(session):
-        command = f"juju config {session.intent.application} dns-provider=none"
-        return Result({}, f"the charm would take it over again; first run `{command}`")
+        cure = Cure("set dns-provider=none", {"dns-provider": NONE}).worded(session.voice)
+        return Result({}, f"the charm would take it over again; first {cure}")
     if not session.observe().record.predecessor:
         return Result({}, "there is nothing to hand back: the charm took over no DNS")
     return _reconcile_with(session, Request.HAND_BACK)

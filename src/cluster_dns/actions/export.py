@@ -2,28 +2,31 @@
 
 import json
 
-from cluster_dns.actions.result import MAX_VALUE, Result, as_yaml
+from cluster_dns.actions.result import Result, as_text, parts_of, to_restore
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.portable import Packer
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import visible_files
+from cluster_dns.machine import rollback
 from cluster_dns.model import images
-from cluster_dns.model.record import Inherited
-from cluster_dns.model.redaction import redact
-from cluster_dns.model.settings import DELEGATED, Options
+from cluster_dns.model.option_values import Options
+from cluster_dns.model.record import ServerConfig
+from cluster_dns.model.redaction import HIDDEN
 from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.shown import shown
+from cluster_dns.options.text import dump
 from cluster_dns.render import patching
 from cluster_dns.session import Session
 
-_OF_THIS_CLUSTER = (DELEGATED, "handover-service", "management-mode", "none-policy", "service-ip")
+_OF_THIS_CLUSTER = ("handover-service", "management-mode", "none-policy", "service-ip")
 _AFFECT_ANSWERS = ("dnsConfig", "dnsPolicy", "hostAliases")
 
 
 class _Export:
     def __init__(self, serving: Serving) -> None:
         self._serving, self._settings = serving, serving.settings
-        self._inherited = serving.record.inherited or Inherited("")
+        self._inherited = serving.inherited or ServerConfig("")
         self.options: Options = {
             name: value
             for name, value in serving.options.items()
@@ -57,7 +60,7 @@ class _Export:
         files |= {
             f"{path.rpartition('/')[0]}/{name}": text for name, text in settings.files.items()
         }
-        packer = Packer(files, environment, folder, self._serving.frontend.pod_port)
+        packer = Packer(files, environment, folder, self._serving.service.pod_port)
         packer.packed |= settings.files
         is_own = self._inherited.provider == config.provider
         base = settings.corefile or (visible_files(self._inherited).get(path, "") if is_own else "")
@@ -68,24 +71,22 @@ class _Export:
                 syntax.parse_fragment(settings.corefile_extra), path
             )
         if packer.packed:
-            self.options["files"] = as_yaml(
-                {k: self._hidden(f"the file {k}", v) for k, v in packer.packed.items()}
-            )
+            self.options["files"] = dump(packer.packed)
         self.missing += packer.missing
 
     def add_inherited_rules(self) -> None:
         """Where what was inherited is no Corefile that serves, it is written as options."""
         provider, own = PROVIDERS[self._inherited.provider], self._settings.rules
-        theirs = provider.read(self._inherited, self._serving.frontend.pod_port)
+        theirs = provider.read(self._inherited, self._serving.service.pod_port)
         both = own.over(theirs)
         if both.upstreams:
             self.options["upstreams"] = ", ".join(map(str, both.upstreams))
         if theirs.stubs:
-            self.options["stub-domains"] = as_yaml(
+            self.options["stub-domains"] = dump(
                 {zone: list(map(str, to)) for zone, to in both.stubs.items()}
             )
         if theirs.rewrites:
-            self.options["rewrites"] = as_yaml(both.rewrites)
+            self.options["rewrites"] = dump(both.rewrites)
         if theirs.blocked:
             self.options["blocked-domains"] = "\n".join(sorted(both.blocked))
         lines = [
@@ -114,22 +115,16 @@ class _Export:
         if spec and spec != {"dnsPolicy": "Default"}:
             patch = patching.fill(patch, {"spec": spec})  # a merge would drop the patch's nulls
         if patch:
-            self.options["pod-template"] = as_yaml(patch)  # which hides environment values
+            self.options["pod-template"] = dump(patch)
         self.missing += [f"the Secret {name}" for name in _secrets(template)]
-        if self._settings.rules.delegated:
+        if self._serving.revision.source.tenants:
             self.missing.append("the records of related charms, which ask for them again")
 
-    def _hidden(self, what: str, text: str) -> str:
-        if "REDACTED" in (shown := redact(text)):
-            self.missing.append(f"a credential in {what}, which is written as REDACTED")
-        return shown
-
-    def text(self, application: str) -> str:
-        shown = {
-            k: self._hidden(k, v) if isinstance(v, str) and k != "files" else v
-            for k, v in self.options.items()
-        }
-        return as_yaml({application: shown})
+    def note_credentials(self) -> None:
+        hidden = (
+            name for name, value in shown(self.options).items() if value != self.options[name]
+        )
+        self.missing += [f"a credential in {name}, which is written as {HIDDEN}" for name in hidden]
 
 
 def _secrets(value: object) -> list[str]:
@@ -150,19 +145,9 @@ def _secrets(value: object) -> list[str]:
     return sorted({*own, *_secrets(list(value.values()))})
 
 
-def _parts(text: str) -> dict[str, str]:
-    """A result has a limit, and a file that was cut short would lose settings in silence."""
-    parts, most = [""], MAX_VALUE if text.isascii() else MAX_VALUE // 4
-    for line in text.splitlines(keepends=True):
-        if len(parts[-1]) + len(line) > most:
-            parts.append("")
-        parts[-1] += line
-    return {"config" if n == 1 else f"config-{n}": part for n, part in enumerate(parts, 1)}
-
-
 def show(session: Session) -> Result:
     serving = Serving(session.observe())
-    export, inherited = _Export(serving), serving.record.inherited
+    export, inherited = _Export(serving), serving.inherited
     export.add_release()
     has_corefile = PROVIDERS[serving.revision.provider].needs_config
     if has_corefile:
@@ -172,7 +157,10 @@ def show(session: Session) -> Result:
     if inherited and not (has_corefile and is_same) and not is_replaced:
         export.add_inherited_rules()
     export.add_pod()
-    parts = _parts(export.text(session.intent.application))
-    return Result(
-        parts | {"parts": str(len(parts)), "not-carried": "\n".join(dict.fromkeys(export.missing))}
-    )
+    export.note_credentials()
+    # Applied to this application, it must also unset what is set now and is not served.
+    unserved = rollback.to_set(session.intent.options, export.options)
+    changes = {k: v for k, v in unserved.items() if OPTIONS[k].shapes_pods} | export.options
+    values = to_restore(session.intent.application, changes)
+    values["parts"] = str(len(parts_of(as_text(values["config"]))))
+    return Result(values | {"not-carried": "\n".join(dict.fromkeys(export.missing))})

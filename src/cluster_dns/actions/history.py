@@ -1,49 +1,47 @@
 """The `history` action."""
 
+import contextlib
 import itertools
-import json
+import textwrap
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from cluster_dns.actions.result import Result, as_yaml, config_file, table
+from cluster_dns.actions.result import AsJson, AsYaml, Result, Value, to_restore
 from cluster_dns.machine import rollback
-from cluster_dns.model import history, names, record
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import StatusError, bad_option, first_few, shorten
-from cluster_dns.model.names import Key, key_of
-from cluster_dns.model.record import Phase
-from cluster_dns.model.redaction import redact
-from cluster_dns.model.settings import Options, with_changes
+from cluster_dns.model.names import key_of
+from cluster_dns.model.option_values import Options, as_typed, with_changes
+from cluster_dns.model.record import Phase, Record
+from cluster_dns.options.shown import shown
 from cluster_dns.session import Session
+from cluster_dns.store import stored_history, stored_record
 
 _LONGEST_VALUE = 40
+_WIDTH = 76  # which leaves a terminal room for the indentation of a result
 
 
 class Moment(NamedTuple):
     position: int  # 1 is the newest
-    entry: Entry
+    entry: HistoryEntry
     before: Options
     after: Options
 
 
-def read_entries(session: Session) -> list[Entry]:
-    stored = session.cluster.get(Key("ConfigMap", names.HISTORY))
+def stored(session: Session) -> tuple[Record, list[HistoryEntry]]:
+    """The history is given even where the record cannot be read."""
+    record, configmap = Record(), session.cluster.get(stored_history.KEY)
+    with contextlib.suppress(StatusError):
+        record = stored_record.read(session.cluster.get(stored_record.KEY) or {}, {})
     try:
-        return history.read(stored)
-    except history.DamagedError:
-        copy = key_of(history.set_aside(stored or {}))
+        return record, stored_history.read(configmap, record)
+    except stored_history.DamagedError:
+        copy = key_of(stored_history.set_aside(configmap or {}))
         cure = f"the next change moves it to {copy}, and starts anew"
         raise bad_option("history", "it is damaged", cure) from None
 
 
-def _accepted_options(session: Session) -> Options:
-    stored = session.cluster.get(Key("ConfigMap", names.RECORD))
-    try:
-        return (record.from_configmap(stored).options if stored else None) or session.intent.options
-    except StatusError:
-        return session.intent.options
-
-
-def _moments(entries: list[Entry], options: Options) -> list[Moment]:
+def _moments(entries: list[HistoryEntry], options: Options) -> list[Moment]:
     """Each entry keeps the values that it replaced, so the options can be followed back."""
     found = []
     for position, entry in enumerate(reversed(entries), 1):
@@ -52,22 +50,19 @@ def _moments(entries: list[Entry], options: Options) -> list[Moment]:
     return found
 
 
-def _shown(value: object) -> str:
-    text = (
-        "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
-    return " ".join(redact(text).split()) or '""'
+def _one_line(value: object) -> str:
+    return " ".join(("unset" if value is None else as_typed(value)).split()) or '""'
 
 
 def _difference(name: str, old: object, new: object) -> str:
     """Of a long value, only the lines that differ are shown."""
-    lines = [redact(str(value or "")).splitlines() for value in (old, new)]
+    lines = [str(value or "").splitlines() for value in (old, new)]
     if max(map(len, lines)) < 2:
-        was, now = (shorten(_shown(value), _LONGEST_VALUE) for value in (old, new))
+        was, now = (shorten(_one_line(value), _LONGEST_VALUE) for value in (old, new))
         return f"{name}: {was} -> {now}"
     parts = []
     for sign, these, others in (("-", lines[0], set(lines[1])), ("+", lines[1], set(lines[0]))):
-        differing = [f"{sign}{_shown(line)}" for line in these if line not in others]
+        differing = [f"{sign}{_one_line(line)}" for line in these if line not in others]
         parts += [first_few(differing, 2, _LONGEST_VALUE)] * bool(differing)
     return f"{name}: {', '.join(parts) or 'reordered'}"
 
@@ -75,8 +70,11 @@ def _difference(name: str, old: object, new: object) -> str:
 def _change(moments: list[Moment]) -> dict[str, object]:
     """`moments` are those of one change, the oldest first."""
     entries = [moment.entry for moment in moments]
-    old, new = moments[0].before, moments[-1].after
     changed = list(dict.fromkeys(name for entry in entries for name in entry.options))
+    old, new = (
+        shown({name: options.get(name) for name in changed})
+        for options in (moments[0].before, moments[-1].after)
+    )
     causes = [_difference(name, old.get(name), new.get(name)) for name in changed]
     causes += [each.why for each in entries if not each.options and not each.before]
     phases = [each for each in entries if each.after in tuple(Phase)]
@@ -88,12 +86,28 @@ def _change(moments: list[Moment]) -> dict[str, object]:
         "when": entries[0].when,
         "what": "; ".join(causes or [entries[0].why.partition(": ")[0]]),
         "result": result,
-        "replaced": next((each.before for each in entries if each.replaces_revision), ""),
+        "replaced": next((each.before for each in entries if each.replaced), ""),
         "options": {
-            name: {"old": shorten(_shown(old.get(name))), "new": shorten(_shown(new.get(name)))}
+            name: {
+                "old": shorten(_one_line(old.get(name))),
+                "new": shorten(_one_line(new.get(name))),
+            }
             for name in changed
         },
     }
+
+
+def _lines(change: dict[str, object]) -> Iterator[str]:
+    yield f"{change['change']:<4} {change['when']}"
+    for label in ("what", "result", "replaced"):
+        heading = f"     {label + ':':<10}"
+        yield from textwrap.wrap(
+            str(change[label]),
+            _WIDTH,
+            initial_indent=heading,
+            subsequent_indent=" " * len(heading),
+            break_on_hyphens=False,
+        )
 
 
 def _summary(moment: Moment) -> dict[str, object]:
@@ -109,28 +123,30 @@ def _summary(moment: Moment) -> dict[str, object]:
     }
 
 
-def _replaced(chosen: list[Moment], start: Options, session: Session) -> dict[str, str]:
+def _replaced(chosen: list[Moment], start: Options, session: Session) -> dict[str, Value]:
     """Return what these entries saved, and how to set every option as it was before them."""
     entries = [moment.entry for moment in chosen]
-    then = next((each.served_options for each in entries if each.served_options), start)
+    saved = (each.revision.source.options for each in entries if each.revision)
+    then = next(filter(None, saved), start)
     changes = rollback.to_set(session.intent.options, then)
-    if not any(each.options or each.files or each.replaces_revision for each in entries):
+    if not any(each.options or each.files or each.replaced for each in entries):
         changes = {}
-    files = {name: redact(text) for each in entries for name, text in each.files.items()}
+    files = {name: text for each in entries for name, text in each.files.items()}
     # A revision's Corefile has the options in it, so only one that was inherited is a base.
     inherited = (each.files.get("Corefile") for each in entries if not each.before)
     if (corefile := next(filter(None, inherited), "")) and not then.get("corefile"):
         changes["corefile"] = corefile
-    return config_file(session.intent.application, changes) | {
-        "files": as_yaml(files) if files else "",
-        "objects": "---\n".join(as_yaml(each) for entry in entries for each in entry.objects),
+    return to_restore(session.intent.application, changes) | {
+        "files": AsYaml([files]),
+        "objects": AsYaml([each for entry in entries for each in entry.objects]),
     }
 
 
 def show(
     session: Session, limit: int, entry: int | None = None, change: int | None = None
 ) -> Result:
-    moments = _moments(read_entries(session), _accepted_options(session))
+    record, entries = stored(session)
+    moments = _moments(entries, record.options or session.intent.options)
     groups = itertools.groupby(moments, key=lambda moment: moment.entry.change)
     by_change = {number: list(group)[::-1] for number, group in groups}
     if entry is not None and not 0 < entry <= len(moments):
@@ -146,14 +162,12 @@ def show(
     elif change is not None:
         numbers, detailed, listed = [change], by_change[change], by_change[change][::-1]
     changes = [_change(by_change[number]) for number in numbers]
-    columns = ("change", "when", "what", "result", "replaced")
-    rows = [[shorten(str(each[column]), 160) for column in columns] for each in changes]
     start = by_change[detailed[0].entry.change][0].before if detailed else session.intent.options
     return Result(
         {
-            "table": table([column.upper() for column in columns], rows),
-            "changes": json.dumps(changes),
-            "entries": json.dumps(list(map(_summary, listed))),
+            "table": "\n".join(line for each in changes for line in _lines(each)),
+            "changes": AsJson(changes),
+            "entries": AsJson(list(map(_summary, listed))),
             **_replaced(detailed, start, session),
         }
     )

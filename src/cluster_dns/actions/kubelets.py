@@ -2,7 +2,6 @@
 
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.connection import TransientError
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.services import addresses
@@ -19,7 +18,7 @@ def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
         name = node["metadata"]["name"]
         try:
             config = cluster.kubelet_settings(name)
-        except (StatusError, TransientError):
+        except StatusError:
             unread = (
                 f"the kubelet on {name} cannot be read (it takes nodes/proxy); no more were tried"
             )

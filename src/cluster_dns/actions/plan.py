@@ -6,35 +6,27 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions.result import Result, as_yaml
-from cluster_dns.machine import admission, drift, forecast, ownership, rollback
-from cluster_dns.machine.contract import Comparison
+from cluster_dns.actions.result import AsYaml, ConfigFile, Result, as_text
+from cluster_dns.machine import admission, drift, forecast, ownership
+from cluster_dns.machine.contract.config_diff import ConfigDiff
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import managers, manifests, names, values
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.loss import Loss
-from cluster_dns.model.messages import HeldError, InputError, bad_option
+from cluster_dns.model.messages import HeldError, InputError, StatusError, bad_option
 from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Request
 from cluster_dns.model.redaction import redact
-from cluster_dns.model.settings import DELEGATED, Mode
-from cluster_dns.options import delegation, text
+from cluster_dns.model.request import Request
+from cluster_dns.model.settings import Mode
+from cluster_dns.model.status import Cure, Voice, summarise, worst_first
+from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import settings_of
-from cluster_dns.options.text import Node
 from cluster_dns.session import Session
 
 MOST_LISTED = 30
 _DEEPEST = 18  # for a pod-template
-
-
-def _plain(node: Node) -> object:
-    if isinstance(node.value, dict):
-        return {key: _plain(value) for key, value in node.value.items()}
-    if isinstance(node.value, list):
-        return [_plain(item) for item in node.value]
-    return None if node.is_null else node.value
 
 
 def _proposed(intent: Intent, typed: str) -> dict[str, str | int | bool]:
@@ -42,11 +34,11 @@ def _proposed(intent: Intent, typed: str) -> dict[str, str | int | bool]:
     options = dict(intent.options)
     try:
         pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed), _DEEPEST)
-        if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file for `juju config --file`
+        if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file of options
             pairs = list(text.table(pairs[0][1], *OPTIONS).items())
         for key, node in pairs:
             name = values.choice(key, *declared)
-            value = node.value if isinstance(node.value, str) else json.dumps(_plain(node))
+            value = node.value if isinstance(node.value, str) else json.dumps(text.plain(node))
             if not value and declared[name].kind != "string":
                 options.pop(name, None)
             elif declared[name].kind == "boolean":
@@ -68,7 +60,7 @@ def _comparable(manifest: Json | None) -> list[str]:
         return [
             f"{key}: | {line}" for key in sorted(data) for line in redact(data[key]).splitlines()
         ]
-    return as_yaml(drift.last_applied(manifest) or manifest).splitlines()
+    return as_text(AsYaml([drift.last_applied(manifest) or manifest])).splitlines()
 
 
 def _our_objects(observed: Observed) -> dict[Key, Json]:
@@ -94,14 +86,15 @@ def _diff(before: Observed, after: Observed) -> str:
     return "\n".join(lines)
 
 
-def _describe(steps: list[Step]) -> str:
+def _describe(steps: list[Step], voice: Voice) -> str:
     lines = [
         line
         for step in steps
         for line in (*(entry.why for entry in step.entries), *map(str, step.changes))
     ]
-    if lines or steps[-1].status.level != "active":
-        lines.append(f"end {steps[-1].status.level}: {steps[-1].status.message}")
+    level, message = summarise(*steps[-1].findings, voice=voice)
+    if lines or level != "active":
+        lines.append(f"end {level}: {message}")
     return "\n".join(f"{n}. {line}" for n, line in enumerate(lines, 1)) or "nothing to do"
 
 
@@ -119,32 +112,31 @@ def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     """Return why the options would be held, if they would. Any other objection is raised."""
     try:
         step, intent = ownership.claim(intent, observed)
-        if not rollback.in_force(step, intent)[1]:
-            admission.accept(step, Context(intent, settings_of(intent.options), observed))
+        admission.accept(step, intent, observed)
     except HeldError as error:
         return error
     return None
 
 
-def _answers_that_change(intent: Intent, observed: Observed, first: Step) -> list[Loss]:
+def _answers_that_change(intent: Intent, observed: Observed, first: Step) -> list[Difference]:
     if not first.record.incoming:
         return []
-    context = Context(intent, settings_of(intent.options), observed)
-    return Comparison(first.record, context, first.record.incoming.revision).changes()
+    context = Context(intent, first.record.upkeep, observed)
+    return ConfigDiff(first.record, context, first.record.incoming.revision).changes()
 
 
-def _advice(intent: Intent, after: Observed) -> str:
+def _advice(intent: Intent, after: Observed, voice: Voice) -> str:
     saved = after.record.predecessor
     manager = after.service and managers.may_delete_service(
         after.service, saved.workload if saved else None
     )
     if not manager or settings_of(intent.options).deletion_protection:
         return ""
-    command = f"juju config {intent.application} deletion-protection=true"
-    return f"{manager} deletes the DNS Service when its DNS is turned off; run `{command}`"
+    cure = Cure("set deletion-protection=true", {"deletion-protection": True})
+    return f"{manager} deletes the DNS Service when its DNS is turned off; {cure.worded(voice)}"
 
 
-def _listed(losses: Sequence[Loss]) -> str:
+def _listed(losses: Sequence[Difference]) -> str:
     more = [f"and {len(losses) - MOST_LISTED:,} more"] if len(losses) > MOST_LISTED else []
     return "\n".join([*map(str, losses[:MOST_LISTED]), *more])
 
@@ -158,25 +150,25 @@ def _about(sections: dict[str, str]) -> str:
 
 def show(session: Session, options: str) -> Result:
     proposed = _proposed(session.intent, options)
-    intent, _ = delegation.rule_on_requests(replace(session.intent, options=proposed))
+    intent, voice = replace(session.intent, options=proposed), session.voice
     intent, observed = _unpaused(intent, session.observe(intent))
-    lost, held = [], ""
+    if obstacle := intent.obstacle or observed.obstacle:
+        raise StatusError(obstacle)
+    lost, held = list[Difference](), ""
     if hold := _hold(intent, observed):
-        lost, held = list(hold.losses), hold.finding.message
+        lost, held = list(hold.reasons), hold.finding.worded(voice)
         intent = replace(intent, request=Request.CONFIRM)
-        observed = replace(observed, record=observed.record.but(held=hold.digest_of(lost)))
+        as_shown = observed.record.but(hold=observed.record.hold.with_text(lost))
+        observed = replace(observed, record=as_shown)
     nodes = session.cluster.count("Node")
     steps, futures = zip(*forecast.run_ahead(intent, observed, nodes), strict=True)
-    if (incoming := steps[-1].record.incoming) and incoming.differences:  # as its canary showed
-        lost, held = [*lost, *incoming.differences], held or steps[-1].status.message
+    if answered := steps[-1].record.hold.from_answers:  # as its canary showed
+        lost, held = [*lost, *answered], held or worst_first(steps[-1].findings)[0].worded(voice)
     lost_keys = {loss.key for loss in lost}
     changes = _answers_that_change(intent, observed, steps[0])
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
-    earlier = {
-        k: redact(v) if isinstance(v, str) else v for k, v in earlier.items() if k != DELEGATED
-    }
-    described, advice = _describe(list(steps)), _advice(intent, futures[-1])
+    described, advice = _describe(list(steps), voice), _advice(intent, futures[-1], voice)
     sections = {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
     return Result(
         {
@@ -189,6 +181,6 @@ def show(session: Session, options: str) -> Result:
             "held": held,
             "losses": "\n".join(map(str, lost)),
             "address": steps[0].record.address,
-            "replaces": as_yaml({intent.application: earlier}) if earlier else "",
+            "replaces": ConfigFile(intent.application, earlier),
         }
     )

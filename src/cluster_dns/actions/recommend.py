@@ -2,16 +2,15 @@
 
 import json
 import math
-import shlex
 import time
 from typing import NamedTuple
 
 from lightkube import operators
 
-from cluster_dns.actions.result import Result, table
+from cluster_dns.actions.result import Command, Result, Table
+from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.kube import metrics
 from cluster_dns.kube.client import OURS, Cluster
-from cluster_dns.kube.connection import TransientError
 from cluster_dns.model import names
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Role
@@ -19,7 +18,6 @@ from cluster_dns.model.observed import Observed
 from cluster_dns.model.rules import Resolver
 from cluster_dns.model.settings import MAIN_CONTAINER
 from cluster_dns.options.pods import amount
-from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
 
 MIB = 2**20
@@ -43,7 +41,7 @@ def _peak(readings: list[tuple[str, Use]]) -> dict[str, Use]:
 def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
     try:
         pods = list(cluster.each("PodMetrics", {**OURS, names.ROLE: operators.equal(Role.SERVER)}))
-    except (StatusError, TransientError):
+    except StatusError:
         return {}
     return _peak(
         [
@@ -81,7 +79,8 @@ def show(session: Session) -> Result:
     observed = session.observe()
     if not (active := observed.record.active):
         return Result({}, "the charm runs no DNS pods, so there is nothing to size")
-    containers = active.template["spec"]["containers"]
+    own = PROVIDERS[active.provider].images  # a sidecar's size is set in pod-template
+    containers = [each for each in active.template["spec"]["containers"] if each["name"] in own]
     source, use = "metrics-api", _from_metrics_api(session.cluster)
     if not use:
         source, use = "pod-metrics", _from_pods(observed)
@@ -93,7 +92,7 @@ def show(session: Session) -> Result:
             {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)},
         )
 
-    asked = settings_of(session.intent.options).resources
+    asked = observed.record.upkeep.resources
     option = {name: dict(each) for name, each in asked.items() if name != MAIN_CONTAINER}
     rows = []
     for container in containers:
@@ -122,8 +121,8 @@ def show(session: Session) -> Result:
     return Result(
         {
             "source": source,
-            "table": table(("CONTAINER", "RESOURCE", "USE", "REQUEST", "RECOMMENDED"), rows),
+            "table": Table(("CONTAINER", "RESOURCE", "USE", "REQUEST", "RECOMMENDED"), rows),
             "resources": value,
-            "command": f"juju config {session.intent.application} resources={shlex.quote(value)}",
+            "command": Command({"resources": value}),
         }
     )

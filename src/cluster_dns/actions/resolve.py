@@ -1,14 +1,13 @@
 """The `resolve` action."""
 
-import json
 from ipaddress import ip_address
 
 import dns.rdatatype
 
-from cluster_dns.actions.result import Result, table
-from cluster_dns.dns import prober
+from cluster_dns.actions.result import AsJson, Result, Table
 from cluster_dns.dns.questions import Question
 from cluster_dns.dns.witness import Examiner
+from cluster_dns.kube import prober
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, bad_option, quote
 from cluster_dns.model.observed import Observed
@@ -62,8 +61,8 @@ def show(session: Session, name: str, type: str) -> Result:
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}
     return Result(
         {
-            "table": table(("SERVER", "ADDRESS", "ANSWER", "MS"), rows),
-            "answers": json.dumps(machine),
+            "table": Table(("SERVER", "ADDRESS", "ANSWER", "MS"), rows),
+            "answers": AsJson(machine),
             "agree": str(len({answer[:2] for answer in found.values()}) == 1).lower(),
         }
     )

@@ -1,16 +1,22 @@
 """The `rollback` action."""
 
+import contextlib
+import functools
+import operator
 from dataclasses import replace
 
-from cluster_dns.actions.history import read_entries
-from cluster_dns.actions.result import Result, config_file
+from cluster_dns.actions.changing import failure_of, status_of
+from cluster_dns.actions.history import stored
+from cluster_dns.actions.result import Result, to_restore
 from cluster_dns.machine import rollback
-from cluster_dns.machine.decide import paused_by
+from cluster_dns.machine.repair import paused_by
 from cluster_dns.model import manifests, names
-from cluster_dns.model.history import Entry
-from cluster_dns.model.messages import bad_option, quote
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.messages import bad_option, first_few, quote
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import MANAGED, Phase, Record, Request, Revision
+from cluster_dns.model.record import MANAGED, Phase, Record, Revision
+from cluster_dns.model.request import Request
+from cluster_dns.model.status import worst_first
 from cluster_dns.session import Session
 
 
@@ -21,26 +27,43 @@ def _essence(revision: Revision) -> str:
     return manifests.canonical([marks, revision.template["spec"]]).decode().replace(revision.id, "")
 
 
-def _choose(entries: list[Entry], active: Revision, asked: str, change: int | None) -> Entry:
-    replacing = [each for each in reversed(entries) if each.replaces_revision]
-    if asked or change is not None:
-        found = (e for e in replacing if e.change == change or (asked and f" {asked})" in e.before))
-        option, what = ("revision", quote(asked)) if asked else ("change", f"change {change}")
-        fault = f"the history has no revision {what}" if asked else f"{what} replaced no revision"
+def _differs(old: Revision | None, active: Revision) -> bool:
+    if not old:
+        return True
+    tenantless = (each.source.but(tenants=()) for each in (old, active))
+    is_tenants_doing = operator.eq(*tenantless) and old.source != active.source
+    return _essence(old) != _essence(active) and not is_tenants_doing
+
+
+def _is_named(revision: str, asked: str | float) -> bool:
+    """Parameters are read as YAML, to which an id of digits is a number, in one base or another."""
+    readings: list[str | float] = [revision]
+    for read in (float, functools.partial(int, base=8), functools.partial(int, base=0)):
+        with contextlib.suppress(ValueError):
+            readings.append(read(revision))
+    return (asked.strip().lower() if isinstance(asked, str) else asked) in readings
+
+
+def _choose(
+    entries: list[HistoryEntry], active: Revision, asked: str | float, change: int | None
+) -> HistoryEntry:
+    replacing = [each for each in reversed(entries) if each.replaced]
+    if asked != "":
+        found = (each for each in replacing if _is_named(each.replaced, asked))
+        option, fault = "revision", f"the history has no revision {quote(str(asked))}"
+    elif change is not None:
+        found = (each for each in replacing if each.change == change)
+        option, fault = "change", f"change {change} replaced no revision"
     else:
-        found = (
-            each
-            for each in replacing
-            if not each.replaced_revision or _essence(each.replaced_revision) != _essence(active)
-        )
+        found = (each for each in replacing if _differs(each.replaced_revision, active))
         option, fault = "rollback", "the history has no earlier revision"
     if not (entry := next(found, None)):
         raise bad_option(option, fault, "run `history` to see which it has")
     return entry
 
 
-def _obstacle(entry: Entry, record: Record) -> str:
-    revision, frontend = entry.replaced_revision, record.frontend
+def _obstacle(entry: HistoryEntry, record: Record) -> str:
+    revision, service = entry.replaced_revision, record.service
     if not revision:
         return (
             f"an older charm saved only the files of {entry.before}; "
@@ -48,10 +71,10 @@ def _obstacle(entry: Entry, record: Record) -> str:
         )
     if record.active and revision.id == record.active.id:
         return f"{revision} is what serves"
-    assert frontend
+    assert service
     port = manifests.annotations(revision.template).get(names.PORT)
-    is_selected = manifests.selects(frontend.selector, manifests.labels(revision.template))
-    if not is_selected or port != str(frontend.pod_port):
+    is_selected = manifests.selects(service.selector, manifests.labels(revision.template))
+    if not is_selected or port != str(service.pod_port):
         return f"the DNS Service has changed, and would send no query to {revision}"
     return ""
 
@@ -68,28 +91,28 @@ def _why_not_now(session: Session, observed: Observed) -> str:
     )
 
 
-def run(session: Session, revision: str, change: int | None = None) -> Result:
-    if revision.strip() and change is not None:
+def run(session: Session, revision: str | float, change: int | None = None) -> Result:
+    if revision != "" and change is not None:
         raise bad_option("change", "revision is given too", "give one of them")
     observed = session.observe()
     if reason := _why_not_now(session, observed):
         return Result({}, f"nothing was changed: {reason}")
     assert observed.record.active
-    entry = _choose(read_entries(session), observed.record.active, revision.strip().lower(), change)
+    entry = _choose(stored(session)[1], observed.record.active, revision, change)
     if reason := _obstacle(entry, observed.record):
         return Result({}, f"nothing was changed: {reason}")
     session.intent = replace(session.intent, rollback_to=entry)
     outcome = session.reconcile(Request.ROLL_BACK)
-    record, (level, message) = outcome.record, outcome.status
+    record, failure = outcome.record, failure_of(session, outcome)
     if not record or not record.rollback:
-        return Result({}, f"nothing was changed: {message}", outcome)
+        return Result({}, f"nothing was changed: {failure}", outcome)
     if record.phase is Phase.FAILED and record.incoming and not record.incoming.proven:
-        reason = message.partition("; the old DNS still serves")[0]
+        reason = (
+            first_few(record.hold.from_answers, limit=160) or worst_first(outcome.findings)[0].cause
+        )
         return Result({}, f"nothing was changed: {reason}", session.reconcile(Request.RETRY))
-    final = rollback.to_make_final(record, session.intent)
-    values = {"status": level, "message": message, "phase": record.phase.value}
-    values |= {
-        "revision": record.rollback.revision,
-        **config_file(session.intent.application, final),
-    }
-    return Result(values, "" if level == "active" else message, outcome)
+    final = to_restore(
+        session.intent.application, rollback.to_make_final(record.rollback, session.intent)
+    )
+    values = status_of(session, outcome) | final | {"revision": record.rollback.revision.id}
+    return Result(values, failure, outcome)

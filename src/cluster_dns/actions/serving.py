@@ -1,38 +1,45 @@
 """What the active revision serves, and where each part of that came from."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 from cluster_dns.dns import served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.model import images
-from cluster_dns.model.facts import FORWARDERS, NAMED, OUTSIDE, Facts
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.facts import FORWARDERS, NAMED, POD_PARTS, Facts
 from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Inherited, Revision
-from cluster_dns.options.settings import settings_of
+from cluster_dns.model.record import Revision, ServerConfig
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs
-
-_POD_PARTS = (LossKind.POD_ANNOTATION, LossKind.POD_LABEL, LossKind.PULL_SECRET, LossKind.VOLUME)
 
 
 class Serving:
     def __init__(self, observed: Observed) -> None:
         record = self.record = observed.record
         config = record.active and inherit.config_of(record.active)
-        if not record.active or not record.frontend or not config:
+        if not record.active or not record.service or not config:
             raise StatusError(Message.NOTHING_SERVED())
         self.revision: Revision = record.active
-        self.config: Inherited = config
-        self.frontend, self.configmaps = record.frontend, observed.configmaps
-        self.options = record.served_options
+        self.config: ServerConfig = config
+        self.service, self.configmaps = record.service, observed.configmaps
+        source, accepted = self.revision.source, record.options or {}
+        self.inherited, self._tenants_names = (
+            source.inherited,
+            {each.name for each in source.tenants},
+        )
+        of_pods = {
+            k: v for k, v in source.options.items() if k in OPTIONS and OPTIONS[k].shapes_pods
+        }
+        others = {k: v for k, v in accepted.items() if k in OPTIONS and not OPTIONS[k].shapes_pods}
+        self.options = readable(of_pods | others)
         self.settings = settings_of(self.options)
         self._traits = ClusterTraits(
-            port=self.frontend.pod_port,
+            port=self.service.pod_port,
             api_address=observed.api_address,
             is_dual_stack=False,
             provider=self.revision.provider,
@@ -47,10 +54,14 @@ class Serving:
     def _rendered_with(self, **changes: Any) -> Facts:
         revision = self.revision
         inputs = RevisionInputs(
-            revision.provider, revision.domain, self.frontend, self.record.inherited
+            revision.provider,
+            revision.domain,
+            self.service,
+            self.inherited,
+            revision.source.tenants,
         )
         try:
-            target = server.render(replace(self.settings, **changes), inputs)
+            target = server.render(self.settings.but(**changes), inputs)
         except StatusError:
             return self.facts
         return served.read(inherit.config_of(target.revision), self.configmaps, self._traits)
@@ -67,42 +78,51 @@ class Serving:
             {"pod-template": self._rendered_with(pod_template={})} if settings.pod_template else {}
         )
 
-    def _option_of(self, key: Loss) -> str:
-        rules, name = self.settings.rules, key.subject
-        if key.kind in NAMED and name in rules.delegated:
+    @functools.cached_property
+    def _set_by(self) -> dict[FactKey, str]:
+        alone = {name: {name: self.options[name]} for name in self.options if OPTIONS[name].sets}
+        return {
+            key: name
+            for name, options in alone.items()
+            if options[name]
+            for key, _ in served.of_rules(
+                settings_of(readable(options)).rules, self.revision.domain
+            )
+            if key.kind in OPTIONS[name].sets
+        }
+
+    def _option_of(self, key: FactKey) -> str:
+        if key.kind in NAMED and key.subject in self._tenants_names:
             return "the dns-record relation"
-        is_set = {
-            "upstreams": key == OUTSIDE and rules.upstreams,
-            "stub-domains": key.kind is LossKind.ZONE and name in rules.stubs,
-            "blocked-domains": key.kind is LossKind.BLOCK and name in rules.blocked,
-            "rewrites": key.kind in NAMED and name in rules.rewrites,
-            "records": key.kind in NAMED
-            and (name in rules.records or (name, key.detail or "CNAME") in rules.other_records),
-            "filter-aaaa": key.kind is LossKind.AAAA_FILTER and rules.filter_aaaa,
-            "forward-policy": key.kind is LossKind.FORWARD_POLICY and rules.forward_policy,
-        }
-        is_set |= {
-            name: others.get(key) != self.facts[key]
-            for name, others in self._without_option.items()
-        }
-        return next((f"the option {option}" for option, found in is_set.items() if found), "")
+        # An alias may be written, and so read back, as another kind of fact.
+        aliases = (
+            FactKey(FactKind.REWRITE, key.subject),
+            FactKey(FactKind.ZONE_RECORD, key.subject, "CNAME"),
+        )
+        found = [self._set_by.get(each) for each in (key, *(aliases if key.kind in NAMED else ()))]
+        found += [
+            name for name, rest in self._without_option.items() if rest.get(key) != self.facts[key]
+        ]
+        return next((f"the option {name}" for name in found if name), "")
 
     @property
     def base(self) -> str:
         if self.settings.corefile:
             return "the option corefile"
-        inherited = self.record.inherited
+        inherited = self.inherited
         return f"inherited from ConfigMap {inherited.source}" if inherited else "built in"
 
-    def origin(self, key: Loss) -> str:
+    def origin(self, key: FactKey) -> str:
         if option := self._option_of(key):
             return option
-        if key.kind in _POD_PARTS:
-            return "inherited" if self.record.inherited else "built in"
+        if key.kind in POD_PARTS:
+            return "inherited" if self.inherited else "built in"
         return self.base if key in self._without_live_files else "a ConfigMap that is mounted live"
 
-    def describe(self, key: Loss) -> str:
+    def describe(self, key: FactKey) -> str:
         values = ", ".join(self.facts[key].values)
+        if zones := self.facts[key].applies_to:
+            return f"for {', '.join(zones)}"
         if key.kind in FORWARDERS:
             return f"sent to {values}"
-        return f"answered as {values}" if key.kind is LossKind.REWRITE else values
+        return f"answered as {values}" if key.kind is FactKind.REWRITE else values

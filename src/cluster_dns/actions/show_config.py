@@ -2,11 +2,11 @@
 
 import itertools
 
-from cluster_dns.actions.result import Result, as_yaml, table
+from cluster_dns.actions.result import AsYaml, Result, Table
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import visible_files
-from cluster_dns.model.loss import LossKind
+from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.messages import shorten
 from cluster_dns.model.redaction import redact
 from cluster_dns.session import Session
@@ -22,14 +22,14 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
             serving.base,
         )
     ]
-    for kind in LossKind:
+    for kind in FactKind:
         keys = [key for key in serving.facts if key.kind is kind]
         for key in itertools.islice(keys, MOST_OF_A_KIND):
             # Each line by itself, since a setting is known to be secret by how its line begins.
             fact = serving.facts[key]
             value = (
                 ", ".join(map(redact, fact.values))
-                if "directive" in kind
+                if kind in (FactKind.DIRECTIVE, FactKind.ZONE_DIRECTIVE)
                 else serving.describe(key)
             )
             rows.append((shorten(redact(str(key)), 80), shorten(value, 80), serving.origin(key)))
@@ -44,8 +44,8 @@ def show(session: Session) -> Result:
     unique = {text: path for path, text in reversed(files.items())}  # one may be mounted twice
     return Result(
         {
-            "about": table(("WHAT", "SERVED AS", "FROM"), _rows(serving)),
-            "files": as_yaml({path: redact(text) for text, path in unique.items()}),
+            "about": Table(("WHAT", "SERVED AS", "FROM"), _rows(serving)),
+            "files": AsYaml([{path: text for text, path in unique.items()}]),
             "revision": str(serving.revision),
         }
     )

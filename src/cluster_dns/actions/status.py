@@ -3,19 +3,18 @@
 import contextlib
 from collections.abc import Iterator
 
-from cluster_dns.actions.result import Result, table
+from cluster_dns.actions.result import Result, Table
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.machine import admission, health, survey
+from cluster_dns.machine import health, target
 from cluster_dns.machine.decide import decide
-from cluster_dns.machine.step import Context
+from cluster_dns.machine.predecessor import survey
 from cluster_dns.model import images, manifests, names
-from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, Pod, is_running
 from cluster_dns.model.record import Record
 from cluster_dns.model.services import addresses
-from cluster_dns.model.status import Severity, worst_first
-from cluster_dns.options.settings import valid_or_last
+from cluster_dns.model.status import Severity, in_full
+from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.session import Session
 
 
@@ -24,13 +23,12 @@ def _state(pod: Pod, observed: Observed) -> str:
         return "terminating"
     if not pod.ready:
         return pod.trouble or pod.unschedulable or pod.waiting_for or "not ready"
-    refusals, differences = observed.probes.verdict
-    if pod.role is Role.CANARY and (failed := [*refusals.values(), *differences.values()]):
-        return str(failed[0])
+    if pod.role is Role.CANARY and observed.probes.differences:
+        return str(observed.probes.differences[0])
     return observed.fault(pod) or ("serving" if pod.name in observed.endpoints else "ready")
 
 
-def _pod_table(observed: Observed) -> str:
+def _pod_table(observed: Observed) -> Table:
     def kind(pod: Pod) -> str:
         return pod.labels.get(names.PROVIDER, "") if pod.role is Role.SERVER else pod.role
 
@@ -38,22 +36,22 @@ def _pod_table(observed: Observed) -> str:
         (pod.name, kind(pod), pod.node, ",".join(pod.addresses), _state(pod, observed))
         for pod in observed.pods
     ]
-    return table(("POD", "KIND", "NODE", "ADDRESS", "STATE"), rows)
+    return Table(("POD", "KIND", "NODE", "ADDRESS", "STATE"), rows)
 
 
-def _advice(session: Session, observed: Observed) -> Iterator[str]:
+def _advice(observed: Observed) -> Iterator[str]:
     record = observed.record
-    if record.active and record.frontend:
-        settings = valid_or_last(session.intent.options, record)
+    if record.active and record.service:
+        options = readable(record.options or {})
+        settings = settings_of(options)
         provider, version = PROVIDERS[record.active.provider], record.active.version
         own = images.tag(next(iter(provider.images.values())))
         running, pinned = images.version(version), images.version(own)
         if not settings.releases[provider.name] and running and pinned and running < pinned:
             yield f"the inherited {version} is older than {own}; set {provider.option}=pinned"
         if settings.wants_dns:
-            with contextlib.suppress(StatusError):  # which is among the findings
-                target = admission.target_of(record, Context(session.intent, settings, observed))
-                yield from (f"left out of the Corefile: {what}" for what in target.omitted)
+            omitted = target.of_options(record, options, observed).omitted
+            yield from (f"left out of the Corefile: {what}" for what in omitted)
     for node, dead in observed.dead.items():
         yield f"{dead.count} dead pods on {node}: {dead.reason}"
 
@@ -86,14 +84,18 @@ def _what_serves(record: Record, observed: Observed) -> dict[str, str]:
 def show(session: Session) -> Result:
     observed = session.observe()
     record, step = observed.record, decide(session.intent, observed)
-    findings = worst_first(step.findings)
-    notes = [each.message for each in findings if each.severity is Severity.NOTE]
+    level, message = session.status(step.findings)
+    notes = [each.worded(session.voice) for each in step.findings if each.severity is Severity.NOTE]
+    with contextlib.suppress(Exception):  # which is among the findings
+        notes += _advice(observed)
+    reasons = dict.fromkeys((*step.record.hold.reasons, *step.unstored_reasons))
     live_addresses = addresses(observed.service) if observed.service else ()
     return Result(
         {
-            "status": step.status.level,
-            "message": step.status.message,
-            "findings": "\n".join(f"{each.severity}: {each.message}" for each in findings),
+            "status": level,
+            "message": message,
+            "findings": in_full(step.findings, session.voice),
+            "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **_what_serves(record, observed),
             "last-provider": record.provider,
@@ -102,6 +104,6 @@ def show(session: Session) -> Result:
             "judged-by": "queries" if observed.probes.reaches_pods else "readiness",
             "predecessor": str(key_of(record.predecessor.workload)) if record.predecessor else "",
             "pods": _pod_table(observed),
-            "notes": "\n".join([*notes, *_advice(session, observed)]),
+            "notes": "\n".join(dict.fromkeys(notes)),
         }
     )

@@ -1,7 +1,6 @@
 """The `verify` action: the Kubernetes DNS specification, on the Service and on each pod."""
 
 import contextlib
-import json
 import time
 from collections.abc import Iterator
 from ipaddress import ip_address
@@ -12,20 +11,22 @@ from lightkube import operators
 from cluster_dns import templates
 from cluster_dns.actions import kubelets
 from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
-from cluster_dns.actions.result import Result, table
+from cluster_dns.actions.result import AsJson, Result, Table, Value
 from cluster_dns.actions.serving import Serving
-from cluster_dns.dns import comparison, prober
+from cluster_dns.dns import compare_answers
 from cluster_dns.dns.checks import sample, zones_to_watch
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Answer, Question, record_type
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.machine.decide import paused_by
+from cluster_dns.kube import prober
+from cluster_dns.machine.repair import paused_by
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.loss import LossKind
+from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.rules import is_wildcard
 from cluster_dns.model.services import addresses, selector_of
 from cluster_dns.session import Session
 
@@ -35,16 +36,18 @@ _MOST_OF_A_KIND = 10
 _LONGEST_NAME = 200
 
 
-class Check(NamedTuple):
+class VerifyCheck(NamedTuple):
     label: str
     name: str
     kind: str
-    expected: str | None = ""  # part of a record; empty takes any, and None "no such name" too
+    expected: str | None = (
+        ""  # a response code, or part of a record; empty takes any, and None "no such name" too
+    )
 
 
 class Trial(NamedTuple):
     who: str
-    check: Check
+    check: VerifyCheck
     tcp: bool
 
 
@@ -59,7 +62,9 @@ def _wait_for_endpoints(session: Session, headless: str) -> None:
 
 
 @contextlib.contextmanager
-def _test_services(session: Session, observed: Observed, target: str) -> Iterator[list[Check]]:
+def _test_services(
+    session: Session, observed: Observed, target: str
+) -> Iterator[list[VerifyCheck]]:
     """They carry the ownership label, so the next hook removes them if this is killed."""
     name = f"cluster-dns-verify-{time.time_ns() % 16**8:08x}"  # no cache has heard of it
     services = templates.manifests(
@@ -71,37 +76,40 @@ def _test_services(session: Session, observed: Observed, target: str) -> Iterato
             session.cluster.create(service)
         _wait_for_endpoints(session, name)
         yield [
-            Check("headless", f"{name}.{zone}", record_type(observed.api_address)),
-            Check("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
-            Check("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
+            VerifyCheck("headless", f"{name}.{zone}", record_type(observed.api_address)),
+            VerifyCheck("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
+            VerifyCheck("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
         ]
     finally:
         for service in services:
             session.cluster.make(Change(Verb.DELETE, key_of(service)))
 
 
-def _passes(check: Check, answer: Answer) -> bool:
+def _passes(check: VerifyCheck, answer: Answer) -> bool:
     if check.expected is None:
         return answer.resolved
-    return any(
-        check.expected in record
-        for record in answer.records or [answer.outcome] * bool(check.expected)
+    return check.expected == answer.outcome or any(
+        check.expected in each for each in answer.records
     )
 
 
-def _checks_of_own_rules(observed: Observed) -> list[Check]:
+def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
     """A sample of the operator's own zones, records and blocked domains."""
     facts = Serving(observed).facts if observed.record.active else {}
-    label, found = comparison.fresh_label(), []
+    label, found = compare_answers.fresh_label(), []
     for zone in zones_to_watch(facts, _MOST_OF_A_KIND)[1:]:
-        found.append(Check(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", None))
-    for kind in (LossKind.RECORD, LossKind.ZONE_RECORD, LossKind.REWRITE, LossKind.BLOCK):
+        found.append(VerifyCheck(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", None))
+    for zone in sample([key for key in facts if key.kind is FactKind.ZONE_FILE], _MOST_OF_A_KIND):
+        found.append(VerifyCheck(f"zone {zone.subject}", zone.subject, "SOA"))
+    for kind in (FactKind.RECORD, FactKind.ZONE_RECORD, FactKind.REWRITE, FactKind.BLOCK):
         keys = [key for key in facts if key.kind is kind and len(key.subject) < _LONGEST_NAME]
         for key in sample(keys, _MOST_OF_A_KIND):
             witness = facts[key].witnesses[0]
-            expected = None if kind is LossKind.REWRITE else facts[key].values[0]
+            expected: str | None = facts[key].values[0]
+            if kind is FactKind.REWRITE:  # a made-up name under a wildcard need not exist
+                expected = None if is_wildcard(key.subject) else "NOERROR"
             found.append(
-                Check(
+                VerifyCheck(
                     str(key).removeprefix("the "),
                     witness.name.replace("*", label),
                     witness.kind,
@@ -111,16 +119,16 @@ def _checks_of_own_rules(observed: Observed) -> list[Check]:
     return found
 
 
-def _checks_of_existing_objects(observed: Observed, domain: str) -> list[Check]:
+def _checks_of_existing_objects(observed: Observed, domain: str) -> list[VerifyCheck]:
     """Those that any cluster has the objects for."""
     assert observed.service
     api = f"kubernetes.default.svc.{domain}"
     own = f"{key_of(observed.service).name}.{names.NAMESPACE}.svc.{domain}"
     kinds = {address: record_type(address) for address in addresses(observed.service)}
     return [
-        *(Check(kind, own, kind, address) for address, kind in kinds.items()),
-        Check("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
-        Check("PTR", ip_address(observed.api_address).reverse_pointer, "PTR", api),
+        *(VerifyCheck(kind, own, kind, address) for address, kind in kinds.items()),
+        VerifyCheck("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
+        VerifyCheck("PTR", ip_address(observed.api_address).reverse_pointer, "PTR", api),
     ]
 
 
@@ -138,7 +146,7 @@ def _lacking_version(observed: Observed) -> list[str]:
 
 
 def _ask(
-    servers: dict[str, Question], checks: list[Check], new: list[Check]
+    servers: dict[str, Question], checks: list[VerifyCheck], new: list[VerifyCheck]
 ) -> dict[Trial, Answer]:
     """The `new` checks are asked again until the pods have heard of their Services."""
     asked = {
@@ -174,11 +182,13 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
     ]
     failed = [f"{row[1]} on {row[0]} over {row[2]}" for row in rows if row[3] != "ok"]
     rows.sort(key=lambda row: row[3] == "ok")
-    results = {
+    if rows[_MOST_ROWS:]:
+        warnings = [*warnings, f"{len(rows) - _MOST_ROWS:,} checks are counted, but not listed"]
+    results: dict[str, Value] = {
         "passed": str(len(rows) - len(failed)),
         "failed": str(len(failed)),
-        "table": table([word.upper() for word in heading], rows[:_MOST_ROWS]),
-        "checks": json.dumps([dict(zip(heading, row, strict=True)) for row in rows[:_MOST_ROWS]]),
+        "table": Table([word.upper() for word in heading], rows[:_MOST_ROWS]),
+        "checks": AsJson([dict(zip(heading, row, strict=True)) for row in rows[:_MOST_ROWS]]),
         "warnings": "\n".join(warnings),
     }
     return Result(results, f"failed: {first_few(failed)}" if failed else "")
@@ -191,14 +201,14 @@ def show(session: Session, outside_name: str) -> Result:
         return Result({}, OUT_OF_REACH)
     domain = Examiner.of(observed).domain
     checks = _checks_of_existing_objects(observed, domain) + (
-        [Check("outside", outside, "A")] if outside else []
+        [VerifyCheck("outside", outside, "A")] if outside else []
     )
     checks += _checks_of_own_rules(observed)
     warnings = [each for found in kubelets.check(session.cluster, observed) for each in found]
     if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
     else:
-        checks.append(Check("dns-version", f"dns-version.{domain}", "TXT", '"1.'))
+        checks.append(VerifyCheck("dns-version", f"dns-version.{domain}", "TXT", '"1.'))
     if paused_by(session.intent, observed):
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
         return _report(_ask(servers, checks, []), warnings)

@@ -1,14 +1,14 @@
 """Pick the questions that a canary is asked, from the facts of what serves and of the target."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model import facts
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import FORWARDERS, NAMED, OUTSIDE, Facts, Witness
-from cluster_dns.model.loss import Loss, LossKind
-from cluster_dns.model.record import Check, Test
+from cluster_dns.model.hold import Check, Test
 from cluster_dns.model.rules import is_under, is_wildcard
 
 OUTSIDE_NAME = "*.invalid"
@@ -30,34 +30,34 @@ def _can_be_asked(witness: Witness) -> bool:
     return max(len(witness.name), len(witness.rewritten_to)) < _LONGEST_ZONE
 
 
-def name_under(forwarder: Loss) -> str:
+def name_under(forwarder: FactKey) -> str:
     return OUTSIDE_NAME if forwarder == OUTSIDE else f"*.{forwarder.subject}"
 
 
-def _forwarder_checks(old: Facts, new: Facts, changed: set[Loss]) -> Iterator[Check]:
+def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator[Check]:
     """A resolver that is new must answer, whatever the old one does."""
     yield Check(OUTSIDE_NAME, required=OUTSIDE in changed and OUTSIDE in old)
-    zones = [key for key in old if key.kind is LossKind.ZONE and key in new]
+    zones = [key for key in old if key.kind is FactKind.ZONE and key in new]
     zones = [zone for zone in zones if len(zone.subject) < _LONGEST_ZONE]
     for is_changed in (True, False):
         chosen = sample([z for z in zones if (z in changed) == is_changed], MOST_FORWARDERS)
         yield from (Check(name_under(zone), required=is_changed) for zone in chosen)
 
 
-def _sampled(witnesses: dict[Loss, list[Witness]]) -> Iterator[Witness]:
+def _sampled(witnesses: dict[FactKey, list[Witness]]) -> Iterator[Witness]:
     """Each kind of fact has its own share, and each fact one question before any has two."""
-    for kind in LossKind:
+    for kind in FactKind:
         chosen = sample([w for key, w in witnesses.items() if key.kind is kind], MOST_OF_A_KIND)
         in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*chosen)))
         yield from itertools.islice(in_turn, 2 * MOST_OF_A_KIND)
 
 
-def _is_pattern(key: Loss) -> bool:
+def _is_pattern(key: FactKey) -> bool:
     return key.kind in NAMED and is_wildcard(key.subject)
 
 
 def _same_answer_checks(
-    old: Facts, new: Facts, changed: set[Loss], set_by_options: set[Loss]
+    old: Facts, new: Facts, changed: set[FactKey], set_by_options: set[FactKey]
 ) -> Iterator[Check]:
     """A changed fact was asked for or confirmed, so the names that it may act on are left out."""
     altered = [(key, each[key]) for key in changed for each in (old, new) if key in each]
@@ -67,7 +67,7 @@ def _same_answer_checks(
     whole = (fact for key, fact in altered if not (_is_pattern(key) and key in set_by_options))
     zones_with_listed_names = {zone for fact in whole for zone in fact.zones}
 
-    def may_change(key: Loss, witness: Witness) -> bool:
+    def may_change(key: FactKey, witness: Witness) -> bool:
         is_listed = key.kind in NAMED and not _is_pattern(key)
         if witness.name in names or is_under(
             witness.name, zones_with_listed_names if is_listed else zones
@@ -93,21 +93,21 @@ def _same_answer_checks(
         )
 
 
-def _as_set_checks(new: Facts, changed: set[Loss], asked_for: set[Loss]) -> Iterator[Check]:
+def _as_set_checks(new: Facts, changed: set[FactKey], asked_for: set[FactKey]) -> Iterator[Check]:
     entries = [key for key in new if key in changed and key in asked_for]
     for key in sample(entries, MOST_OF_A_KIND):
         for witness in filter(_can_be_asked, new[key].witnesses):
             check = Check(witness.name, kind=witness.kind, test=Test.AS_SET)
             expected = new[key].values
-            if key.kind is LossKind.RECORD:
+            if key.kind is FactKind.RECORD:
                 expected = tuple(each for each in expected if record_type(each) == witness.kind)
-            if key.kind is LossKind.REWRITE:
+            if key.kind is FactKind.REWRITE:
                 yield check.but(control=witness.rewritten_to)
             elif len("".join(expected)) < _LONGEST_ANSWER:
                 yield check.but(expected=tuple(sorted(expected)))
 
 
-def choose(old: Facts, new: Facts, set_by_options: set[Loss]) -> tuple[Check, ...]:
+def choose(old: Facts, new: Facts, set_by_options: set[FactKey]) -> tuple[Check, ...]:
     changed = set(facts.differing(old, new))
     checks = (
         *_forwarder_checks(old, new, changed),
@@ -130,8 +130,27 @@ def new_zones(old: Facts, new: Facts) -> tuple[str, ...]:
     return tuple(sample(usable, 2 * MOST_FORWARDERS))
 
 
-def zones_to_watch(facts: Facts, most: int) -> list[Loss]:
+def zones_to_watch(facts: Facts, most: int) -> list[FactKey]:
     """Return the outside, and one stub zone for each list of resolvers."""
-    zones = (key for key in facts if key.kind is LossKind.ZONE and len(key.subject) < _LONGEST_ZONE)
+    zones = (key for key in facts if key.kind is FactKind.ZONE and len(key.subject) < _LONGEST_ZONE)
     by_resolvers = {facts[zone].values: zone for zone in reversed(list(zones))}
     return [OUTSIDE, *sample(list(by_resolvers.values())[::-1], most)]
+
+
+def unresolved(name: str) -> FactKey:
+    return FactKey(FactKind.UNRESOLVED, "an outside name" if name == OUTSIDE_NAME else name)
+
+
+def untouched(checks: Iterable[Check], old: Facts, new: Facts) -> list[Check]:
+    """Return the checks that ask about nothing which differs between two configs."""
+    changed = set(facts.differing(old, new))
+    altered = [each[key] for key in changed for each in (old, new) if key in each]
+    names = {name for fact in altered for name in fact.names}
+    # A fact that may act on any name is no sign that the operator meant this one.
+    zones = {zone for fact in altered for zone in fact.zones} - {""}
+    return [
+        check
+        for check in checks
+        if check.name not in names and not is_under(check.name, zones)
+        if changed.isdisjoint(facts.forwarder_of(check.name, each) for each in (old, new))
+    ]

@@ -10,11 +10,11 @@ from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model import facts, manifests
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
-from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Json
-from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.record import OWN_CONFIG, ServerConfig
 from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, within
 
 
@@ -24,65 +24,75 @@ def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:
     return Fact(values, names=(name,), witnesses=witnesses)
 
 
-def _of_rules(rules: Rules, domain: str) -> Iterator[tuple[Loss, Fact]]:
+def of_rules(rules: Rules, domain: str) -> Iterator[tuple[FactKey, Fact]]:
     yield OUTSIDE, Fact(tuple(map(str, rules.upstreams)) or (NODE_RESOLVERS,))
     for zone, resolvers in rules.stubs.items():
-        yield Loss(LossKind.ZONE, zone), Fact(tuple(map(str, resolvers)))
+        yield FactKey(FactKind.ZONE, zone), Fact(tuple(map(str, resolvers)))
     # One provider writes a rewrite to a record as a record, so both are read that way.
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
     for name, addresses in (rules.records | aliases).items():
         kinds = dict.fromkeys(map(record_type, addresses))
         witnesses = (Witness(name, kind, is_local=True) for kind in kinds)
-        yield Loss(LossKind.RECORD, name), _of_name(name, addresses, *witnesses)
+        yield FactKey(FactKind.RECORD, name), _of_name(name, addresses, *witnesses)
     for (name, kind), data in rules.other_records.items():
         witness = Witness(name, kind, is_local=True)
-        yield Loss(LossKind.ZONE_RECORD, name, kind), _of_name(name, data, witness)
+        yield FactKey(FactKind.ZONE_RECORD, name, kind), _of_name(name, data, witness)
     for name, target in rules.rewrites.items():
         if name not in aliases:
             witness = Witness(name, "A", within(target, domain), target)
-            yield Loss(LossKind.REWRITE, name), _of_name(name, (target,), witness)
+            yield FactKey(FactKind.REWRITE, name), _of_name(name, (target,), witness)
     for zone in sorted(rules.blocked):
         witnesses = (Witness(each, is_local=True) for each in (zone, WILDCARD + zone))
-        yield Loss(LossKind.BLOCK, zone), Fact(("NXDOMAIN",), (zone,), (), tuple(witnesses))
+        yield FactKey(FactKind.BLOCK, zone), Fact(("NXDOMAIN",), (zone,), (), tuple(witnesses))
     if rules.filter_aaaa:
-        yield Loss(LossKind.AAAA_FILTER), Fact()
+        yield FactKey(FactKind.AAAA_FILTER), Fact()
     if rules.forward_policy:
-        yield Loss(LossKind.FORWARD_POLICY, rules.forward_policy), Fact()
+        yield (
+            FactKey(FactKind.FORWARD_POLICY, rules.forward_policy),
+            Fact(
+                applies_to=tuple(
+                    f"{zone or 'outside names'} ({policy})"
+                    for zone, policy in rules.policies.items()
+                )
+            ),
+        )
     yield from rules.extras.items()
 
 
-def _of_pod(config: Inherited) -> Iterator[tuple[Loss, Fact]]:
+def _of_pod(config: ServerConfig) -> Iterator[tuple[FactKey, Fact]]:
     for label, value in config.labels.items():
-        yield Loss(LossKind.POD_LABEL, label), Fact((value,))
+        yield FactKey(FactKind.POD_LABEL, label), Fact((value,))
     for annotation in config.annotations:  # whose values are often checksums and times
-        yield Loss(LossKind.POD_ANNOTATION, annotation), Fact()
+        yield FactKey(FactKind.POD_ANNOTATION, annotation), Fact()
     for secret in config.pod.get("imagePullSecrets", []):
-        yield Loss(LossKind.PULL_SECRET, secret.get("name", "")), Fact()
+        yield FactKey(FactKind.PULL_SECRET, secret.get("name", "")), Fact()
     for volume in config.pod.get("volumes", []):
         if OWN_CONFIG not in str(volume) and "emptyDir" not in volume:
-            yield Loss(LossKind.VOLUME, volume["name"]), Fact()
+            yield FactKey(FactKind.VOLUME, volume["name"]), Fact()
 
 
 @functools.lru_cache(8)
 def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
-    config = msgspec.json.decode(encoded, type=Inherited)
+    config = msgspec.json.decode(encoded, type=ServerConfig)
     provider, found = PROVIDERS[config.provider], dict(_of_pod(config))
     reverse_name = ip_address(traits.api_address).reverse_pointer
     try:
         reading = provider.read_in_full(config, traits, reverse_name)
     except InputError:
         return found
-    for key, fact in _of_rules(reading.rules, config.domain):
+    for key, fact in of_rules(reading.rules, config.domain):
         facts.add(found, key, fact)
     if reading.serves_reverse_name:
         witnesses = (Witness(reverse_name, "PTR", is_local=True),)
-        found[Loss(LossKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), witnesses=witnesses)
+        found[FactKey(FactKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), witnesses=witnesses)
     if traits.is_dual_stack and provider.serves_dual_stack:
-        found[Loss(LossKind.DUAL_STACK)] = Fact()
+        found[FactKey(FactKind.DUAL_STACK)] = Fact()
     return found
 
 
-def read(config: Inherited | None, configmaps: Mapping[str, Json], traits: ClusterTraits) -> Facts:
+def read(
+    config: ServerConfig | None, configmaps: Mapping[str, Json], traits: ClusterTraits
+) -> Facts:
     """`configmaps` holds the live ones, by name. The result is shared, and must not be changed."""
     if not config:
         return {}

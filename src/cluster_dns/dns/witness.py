@@ -17,7 +17,7 @@ class Examiner(NamedTuple):
     @classmethod
     def of(cls, observed: Observed, domain: str = "") -> "Examiner":
         record = observed.record
-        port = record.frontend.pod_port if record.frontend else 53
+        port = record.service.pod_port if record.service else 53
         return cls(observed.api_address, record.domain or domain or names.DEFAULT_DOMAIN, port)
 
     def for_service(self, address: str, domain: str = "", port: int = 53) -> Question:

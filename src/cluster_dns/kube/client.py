@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lightkube import ALL_NS, operators
+from lightkube import ALL_NS, Client, operators
 from lightkube.types import PatchType
 
 from cluster_dns.kube import raw
 from cluster_dns.kube.connection import (
-    WRITE_TIMEOUT,
     ConflictError,
     Connection,
     RefusedError,
@@ -46,10 +45,16 @@ class Cluster:
         self._connection = Connection(credentials)
         self._followed: dict[str, Json] = {}
 
+    @property
+    def _client(self) -> Client:
+        return self._connection.client  # which is another once a server has failed
+
     def get(self, key: Key) -> Json | None:
-        with _unless_gone(), self._connection.request(f"get {key}"):
-            client, resource = self._connection.client, resource_for(key.kind)
-            return dict(client.get(resource, key.name, namespace=key.namespace))
+        def send() -> Json:
+            return dict(self._client.get(resource_for(key.kind), key.name, namespace=key.namespace))
+
+        with _unless_gone():
+            return self._connection.read(f"get {key}", send)
         return None
 
     def each(
@@ -61,20 +66,31 @@ class Cluster:
         follow: bool = False,
     ) -> Iterator[Json]:
         """Yield objects a page at a time, so that memory stays bounded however many there are."""
-        listing = self._connection.client.list(
-            resource_for(kind), namespace=namespace, chunk_size=page_size, labels=dict(labels or {})
-        )
-        items, head = iter(listing), {"apiVersion": KINDS[kind].api_version, "kind": kind}
+
+        def begin() -> tuple[Any, Iterator[Json], list[Json]]:
+            listing = self._client.list(
+                resource_for(kind),
+                namespace=namespace,
+                chunk_size=page_size,
+                labels=dict(labels or {}),
+            )
+            items = iter(listing)
+            return listing, items, list(itertools.islice(items, page_size))
+
+        listing, items, page = self._connection.read(f"list {kind}", begin)
+        if follow:
+            selector = ",".join(each.encode(key) for key, each in (labels or {}).items())
+            version = listing.resourceVersion
+            self._followed[kind] = {"labelSelector": selector, "resourceVersion": version}
         while True:
-            with self._connection.request(f"list {kind}"):
-                page = list(itertools.islice(items, page_size))
-            if follow:
-                selector = ",".join(each.encode(key) for key, each in (labels or {}).items())
-                version = listing.resourceVersion
-                self._followed[kind] = {"labelSelector": selector, "resourceVersion": version}
-            yield from (head | item for item in page)
+            yield from (
+                {"apiVersion": KINDS[kind].api_version, "kind": kind} | each for each in page
+            )
             if len(page) < page_size:
                 return
+            page = self._connection.once(
+                f"list {kind}", lambda: list(itertools.islice(items, page_size))
+            )
 
     def first(self, kind: str, count: int) -> list[Json]:
         return list(itertools.islice(self.each(kind, page_size=count), count))
@@ -86,20 +102,22 @@ class Cluster:
         return raw.kubelet_settings(self._connection, node)
 
     def log(self, pod: Key, container: str, lines: int) -> list[str]:
-        with self._connection.request(f"get the log of {pod}"):
-            client = self._connection.client
-            return list(
-                client.log(pod.name, namespace=pod.namespace, container=container, tail_lines=lines)
-            )
+        options: Json = {"namespace": pod.namespace, "container": container, "tail_lines": lines}
+        return self._connection.read(
+            f"get the log of {pod}", lambda: list(self._client.log(pod.name, **options))
+        )
 
     def pod_at(self, address: str) -> Key | None:
         """Pods on the host's network share its address, and are then not told apart."""
-        with self._connection.request("list Pod"):
+
+        def send() -> list[Key]:
             fields: Json = {"status.podIP": address}
-            listing = self._connection.client.list(
+            listing = self._client.list(
                 resource_for("Pod"), namespace=ANYWHERE, fields=fields, chunk_size=2
             )
-            found = [names.key_of({"kind": "Pod"} | each) for each in itertools.islice(listing, 2)]
+            return [names.key_of({"kind": "Pod"} | each) for each in itertools.islice(listing, 2)]
+
+        found = self._connection.read("list Pod", send)
         return found[0] if len(found) == 1 else None
 
     def wait_for_change(self, kind: str, seconds: int) -> None:
@@ -109,19 +127,22 @@ class Cluster:
 
     def _create(self, manifest: Json) -> Json:
         key = names.key_of(manifest)
-        with self._connection.request(f"create {key}", WRITE_TIMEOUT):
-            return dict(self._connection.client.create(resource_for(key.kind)(manifest)))
+        body = resource_for(key.kind)(manifest)
+        return self._connection.write(f"create {key}", lambda: dict(self._client.create(body)))
 
     def _patch(self, key: Key, body: Json, how: PatchType, **options: Any) -> Json:
-        with self._connection.request(f"patch {key}", WRITE_TIMEOUT):
-            client, resource = self._connection.client, resource_for(key.kind)
-            options |= {"namespace": key.namespace, "patch_type": how}
-            return dict(client.patch(resource, key.name, body, **options))
+        options |= {"namespace": key.namespace, "patch_type": how}
+        return self._connection.write(
+            f"patch {key}",
+            lambda: dict(self._client.patch(resource_for(key.kind), key.name, body, **options)),
+        )
 
     def _delete(self, key: Key, dry_run: bool = False) -> None:
-        with self._connection.request(f"delete {key}", WRITE_TIMEOUT):
-            client, resource = self._connection.client, resource_for(key.kind)
-            client.delete(resource, key.name, namespace=key.namespace, dry_run=dry_run)
+        options: Json = {"namespace": key.namespace, "dry_run": dry_run}
+        self._connection.write(
+            f"delete {key}",
+            lambda: self._client.delete(resource_for(key.kind), key.name, **options),
+        )
 
     def save(self, configmap: Json, as_read: Json | None) -> Json:
         """Write a ConfigMap, but only if it is still as it was read."""
@@ -129,6 +150,8 @@ class Cluster:
             return self._create(configmap)
         key, version = names.key_of(configmap), as_read["metadata"]["resourceVersion"]
         body = configmap | {"metadata": configmap["metadata"] | {"resourceVersion": version}}
+        # An older format has its body under another key.
+        body["binaryData"] = dict.fromkeys(as_read.get("binaryData", ())) | body["binaryData"]
         with _unless_gone():
             return self._patch(key, body, PatchType.MERGE)
         raise TransientError(f"{key} is gone")
@@ -146,7 +169,7 @@ class Cluster:
             self._create(manifest)
 
     def make(self, change: Change) -> None:
-        verb, key, body, _ = change
+        verb, key, body = change.verb, change.key, change.body
         with _unless_gone():  # what is gone needs no deleting, and the next look sees the rest
             match verb:
                 case Verb.APPLY:

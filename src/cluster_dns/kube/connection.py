@@ -1,12 +1,10 @@
 """The link to the API server. Every request is bounded in time, and every fault is typed."""
 
-import contextlib
 import logging
-import signal
 import ssl
 import time
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Callable
+from typing import TypeVar
 
 import httpx2
 import lightkube
@@ -14,6 +12,7 @@ import msgspec
 from lightkube import ApiError, ConfigError, SingleConfig
 from lightkube.config.client_adapter import ConnectionParams
 
+from cluster_dns.kube.alarm import OutOfTimeError, alarm
 from cluster_dns.kube.credentials import Credentials, unusable
 from cluster_dns.model import names
 from cluster_dns.model.messages import Message, StatusError, bad_option, shorten
@@ -21,6 +20,9 @@ from cluster_dns.model.status import Finding
 
 READ_TIMEOUT = 8
 WRITE_TIMEOUT = 12  # a webhook gets 10 s by default, and then the server says which one it was
+MOST_REFUSALS = 3  # of one request, by a server that says to come back later
+LONGEST_PAUSE = 5
+T = TypeVar("T")
 LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 
 # ops starts a process for each log line, and these write a dozen for every request.
@@ -28,12 +30,11 @@ for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
     logging.getLogger(_logger).setLevel(logging.WARNING)
 
 
-class TransientError(Exception):
-    """Looking again and trying again may well work. If it does not, `finding` is what to say."""
+class TransientError(StatusError):
+    """Looking again and trying again may well work. If it does not, the finding is what to say."""
 
     def __init__(self, reason: str, finding: Finding | None = None) -> None:
-        super().__init__(reason)
-        self.finding = finding or Message.UNREACHABLE(reason=reason)
+        super().__init__(finding or Message.UNREACHABLE(reason=reason))
 
 
 class ConflictError(TransientError):
@@ -46,27 +47,16 @@ class RefusedError(StatusError):
         self.code = code
 
 
-class _OutOfTimeError(Exception):
-    pass
+class _Transport(httpx2.HTTPTransport):
+    server_name = ""  # a kubeconfig's `tls-server-name`, which lightkube does not read
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        if self.server_name:
+            request.extensions["sni_hostname"] = self.server_name
+        return super().handle_request(request)
 
 
-@contextlib.contextmanager
-def _alarm(seconds: float) -> Iterator[None]:
-    """Socket time-outs cover neither a name lookup, a credential plugin nor a trickle of bytes."""
-
-    def ring(*_: object) -> NoReturn:
-        raise _OutOfTimeError(f"no reply in {seconds:.0f} s")
-
-    previous = signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-
-
-def _open(config: SingleConfig) -> tuple[lightkube.Client, httpx2.Client]:
+def _open(config: SingleConfig, server_name: str) -> tuple[lightkube.Client, httpx2.Client]:
     """Return lightkube's client, and a plain one on the same connection for `raw.py`."""
     no_limit = httpx2.Timeout(None)  # the alarm is the limit
     # Not through the machine's proxy, whose no_proxy ranges mean nothing to this client.
@@ -74,7 +64,8 @@ def _open(config: SingleConfig) -> tuple[lightkube.Client, httpx2.Client]:
     parameters = ConnectionParams(no_limit, trust_env=False).httpx_params(config)
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
     parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    parameters["transport"] = httpx2.HTTPTransport(verify=parameters["verify"], trust_env=False)
+    parameters["transport"] = _Transport(verify=parameters["verify"], trust_env=False)
+    parameters["transport"].server_name = server_name
     client = lightkube.Client(
         config,
         names.NAMESPACE,
@@ -104,13 +95,15 @@ class Connection:
         config = self._credentials.config
         cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
         try:
-            self.client, self.http = _open(config._replace(cluster=cluster))
+            self.client, self.http = _open(
+                config._replace(cluster=cluster), self._credentials.server_name
+            )
         except (ConfigError, OSError, ValueError, httpx2.InvalidURL):
-            fault = "its server, certificates or way of signing in cannot be loaded"
-            cure = "use a token or a client certificate, written into the kubeconfig"
+            fault = "its server or credentials cannot be loaded"
+            cure = "write a token or a client certificate into it"
             raise self._unusable(fault, cure) from None
 
-    def _explain(self, error: ApiError, request: str) -> Exception:
+    def _explain(self, error: ApiError, request: str) -> StatusError:
         code = error.response.status_code
         reason = shorten(error.status.message or error.response.reason_phrase, 240)
         if code == 500:  # it is up, and says what is not
@@ -131,25 +124,68 @@ class Connection:
             finding = Message.REJECTED(request=request, reason=reason)
         return RefusedError(code, finding)
 
-    @contextlib.contextmanager
-    def request(self, description: str, seconds: float = READ_TIMEOUT) -> Iterator[None]:
+    def _failure(self, error: Exception, description: str) -> StatusError:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            if "mismatch" in str(error):
+                fault = "the API server's certificate is for another name"
+                return self._unusable(fault, "correct server or tls-server-name")
+            return self._unusable(
+                "its CA does not vouch for the API server", "give it the cluster's CA"
+            )
+        # A protocol error quotes the header that caused it, which may be the token.
+        is_safe_to_show = isinstance(error, httpx2.NetworkError | OutOfTimeError)
+        return TransientError(
+            f"{description}: {error if is_safe_to_show else type(error).__name__}"
+        )
+
+    def _try_next_server(self) -> None:
+        if len(self._servers) > 1:
+            self._servers.append(self._servers.pop(0))
+            self._connect()
+
+    def _pause_for(self, error: ApiError) -> float | None:
+        """A 429 has done nothing, so even a write may be sent again."""
+        asked = error.response.headers.get("Retry-After", "")
+        seconds = min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else 0.1
+        return seconds if error.response.status_code == 429 and seconds < self.time_left else None
+
+    def read(self, description: str, send: Callable[[], T]) -> T:
+        return self._request(description, send, READ_TIMEOUT, may_repeat=True)
+
+    def write(self, description: str, send: Callable[[], T], seconds: float = WRITE_TIMEOUT) -> T:
+        """It goes to the next server only if it has reached none."""
+        return self._request(description, send, seconds, may_repeat=False)
+
+    def once(self, description: str, send: Callable[[], T], seconds: float = READ_TIMEOUT) -> T:
+        return self._request(description, send, seconds, may_repeat=False, tries_again=False)
+
+    def _request(
+        self,
+        description: str,
+        send: Callable[[], T],
+        seconds: float,
+        may_repeat: bool,
+        tries_again: bool = True,
+    ) -> T:
         """Bound one request in time, and turn whatever goes wrong into one of the errors above."""
-        try:
-            with _alarm(max(min(seconds, self.time_left), 0.001)):
-                yield
-        except ApiError as error:
-            raise self._explain(error, description) from None
-        except (httpx2.HTTPError, _OutOfTimeError, msgspec.MsgspecError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                fault = "its CA does not vouch for the API server's certificate"
-                raise self._unusable(fault, "give it the cluster's CA") from None
-            if len(self._servers) > 1:
-                self._servers.append(self._servers.pop(0))
-                self._connect()
-            # A protocol error quotes the header that caused it, which may be the token.
-            is_safe_to_show = isinstance(error, httpx2.NetworkError | _OutOfTimeError)
-            reason = str(error) if is_safe_to_show else type(error).__name__
-            raise TransientError(f"{description}: {reason}") from None
-        except (ConfigError, OSError, KeyError, ValueError):
-            fault = "its token file or credential plugin fails"
-            raise self._unusable(fault, "use a plain token") from None
+        servers_left, refusals_left = len(self._servers) - 1, MOST_REFUSALS - 1
+        while True:
+            try:
+                with alarm(max(min(seconds, self.time_left), 0.001)):
+                    return send()
+            except ApiError as error:
+                if not (tries_again and refusals_left) or (pause := self._pause_for(error)) is None:
+                    if error.response.status_code > 500:
+                        self._try_next_server()
+                    raise self._explain(error, description) from None
+                refusals_left -= 1
+                time.sleep(pause)
+            except (httpx2.HTTPError, OutOfTimeError, msgspec.MsgspecError) as error:
+                self._try_next_server()
+                is_safe = may_repeat or isinstance(error, httpx2.ConnectError)
+                if not (tries_again and servers_left and is_safe):
+                    raise self._failure(error, description) from None
+                servers_left -= 1
+            except (ConfigError, OSError, KeyError, ValueError):
+                fault = "its token file or credential plugin fails"
+                raise self._unusable(fault, "use a plain token") from None

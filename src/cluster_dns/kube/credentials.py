@@ -20,6 +20,7 @@ class Credentials(NamedTuple):
     source: str
     cure_for_403: str = _GRANT
     other_servers: tuple[str, ...] = ()
+    server_name: str = ""  # that the certificate is for, if not the server's own
 
 
 def unusable(source: str, fault: str, cure: str) -> StatusError:
@@ -29,17 +30,21 @@ def unusable(source: str, fault: str, cure: str) -> StatusError:
 def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:
     try:
         document = yaml.safe_load(text.removeprefix("\ufeff"))
-        if isinstance(document, str):  # as `juju add-secret` stores a file that was encoded twice
+        if isinstance(document, str):  # as a secret holds a file that was encoded twice
             document = yaml.safe_load(base64.b64decode(document))
         kubeconfig = KubeConfig.from_dict(document, path)
         only = next(iter(kubeconfig.contexts)) if len(kubeconfig.contexts) == 1 else None
         config = kubeconfig.get(kubeconfig.current_context or only)
+        named = {each["name"]: each["cluster"] for each in document["clusters"]}
+        server_name = (
+            str(named[config.context.cluster].get("tls-server-name", "")) if config else ""
+        )
     except Exception:  # whatever it is, its text may hold a token
         config = None
     if not config or not config.user:
-        fault = "it is not a kubeconfig with a current context, cluster and user"
-        raise unusable(source, fault, "use the output of `kubectl config view --minify --flatten`")
-    return Credentials(config, source)
+        fault = "it is not a kubeconfig with a context and user"
+        raise unusable(source, fault, "use `kubectl config view --minify --flatten`")
+    return Credentials(config, source, server_name=server_name)
 
 
 def from_token(servers: list[str], ca: str, token: str, source: str) -> Credentials:
@@ -49,15 +54,14 @@ def from_token(servers: list[str], ca: str, token: str, source: str) -> Credenti
     return Credentials(config, source, other_servers=tuple(servers[1:]))
 
 
-def from_unit(application: str) -> Credentials:
+def from_this_machine(cure_for_account: str) -> Credentials | None:
     """The pod's service account reaches the API server by address, so it works without DNS."""
     if "KUBERNETES_SERVICE_HOST" in os.environ and Path(SERVICE_ACCOUNT, "token").exists():
         config = KubeConfig.from_service_account().get()
         assert config
-        cure = f"run `juju trust {application} --scope=cluster`"
-        return Credentials(config, "the service account", cure)
+        return Credentials(config, "the service account", cure_for_account)
     for name in (*os.environ.get("KUBECONFIG", "").split(os.pathsep), "~/.kube/config"):
         path = Path(name).expanduser()
         if os.path.isfile(path) and os.access(path, os.R_OK):
             return from_kubeconfig(path.read_text(errors="replace"), str(path), path)
-    raise StatusError(Message.NO_CREDENTIALS(application=application))
+    return None

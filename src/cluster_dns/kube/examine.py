@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from cluster_dns.dns import comparison
+from cluster_dns.dns import compare_answers
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed, Pod, Probes, Verdict
+from cluster_dns.model.observed import Observed, Pod, Probes
 from cluster_dns.model.record import Record, Stage
 from cluster_dns.model.settings import BUSY_DRAIN
 
@@ -48,7 +49,7 @@ def _ask_zones(
     if not pod:
         return {}
     watched = record.watch.zones if record.watch and record.watch.revision == pod.revision else ()
-    question, label = examiner.for_pod(pod), comparison.fresh_label()
+    question, label = examiner.for_pod(pod), compare_answers.fresh_label()
     zones = dict.fromkeys((*watched, *record.unanswered_zones))
     asked = {
         zone: question._replace(name=f"{label}.{zone or 'invalid'}", kind="A")
@@ -93,7 +94,9 @@ def examine(
 ) -> Probes:
     examiner, record = Examiner.of(observed, domain), observed.record
     # Which domain others' pods serve is not known until they have been inherited from.
-    roles = (Role.SERVER, Role.CANARY, *[Role.FOREIGN] * bool(record.domain))
+    roles = [Role.SERVER, Role.CANARY]
+    if record.domain:
+        roles.append(Role.FOREIGN)
     pods = [pod for pod in observed.pods if pod.ready and pod.addresses and pod.role in roles]
     faults = _ask_pods(prober, examiner, pods)
     probe_ports = {pod.addresses[0]: pod.readiness_port for pod in pods if pod.readiness_port}
@@ -102,13 +105,15 @@ def examine(
     ):
         return Probes(faults, reaches_pods=False)
 
-    incoming, verdict = record.incoming, Verdict()
+    incoming, differences = record.incoming, tuple[Difference, ...]()
     answering = [pod for pod in pods if not faults[pod.name] and pod.name in observed.endpoints]
     canary = incoming and observed.canary_of(incoming.revision)
     if incoming and canary and faults.get(canary.name) == "":
         old = next((pod for pod in answering if pod.revision != incoming.revision.id), None)
         old_pod = examiner.for_pod(old) if old else None
-        verdict = comparison.compare(prober, examiner.for_pod(canary), old_pod, incoming.checks)
+        differences = compare_answers.compare(
+            prober, examiner.for_pod(canary), old_pod, incoming.checks, record.hold.from_answers
+        )
         faults[canary.name] = _liveness_fault(prober, canary)
 
     silent = False
@@ -121,6 +126,6 @@ def examine(
         faults,
         reaches_pods=True,
         service_silent=silent and reaches_services(prober, observed),
-        verdict=verdict,
+        differences=differences,
         zones=_ask_zones(prober, examiner, answering, record, known),
     )

@@ -18,15 +18,22 @@ _DNSMASQ_MISS = re.compile(r"(?:reply|cached) (?P<name>\S+) is NXDOMAIN")
 
 @dataclass
 class LogCounts:
+    lines: int = 0
+    own_failures: int = 0  # of the charm's questions, and the `loop` plugin's
     failing_names: Counter[str] = field(default_factory=Counter)
     failing_resolvers: Counter[str] = field(default_factory=Counter)
     clients: Counter[str] = field(default_factory=Counter)
     missing_names: Counter[str] = field(default_factory=Counter)  # those that gave NXDOMAIN
 
     def add(self, lines: Iterable[str]) -> None:
-        for line in (each[:1000] for each in lines if _OWN_QUESTION not in each):
-            if error := _ERROR.search(line):
-                if " HINFO: " not in line:  # which is the `loop` plugin's own question
+        for line in (each[:1000] for each in lines):
+            self.lines += 1
+            if _OWN_QUESTION in line:
+                self.own_failures += bool(_ERROR.search(line))
+            elif error := _ERROR.search(line):
+                if " HINFO: " in line:  # which is the `loop` plugin's own question
+                    self.own_failures += 1
+                else:
                     self.failing_names[error["name"].lower()] += 1
                 self.failing_resolvers.update(_RESOLVER.findall(error["reason"]))
             elif query := _COREDNS_QUERY.search(line):

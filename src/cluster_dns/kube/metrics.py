@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import httpx2
 
+from cluster_dns.model import names
 from cluster_dns.model.rules import Resolver
 
 COREDNS_QUERIES = "coredns_dns_request_duration_seconds_count"
-_COREDNS_PORT = 9153
 _SAMPLE = re.compile(r"^(\w+)(\{.*\})? (\S+)$", re.M)
 
 
@@ -44,7 +44,7 @@ def scrape(endpoint: str) -> Metrics | None:
 
 def queries_so_far(address: str) -> float | None:
     """Return how many queries a CoreDNS has answered, if it shows that on the usual port."""
-    found = scrape(Resolver(address, _COREDNS_PORT).endpoint)
+    found = scrape(Resolver(address, names.METRICS_PORT).endpoint)
     return found.total(COREDNS_QUERIES) if found else None
 
 

@@ -1,5 +1,9 @@
-"""Read the cluster. An ordinary look takes twelve requests, however large the cluster is."""
+"""Read the cluster: first what repair needs, and then what a change does.
 
+An ordinary look takes twelve requests, however large the cluster is.
+"""
+
+import functools
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -7,17 +11,17 @@ from typing import NamedTuple, Protocol
 
 from lightkube import operators
 
-from cluster_dns.dns import prober
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import examine, metrics, views
+from cluster_dns.kube import examine, metrics, prober, views
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.model import managers, manifests, names, record
+from cluster_dns.model import managers, manifests, names
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import (
+    ACCESS_KINDS,
     GUARD_KINDS,
     WORKLOADS,
     DeadPods,
@@ -26,7 +30,8 @@ from cluster_dns.model.observed import (
     Observed,
     Pod,
 )
-from cluster_dns.model.record import Record, Stage
+from cluster_dns.model.record import UNDER_NONE, Predecessor, Record, Stage
+from cluster_dns.model.request import Request
 from cluster_dns.model.services import (
     STOCK,
     addresses,
@@ -36,11 +41,13 @@ from cluster_dns.model.services import (
     takes_queries,
     usual_address,
 )
-from cluster_dns.model.settings import Mode, Settings
-from cluster_dns.options.settings import valid_or_last
+from cluster_dns.model.settings import Mode, Upkeep
+from cluster_dns.store import packing, stored_record
 
 _MOST_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
+# A change can do without these, which only optional components have.
+_OPTIONAL_KINDS = ("PodDisruptionBudget", "Role", "RoleBinding", *GUARD_KINDS)
 _KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
 _API_SERVICE = Key("Service", "kubernetes", "default")
 
@@ -57,6 +64,7 @@ class Surroundings(NamedTuple):
     """All that a hook senses and touches."""
 
     cluster: Cluster
+    may_write: Callable[[], bool]  # whether this is still the one that is to write
     prober: Prober = prober
     clock: Clock = time
     queries_so_far: Callable[[str], float | None] = metrics.queries_so_far
@@ -136,15 +144,21 @@ def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
     return {node.name: node for node in map(views.node, found)}
 
 
-def _services_in_the_way(cluster: Cluster, observed: Observed, asked: Settings) -> tuple[Json, ...]:
+def _services_in_the_way(cluster: Cluster, observed: Observed, asked: Upkeep) -> tuple[Json, ...]:
     wanted = {usual_address(observed.api_address), *asked.service_ips}
-    wanted |= set(observed.record.frontend.addresses if observed.record.frontend else ())
+    wanted |= set(observed.record.service.addresses if observed.record.service else ())
     return tuple(
         service
         for service in cluster.each("Service", namespace=ANYWHERE)
         if wanted & set(addresses(service))
         or (looks_like_cluster_dns(service) and key_of(service).namespace != names.NAMESPACE)
     )
+
+
+def _saved_rbac(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...]:
+    """Return those of a predecessor's accounts and roles that are still there."""
+    keys = [key for key in map(key_of, saved.saved_dependencies) if key.kind in ACCESS_KINDS]
+    return tuple(filter(None, map(cluster.get, keys)))
 
 
 def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
@@ -164,14 +178,12 @@ def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     return (*filter(None, map(cluster.get, keys)), *bindings)
 
 
-def _handover(
-    surroundings: Surroundings, observed: Observed, settings: Settings
-) -> Handover | None:
+def _handover(surroundings: Surroundings, observed: Observed, upkeep: Upkeep) -> Handover | None:
     """Look at the operator's own DNS Service, the one named now or the one last published."""
     cluster, asker = surroundings.cluster, surroundings.prober
     namespace, _, name = observed.record.handed_to.partition("/")
     published = Key("Service", name, namespace) if name else None
-    if not (key := published if settings.wants_dns else settings.handover_service):
+    if not (key := published if upkeep.wants_dns else upkeep.handover_service):
         return None
     service = cluster.get(key)
     if not service or not takes_queries(service) or manifests.is_being_deleted(service):
@@ -179,7 +191,7 @@ def _handover(
     if observed.service and key == key_of(observed.service):
         return Handover("it names the cluster's DNS Service itself")
     pods = _others_pods(cluster, service, observed) if selector_of(service) else None
-    address, examiner = addresses(service)[0], Examiner.of(observed, settings.domain)
+    address, examiner = addresses(service)[0], Examiner.of(observed, upkeep.domain)
     question = examiner.for_service(address)
     fault = examiner.fault(question, asker.ask([question])[question])
     return Handover(fault, address, pods, not fault or examine.reaches_services(asker, observed))
@@ -195,81 +207,147 @@ def _listed(cluster: Cluster, kinds: Iterable[str], labels: Selector | None) -> 
     return {key_of(each): each for kind in kinds for each in cluster.each(kind, labels)}
 
 
-def _access(cluster: Cluster, service: Json | None, known: Record) -> dict[Key, Json]:
-    """Read our accounts, roles and policy. Kinds that we cannot have made cost no request."""
-    accounts = _listed(cluster, ["ServiceAccount"], OURS)
-    kinds = ["ClusterRole", "ClusterRoleBinding"]
-    if Key("ServiceAccount", names.AUTOSCALER) in accounts:
-        kinds += ["Role", "RoleBinding"]
-    if known.guarded is not None or (service and managers.CDK in manifests.labels(service)):
-        kinds += GUARD_KINDS
-    return accounts | _listed(cluster, kinds, OURS)
+def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) -> Observed:
+    """Repair can do without this, so a fault is only noted."""
+    try:
+        return read()
+    except StatusError as error:
+        return replace(observed, unseen=observed.unseen | {kind: error})
 
 
-def _essentials(surroundings: Surroundings, intent: Intent, uid: str) -> Observed:
-    """Read what every hook needs."""
-    cluster = surroundings.cluster
-    objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
-    stored = objects.get(Key("ConfigMap", names.RECORD))
-    if not stored:
-        record.refuse_newer("the stored record's mirror", intent.mirror_format, record.FORMAT)
-    known = record.from_configmap(stored) if stored else intent.mirror or Record()
-    api_address = known.api_address if known.cluster == uid else ""
-    api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
-
-    objects |= _listed(cluster, ["Service", *WORKLOADS, "PodDisruptionBudget"], None)
-    services = [each for key, each in objects.items() if key.kind == "Service"]
-    service = find_dns(services, known, valid_or_last(intent.options, known), api_address)
-    objects |= _access(cluster, service, known)
-    doomed = {key for key in _being_deleted(objects) if key.kind in WORKLOADS}
-    pods = _pods(cluster, OURS, names.NAMESPACE, doomed)
-    servers = [key for key in doomed if manifests.role_of(objects[key]) is Role.SERVER]
-    lingering = pods.lingering | {key: objects.pop(key) for key in servers}
-    slices, endpoints = _slices(cluster, services, service)
-    return Observed(
-        now=surroundings.clock.time(),
-        cluster=uid,
-        record=known,
-        objects=objects | {key_of(each): each for each in slices},
-        service=service,
-        pods=pods.living,
-        endpoints=endpoints,
-        dead=pods.dead,
-        api_address=api_address,
-        lingering=lingering,
-    )
-
-
-def observe(
-    surroundings: Surroundings, intent: Intent, earlier: Observed | None = None
+def _with_listed(
+    cluster: Cluster, observed: Observed, kinds: Iterable[str], labels: Selector | None
 ) -> Observed:
+    def read(before: Observed, kind: str) -> Observed:
+        return replace(before, objects=before.objects | _listed(cluster, [kind], labels))
+
+    for kind in kinds:
+        observed = _if_readable(observed, kind, functools.partial(read, observed, kind))
+    return observed
+
+
+def _with_others_pods(cluster: Cluster, observed: Observed) -> Observed:
+    service = observed.service
+    if not service or not selector_of(service) or observed.has_others_pods:
+        return observed
+    pods = observed.pods + _others_pods(cluster, service, observed)
+    return replace(observed, pods=pods, has_others_pods=True)
+
+
+def _with_service(cluster: Cluster, observed: Observed, upkeep: Upkeep) -> Observed:
+    """Find the DNS Service and what is behind it, or else what has its address."""
+    known, services = observed.record, observed.all("Service")
+    service = find_dns(services, known, upkeep, observed.api_address)
+    found = replace(observed, service=service)
+
+    def with_slices() -> Observed:
+        slices, endpoints = _slices(cluster, services, service)
+        objects = found.objects | {key_of(each): each for each in slices}
+        return replace(found, objects=objects, endpoints=endpoints)
+
+    def with_services_in_the_way() -> Observed:
+        return replace(found, services_in_the_way=_services_in_the_way(cluster, found, upkeep))
+
+    found = _if_readable(found, "EndpointSlice", with_slices)
+    is_blind = "EndpointSlice" in found.unseen
+    retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
+    strangers = found.endpoints - {pod.name for pod in found.pods}
+    if retiring or strangers or is_blind or known.phase in UNDER_NONE:
+        found = _with_others_pods(cluster, found)
+    if is_blind and service:
+        selected = (p for p in found.pods if manifests.selects(selector_of(service), p.labels))
+        ready = (pod.name for pod in selected if pod.ready and pod.role is not Role.CANARY)
+        found = replace(found, endpoints=frozenset(ready))
+    if not service or known.address not in ("", *addresses(service)):
+        found = _if_readable(found, "Service elsewhere", with_services_in_the_way)
+    return found
+
+
+def for_repair(surroundings: Surroundings, intent: Intent, earlier: Observed | None) -> Observed:
+    """No option is read, and no query is sent."""
     cluster = surroundings.cluster
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
     if intent.mirror and intent.mirror.cluster not in ("", uid):
         raise StatusError(Message.OTHER_CLUSTER())
-    observed = _essentials(surroundings, intent, uid)
-    known, service = observed.record, observed.service
-    settings = valid_or_last(intent.options, known)
+    objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
+    objects |= _listed(cluster, ["Service", *WORKLOADS], None)
+    if not (stored := objects.get(stored_record.KEY)):
+        packing.refuse_newer(
+            "the stored record's mirror", intent.mirror_format, stored_record.FORMAT
+        )
+    known = stored_record.read(stored, objects) if stored else intent.mirror or Record()
+    api_address = known.api_address if known.cluster == uid else ""
+    api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
+    doomed = {key for key in _being_deleted(objects) if key.kind in WORKLOADS}
+    pods = _pods(cluster, OURS, names.NAMESPACE, doomed)
+    servers = [key for key in doomed if manifests.role_of(objects[key]) is Role.SERVER]
+    lingering = pods.lingering | {key: objects.pop(key) for key in servers}
+    observed = Observed(
+        now=surroundings.clock.time(),
+        cluster=uid,
+        record=known,
+        objects=objects,
+        pods=pods.living,
+        dead=pods.dead,
+        api_address=api_address,
+        lingering=lingering,
+    )
+    observed = _with_listed(cluster, observed, ACCESS_KINDS, OURS)
+    if known.service:
+        observed = _with_service(cluster, observed, known.upkeep)
+    return observed
 
-    retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
-    strangers = observed.endpoints - {pod.name for pod in observed.pods}
-    under_none = not settings.wants_dns or known.phase in record.UNDER_NONE
-    if service and selector_of(service) and (retiring or strangers or under_none):
-        observed = replace(observed, pods=observed.pods + _others_pods(cluster, service, observed))
+
+def _with_components(cluster: Cluster, observed: Observed) -> Observed:
+    """Kinds that we cannot have made cost no request."""
+    kinds, service = [], observed.service
+    if Key("ServiceAccount", names.AUTOSCALER) in observed.objects:
+        kinds += ["Role", "RoleBinding"]
+    if observed.record.guarded is not None or (
+        service and managers.CDK in manifests.labels(service)
+    ):
+        kinds += GUARD_KINDS
+    observed = _with_listed(cluster, observed, kinds, OURS)
+    return _with_listed(cluster, observed, ["PodDisruptionBudget"], None)
+
+
+def for_change(
+    surroundings: Surroundings,
+    intent: Intent,
+    observed: Observed,
+    upkeep: Upkeep,
+    earlier: Observed | None,
+) -> Observed:
+    """Add the rest to what `for_repair` has read. `upkeep` is what the options ask for."""
+    cluster, known = surroundings.cluster, observed.record
+    if not known.service or (
+        not observed.service and upkeep.service_ips != known.upkeep.service_ips
+    ):
+        observed = _with_service(cluster, observed, upkeep)
+    if not upkeep.wants_dns:
+        observed = _with_others_pods(cluster, observed)
+    observed = _with_components(cluster, observed)
+    for kind, error in observed.unseen.items():
+        if kind not in _OPTIONAL_KINDS or isinstance(error, TransientError):
+            raise error
     observed = replace(observed, nodes=_nodes(cluster, observed))
-    if not service or known.address not in ("", *addresses(service)):
-        in_the_way = _services_in_the_way(cluster, observed, settings)
-        observed = replace(observed, services_in_the_way=in_the_way)
     record_was_lost = known.options is None and observed.workloads(Role.SERVER)
-    if intent.looks_for_predecessor(known) and (settings.wants_dns or record_was_lost):
+    saved = known.predecessor
+    if (
+        saved
+        and (saved.stage is Stage.RETURNING or intent.request is Request.HAND_BACK)
+        and not upkeep.wants_dns
+    ):
+        observed = replace(observed, foreign_rbac=_saved_rbac(cluster, saved))
+    elif intent.looks_for_predecessor(known) and (upkeep.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
-
-    probes = examine.examine(surroundings.prober, observed, intent.unit, settings.domain, earlier)
-    if probes.reaches_pods and (drained := examine.drained_pods(observed, settings.drain)):
+    probes = examine.examine(surroundings.prober, observed, intent.unit, upkeep.domain, earlier)
+    if probes.reaches_pods and (drained := examine.drained_pods(observed, upkeep.drain)):
         count, sleep = surroundings.queries_so_far, surroundings.clock.sleep
         probes = replace(probes, predecessor_is_queried=examine.are_queried(drained, count, sleep))
+    service = observed.service
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
     is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
-    if service and guard_is_untested and not is_lifted and settings.mode is not Mode.PAUSED:
+    if service and guard_is_untested and not is_lifted and upkeep.mode is not Mode.PAUSED:
         probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
-    return replace(observed, probes=probes, handover=_handover(surroundings, observed, settings))
+    return replace(observed, probes=probes, handover=_handover(surroundings, observed, upkeep))

@@ -5,7 +5,7 @@ import time
 import httpx2
 from lightkube import ApiError
 
-from cluster_dns.kube.connection import WRITE_TIMEOUT, Connection
+from cluster_dns.kube.connection import Connection
 from cluster_dns.kube.kinds import path_of
 from cluster_dns.model import names
 from cluster_dns.model.names import Json, Key
@@ -21,37 +21,43 @@ def _checked(response: httpx2.Response) -> Json:
 def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int) -> None:
     """`Client.watch` reconnects when the time is up, and leaves its connection open if stopped."""
     query: Json = since | {"watch": "true", "timeoutSeconds": seconds}
-    with (
-        connection.request(f"watch {kind}", seconds + 1),
-        connection.http.stream("GET", path_of(Key(kind, "")), params=query) as response,
-    ):
-        event = next(response.iter_lines(), "")
-    if response.is_error or event.startswith('{"type":"ERROR"'):
+
+    def fails() -> bool:
+        with connection.http.stream("GET", path_of(Key(kind, "")), params=query) as response:
+            event = next(response.iter_lines(), "")
+        return response.is_error or event.startswith('{"type":"ERROR"')
+
+    if connection.once(f"watch {kind}", fails, seconds + 1):
         time.sleep(1)
 
 
 def delete_failed_pods(connection: Connection, most: int, seconds: float) -> None:
     """`Client.deletecollection` takes no selector, and would delete every pod in the namespace."""
     query: Json = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
-    with connection.request("delete dead pods", seconds):
-        _checked(connection.http.delete(path_of(Key("Pod", "")), params=query | {"limit": most}))
+    path, query["limit"] = path_of(Key("Pod", "")), most
+    connection.once(
+        "delete dead pods", lambda: _checked(connection.http.delete(path, params=query)), seconds
+    )
 
 
 def bind(connection: Connection, pod: Key, binding: Json) -> None:
     """A generic resource has no subresources but `scale` and `status`."""
-    with connection.request(f"bind {pod}", WRITE_TIMEOUT):
-        _checked(connection.http.post(f"{path_of(pod)}/binding", json=binding))
+    path = f"{path_of(pod)}/binding"
+    connection.write(f"bind {pod}", lambda: _checked(connection.http.post(path, json=binding)))
 
 
 def kubelet_settings(connection: Connection, node: str) -> Json:
     """`Client` has no call that goes through a node's proxy."""
-    with connection.request(f"get the kubelet's settings on {node}"):
-        reply = _checked(connection.http.get(f"{path_of(Key('Node', node))}/proxy/configz"))
+    path, what = (
+        f"{path_of(Key('Node', node))}/proxy/configz",
+        f"get the kubelet's settings on {node}",
+    )
+    reply = connection.once(what, lambda: _checked(connection.http.get(path)))
     return dict(reply.get("kubeletconfig", {}))
 
 
 def count(connection: Connection, kind: str) -> int:
     """`Client.list` drops the count of what remains, so it would have to read every object."""
-    with connection.request(f"list {kind}"):
-        page = _checked(connection.http.get(path_of(Key(kind, "", "*")), params={"limit": 1}))
+    path = f"{path_of(Key(kind, '', '*'))}?limit=1"
+    page = connection.read(f"list {kind}", lambda: _checked(connection.http.get(path)))
     return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))

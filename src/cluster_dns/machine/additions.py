@@ -6,7 +6,7 @@ from typing import Any
 from cluster_dns.machine import drift
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.names import Json, key_of
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Record, Revision
@@ -71,9 +71,9 @@ def _split(record: Record, observed: Observed, revision: Revision) -> tuple[Json
     return added | {"spec": added["spec"] | {"containers": fitting}}, left
 
 
-def left_behind(record: Record, observed: Observed, target: Revision) -> list[Loss]:
+def left_behind(record: Record, observed: Observed, target: Revision) -> list[FactKey]:
     return [
-        Loss(LossKind.HAND_EDIT, field, container["name"])
+        FactKey(FactKind.HAND_EDIT, field, container["name"])
         for container in _split(record, observed, target)[1]
         for field in container
         if field != "name"

@@ -1,38 +1,42 @@
-"""`decide`: the one entrance to the state machine."""
+"""The second half of a turn: consider a change. Whatever goes wrong here is a finding."""
+
+from dataclasses import replace
 
 from cluster_dns.machine import admission, handover, ownership, phases, requests, status
+from cluster_dns.machine.repair import paused_by, repair
 from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import manifests, names
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Request, Revision
-from cluster_dns.model.settings import Mode
-from cluster_dns.options import settings
+from cluster_dns.model.record import Phase, Revision
+from cluster_dns.model.request import Request
 
 _MOST_PROBERS = 16
-
-
-def paused_by(intent: Intent, observed: Observed) -> str:
-    marks = manifests.annotations(observed.stored) if observed.stored else {}
-    if marks.get(names.PAUSED, "false").lower() != "false":
-        return f"the annotation {names.PAUSED} on ConfigMap {names.RECORD}"
-    try:
-        mode = settings.mode(intent.options)  # which holds even if another option is wrong
-    except StatusError:
-        mode = settings.mode(observed.record.options or {})
-    return "management-mode" if mode is Mode.PAUSED else ""
 
 
 def decide(intent: Intent, observed: Observed) -> Step:
     """Return the next step, with all that is found about the cluster as it is."""
     pause = paused_by(intent, observed)
     try:
+        if obstacle := intent.obstacle or observed.obstacle:
+            raise StatusError(obstacle)
         step = _next_step(intent, observed, bool(pause))
-    except StatusError as error:  # nothing at all may be done
-        step = Step(observed.record, findings=(error.finding,), read_only=True)
-    return step.with_findings(*status.findings(step, observed, pause))
+        return step.with_findings(*status.findings(step, observed, pause))
+    except Exception as error:
+        return _only_repairing(intent, observed, error)
+
+
+def _only_repairing(intent: Intent, observed: Observed, error: Exception) -> Step:
+    """The first half has made its changes, so this only tells how they turn out."""
+    repaired = repair(intent, observed)
+    step = Step(observed.record, findings=(finding_of(error), *repaired.findings), read_only=True)
+    reasons = error.reasons if isinstance(error, HeldError) else ()
+    step = replace(step, unstored_reasons=reasons).with_wait(repaired.wait)
+    try:
+        return step.with_findings(*status.findings(step, observed, paused_by(intent, observed)))
+    except Exception as second_error:
+        return step.with_findings(finding_of(second_error))
 
 
 def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Step:
@@ -43,7 +47,10 @@ def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Step:
     step, intent = ownership.claim(intent, observed)
     step, context, target = admission.admit(step, intent, observed)
     if is_paused:
-        return Step(observed.record, findings=step.findings, read_only=True)
+        reasons = (*step.record.hold.from_text, *step.unstored_reasons)
+        return Step(
+            observed.record, findings=step.findings, unstored_reasons=reasons, read_only=True
+        )
     if observed.probes.reaches_pods and intent.unit not in step.record.probers:
         step = step.with_record(probers=(*step.record.probers, intent.unit)[-_MOST_PROBERS:])
     step = requests.carry_out(step, context)
@@ -61,6 +68,14 @@ def _run_phases(step: Step, context: Context, target: Revision | None) -> Step:
         if isinstance(result, Step):
             return result
         why = ": ".join(filter(None, (phases.TRANSITIONS[phase, result.phase], result.detail)))
-        entry = Entry(why, phase, result.phase)
-        step = result.step.with_history(entry).with_record(phase=result.phase)
+        entry = HistoryEntry(why, phase, result.phase)
+        step = (
+            result.step
+            if result.step.record.only_tenants_change
+            else result.step.with_history(entry)
+        )
+        is_over = result.phase is Phase.SERVING
+        step = step.with_record(
+            phase=result.phase, only_tenants_change=step.record.only_tenants_change and not is_over
+        )
     raise AssertionError("the phases hand over to each other without end")

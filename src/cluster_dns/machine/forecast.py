@@ -7,13 +7,12 @@ from typing import Any
 from cluster_dns.machine import drift
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Step, Wait
-from cluster_dns.model import manifests, names, record
+from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
 from cluster_dns.model.record import Stage
-from cluster_dns.options.settings import settings_of
 
 _MOST_TURNS = 40
 _SECONDS_A_TURN = 4
@@ -110,19 +109,19 @@ def _duration(step: Step) -> int:
     """A predecessor's drain may be longer than all the turns together."""
     predecessor = step.record.predecessor
     if predecessor and predecessor.stage is Stage.DRAINING:
-        return settings_of(step.record.options or {}).drain
+        return step.record.upkeep.drain
     return _SECONDS_A_TURN
 
 
 def _after(step: Step, observed: Observed, nodes: int) -> Observed:
     if step.must_save(observed):
-        stored = record.to_configmap(step.record)
+        stored = {"kind": "ConfigMap", "metadata": {"name": names.RECORD}}
         objects = observed.objects | {key_of(stored): stored}
         observed = replace(observed, record=step.record, objects=objects)
     for change in step.changes:
         observed = _with_change(observed, change, nodes)
-    frontend = step.record.frontend
-    service = observed.objects.get(Key("Service", frontend.name if frontend else names.SERVICE))
+    known = step.record.service
+    service = observed.objects.get(Key("Service", known.name if known else names.SERVICE))
     selector = service["spec"].get("selector") if service else None
     pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
     selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))

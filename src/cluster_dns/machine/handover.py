@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from cluster_dns.machine import converge, frontend, guard, health, predecessor, pruning, rollout
+from cluster_dns.machine import components, health, pruning, rollout
+from cluster_dns.machine.predecessor import retirement
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
 from cluster_dns.model import names
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import Message
-from cluster_dns.model.names import DEFAULT_DOMAIN, Role, key_of
+from cluster_dns.model.names import DEFAULT_DOMAIN, Role
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Phase, Record, Stage
 from cluster_dns.model.settings import NonePolicy
@@ -63,14 +64,14 @@ def answers_elsewhere(record: Record, observed: Observed) -> bool:
 
 
 def _publish_handover_service(step: Step, context: Context) -> Step:
-    _, settings, observed = context
-    key = settings.handover_service
+    _, upkeep, observed = context
+    key = upkeep.handover_service
     name = f"{key.namespace}/{key.name}" if key else ""
     # Once published it stays so: a passing fault must not reconfigure every kubelet.
     may_publish = step.record.handed_to == name or not _why_service_not_ready(observed)
     if not (observed.handover and observed.handover.address and may_publish):
         return step.with_record(handed_to="")
-    domain = step.record.domain or settings.domain or DEFAULT_DOMAIN
+    domain = step.record.domain or upkeep.domain or DEFAULT_DOMAIN
     published = Published(observed.handover.address, domain)
     return step.with_record(handed_to=name).with_published(published)
 
@@ -81,11 +82,11 @@ def prepare(step: Step, context: Context) -> Step:
     step = _publish_handover_service(step, context)
     if step.record.options is None:
         return step
-    step = predecessor.give_back(step, observed)
+    step = retirement.give_back(step, observed)
     incoming = step.record.incoming
     if incoming and incoming.proven and not step.record.active and observed.serving(Role.SERVER):
         step = rollout.promote(step, incoming.revision)
-    step = step.with_record(incoming=None)
+    step = rollout.drop_incoming(step).with_record(only_tenants_change=False)
     if not step.published and step.record.domain and observed.serving():
         step = step.with_published(Published(step.record.address, step.record.domain))
     return step
@@ -96,14 +97,14 @@ def _has_dns(record: Record, observed: Observed) -> bool:
 
 
 def must_keep_serving(record: Record, context: Context) -> bool:
-    _, settings, observed = context
-    is_waiting = settings.none_policy is NonePolicy.HANDOVER and _has_dns(record, observed)
+    _, upkeep, observed = context
+    is_waiting = upkeep.none_policy is NonePolicy.HANDOVER and _has_dns(record, observed)
     return is_waiting and bool(_why_not_ready(_replacements(observed), observed)[0])
 
 
 def wanted_phase(record: Record, context: Context) -> Phase:
-    _, settings, observed = context
-    is_kept = settings.none_policy is NonePolicy.KEEP and _has_dns(record, observed)
+    _, upkeep, observed = context
+    is_kept = upkeep.none_policy is NonePolicy.KEEP and _has_dns(record, observed)
     if record.options is None or is_kept:
         return Phase.UNMANAGED
     # `active` outlives its workload by a turn, so a replacement that fails just then gets it back.
@@ -114,9 +115,7 @@ def wanted_phase(record: Record, context: Context) -> Phase:
 
 def keep_serving(step: Step, context: Context) -> Step:
     observed = context.observed
-    step = frontend.ensure(step, context)
-    step, policy = guard.keep_service(step, context) if observed.service else (step, [])
-    step = converge.to_record(step, context, policy)
+    step = pruning.prune(components.keep_all(step, context), observed)
     theirs = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
     free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in theirs}
     blocked = [pod for pod in theirs if pod.blocked_by_anti_affinity and pod.would_be_replaced]
@@ -133,24 +132,23 @@ def keep_serving(step: Step, context: Context) -> Step:
 
 
 def _why_still_serving(record: Record, context: Context, why_not: str) -> Finding:
-    _, settings, observed = context
+    _, upkeep, observed = context
     if answers_elsewhere(record, observed):
         return Message.HANDED_ELSEWHERE(service=record.handed_to, address=record.address)
-    if settings.handover_service:
+    if upkeep.handover_service:
         why_not = f"handover-service: {_why_service_not_ready(observed)}"
-    service = record.frontend.name if record.frontend else names.SERVICE
+    service = record.service.name if record.service else names.SERVICE
     return Message.HANDING_OVER(detail=why_not and f" ({why_not})", service=service)
 
 
 def withdraw(step: Step, context: Context) -> Step:
     observed, active = context.observed, step.record.active
-    step = frontend.prefer_own_node(step, observed, False)
-    step, policy = guard.as_the_option_says(step, context)
-    step = pruning.prune(step, observed, set(map(key_of, policy)), withdrawing=True)
-    step = converge.ensure_canaries(step, observed, [])
+    step = pruning.prune(components.leave_all(step, context), observed, withdrawing=True)
     if observed.workloads(Role.SERVER):
-        why, options = "our pods are withdrawn", step.record.served_options
-        step = step.with_history(Entry.of_replacing(why, active, options) if active else Entry(why))
+        why = "our pods are withdrawn"
+        step = step.with_history(
+            HistoryEntry.of_replacing(why, active) if active else HistoryEntry(why)
+        )
     ours = observed.with_role(Role.SERVER)
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)
@@ -162,5 +160,5 @@ def withdraw(step: Step, context: Context) -> Step:
         return step.with_findings(Message.HANDED_OVER(address=address))
     if not step.record.handed_to:
         step = step.with_published(Published())
-    is_as_asked = context.settings.none_policy is NonePolicy.REMOVE  # otherwise it is an outage
+    is_as_asked = context.upkeep.none_policy is NonePolicy.REMOVE  # otherwise it is an outage
     return step.with_findings(Message.REMOVED()) if is_as_asked else step

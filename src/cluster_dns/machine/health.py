@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from cluster_dns.machine.step import Step, Wait
 from cluster_dns.model import manifests, names
-from cluster_dns.model.messages import shorten
+from cluster_dns.model.messages import Message, shorten
 from cluster_dns.model.names import Role, Topology
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.status import Finding
 
 SCHEDULING_PATIENCE = 5
 STARTING_PATIENCE = 60  # a pod that is older than this and not ready is no longer waited for
@@ -85,3 +86,10 @@ def wait_for_recovery(step: Step, observed: Observed) -> Step:
     count = count_pods(active, step.record, observed)
     is_undecided = not count.complete and not count.trouble and not step.record.incoming
     return step.with_wait(Wait.IF_CHANGED if is_undecided else Wait.NO)
+
+
+def deaths(record: Record, observed: Observed) -> Finding | None:
+    """Name the worst of the nodes where pods have died, and are still sent."""
+    nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
+    worst = max(nodes, key=lambda node: observed.dead[node].count, default="")
+    return Message.DYING(node=worst, reason=observed.dead[worst].reason) if worst else None

@@ -4,7 +4,7 @@ from cluster_dns.machine import health
 from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model import names
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json, Key, Role
 from cluster_dns.model.observed import Node, Observed
@@ -30,21 +30,20 @@ def admits(node: Node, spec: Json) -> bool:
     """Say whether the node is ready, and suits the pod's node selector and tolerations."""
     return (
         node.ready
-        and spec["nodeSelector"].items() <= node.labels.items()
-        and all(_tolerated(taint, spec["tolerations"]) for taint in node.taints)
+        and spec.get("nodeSelector", {}).items() <= node.labels.items()
+        and all(_tolerated(taint, spec.get("tolerations", [])) for taint in node.taints)
     )
 
 
 def _fits(node: Node, spec: Json) -> bool:
-    affinity = spec["affinity"].get("nodeAffinity", {})
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
     has_hard_rule = any(rule.startswith("required") for rule in affinity)
     return admits(node, spec) and not has_hard_rule  # such a rule is too much to second-guess
 
 
 def _newest_revision(record: Record) -> Revision:
-    revision = record.incoming.revision if record.incoming else record.active
-    assert revision
-    return revision
+    assert record.latest
+    return record.latest
 
 
 def _has_room_without(bad: set[str], record: Record, observed: Observed) -> bool:
@@ -96,7 +95,7 @@ def update_avoided_nodes(step: Step, context: Context) -> Step:
     step = _with_new_deaths(_with_recoveries(step, context.observed), context.observed)
     after = step.record.avoided_nodes
     if before != after:
-        entry = Entry("the nodes to avoid change", ",".join(before), ",".join(after))
+        entry = HistoryEntry("the nodes to avoid change", ",".join(before), ",".join(after))
         step = step.with_history(entry)
     for name in after[:3]:
         known = step.record.avoided[name]
@@ -118,4 +117,4 @@ def sweep(step: Step, context: Context) -> Step:
     if step.changes or step.wait is Wait.YES or not observed.serving(Role.SERVER):
         count = min(count, SWEEP_MEANWHILE)
     dead_pods = Key("Pod", f"{names.OWNED}, failed")
-    return step.with_changes(Change(Verb.SWEEP, dead_pods, {"count": count}))
+    return step.with_changes(Change(Verb.SWEEP, dead_pods, {"count": count}, is_optional=True))

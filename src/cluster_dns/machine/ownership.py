@@ -2,15 +2,20 @@
 
 from dataclasses import replace
 
-from cluster_dns.machine import drift, frontend
+from cluster_dns.machine import drift
+from cluster_dns.machine.components import service
+from cluster_dns.machine.contract import hold
 from cluster_dns.machine.step import Step
 from cluster_dns.model import manifests, names
-from cluster_dns.model.history import Entry
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import HeldError
+from cluster_dns.model.messages import HeldError, Message
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Record, Request, Revision
+from cluster_dns.model.record import Record, Revision, Source
+from cluster_dns.model.request import Request
 
 
 def _read_back(workload: Json, observed: Observed) -> Revision | None:
@@ -28,7 +33,7 @@ def _read_back(workload: Json, observed: Observed) -> Revision | None:
     return Revision(template, config | {"metadata": metadata}, tuple(role.get("rules", ())))
 
 
-def _corrected_by_what_runs(record: Record, observed: Observed) -> Record:
+def corrected_by_what_runs(record: Record, observed: Observed) -> Record:
     """The mirror can lag or be missing, and a stored record can come from an old backup."""
     serving = [pod.revision for pod in observed.serving(Role.SERVER)]
     known = {
@@ -47,27 +52,38 @@ def _corrected_by_what_runs(record: Record, observed: Observed) -> Record:
     revision, workload = max(found, key=lambda pair: serving.count(pair[0].id))
     record = record.but(
         owner=manifests.annotations(workload).get(names.OWNER, record.owner),
-        frontend=record.frontend or frontend.describe(observed, workload),
+        service=record.service or service.describe(observed, workload),
     )
     if record.active and record.active.id in (revision.id, *serving):
         return record
+    revision = revision.but(source=Source(record.options or {}, record.inherited, record.tenants))
     return record.but(
-        active=revision, incoming=None, provider=revision.provider, domain=revision.domain
+        hold=record.hold.with_answers(()),
+        active=revision,
+        incoming=None,
+        provider=revision.provider,
+        domain=revision.domain,
     )
 
 
 def claim(intent: Intent, observed: Observed) -> tuple[Step, Intent]:
-    record = _corrected_by_what_runs(observed.record, observed)
+    record = corrected_by_what_runs(observed.record, observed)
     step = Step(record)
     if record.owner not in ("", intent.owner):
         if not record.released:
-            if intent.request is not Request.CONFIRM:
-                model, _, application = record.owner.partition("/")
-                loss = f"application {application} in model {model} manages this cluster's DNS"
-                raise HeldError(loss, "remove one of the two")
-            # Confirming ownership must not also waive config losses.
-            intent = replace(intent, request=Request.RETRY)
-        step = step.with_history(Entry("the owner changes", record.owner, intent.owner))
+            model, _, application = record.owner.partition("/")
+            reasons = [Difference(FactKey(FactKind.OWNER, application, model))]
+            if not (confirmed := hold.confirm(step, intent, observed, reasons)):
+                briefly, cure = (
+                    f"application {application} manages this DNS",
+                    "remove one of the two",
+                )
+                raise HeldError(
+                    Message.HELD(reasons=reasons[0], briefly=briefly, cure=cure), reasons
+                )
+            # What the other application was shown is not confirmed with that.
+            step, intent = confirmed, replace(intent, request=Request.RETRY)
+        step = step.with_history(HistoryEntry("the owner changes", record.owner, intent.owner))
         step = step.with_record(install=None)
     identity = {"cluster": observed.cluster, "api_address": observed.api_address}
     return step.with_record(owner=intent.owner, released=False, **identity), intent

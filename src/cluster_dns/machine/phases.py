@@ -8,22 +8,24 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cluster_dns.machine import (
-    converge,
-    frontend,
-    guard,
+    components,
     handover,
     health,
     nodes,
-    predecessor,
+    pruning,
     rollout,
     watching,
 )
+from cluster_dns.machine.components import canary, guard, service
+from cluster_dns.machine.contract import hold
+from cluster_dns.machine.predecessor import retirement
 from cluster_dns.machine.rollout import Progress
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Role
-from cluster_dns.model.record import MANAGED, UNDER_NONE, Phase, Request, Revision
-from cluster_dns.model.status import Finding
+from cluster_dns.model.record import MANAGED, UNDER_NONE, Phase, Revision
+from cluster_dns.model.request import Request
+from cluster_dns.model.status import Cure, Finding
 
 TRANSITIONS = {
     (before, after): reason
@@ -84,7 +86,7 @@ def failed(step: Step, context: Context, target: Revision | None) -> Result:
     has_just_proven = advanced.record.incoming and advanced.record.incoming.proven > incoming.proven
     if not progress.failure and (is_retried or has_just_proven):
         return Transition(Phase.STARTING, step, "tried again" if is_retried else "")
-    advanced = advanced.with_findings(_failure(context, target, progress))
+    advanced = advanced.with_findings(_failure(advanced, context, target, progress))
     wait = Wait.NO if progress.failure else Wait.IF_CHANGED
     return _look_after_cluster(advanced.with_wait(wait), context)
 
@@ -98,7 +100,9 @@ def draining(step: Step, context: Context, target: Revision | None) -> Result:
         context.observed,
         _look_after_cluster(step.with_record(active=target), context),
     )
-    is_busy = worked.changes or predecessor.is_being_retired(step.record)
+    is_busy = not all(
+        change.is_optional for change in worked.changes
+    ) or retirement.is_being_retired(step.record)
     if not is_busy and not rollout.old_pods_remain(target, observed):
         return Transition(Phase.SERVING, step, str(target))
     wait = Wait.YES if any(map(observed.is_leaving, observed.pods)) else Wait.IF_CHANGED
@@ -110,24 +114,24 @@ def serving(step: Step, context: Context, target: Revision | None) -> Result:
     """Only the target runs. Whatever is deleted or edited is put back."""
     if leaving := _unless_target_is_active(step, context, target):
         return leaving
-    if theirs := predecessor.ready_to_be_parked(step.record, context.observed):
+    if theirs := retirement.ready_to_be_parked(step.record, context.observed):
         return Transition(Phase.DRAINING, step, str(theirs))
     return _look_after_cluster(step.with_record(active=target), context)
 
 
 def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
     """DNS is left as it is: the charm has never managed it, or was told to keep it running."""
-    if leaving := _unless_none_means(Phase.UNMANAGED, step, context, target):
+    if leaving := _transition_under_none(Phase.UNMANAGED, step, context, target):
         return leaving
     if step.record.options is not None:
-        step = converge.ensure_canaries(step, context.observed, [])
+        step = canary.leave(step, context)
         step = guard.while_unmanaged(step, context)
     return step.with_findings(Message.UNMANAGED())
 
 
 def handing_over(step: Step, context: Context, target: Revision | None) -> Result:
     """Our pods serve until the operator's do, and are then withdrawn."""
-    if leaving := _unless_none_means(Phase.HANDING_OVER, step, context, target):
+    if leaving := _transition_under_none(Phase.HANDING_OVER, step, context, target):
         return leaving
     if handover.must_keep_serving(step.record, context):
         return handover.keep_serving(step, context)
@@ -136,7 +140,7 @@ def handing_over(step: Step, context: Context, target: Revision | None) -> Resul
 
 def off(step: Step, context: Context, target: Revision | None) -> Result:
     """Nothing of ours runs. The Service and the record stay."""
-    if leaving := _unless_none_means(Phase.OFF, step, context, target):
+    if leaving := _transition_under_none(Phase.OFF, step, context, target):
         return leaving
     return handover.withdraw(step.with_record(active=None, avoided={}), context)
 
@@ -166,7 +170,7 @@ def _unless_target_is_active(
     return None
 
 
-def _unless_none_means(
+def _transition_under_none(
     phase: Phase, step: Step, context: Context, target: Revision | None
 ) -> Transition | None:
     if target:
@@ -179,11 +183,11 @@ def _names_of(revision: Revision) -> dict[str, str]:
     return {"provider": revision.provider, "version": revision.version}
 
 
-def _failure(context: Context, target: Revision, progress: Progress) -> Finding:
+def _failure(step: Step, context: Context, target: Revision, progress: Progress) -> Finding:
     if progress.is_held:
         has_served = context.observed.record.active
         cure = "undo the change" if has_served else "keep your own DNS with dns-provider=none"
-        return Message.HELD(loss=progress.failure, cure=cure)
+        return hold.finding(step.record.hold.from_answers, Cure(cure))
     serving_pods = context.observed.serving()
     if any(pod.revision != target.id for pod in serving_pods):
         meanwhile = "the old DNS still serves"
@@ -196,14 +200,10 @@ def _failure(context: Context, target: Revision, progress: Progress) -> Finding:
 def _look_after_cluster(step: Step, context: Context) -> Step:
     """Do what every managed phase does: make the cluster as the record says."""
     observed = context.observed
-    step = frontend.ensure(step, context)
-    if not frontend.is_in_place(step.record, observed):
-        # With no address there is nothing to start pods for, but those that run are looked after.
-        return converge.to_record(step, context) if step.record.active else step
-    step = nodes.update_avoided_nodes(step, context)
-    step, slices = predecessor.retire(step, context)
-    step, policy = guard.keep_service(step, context)
-    step = converge.to_record(step, context, [*policy, *slices])
+    if not service.is_in_place(step.record, observed):
+        return components.keep_all(step, context)
+    step = components.keep_all(nodes.update_avoided_nodes(step, context), context)
+    step = pruning.prune(retirement.retire(step, context), observed)
     step = health.wait_for_recovery(step, observed)
     step = watching.update(nodes.sweep(step, context), observed)
     if step.record.active and observed.serving(Role.SERVER):

@@ -4,7 +4,7 @@ from cluster_dns.machine import drift, health
 from cluster_dns.machine.step import LONGEST_RECHECK, Step, Wait
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.names import Json, Key, Role
 from cluster_dns.model.observed import WORKLOADS, Observed, Pod
 from cluster_dns.model.record import Record
@@ -35,17 +35,19 @@ def _names_in_use(observed: Observed) -> set[str]:
 
 def _delete(step: Step, key: Key, live: Json, takes_away: bool = False) -> Step:
     if drift.is_edited(live):
-        entry = Entry(f"{key} is removed, with edits", objects=(drift.for_history(live),))
+        entry = HistoryEntry(f"{key} is removed, with edits", objects=(drift.for_history(live),))
         step = step.with_history(entry)
-    return step.with_changes(Change(Verb.DELETE, key, takes_away=takes_away))
+    return step.with_changes(
+        Change(Verb.DELETE, key, takes_away=takes_away, is_optional=not takes_away)
+    )
 
 
-def prune(step: Step, observed: Observed, keep: set[Key], withdrawing: bool = False) -> Step:
+def prune(step: Step, observed: Observed, withdrawing: bool = False) -> Step:
     in_use = _names_in_use(observed)
     # An account goes after its roles, since it is what makes the next hook look for them.
     for key in sorted(observed.objects, key=lambda key: key.kind == "ServiceAccount"):
         live = observed.objects[key]
-        is_spare = manifests.is_ours(live) and key not in keep and key.name != names.RECORD
+        is_spare = manifests.is_ours(live) and key not in step.kept and key.name != names.RECORD
         if not is_spare or manifests.is_being_deleted(live):
             continue
         if key.kind in WORKLOADS and manifests.role_of(live) is Role.SERVER:

@@ -1,106 +1,98 @@
-"""Serve an earlier revision, as it was rendered then, until the options next change.
+"""Serve an earlier revision, though the options call for another.
 
-A charm cannot set its own options, so meanwhile they do not say what is served.
+A charm cannot set its own options. So a rollback stands until those that shape pods change, and a
+change that would bring back what it undid is held.
 """
 
-import shlex
-
-from cluster_dns.machine.step import Step
-from cluster_dns.model import manifests
-from cluster_dns.model.history import Entry
+from cluster_dns.machine import rollout
+from cluster_dns.machine.contract.config_diff import ConfigDiff
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import Message
-from cluster_dns.model.record import Phase, Record, Request, Revision, Rollback
-from cluster_dns.model.settings import DELEGATED, Changes, Options, differences, with_changes
+from cluster_dns.model.messages import Message, first_few
+from cluster_dns.model.option_values import Changes, Options
+from cluster_dns.model.record import Phase, Record, Revision, Rollback
+from cluster_dns.model.request import Request
 from cluster_dns.model.status import Finding
 from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.shown import for_command
 
-_LONGEST_COMMAND = 200
 
-
-def _digest(options: Options) -> str:
-    """A related charm's request is no reason to bring back what the operator has just undone."""
-    return manifests.digest({name: value for name, value in options.items() if name != DELEGATED})
+def _value(options: Options, name: str) -> str | int | None:
+    return options.get(name, OPTIONS[name].default)
 
 
 def to_set(now: Options, then: Options) -> Changes:
     """Return what to set for the options to be as they were. None is to be reset."""
-    found: Changes = {}
-    for name, option in OPTIONS.items():
-        was = then.get(name, option.default)
-        if was != now.get(name, option.default):
-            found[name] = was
-    return found
+    return {name: _value(then, name) for name in OPTIONS if _value(then, name) != _value(now, name)}
 
 
-def to_make_final(record: Record, intent: Intent) -> Changes:
-    then = with_changes(record.options or {}, record.changed_since_target)
-    changes = to_set(intent.options, then)
+def _shaping(changes: Changes) -> Changes:
     return {name: value for name, value in changes.items() if OPTIONS[name].shapes_pods}
 
 
-def command(application: str, changes: Changes) -> str:
-    """Return nothing where it would be too long to read."""
-    words = ["juju", "config", application]
-    for name, value in changes.items():
-        typed = str(value).lower() if isinstance(value, bool) else str(value).strip()
-        words += [f"{name}={shlex.quote(typed)}"] * (value is not None)
-    if unset := [name for name, value in changes.items() if value is None]:
-        words += ["--reset", ",".join(unset)]
-    line = " ".join(words)
-    # A status is one line with single spaces, and a leading @ would be read as a file's name.
-    is_safe = line == " ".join(line.split()) and "=@" not in line
-    return line if is_safe and len(line) <= _LONGEST_COMMAND else ""
+def to_make_final(rollback: Rollback, intent: Intent) -> Changes:
+    return _shaping(to_set(intent.options, rollback.revision.source.options))
 
 
-def _finding(record: Record, intent: Intent, revision: Revision) -> Finding:
-    changes = to_make_final(record, intent)
-    if line := changes and command(intent.application, changes):
-        cure = f"`{line}` makes that final"
-    else:
-        cure = "`juju config --file` with the result of `export` makes that final"
-    return Message.ROLLED_BACK(revision=revision.id, cure=cure)
+def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
+    asked_by = record.rollback.install if record.rollback else None
+    is_ours = asked_by == intent.install or None in (asked_by, intent.install)
+    return record.rollback if is_ours else None
 
 
-def _begin(step: Step, intent: Intent, entry: Entry) -> tuple[Step, Revision]:
-    revision, record = entry.replaced_revision, step.record
-    assert revision
-    step = step.with_history(Entry(f"rolling back to {revision}")).with_record(
-        rollback=Rollback(revision.id, _digest(intent.options), intent.install),
-        changed_since_target=differences(entry.served_options, record.options or {}),
-        held="",
-        held_request=None,
+def in_force(record: Record, intent: Intent) -> Rollback | None:
+    rollback = _of_this_install(record, intent)
+    return rollback if rollback and not _shaping(to_set(intent.options, rollback.options)) else None
+
+
+def finding(rollback: Rollback, intent: Intent) -> Finding:
+    changes = for_command(to_make_final(rollback, intent))
+    cure = "apply `export` to make that final"
+    return Message.ROLLED_BACK(changes, revision=rollback.revision.id, cure=cure)
+
+
+def brought_back(record: Record, context: Context, target: Revision) -> list[Difference]:
+    """Return what a rollback undid, and this target would serve again."""
+    rollback, intent = _of_this_install(record, context.intent), context.intent
+    if not rollback or target.id == rollback.revision.id:
+        return []
+    undone = _shaping(to_set(rollback.options, rollback.revision.source.options))
+    unchanged = undone.keys() - to_set(intent.options, rollback.options).keys()
+    if unchanged or not rollback.undone or not record.active:
+        return [Difference(FactKey(FactKind.ROLLED_BACK, name)) for name in sorted(unchanged)]
+    return ConfigDiff(record, context, target).brought_back(rollback.undone)
+
+
+def why_held(returning: list[Difference], record: Record, intent: Intent) -> Finding:
+    assert record.rollback
+    final = to_make_final(record.rollback, intent)
+    names = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
+    return Message.HELD(
+        for_command({name: value for name, value in final.items() if name in names}),
+        reasons=f"it brings back what was rolled back, in {first_few(returning, limit=160)}",
+        briefly=f"it undoes the rollback of {returning[0].key}",
+        cure="correct that too",
     )
-    return step, revision
 
 
-def _target(record: Record, intent: Intent) -> Revision | None:
-    if not record.rollback or record.rollback.options != _digest(intent.options):
-        return None
-    asked_by = record.rollback.install
-    if asked_by != intent.install and None not in (asked_by, intent.install):
-        return None
-    known = (record.active, record.incoming and record.incoming.revision)
-    return next((each for each in known if each and each.id == record.rollback.revision), None)
-
-
-def in_force(step: Step, intent: Intent) -> tuple[Step, Revision | None]:
-    """Return the revision that is to serve in place of what the options call for, if any."""
-    record = step.record
-    target = _target(record, intent)
-    if intent.rollback_to and intent.request is Request.ROLL_BACK:
-        step, target = _begin(step, intent, intent.rollback_to)
-    elif target and record.phase is Phase.FAILED and intent.request is Request.RETRY:
-        # It could not go back, so what serves is once more the last target.
-        step = step.with_history(Entry(f"the rollback to {target} is dropped"))
-        is_earlier_rollback = record.changed_since_served and record.active
-        kept = record.rollback and record.active and record.rollback.but(revision=record.active.id)
-        step = step.with_record(
-            rollback=kept if is_earlier_rollback else None,
-            incoming=None,
-            changed_since_target=record.changed_since_served,
+def carry_out(step: Step, intent: Intent) -> Step:
+    """Begin the rollback that is asked for, or drop one that has failed."""
+    record, standing = step.record, in_force(step.record, intent)
+    revision = intent.rollback_to and intent.rollback_to.replaced_revision
+    if revision and intent.request is Request.ROLL_BACK:
+        undone = standing.undone if standing else record.active
+        return step.with_history(HistoryEntry(f"rolling back to {revision}")).with_record(
+            rollback=Rollback(revision, intent.options, intent.install, undone),
+            hold=record.hold.with_text(()).but(request=None),
         )
-        target = record.active if is_earlier_rollback else None
-    if not target:
-        return step, None
-    return step.with_findings(_finding(step.record, intent, target)), target
+    is_dropped = record.phase is Phase.FAILED and intent.request is Request.RETRY
+    if not standing or not record.active or not is_dropped:
+        return step
+    # It could not go back. What serves stays, though that may be an earlier rollback.
+    is_as_options_say = standing.undone and standing.undone.id == record.active.id
+    step = step.with_history(HistoryEntry(f"the rollback to {standing.revision} is dropped"))
+    kept = None if is_as_options_say else standing.but(revision=record.active)
+    return rollout.drop_incoming(step).with_record(rollback=kept)

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cluster_dns.machine import frontend, health, nodes, verdict
-from cluster_dns.machine.contract import Comparison
+from cluster_dns.machine import health, nodes
+from cluster_dns.machine.components import service
+from cluster_dns.machine.contract import verdict
+from cluster_dns.machine.contract.config_diff import ConfigDiff
 from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import first_few, shorten
 from cluster_dns.model.names import Key, Role
 from cluster_dns.model.observed import Observed, Pod
@@ -30,49 +32,57 @@ def is_active(record: Record, revision: Revision) -> bool:
 
 
 def set_target(step: Step, context: Context, target: Revision) -> Step:
+    """A check that the last target failed is put to this one too, unless it changes just that."""
     record = step.record
     if record.incoming and record.incoming.revision.id == target.id:
         return step
-    return step.with_record(incoming=Comparison(record, context, target).rollout_of(target))
+    diff = ConfigDiff(record, context, target)
+    standing = diff.still_to_pass(record.hold.from_answers)
+    incoming = diff.rollout_of(target)
+    checks = dict.fromkeys((*incoming.checks, *(each.check for each in standing if each.check)))
+    return step.with_record(
+        incoming=incoming.but(checks=tuple(checks)), hold=record.hold.with_answers(standing)
+    )
+
+
+def drop_incoming(step: Step) -> Step:
+    return step.with_record(incoming=None, hold=step.record.hold.with_answers(()))
 
 
 def abandon(step: Step, active: Revision) -> Step:
-    return step.with_record(active=active, incoming=None)
+    return drop_incoming(step).with_record(active=active)
 
 
 def promote(step: Step, revision: Revision) -> Step:
-    if old := step.record.active:
-        options = step.record.served_options
-        entry = Entry.of_replacing("what serves is replaced", old, options, str(revision))
+    if (old := step.record.active) and not step.record.only_tenants_change:
+        entry = HistoryEntry.of_replacing("what serves is replaced", old, str(revision))
         step = step.with_history(entry)
     new_zones = step.record.incoming.new_zones if step.record.incoming else ()
     unanswered = tuple(dict.fromkeys((*new_zones, *step.record.unanswered_zones)))
-    return step.with_record(
+    return drop_incoming(step).with_record(
         active=revision,
-        incoming=None,
         provider=revision.provider,
         domain=revision.domain,
-        changed_since_served=step.record.changed_since_target,
         unanswered_zones=unanswered[:MOST_UNANSWERED],
     )
 
 
 def advance(step: Step, context: Context) -> tuple[Step, Progress]:
-    _, settings, observed = context
+    _, upkeep, observed = context
     record, incoming = step.record, step.record.incoming
     assert incoming
-    if not frontend.is_in_place(record, observed):
+    if not service.is_in_place(record, observed):
         return step, Progress("its Service is not there yet")
-    if incoming.proven and _would_strand_active(record, incoming.revision, observed):
+    if incoming.proven and would_strand_active(record, incoming.revision, observed):
         incoming = incoming.but(proven=False)
         step = step.with_record(incoming=incoming)
     step, progress = (_start_pods if incoming.proven else _prove)(step, context, incoming)
     assert step.record.incoming
-    is_late = observed.now - step.record.incoming.since > settings.rollout_timeout
+    is_late = observed.now - step.record.incoming.since > upkeep.rollout_timeout
     if is_late and not progress.failure and not progress.is_complete:
         new = [pod for pod in observed.pods if pod.revision == incoming.revision.id]
         cause = next((f" ({shorten(pod.waiting_for)})" for pod in new if pod.waiting_for), "")
-        failure = f"{progress.summary} after {settings.rollout_timeout} s{cause}"
+        failure = f"{progress.summary} after {upkeep.rollout_timeout} s{cause}"
         progress = progress._replace(failure=failure)
     is_all_there_is = {pod.revision for pod in observed.serving()} == {incoming.revision.id}
     if progress.failure and incoming.proven and is_all_there_is:
@@ -80,7 +90,7 @@ def advance(step: Step, context: Context) -> tuple[Step, Progress]:
     return step, progress
 
 
-def _would_strand_active(record: Record, incoming: Revision, observed: Observed) -> bool:
+def would_strand_active(record: Record, incoming: Revision, observed: Observed) -> bool:
     """Say whether their shared workload is gone, so that it must first come back as it was."""
     active = record.active
     if not active or observed.workload_of(active):
@@ -91,29 +101,29 @@ def _would_strand_active(record: Record, incoming: Revision, observed: Observed)
 def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
     observed, record = context.observed, step.record
     canary = observed.canary_of(incoming.revision)
-    was_refused = incoming.refusal or incoming.differences
+    was_refused = incoming.fault or record.hold.from_answers
     has_something_to_protect = record.active or observed.endpoints or was_refused
     # Were its workload missing, the new template would be all that the cluster had.
     active_is_there = not record.active or observed.workload_of(record.active)
-    passes = canary and active_is_there and verdict.passes(canary, incoming, observed)
+    passes = canary and active_is_there and verdict.passes(canary, record, observed)
     if passes or not has_something_to_protect:
         node = canary.node if canary else ""
-        proven = incoming.but(
-            proven=True, since=int(observed.now), fit_node=node, refusal="", differences=()
-        )
-        return step.with_record(incoming=proven), Progress("its pods are starting")
+        proven = incoming.but(proven=True, since=int(observed.now), fit_node=node, fault="")
+        step = step.with_record(incoming=proven, hold=record.hold.with_answers(()))
+        return step, Progress("its pods are starting")
     if not canary:
         return step, Progress("its canary is not ready", _why_canaries_die(step, context))
     if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, incoming, observed)):
         return bind_blocked_pods(step, [canary], hosts), Progress("its canary is starting")
-    incoming = verdict.remember(canary, incoming, observed)
-    step = step.with_record(incoming=incoming)
+    step = verdict.remember(step, canary, observed)
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
         step = step.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
-    failure = health.trouble([canary], observed) or verdict.refusal(canary, incoming, observed)
-    if canary.ready and incoming.differences and not failure:
-        return step, Progress(failure=first_few(incoming.differences, limit=160), is_held=True)
+    is_unasked = canary.ready and not observed.probes.reaches_pods
+    failure = health.trouble([canary], observed) or (incoming.fault if is_unasked else "")
+    reasons = step.record.hold.from_answers
+    if verdict.was_asked(canary, observed) and reasons and not failure:
+        return step, Progress(failure=first_few(reasons, limit=160), is_held=True)
     return step, Progress("its canary is not ready", failure)
 
 
@@ -147,7 +157,7 @@ def bind_blocked_pods(step: Step, pods: list[Pod], hosts: Iterable[str]) -> Step
 
 
 def _start_pods(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
-    _, settings, observed = context
+    _, upkeep, observed = context
     count = health.count_pods(incoming.revision, step.record, observed)
     summary = f"{count.serving}/{count.wanted} pods serving"
     blocked = [
@@ -157,7 +167,7 @@ def _start_pods(step: Step, context: Context, incoming: Rollout) -> tuple[Step, 
         if pod.blocked_by_anti_affinity and not pod.is_being_deleted
     ]
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
-    is_placed_as_inherited = step.record.inherited and not settings.node_selector
+    is_placed_as_inherited = step.record.inherited and not upkeep.node_selector
     theirs = observed.with_role(Role.FOREIGN) if is_placed_as_inherited else []
     hosts = sorted({pod.node for pod in theirs if pod.ready}) or [incoming.fit_node]
     if blocked and all(hosts) and not count.complete:

@@ -2,42 +2,40 @@
 
 from collections.abc import Iterator
 
-from cluster_dns.machine import handover, health
+from cluster_dns.machine import components, handover, health
 from cluster_dns.machine.step import Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.messages import Message, first_few, shorten
-from cluster_dns.model.names import Key, Role, Topology
+from cluster_dns.model.names import Key, Role
 from cluster_dns.model.observed import Observed, is_running
-from cluster_dns.model.record import MANAGED, Phase, Record, Revision
-from cluster_dns.model.services import addresses, selector_of, takes_queries
-from cluster_dns.model.settings import NonePolicy, Scaling, Settings
+from cluster_dns.model.record import MANAGED, Phase, Record
+from cluster_dns.model.services import addresses
+from cluster_dns.model.settings import NonePolicy
 from cluster_dns.model.status import Finding
-from cluster_dns.options.settings import settings_of
 
 UNDONE_SHOWN_FOR = 3600
 
 
 def findings(step: Step, observed: Observed, pause: str) -> Iterator[Finding]:
     record = step.record
-    settings = settings_of(record.options or {})
-    if _is_dns_expected(record, settings, observed):
+    if _is_dns_expected(record, observed):
         yield from _outage(record, observed, pause)
     if pause:
         ours, theirs = (len(observed.serving(role)) for role in (Role.SERVER, Role.FOREIGN))
         if ours + theirs:
             yield Message.PAUSED(what=pause, ours=ours, theirs=theirs)
-        elif not _is_dns_expected(record, settings, observed):
+        elif not _is_dns_expected(record, observed):
             yield Message.PAUSED_WITHOUT_DNS(what=pause)
     if record.active and record.phase in (*MANAGED, Phase.HANDING_OVER):
-        yield from _health(record, record.active, observed)
-        yield from _notes(record, settings, observed)
+        yield from components.judge_all(record, observed)
+        yield from _notes(record, observed)
 
 
-def _is_dns_expected(record: Record, settings: Settings, observed: Observed) -> bool:
+def _is_dns_expected(record: Record, observed: Observed) -> bool:
     """It is not on a first start, nor where the operator has had it removed or moved."""
     if record.options is None:
         return False
-    if not settings.wants_dns and settings.none_policy is NonePolicy.REMOVE:
+    if not record.upkeep.wants_dns and record.upkeep.none_policy is NonePolicy.REMOVE:
         return False
     if record.phase is Phase.OFF:
         return not handover.answers_elsewhere(record, observed)
@@ -57,7 +55,7 @@ def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]
         return
     cause, cure = _what_is_missing(record, observed, has_service)
     if pause:
-        cure = f"the charm is paused by {pause}, so unpause it"
+        cure = f"undo the pause by {pause}"
     elif record.phase in (Phase.OFF, Phase.UNMANAGED):
         cure = "repair your DNS, or set dns-provider=auto"
     yield Message.DOWN(cause=cause, cure=cure)
@@ -65,7 +63,7 @@ def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]
 
 def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> tuple[str, str]:
     """Return the cause of an outage, and its cure."""
-    active, service = record.active, record.frontend.name if record.frontend else names.SERVICE
+    active, service = record.active, record.service.name if record.service else names.SERVICE
     workload = observed.workload_of(active) if active else None
     gone = [] if has_service else [Key("Service", service)]
     gone += [Key(active.kind, active.account)] if active and not workload else []
@@ -75,13 +73,13 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> t
             "run `reconcile`",
         )
     if not active or not workload:
-        return f"nothing answers at {record.address}", "run `status` to see each pod's own reason"
+        return f"nothing answers at {record.address}", "see `status` for each pod"
     if not is_running(workload):
         cure = "scale it up, or set management-mode=reconcile"
         return f"{names.key_of(workload)} is scaled to zero", cure
     count = health.count_pods(active, record, observed)
     reason = count.trouble or _why_no_pod_serves(record, observed)
-    cure = "run `status` to see each pod's own reason, then `reconcile`"
+    cure = "see `status` for each pod"
     return f"0/{count.wanted} pods serving: {reason}", cure
 
 
@@ -89,8 +87,8 @@ def _why_no_pod_serves(record: Record, observed: Observed) -> str:
     pods = [pod for pod in observed.with_role(Role.SERVER) if not pod.is_being_deleted]
     if reason := health.trouble(pods, observed):
         return reason
-    if deaths := _deaths(record, observed):
-        return deaths.message
+    if deaths := health.deaths(record, observed):
+        return deaths.cause
     if pods and all(map(observed.is_on_dead_node, pods)):
         return f"their nodes are not ready ({first_few(sorted({pod.node for pod in pods}))})"
     if any(pod.ready for pod in pods):
@@ -99,58 +97,13 @@ def _why_no_pod_serves(record: Record, observed: Observed) -> str:
     return f"none is ready yet{waiting_for}" if pods else "none has been started"
 
 
-def _deaths(record: Record, observed: Observed) -> Finding | None:
-    """Name the worst of the nodes where pods have died, and are still sent."""
-    nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
-    worst = max(nodes, key=lambda node: observed.dead[node].count, default="")
-    return Message.DYING(node=worst, reason=observed.dead[worst].reason) if worst else None
-
-
-def _health(record: Record, active: Revision, observed: Observed) -> Iterator[Finding]:
-    count = health.count_pods(active, record, observed)
-    # During a rollout, pods of another revision make up the number.
-    serving = len(observed.serving(Role.SERVER)) if record.incoming else count.serving
-    if count.trouble and serving < max(count.wanted, 1):
-        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.trouble)
-    yield Message.SERVING(
-        provider=active.provider,
-        version=active.version,
-        address=record.address,
-        serving=count.serving,
-        wanted=count.wanted,
-    )
-    if not count.complete and (deaths := _deaths(record, observed)):
-        yield deaths
-
-
-def _other_resolvers(record: Record, observed: Observed) -> list[Key]:
-    """Return the other DNS Services and node caches that pods may be sent to."""
-    ours = manifests.labels(record.active.template) if record.active else {}
-    services = [
-        service
-        for service in filter(takes_queries, observed.all("Service"))
-        if service is not observed.service and not manifests.selects(selector_of(service), ours)
-    ]
-    caches = [
-        workload
-        for workload in filter(is_running, observed.all("DaemonSet"))
-        if any("node-cache" in each["image"] for each in manifests.pod_spec(workload)["containers"])
-    ]
-    return [names.key_of(each) for each in (*services, *caches)]
-
-
-def _notes(record: Record, settings: Settings, observed: Observed) -> Iterator[Finding]:
-    if not observed.probes.reaches_pods:
+def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
+    if not observed.probes.reaches_pods and not observed.obstacle:
         yield Message.UNPROBED()
     if silent := [
         f"{zone or 'outside names'} ({how})" for zone, how in observed.probes.zones.items() if how
     ]:
         yield Message.UNANSWERED(zones=first_few(silent))
-    if settings.wants_dns and (others := _other_resolvers(record, observed)):
-        yield Message.OUT_OF_REACH(what=first_few(others))
-    stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
-    if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
-        yield Message.NODES_LOST(nodes=first_few(lost_nodes))
     for key, manifest in observed.lingering.items():
         if key.kind != "Pod":
             yield Message.LINGERS(what=key, finalizers=manifests.finalizers(manifest))
@@ -159,8 +112,3 @@ def _notes(record: Record, settings: Settings, observed: Observed) -> Iterator[F
     for configmap in observed.all("ConfigMap"):
         if manifests.labels(configmap).get(names.ROLE) == Role.DAMAGED_HISTORY:
             yield Message.HISTORY_DAMAGED(name=configmap["metadata"]["name"])
-    scalers = (pod for pod in observed.with_role(Role.AUTOSCALER) if not observed.is_orphan(pod))
-    if reason := health.trouble(scalers, observed):
-        yield Message.AUTOSCALER_DOWN(reason=shorten(reason, 80))
-    if settings.topology is Topology.DAEMONSET and settings.replicas is not Scaling.AUTO:
-        yield Message.REPLICAS_IDLE()

@@ -6,12 +6,15 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from cluster_dns.model.change import Change
-from cluster_dns.model.history import Entry
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
+from cluster_dns.model.names import Key
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Record
-from cluster_dns.model.settings import Settings
-from cluster_dns.model.status import Finding, Status, summarise
+from cluster_dns.model.settings import Upkeep
+from cluster_dns.model.status import Finding
+from cluster_dns.options.tenants import Tenancy
 
 LONGEST_RECHECK = 5  # seconds
 
@@ -33,7 +36,7 @@ class Context(NamedTuple):
     """What the machine decides from."""
 
     intent: Intent
-    settings: Settings  # the ones in force, which are the last good ones while others are refused
+    upkeep: Upkeep  # as last accepted, while newer options are refused
     observed: Observed
 
 
@@ -42,17 +45,16 @@ class Step:
     """The history is written first, then the record, then the changes in order."""
 
     record: Record
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[HistoryEntry, ...] = ()
     changes: tuple[Change, ...] = ()
     findings: tuple[Finding, ...] = ()
+    kept: frozenset[Key] = frozenset()  # the objects that are wanted, and so are not pruned
+    unstored_reasons: tuple[Difference, ...] = ()  # for the hold, beyond what the record keeps
+    tenancy: Tenancy | None = None  # the rulings on requests, if the options were accepted
     wait: Wait = Wait.NO
     recheck_after: int = LONGEST_RECHECK  # seconds, unless a pod changes sooner
     published: Published | None = None  # None leaves it as it is
     read_only: bool = False
-
-    @property
-    def status(self) -> Status:
-        return summarise(*self.findings)
 
     def must_save(self, observed: Observed) -> bool:
         has_ever_managed = self.record.options is not None
@@ -65,7 +67,10 @@ class Step:
     def with_changes(self, *changes: Change) -> "Step":
         return replace(self, changes=self.changes + changes)
 
-    def with_history(self, entry: Entry) -> "Step":
+    def keeping(self, *keys: Key) -> "Step":
+        return replace(self, kept=self.kept | set(keys))
+
+    def with_history(self, entry: HistoryEntry) -> "Step":
         return replace(self, entries=(*self.entries, entry))
 
     def with_findings(self, *findings: Finding) -> "Step":

@@ -15,10 +15,10 @@ def update(step: Step, observed: Observed) -> Step:
     record, active = step.record, step.record.active
     unanswered = (zone for zone in record.unanswered_zones if observed.probes.zones.get(zone) != "")
     step = step.with_record(unanswered_zones=tuple(unanswered))
-    if not active or not record.frontend or (record.watch and record.watch.revision == active.id):
+    if not active or not record.service or (record.watch and record.watch.revision == active.id):
         return step
     traits = ClusterTraits(
-        record.frontend.pod_port, observed.api_address, False, active.provider, None
+        record.service.pod_port, observed.api_address, False, active.provider, None
     )
     facts = served.read(inherit.config_of(active), observed.configmaps, traits)
     zones = checks.zones_to_watch(facts, MOST_WATCHED)

@@ -22,6 +22,7 @@ class Change(NamedTuple):
     key: Key
     body: Json = {}
     takes_away: bool = False  # whether it stops something from serving
+    is_optional: bool = False  # whether the changes after it go ahead if it fails
 
     def __str__(self) -> str:
         return f"{self.verb} {self.key}"

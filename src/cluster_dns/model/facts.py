@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.messages import first_few
 
 NODE_RESOLVERS = "the node's resolvers"
-OUTSIDE = Loss(LossKind.UPSTREAMS)
-FORWARDERS = (LossKind.UPSTREAMS, LossKind.ZONE)
-NAMED = (LossKind.RECORD, LossKind.REWRITE, LossKind.ZONE_RECORD, LossKind.BLOCK)
+RECORD_TYPES = ("A", "AAAA", "CNAME", "MX", "PTR", "SRV", "TXT")
+OUTSIDE = FactKey(FactKind.UPSTREAMS)
+FORWARDERS = (FactKind.UPSTREAMS, FactKind.ZONE)
+NAMED = (FactKind.RECORD, FactKind.REWRITE, FactKind.ZONE_RECORD, FactKind.BLOCK)
+POD_PARTS = (FactKind.POD_ANNOTATION, FactKind.POD_LABEL, FactKind.PULL_SECRET, FactKind.VOLUME)
 
 
 class Witness(NamedTuple):
@@ -27,6 +30,9 @@ class Fact(NamedTuple):
     names: tuple[str, ...] = ()  # and on exactly these
     witnesses: tuple[Witness, ...] = ()
     only_forwards: str | None = None  # the zone, if it is a forwarder and no more
+    fault: str = ""  # why it cannot be read, if it is a zone file
+    applies_to: tuple[str, ...] = ()  # the zones of a forward policy, which are only shown
+    rewrite: tuple[str, str] | None = None  # the pattern and its replacement, if it is a rewrite
 
     def joined_with(self, other: "Fact") -> "Fact":
         return self._replace(
@@ -37,10 +43,10 @@ class Fact(NamedTuple):
         )
 
 
-Facts = dict[Loss, Fact]  # each under the loss that it would be to go without it
+Facts = dict[FactKey, Fact]
 
 
-def add(facts: Facts, key: Loss, fact: Fact) -> None:
+def add(facts: Facts, key: FactKey, fact: Fact) -> None:
     facts[key] = facts[key].joined_with(fact) if key in facts else fact
 
 
@@ -49,41 +55,56 @@ def with_parents(name: str) -> list[str]:
     return [".".join(labels[start:]) for start in range(len(labels) + 1)]
 
 
-def is_kept(key: Loss, old: Facts, new: Facts) -> bool:
+def is_kept(key: FactKey, old: Facts, new: Facts) -> bool:
     return key in new and (old[key] == new[key] or set(old[key].values) <= set(new[key].values))
 
 
-def differing(old: Facts, new: Facts) -> Iterator[Loss]:
+def differing(old: Facts, new: Facts) -> Iterator[FactKey]:
     """Yield each fact that comes, goes or changes."""
     yield from (key for key in old if key not in new or old[key].values != new[key].values)
     yield from (key for key in new if key not in old)
 
 
-def forwarder_of(name: str, facts: Facts) -> Loss:
-    zones = (Loss(LossKind.ZONE, zone) for zone in with_parents(name))
+def forwarder_of(name: str, facts: Facts) -> FactKey:
+    zones = (FactKey(FactKind.ZONE, zone) for zone in with_parents(name))
     return next((zone for zone in zones if zone in facts), OUTSIDE)
 
 
-def _wording(key: Loss, facts: Facts) -> str:
+def _without_entry(name: str, facts: Facts) -> str:
+    """Say what becomes of a name that has no entry, if a zone file takes it."""
+    keys = (FactKey(FactKind.ZONE_FILE, zone) for zone in with_parents(name))
+    file = next((facts[key] for key in keys if key in facts), None)
+    return "" if not file else f"unknown, as {file.fault}" if file.fault else "NXDOMAIN"
+
+
+def _wording(key: FactKey, facts: Facts) -> str:
     if key not in facts:
-        others = (Loss(kind, key.subject) for kind in NAMED if key.kind in NAMED)
-        key = next((each for each in others if each in facts), forwarder_of(key.subject, facts))
+        others = (FactKey(kind, key.subject) for kind in NAMED if key.kind in NAMED)
+        other = next((each for each in others if each in facts), None)
+        if not other and key.kind is FactKind.ZONE_RECORD:
+            if any(FactKey(key.kind, key.subject, kind) in facts for kind in RECORD_TYPES):
+                return "no record"
+            if wording := _without_entry(key.subject, facts):
+                return wording
+        key = other or forwarder_of(key.subject, facts)
     values = first_few(facts[key].values) if key in facts else NODE_RESOLVERS
     if key.kind in FORWARDERS:
         return f"sent to {values}"
-    return f"answered as {values}" if key.kind is LossKind.REWRITE else values
+    return f"answered as {values}" if key.kind is FactKind.REWRITE else values
 
 
-def describe(key: Loss, old: Facts, new: Facts) -> Loss:
+def _fate(fact: Fact) -> str:
+    return f"unknown, as {fact.fault}" if fact.fault else "served"
+
+
+def describe(key: FactKey, old: Facts, new: Facts) -> Difference:
     """Add what was and what would be, where that can be read."""
     if key.kind in (*FORWARDERS, *NAMED):
-        return key.with_change(_wording(key, old), _wording(key, new))
+        return Difference(key, _wording(key, old), _wording(key, new))
     if key in old and key in new:
-        was, would_be = (
-            _only_in(a[key].values, b[key].values) for a, b in ((old, new), (new, old))
-        )
-        return key.with_change(was, would_be)
-    return key if key in old else key.with_change("absent", "served")
+        was, would_be = old[key].values, new[key].values
+        return Difference(key, _only_in(was, would_be), _only_in(would_be, was))
+    return Difference(key) if key in old else Difference(key, "absent", _fate(new[key]))
 
 
 def _only_in(these: Iterable[str], others: Iterable[str]) -> str:

@@ -1,10 +1,24 @@
-"""What Juju tells the charm: the options, who it is, and what an action asks for."""
+"""What an edge tells the core: the options, who it is, and what an action asks for."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from cluster_dns.model.history import Entry
-from cluster_dns.model.record import UNDER_NONE, Record, Request
-from cluster_dns.model.settings import Options
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.option_values import Options
+from cluster_dns.model.record import UNDER_NONE, Record
+from cluster_dns.model.request import Request
+from cluster_dns.model.status import Finding
+
+
+class RecordRequest(NamedTuple):
+    relation: int
+    application: str
+    payload: str  # as the tenant wrote it
+
+
+class RecordRequests(NamedTuple):
+    readable: tuple[RecordRequest, ...] = ()
+    is_complete: bool = True  # otherwise a tenant that is not among them may still be there
 
 
 @dataclass(frozen=True)
@@ -18,10 +32,11 @@ class Intent:
     related: bool = False  # whether anyone takes the DNS address from us
     request: Request | None = None
     asked_at: str = ""
-    rollback_to: Entry | None = None  # the one that replaced that revision
+    rollback_to: HistoryEntry | None = None  # the one that replaced that revision
     mirror_format: int = 0  # a newer one gives no `mirror`
-    # By relation: the application, and the records that it asks for, as it wrote them.
-    record_requests: dict[int, tuple[str, str]] = field(default_factory=dict)
+    record_requests: RecordRequests = field(default_factory=RecordRequests)
+    options_are_unknown: bool = False
+    obstacle: Finding | None = None  # why the edge cannot tell all that a change would depend on
 
     @property
     def application(self) -> str:
@@ -35,7 +50,7 @@ class Intent:
         """Return the `inherit` that is asked for now, or that was held and has not been dropped."""
         if self.request in (Request.INHERIT, Request.FORGET):
             return self.request
-        return None if self.request is Request.RETRY else record.held_request
+        return None if self.request is Request.RETRY else record.hold.request
 
     def looks_for_predecessor(self, record: Record) -> bool:
         return record.phase in UNDER_NONE or self.inheritance_request(record) is not None

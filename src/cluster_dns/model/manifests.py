@@ -10,6 +10,16 @@ import msgspec
 from cluster_dns.model import names
 from cluster_dns.model.names import Json, Role
 
+# The lists of a pod template that are merged item by item, and what identifies an item.
+MERGE_KEYS = {
+    **dict.fromkeys(("containers", "env", "imagePullSecrets", "initContainers", "volumes"), "name"),
+    **dict.fromkeys(("resourceClaims", "schedulingGates"), "name"),
+    "hostAliases": "ip",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+}
 _SET_BY_SERVER = (
     *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation"),
     *("finalizers", "managedFields", "ownerReferences", "resourceVersion", "uid"),

@@ -7,6 +7,7 @@ Json = dict[str, Any]
 
 NAMESPACE = "kube-system"
 DEFAULT_DOMAIN = "cluster.local"
+METRICS_PORT = 9153
 FIELD_MANAGER = "cluster-dns"
 CARRY_MANAGER = "cluster-dns-carried"  # holds what others had added to a replaced workload
 SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales the workload

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cluster_dns.model import manifests, names
+from cluster_dns.model.hold import Difference
 from cluster_dns.model.images import Version
-from cluster_dns.model.loss import Loss
+from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Json, Key, Role, key_of
-from cluster_dns.model.record import Check, Record, Revision
+from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.status import Finding
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding")
 FLOOD = 10  # dead pods on one node
 # After a deleted pod's deadline, a busy kubelet still has to kill it, clean up and report.
 _SECONDS_TO_VANISH = 30
@@ -87,13 +90,6 @@ class DeadPods:
         return self.count >= FLOOD or self.canary
 
 
-class Verdict(NamedTuple):
-    """The checks that a canary failed."""
-
-    refusals: dict[Check, str] = {}
-    differences: dict[Check, Loss] = {}
-
-
 @dataclass(frozen=True)
 class Probes:
     """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
@@ -103,7 +99,7 @@ class Probes:
     service_silent: bool = False
     deletion_denied: bool = False
     predecessor_is_queried: bool = False  # though its drain is over
-    verdict: Verdict = field(default_factory=Verdict)
+    differences: tuple[Difference, ...] = ()  # the checks that the canary failed
     zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
 
 
@@ -124,6 +120,7 @@ class Observed:
     objects: dict[Key, Json]
     service: Json | None = None
     pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
+    has_others_pods: bool = False  # they are read only with cause
     endpoints: frozenset[str] = frozenset()  # the pods that the Service sends queries to
     dead: dict[str, DeadPods] = field(default_factory=dict)  # ours, by node
     api_address: str = ""
@@ -134,6 +131,8 @@ class Observed:
     handover: Handover | None = None
     foreign_rbac: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
     probes: Probes = field(default_factory=Probes)
+    unseen: dict[str, StatusError] = field(default_factory=dict)  # kinds that could not be read
+    obstacle: Finding | None = None  # why this is only enough to repair from
 
     @property
     def stored(self) -> Json | None:

@@ -1,28 +1,17 @@
 """The record: all that the charm must remember, kept in a ConfigMap in the cluster."""
 
-import base64
-import gzip
-import zlib
 from enum import StrEnum
-from typing import Any, Self
 
-import msgspec
+from cluster_dns.model import manifests, names
+from cluster_dns.model.fact_key import FactKey
+from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.hold import Check, Hold
+from cluster_dns.model.names import Json, Topology
+from cluster_dns.model.option_values import Options
+from cluster_dns.model.settings import Upkeep
 
-from cluster_dns.model import manifests, migrations, names
-from cluster_dns.model.loss import Loss
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Role, Topology
-from cluster_dns.model.settings import Changes, Options, with_changes
-
-FORMAT = migrations.FORMAT
 MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
-BODY = "record.json.gz"
 OWN_CONFIG = "<the charm's ConfigMap>"  # in an inherited volume, until that has a name
-
-
-class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
-    def but(self, **changes: Any) -> Self:
-        return msgspec.structs.replace(self, **changes)
 
 
 class Phase(StrEnum):
@@ -39,17 +28,71 @@ MANAGED = (Phase.STARTING, Phase.DRAINING, Phase.SERVING, Phase.FAILED)
 UNDER_NONE = (Phase.UNMANAGED, Phase.HANDING_OVER, Phase.OFF)
 
 
-class Request(StrEnum):
-    """What an action asks of the machine."""
+class DnsService(Frozen, frozen=True):
+    """The DNS Service, and what it asks of the pods behind it."""
 
-    RETRY = "retry"  # try again all that was given up on
-    CONFIRM = "confirm"  # the same, and let a held change through
-    RESTART = "restart"
-    INHERIT = "inherit"
-    FORGET = "forget"
-    ROLL_BACK = "roll-back"
-    HAND_BACK = "hand-back"
-    RELEASE = "release"  # the application is being removed
+    name: str = names.SERVICE
+    addresses: tuple[str, ...] = ()
+    selector: dict[str, str] = {}
+    ports: tuple[Json, ...] = ()
+    pod_labels: dict[str, str] = {}  # these satisfy other Services on the same pods too
+    pod_port: int = 53
+    port_names: dict[str, str] = {}  # by "UDP", "TCP" and "metrics"
+
+
+class Launch(Frozen, frozen=True):
+    """How an inherited image was started, which a vendor's build may depend on."""
+
+    pod_security: Json = {}
+    containers: dict[str, Json] = {}  # the command and security context of each
+
+
+class Scaler(Frozen, frozen=True):
+    """A predecessor's cluster-proportional-autoscaler."""
+
+    image: str
+    parameters: dict[str, Json] = {}
+
+
+class ServerConfig(Frozen, frozen=True):
+    """The settings of a DNS server: the one that was there before, or one of the charm's."""
+
+    provider: str
+    domain: str = ""
+    images: dict[str, str] = {}  # by the name of the charm's own container
+    resources: dict[str, Json] = {}  # likewise
+    files: dict[str, str] = {}  # ConfigMap data, by key
+    binary: dict[str, str] = {}
+    paths: dict[str, str] = {}  # the key of each file that the container sees
+    container: Json = {}  # args, env, envFrom, volumeMounts, ports and workingDir
+    pod: Json = {}  # volumes, placement and the like
+    replicas: int = 0
+    left_behind: tuple[FactKey, ...] = ()  # what no provider can take along
+    source: str = ""  # the ConfigMap that it was read from, and its digest then
+    source_digest: str = ""
+    launch: Launch | None = None
+    labels: dict[str, str] = {}  # of its pods
+    annotations: dict[str, str] = {}
+    scaler: Scaler | None = None
+
+
+class Grant(Frozen, frozen=True):
+    """A record that a tenant asked for, and may have."""
+
+    name: str
+    kind: str
+    data: str
+    ttl: int | None = None
+    application: str = ""
+    request: str = ""  # the digest of what it wrote, which then needs no reading again
+
+
+class Source(Frozen, frozen=True):
+    """What a revision was rendered from."""
+
+    options: Options = {}
+    inherited: ServerConfig | None = None
+    tenants: tuple[Grant, ...] = ()
 
 
 class Revision(Frozen, frozen=True):
@@ -58,6 +101,7 @@ class Revision(Frozen, frozen=True):
     template: Json  # of the pod
     config: Json  # the ConfigMap
     access: tuple[Json, ...] = ()  # the rules of its ClusterRole
+    source: Source = Source()
 
     def _label(self, name: str) -> str:
         return manifests.labels(self.template)[name]
@@ -102,84 +146,14 @@ class Revision(Frozen, frozen=True):
         return f"{self.provider} {self.version} ({self.topology} {self.id})"
 
 
-class Test(StrEnum):
-    RESOLVES = "resolves"  # if the old pods resolve it, or if it is required
-    SAME_AS_BEFORE = "same-as-before"
-    AS_SET = "as-set"
-
-
-class Check(Frozen, frozen=True):
-    """A question for a canary. In its name, * stands for a fresh label."""
-
-    name: str
-    required: bool = False  # whether it must resolve even if it does not on the old pods
-    kind: str = "A"
-    test: Test = Test.RESOLVES
-    control: str = ""  # a name that shows how its forwarder answers, or that it is rewritten to
-    forwarder_changes: bool = False
-    expected: tuple[str, ...] = ()
-    was: str = ""  # the old pods' answer, once the canary's has differed from it
-    failed: bool = False  # whether the operator has been shown that, and may confirm it
-
-
 class Rollout(Frozen, frozen=True):
     revision: Revision
     since: int
     proven: bool = False  # its canary answered, so it may take traffic
     checks: tuple[Check, ...] = ()
-    # What its canary got wrong, until it is seen to get that right.
-    refusal: str = ""
-    differences: tuple[Loss, ...] = ()
+    fault: str = ""  # how its canary failed the cluster's own names, until it is seen not to
     fit_node: str = ""  # where the canary ran
     new_zones: tuple[str, ...] = ()
-
-
-class Frontend(Frozen, frozen=True):
-    """The DNS Service, and what it asks of the pods behind it."""
-
-    name: str = names.SERVICE
-    addresses: tuple[str, ...] = ()
-    selector: dict[str, str] = {}
-    ports: tuple[Json, ...] = ()
-    pod_labels: dict[str, str] = {}  # these satisfy other Services on the same pods too
-    pod_port: int = 53
-    port_names: dict[str, str] = {}  # by "UDP", "TCP" and "metrics"
-
-
-class Launch(Frozen, frozen=True):
-    """How an inherited image was started, which a vendor's build may depend on."""
-
-    pod_security: Json = {}
-    containers: dict[str, Json] = {}  # the command and security context of each
-
-
-class Scaler(Frozen, frozen=True):
-    """A predecessor's cluster-proportional-autoscaler."""
-
-    image: str
-    parameters: dict[str, Json] = {}
-
-
-class Inherited(Frozen, frozen=True):
-    """The settings of the DNS that was there before."""
-
-    provider: str
-    domain: str = ""
-    images: dict[str, str] = {}  # by the name of the charm's own container
-    resources: dict[str, Json] = {}  # likewise
-    files: dict[str, str] = {}  # ConfigMap data, by key
-    binary: dict[str, str] = {}
-    paths: dict[str, str] = {}  # the key of each file that the container sees
-    container: Json = {}  # args, env, envFrom, volumeMounts, ports and workingDir
-    pod: Json = {}  # volumes, placement and the like
-    replicas: int = 0
-    left_behind: tuple[Loss, ...] = ()  # what no provider can take along
-    source: str = ""  # the ConfigMap that it was read from, and its digest then
-    source_digest: str = ""
-    launch: Launch | None = None
-    labels: dict[str, str] = {}  # of its pods
-    annotations: dict[str, str] = {}
-    scaler: Scaler | None = None
 
 
 class Stage(StrEnum):
@@ -211,9 +185,10 @@ class Avoidance(Frozen, frozen=True):
 
 
 class Rollback(Frozen, frozen=True):
-    revision: str
-    options: str  # their digest when it was asked for; it ends when that changes
-    install: int | None = None  # that asked for it; it ends with a later one too
+    revision: Revision  # to serve in place of what the options call for
+    options: Options  # as they were when it was asked for
+    install: int | None = None  # that asked for it; it ends with a later one
+    undone: Revision | None = None  # what those options had made
 
 
 class Watch(Frozen, frozen=True):
@@ -230,23 +205,21 @@ class Record(Frozen, frozen=True):
     released: bool = False
     install: int | None = None  # the peer relation's id, which is new for each deployment
     options: Options | None = None  # the last that were accepted
+    upkeep: Upkeep = Upkeep()  # what they came to
+    tenants: tuple[Grant, ...] = ()
     provider: str = ""  # the last real one, which `auto` resolves to
     domain: str = ""
     api_address: str = ""  # the right answer for kubernetes.default
-    frontend: Frontend | None = None
-    inherited: Inherited | None = None
+    service: DnsService | None = None
+    inherited: ServerConfig | None = None
     predecessor: Predecessor | None = None
     active: Revision | None = None
     incoming: Rollout | None = None
-    waived: tuple[Loss, ...] = ()  # losses that the operator confirmed
-    held: str = ""  # the digest of the losses that the operator has been shown, and may confirm
-    # The options that have changed since, as they were for the active revision and the last target.
-    changed_since_served: Changes = {}
-    changed_since_target: Changes = {}
+    only_tenants_change: bool = False  # in the rollout under way, which the history then omits
+    hold: Hold = Hold()
     rollback: Rollback | None = None
     watch: Watch | None = None
     unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
-    held_request: Request | None = None  # an `inherit` that waits to be confirmed
     avoided: dict[str, Avoidance] = {}
     cluster_registry: str = ""  # the mirror that kube-control last named
     restarted: str = ""
@@ -257,8 +230,9 @@ class Record(Frozen, frozen=True):
     workload_deleted_at: int = 0  # when the charm last deleted one
 
     @property
-    def served_options(self) -> Options:
-        return with_changes(self.options or {}, self.changed_since_served)
+    def latest(self) -> Revision | None:
+        """The last target that was accepted, whether or not it serves yet."""
+        return self.incoming.revision if self.incoming else self.active
 
     @property
     def avoided_nodes(self) -> list[str]:
@@ -266,57 +240,4 @@ class Record(Frozen, frozen=True):
 
     @property
     def address(self) -> str:
-        return next(iter(self.frontend.addresses), "") if self.frontend else ""
-
-
-def pack(value: object) -> str:
-    return base64.b64encode(gzip.compress(manifests.canonical(value), 6, mtime=0)).decode()
-
-
-def unpack(text: str) -> bytes:
-    try:
-        return gzip.decompress(base64.b64decode(text))
-    except (EOFError, OSError, zlib.error) as error:
-        raise ValueError("damaged") from error
-
-
-def to_configmap(record: Record) -> Json:
-    """The text keys are a summary for people. Only `format` is read back."""
-    summary = {
-        "format": str(FORMAT),
-        "phase": record.phase.value,
-        "owner": record.owner,
-        "provider": record.provider,
-        "address": ",".join(record.frontend.addresses if record.frontend else ()),
-    }
-    labels = names.LABELS | {names.ROLE: Role.RECORD}
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": names.RECORD, "namespace": names.NAMESPACE, "labels": labels},
-        "data": summary,
-        "binaryData": {BODY: pack(record)},
-    }
-
-
-def format_of(configmap: Json) -> int:
-    """Return the format of a stored record or history, or 0 if it names none."""
-    try:
-        return int(configmap["data"]["format"])
-    except (KeyError, TypeError, ValueError):
-        return 0
-
-
-def refuse_newer(what: str, found: int, newest_known: int) -> None:
-    if found > newest_known:
-        raise StatusError(Message.NEWER_FORMAT(what=what, format=found))
-
-
-def from_configmap(configmap: Json) -> Record:
-    refuse_newer("the stored record", format_of(configmap), FORMAT)
-    try:
-        plain = msgspec.json.decode(unpack(configmap["binaryData"][BODY]))
-        migrations.migrate(plain, format_of(configmap))
-        return msgspec.convert(plain, Record)
-    except (AttributeError, KeyError, TypeError, ValueError, msgspec.MsgspecError):
-        raise StatusError(Message.BAD_RECORD()) from None
+        return next(iter(self.service.addresses), "") if self.service else ""

@@ -1,21 +1,74 @@
-"""Hide the credentials that a config may hold, before it is shown or logged."""
+"""Hide the credentials that a value may hold, before it is serialised, shown or logged."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
-_SECRET_WORD = r"[\w-]*(?:token|secret|passw|credential|(?:access|api|private)[_-]?key)[\w-]*"
-# Text may have come through JSON or YAML, which write a line break as two characters.
-_REST_OF_LINE = r"(?:(?!\\n)[^\n])+"
-_PATTERNS = (
-    # A setting at the start of a line, diff line, block or quotation, unless it is a host's name.
-    rf"((?:^|\\n|[{{`])[-+ \t]*{_SECRET_WORD}[ \t]+)(?![0-9.]+\s*$|REDACTED){_REST_OF_LINE}",
-    # The same anywhere in a comment, where people keep the old one.
-    rf"(#(?:(?!\\n)[^\n#]){{0,200}}?\b{_SECRET_WORD}[ \t:=]+){_REST_OF_LINE}",
-    r"(://)[^/@\s]+:[^/@\s]+(?=@)",
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^-]+",
+HIDDEN = "REDACTED"
+_SECRET_WORD = (
+    r"[\w-]{0,60}?(?:token|secret|passw|credential|(?:access|api|client|private)[_-]?key)"
+    r"[\w-]{0,60}"
 )
+# A file may hold JSON, which writes a line break as two characters.
+_REST_OF_LINE = r"(?:(?!\\n)[^\n])+"
+# A host may be called `secrets` or `token`. Then an address follows, or the rest of a record.
+_OF_A_HOST = (
+    r"[0-9.]+[ \t]*$|(?:[0-9]\w*[ \t]+)?(?:IN[ \t]|(?-i:A|AAAA|CNAME|MX|NS|PTR|SRV|TXT)[ \t])"
+)
+# People keep the old setting in a comment. The bare plural is prose.
+_IN_COMMENT = (
+    rf"(#(?:(?!\\n)[^\n#]){{0,200}}?(?<![\w-])(?!(?:secrets|tokens|passwords)[ \t]+[^:=])"
+    rf"{_SECRET_WORD}[ \t:=]+){_REST_OF_LINE}"
+)
+_PATTERNS = (
+    # A setting at the start of a line, diff line, block or quotation.
+    rf"((?:^|\\n|[{{`])[-+ \t]{{0,200}}+(?:export )?{_SECRET_WORD}(?:[ \t]*+[:=][ \t]*+|[ \t]++))"
+    rf"(?!{_OF_A_HOST}|{HIDDEN}|[|>][-+]?$){_REST_OF_LINE}",
+    rf'("{_SECRET_WORD}"[ \t]*:[ \t]*")(?:[^"\\\n]|\\.)+',  # in JSON
+    rf"((?<![\w-])--?{_SECRET_WORD}=)\S+",  # a program's argument
+    _IN_COMMENT,
+    r"(://)[^/@\s:]{1,200}:[^/@\s]{1,2000}(?=@)",
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[^-]|-(?!----))+",
+)
+_WORTH_A_LOOK = re.compile(r"token|secret|passw|credential|key|@", re.I)
+
+
+def _hidden(text: str, patterns: Iterable[str]) -> str:
+    for pattern in patterns if _WORTH_A_LOOK.search(text) else ():
+        text = re.sub(pattern, rf"\1{HIDDEN}", text, flags=re.I | re.M)
+    return text
 
 
 def redact(text: str) -> str:
-    for pattern in _PATTERNS:
-        text = re.sub(pattern, r"\1REDACTED", text, flags=re.I | re.M)
-    return text
+    return _hidden(text, _PATTERNS)
+
+
+def redact_comments(text: str) -> str:
+    return _hidden(text, [_IN_COMMENT])
+
+
+def _names_a_credential(key: object) -> bool:
+    """A field such as `secretName` only refers to one."""
+    word = str(key).rpartition("/")[2]
+    return bool(re.fullmatch(_SECRET_WORD, word, re.I)) and not word.lower().endswith("name")
+
+
+def redacted(value: Any) -> Any:
+    """Return a copy of any plain value. An environment may hold a credential under any name."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return [redacted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    found = {
+        key: HIDDEN if isinstance(item, str) and _names_a_credential(key) else redacted(item)
+        for key, item in value.items()
+        if key != "kubectl.kubernetes.io/last-applied-configuration"
+    }
+    if isinstance(found.get("env"), list):
+        found["env"] = [
+            each | {"value": HIDDEN} if isinstance(each, dict) and each.get("value") else each
+            for each in found["env"]
+        ]
+    return found

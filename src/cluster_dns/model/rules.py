@@ -2,16 +2,17 @@
 
 from collections.abc import Container, Mapping
 from enum import StrEnum
-from typing import Any, Self, TypeVar
+from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from cluster_dns.model.facts import Facts, with_parents
+from cluster_dns.model.frozen import Frozen
 
 TTL = 30  # of a record that sets none
 WILDCARD = "*."
 ADDRESSES = "A"  # in `ttls`, it stands for both families
+_LONGEST_CHAIN = 20  # of aliases
 T = TypeVar("T")
 
 
@@ -37,7 +38,7 @@ class ForwardPolicy(StrEnum):
     SEQUENTIAL = "sequential"
 
 
-class Rules(Struct, frozen=True):
+class Rules(Frozen, frozen=True):
     """Names are lower-case ASCII with no trailing dot. Records and rewrites may be wildcards."""
 
     upstreams: tuple[Resolver, ...] = ()
@@ -48,17 +49,17 @@ class Rules(Struct, frozen=True):
     ] = {}  # by name and type, as in a zone file
     ttls: dict[tuple[str, str], int] = {}
     delegated: frozenset[str] = frozenset()  # the names among those that other charms asked for
+    # For a tenant's wildcard, the zones under it that belong to other tenants.
+    carved_out: dict[str, tuple[str, ...]] = {}
     rewrites: dict[str, str] = {}
     blocked: frozenset[str] = frozenset()
     filter_aaaa: bool = False
     forward_policy: ForwardPolicy | None = None
+    policies: dict[str, str] = {}  # by zone, where a config that was read names one
     cache_ttl: int | None = None
     log_queries: bool | None = None
     # What a provider's own config does beyond the above, which another provider would lose.
     extras: Facts = {}
-
-    def but(self, **changes: Any) -> Self:
-        return msgspec.structs.replace(self, **changes)
 
     @property
     def names(self) -> set[str]:
@@ -82,6 +83,7 @@ class Rules(Struct, frozen=True):
             other_records={k: v for k, v in others.items() if not is_under(k[0], blocked)},
             ttls=base.ttls | self.ttls,
             delegated=base.delegated | self.delegated,
+            carved_out=base.carved_out | self.carved_out,
             rewrites=_unblocked(_without(base.rewrites, self.names) | self.rewrites, blocked),
             blocked=blocked,
             filter_aaaa=self.filter_aaaa or base.filter_aaaa,
@@ -93,6 +95,29 @@ class Rules(Struct, frozen=True):
 
     def forwards(self, zone: str | None) -> bool:
         return bool(self.upstreams) if zone == "" else zone in self.stubs
+
+    def _alias_of(self, name: str) -> str:
+        """Return the name that an address query for this one leads to, if any."""
+        for owner in (name, *wildcards_over(name)):
+            if owner in self.rewrites:
+                return self.rewrites[owner].replace("*", name.removesuffix(owner[1:]))
+            if cname := self.other_records.get((owner, "CNAME")):
+                return cname[0].removesuffix(".")
+            if owner in self.records:
+                break
+        return ""
+
+    def looping_cnames(self) -> list[str]:
+        """Return the CNAMEs that lead on without end, which one query would follow for ever."""
+
+        def loops(name: str) -> bool:
+            for _ in range(_LONGEST_CHAIN):
+                if not name or is_under(name, self.blocked):
+                    return False
+                name = self._alias_of(name)
+            return True
+
+        return [name for name, kind in self.other_records if kind == "CNAME" and loops(name)]
 
     def has_record(self, name: str, kind: str, data: str) -> bool:
         is_alias = kind == "CNAME" and self.rewrites.get(name) == data.removesuffix(".")

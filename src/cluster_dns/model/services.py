@@ -6,16 +6,16 @@ from ipaddress import ip_address
 from cluster_dns.model import manifests, names
 from cluster_dns.model.messages import cannot_take_over, first_few
 from cluster_dns.model.names import Json, key_of
-from cluster_dns.model.record import Frontend, Record
-from cluster_dns.model.settings import Settings
+from cluster_dns.model.record import DnsService, Record
+from cluster_dns.model.settings import Upkeep
 
-STOCK = Frontend(
+STOCK = DnsService(
     selector={"k8s-app": "kube-dns"},
     pod_labels={"k8s-app": "kube-dns"},
     ports=(
         {"name": "dns", "port": 53, "protocol": "UDP", "targetPort": 53},
         {"name": "dns-tcp", "port": 53, "protocol": "TCP", "targetPort": 53},
-        {"name": "metrics", "port": 9153, "protocol": "TCP", "targetPort": "metrics"},
+        {"name": "metrics", "port": names.METRICS_PORT, "protocol": "TCP", "targetPort": "metrics"},
     ),
 )
 _NODE_LOCAL = ("kube-dns-upstream", "node-local-dns")
@@ -48,15 +48,15 @@ def usual_address(api_address: str) -> str:
     return str(ip_address(api_address) + 9)  # the API server has the first of the range
 
 
-def find_dns(services: Iterable[Json], record: Record, settings: Settings, api: str) -> Json | None:
+def find_dns(services: Iterable[Json], record: Record, upkeep: Upkeep, api: str) -> Json | None:
     services = [service for service in services if not manifests.is_ours(service)]
-    if record.frontend:
-        known = record.frontend
+    if record.service:
+        known = record.service
         here = [s for s in services if record.address in addresses(s) and takes_queries(s)]
         return next(iter(here + [s for s in services if key_of(s).name == known.name]), None)
     found = [s for s in services if takes_queries(s) and key_of(s).name not in _NODE_LOCAL]
     for likely in (
-        [s for s in found if set(settings.service_ips) & set(addresses(s))],
+        [s for s in found if set(upkeep.service_ips) & set(addresses(s))],
         [s for s in found if key_of(s).name == names.SERVICE],
         [s for s in found if usual_address(api) in addresses(s)],
         [s for s in found if looks_like_cluster_dns(s)],
@@ -64,7 +64,7 @@ def find_dns(services: Iterable[Json], record: Record, settings: Settings, api: 
     ):
         if len(likely) == 1:
             return likely[0]
-    if found and settings.wants_dns:
+    if found and upkeep.wants_dns:
         what = f"one of the Services {first_few([key_of(s).name for s in found])}"
         cure = "set service-ip to the address that pods use"
         raise cannot_take_over(what, "each could be the cluster's DNS", cure)

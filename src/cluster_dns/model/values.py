@@ -16,6 +16,7 @@ _RESOLVER = re.compile(
 )
 _HOST = r"(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?"
 _REGISTRY = rf"{_HOST}(?:/[a-z0-9][a-z0-9._-]*)*"
+_LONGEST_NAME = 253
 MAX_ENTRIES = 100
 DECIMAL = r"(?:[0-9]{1,12}(?:\.[0-9]{1,3})?|\.[0-9]{1,3})"
 _TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
@@ -67,14 +68,17 @@ def name(text: str) -> str:
         except ValueError:
             raise InputError(f"{quote(text)} is not a DNS name") from None
     plain = plain.lower().removesuffix(".").removeprefix(".")
-    if len(plain) > 253 or not _NAME.fullmatch(plain) or is_address(plain):
+    if len(plain) > _LONGEST_NAME or not _NAME.fullmatch(plain) or is_address(plain):
         raise InputError(f"{quote(text)} is not a DNS name")
     return plain
 
 
 def name_or_wildcard(text: str) -> str:
     plain = text.strip()
-    return WILDCARD + name(plain.removeprefix(WILDCARD)) if is_wildcard(plain) else name(text)
+    found = WILDCARD + name(plain.removeprefix(WILDCARD)) if is_wildcard(plain) else name(text)
+    if len(found) > _LONGEST_NAME:
+        raise InputError(f"{quote(text)} is over {_LONGEST_NAME} characters", cure="shorten it")
+    return found
 
 
 def resolver(text: str) -> Resolver:

@@ -1,1 +1,1 @@
-"""From the text of `juju config` to `Settings`."""
+"""From the options as they were typed to `Settings`."""

@@ -4,7 +4,7 @@ from cluster_dns.model import values
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Json
 from cluster_dns.options import text
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 
 LINEAR = {"coresPerReplica": 256, "nodesPerReplica": 16, "preventSinglePointFailure": True}
 _RATIOS = ("coresPerReplica", "nodesPerReplica")
@@ -12,14 +12,14 @@ _SWITCHES = ("preventSinglePointFailure", "includeUnschedulableNodes")
 _LADDERS = ("coresToReplicas", "nodesToReplicas")
 
 
-def _ladder_step(name: str, node: Node) -> list[int]:
+def _ladder_step(name: str, node: YamlNode) -> list[int]:
     if not isinstance(node.value, list) or len(node.value) != 2:
         raise InputError(f"{name} is not a list of pairs", cure="use e.g. [[1, 2], [64, 4]]")
     size, replicas = map(text.scalar, node.value)
     return [values.number(size, 0, 10**8), values.number(replicas, 1, 1000)]
 
 
-def _parameter(name: str, node: Node) -> object:
+def _parameter(name: str, node: YamlNode) -> object:
     with text.at(node.line):
         if name in _LADDERS:
             rungs = node.value if isinstance(node.value, list) else [node]

@@ -8,7 +8,7 @@ from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.names import Key
 from cluster_dns.model.settings import Scaling
 from cluster_dns.options import text
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 
 
 def service(typed: str) -> Key:
@@ -19,7 +19,7 @@ def service(typed: str) -> Key:
 
 
 def service_ips(typed: str) -> tuple[str, ...]:
-    found = text.each(Node(1, typed), values.address)
+    found = text.each(YamlNode(1, typed), values.address)
     if len({":" in address for address in found}) < len(found):
         raise InputError("it has two addresses of one family", cure="give one IPv4 and one IPv6")
     return found

@@ -6,10 +6,20 @@ from typing import NamedTuple
 
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model import values
+from cluster_dns.model.fact_key import FactKind
+from cluster_dns.model.facts import POD_PARTS
 from cluster_dns.model.names import Topology
 from cluster_dns.model.rules import ForwardPolicy
 from cluster_dns.model.settings import AUTO, BUSY_DRAIN, DRAIN, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.options import autoscaler, cluster, dns, files, pod_template, pods, records
+
+
+class Form(StrEnum):
+    """Where in an option's text a credential could be."""
+
+    CHECKED = "checked"  # every word is read and checked, so only in a comment
+    FREE_TEXT = "free text"
+    DOCUMENT = "document"  # in any value of its YAML
 
 
 class Option(NamedTuple):
@@ -20,6 +30,8 @@ class Option(NamedTuple):
     kind: str = "string"
     default: str | int | None = ""  # None is unset
     shapes_pods: bool = True  # whether it goes into a revision, and so is rolled back with one
+    sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's cure and for `show-config`
+    form: Form = Form.CHECKED
 
 
 def _choice(*known: str) -> Callable[[str], str]:
@@ -170,6 +182,8 @@ OPTIONS = {
         "sets whatever has no option of its own.",
         pod_template.parse,
         field="pod_template",
+        sets=POD_PARTS,
+        form=Form.DOCUMENT,
         example="metadata: {labels: {team: network}}",
     ),
     "upstreams": Option(
@@ -177,6 +191,7 @@ OPTIONS = {
         "Empty keeps what was inherited, else uses the node's own.",
         dns.upstreams,
         field="upstreams",
+        sets=(FactKind.UPSTREAMS,),
         example="8.8.8.8 or 8.8.8.8:53",
     ),
     "upstream-ca": Option(
@@ -190,11 +205,13 @@ OPTIONS = {
         "what the base config does. kube-dns has only sequential.",
         _member(ForwardPolicy),
         field="forward_policy",
+        sets=(FactKind.FORWARD_POLICY,),
     ),
     "stub-domains": Option(
         "Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`.",
         dns.stub_domains,
         field="stubs",
+        sets=(FactKind.ZONE,),
         example="corp.example: [10.0.0.2, 10.0.0.3:5353]",
     ),
     "records": Option(
@@ -203,6 +220,7 @@ OPTIONS = {
         "in `*.apps.example`.",
         records.parse,
         field="rules",
+        sets=(FactKind.RECORD, FactKind.ZONE_RECORD),
         example="db.example: 10.0.0.7",
     ),
     "rewrites": Option(
@@ -211,6 +229,7 @@ OPTIONS = {
         "name in records.",
         dns.rewrites,
         field="rewrites",
+        sets=(FactKind.REWRITE,),
         example="db.example: db.prod.svc.cluster.local",
     ),
     "blocked-domains": Option(
@@ -218,12 +237,14 @@ OPTIONS = {
         "of a hosts file.",
         dns.blocked_domains,
         field="blocked",
+        sets=(FactKind.BLOCK,),
         example="ads.example, tracker.example",
     ),
     "filter-aaaa": Option(
         "Whether outside names get an empty AAAA answer, for a cluster with no way out over IPv6.",
         values.boolean,
         field="filter_aaaa",
+        sets=(FactKind.AAAA_FILTER,),
         kind="boolean",
         default=False,
     ),
@@ -232,6 +253,7 @@ OPTIONS = {
         "records, e.g. `shop: [shop.example]`.",
         dns.delegated_zones,
         field="delegated_zones",
+        shapes_pods=False,
         example="shop: [shop.example]",
     ),
     "cache-ttl": Option(
@@ -255,6 +277,7 @@ OPTIONS = {
         "laid over it, and health, ready and prometheus are added if it lacks them.",
         dns.corefile,
         field="corefile",
+        form=Form.FREE_TEXT,
         example=".:53 { forward . 8.8.8.8 }",
     ),
     "corefile-extra": Option(
@@ -262,6 +285,7 @@ OPTIONS = {
         "beside it.",
         dns.corefile_extra,
         field="corefile_extra",
+        form=Form.FREE_TEXT,
         example="any",
     ),
     "files": Option(
@@ -269,6 +293,7 @@ OPTIONS = {
         "refer to each by its name.",
         files.files,
         field="files",
+        form=Form.DOCUMENT,
         example="hosts: 10.0.0.7 db.example",
     ),
     "drain-seconds": Option(

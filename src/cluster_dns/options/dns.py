@@ -9,7 +9,7 @@ from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.rules import WILDCARD, Resolver, is_under, is_wildcard
 from cluster_dns.options import text
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 
 MAX_RESOLVERS = 15  # what CoreDNS's `forward` takes
 MAX_BLOCKED = 25_000
@@ -20,7 +20,7 @@ _STOCK_HOST = re.compile(r"local|localhost(\.localdomain)?|broadcasthost|ip6-\w+
 T = TypeVar("T")
 
 
-def resolvers(node: Node) -> tuple[Resolver, ...]:
+def resolvers(node: YamlNode) -> tuple[Resolver, ...]:
     found = text.each(node, values.resolver)
     if len(found) > MAX_RESOLVERS:
         raise InputError(f"{len(found)} resolvers are listed", cure=f"keep {MAX_RESOLVERS} at most")
@@ -28,10 +28,10 @@ def resolvers(node: Node) -> tuple[Resolver, ...]:
 
 
 def upstreams(source: str) -> tuple[Resolver, ...]:
-    return resolvers(Node(1, source))
+    return resolvers(YamlNode(1, source))
 
 
-def _table(source: str, read: Callable[[str, Node], tuple[str, T]], most: int) -> dict[str, T]:
+def _table(source: str, read: Callable[[str, YamlNode], tuple[str, T]], most: int) -> dict[str, T]:
     entries = text.pairs(source)
     text.limit(len(entries), most)
     found: dict[str, T] = {}
@@ -49,7 +49,7 @@ def stub_domains(source: str) -> dict[str, tuple[Resolver, ...]]:
     return _table(source, lambda key, node: (values.name(key), resolvers(node)), MAX_STUBS)
 
 
-def _rewrite(key: str, node: Node) -> tuple[str, str]:
+def _rewrite(key: str, node: YamlNode) -> tuple[str, str]:
     typed = [key.strip(), text.scalar(node)]
     if all(each.startswith(".") for each in typed):  # as CoreDNS itself writes a suffix
         typed = [f"*{each}" for each in typed]
@@ -81,14 +81,14 @@ def blocked_domains(source: str) -> frozenset[str]:
         first, *rest = line.split() or [""]
         if rest and values.is_address(first.partition("%")[0]):  # a line of a hosts file
             line = " ".join(word for word in rest if not _STOCK_HOST.fullmatch(word))
-        found.update(text.each(Node(number, line), _blocked_name))
+        found.update(text.each(YamlNode(number, line), _blocked_name))
         if len(found) > MAX_BLOCKED:
             fault = f"it has over {MAX_BLOCKED:,} domains"
             raise InputError(fault, cure="forward to a filtering resolver with upstreams")
     return frozenset(name for name in found if not is_under(name.partition(".")[2], found))
 
 
-def _delegation(key: str, node: Node) -> tuple[str, tuple[str, ...]]:
+def _delegation(key: str, node: YamlNode) -> tuple[str, tuple[str, ...]]:
     application = values.matching("[a-z][a-z0-9-]*", key.strip().lower(), "an application's name")
     return application, text.each(node, lambda zone: values.name(zone.removeprefix(WILDCARD)))
 

@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from cluster_dns.model import values
+from cluster_dns.model.manifests import MERGE_KEYS
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.names import Json
 from cluster_dns.options import text
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 
 _DEEPEST = 16  # a node affinity's values, in a patch for the whole Deployment
 
@@ -22,7 +23,7 @@ def _fields(model: type[msgspec.Struct]) -> dict[str, Any]:
     return {field.encode_name: field.type for field in msgspec.structs.fields(model)}
 
 
-def _object(node: Node, model: type[msgspec.Struct], path: str) -> Json:
+def _object(node: YamlNode, model: type[msgspec.Struct], path: str) -> Json:
     if not isinstance(node.value, dict):
         raise InputError(f"{path} takes fields with values", node.line)
     fields = _fields(model) | {"$patch": str}
@@ -36,14 +37,18 @@ def _object(node: Node, model: type[msgspec.Struct], path: str) -> Json:
     return {name: _typed(each, fields[name], f"{path}.{name}") for name, each in node.value.items()}
 
 
-def _typed(node: Node, kind: Any, path: str) -> Any:
+def _typed(node: YamlNode, kind: Any, path: str) -> Any:
     if node.is_null:
         return None
     choices = [each for each in typing.get_args(kind) if each is not type(None)]
     if typing.get_origin(kind) is list:
         if not isinstance(node.value, list) or any(item.is_null for item in node.value):
             raise InputError(f"{path} takes a list", node.line)
-        return [_typed(item, choices[0], path) for item in node.value]
+        items = [_typed(item, choices[0], path) for item in node.value]
+        key = MERGE_KEYS.get(path.rpartition(".")[2])
+        if key and not all(item.get(key) for item in items):
+            raise InputError(f"an entry of {path} has no {key}", node.line, "give it one")
+        return items
     if len(choices) == 1:
         return _typed(node, choices[0], path)
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
@@ -76,4 +81,4 @@ def parse(source: str) -> Json:
         )
         if only and (not inner or (isinstance(only.value, dict) and inner in only.value)):
             node = only
-    return _object(node, PodTemplateSpec, "the template")
+    return _object(node, PodTemplateSpec, "template")

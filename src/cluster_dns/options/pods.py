@@ -11,7 +11,7 @@ from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.names import Json
 from cluster_dns.model.settings import MAIN_CONTAINER, Resources
 from cluster_dns.options import text
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 
 CONTAINERS = (*(name for provider in PROVIDERS.values() for name in provider.images), "autoscaler")
 _SIDES = ("requests", "limits")
@@ -25,7 +25,7 @@ def amount(quantity: str) -> Decimal:
     return parse_quantity(quantity) or Decimal(0)
 
 
-def _quantity(resource: str, node: Node) -> str:
+def _quantity(resource: str, node: YamlNode) -> str:
     typed = text.scalar(node).replace(" ", "")
     with text.at(node.line):
         if resource == "cpu":
@@ -44,7 +44,7 @@ def _quantity(resource: str, node: Node) -> str:
         return unit
 
 
-def _container(node: Node) -> Resources:
+def _container(node: YamlNode) -> Resources:
     found = {
         side: {
             resource: _quantity(resource, value)
@@ -63,7 +63,7 @@ def resources(source: str) -> dict[str, Resources]:
     top = text.table(text.load(source), *_SIDES, *CONTAINERS)
     found = {name: _container(node) for name, node in top.items() if name in CONTAINERS}
     if main := {side: node for side, node in top.items() if side in _SIDES}:
-        found[MAIN_CONTAINER] = _container(Node(0, main))
+        found[MAIN_CONTAINER] = _container(YamlNode(0, main))
     return found
 
 
@@ -83,10 +83,10 @@ def _taint(typed: str) -> Json:
     rest, _, effect = typed.partition(":")
     key, equals, value = rest.partition("=")
     fields = {"key": key, "effect": effect, **({"value": value} if equals else {})}
-    return _toleration(Node(0, {name: Node(0, part) for name, part in fields.items()}))
+    return _toleration(YamlNode(0, {name: YamlNode(0, part) for name, part in fields.items()}))
 
 
-def _toleration(node: Node) -> Json:
+def _toleration(node: YamlNode) -> Json:
     table = text.table(node, "key", "operator", "value", "effect", "tolerationSeconds")
     typed = {name: text.scalar(value) for name, value in table.items()}
     with text.at(node.line):

@@ -7,14 +7,22 @@ from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.rules import ADDRESSES, Rules, is_wildcard
 from cluster_dns.options import text, zone_lines
-from cluster_dns.options.text import Node
+from cluster_dns.options.text import YamlNode
 from cluster_dns.options.zone_lines import ZoneRecord
 
 MAX_NAMES = 20_000
 MAX_OF_ONE_NAME = 2_000  # which is about what one DNS message holds
 MAX_TRIED_IN_TURN = 2_000  # CoreDNS looks addresses up, and tries each other record in turn
-# A `;` also separates names and pairs, so it starts a comment only where plain words follow.
-_COMMENT = re.compile(r"^\s*;.*|(?:\s;|;\s)(?=(?:.*\s)?[^\s.:=;,]+(?:\s|$)).*|(?:^|\s)#.*")
+_SEMICOLON = re.compile(r"\s;|;\s")
+_PLAIN_WORD = re.compile(r"(?<![^\s;])[^\s.:=;,]++(?!\S)")
+
+
+def _uncommented(line: str) -> str:
+    """A `;` also separates names and pairs, so it starts a comment only before plain words."""
+    semicolon = _SEMICOLON.search(line)
+    if semicolon and _PLAIN_WORD.search(line, semicolon.end()):
+        line = line[: semicolon.start()]
+    return re.sub(r"^\s*;.*|(?:^|\s)#.*", "", line)
 
 
 def _hosts_line(line: str) -> tuple[str, str] | None:
@@ -34,15 +42,11 @@ def _hosts_line(line: str) -> tuple[str, str] | None:
 def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord]]:
     pairs, others = [], []
     for number, line in enumerate(lines, 1):
-        line = (
-            _COMMENT.sub("", line[:100_000]) + line[100_000:]
-            if ";" in line or "#" in line
-            else line
-        )
+        line = _uncommented(line) if ";" in line or "#" in line else line
         found = _hosts_line(line)
         others.append("" if found else line)
         if found and "%" not in found[0]:  # an address on one link means nothing to a pod
-            pairs.append((found[0], Node(number, found[1])))
+            pairs.append((found[0], YamlNode(number, found[1])))
     rest = "\n".join(others)
     pairs += [] if text.is_blank(rest) else text.pairs(rest)
     text.limit(len(pairs), 2 * MAX_NAMES)

@@ -1,20 +1,22 @@
 """Read all the options into `Settings`."""
 
+import contextlib
 import functools
 from typing import Any
 
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model.messages import InputError, StatusError, bad_option
-from cluster_dns.model.record import Record
+from cluster_dns.model.option_values import Options
 from cluster_dns.model.rules import Rules
-from cluster_dns.model.settings import DELEGATED, Mode, Options, Settings
-from cluster_dns.options import records, text
+from cluster_dns.model.settings import Settings, Upkeep
+from cluster_dns.model.status import Finding
+from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
 
 
 @functools.lru_cache(4 * len(OPTIONS))
 def _parsed(name: str, typed: str) -> Any:
-    """Return None for an option that is empty."""
+    """Return None for an option that is empty. A fault is returned too, so that it is cached."""
     option = OPTIONS[name]
     try:
         cleaned = text.clean(typed)
@@ -24,32 +26,34 @@ def _parsed(name: str, typed: str) -> Any:
     except InputError as error:
         place = f"line {error.line}: " if error.line and "\n" in typed.strip() else ""
         cure = error.cure or f"use e.g. {option.example}"
-        raise bad_option(name, f"{place}{error}", cure) from None
+        return bad_option(name, f"{place}{error}", cure).finding
 
 
 def _read(options: Options, name: str) -> Any:
-    return _parsed(name, str(options.get(name, "")))
+    found = _parsed(name, str(options.get(name, "")))
+    if isinstance(found, Finding):
+        raise StatusError(found)
+    return found
 
 
-def mode(options: Options) -> Mode:
-    return _read(options, "management-mode") or Mode.RECONCILE
-
-
-def _rules(fields: dict[str, Any], delegated: str) -> Rules:
+def _rules(fields: dict[str, Any]) -> Rules:
     rules: Rules = fields.get("rules", Rules())
     if both := rules.names & fields.get("rewrites", {}).keys():
         raise bad_option("rewrites", f"{min(both)} is in records too", "keep it in one of them")
     rules = rules.but(**{k: v for k, v in fields.items() if k in Rules.__struct_fields__})
-    theirs = records.parse(delegated) if delegated else Rules()
-    return rules.over(theirs.but(delegated=frozenset(theirs.names)))
+    rules = rules.over(Rules())
+    if looping := rules.looping_cnames():
+        fault = f"the CNAME of {looping[0]} leads back to itself"
+        raise bad_option("records", fault, "give its target an address")
+    return rules
 
 
 def parse(options: Options) -> Settings:
     """Raise `StatusError` for the first option that is wrong."""
     found = {name: _read(options, name) for name in OPTIONS}
     fields = {OPTIONS[name].field: value for name, value in found.items() if value is not None}
-    own = {name: value for name, value in fields.items() if name in Settings.__annotations__}
-    own["rules"] = _rules(fields, str(options.get(DELEGATED, "")))
+    own = {name: value for name, value in fields.items() if name in Settings.__struct_fields__}
+    own["rules"] = _rules(fields)
     own["releases"] = {name: found[each.option] or "" for name, each in PROVIDERS.items()}
     return Settings(**own)
 
@@ -64,11 +68,32 @@ def settings_of(options: Options) -> Settings:
     return _parse_once(tuple(sorted(options.items())))
 
 
-def valid_or_last(options: Options, record: Record) -> Settings:
-    """Return these options if they are valid, else the last that were."""
+def readable(options: Options) -> Options:
+    """Leave out what an earlier release accepted, and this one does not."""
+    found = {
+        name: value
+        for name, value in options.items()
+        if name in OPTIONS and not isinstance(_parsed(name, str(value)), Finding)
+    }
     try:
-        return settings_of(options)
-    except StatusError:
-        if record.options is None:
-            raise
-        return settings_of(record.options)
+        settings_of(found)
+    except StatusError:  # which only `records` can cause, with the others or by itself
+        found.pop("records", None)
+    return found
+
+
+def asked_upkeep(options: Options, stored: Upkeep) -> Upkeep:
+    """Return what the options come to, or what is stored if they will be refused."""
+    try:
+        return settings_of(options).upkeep
+    except Exception:  # admission meets the same fault, and reports it
+        return stored
+
+
+def with_orders_to_stand_back(options: Options, stored: Upkeep) -> Upkeep:
+    """These few count even while another option is wrong, or too slow to read."""
+    for name in ("management-mode", "dns-provider", "none-policy"):
+        with contextlib.suppress(StatusError):
+            field = OPTIONS[name].field
+            stored = stored.but(**{field: _read(options, name) or getattr(Upkeep(), field)})
+    return stored

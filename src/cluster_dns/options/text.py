@@ -21,9 +21,9 @@ _NEXT_PAIR = re.compile(r"(?<![,; ])[,; ]+(?=[^\s,;=]{1,300}=)")
 T = TypeVar("T")
 
 
-class Node(NamedTuple):
+class YamlNode(NamedTuple):
     line: int
-    value: "str | list[Node] | dict[str, Node]"
+    value: "str | list[YamlNode] | dict[str, YamlNode]"
     is_null: bool = False  # whether it is YAML's null, which most options take as text
 
 
@@ -69,13 +69,28 @@ def _quoted_wildcard(match: re.Match[str]) -> str:
     return f"'{match[1]}'" if starts_value else match[1]
 
 
-def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> Node:
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, width=1000)
+
+
+def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> YamlNode:
     """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
     events = yaml.parse(text if verbatim else _tidied(text), Loader=_Loader)
-    anchors: dict[str | None, tuple[Node, int]] = {}
+    anchors: dict[str | None, tuple[YamlNode, int]] = {}
     count = 0
 
-    def build(event: yaml.Event, depth: int) -> Node:
+    def build(event: yaml.Event, depth: int) -> YamlNode:
         nonlocal count
         assert isinstance(event, yaml.NodeEvent)
         line, before = event.start_mark.line + 1 if event.start_mark else 0, count
@@ -88,14 +103,14 @@ def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> Node:
             node, size = anchors[event.anchor]
             count += size
         elif isinstance(event, yaml.ScalarEvent):
-            node = Node(line, event.value, not event.style and event.value in ("", "~", "null"))
+            node = YamlNode(line, event.value, not event.style and event.value in ("", "~", "null"))
             count += len(event.value) // 20
         else:
             children = []
             while not isinstance(inner := next(events), yaml.CollectionEndEvent):
                 children.append(build(inner, depth + 1))
             is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = Node(line, children if is_list else _table(children))
+            node = YamlNode(line, children if is_list else _table(children))
         if count > MAX_VALUES:
             raise InputError(f"it holds over {MAX_VALUES:,} values", line, "shorten it")
         anchors[event.anchor] = node, count - before
@@ -109,15 +124,15 @@ def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> Node:
     documents = [document for document in documents if document.value != ""]
     if len(documents) > 1:
         raise InputError("a second YAML document starts here", documents[1].line, "join them")
-    return documents[0] if documents else Node(1, "")
+    return documents[0] if documents else YamlNode(1, "")
 
 
 class _NotYamlError(InputError):
     pass
 
 
-def _table(flat: list[Node]) -> dict[str, Node]:
-    table: dict[str, Node] = {}
+def _table(flat: list[YamlNode]) -> dict[str, YamlNode]:
+    table: dict[str, YamlNode] = {}
     for key, value in zip(flat[::2], flat[1::2], strict=True):
         if scalar(key) in table:
             raise InputError(f"{quote(scalar(key))} is given twice", key.line, "keep one")
@@ -125,13 +140,13 @@ def _table(flat: list[Node]) -> dict[str, Node]:
     return table
 
 
-def scalar(node: Node) -> str:
+def scalar(node: YamlNode) -> str:
     if not isinstance(node.value, str):
         raise InputError("a single value belongs here", node.line)
     return node.value.strip()
 
 
-def table(node: Node, *known: str) -> dict[str, Node]:
+def table(node: YamlNode, *known: str) -> dict[str, YamlNode]:
     """Return a mapping. Its keys match `known` whatever their case, dashes and underscores."""
     if not isinstance(node.value, dict):
         raise InputError("names with values belong here", node.line)
@@ -147,7 +162,7 @@ def table(node: Node, *known: str) -> dict[str, Node]:
     return result
 
 
-def each(node: Node, read: Callable[[str], T]) -> tuple[T, ...]:
+def each(node: YamlNode, read: Callable[[str], T]) -> tuple[T, ...]:
     """Read a list, split by commas, spaces, lines, YAML or JSON. Repeats count once."""
     found: dict[T, None] = {}
     for part in node.value if isinstance(node.value, list) else [node]:
@@ -158,7 +173,7 @@ def each(node: Node, read: Callable[[str], T]) -> tuple[T, ...]:
     return tuple(found)
 
 
-def pairs(text: str, deepest: int = MAX_DEPTH) -> list[tuple[str, Node]]:
+def pairs(text: str, deepest: int = MAX_DEPTH) -> list[tuple[str, YamlNode]]:
     """Read a table: YAML, JSON, or lines of `name=value` or `name value`."""
     try:
         node = load(text, deepest=deepest)
@@ -174,5 +189,13 @@ def pairs(text: str, deepest: int = MAX_DEPTH) -> list[tuple[str, Node]]:
     for number, line in enumerate(_COMMENT.sub("", text).expandtabs(1).split("\n"), 1):
         for part in _NEXT_PAIR.split(line.strip()):
             if match := _PAIR.fullmatch(part):
-                found.append((match[1], Node(number, match[2])))
+                found.append((match[1], YamlNode(number, match[2])))
     return found
+
+
+def plain(node: YamlNode) -> object:
+    if isinstance(node.value, dict):
+        return {key: plain(value) for key, value in node.value.items()}
+    if isinstance(node.value, list):
+        return [plain(item) for item in node.value]
+    return None if node.is_null else node.value

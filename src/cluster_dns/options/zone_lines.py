@@ -10,14 +10,14 @@ import dns.rdata
 import dns.ttl
 
 from cluster_dns.model import values
+from cluster_dns.model.facts import RECORD_TYPES
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.options import text
 
-KINDS = ("A", "AAAA", "CNAME", "MX", "PTR", "SRV", "TXT")
 MAX_LINES = 5_000
 MAX_DATA = 4_000  # characters in one record
 _OTHER_KINDS = "CAA|DNAME|DNSKEY|DS|HINFO|HTTPS|LOC|NAPTR|NS|NSEC3?|RRSIG|SOA|SPF|SSHFP|SVCB|TLSA"
-_AFTER_OWNER = rf"\s+(?:(?:IN|[0-9]\w*)\s+){{0,2}}(?:{'|'.join(KINDS)}|{_OTHER_KINDS})\s+\S"
+_AFTER_OWNER = rf"\s+(?:(?:IN|[0-9]\w*)\s+){{0,2}}(?:{'|'.join(RECORD_TYPES)}|{_OTHER_KINDS})\s+\S"
 _WITH_OWNER = re.compile(rf"\s*[^\s:=;#\"'\[{{,]+{_AFTER_OWNER}", re.I)
 _WITHOUT_OWNER = re.compile(_AFTER_OWNER, re.I)
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?|\\.|;.*|(?<!\S)#.*|.')
@@ -66,9 +66,9 @@ def take_out(lines: list[str]) -> tuple[list[tuple[int, str]], list[str]]:
 
 def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
     kind, data = record.rdtype.name, record.to_text()
-    if kind not in KINDS:
+    if kind not in RECORD_TYPES:
         cure = "serve that zone whole, with files and corefile-extra"
-        raise InputError(f"{kind} is not one of {', '.join(KINDS)}", cure=cure)
+        raise InputError(f"{kind} is not one of {', '.join(RECORD_TYPES)}", cure=cure)
     if len(data) > MAX_DATA:
         raise InputError(f"a record is over {MAX_DATA:,} characters", cure="shorten it")
     if kind in ("A", "AAAA"):

@@ -2,18 +2,9 @@
 
 from typing import Any
 
+from cluster_dns.model.manifests import MERGE_KEYS
 from cluster_dns.model.names import Json
 
-# The lists of a pod template that are merged item by item, and what identifies an item.
-MERGE_KEYS = {
-    **dict.fromkeys(("containers", "env", "imagePullSecrets", "initContainers", "volumes"), "name"),
-    **dict.fromkeys(("resourceClaims", "schedulingGates"), "name"),
-    "hostAliases": "ip",
-    "ports": "containerPort",
-    "topologySpreadConstraints": "topologyKey",
-    "volumeDevices": "devicePath",
-    "volumeMounts": "mountPath",
-}
 DIRECTIVE = "$patch"
 
 

@@ -71,9 +71,8 @@ def _for_these_containers(patch: Json, ours: Json) -> Json:
     own = {each["name"] for each in ours["spec"]["containers"]}
     containers = (patch.get("spec") or {}).get("containers")
     for each in containers or ():
-        name = each.get("name")
-        if not name or (name not in (*own, *CONTAINERS) and not each.get("image")):
-            fault = f"the container {name or 'with no name'} is not in the pod, and has no image"
+        if each["name"] not in (*own, *CONTAINERS) and not each.get("image"):
+            fault = f"the container {each['name']} is not in the pod, and has no image"
             raise bad_option("pod-template", fault, f"name one of {', '.join(sorted(own))}")
     if not containers:
         return patch

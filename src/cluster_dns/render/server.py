@@ -16,14 +16,29 @@ from cluster_dns.dns.providers.base import (
     ProviderInputs,
 )
 from cluster_dns.model import images, manifests, names
+from cluster_dns.model.fact_key import FactKey
+from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.images import Version
-from cluster_dns.model.loss import Loss
-from cluster_dns.model.messages import InputError, bad_option, cannot_take_over
+from cluster_dns.model.messages import (
+    InputError,
+    Message,
+    StatusError,
+    bad_option,
+    cannot_take_over,
+)
 from cluster_dns.model.names import Json, Role, key_of
-from cluster_dns.model.record import MAX_BYTES, OWN_CONFIG, Frontend, Frozen, Inherited, Revision
+from cluster_dns.model.record import (
+    MAX_BYTES,
+    OWN_CONFIG,
+    DnsService,
+    Grant,
+    Revision,
+    ServerConfig,
+)
 from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import MAIN_CONTAINER, Settings
 from cluster_dns.model.status import Finding
+from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import placement, pod_template
 
 CRITICAL = "system-cluster-critical"
@@ -36,17 +51,25 @@ class RevisionInputs(Frozen, frozen=True):
 
     provider: str
     domain: str
-    frontend: Frontend
-    inherited: Inherited | None = None
+    service: DnsService
+    inherited: ServerConfig | None = None
+    tenants: tuple[Grant, ...] = ()
     cluster_registry: str = ""
     restarted: str = ""
     priority_class: str = CRITICAL
 
 
+class TooLargeError(StatusError):
+    def __init__(self, fault: str, option: str = "options") -> None:
+        cure = "serve some names from a stub domain"
+        super().__init__(Message.BAD_OPTION(option=option, fault=fault, cure=cure))
+        self.fault = fault
+
+
 class Target(NamedTuple):
     revision: Revision
-    lost: tuple[Loss, ...]  # what this provider or release cannot express
-    omitted: tuple[Loss, ...]  # tuning that this release lacks, and that changes no answer
+    lost: tuple[FactKey, ...]  # what this provider or release cannot express
+    omitted: tuple[FactKey, ...]  # tuning that this release lacks, and that changes no answer
     hazards: tuple[Finding, ...]
 
 
@@ -56,7 +79,7 @@ def render(settings: Settings, inputs: RevisionInputs) -> Target:
 
 
 def _images(
-    settings: Settings, inputs: RevisionInputs, provider: Provider, own: Inherited
+    settings: Settings, inputs: RevisionInputs, provider: Provider, own: ServerConfig
 ) -> dict[str, str]:
     asked = settings.releases[provider.name]
     return {
@@ -70,7 +93,7 @@ def _images(
 def _configure(
     settings: Settings, inputs: RevisionInputs, version: Version | None
 ) -> Configuration:
-    inherited, port = inputs.inherited or Inherited(""), inputs.frontend.pod_port
+    inherited, port = inputs.inherited or ServerConfig(""), inputs.service.pod_port
     same = inherited.provider == inputs.provider
     other = None if same or settings.corefile else PROVIDERS.get(inherited.provider)
     try:
@@ -81,7 +104,7 @@ def _configure(
             domain=inputs.domain,
             port=port,
             version=version,
-            dual_stack=len(inputs.frontend.addresses) > 1,
+            dual_stack=len(inputs.service.addresses) > 1,
         )
         return PROVIDERS[inputs.provider].configure(provider_inputs)
     except InputError as error:
@@ -93,19 +116,19 @@ def _configure(
         raise cannot_take_over(what, fault, cure) from None
 
 
-def _configmap(settings: Settings, provider: str, files: Json, binary: Json) -> Json:
+def _configmap(provider: str, files: Json, binary: Json) -> Json:
     content = {"data": files, **({"binaryData": binary} if binary else {})}
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
-        fault = f"with the rest, the config takes {size:,} bytes of a ConfigMap's {MAX_BYTES:,}"
-        raise bad_option(largest_option(settings), fault, "serve some names from a stub domain")
+        fault = f"the config would take {size:,} bytes of {MAX_BYTES:,}"
+        raise TooLargeError(fault)
     name = f"{names.workload(provider)}-{manifests.digest(content)}"
     metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
     return head | content
 
 
-def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[str, Json]:
+def _resources(settings: Settings, provider: Provider, own: ServerConfig) -> dict[str, Json]:
     found, main = {}, next(iter(provider.images))
     for container, requests in provider.requests.items():
         size = own.resources.get(container) or {"requests": requests}
@@ -115,7 +138,7 @@ def _resources(settings: Settings, provider: Provider, own: Inherited) -> dict[s
     return found
 
 
-def _annotations_that_fit(inherited: Inherited, provider: Provider) -> dict[str, str]:
+def _annotations_that_fit(inherited: ServerConfig, provider: Provider) -> dict[str, str]:
     """The API server refuses an AppArmor annotation that names no container of the pod."""
     return {
         key: value
@@ -127,18 +150,20 @@ def _annotations_that_fit(inherited: Inherited, provider: Provider) -> dict[str,
 @functools.lru_cache(64)
 def _render(settings: Settings, encoded: bytes) -> Target:
     inputs = msgspec.json.decode(encoded, type=RevisionInputs)
-    provider, frontend = PROVIDERS[inputs.provider], inputs.frontend
-    inherited = inputs.inherited or Inherited("")
-    own = inherited if inherited.provider == provider.name else Inherited("")
+    provider, service = PROVIDERS[inputs.provider], inputs.service
+    if inputs.tenants:
+        settings = settings.but(rules=settings.rules.over(as_rules(inputs.tenants, settings)))
+    inherited = inputs.inherited or ServerConfig("")
+    own = inherited if inherited.provider == provider.name else ServerConfig("")
     chosen = _images(settings, inputs, provider, own)
     tag = images.tag(next(iter(chosen.values())))
     keeps_image = all(images.starts_like(chosen[name], was) for name, was in own.images.items())
     configuration = _configure(settings, inputs, images.version(tag))
-    config = _configmap(settings, provider.name, configuration.files, own.binary)
+    config = _configmap(provider.name, configuration.files, own.binary)
     volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
     annotations = _annotations_that_fit(inherited, provider) | {
         names.DOMAIN: inputs.domain,
-        names.PORT: str(frontend.pod_port),
+        names.PORT: str(service.pod_port),
         names.VERSION: tag.removeprefix("v") or "unknown",
         **({names.RESTARTED: inputs.restarted} if inputs.restarted else {}),
     }
@@ -150,7 +175,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             f"{provider.name}/pod.yaml.j2",
             **(configuration.values | {"volumes": json.loads(volumes)}),
             **placement.values(settings, inherited.pod),
-            labels={"k8s-app": "kube-dns"} | inherited.labels | frontend.pod_labels | identity,
+            labels={"k8s-app": "kube-dns"} | inherited.labels | service.pod_labels | identity,
             annotations=annotations,
             siblings={names.REVISION: revision, names.ROLE: Role.SERVER},
             account=names.workload(provider.name),
@@ -158,15 +183,15 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             images=chosen,
             resources=_resources(settings, provider, own),
             domain=inputs.domain,
-            port=frontend.pod_port,
-            port_names=_PORT_NAMES | frontend.port_names,
+            port=service.pod_port,
+            port_names=_PORT_NAMES | service.port_names,
             grace=configuration.grace,
             linger=LINGER,
             drain=settings.drain,
             patience=PATIENCE,
             launch=own.launch if keeps_image else None,
         )
-        patch, selector = settings.pod_template, frontend.pod_labels
+        patch, selector = settings.pod_template, service.pod_labels
         return pod_template.apply(rendered, patch, selector, key_of(config).name)
 
     revision = Revision(pod(manifests.digest(pod(""))), config, tuple(configuration.access))
@@ -177,18 +202,3 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         omitted=tuple(configuration.omitted),
         hazards=tuple(configuration.hazards),
     )
-
-
-def largest_option(settings: Settings) -> str:
-    rules = settings.rules
-    sizes = {
-        "records": len(rules.records),
-        "stub-domains": 3 * len(rules.stubs),
-        "rewrites": 3 * len(rules.rewrites),
-        "blocked-domains": len(rules.blocked) // 2,
-        "corefile": len(settings.corefile) // 40,
-        "corefile-extra": len(settings.corefile_extra) // 40,
-        "files": sum(map(len, settings.files.values())) // 40,
-        "upstream-ca": len(settings.upstream_ca) // 40,
-    }
-    return max(sizes, key=sizes.__getitem__)

@@ -1,6 +1,8 @@
 """The `diagnose` action: one screen that says what is wrong and what to do. It changes nothing."""
 
+import contextlib
 import textwrap
+from collections.abc import Iterator
 
 from cluster_dns.actions import kubelets
 from cluster_dns.actions.diagnose import forwarders, pods, queries
@@ -9,11 +11,12 @@ from cluster_dns.actions.diagnose.report import Report, Urgency
 from cluster_dns.actions.resolve import name_and_type
 from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
-from cluster_dns.dns import prober
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Question
 from cluster_dns.dns.witness import Examiner
+from cluster_dns.kube import prober
 from cluster_dns.machine.decide import decide
+from cluster_dns.model.messages import finding_of
 from cluster_dns.model.names import Role
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.status import Severity
@@ -38,6 +41,10 @@ def _examine_name(
         lines.append(
             f"a pod gives {answer}" + f", in {answer.seconds * 1000:,.0f} ms" * answer.resolved
         )
+        if not answer.resolved:
+            report.found(
+                Urgency.FAILING, f"{name} gives {answer}", "see below which rule answers it"
+            )
     report.sections["name"] = "\n".join(lines)
 
 
@@ -53,14 +60,31 @@ def _examine_ours(
     ours.sort(key=lambda each: -each.restarts)
     if ours[_MOST_PODS:]:
         report.unseen.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
-    resolvers = pods.examine(report, observed, ours[:_MOST_PODS])
     container = PROVIDERS[serving.revision.provider].resolver
     running = [each for each in ours if each.revision == serving.revision.id and each.addresses]
-    queries.examine(report, session.cluster, running, container, serving.revision.domain)
+    logs = queries.examine(report, session.cluster, running, container, serving.revision.domain)
+    resolvers = pods.examine(report, observed, ours[:_MOST_PODS], logs)
     if pod:
         forwarders.examine(report, serving, pod, resolvers)
+        forwarders.examine_zone_files(report, serving, pod)
     else:
         report.unseen.append("the upstreams and stub zones, as no pod answers this unit")
+
+
+def _examine_kubelets(report: Report, session: Session, observed: Observed) -> None:
+    wrong, unseen = kubelets.check(session.cluster, observed)
+    for what in wrong:
+        cure = "correct its clusterDNS or clusterDomain, unless that is a node cache"
+        report.found(Urgency.FAILING, what, cure)
+    report.unseen += unseen
+
+
+@contextlib.contextmanager
+def _as_far_as_possible(report: Report, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        report.unseen.append(f"{what}: {finding_of(error).cause}")
 
 
 def _screen(report: Report) -> str:
@@ -85,18 +109,15 @@ def show(session: Session, name: str) -> Result:
     observed, report = session.observe(), Report()
     for finding in decide(session.intent, observed).findings:
         if finding.severity in _URGENCY:
-            report.found(_URGENCY[finding.severity], finding.message, "")
+            report.found(
+                _URGENCY[finding.severity], finding.cause, finding.cure.worded(session.voice)
+            )
     if observed.record.active:
-        _examine_ours(report, session, observed, name, kind)
+        with _as_far_as_possible(report, "some of the pods, logs and forwarders"):
+            _examine_ours(report, session, observed, name, kind)
     else:
         report.unseen.append("pods, logs and forwarders, as the charm runs no DNS; try `verify`")
     if observed.service:
-        wrong, unseen = kubelets.check(session.cluster, observed)
-        for what in wrong:
-            report.found(
-                Urgency.FAILING,
-                what,
-                "correct its clusterDNS or clusterDomain, unless that is a node cache",
-            )
-        report.unseen += unseen
+        with _as_far_as_possible(report, "the kubelets"):
+            _examine_kubelets(report, session, observed)
     return Result({"report": _screen(report), "problems": str(len(report.problems))})

@@ -3,13 +3,14 @@
 import contextlib
 
 from cluster_dns.actions.diagnose.report import Report, Urgency
-from cluster_dns.actions.result import table
+from cluster_dns.actions.result import Table
 from cluster_dns.actions.serving import Serving
-from cluster_dns.dns import checks, comparison, prober
+from cluster_dns.dns import checks, compare_answers
 from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.kube import prober
 from cluster_dns.model import values
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
-from cluster_dns.model.loss import Loss
 from cluster_dns.model.messages import InputError, first_few
 from cluster_dns.model.rules import Resolver
 
@@ -22,7 +23,7 @@ def _milliseconds(answer: Answer) -> str:
     return f"{answer.seconds * 1000:,.0f} ms" if answer.resolved else answer.outcome
 
 
-def _resolvers(serving: Serving, zone: Loss, seen_in_metrics: set[str]) -> list[Resolver]:
+def _resolvers(serving: Serving, zone: FactKey, seen_in_metrics: set[str]) -> list[Resolver]:
     """The node's own resolvers are known only from where the pods have sent queries."""
     typed = list(serving.facts[zone].values)
     if typed == [NODE_RESOLVERS]:
@@ -39,7 +40,7 @@ def _resolvers(serving: Serving, zone: Loss, seen_in_metrics: set[str]) -> list[
 
 
 def _judge(
-    report: Report, zone: Loss, origin: str, answer: Answer, direct: dict[Resolver, Answer]
+    report: Report, zone: FactKey, origin: str, answer: Answer, direct: dict[Resolver, Answer]
 ) -> None:
     dead = [f"{each} ({reply.outcome})" for each, reply in direct.items() if not reply.resolved]
     where = f"check {first_few(list(direct)) or 'its resolvers'}, or change {origin}"
@@ -62,7 +63,7 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
         report.unseen.append(
             f"{len(every) - len(zones):,} stub zones: one was asked for each list of resolvers"
         )
-    label = comparison.fresh_label()
+    label = compare_answers.fresh_label()
     names = {zone: checks.name_under(zone).replace("*", label) for zone in zones}
     through = {zone: pod._replace(name=names[zone], kind="A") for zone in zones}
     direct = {
@@ -92,6 +93,22 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
             )
         )
     worst = [row for _, row in sorted(rows)[:MOST_ROWS]]
-    report.sections["forwarders"] = table(
-        ("ZONE", "THROUGH A POD", "RESOLVERS, FROM THIS UNIT"), worst
+    report.sections["forwarders"] = str(
+        Table(("ZONE", "THROUGH A POD", "RESOLVERS, FROM THIS UNIT"), worst)
     )
+
+
+def examine_zone_files(report: Report, serving: Serving, pod: Question) -> None:
+    zones = checks.sample(
+        [key for key in serving.facts if key.kind is FactKind.ZONE_FILE], MOST_ZONES
+    )
+    asked = {zone: pod._replace(name=zone.subject, kind="SOA") for zone in zones}
+    answers = prober.ask(asked.values(), tries=1)
+    for zone, question in asked.items():
+        if answers[question].outcome == "SERVFAIL":
+            cause = serving.facts[zone].fault or "its file was not loaded"
+            report.found(
+                Urgency.FAILING,
+                f"the zone {zone.subject} gives SERVFAIL: {cause}",
+                "correct that file",
+            )

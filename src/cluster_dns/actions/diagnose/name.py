@@ -1,20 +1,21 @@
 """Which rule answers a name, and where it is sent."""
 
+import re
 from collections.abc import Iterator
 
 from cluster_dns.actions.serving import Serving
+from cluster_dns.kube.alarm import OutOfTimeError, alarm
 from cluster_dns.model import facts
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import NAMED
-from cluster_dns.model.loss import Loss, LossKind
-from cluster_dns.model.redaction import redact
 from cluster_dns.model.rules import is_under, wildcards_over, within
 
 _MOST_REWRITES = 4
 
 
-def _listing(serving: Serving, name: str) -> list[Loss]:
+def _listing(serving: Serving, name: str) -> list[FactKey]:
     """Return the block, or the records and rewrite, that take the name, by their precedence."""
-    blocks = [Loss(LossKind.BLOCK, zone) for zone in facts.with_parents(name)]
+    blocks = [FactKey(FactKind.BLOCK, zone) for zone in facts.with_parents(name)]
     if blocked := [key for key in blocks if key in serving.facts]:
         return blocked[:1]
     for subject in (name, *wildcards_over(name)):
@@ -23,19 +24,46 @@ def _listing(serving: Serving, name: str) -> list[Loss]:
     return []
 
 
+def _rewritten(name: str, pattern: str, replacement: str) -> str | None:
+    """Return what a rewrite makes of the name: nothing if it passes it by, and None if unknown."""
+    try:
+        with alarm(1):  # unlike Go's, Python's patterns can take for ever
+            match = re.search(pattern, f"{name}.")
+    except (re.error, OutOfTimeError):
+        return None
+    for number, group in enumerate((match[0], *match.groups("")) if match else ()):
+        replacement = replacement.replace(f"{{{number}}}", group)
+    return replacement.lower().rstrip(".") if match else ""
+
+
 def explain(serving: Serving, name: str, rewrites_left: int = _MOST_REWRITES) -> Iterator[str]:
     listing = _listing(serving, name)
     for key in listing:
         yield f"{key}: {serving.describe(key)} ({serving.origin(key)})"
-        if key.kind is LossKind.REWRITE and rewrites_left:
+        if key.kind is FactKind.REWRITE and rewrites_left:
             prefix = name.removesuffix(key.subject.lstrip("*"))
             target = serving.facts[key].values[0].replace("*", prefix)
             yield from explain(serving, target, rewrites_left - 1)
-    if any(key.kind is not LossKind.ZONE_RECORD or key.detail in ("A", "CNAME") for key in listing):
+    if any(key.kind is not FactKind.ZONE_RECORD or key.detail in ("A", "CNAME") for key in listing):
         return
     for key, fact in serving.facts.items():
-        if key.kind not in NAMED and is_under(name, fact.zones):
-            yield f"{redact(str(key))} may answer it first ({serving.origin(key)})"
+        if (
+            key.kind in NAMED
+            or not is_under(name, fact.zones)
+            or (fact.rewrite and not rewrites_left)
+        ):
+            continue
+        rewritten = _rewritten(name, *fact.rewrite) if fact.rewrite else None
+        if rewritten is None:
+            yield f"{key} may answer it first ({serving.origin(key)})"
+        elif rewritten:
+            yield f"{key} answers it as {rewritten} ({serving.origin(key)})"
+            yield from explain(serving, rewritten, 0)
+            return
+    for key in (FactKey(FactKind.ZONE_FILE, zone) for zone in facts.with_parents(name)):
+        if key in serving.facts:
+            yield f"{key} answers it"
+            return
     if within(name, serving.revision.domain) and not within(
         facts.forwarder_of(name, serving.facts).subject or "-", serving.revision.domain
     ):

@@ -3,15 +3,16 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from cluster_dns.actions.diagnose.queries import LINES
 from cluster_dns.actions.diagnose.report import Report, Urgency
-from cluster_dns.actions.result import table
+from cluster_dns.actions.result import Table
 from cluster_dns.kube import metrics
+from cluster_dns.kube.logs import LogCounts
 from cluster_dns.kube.metrics import Metrics
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.rules import Resolver
 from cluster_dns.model.settings import BUSY_DRAIN
-from cluster_dns.options.settings import settings_of
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
@@ -48,6 +49,22 @@ def _traffic(found: list[Metrics]) -> Traffic | None:
     return Traffic(hits + misses, hits) if hits + misses else None
 
 
+def _of_clients(
+    traffic: Traffic | None, log: LogCounts | None, observed: Observed
+) -> Traffic | None:
+    """Take out the charm's own questions, which fail on every hook where there is no way out."""
+    if not traffic or not traffic.errors:
+        return traffic
+    if not log:  # then only a pod whose forwarders answer can be judged
+        return None if any(observed.probes.zones.values()) else traffic
+    own = float(log.own_failures)
+    if own and log.lines >= LINES:  # the rest of the log is taken to be like its end
+        own = traffic.errors * own / (own + log.failing_names.total())
+    own = min(own, traffic.errors)
+    seconds = None if own else traffic.seconds  # their time cannot be taken out
+    return Traffic(traffic.queries - own, traffic.cache_hits, traffic.errors - own, seconds)
+
+
 def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
     if pod.last_end == "OOMKilled":
         cure = "run `recommend-resources`, and raise the limit in resources"
@@ -70,12 +87,14 @@ def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
 
 
 def _judge_drain(report: Report, observed: Observed, rate: float) -> None:
-    if rate > BUSY and settings_of(observed.record.served_options).drain < BUSY_DRAIN:
+    if rate > BUSY and observed.record.upkeep.drain < BUSY_DRAIN:
         what = f"at {rate:,.0f} queries a second, a pod may stop before kube-proxy has let go of it"
         report.found(Urgency.WASTEFUL, what, f"set drain-seconds={BUSY_DRAIN} at a quiet time")
 
 
-def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
+def examine(
+    report: Report, observed: Observed, pods: list[Pod], logs: dict[str, LogCounts]
+) -> set[str]:
     """Return the resolvers that the pods say they have sent queries to."""
 
     def scrape(pod: Pod) -> list[Metrics]:
@@ -92,7 +111,7 @@ def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
         scraped = list(pool.map(scrape, pods))
     rows, rate = [], 0.0
     for pod, traffic in zip(pods, map(_traffic, scraped), strict=True):
-        _judge(report, pod, traffic)
+        _judge(report, pod, _of_clients(traffic, logs.get(pod.name), observed))
         seen = traffic or Traffic(0, 0)
         rate += seen.queries / max(observed.now - pod.created, 1)
         mean = "-" if seen.seconds is None else f"{seen.seconds * 1000:,.1f} ms"
@@ -109,7 +128,7 @@ def examine(report: Report, observed: Observed, pods: list[Pod]) -> set[str]:
         rows.append(((-pod.restarts, -(seen.errors or 0)), row))
     _judge_drain(report, observed, rate)
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
-    report.sections["pods"] = table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]])
+    report.sections["pods"] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:
         report.unseen.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
     return {to for found in scraped for each in found for to in each.values_of("to")}

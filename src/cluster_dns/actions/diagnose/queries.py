@@ -5,7 +5,6 @@ from collections import Counter
 
 from cluster_dns.actions.diagnose.report import Report, Urgency
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.connection import TransientError
 from cluster_dns.kube.logs import LogCounts
 from cluster_dns.model.messages import StatusError, shorten
 from cluster_dns.model.names import Key
@@ -23,7 +22,7 @@ def _top(counts: Counter[str]) -> str:
 
 
 def _named(cluster: Cluster, address: str) -> str:
-    with contextlib.suppress(StatusError, TransientError):
+    with contextlib.suppress(StatusError):
         if pod := cluster.pod_at(address):
             return f"{pod.namespace}/{pod.name}"
     return address
@@ -39,12 +38,16 @@ def _wasted(counts: LogCounts, domain: str) -> Counter[str]:
     return found
 
 
-def examine(report: Report, cluster: Cluster, pods: list[Pod], container: str, domain: str) -> None:
-    counts = LogCounts()
+def examine(
+    report: Report, cluster: Cluster, pods: list[Pod], container: str, domain: str
+) -> dict[str, LogCounts]:
+    """Return what each log that could be read shows."""
+    counts, by_pod = LogCounts(), dict[str, LogCounts]()
     for pod in pods[:MOST_PODS]:
         try:
-            counts.add(cluster.log(Key("Pod", pod.name), container, LINES))
-        except (StatusError, TransientError):
+            counts.add(log := cluster.log(Key("Pod", pod.name), container, LINES))
+            by_pod.setdefault(pod.name, LogCounts()).add(log)
+        except StatusError:
             report.unseen.append(f"the log of {pod.name}, which takes the right to get pods/log")
     lines = {
         "failing names": _top(counts.failing_names),
@@ -69,3 +72,4 @@ def examine(report: Report, cluster: Cluster, pods: list[Pod], container: str, d
     report.sections["logs"] = "\n".join(
         f"{what}: {found}" for what, found in lines.items() if found
     )
+    return by_pod

@@ -10,7 +10,7 @@ from cluster_dns.model.rules import Rules, is_under
 
 def check(servers: Servers, rules: Rules) -> None:
     """`servers` holds the rendered Corefile with all that it imports."""
-    recorded = rules.names - rules.rewrites.keys() - rules.delegated
+    recorded = rules.names - rules.rewrites.keys()
     entries = {
         "stub-domains": [*rules.stubs],
         "records": sorted(recorded),
@@ -21,10 +21,10 @@ def check(servers: Servers, rules: Rules) -> None:
         for name in names:
             for server in servers.answering(name):
                 if server.imported_from:
-                    fault = f"{name} is in a zone that the imported {server.imported_from} serves"
-                    raise bad_option(option, fault, "keep it in only one of the two")
+                    fault = f"the imported {server.imported_from} serves {name}"
+                    raise bad_option(option, fault, "keep it in one of them")
     for hosts in (server.all("hosts") for server in servers.blocks):
         imported = [each.imported_from for each in hosts if each.imported_from]
         if recorded and imported and len(hosts) > 1:
-            fault = f"the imported {imported[0]} has a `hosts` too, and CoreDNS takes only one"
-            raise bad_option("records", fault, "keep all the names in one of the two")
+            fault = f"the imported {imported[0]} has a `hosts` too"
+            raise bad_option("records", fault, "keep all names in one, as CoreDNS takes one")

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from cluster_dns.dns.corefile import scope, syntax, versions
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.facts import Fact, Witness
+from cluster_dns.model.facts import RECORD_TYPES, Fact, Witness
 from cluster_dns.model.rules import within
 
 _NAME = re.compile(r"(?:(?:[a-z0-9_*-]{1,63})\.)*[a-z][a-z0-9-]{0,62}")
-_KINDS = ("A", "AAAA", "CNAME", "MX", "PTR", "SRV", "TXT")
 # A fresh label shows that a pattern matches. The others make a rewritten name one that exists.
 _FILLERS = ("*", "kubernetes", "kubernetes.default")
 _MOST_WORDS = 8
@@ -32,12 +31,35 @@ def matching_name(pattern: str, filler: str) -> str:
     return zone_name(text.replace("\0", ".").replace("\1", filler))
 
 
-def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
+def _name_rule(directive: Entry) -> list[str]:
+    """Return the words that follow `name` in a rewrite."""
     words = [*directive.arguments, *(w for line in directive.children for w in line.words)]
-    if "name" not in words[:2]:
-        return
+    return (
+        words[words.index("name") + 1 :]
+        if directive.name == "rewrite" and "name" in words[:2]
+        else []
+    )
+
+
+def _as_pattern(rule: list[str]) -> tuple[str, str] | None:
+    """Return a pattern for the whole name, with its final dot, and what that is replaced by."""
+    match rule:
+        case ["regex", pattern, target, *_]:
+            return pattern, target
+        case ["suffix", part, target, *_]:
+            return rf"^(.*){re.escape(part.lower().rstrip('.'))}\.$", f"{{1}}{target}"
+        case ["prefix", part, target, *_]:
+            return f"^{re.escape(part.lower())}(.*)$", f"{target}{{1}}"
+        case ["substring", part, target, *_]:
+            return f"^(.*?){re.escape(part.lower())}(.*)$", f"{{1}}{target}{{2}}"
+        case ["exact", name, target, *_] | [name, target, *_]:
+            return rf"^{re.escape(zone_name(name))}\.$", target
+    return None
+
+
+def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
     for filler in _FILLERS:
-        match words[words.index("name") + 1 :]:
+        match _name_rule(directive):
             case ["regex", pattern, target, *_]:
                 name, target = matching_name(pattern, filler), re.sub(r"\{\d+\}", filler, target)
             case ["suffix" | "substring", part, target, *_]:
@@ -53,7 +75,7 @@ def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
 
 def _template_witnesses(directive: Entry, zones: list[str]) -> Iterator[Witness]:
     asked = "".join(directive.arguments[1:2]).upper()
-    kind = asked if asked in _KINDS else "A"
+    kind = asked if asked in RECORD_TYPES else "A"
     for match in directive.all("match"):
         for pattern in match.arguments:
             yield Witness(matching_name(pattern, "*"), kind)
@@ -96,4 +118,5 @@ def fact_of(directive: Entry, zones: list[str]) -> Fact:
         values=tuple(_lines(directive)),
         zones=tuple(dict.fromkeys(narrowed)),
         witnesses=tuple(dict.fromkeys(witnesses)),
+        rewrite=_as_pattern(_name_rule(directive)),
     )

@@ -1,7 +1,7 @@
 """How each of the charm's rules is written in a Corefile, and how it is read back."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
@@ -9,6 +9,7 @@ from cluster_dns.model.rules import TTL, WILDCARD, is_wildcard
 
 _ASKED_NAME = "{{ .Name }}"
 _PREFIX = "{{ .Group.prefix }}"
+_EXCEPT = "# except under "
 _NO_AAAA = "# filter-aaaa: the pattern matches every name that is not served from here"
 # These would be syntax to the Corefile or to Go's templates, so they go as a zone file's escapes.
 _ESCAPES = {"\\\\": "\\092", '\\"': "\\034", "{": "\\123", "}": "\\125", '"': '\\"'}
@@ -18,22 +19,31 @@ def _literal(text: str) -> str:
     return text.replace(".", "[.]")
 
 
-def _match(name: str) -> Entry:
+def _match(name: str, carved_out: Sequence[str] = ()) -> Entry:
     start = "^(?P<prefix>.+)[.]" if is_wildcard(name) else "^"
+    if carved_out:
+        start = (
+            _ending_otherwise({f".{zone.removesuffix(name[1:])}" for zone in carved_out}) + "[.]"
+        )
     return Entry(["match", f"{start}{_literal(name.removeprefix(WILDCARD) + '.')}$"])
 
 
-def _template(name: str, kind: str, answers: Iterable[str]) -> Entry:
+def _template(
+    name: str, kind: str, answers: Iterable[str], carved_out: Sequence[str] = ()
+) -> Entry:
     owner = _ASKED_NAME if is_wildcard(name) else f"{name}."
     lines = [Entry(["answer", f'"{owner} {answer}"']) for answer in answers]
     head = ["template", "IN", "ANY" if kind == "CNAME" else kind, f"{name.removeprefix(WILDCARD)}."]
-    return Entry(head, [_match(name), *lines, Entry(["fallthrough"])])
+    comment = _EXCEPT + " ".join(carved_out) if carved_out else ""
+    return Entry(head, [_match(name, carved_out), *lines, Entry(["fallthrough"])], comment)
 
 
-def record(name: str, kind: str, data: Iterable[str], ttl: int = TTL) -> Entry:
+def record(
+    name: str, kind: str, data: Iterable[str], ttl: int = TTL, carved_out: Sequence[str] = ()
+) -> Entry:
     """With no data, it says that the name has no record of this type."""
     escaped = (re.sub(r'\\[\\"]|[{}"]', lambda match: _ESCAPES[match[0]], each) for each in data)
-    return _template(name, kind, (f"{ttl} IN {kind} {each}" for each in escaped))
+    return _template(name, kind, (f"{ttl} IN {kind} {each}" for each in escaped), carved_out)
 
 
 def cname(name: str, target: str) -> Entry:
@@ -97,7 +107,9 @@ def read_record(directive: Entry) -> tuple[str, str, list[str]] | None:
     if directive.name != "template" or len(directive.arguments) != 3:
         return None
     kind, zone = directive.arguments[1].replace("ANY", "CNAME"), zone_name(directive.arguments[2])
-    name = next((n for n in (zone, WILDCARD + zone) if directive.all("match") == [_match(n)]), "")
+    carved_out = directive.comment.partition(_EXCEPT)[2].split()
+    candidates = (zone, WILDCARD + zone)
+    name = next((n for n in candidates if directive.all("match") == [_match(n, carved_out)]), "")
     owner = _ASKED_NAME if is_wildcard(name) else f"{name}."
     shape = re.compile(rf"{re.escape(owner)} [0-9]+ IN {re.escape(kind)} (.+)")
     answers = [shape.fullmatch("".join(each.arguments)) for each in directive.all("answer")]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from cluster_dns.dns.corefile import versions
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.images import Version
-from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.rules import within
 
 _TRANSFERRING = ("auto", "file", "kubernetes", "secondary")
 
 
 class Dropped(NamedTuple):
-    lost: list[Loss]  # what changes answers
-    omitted: list[Loss]  # what does not
+    lost: list[FactKey]  # what changes answers
+    omitted: list[FactKey]  # what does not
 
 
 def fit(servers: Servers, release: Version) -> Dropped:
@@ -51,9 +51,9 @@ def _drop_unknown(owner: Entry, plugin: str, release: Version, dropped: Dropped)
             continue
         owner.block = [other for other in owner.block or [] if other is not entry]
         if release < word.added:
-            loss = Loss(LossKind.NEWER_DIRECTIVE, name, _dotted(word.added))
+            loss = FactKey(FactKind.NEWER_DIRECTIVE, name, _dotted(word.added))
         else:
-            loss = Loss(LossKind.REMOVED_DIRECTIVE, name, _dotted(word.removed))
+            loss = FactKey(FactKind.REMOVED_DIRECTIVE, name, _dotted(word.removed))
         (dropped.lost if word.matters else dropped.omitted).append(loss)
 
 
@@ -85,7 +85,9 @@ def _rename_proxies(server: Entry, release: Version, dropped: Dropped) -> None:
             if (renamed := _as_forward_setting(setting)) is not None:
                 proxy.add(*renamed)
                 continue
-            loss = Loss(LossKind.REMOVED_DIRECTIVE, f"proxy {setting.name}", _dotted(word.removed))
+            loss = FactKey(
+                FactKind.REMOVED_DIRECTIVE, f"proxy {setting.name}", _dotted(word.removed)
+            )
             (dropped.lost if setting.name == "protocol" else dropped.omitted).append(loss)
 
 

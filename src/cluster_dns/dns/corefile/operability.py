@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model import names
 
 
 class Ports(NamedTuple):
@@ -43,7 +44,7 @@ def ensure(servers: Servers, domain: str, has_ready_plugin: bool, least_lame_duc
     ready, ready_path = health, "/health"
     if has_ready_plugin:
         ready, ready_path = _ensure_listener(servers, home, "ready", 8181), "/ready"
-    metrics = _ensure_listener(servers, home, "prometheus", 9153)
+    metrics = _ensure_listener(servers, home, "prometheus", names.METRICS_PORT)
     periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
     lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
     if lame_duck < least_lame_duck:

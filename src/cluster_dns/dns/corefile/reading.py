@@ -10,8 +10,8 @@ from cluster_dns.dns.corefile import directives, entries, versions
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model import facts, values
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Facts
-from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_wildcard
 
@@ -93,12 +93,6 @@ def _as_written_by_dnspython(kind: str) -> Callable[[str], str]:
     return rewritten
 
 
-def _policy(servers: Servers) -> ForwardPolicy | None:
-    named = (each for forward in servers.directives("forward") for each in forward.all("policy"))
-    words = ("".join(each.arguments).replace("_", "-") for each in named)
-    return next((ForwardPolicy(word) for word in words if word in tuple(ForwardPolicy)), None)
-
-
 class _Reader:
     def __init__(self, servers: Servers, files: Mapping[str, str]) -> None:
         self._servers, self._files = servers, files
@@ -109,11 +103,14 @@ class _Reader:
         self.other_records: dict[tuple[str, str], tuple[str, ...]] = {}
         self.blocked: set[str] = set()
         self.filter_aaaa = False
+        self.policies: dict[str, str] = {}
         self.rewrites: dict[str, str] = {}
         self.extras: Facts = {}
 
     def _forward(self, directive: Entry, zones: list[str]) -> bool:
         for zone in _forwarded_zones(directive, zones):
+            for policy in directive.all("policy"):
+                self.policies.setdefault(zone, "".join(policy.arguments).replace("_", "-"))
             if directive.arguments[1:] == _NODE_RESOLVERS:
                 self.forwards.setdefault(zone and values.name(zone), ())
             elif zone not in (self._domain or None, "in-addr.arpa", "ip6.arpa"):
@@ -167,7 +164,9 @@ class _Reader:
                 only_forwards = each[0]
         if directive.name == "forward" or not _is_copy(directive, zones, self._servers):
             words = " ".join(directive.words) + (" {...}" if directive.children else "")
-            key = Loss(LossKind.ZONE_DIRECTIVE if zones[0] else LossKind.DIRECTIVE, words, zones[0])
+            key = FactKey(
+                FactKind.ZONE_DIRECTIVE if zones[0] else FactKind.DIRECTIVE, words, zones[0]
+            )
             fact = directives.fact_of(directive, zones)._replace(only_forwards=only_forwards)
             facts.add(self.extras, key, fact)
 
@@ -177,16 +176,17 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
     reader = _Reader(servers, files)
     extras, forwards = reader.extras, reader.forwards
     for entry in (each for each in servers.entries if each.words and each.block is None):
-        extras[Loss(LossKind.DIRECTIVE, " ".join(entry.words))] = Fact()
+        extras[FactKey(FactKind.DIRECTIVE, " ".join(entry.words))] = Fact()
     for server in servers.blocks:
         zones = servers.zones(server)
         if len(zones) < len(server.words):
-            extras[Loss(LossKind.SERVER_BLOCK, " ".join(server.words))] = Fact()
+            extras[FactKey(FactKind.SERVER_BLOCK, " ".join(server.words))] = Fact()
         for directive in server.children if zones else []:
             reader.take(directive, zones)
     upstreams = forwards.pop("", ())
     for zone in (zone for zone, to in forwards.items() if upstreams and not to):
-        extras[Loss(LossKind.NODE_RESOLVERS, zone)] = Fact(zones=(zone,), only_forwards=zone)
+        extras[FactKey(FactKind.NODE_RESOLVERS, zone)] = Fact(zones=(zone,), only_forwards=zone)
+    known_policies = (each for each in reader.policies.values() if each in tuple(ForwardPolicy))
     return Rules(
         upstreams=upstreams,
         stubs={zone: targets for zone, targets in forwards.items() if targets},
@@ -194,7 +194,8 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
         other_records=reader.other_records,
         blocked=frozenset(reader.blocked),
         filter_aaaa=reader.filter_aaaa,
-        forward_policy=_policy(servers),
+        forward_policy=next((ForwardPolicy(each) for each in known_policies), None),
+        policies=reader.policies,
         rewrites=reader.rewrites,
         log_queries=any(not log.children for log in servers.directives("log")) or None,
         extras=extras,

@@ -97,11 +97,13 @@ class _Layer:
             yield entries.rewrite(name, name)
         if target:
             yield entries.cname(name, target)
+        carved_out = rules.carved_out.get(name, ())
         for kind in self._other_kinds.get(name, ()):
-            yield entries.record(name, kind, rules.other_records[name, kind], rules.ttl(name, kind))
+            data = rules.other_records[name, kind]
+            yield entries.record(name, kind, data, rules.ttl(name, kind), carved_out)
         for kind in ("A", "AAAA") if with_addresses and name in rules.records else ():
             own = (each for each in rules.records[name] if (":" in each) == (kind == "AAAA"))
-            yield entries.record(name, kind, own, rules.ttl(name))
+            yield entries.record(name, kind, own, rules.ttl(name), carved_out)
 
     def add_wildcards(self, server: Entry, names: list[str]) -> None:
         has_rewrites = server.all("rewrite") or server.all("import") or self._rules.rewrites

@@ -1,24 +1,43 @@
 """The records in the zone files that a Corefile serves."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.model import facts, manifests
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Facts, Witness
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.messages import quote
 
 
-def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[Loss, Fact]]:
+def _fault(error: Exception, text: str) -> str:
+    place, lines = re.match(r"<string>:([0-9]+):", str(error)), text.split("\n")
+    if not place or not 0 < (number := int(place[1]) // 2) <= len(lines):
+        return "a line cannot be read"
+    return f"line {number}, {quote(lines[number - 1].strip())}, cannot be read"
+
+
+def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[FactKey, Fact]]:
     import dns.exception  # which only a change of config has to pay for
     import dns.zone
 
     try:
-        with_ttl = f"$TTL 3600\n{text}"
-        parsed = dns.zone.from_text(with_ttl, f"{zone}.", relativize=False, check_origin=False)
-    except (dns.exception.DNSException, ValueError, KeyError):
-        yield Loss(LossKind.FILE, path), Fact((manifests.digest(text),), zones=(zone,))
+        # dnspython may name the line after a bad one, which is harmless if that is blank.
+        with_ttl = "$TTL 3600\n" + text.replace("\n", "\n\n")
+        parsed = dns.zone.from_text(
+            with_ttl,
+            f"{zone}.",
+            relativize=False,
+            check_origin=False,
+            allow_directives=("$ORIGIN", "$TTL"),  # $GENERATE could take any time and memory
+        )
+    except (dns.exception.DNSException, ValueError, KeyError) as error:
+        fault = f"in {posixpath.basename(path)} {_fault(error, text)}"
+        yield FactKey(FactKind.FILE, path), Fact((manifests.digest(text),), (zone,), fault=fault)
+        yield FactKey(FactKind.ZONE_FILE, zone), Fact(fault=fault)
         return
+    yield FactKey(FactKind.ZONE_FILE, zone), Fact(fault="" if text else f"{path} is missing")
     for owner, records in parsed.iterate_rdatasets():
         name, kind = zone_name(owner.to_text()), records.rdtype.name
         if kind in ("SOA", "RRSIG", "NSEC"):  # which change with every edit
@@ -28,7 +47,7 @@ def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[Loss, Fact]]:
             zones=(name.removeprefix("*."),),
             witnesses=(Witness(name, kind, is_local=True),),
         )
-        yield Loss(LossKind.ZONE_RECORD, name, kind), fact
+        yield FactKey(FactKind.ZONE_RECORD, name, kind), fact
 
 
 def read(servers: Servers, files: Mapping[str, str], working_folder: str) -> Facts:

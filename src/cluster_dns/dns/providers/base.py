@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from cluster_dns.model.fact_key import FactKey
 from cluster_dns.model.images import Version
-from cluster_dns.model.loss import Loss
 from cluster_dns.model.names import Json
-from cluster_dns.model.record import Inherited
+from cluster_dns.model.record import ServerConfig
 from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import Settings
 from cluster_dns.model.status import Finding
@@ -24,7 +24,7 @@ PATIENCE = 36
 class ProviderInputs:
     settings: Settings
     carried: Rules  # what another provider's config did
-    inherited: Inherited | None  # only if it came from this provider
+    inherited: ServerConfig | None  # only if it came from this provider
     domain: str
     port: int
     version: Version | None
@@ -37,8 +37,8 @@ class Configuration:
     values: Json  # for the provider's pod template
     access: list[Json]  # the rules of its ClusterRole
     grace: int
-    lost: list[Loss] = field(default_factory=list)
-    omitted: list[Loss] = field(default_factory=list)  # tuning that changes no answer
+    lost: list[FactKey] = field(default_factory=list)
+    omitted: list[FactKey] = field(default_factory=list)  # tuning that changes no answer
     hazards: list[Finding] = field(default_factory=list)  # served as written, with a note
 
 
@@ -74,16 +74,18 @@ class Provider(Protocol):
     def config_path(self, resolver: Json) -> str:
         """Return the path of a file that the container's own ConfigMap would hold."""
 
-    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
         """Return the cluster domain that such a pod serves."""
 
-    def read(self, inherited: Inherited, port: int) -> Rules:
+    def read(self, inherited: ServerConfig, port: int) -> Rules:
         """Return what another provider could take over from this config, and what it could not."""
 
-    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+    def read_in_full(
+        self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
+    ) -> Reading:
         """Like `read`, with all the files that it refers to. `reverse_name` is a Service's."""
 
-    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+    def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
     def configure(self, inputs: ProviderInputs) -> Configuration: ...
@@ -93,5 +95,5 @@ def reads(group: str, *resources: str) -> Json:
     return {"apiGroups": [group], "resources": list(resources), "verbs": ["list", "watch"]}
 
 
-def visible_files(inherited: Inherited) -> dict[str, str]:
+def visible_files(inherited: ServerConfig) -> dict[str, str]:
     return {p: inherited.files[key] for p, key in inherited.paths.items() if key in inherited.files}

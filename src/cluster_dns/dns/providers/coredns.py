@@ -29,11 +29,12 @@ from cluster_dns.dns.providers.base import (
 from cluster_dns.model import manifests, names
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json
-from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.record import OWN_CONFIG, ServerConfig
 from cluster_dns.model.rules import Rules
+from cluster_dns.model.settings import MAIN_CONTAINER
 
 _FILES = "/etc/cluster-dns"
-_STOCK = Inherited(
+_STOCK = ServerConfig(
     "coredns",
     paths={"/etc/coredns/Corefile": "Corefile"},
     container={
@@ -64,22 +65,24 @@ class CoreDns:
         path = manifests.flag(manifests.arguments(resolver), "conf") or "Corefile"
         return posixpath.join(resolver.get("workingDir", "/"), path)
 
-    def _corefile(self, inherited: Inherited) -> str:
+    def _corefile(self, inherited: ServerConfig) -> str:
         return visible_files(inherited).get(self.config_path(inherited.container), "")
 
-    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
         env = {each["name"]: each.get("value", "") for each in inherited.container.get("env", [])}
         text = re.sub(r"\{\$(\w+)\}", lambda m: env.get(m[1], ""), self._corefile(inherited))
         return next(iter(Servers(text, 53).domains()), "")
 
-    def read(self, inherited: Inherited, port: int) -> Rules:
+    def read(self, inherited: ServerConfig, port: int) -> Rules:
         return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))
 
-    def _with_imports(self, config: Inherited, port: int) -> Servers:
+    def _with_imports(self, config: ServerConfig, port: int) -> Servers:
         path = self.config_path(config.container)
         return Servers(self._corefile(config), port, path, visible_files(config))
 
-    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+    def read_in_full(
+        self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
+    ) -> Reading:
         servers, files = self._with_imports(config, traits.port), visible_files(config)
         if traits.release and traits.provider == self.name:
             fitting.fit(servers, traits.release)
@@ -93,11 +96,11 @@ class CoreDns:
         )
         return Reading(rules.but(extras=rules.extras | records), serves_reverse_name)
 
-    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+    def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
             clashes.check(self._with_imports(config, port), rules)
 
-    def _base(self, inputs: ProviderInputs, base: Inherited) -> Servers:
+    def _base(self, inputs: ProviderInputs, base: ServerConfig) -> Servers:
         settings = inputs.settings
         servers = Servers(
             settings.corefile or self._corefile(base) or _built_in(inputs), inputs.port
@@ -148,11 +151,15 @@ class CoreDns:
 
 def _tuning(inputs: ProviderInputs) -> Json:
     """Collecting garbage half as often is quicker, but takes memory that a limit may not leave."""
-    may_have_limit = "limits" in str((inputs.settings.resources, inputs.settings.pod_template))
-    return {} if inputs.inherited or may_have_limit else {"env": [{"name": "GOGC", "value": "200"}]}
+    settings = inputs.settings
+    sizes = [settings.resources.get(name, {}) for name in (MAIN_CONTAINER, "coredns")]
+    containers = (settings.pod_template.get("spec") or {}).get("containers") or []
+    sizes += [each.get("resources") or {} for each in containers if each["name"] == "coredns"]
+    has_limit = any("limits" in size for size in sizes)
+    return {} if inputs.inherited or has_limit else {"env": [{"name": "GOGC", "value": "200"}]}
 
 
-def _with_files(base: Inherited, files: dict[str, str]) -> Inherited:
+def _with_files(base: ServerConfig, files: dict[str, str]) -> ServerConfig:
     """They have a folder of their own. One that is named as an inherited file replaces that too."""
     if not files:
         return base

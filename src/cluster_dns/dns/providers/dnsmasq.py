@@ -7,8 +7,8 @@ from typing import NamedTuple
 import dns.rdata
 import dns.rdatatype
 
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import with_parents
-from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.messages import shorten
 from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, wildcards_over
 
@@ -18,7 +18,14 @@ _LONGEST_LINE = 1_000  # that dnsmasq reads
 class Files(NamedTuple):
     hosts: str
     config: str
-    lost: list[Loss]
+    lost: list[FactKey]
+
+
+def _sent_on(pattern: str, rules: Rules) -> Iterator[str]:
+    """Send names that a wider line would take back where they went."""
+    stub = next((rules.stubs[zone] for zone in with_parents(pattern) if zone in rules.stubs), ())
+    servers = [f"{each.address}#{each.port}" for each in stub if not each.tls_name] or ["#"]
+    return (f"server=/{pattern}/{server}" for server in servers)
 
 
 def _addresses_without_reverse(
@@ -27,10 +34,10 @@ def _addresses_without_reverse(
     yield from (f"address=/{name}/{address}" for address in addresses)
     yield f"local=/{name}/"  # or the other family would be asked for outside
     if not is_wildcard(name) and WILDCARD + name not in rules.records:
-        # Those lines take the names under it too, which are sent back where they went.
-        stub = next((rules.stubs[zone] for zone in with_parents(name) if zone in rules.stubs), ())
-        servers = [f"{each.address}#{each.port}" for each in stub if not each.tls_name] or ["#"]
-        yield from (f"server=/{WILDCARD}{name}/{server}" for server in servers)
+        yield from _sent_on(WILDCARD + name, rules)
+    for zone in rules.carved_out.get(name, ()):
+        if zone not in rules.records:  # whose own lines are narrower already
+            yield from _sent_on(zone, rules)
 
 
 def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> list[str]:
@@ -50,20 +57,20 @@ def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> 
 
 def write(rules: Rules) -> Files:
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
-    lost = [Loss(LossKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
+    lost = [FactKey(FactKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
     hosts, lines = [], [f"address=/{zone}/" for zone in sorted(rules.blocked)]
     # A narrower stub domain would win over a wildcard.
     over_stubs = {wildcard for zone in rules.stubs for wildcard in wildcards_over(zone)}
     for name, addresses in (rules.records | aliases).items():
         if name in over_stubs:
-            lost.append(Loss(LossKind.RECORD, name))
+            lost.append(FactKey(FactKind.RECORD, name))
         elif is_wildcard(name) or name in rules.delegated:
             lines += _addresses_without_reverse(name, addresses, rules)
         else:
             hosts += [f"{address} {name}\n" for address in addresses]
     for (name, kind), data in rules.other_records.items():
         lines += (written := _other_record(name, kind, data, rules))
-        lost += [] if written else [Loss(LossKind.ZONE_RECORD, name, kind)]
+        lost += [] if written else [FactKey(FactKind.ZONE_RECORD, name, kind)]
     # What another charm asked for and cannot be served is reported to it, and holds nothing up.
     lost = [loss for loss in lost if loss.subject not in rules.delegated]
     return Files("".join(hosts), "".join(f"{line}\n" for line in lines), lost)

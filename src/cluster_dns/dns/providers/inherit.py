@@ -5,11 +5,13 @@ import posixpath
 from collections.abc import Mapping
 
 from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.providers.scaler import read_scaler
 from cluster_dns.model import managers, manifests
-from cluster_dns.model.loss import Loss, LossKind
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Json
-from cluster_dns.model.record import OWN_CONFIG, Inherited, Launch, Revision
+from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.observed import is_running
+from cluster_dns.model.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
 from cluster_dns.model.rules import Rules
 
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
@@ -40,8 +42,8 @@ def _paths(volume: Json, items: list[Json], mounts: list[Json]) -> dict[str, str
 
 
 def _copy_files(
-    inherited: Inherited, configmaps: Mapping[str, Json], main_path: str, needs_config: bool
-) -> Inherited:
+    inherited: ServerConfig, configmaps: Mapping[str, Json], main_path: str, needs_config: bool
+) -> ServerConfig:
     """Point volumes at the charm's ConfigMap, where the one they name may go with its manager."""
     pod, mounts = copy.deepcopy(inherited.pod), inherited.container.get("volumeMounts", [])
     files: dict[str, str] = {}
@@ -87,7 +89,7 @@ def _launch_of(container: Json) -> Json:
     return {field: value for field, value in found.items() if value}
 
 
-def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> Inherited:
+def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> ServerConfig:
     spec = template["spec"]
     provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
     if not provider:
@@ -100,10 +102,10 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> I
         kept = ("name", "containerPort", "protocol")
         container["ports"] = [{k: p[k] for k in kept if k in p} for p in container["ports"]]
     others = [c for c in spec["containers"] if c not in containers.values()]
-    left = [Loss(LossKind.CONTAINER, c["name"]) for c in others + spec.get("initContainers", [])]
+    left = [FactKey(FactKind.CONTAINER, c["name"]) for c in others + spec.get("initContainers", [])]
     host_ports = (port["hostPort"] for port in resolver.get("ports", []) if port.get("hostPort"))
-    left += [Loss(LossKind.HOST_PORT, str(port)) for port in host_ports]
-    inherited = Inherited(
+    left += [FactKey(FactKind.HOST_PORT, str(port)) for port in host_ports]
+    inherited = ServerConfig(
         provider.name,
         images={name: each["image"] for name, each in containers.items()},
         resources={name: each.get("resources", {}) for name, each in containers.items()},
@@ -129,7 +131,7 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> I
         return inherited  # rendering says what is wrong with it, unless `corefile` replaces it
 
 
-def config_of(revision: Revision) -> Inherited | None:
+def config_of(revision: Revision) -> ServerConfig | None:
     """Read one of the charm's own revisions as if it were anyone's."""
     try:
         return read(revision.template, {revision.config["metadata"]["name"]: revision.config})
@@ -137,7 +139,7 @@ def config_of(revision: Revision) -> Inherited | None:
         return None
 
 
-def with_live_files(inherited: Inherited, configmaps: Mapping[str, Json]) -> Inherited:
+def with_live_files(inherited: ServerConfig, configmaps: Mapping[str, Json]) -> ServerConfig:
     """Add the files that the pod sees of ConfigMaps that were not copied, as they are now."""
     files, paths = dict(inherited.files), dict(inherited.paths)
     for volume, source in manifests.configmap_sources(inherited.pod):
@@ -157,3 +159,11 @@ def served_by(revision: Revision, port: int) -> Rules:
         return PROVIDERS[revision.provider].read(config, port) if config else Rules()
     except InputError:
         return Rules()
+
+
+def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int) -> ServerConfig:
+    """`live` holds the cluster's ConfigMaps, of which the autoscaler's may not have been saved."""
+    configmaps = {key_of(m).name: m for m in saved.saved_dependencies if m["kind"] == "ConfigMap"}
+    running = filter(is_running, saved.autoscalers)
+    scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)
+    return read(saved.workload["spec"]["template"], configmaps, replicas).but(scaler=scaler)

@@ -16,10 +16,10 @@ from cluster_dns.dns.providers.base import (
     visible_files,
 )
 from cluster_dns.model import manifests, values
+from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Witness
-from cluster_dns.model.loss import Loss, LossKind
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
-from cluster_dns.model.record import OWN_CONFIG, Inherited
+from cluster_dns.model.record import OWN_CONFIG, ServerConfig
 from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_under
 
 CONFIG = "/etc/cluster-dns"
@@ -66,21 +66,23 @@ class KubeDns:
         folder = manifests.flag(manifests.arguments(resolver), "configDir")
         return f"{(folder or '/etc/k8s/dns/dnsmasq-nanny').rstrip('/')}/stubDomains"
 
-    def domain(self, containers: dict[str, Json], inherited: Inherited) -> str:
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
         found = manifests.flag(manifests.arguments(containers["kubedns"]), "domain")
         return (found or DEFAULT_DOMAIN).lower().rstrip(".")
 
-    def read(self, inherited: Inherited, port: int) -> Rules:
+    def read(self, inherited: ServerConfig, port: int) -> Rules:
         return self._read(inherited)[0]
 
-    def read_in_full(self, config: Inherited, traits: ClusterTraits, reverse_name: str) -> Reading:
+    def read_in_full(
+        self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
+    ) -> Reading:
         rules = self.read(config, traits.port)
         return Reading(rules, not is_under(reverse_name, {*rules.stubs, *rules.blocked}))
 
-    def check_imports(self, config: Inherited, port: int, rules: Rules) -> None:
+    def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Its config imports nothing."""
 
-    def _read(self, inherited: Inherited) -> tuple[Rules, list[str]]:
+    def _read(self, inherited: ServerConfig) -> tuple[Rules, list[str]]:
         """Return the rules, and the arguments to dnsmasq that they do not cover."""
         files = visible_files(inherited)
         folder = self.config_path(inherited.container).removesuffix("stubDomains")
@@ -123,7 +125,7 @@ class KubeDns:
             filter_aaaa="--filter-AAAA" in arguments,
             forward_policy=ForwardPolicy.SEQUENTIAL if "--strict-order" in arguments else None,
             log_queries="--log-queries" in arguments or None,
-            extras={Loss(LossKind.DNSMASQ_ARGUMENT, each): _fact_of(each) for each in answering},
+            extras={FactKey(FactKind.DNSMASQ_ARGUMENT, each): _fact_of(each) for each in answering},
         ).over(written), rest
 
     def configure(self, inputs: ProviderInputs) -> Configuration:
@@ -140,16 +142,16 @@ class KubeDns:
         lost = [loss for loss in carried.extras if loss in rules.extras]
         arguments = [each for each in arguments if not rules.forwards(_fact_of(each).only_forwards)]
         if rules.forward_policy not in (None, ForwardPolicy.SEQUENTIAL):
-            lost.append(Loss(LossKind.FORWARD_POLICY, str(rules.forward_policy)))
+            lost.append(FactKey(FactKind.FORWARD_POLICY, str(rules.forward_policy)))
         if inputs.dual_stack:
-            lost.append(Loss(LossKind.DUAL_STACK))
+            lost.append(FactKey(FactKind.DUAL_STACK))
 
         listed, forwards, unforwarded = _forwarding(rules)
         written = dnsmasq.write(rules)
         lost += [*unforwarded, *written.lost]
         arguments = _with_tuning([*arguments, *forwards], rules)
 
-        base = inputs.inherited or Inherited(self.name)
+        base = inputs.inherited or ServerConfig(self.name)
         files = {k: v for k, v in base.files.items() if k != "upstreamNameservers"}
         if upstreams := listed.pop("", None):
             files["upstreamNameservers"] = json.dumps(upstreams)
@@ -187,7 +189,7 @@ def _fact_of(argument: str) -> Fact:
     )
 
 
-def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Loss]]:
+def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[FactKey]]:
     """Return what the ConfigMap is sure to accept, arguments for the rest, and the losses."""
     listed: dict[str, list[str]] = {}
     arguments, lost = [], []
@@ -195,7 +197,7 @@ def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Los
         for resolver in resolvers:
             full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
             if resolver.tls_name:
-                lost.append(Loss(LossKind.TLS_RESOLVER, str(resolver)))
+                lost.append(FactKey(FactKind.TLS_RESOLVER, str(resolver)))
             elif full or "_" in zone or (":" in resolver.address and resolver.port != 53):
                 server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
                 arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]

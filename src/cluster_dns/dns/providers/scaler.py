@@ -19,7 +19,7 @@ def configmap_of(workload: Json) -> str:
     return manifests.flag(manifests.arguments(_container(workload)), "configmap") or ""
 
 
-def read(workload: Json, configmaps: Mapping[str, Json]) -> Scaler:
+def read_scaler(workload: Json, configmaps: Mapping[str, Json]) -> Scaler:
     """Its ConfigMap counts, and its default parameters only until that has been made."""
     container = _container(workload)
     data = configmaps.get(configmap_of(workload), {}).get("data", {})

@@ -1,0 +1,114 @@
+"""Ask a canary and an old pod a rollout's checks, and judge the answers."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+from cluster_dns.dns.checks import unresolved
+from cluster_dns.dns.questions import Answer, Prober, Question
+from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.hold import Check, Difference, Test
+
+Lookup = Callable[[str], Answer]  # by a check's name or control
+_NO_POD = Answer("no reply")
+DEFINITE = ("NOERROR", "NXDOMAIN", "REFUSED")
+
+
+def fresh_label() -> str:
+    """Return a label that no cache holds."""
+    return f"cluster-dns-{os.urandom(4).hex()}"
+
+
+def _overlap(one: Answer, other: Answer) -> bool:
+    """Order and TTL are not kept, and a Service may gain a pod between two questions."""
+    if one.alias and one.alias == other.alias:
+        return True
+    share_records = one.records == other.records or bool({*one.records} & {*other.records})
+    return one.outcome == other.outcome and share_records
+
+
+def _alike(one: Answer, other: Answer) -> bool:
+    """An outside server may give each asker other addresses."""
+    return (one.outcome, bool(one.records)) == (other.outcome, bool(other.records))
+
+
+def _may_be_forwarded(answer: Answer, control: Answer) -> bool:
+    """Plugins that answer by themselves offer no recursion, but nor does every outside server."""
+    if answer.outcome == "REFUSED" and control.outcome != "REFUSED":
+        return False
+    return answer.is_recursive or (control.outcome in DEFINITE and not control.is_recursive)
+
+
+def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
+    """Return the old answer, if the new one differs from it."""
+    was, would_be = old(check.name), new(check.name)
+    if was.outcome not in DEFINITE:  # which proves nothing, so a difference once seen stands
+        return "" if str(would_be) == seen_before else seen_before
+    if check.control and _may_be_forwarded(was, old(check.control)):
+        return "" if check.forwarder_changes or _alike(was, would_be) else str(was)
+    return "" if _overlap(was, would_be) else str(was)
+
+
+def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
+    """Return what was set, if the canary does not serve it."""
+    would_be = new(check.name)
+    if would_be.outcome == old(check.name).outcome == "REFUSED":
+        return ""  # an `acl` keeps this unit from that name
+    if not check.control:
+        return (
+            ""
+            if (would_be.records or (would_be.outcome,)) == check.expected
+            else " ".join(check.expected)
+        )
+    target = new(check.control)
+    if would_be.alias.endswith(f"{check.control.lstrip('*')}.") or not target.resolved:
+        return ""
+    is_served = (_alike if target.is_recursive else _overlap)(target, would_be)
+    return "" if is_served else check.control
+
+
+def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -> Difference | None:
+    """A check that has failed must be passed, whatever the old pods do now."""
+    answer, detail = new(check.name), "" if check.kind == "A" else check.kind
+    if check.test is Test.RESOLVES:
+        must_resolve = check.required or earlier or old(check.name).resolved
+        failure = Difference(unresolved(check.name), "", str(answer), check)
+        return failure if must_resolve and not answer.resolved else None
+    if check.test is Test.AS_SET:
+        kind, right = FactKind.NOT_AS_SET, _as_set(check, old, new)
+    else:
+        kind, right = (
+            FactKind.ANSWER,
+            _same_as_before(check, old, new, earlier.was if earlier else ""),
+        )
+    return (
+        Difference(FactKey(kind, check.name, detail), right, str(answer), check) if right else None
+    )
+
+
+def compare(
+    prober: Prober,
+    canary: Question,
+    old_pod: Question | None,
+    checks: Sequence[Check],
+    failed_before: Iterable[Difference] = (),
+) -> tuple[Difference, ...]:
+    label = fresh_label()
+
+    def question(pod: Question, name: str, kind: str) -> Question:
+        return pod._replace(name=name.replace("*", label), kind=kind)
+
+    pods = [canary, *([old_pod] if old_pod else [])]
+    wanted = {
+        (name, check.kind) for check in checks for name in (check.name, check.control) if name
+    }
+    answers = prober.ask(question(pod, name, kind) for name, kind in wanted for pod in pods)
+
+    def lookup(pod: Question | None, kind: str) -> Lookup:
+        return lambda name: answers[question(pod, name, kind)] if pod else _NO_POD
+
+    earlier = {each.check: each for each in failed_before}
+    found = (
+        _judge(check, lookup(old_pod, check.kind), lookup(canary, check.kind), earlier.get(check))
+        for check in checks
+    )
+    return tuple(filter(None, found))

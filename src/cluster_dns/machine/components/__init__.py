@@ -1,0 +1,61 @@
+"""All that the charm runs in a cluster. A component is a module here, and a line of this list."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from cluster_dns.machine.components import autoscaler, budget, canary, guard, server, service
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record
+from cluster_dns.model.status import Finding
+
+
+def _nothing_to_say(record: Record, observed: Observed) -> Iterable[Finding]:
+    return ()
+
+
+def _by_pruning(step: Step, context: Context) -> Step:
+    return step
+
+
+class Component(NamedTuple):
+    keep: Callable[[Step, Context], Step]  # makes its objects as the record says
+    judge: Callable[[Record, Observed], Iterable[Finding]] = _nothing_to_say
+    leave: Callable[[Step, Context], Step] = _by_pruning  # under dns-provider=none
+    is_optional: bool = False  # DNS can do without it, so a fault in it holds nothing else up
+
+
+# What serves comes first, so that a fault in the rest cannot delay it.
+COMPONENTS = (
+    Component(service.keep, service.judge, service.leave),
+    Component(server.keep, server.judge),
+    Component(canary.keep, leave=canary.leave),
+    Component(guard.keep, leave=guard.as_the_option_says, is_optional=True),
+    Component(budget.keep, is_optional=True),
+    Component(autoscaler.keep, autoscaler.judge, is_optional=True),
+)
+
+
+def _with_changes_of(component: Component, before: Step, after: Step) -> Step:
+    added = after.changes[len(before.changes) :]
+    marked = (change._replace(is_optional=component.is_optional) for change in added)
+    return replace(after, changes=(*before.changes, *marked))
+
+
+def keep_all(step: Step, context: Context) -> Step:
+    for component in COMPONENTS:
+        step = _with_changes_of(component, step, component.keep(step, context))
+        if not step.record.active and not service.is_in_place(step.record, context.observed):
+            break  # with no address there is nothing to start pods for
+    return step
+
+
+def leave_all(step: Step, context: Context) -> Step:
+    for component in COMPONENTS:
+        step = _with_changes_of(component, step, component.leave(step, context))
+    return step
+
+
+def judge_all(record: Record, observed: Observed) -> list[Finding]:
+    return [finding for component in COMPONENTS for finding in component.judge(record, observed)]

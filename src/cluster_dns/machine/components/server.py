@@ -1,0 +1,117 @@
+"""The DNS pods: each revision's account, config, and Deployment or DaemonSet."""
+
+from collections.abc import Iterator
+
+from cluster_dns import templates
+from cluster_dns.machine import additions, converge, health
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model.messages import Message, first_few
+from cluster_dns.model.names import Json, Role, Topology, key_of
+from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.settings import Scaling, Upkeep
+from cluster_dns.model.status import Finding
+from cluster_dns.render import placement
+
+DEFAULT_REPLICAS = 2
+
+
+def scaling(upkeep: Upkeep, record: Record) -> int | Scaling:
+    """`auto` means as inherited, so a predecessor that was scaled goes on being so."""
+    was_scaled = record.inherited and record.inherited.scaler
+    return (
+        Scaling.PROPORTIONAL if upkeep.replicas is Scaling.AUTO and was_scaled else upkeep.replicas
+    )
+
+
+def _replicas(revision: Revision, upkeep: Upkeep, record: Record, observed: Observed) -> int:
+    """Return 0 where the count is not the charm's to set."""
+    if revision.topology is Topology.DAEMONSET:
+        return 0
+    if isinstance(upkeep.replicas, int):
+        return upkeep.replicas
+    usual = (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
+    if scaling(upkeep, record) is Scaling.AUTO:
+        return usual
+    if observed.workload_of(revision):
+        return 0
+    # Someone else scales it. It starts at the size of what it replaces.
+    replaced = observed.workloads(Role.SERVER)
+    if record.predecessor and key_of(record.predecessor.workload) in observed.objects:
+        replaced.append(observed.objects[key_of(record.predecessor.workload)])
+    serving = len(observed.serving())
+    sizes = [each["spec"].get("replicas", serving) for each in replaced if is_running(each)]
+    return max(sizes, default=0) or usual
+
+
+def _workload(revision: Revision, upkeep: Upkeep, record: Record, observed: Observed) -> Json:
+    return templates.manifests(
+        "common/workload.yaml.j2",
+        kind=revision.kind,
+        name=observed.workload_key(revision).name,
+        owner=record.owner,
+        predecessor=str(key_of(record.predecessor.workload)) if record.predecessor else "",
+        replicas=_replicas(revision, upkeep, record, observed),
+        selector=revision.selector,
+        template=placement.avoiding(revision.template, record.avoided_nodes),
+    )[0]
+
+
+def _access(account: str, revisions: list[Revision]) -> list[Json]:
+    """During a rollout one account serves two revisions, and has the rights of both."""
+    rules = [rule for each in revisions if each.account == account for rule in each.access]
+    unique = [rule for index, rule in enumerate(rules) if rule not in rules[:index]]
+    return templates.manifests("common/access.yaml.j2", name=account, rules=unique)
+
+
+def running(record: Record) -> list[Revision]:
+    """Return the revisions that have pods: the active one, and one that has passed its canary."""
+    incoming = record.incoming
+    proven = incoming.revision if incoming and incoming.proven else None
+    return [each for each in (record.active, proven) if each]
+
+
+def deployed(record: Record) -> Revision | None:
+    return next((each for each in running(record) if each.topology is Topology.DEPLOYMENT), None)
+
+
+def render(record: Record, context: Context) -> list[Json]:
+    _, upkeep, observed = context
+    revisions = [each for each in (record.active, record.incoming and record.latest) if each]
+    # Where two revisions share a workload, it has the template of the newer.
+    by_workload = {observed.workload_key(revision): revision for revision in running(record)}
+    found: list[Json] = []
+    for revision in revisions:
+        found += [*_access(revision.account, revisions), revision.config]
+        if by_workload.get(observed.workload_key(revision)) is revision:
+            workload = _workload(revision, upkeep, record, observed)
+            found.append(additions.for_new_workload(workload, record, observed))
+    return list({key_of(manifest): manifest for manifest in found}.values())
+
+
+def keep(step: Step, context: Context) -> Step:
+    return converge.ensure(step, context, render(step.record, context))
+
+
+def judge(record: Record, observed: Observed) -> Iterator[Finding]:
+    if not (active := record.active):
+        return
+    count = health.count_pods(active, record, observed)
+    # During a rollout, pods of another revision make up the number.
+    serving = len(observed.serving(Role.SERVER)) if record.incoming else count.serving
+    if count.trouble and serving < max(count.wanted, 1):
+        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.trouble)
+    yield Message.SERVING(
+        provider=active.provider,
+        version=active.version,
+        address=record.address,
+        serving=count.serving,
+        wanted=count.wanted,
+    )
+    if not count.complete and (deaths := health.deaths(record, observed)):
+        yield deaths
+    stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
+    if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
+        yield Message.NODES_LOST(nodes=first_few(lost_nodes))
+    if record.upkeep.topology is Topology.DAEMONSET and record.upkeep.replicas is not Scaling.AUTO:
+        yield Message.REPLICAS_IDLE()

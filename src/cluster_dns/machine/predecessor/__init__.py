@@ -1,0 +1,1 @@
+"""The DNS that was there before: found, inherited from, retired, and given back."""

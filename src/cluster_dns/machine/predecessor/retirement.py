@@ -1,0 +1,228 @@
+"""Retire the predecessor without losing a query, and bring it back when asked.
+
+Its pods may die the moment they are told to, so they leave the Service first: its selector is
+narrowed to our pods, while an EndpointSlice of ours keeps their queries in flight alive.
+"""
+
+from cluster_dns import templates
+from cluster_dns.dns.providers import inherit
+from cluster_dns.machine import converge, health
+from cluster_dns.machine.predecessor import survey
+from cluster_dns.machine.predecessor.stages import move_to
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import managers, manifests, names
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.messages import Message
+from cluster_dns.model.names import Json, Key, Role, key_of
+from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
+from cluster_dns.model.record import Predecessor, Record, Stage
+from cluster_dns.model.services import selector_of, takes_queries
+from cluster_dns.model.settings import DRAIN
+
+HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer
+_MOST_ENDPOINTS = 1000  # in one EndpointSlice
+LONGEST_PARKING = 30  # seconds for which a stopped workload's pods are expected to go
+
+
+def _drain_slices(services: list[Json], pods: list[Pod], pod_port: int) -> list[Json]:
+    found = []
+    for service in services:
+        udp = [port for port in service["spec"]["ports"] if port["protocol"] == "UDP"]
+        for family in service["spec"]["ipFamilies"]:
+            found += templates.manifests(
+                "common/drain.yaml.j2",
+                service=key_of(service).name,
+                family=family,
+                ports=[
+                    {"name": p.get("name", ""), "port": pod_port, "protocol": "UDP"} for p in udp
+                ],
+                pods=[
+                    (address, pod.node)
+                    for pod in pods
+                    for address in pod.addresses
+                    if (":" in address) == (family == "IPv6")
+                ][:_MOST_ENDPOINTS],
+            )
+    return [each for each in found if each["endpoints"]]
+
+
+def is_being_retired(record: Record) -> bool:
+    return record.predecessor is not None and record.predecessor.stage is not Stage.DONE
+
+
+def ready_to_be_parked(record: Record, observed: Observed) -> Key | None:
+    """Return the predecessor's workload, if it runs and our pods can take its place."""
+    if not record.predecessor or not record.active or not is_being_retired(record):
+        return None
+    key = key_of(record.predecessor.workload)
+    count = health.count_pods(record.active, record, observed)
+    has_begun = record.predecessor.stage is not Stage.RUNNING
+    can_replace = count.complete or (has_begun and count.serving)
+    return key if can_replace and is_running(observed.objects.get(key)) else None
+
+
+def retire(step: Step, context: Context) -> Step:
+    observed, predecessor = context.observed, step.record.predecessor
+    if not predecessor or predecessor.stage is Stage.DONE:
+        return _report_others(_widen(step, observed), observed)
+    live = observed.objects.get(key_of(predecessor.workload))
+    if not live or not is_running(live):
+        return _wait_for_its_pods(step, observed, predecessor, live)
+    if not ready_to_be_parked(step.record, observed):
+        return move_to(_widen(step, observed), Stage.RUNNING, observed.now)
+    return _STAGES[predecessor.stage](step, context, predecessor, live)
+
+
+def _running(step: Step, context: Context, predecessor: Predecessor, live: Json) -> Step:
+    """Stop its autoscalers, hold on to its pods, and take them out of the Services."""
+    observed = context.observed
+    step = _hold_its_pods(step, context, live)
+    scalers = (observed.objects.get(key_of(each)) for each in predecessor.autoscalers)
+    step = step.with_changes(*(_park(each) for each in scalers if each and is_running(each)))
+    if wide := _wide_services(live, observed):
+        return step.with_changes(*(_select(each, Role.SERVER) for each in wide)).with_wait()
+    return move_to(step, Stage.DRAINING, observed.now).with_wait()
+
+
+def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json) -> Step:
+    """Let the queries in flight finish, then let kube-proxy forget its pods, then park it."""
+    observed, elapsed = context.observed, context.observed.now - predecessor.since
+    if _wide_services(live, observed):  # its manager has put the selector back
+        return move_to(step, Stage.DONE, observed.now)
+    if 0 <= elapsed < HOLD:
+        return _hold_its_pods(step.with_wait(recheck_after=HOLD - elapsed), context, live)
+    drain = context.upkeep.drain
+    step = step.with_wait(recheck_after=drain - elapsed)
+    if 0 <= elapsed < drain or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
+        return step
+    if observed.probes.predecessor_is_queried:  # kube-proxy has yet to let go of its pods
+        return step
+    step = step.with_record(predecessor=predecessor.but(generation=live["metadata"]["generation"]))
+    step = step.with_history(HistoryEntry(f"{key_of(live)} is parked; `hand-back` restores it"))
+    return move_to(step, Stage.PARKING, observed.now).with_changes(_park(live))
+
+
+def _parking(step: Step, context: Context, predecessor: Predecessor, live: Json) -> Step:
+    """It still runs. Either the hook died before parking it, or someone has started it again."""
+    is_untouched = live["metadata"]["generation"] == predecessor.generation
+    if is_untouched and not _wide_services(live, context.observed):
+        return step.with_changes(_park(live))
+    return move_to(step, Stage.DONE, context.observed.now)
+
+
+_STAGES = {Stage.RUNNING: _running, Stage.DRAINING: _draining, Stage.PARKING: _parking}
+
+
+def _wait_for_its_pods(
+    step: Step, observed: Observed, predecessor: Predecessor, live: Json | None
+) -> Step:
+    """The Service stays narrow until they are gone, but not for ever: some pods never go."""
+    selector, elapsed = predecessor.workload["spec"]["selector"], observed.now - predecessor.since
+    pods_remain = any(
+        observed.is_alive(pod) and pod.controller and manifests.matches(selector, pod.labels)
+        for pod in observed.with_role(Role.FOREIGN)
+    )
+    is_still_counted = live is not None and _counts_pods(live)
+    patience = LONGEST_PARKING if pods_remain else DRAIN if is_still_counted else 0
+    if 0 <= elapsed < patience:
+        return step.with_wait()
+    return move_to(step, Stage.DONE, observed.now).with_wait()
+
+
+def _counts_pods(live: Json) -> bool:
+    """Its controller shares a cache of pods with the one that would put them back in a Service."""
+    status = live.get("status", {})
+    counted = status.get("replicas") or status.get("numberMisscheduled")
+    return bool(counted) or not manifests.is_seen_by_controller(live)
+
+
+def _report_others(step: Step, observed: Observed) -> Step:
+    """Report others' DNS that runs behind the Service. Fighting it would only make DNS flap."""
+    record = step.record
+    retired = key_of(record.predecessor.workload) if record.predecessor else None
+    for workload in filter(is_running, survey.behind_service(record, observed)):
+        if key_of(workload) == retired:
+            manager, cure = managers.who_changed(workload)
+            finding = Message.CONTESTED(manager=manager, workload=retired, cure=cure)
+        elif key_of(workload).name == names.RESCUE:
+            if not observed.serving(Role.SERVER):
+                continue  # it is still needed
+            finding = Message.RESCUE()
+        else:
+            finding = Message.RIVAL(workload=key_of(workload))
+        step = step.with_findings(finding) if record.active else step
+    if inherited := record.inherited:
+        source = observed.objects.get(Key("ConfigMap", inherited.source))
+        if source and inherit.source_digest(source) != inherited.source_digest:
+            step = step.with_findings(Message.PREDECESSOR_EDITED(name=inherited.source))
+    return step
+
+
+def give_back(step: Step, observed: Observed) -> Step:
+    """Under `none`: undo a takeover that is under way, or one that `hand-back` names."""
+    step, predecessor = _widen(step, observed), step.record.predecessor
+    if not predecessor or predecessor.stage in (Stage.DONE, Stage.RETURNED):
+        return step
+    changes, access = [], {key_of(each): each for each in observed.foreign_rbac}
+    for saved in (*predecessor.saved_dependencies, *predecessor.autoscalers, predecessor.workload):
+        live = observed.objects.get(key_of(saved)) or access.get(key_of(saved))
+        if live is None and predecessor.stage is Stage.RETURNING:
+            labels = manifests.labels(saved) | names.OUTLIVES_APPLICATION
+            restored = saved | {"metadata": saved["metadata"] | {"labels": labels}}
+            # One may not create a role that grants more than one has, and it may start without.
+            is_access = saved["kind"] not in (*WORKLOADS, "ConfigMap")
+            changes.append(Change(Verb.CREATE, key_of(saved), restored, is_optional=is_access))
+        elif live and names.PARKED in manifests.annotations(live):
+            mark = {"annotations": {names.PARKED: None}}
+            patch = {"metadata": mark, "spec": _size(saved, parked=False)}
+            changes.append(Change(Verb.PATCH, key_of(saved), patch))
+    if not all(change.is_optional for change in changes):
+        return step.with_changes(*changes).with_wait()
+    return move_to(step, Stage.RETURNED, observed.now)
+
+
+def _services(workload: Json, observed: Observed) -> list[Json]:
+    labels = manifests.labels(workload["spec"]["template"])
+    services = filter(takes_queries, observed.all("Service"))
+    return [service for service in services if manifests.selects(selector_of(service), labels)]
+
+
+def _is_narrowed(service: Json) -> bool:
+    return names.ROLE in service["spec"].get("selector", {}) and not manifests.is_ours(service)
+
+
+def _wide_services(workload: Json, observed: Observed) -> list[Json]:
+    return [service for service in _services(workload, observed) if not _is_narrowed(service)]
+
+
+def _select(service: Json, role: Role | None) -> Change:
+    patch = {"spec": {"selector": {names.ROLE: role}}}
+    return Change(Verb.PATCH, key_of(service), patch, takes_away=role is not None)
+
+
+def _widen(step: Step, observed: Observed) -> Step:
+    narrowed = filter(_is_narrowed, observed.all("Service"))
+    return step.with_changes(*(_select(service, None) for service in narrowed))
+
+
+def _hold_its_pods(step: Step, context: Context, live: Json) -> Step:
+    observed, selector = context.observed, live["spec"]["selector"]
+    assert step.record.service
+    theirs = observed.with_role(Role.FOREIGN)
+    pods = [pod for pod in theirs if pod.ready and manifests.matches(selector, pod.labels)]
+    slices = _drain_slices(_services(live, observed), pods, step.record.service.pod_port)
+    return converge.ensure(step, context, slices)
+
+
+def _size(workload: Json, parked: bool) -> Json:
+    if workload["kind"] == "DaemonSet":
+        selector = {names.PARKED: "true" if parked else None}
+        return {"template": {"spec": {"nodeSelector": selector}}}
+    return {"replicas": 0 if parked else workload["spec"].get("replicas") or 1}
+
+
+def _park(live: Json) -> Change:
+    mark = {names.PARKED: str(live["spec"].get("replicas", "true"))}
+    patch = {"metadata": {"annotations": mark}, "spec": _size(live, parked=True)}
+    return Change(Verb.PATCH, key_of(live), patch, takes_away=True)

@@ -1,0 +1,91 @@
+"""What a fact is about, and so what would be lost without it."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class FactKind(StrEnum):
+    UPSTREAMS = "upstreams"
+    ZONE = "zone"
+    RECORD = "record"
+    REWRITE = "rewrite"
+    DOMAIN = "domain"
+    TLS_RESOLVER = "tls-resolver"
+    NODE_RESOLVERS = "node-resolvers"
+    DUAL_STACK = "dual-stack"
+    DIRECTIVE = "directive"
+    ZONE_DIRECTIVE = "zone-directive"
+    NEWER_DIRECTIVE = "newer-directive"
+    REMOVED_DIRECTIVE = "removed-directive"
+    SERVER_BLOCK = "server-block"
+    DNSMASQ_ARGUMENT = "dnsmasq-argument"
+    CONTAINER = "container"
+    HOST_PORT = "host-port"
+    HANDOVER_SERVICE = "handover-service"
+    ZONE_RECORD = "zone-record"
+    FILE = "file"
+    ZONE_FILE = "zone-file"
+    BLOCK = "block"
+    AAAA_FILTER = "aaaa-filter"
+    FORWARD_POLICY = "forward-policy"
+    SERVICE_NAMES = "service-names"
+    POD_LABEL = "pod-label"
+    POD_ANNOTATION = "pod-annotation"
+    PULL_SECRET = "pull-secret"
+    VOLUME = "volume"
+    HAND_EDIT = "hand-edit"
+    PREDECESSOR = "predecessor"
+    OWNER = "owner"
+    ROLLED_BACK = "rolled-back"  # an option whose value a rollback undid
+    UNRESOLVED = "unresolved"  # the canary fails to resolve it
+    ANSWER = "answer"  # the canary's differs from the old pods'
+    NOT_AS_SET = "not-as-set"  # the canary's differs from what an option says
+
+
+_WORDING = {
+    FactKind.UPSTREAMS: "outside names",
+    FactKind.ZONE: "the zone {subject}",
+    FactKind.RECORD: "the record {subject}",
+    FactKind.REWRITE: "the rewrite of {subject}",
+    FactKind.DOMAIN: "every name under {subject}",
+    FactKind.TLS_RESOLVER: "the TLS resolver {subject}",
+    FactKind.NODE_RESOLVERS: "the node's resolvers for {subject}",
+    FactKind.DUAL_STACK: "IPv6 addresses on a dual-stack cluster",
+    FactKind.DIRECTIVE: "`{subject}`",
+    FactKind.ZONE_DIRECTIVE: "`{subject}` in {detail}",
+    FactKind.NEWER_DIRECTIVE: "`{subject}` (needs CoreDNS {detail})",
+    FactKind.REMOVED_DIRECTIVE: "`{subject}` (removed in CoreDNS {detail})",
+    FactKind.SERVER_BLOCK: "the server `{subject}`",
+    FactKind.DNSMASQ_ARGUMENT: "dnsmasq's `{subject}`",
+    FactKind.CONTAINER: "the container {subject}",
+    FactKind.HOST_PORT: "host port {subject}",
+    FactKind.HANDOVER_SERVICE: "the settings of {subject}, which new pods use",
+    FactKind.ZONE_RECORD: "the {detail} record {subject}",
+    FactKind.BLOCK: "the block of {subject}",
+    FactKind.AAAA_FILTER: "the filter of AAAA answers",
+    FactKind.FORWARD_POLICY: "the forward policy {subject}",
+    FactKind.ZONE_FILE: "the zone file of {subject}",
+    FactKind.FILE: "the file {subject}",
+    FactKind.SERVICE_NAMES: "the PTR records of Services",
+    FactKind.POD_LABEL: "the pod label {subject}",
+    FactKind.POD_ANNOTATION: "the pod annotation {subject}",
+    FactKind.PULL_SECRET: "the pull secret {subject}",
+    FactKind.VOLUME: "the volume {subject}",
+    FactKind.HAND_EDIT: "the {subject} added by hand to the container {detail}",
+    FactKind.PREDECESSOR: "the saved copy of {subject}, which `hand-back` restores",
+    FactKind.OWNER: "application {subject} in model {detail} manages this cluster's DNS",
+    FactKind.ROLLED_BACK: "the option {subject}",
+    FactKind.UNRESOLVED: "{subject}",
+    FactKind.ANSWER: "{subject} {detail}",
+    FactKind.NOT_AS_SET: "{subject} {detail}",
+}
+
+
+class FactKey(Struct, frozen=True, omit_defaults=True):
+    kind: FactKind
+    subject: str = ""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return _WORDING[self.kind].format(subject=self.subject, detail=self.detail).strip()

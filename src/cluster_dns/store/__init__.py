@@ -1,0 +1,1 @@
+"""How the record and the history are kept in ConfigMaps, in every format that was released."""

@@ -1,0 +1,185 @@
+"""Read the record and the history in each older format. Every migration is here."""
+
+import base64
+import contextlib
+import gzip
+import itertools
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from cluster_dns.dns.checks import unresolved
+from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers.scaler import read_scaler
+from cluster_dns.model import names
+from cluster_dns.model.history import HistoryEntry, numbered
+from cluster_dns.model.hold import Test
+from cluster_dns.model.names import Json, Key
+from cluster_dns.model.option_values import Options, with_changes
+from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.settings import Scaling, Upkeep
+from cluster_dns.options import settings
+from cluster_dns.store import packing
+
+_TENANTS = "dns-record"  # among the options of formats 1 and 2, as zone-file lines
+# Format 1 stored each loss as the sentence that described it. The first match counts.
+_FORMAT_1_LOSSES = {
+    "zone": "the zone (.+)",
+    "record": "the record (.+)",
+    "rewrite": "the rewrite of (.+)",
+    "domain": "every name under (.+)",
+    "tls-resolver": "the TLS resolver (.+)",
+    "node-resolvers": "the node's resolvers for (.+)",
+    "dual-stack": "IPv6 addresses on a dual-stack cluster",
+    "server-block": "the server `(.+)`",
+    "dnsmasq-argument": "dnsmasq's `(.+)`",
+    "container": "the container (.+)",
+    "host-port": "host port (.+)",
+    "handover-service": "the settings of (.+), which new pods use",
+    "newer-directive": r"`(.+)` \(needs CoreDNS (.+)\)",
+    "zone-directive": "`(.+)` in ([^`]+)",
+    "directive": "`?(.*?)`?",
+}
+
+
+def _typed_loss(sentence: str) -> Json:
+    return next(
+        {"kind": kind, **dict(zip(("subject", "detail"), match.groups(), strict=False))}
+        for kind, pattern in _FORMAT_1_LOSSES.items()
+        if (match := re.fullmatch(pattern, sentence, re.S))
+    )
+
+
+def _from_format_1(record: Json) -> None:
+    inherited, incoming = record.get("inherited", {}), record.get("incoming", {})
+    for holder, field in ((record, "waived"), (inherited, "left_behind")):
+        if field in holder:
+            holder[field] = [_typed_loss(sentence) for sentence in holder[field]]
+    if "belongings" in (predecessor := record.get("predecessor", {})):
+        predecessor["saved_dependencies"] = predecessor.pop("belongings")
+    if "checks" in incoming:
+        # Which check a failed rollout was refused for is not known, so it must pass them all.
+        required = record.get("phase") == "failed"
+        tests = {
+            name: "resolves" if "*" in name else "same-as-before" for name in incoming["checks"]
+        }
+        incoming["checks"] = [
+            {"name": name, "test": test, "required": required, "failed": required}
+            for name, test in tests.items()
+        ]
+
+
+def _body(configmap: Json, key: str) -> Any:
+    try:
+        return msgspec.json.decode(gzip.decompress(base64.b64decode(configmap["binaryData"][key])))
+    except (EOFError, OSError, zlib.error) as error:
+        raise ValueError("damaged") from error
+
+
+def _operators(options: Options) -> Options:
+    return {name: value for name, value in options.items() if name != _TENANTS}
+
+
+def _grants(options: Options) -> list[Json]:
+    """Whose each is shows at the next hook that can read the relations."""
+    lines = re.findall(r"^(\S+)\. ([0-9]*) IN (\w+) (.+)$", str(options.get(_TENANTS, "")), re.M)
+    return [
+        {"name": name, "kind": kind, "data": data, "ttl": int(ttl) if ttl else None}
+        for name, ttl, kind, data in lines
+    ]
+
+
+def _source(options: Options, inherited: object) -> Json:
+    return {"options": _operators(options), "inherited": inherited, "tenants": _grants(options)}
+
+
+def _hold(record: Json) -> Json:
+    """Reasons from text were kept only as a digest. The next hook finds and shows them again."""
+    incoming, reasons = record.get("incoming", {}), []
+    differences = {(d["subject"], d.get("detail", "A")): d for d in incoming.get("differences", ())}
+    for check in incoming.get("checks", ()):
+        name, is_refusal = check["name"], check.get("test", Test.RESOLVES) == Test.RESOLVES
+        if is_refusal and check.get("failed"):
+            key = unresolved(name)
+            reasons.append({"key": key, "would_be": "no answer", "check": check})
+        elif not is_refusal and (found := differences.get((name, check.get("kind", "A")))):
+            reasons.append(found | {"key": found, "check": check})
+    if incoming and not reasons:
+        incoming["fault"] = incoming.get("refusal", "")
+    waived, request = record.get("waived", ()), record.get("held_request")
+    return {"reasons": reasons, "request": request, "waived": waived}
+
+
+def _from_format_2(record: Json) -> None:
+    options, inherited = record.get("options") or {}, record.get("inherited")
+    active, incoming = record.get("active"), record.get("incoming", {}).get("revision")
+    for revision, changes in ((active, "changed_since_served"), (incoming, "changed_since_target")):
+        if revision:
+            revision["source"] = _source(with_changes(options, record.get(changes, {})), inherited)
+    if rollback := record.pop("rollback", None):
+        by_id = {Revision(r["template"], {}).id: r for r in (active, incoming) if r}
+        if target := by_id.get(rollback["revision"]):
+            undone = None if target is active or record.get("changed_since_served") else active
+            added = {"revision": target, "options": _operators(options), "undone": undone}
+            record["rollback"] = rollback | added
+    record |= {"hold": _hold(record), "service": record.get("frontend")}
+    if record.get("options") is not None:
+        record |= {"options": _operators(options), "tenants": _grants(options)}
+
+
+def _upkeep(record: Record, live: Mapping[Key, Json]) -> Upkeep:
+    """Where an option that was accepted then does not parse now, what runs stands in for it."""
+    options = record.options or {}
+    readable = settings.readable(options)
+    upkeep = settings.settings_of(readable).upkeep
+    unreadable = options.keys() - readable.keys()
+    if "replicas" in unreadable:
+        upkeep = upkeep.but(replicas=Scaling.UNMANAGED)
+    if "autoscaler" in unreadable and (scaler := live.get(Key("Deployment", names.AUTOSCALER))):
+        upkeep = upkeep.but(autoscaler=read_scaler(scaler, _configmaps(live)).parameters)
+    return upkeep
+
+
+def _configmaps(live: Mapping[Key, Json]) -> dict[str, Json]:
+    return {key.name: each for key, each in live.items() if key.kind == "ConfigMap"}
+
+
+def _with_whole_inheritance(record: Record, live: Mapping[Key, Json]) -> Record:
+    """Format 1 inherited less, and the rest can be read from the predecessor's saved copy."""
+    inherited, predecessor = record.inherited, record.predecessor
+    if not inherited or not predecessor or inherited.launch:
+        return record
+    with contextlib.suppress(inherit.UnreadableError):
+        whole = inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
+        return record.but(inherited=whole)
+    return record
+
+
+def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
+    plain = _body(configmap, "record.json.gz")
+    if packing.format_of(configmap) < 2:
+        _from_format_1(plain)
+    _from_format_2(plain)
+    found = _with_whole_inheritance(
+        msgspec.json.decode(msgspec.json.encode(plain), type=Record), live
+    )
+    return found.but(upkeep=_upkeep(found, live))
+
+
+def history(configmap: Json, known: Record) -> list[HistoryEntry]:
+    """Format 1 did not keep what a revision had inherited, so it is taken to be as it is now."""
+    plain = _body(configmap, "history.json.gz")
+    for entry in plain:
+        if named := re.search(r" (\w+)\)$", entry.get("before", "")):
+            entry["replaced"] = named[1]
+        if revision := entry.get("revision"):
+            revision["source"] = _source(entry.get("served_options", {}), known.inherited)
+    stored = msgspec.json.decode(msgspec.json.encode(plain), type=list[HistoryEntry])
+    entries = [entry for entry in stored if entry.change]
+    # The first release gave no numbers, and wrote the entries of one step with one time.
+    for _, step in itertools.groupby((e for e in stored if not e.change), lambda entry: entry.when):
+        entries += numbered(list(step), entries)
+    return entries

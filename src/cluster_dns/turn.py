@@ -1,0 +1,136 @@
+"""The path that every hook takes on the leader: repair, consider a change, and look again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from cluster_dns.kube import observe
+from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.observe import Surroundings
+from cluster_dns.machine.decide import decide
+from cluster_dns.machine.repair import repair
+from cluster_dns.machine.replies import Replies
+from cluster_dns.machine.step import Published, Step, Wait
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.messages import Message, finding_of
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record
+from cluster_dns.model.request import Request
+from cluster_dns.model.status import Finding, Severity
+from cluster_dns.options.settings import asked_upkeep
+from cluster_dns.options.tenants import Tenancy
+from cluster_dns.writer import Writer
+
+BUDGET = 95  # seconds, after which nothing more is written
+AFTER_A_CHANGE = 30  # how long to wait for a repair to show
+GIVE_UP_AFTER = 12  # seconds of nothing but faults
+MOST_FAULTS = 6
+
+
+@dataclass
+class Outcome:
+    findings: tuple[Finding, ...]
+    record: Record | None = None  # as it stands in the cluster, if it is ours
+    observed: Observed | None = None
+    published: Published | None = None
+    tenancy: Tenancy | None = None
+    replies: Replies = field(default_factory=dict)  # to tenants
+
+
+def look_further(
+    surroundings: Surroundings, intent: Intent, observed: Observed, earlier: Observed | None = None
+) -> Observed:
+    if intent.obstacle:
+        return observed
+    upkeep = asked_upkeep(intent.options, observed.record.upkeep)
+    return observe.for_change(surroundings, intent, observed, upkeep, earlier)
+
+
+class Reconciler:
+    def __init__(
+        self, surroundings: Surroundings, intent: Intent, show_progress: Callable[[Step], None]
+    ) -> None:
+        self._surroundings, self._intent, self._show_progress = surroundings, intent, show_progress
+        self._clock, self._writer = surroundings.clock, Writer(surroundings)
+        self._outcome = Outcome((Message.NOT_LEADER(),))
+        self._observed: Observed | None = None  # in this turn
+        self._has_repaired = False
+        self._obstacle: Finding | None = None  # what has ended the second half for this hook
+        self._fault_times: list[float] = []
+
+    def run(self) -> Outcome:
+        deadline = self._clock.monotonic() + BUDGET
+        while True:
+            started, self._observed = self._clock.monotonic(), None
+            try:
+                # The last turn only looks, so that the status tells of what the others did.
+                if not self._turn(may_write=started < deadline):
+                    break
+                self._fault_times.clear()
+            except Exception as error:  # an error state would stop all repair
+                fault = finding_of(error)
+                self._report(fault)
+                if isinstance(error, TransientError) and self._backs_off(started, deadline):
+                    continue
+                if self._obstacle or not self._has_repaired or not self._observed:
+                    break
+                self._obstacle = fault  # the first half goes on alone, and sees its repair out
+        self._outcome.record = self._writer.saved or self._outcome.record
+        return self._outcome
+
+    def _backs_off(self, started: float, deadline: float) -> bool:
+        since = self._writer.last_write or 0
+        self._fault_times = [*(each for each in self._fault_times if each >= since), started]
+        count, give_up = len(self._fault_times), self._fault_times[0] + GIVE_UP_AFTER
+        if self._clock.monotonic() > min(give_up, deadline) or count == MOST_FAULTS:
+            return False
+        self._clock.sleep(0.05 * 2**count)
+        return True
+
+    def _report(self, fault: Finding) -> None:
+        """What stopped the hook hides no outage that it had seen."""
+        self._outcome.findings = (fault,)
+        if self._observed:
+            found = decide(self._intent, replace(self._observed, obstacle=fault)).findings
+            if ill := [each for each in found if each.severity < Severity.PROBLEM]:
+                self._outcome.findings = (*ill, fault._replace(severity=Severity.PROBLEM))
+
+    def _turn(self, may_write: bool) -> bool:
+        """Take one step, and say whether there may be another."""
+        outcome, earlier, intent = self._outcome, self._outcome.observed, self._intent
+        observed = self._observed = observe.for_repair(self._surroundings, intent, earlier)
+        self._writer.saved = None
+        if observed.stored and observed.record.owner == intent.owner:
+            outcome.record = observed.record
+        first_half = repair(intent, observed)
+        self._has_repaired |= bool(first_half.changes)
+        if may_write and self._writer.write_repair(first_half, observed):
+            return True
+        if self._obstacle:
+            observed = replace(observed, obstacle=self._obstacle)
+        else:
+            observed = look_further(self._surroundings, intent, observed, earlier)
+        outcome.observed = self._observed = observed
+        step = decide(intent, observed)
+        outcome.published, outcome.tenancy = step.published or outcome.published, step.tenancy
+        try:
+            has_written = may_write and self._writer.write(step, observed)
+        finally:
+            if intent.request is not Request.RELEASE and (
+                self._writer.saved or not step.must_save(observed)
+            ):
+                self._intent = replace(intent, request=None)  # the record now carries it
+        step = step.with_findings(*self._writer.faults(first_half), *self._writer.faults(step))
+        outcome.findings = step.findings
+        if has_written or not may_write or not self._is_worth_waiting(step.wait):
+            return has_written
+        self._show_progress(step)
+        if observed.endpoints_lag and "EndpointSlice" not in observed.unseen:
+            self._surroundings.cluster.wait_for_change("EndpointSlice", 1)
+        else:
+            self._surroundings.cluster.wait_for_change("Pod", step.recheck_after)
+        return True
+
+    def _is_worth_waiting(self, wait: Wait) -> bool:
+        if wait is Wait.IF_CHANGED and self._writer.last_write is not None:
+            return self._clock.monotonic() - self._writer.last_write < AFTER_A_CHANGE
+        return wait is Wait.YES
