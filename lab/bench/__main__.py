@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 
-from lab.bench import contract, corefile, hooks, loss, starved, switches
+from lab.bench import contract, corefile, hooks, limits, loss, starved, switches
 from lab.install import ROOT
 
 BENCHMARKS = {
     "idle": hooks.idle,
     "crowded": hooks.crowded,
     "large-config": hooks.large_config,
+    "limits": limits.refusing,
     "dead-pods": hooks.dead_pods,
     "first-answer": switches.first_answer,
     "switch": switches.switch,

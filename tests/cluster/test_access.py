@@ -16,26 +16,9 @@ from lab.install import ROOT
 from lab.juju import Hook, cli
 from lab.queries import answers
 from support import installers
+from support.access import admin, ca, token_of
 from support.scenarios import providers
 from support.traffic import no_loss
-
-
-def admin():
-    config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
-    cluster = config["clusters"][0]["cluster"]
-    return (
-        cluster["server"],
-        config["users"][0]["user"]["token"],
-        cluster["certificate-authority-data"],
-    )
-
-
-def ca():
-    return Path(os.environ["LAB_STATE"], "ca.crt").read_text()
-
-
-def token_of(cluster, account):
-    return cluster.kubectl("create", "token", account).strip()
 
 
 def test_credentials_from_a_secret_and_every_way_they_can_be_wrong(deploy, cluster):

@@ -125,3 +125,29 @@ def test_which_rule_answers_a_name_and_where_it_came_from(deploy, cluster, resol
         rf"the zone corp.example +sent to {stub} +the option stub-domains", shown["about"]
     )
     assert "/etc/coredns/custom/mine.server" in shown["files"]
+
+
+def test_a_missing_zone_file_and_a_rewrite_to_nowhere_are_named(deploy):
+    options = {
+        "corefile-extra": "qa.example {\nfile /absent.db\n}",
+        "rewrites": "a.example b.invalid",
+    }
+    app = deploy(options | {"replicas": "1"})
+    found = problems(app.run("diagnose", name="db.qa.example")["report"])
+    assert "the zone qa.example gives SERVFAIL: /absent.db is missing; correct that file" in found
+    with pytest.raises(ActionError) as caught:
+        app.run("verify")
+    checks = json.loads(caught.value.results["checks"])
+    failed = {each["check"] for each in checks if each["result"] != "ok"}
+    assert failed == {"zone qa.example", "rewrite of a.example"}
+
+
+def test_the_charms_own_questions_raise_no_alarm_where_there_is_no_way_out(deploy, cluster):
+    app = deploy({"upstreams": "10.1.0.1:9", "replicas": "1"})
+    for _ in range(25):
+        assert answers(cluster.address())
+    for _ in range(3):
+        app.fire("update-status")
+    report = app.run("diagnose")["report"]
+    assert int(re.search(r" ([0-9]+)% ", report.partition("Pods:")[2])[1]) > 5, report
+    assert "of its queries" not in report

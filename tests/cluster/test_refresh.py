@@ -1,14 +1,18 @@
 """A cluster that a released charm set up is refreshed to this one."""
 
+import json
+
 import dns.rcode
 import pytest
 
 from lab import releases
 from lab.install import ROOT
 from lab.juju import HookError
+from lab.juju.application import Hook
 from lab.queries import ask, resolve
 from lab.upstream import SERVFAIL, Behaviour, Resolver
 from support import installers, released
+from support.record_requests import entry
 from support.traffic import no_loss
 
 FIRST_DEFAULT = "1.14.2"
@@ -88,3 +92,49 @@ def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, prox
         assert app.config(dict.fromkeys(IN_EACH_PHASE[phase]) | {"cache-ttl": 9}).level == "active"
     assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("3", "serving")
     assert "settings are inherited" in app.run("history", limit=200)["table"]
+
+
+ZONES = {"delegated-zones": "shop: shop.example", "replicas": "1"}
+ACTION = {"JUJU_ACTION_NAME": "history", "JUJU_ACTION_UUID": "1"}
+GOOD, BAD = {"records": "db.example 192.0.2.7"}, {"records": "db.example 192.0.2.66"}
+
+
+def in_a_rollout(app, cluster, proxy):
+    proxy.after = lambda r: r.writes and "/deployments/" in r.path and app.process.kill()
+    with pytest.raises(HookError):
+        app.config({"cache-ttl": 9})
+    proxy.after = lambda _: None
+    return "1/1 pods serving"
+
+
+def in_a_hold(app, cluster, proxy):
+    assert app.config({"upstreams": "10.1.0.1:9"}).level == "blocked"
+    assert app.config({"domain": "new.example"}).message.startswith("held: ")
+    return "held: "
+
+
+def in_a_rollback(app, cluster, proxy):
+    app.config(BAD)
+    app.run("rollback")
+    return "rolled back to"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("get", [in_a_rollout, in_a_hold, in_a_rollback])
+def test_a_refresh_from_format_2_loses_nothing(deploy, cluster, proxy, tmp_path, get):
+    old = released.charm(tmp_path, released.SECOND_RELEASE)
+    app = deploy(ZONES | GOOD, charm=old, kubeconfig=proxy.kubeconfig)
+    app.every_hook = False
+    shop = app.relate("dns-record", "shop")
+    app.publish(shop, {"dns_entries": json.dumps([entry("www")])}, as_application=True)
+    expected = get(app, cluster, proxy)
+    before = json.loads(
+        app.dispatch(Hook(app.state.leader, "history", ACTION), {"limit": 200}).results["entries"]
+    )
+    with no_loss(cluster, "db.example", "www.shop.example"):
+        assert expected in app.refresh(ROOT).message
+    assert stored(cluster)["format"] == "3"
+    assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
+    assert '"approved"' in shop.bags["cluster-dns"]["dns_entries"]
+    after = json.loads(app.run("history", limit=200)["entries"])
+    assert [each["why"] for each in after[-len(before) :]] == [each["why"] for each in before]

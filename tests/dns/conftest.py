@@ -64,12 +64,12 @@ def serve(cluster, release, upstream):
 
         return until(ready, "the pod", period=0.1)
 
-    def render(options=None, inherited=None):
+    def render(options=None, inherited=None, tenants=()):
         options = {"coredns-image": release} | (options or {})
-        return target(options, options.get("dns-provider", "coredns"), inherited).revision
+        return target(options, options.get("dns-provider", "coredns"), inherited, tenants).revision
 
-    def start(options=None, inherited=None):
-        return address_of(create(render(options, inherited)))
+    def start(options=None, inherited=None, tenants=()):
+        return address_of(create(render(options, inherited, tenants)))
 
     start.render = render
     start.all = lambda *revisions: list(map(address_of, list(map(create, revisions))))

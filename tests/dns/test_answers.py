@@ -47,8 +47,8 @@ def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
     """Return what the charm's own comparison finds, when it takes these revisions to be served."""
     old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
     chosen = checks.choose(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
-    verdict = compare_answers.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
-    return [*verdict.refusals.values(), *map(str, verdict.differences.values())]
+    found = compare_answers.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
+    return list(map(str, found))
 
 
 def test_a_stub_domain_replaces_only_the_forwarder(serve, stub):

@@ -93,7 +93,7 @@ def test_the_order_of_precedence(serve, base, stub):
         f"a.deep.r.w.{CORP}": "192.0.2.5",
         f"a.lab.w.{CORP}": "192.0.2.3",
     }
-    assert asked(serve(options, base), expected) == expected
+    assert asked(serve(options, base, everyday.TENANTS), expected) == expected
 
 
 def test_a_name_that_the_base_lists_outranks_a_wildcard_and_its_patterns_do_not(serve, upstream):
@@ -193,7 +193,17 @@ def test_kube_dns_serves_the_same(serve, upstream, stub):
     first, second = upstream(), upstream()
     options = everyday.precedence(stub) | {"dns-provider": "kube-dns"}
     options["records"] += f"\n{everyday.RECORDS}"
-    pod = serve(options | {"forward-policy": "sequential", "filter-aaaa": True})
+    pod = serve(
+        options | {"forward-policy": "sequential", "filter-aaaa": True}, None, everyday.TENANTS
+    )
     expected = everyday.ANSWERS | everyday.PRECEDENCE
     assert asked(pod, expected) == expected
     assert (first.asked["sibling.example.com"], second.asked["sibling.example.com"]) == (1, 0)
+
+
+@pytest.mark.parametrize("kind", ["A", "AAAA", "MX", "TXT", "SRV"])
+def test_a_wildcard_cname_to_a_name_under_it_ends_there_for_every_type(serve, upstream, kind):
+    upstream()
+    pod = serve({"records": "*.shop.example CNAME www.shop.example.\nwww.shop.example A 192.0.2.9"})
+    reply = ask(pod, "a.shop.example", kind)
+    assert (reply.rcode(), str(reply.answer[0][0])) == (0, "www.shop.example.")

@@ -1,5 +1,6 @@
 """Options that mean the same under every provider, with the answers that they should give."""
 
+from cluster_dns.model.record import Grant
 from lab.queries import API_NAME
 from lab.upstream import ANSWER
 from support.corefiles import CORP
@@ -44,11 +45,16 @@ def precedence(stub):
     return {
         "blocked-domains": f"ads.w.{CORP}",
         "records": f"192.0.2.2 one.w.{CORP} one.ads.w.{CORP}\n192.0.2.3 *.w.{CORP}",
-        "dns-record": f"team.{CORP}. IN A 10.152.183.1\n*.web.{CORP}. IN A 192.0.2.4",
+        "delegated-zones": f"shop: [team.{CORP}, web.{CORP}]\nblog: blog.web.{CORP}",
         "stub-domains": f"{CORP}: {stub}\nlab.ads.w.{CORP}: {stub}",
     }
 
 
+TENANTS = (
+    Grant(f"team.{CORP}", "A", "10.152.183.1", application="shop"),
+    Grant(f"*.web.{CORP}", "A", "192.0.2.4", application="shop"),
+    Grant(f"www.blog.web.{CORP}", "A", "192.0.2.5", application="blog"),
+)
 PRECEDENCE = {
     **{f"{label}ads.w.{CORP}": "NXDOMAIN" for label in ("", "one.", "a.", "a.lab.")},
     f"one.w.{CORP}": "192.0.2.2",
@@ -56,6 +62,10 @@ PRECEDENCE = {
     f"team.{CORP}": "10.152.183.1",
     f"team.{CORP} AAAA": "NOERROR",
     f"a.web.{CORP}": "192.0.2.4",
+    # The narrower zone is another tenant's, so the wildcard leaves its names to the forwarder.
+    **{f"{label}blog.web.{CORP}": "192.0.2.8" for label in ("", "a.", "a.b.")},
+    **{f"{label}.web.{CORP}": "192.0.2.4" for label in ("myblog", "log", "blog.a", "b")},
+    f"www.blog.web.{CORP}": "192.0.2.5",
     "1.183.152.10.in-addr.arpa PTR": f"{API_NAME}.",  # which a delegated record must not take
     f"a.team.{CORP}": "192.0.2.8",
     f"a.{CORP}": "192.0.2.8",

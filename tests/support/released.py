@@ -4,7 +4,7 @@ import pytest
 
 from lab.install import ROOT
 
-FIRST_RELEASE = "d535eb1"
+FIRST_RELEASE, SECOND_RELEASE = "d535eb1", "af0d9ae"
 
 
 def charm(folder, commit=FIRST_RELEASE):

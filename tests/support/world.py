@@ -4,17 +4,20 @@ It proves nothing about Kubernetes; tests/cluster does that. Time is a number, a
 only in `tick`. It also plays the hook's clock, and answers its DNS questions.
 """
 
+import contextlib
 import functools
 import json
 import logging
 import sys
 from typing import NamedTuple
+from unittest import mock
 
 import yaml
 
 from cluster_dns import actions
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
+from cluster_dns.kube import metrics, prober
 from cluster_dns.kube.observe import Surroundings
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
@@ -130,12 +133,22 @@ class World(ModelApi):
         session = ModelSession(self, self.intent(options, install), crash_after)
         return session.status(session.reconcile(request).findings)
 
+    @contextlib.contextmanager
+    def as_the_network(self):
+        """Some actions ask and scrape pods by themselves, and must not do so for real."""
+        with (
+            mock.patch.object(prober, "ask", self.ask),
+            mock.patch.object(metrics, "scrape", return_value=None),
+        ):
+            yield
+
     def run(self, action, options, install=1, /, **parameters):
         """Run an action, and return its results, with its failure among them if it has one."""
         declared = ACTIONS[action].get("params", {})
         defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
         session = ModelSession(self, self.intent(options, install))
-        reply = actions.run(action, session, defaults | parameters)
+        with self.as_the_network():
+            reply = actions.run(action, session, defaults | parameters)
         return reply.values | ({"failure": reply.failure} if reply.failure else {})
 
     @property

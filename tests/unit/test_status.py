@@ -1,10 +1,12 @@
 """The status is the worst finding, and is true when the hook ends."""
 
 import itertools
+import re
 
 import pytest
 
 from cluster_dns import turn
+from cluster_dns.model import managers
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Key
 from cluster_dns.model.redaction import redact
@@ -83,6 +85,12 @@ def test_a_hook_that_has_written_nothing_still_sees_an_outage_out():
         'tsig {\n secret name. "hunter2"\n}',
         "netbox {\\n    API_KEY hunter2\\n}",
         "`client_secret hunter2`",
+        "PrivateKey: hunter2",
+        "aws_secret_access_key=hunter2",
+        "    client-key-data: hunter2",
+        "export API_TOKEN=hunter2",
+        '{"a": "b", "private_key": "hunter2"}',
+        "--client-secret=hunter2",
         "endpoint https://me:hunter2@etcd",
         "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
     ],
@@ -97,9 +105,39 @@ def test_a_credential_is_hidden(text):
     [
         "10.0.0.7 token.example",
         "token 10.0.0.7",
+        "secrets IN A 10.0.0.7",
+        "token 60 CNAME vault",
+        "10.0.0.7 vault.example # secrets server",
         "secrets.example:53 {",
         "the kubeconfig secret is",
     ],
 )
 def test_what_only_looks_like_one_is_not(text):
     assert redact(text) == text
+
+
+LONG = {
+    "provider": "kube-dns",
+    "version": "1.26.7",
+    "cure": "do as this says",
+    "detail": " (a" * 99,
+}
+
+
+@pytest.mark.parametrize("message", Message, ids=lambda each: each.name)
+@pytest.mark.parametrize("word", ["short", "a long, long value " * 30, "é" * 300])
+def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
+    fields = re.findall(r"\{(\w+)\}", " ".join(message.value[1:]))
+    finding = message(**dict.fromkeys(fields, word) | LONG | {"service": "kube-dns"})
+    for others in ([], [DOWN], [WELL]):
+        level, text = summarise(finding, *others)
+        assert len(text.encode()) <= 120, text
+        if finding.severity is Severity.PROBLEM:
+            assert (level, bool(finding.cure.advice)) == ("blocked", True)
+            assert finding.cure.advice in text or finding.brief.cure.advice in text, text
+
+
+@pytest.mark.parametrize("cure", managers.CURES.values())
+def test_every_managers_cure_fits(cure):
+    finding = Message.CONTESTED(manager="Canonical Kubernetes", workload="Deployment a", cure=cure)
+    assert cure in summarise(finding).message

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cluster_dns.model.intent import RecordRequest, RecordRequests
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import settings_of
+from support import faults
 from support.record_requests import entry
 from support.rendering import hostile, target, words
 
@@ -116,3 +117,47 @@ def test_a_request_adds_no_directive_or_argument(provider, label, data, kind):
     grants, _ = rule(shop=[*good, entry(f"a{label}"), entry("b", kind=kind, data=data)])
     found = target(ZONES, provider, tenants=grants)
     assert (words(found.revision) <= words(plain), found.lost) == (True, ())
+
+
+def test_a_name_that_is_too_long_only_with_its_wildcard_is_invalid():
+    assert rule(shop=[entry("a"), faults.LONG_WILDCARD])[1] == ["pending", "invalid_data"]
+
+
+def test_what_is_approved_stays_though_earlier_relations_fill_the_total():
+    zones = {"delegated-zones": json.dumps({f"app{n}": f"z{n}.example" for n in range(5)})}
+    asked = {f"app{n}": [entry(f"a{i}", f"z{n}.example") for i in range(250)] for n in range(5)}
+    granted, _ = rule(zones, app4=asked["app4"])
+    assert (
+        rule(zones, granted, **asked)[1]
+        == ["pending"] * 750 + ["failure"] * 250 + ["pending"] * 250
+    )
+
+
+WILDCARD_TO_WWW = entry("*", kind="CNAME", data="www")
+
+
+@pytest.mark.parametrize(
+    ("asked", "outcomes"),
+    [
+        ([WILDCARD_TO_WWW], ["invalid_data"]),
+        ([WILDCARD_TO_WWW, entry("www", kind="TXT")], ["invalid_data", "pending"]),
+        ([WILDCARD_TO_WWW, entry("www")], ["pending", "pending"]),
+        (
+            [entry("a", kind="CNAME", data="b"), entry("b", kind="CNAME", data="a")],
+            ["invalid_data"] * 2,
+        ),
+    ],
+)
+def test_a_cname_that_leads_back_to_itself_is_refused(asked, outcomes):
+    assert rule(shop=asked)[1] == outcomes
+
+
+def test_a_cname_goes_when_its_target_does_and_leaves_a_loop():
+    granted, _ = rule(shop=[WILDCARD_TO_WWW, entry("www")])
+    assert rule(None, granted, shop=[WILDCARD_TO_WWW]) == ((), ["invalid_data"])
+
+
+def test_the_request_that_closes_a_loop_is_the_one_that_is_refused():
+    first, second = entry("a", kind="CNAME", data="b"), entry("b", kind="CNAME", data="a")
+    granted, _ = rule(shop=[first])
+    assert rule(None, granted, shop=[second, first])[1] == ["invalid_data", "pending"]

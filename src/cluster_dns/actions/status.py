@@ -1,6 +1,5 @@
 """The `status` action."""
 
-import contextlib
 from collections.abc import Iterator
 
 from cluster_dns.actions.result import Result, Table
@@ -9,6 +8,7 @@ from cluster_dns.machine import health, target
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.predecessor import survey
 from cluster_dns.model import images, manifests, names
+from cluster_dns.model.messages import finding_of
 from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, Pod, is_running
 from cluster_dns.model.record import Record
@@ -86,8 +86,12 @@ def show(session: Session) -> Result:
     record, step = observed.record, decide(session.intent, observed)
     level, message = session.status(step.findings)
     notes = [each.worded(session.voice) for each in step.findings if each.severity is Severity.NOTE]
-    with contextlib.suppress(Exception):  # which is among the findings
+    serves = {}
+    try:
+        serves = _what_serves(record, observed)
         notes += _advice(observed)
+    except Exception as error:  # the findings are still worth giving
+        notes.append(finding_of(error).worded(session.voice))
     reasons = dict.fromkeys((*step.record.hold.reasons, *step.unstored_reasons))
     live_addresses = addresses(observed.service) if observed.service else ()
     return Result(
@@ -97,7 +101,7 @@ def show(session: Session) -> Result:
             "findings": in_full(step.findings, session.voice),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
-            **_what_serves(record, observed),
+            **serves,
             "last-provider": record.provider,
             "address": record.address or next(iter(live_addresses), ""),
             "domain": record.domain,

@@ -84,7 +84,9 @@ def wait_for_recovery(step: Step, observed: Observed) -> Step:
     if observed.probes.service_silent:
         return step.with_wait(Wait.YES if may_not_be_routed_yet(observed) else Wait.IF_CHANGED)
     count = count_pods(active, step.record, observed)
-    is_undecided = not count.complete and not count.trouble and not step.record.incoming
+    is_undecided = (
+        not count.complete and not count.trouble and (is_down or not step.record.incoming)
+    )
     return step.with_wait(Wait.IF_CHANGED if is_undecided else Wait.NO)
 
 
