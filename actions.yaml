@@ -4,8 +4,12 @@ status:
 plan:
   description: |
     Show the answers that the options would change, the losses, the steps and the diff.
-    It writes nothing.
+    It writes nothing, unless it is to run a canary.
   params:
+    canary:
+      type: boolean
+      default: false
+      description: Also run a canary and remove it, and fail if the change would be held or refused.
     options:
       type: string
       default: ""

@@ -112,8 +112,9 @@ options:
     type: string
     default: ''
     description: |
-      Resolvers for outside names, each address[:port] or tls://address[:port]#server-name. Empty
-      keeps what was inherited, else uses the node's own.
+      Resolvers for outside names, each address[:port], tcp://address[:port] or
+      tls://address[:port]#server-name; or `none`, for a cluster with no way out. Empty keeps what
+      was inherited, else uses the node's own.
   upstream-ca:
     type: string
     default: ''
@@ -129,14 +130,14 @@ options:
     type: string
     default: ''
     description: |
-      Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`.
+      Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`. One may be a Service, as
+      namespace/name[:port], whose address is followed.
   records:
     type: string
     default: ''
     description: |
       Addresses by name, e.g. `db.example: 10.0.0.7`, the lines of a hosts file, or zone-file
-      lines for A, AAAA, CNAME, MX, PTR, SRV and TXT. A name may be a wildcard, as in
-      `*.apps.example`.
+      lines. A name may be a wildcard, as in `*.apps.example`.
   rewrites:
     type: string
     default: ''
@@ -149,12 +150,18 @@ options:
     default: ''
     description: |
       Names that give NXDOMAIN, with all under them: a list, or a block list in the format of a
-      hosts file.
+      hosts file, Adblock, dnsmasq, Unbound or a response policy zone.
   filter-aaaa:
     type: boolean
     default: false
     description: |
       Whether outside names get an empty AAAA answer, for a cluster with no way out over IPv6.
+  required-names:
+    type: string
+    default: ''
+    description: |
+      Names that must resolve, each `name [TYPE] [answer]`. A change that would break one is held,
+      and every hook and `verify` ask for them.
   delegated-zones:
     type: string
     default: ''

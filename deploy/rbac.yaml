@@ -34,6 +34,7 @@ rules:
     verbs: [get, list, create, patch, delete]
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # where pods are out of reach
   - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, create, patch, delete]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # whose Deployment left them behind

@@ -1,12 +1,43 @@
-"""The two kubelet endpoints that matter to DNS: a container's log, and the kubelet's settings."""
+"""The kubelet endpoints that matter to DNS: a container's log, its ports, and the settings."""
 
+import contextlib
 import json
+import select
+import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qs
+
+import wsproto
+from wsproto.events import AcceptConnection, BytesMessage, CloseConnection
 
 from lab import network
 from lab.agent.site import DOMAIN, KUBELET_PORT, Site
+
+
+def _forward(client: ssl.SSLSocket, headers: list[tuple[bytes, bytes]], pod: socket.socket) -> None:
+    """Each message begins with its channel: 0 for data and 1 for errors."""
+    link = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
+    link.initiate_upgrade_connection(headers, "/")
+    client.sendall(link.send(AcceptConnection(subprotocol="v4.channel.k8s.io")))
+    for channel in (b"\0", b"\1"):
+        client.sendall(
+            link.send(BytesMessage(channel + pod.getpeername()[1].to_bytes(2, "little")))
+        )
+    while True:
+        source = select.select([client, pod], [], [])[0][0]
+        if not (data := source.recv(65_536)):
+            return
+        if source is pod:
+            client.sendall(link.send(BytesMessage(b"\0" + data)))
+            continue
+        link.receive_data(data)
+        for event in link.events():
+            if isinstance(event, CloseConnection):
+                return
+            if isinstance(event, BytesMessage):
+                pod.sendall(event.data[1:])
 
 
 def serve(site: Site) -> None:
@@ -18,6 +49,16 @@ def serve(site: Site) -> None:
                     body = json.dumps({"kubeletconfig": config}).encode()
                 case ["containerLogs", ns, pod, name] if site.log(ns, pod, name).exists():
                     body = site.log(ns, pod, name).read_bytes()
+                case ["portForward", ns, pod]:
+                    found = site.api.call("GET", f"/api/v1/namespaces/{ns}/pods/{pod}")
+                    port = int(parse_qs(self.path.partition("?")[2])["port"][0])
+                    headers = [(k.encode(), v.encode()) for k, v in self.headers.items()]
+                    with (
+                        contextlib.suppress(OSError),
+                        socket.create_connection((found["status"]["podIP"], port)) as link,
+                    ):
+                        _forward(self.connection, headers, link)
+                    return
                 case _:
                     self.send_error(404)
                     return

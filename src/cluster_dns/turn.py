@@ -113,7 +113,7 @@ class Reconciler:
         step = decide(intent, observed)
         outcome.published, outcome.tenancy = step.published or outcome.published, step.tenancy
         try:
-            has_written = may_write and self._writer.write(step, observed)
+            has_written = may_write and not self._obstacle and self._writer.write(step, observed)
         finally:
             if intent.request is not Request.RELEASE and (
                 self._writer.saved or not step.must_save(observed)

@@ -4,7 +4,7 @@ import base64
 import functools
 import json
 import lzma
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import yaml
 
@@ -35,11 +35,17 @@ def scrape_jobs(observed: Observed) -> list[Json]:
     return [job] if targets else []
 
 
-def alert_rules(topology: Mapping[str, str], should_have_pods: bool) -> Json:
+def alert_rules(
+    topology: Mapping[str, str], should_have_pods: bool, unmet: Iterable[object] = ()
+) -> Json:
     labels = {f"juju_{name}": value for name, value in topology.items()}
     matchers = ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items())
     rules = yaml.safe_load((FOLDER / "observability/alerts.yaml").read_text())
     rules = [rule for rule in rules if should_have_pods or rule["alert"] != "ClusterDnsDown"]
+    # No pod measures these, so the leader's own finding is the alert, for as long as it stands.
+    [template] = (rule for rule in rules if rule["alert"] == "ClusterDnsRequiredName")
+    rules.remove(template)
+    rules += [template | {"labels": template["labels"] | {"name": str(each)}} for each in unmet]
     for rule in rules:
         rule["expr"] = rule["expr"].replace("%%juju_topology%%", matchers)
         rule["labels"] |= labels

@@ -28,7 +28,7 @@ def publish(model: ops.Model, outcome: "Outcome") -> None:
     record = outcome.record
     should_have_pods = bool(record and (record.active or record.upkeep.wants_dns))
     jobs = monitoring.scrape_jobs(outcome.observed)
-    rules = monitoring.alert_rules(topology, should_have_pods)
+    rules = monitoring.alert_rules(topology, should_have_pods, outcome.observed.probes.unmet_names)
     for relation in scrapers:
         data = {
             "scrape_metadata": topology | {"charm_name": _CHARM},

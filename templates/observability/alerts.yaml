@@ -54,3 +54,9 @@
   annotations:
     summary: CoreDNS in {{ $labels.pod }} has panicked.
     description: Read the pod's log, and set a newer coredns-image.
+- alert: ClusterDnsRequiredName
+  expr: vector(1)
+  labels: {severity: critical}
+  annotations:
+    summary: The required name {{ $labels.name }} did not resolve at the charm's last hook.
+    description: Run the diagnose action with that name.

@@ -59,7 +59,7 @@ def test_an_answer_that_no_config_shows_holds_a_takeover_until_it_is_confirmed(
         assert resolve(address, "a.apps.example") == ["192.0.2.20"]
         assert app.run("reconcile", confirm=True)["status"] == "active"
     assert resolve(address, "b.apps.example") == ["192.0.2.21"]
-    assert f"a loss is confirmed: {loss}" in app.run("history")["table"]
+    assert f"confirmed: {loss}" in app.run("history")["changes"]
 
 
 def test_a_new_zone_that_does_not_answer_is_rolled_out_and_named(

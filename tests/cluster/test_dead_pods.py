@@ -22,7 +22,7 @@ def keeps_off(pod):
 
 def hooks_until(app, words):
     """How many pods die within one hook depends on the machine's speed."""
-    until(lambda: words in app.findings or words in app.found(), words)
+    until(lambda: words in app.status.message or words in app.fire("update-status").message, words)
 
 
 @pytest.mark.long

@@ -151,7 +151,7 @@ def test_deletion_protection_holds_off_any_installer_and_can_be_lifted(deploy, c
             return str(error)
         return ""
 
-    assert "juju config cluster-dns deletion-protection=false" in denial()
+    assert "set deletion-protection=false on cluster-dns" in denial()
     with pytest.raises(RuntimeError, match="every pod uses this Service"):
         cluster.kubectl("delete", "--raw", cluster.path("services"))
     app.config({"dns-provider": "none", "none-policy": "keep", "deletion-protection": False})

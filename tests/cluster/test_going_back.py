@@ -22,7 +22,7 @@ def changes(app):
 
 
 @pytest.mark.long
-def test_a_rollback_loses_no_query_and_lasts_until_the_options_change(deploy, cluster, writes):
+def test_a_rollback_loses_no_query_and_lasts_until_it_is_made_final(deploy, cluster, writes):
     app = deploy(GOOD | {"replicas": "1"})
     with pytest.raises(ActionError, match="no earlier revision"):
         app.run("rollback")

@@ -2,8 +2,13 @@ import contextlib
 import subprocess
 import time
 
+import yaml
+
+from lab.api import kubeconfig
 from lab.cluster import is_ready, until
+from lab.install import ROOT
 from lab.queries import answers
+from support.access import admin, token_of
 from support.traffic import no_loss
 
 
@@ -35,8 +40,8 @@ def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
     assert app.fire("update-status").level == "active"
 
 
-def test_a_unit_outside_the_pod_network_goes_by_readiness_and_says_so(deploy, cluster, proxy):
-    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
+def test_a_unit_outside_the_pod_network_compares_answers_through_the_api_server(deploy, cluster):
+    app = deploy({"management-mode": "paused"})
     (app.folder / "python").mkdir()
     # Only the hook is cut off: each of its sockets carries a mark that the firewall refuses.
     (app.folder / "python/sitecustomize.py").write_text(
@@ -44,13 +49,22 @@ def test_a_unit_outside_the_pod_network_goes_by_readiness_and_says_so(deploy, cl
         "socket.socket.connect = lambda s, a: s.setsockopt(1, socket.SO_MARK, 7) or connect(s, a)\n"
     )
     app.env["PYTHONPATH"] = str(app.folder / "python")
-    with firewall("meta mark 7 ip daddr 10.0.0.0/8 drop"):
+    with firewall(
+        "meta mark 7 ip daddr 10.0.0.0/8 tcp dport != 6443 drop; "
+        "meta mark 7 ip daddr 10.0.0.0/8 meta l4proto udp drop",
+    ):
         status = app.config({"management-mode": "reconcile"})
-        assert (status.level, "answers were not compared" in status.message) == ("active", True)
+        assert status.message.endswith("2/2 pods serving")
         until(lambda: answers(cluster.address()))
         with no_loss(cluster):
-            assert app.config({"cache-ttl": 9}).level == "active"
+            assert "asked for an outside name" in app.config({"upstreams": "10.1.0.1:9"}).message
+            assert app.config({"upstreams": None, "cache-ttl": 9}).message.endswith("pods serving")
         assert app.run("status")["judged-by"] == "readiness"
+        role = (ROOT / "deploy/rbac.yaml").read_text().replace("pods/portforward", "pods/log")
+        cluster.apply(*yaml.safe_load_all(role))
+        server, _, authority = admin()
+        app.use_kubeconfig(kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority))
+        assert "answers were not compared" in app.config({"cache-ttl": 8}).message
 
 
 def test_a_failed_node_keeps_its_daemonset_pod(deploy, cluster):

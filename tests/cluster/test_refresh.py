@@ -91,7 +91,7 @@ def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, prox
         assert stored(cluster)["phase"] == expected, app.status
         assert app.config(dict.fromkeys(IN_EACH_PHASE[phase]) | {"cache-ttl": 9}).level == "active"
     assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("3", "serving")
-    assert "settings are inherited" in app.run("history", limit=200)["table"]
+    assert "settings are inherited" in app.run("history", limit=200)["changes"]
 
 
 ZONES = {"delegated-zones": "shop: shop.example", "replicas": "1"}

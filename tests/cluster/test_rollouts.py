@@ -90,7 +90,7 @@ def test_what_is_replaced_can_be_set_again_from_the_history(deploy, cluster):
     history = app.run("history")
     newest = json.loads(history["entries"])[0]
     assert (newest["from"], newest["to"], newest["when"][-1]) == ("draining", "serving", "Z")
-    assert "cache-ttl: unset -> 5; records: -a.example 192.0.2.1, -b.example" in history["table"]
+    assert "cache-ttl: unset -> 5; records: -a.example 192.0.2.1, -b.example" in history["changes"]
     assert "edit" not in history["table"]
     assert history["reset"] == "cache-ttl"
     app.config(yaml.safe_load(history["config"])["cluster-dns"] | {"cache-ttl": None})

@@ -1,9 +1,11 @@
 """An option changes the answers for the names that it is about, and no others."""
 
 import itertools
+import json
 import os
 import random
 
+import dns.query
 import pytest
 
 from cluster_dns.dns import checks, compare_answers, served
@@ -12,9 +14,10 @@ from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question
 from cluster_dns.kube import prober
 from cluster_dns.model.fact_key import FactKey, FactKind
-from lab.queries import API_NAME
-from lab.upstream import ANSWER, Resolver
-from support import corefiles
+from lab.queries import API_NAME, ask
+from lab.releases import as_numbers
+from lab.upstream import ANSWER, Behaviour, Resolver
+from support import corefiles, installers
 from support.corefiles import CORP, NAMES, PARTS, THEIR_RESOLVER, answer, answers
 from support.rendering import inherited_from
 
@@ -48,7 +51,7 @@ def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
     old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
     chosen = checks.choose(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
     found = compare_answers.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
-    return list(map(str, found))
+    return list(map(str, found.differences))
 
 
 def test_a_stub_domain_replaces_only_the_forwarder(serve, stub):
@@ -168,3 +171,97 @@ def test_answers_that_rotate_outside_raise_no_alarm(serve, upstream):
     assert objections(old, new, old_pod, new_pod) == []
     outside.close()
     theirs.close()
+
+
+def over(extra, **replaced):
+    text = installers.corefile(extra)
+    for old, new in replaced.values():
+        text = text.replace(old, new)
+    return inherited_from({"Corefile": text})
+
+
+def test_a_minimum_ttl_is_kept_under_cache_ttl(serve, upstream):
+    upstream().behaviour = Behaviour(ttl=1)
+    pod = serve(
+        {"cache-ttl": 600}, over("", cache=("cache 30", "cache {\nsuccess 9984 3600 120\n}"))
+    )
+    assert ask(pod, "a.example.com").answer[0].ttl == 120
+
+
+def test_two_forwarders_of_one_zone_are_both_asked_in_order(serve, stub, release):
+    if as_numbers(release) < (1, 11, 4):
+        pytest.skip("this release has no `next`")
+    extra = f"forward . {stub} {{\nnext NXDOMAIN\n}}\nforward . /etc/resolv.conf"
+    pod = serve({"corefile-extra": extra})
+    assert (answer(pod, "a.example.com"), answer(pod, "a.example.net")) == (STUB_ANSWER, ANSWER)
+
+
+def test_a_blocked_domain_stays_blocked_when_autopath_tries_it(serve, upstream):
+    upstream()
+    options = {"files": "search: search default.svc.cluster.local."}
+    options["corefile-extra"] = "autopath /etc/cluster-dns/search"
+    pod = serve(options | {"blocked-domains": "ads.example.com"})
+    found = [
+        answer(pod, f"{label}.example.com.default.svc.cluster.local") for label in ("a", "ads")
+    ]
+    assert found == [ANSWER, "NXDOMAIN"]
+
+
+def test_a_record_wins_over_a_rewrite_that_is_written_as_a_block(serve, upstream):
+    upstream()
+    inherited = over(f"rewrite continue {{\nname exact a.example {API_NAME}\n}}")
+    old, new = (serve.render(each, inherited) for each in ({}, {"records": "a.example 192.0.2.7"}))
+    pods = serve.all(old, new)
+    assert (answer(pods[1], "a.example"), objections(old, new, *pods, ["a.example"])) == (
+        "192.0.2.7",
+        [],
+    )
+
+
+def test_a_port_that_comes_from_the_environment_is_probed_there(serve, upstream):
+    upstream()
+    inherited = over("", health=("health", "health :{$HEALTH_PORT}"))
+    env = {"env": [{"name": "HEALTH_PORT", "value": "8099"}]}
+    revision = serve.render({}, inherited.but(container=inherited.container | env))
+    probe = revision.template["spec"]["containers"][0]["livenessProbe"]["httpGet"]
+    assert prober.http_status(serve.all(revision)[0], probe["port"], probe["path"]) == 200
+
+
+def test_records_and_files_that_look_like_syntax_are_served_as_set(serve, upstream):
+    upstream()
+    options = {
+        "records": 'a.example. TXT "CORP\\\\123abc"\n'
+        'a.example. CAA 0 issue "ca.example"\nb.example. NS n.example.',
+        "files": json.dumps({"qa.example": corefiles.zone_file("qa.example", "192.0.2.24")}),
+        "corefile-extra": "file qa.example qa.example\ntransfer qa.example {\nto *\n}\n"
+        "forward . /etc/resolv.conf {\nexcept qa.example\n}",
+    }
+    old, new = serve.render(), serve.render(options)
+    pods = serve.all(old, new)
+    asked = (
+        ("a.example", "TXT"),
+        ("a.example", "CAA"),
+        ("b.example", "NS"),
+        ("www.qa.example", "A"),
+    )
+    expected = ['"CORP\\\\123abc"', '0 issue "ca.example"', "n.example.", "192.0.2.24"]
+    assert [answer(pods[1], *each) for each in asked] == expected
+    facts = served.read(inherit.config_of(new), {}, TRAITS)
+    assert facts[FactKey(FactKind.ZONE_RECORD, "a.example", "TXT")].values == (expected[0],)
+    assert next(dns.query.xfr(pods[1], "qa.example", timeout=5)).answer
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "header {\nset ra\n}",
+        "header {\nresponse set ra\n}",
+        "acl secret.example {\ndrop\n}",
+        "errors {\nconsolidate 5m .* warning show_first\n}",
+        "cache {\nserve_stale 1h verify 200ms 30s 30s\n}",
+    ],
+    ids=lambda text: text.split()[2] + text.split()[0],
+)
+def test_arguments_of_another_release_do_not_keep_it_from_starting(serve, upstream, extra):
+    upstream()
+    assert answer(serve({"corefile-extra": extra}), "a.example.com") == ANSWER

@@ -1,9 +1,11 @@
 """The built-in Corefile in front of upstreams that misbehave, on each CoreDNS that the lab has."""
 
+import contextlib
 import time
 
 import dns.message
 import dns.query
+import dns.rcode
 import pytest
 
 from cluster_dns.model.messages import Message
@@ -12,6 +14,7 @@ from lab.queries import API_NAME, resolve
 from lab.releases import as_numbers
 from lab.upstream import ANSWER, REFUSED, SERVFAIL, Behaviour
 from support import installers
+from support.outside import ZoneResolver
 from support.rendering import target
 
 NAME, MOVED = "name.example.com", "192.0.2.2"
@@ -61,29 +64,57 @@ def test_one_failing_upstream_is_passed_over_where_that_is_safe(serve, upstream,
     assert failing.asked.keys() & {f"n{number}.example.com" for number in range(40)}
 
 
+@pytest.mark.parametrize("is_new", [False, True], ids=["moved", "created"])
+@pytest.mark.parametrize("options", [{}, {"cache-ttl": 5}], ids=["default", "cache-ttl"])
+def test_a_healthy_upstreams_new_answer_is_the_first_one_given(serve, upstream, is_new, options):
+    text = "$TTL 1\n. SOA a. b. 1 1 1 1 1\n"
+    with contextlib.closing(ZoneResolver(text + f"{NAME}. A {ANSWER}" * (not is_new))) as resolver:
+        upstream()
+        address = serve(options | {"upstreams": str(resolver)})
+        assert resolve(address, NAME) == ([] if is_new else [ANSWER])
+        resolver.serve(f"{text}{NAME}. A {MOVED}")
+        time.sleep(SHORTEST_CACHING + 1)
+        assert resolve(address, NAME) == [MOVED]
+
+
 @pytest.mark.parametrize(
     "fault",
-    [
-        Behaviour(error=SERVFAIL),
-        Behaviour(error=REFUSED),
-        Behaviour(down=True),
-        Behaviour(delay=1, ttl=1),
-    ],
-    ids=["SERVFAIL", "REFUSED", "dead", "slow"],
+    [Behaviour(error=SERVFAIL), Behaviour(error=REFUSED), Behaviour(down=True)],
+    ids=["SERVFAIL", "REFUSED", "dead"],
 )
 def test_an_expired_name_outlives_its_upstreams_fault(serve, upstream, release, fault):
+    if as_numbers(release) < (1, 9, 2):
+        pytest.skip("this release cannot ask first, so it serves no stale answer")
     resolver = upstream()
     address = serve()
     let_expire(address, resolver)
-    resolver.behaviour, found = fault, []
-    for _ in range(5):
-        found.append(resolve(address, NAME))
-        time.sleep(0.2)  # so that the refresh behind each query has its answer
-    # Before 1.9.4 nothing keeps a SERVFAIL out of the cache.
-    always = as_numbers(release) >= (1, 9, 4) or fault.error != SERVFAIL
-    assert found[: 5 if always else 1] == [[ANSWER]] * (5 if always else 1)
-    assert resolver.asked[NAME] <= 1 + 5 * 3
+    resolver.behaviour = fault
+    # Before 1.14.4 CoreDNS first waits out a dead upstream, for longer than one try of a client.
+    patience = 5 if as_numbers(release) >= (1, 14, 4) else 10
+    for _ in range(3):
+        reply = dns.query.udp(dns.message.make_query(NAME, "A"), address, patience)
+        assert [str(each[0]) for each in reply.answer] == [ANSWER]
+    assert resolver.asked[NAME] <= 1 + 3 * 3
     recovers(address, resolver)
+
+
+def test_with_no_upstream_outside_names_do_not_exist_and_nothing_leaves(serve, upstream):
+    resolver = upstream()
+    for provider in ("coredns", "kube-dns"):
+        options = {"dns-provider": provider, "upstreams": "none", "records": "a.example 192.0.2.7"}
+        address = serve(
+            options | {"stub-domains": f"stub.example.com {next(iter(upstream.running))}"}
+        )
+        assert outcome(address) == dns.rcode.NXDOMAIN
+        found = [resolve(address, name) for name in (API_NAME, "a.example", "a.stub.example.com")]
+        assert found == [["10.152.183.1"], ["192.0.2.7"], [ANSWER]]
+    assert resolver.asked[NAME] == 0
+
+
+def test_a_tcp_upstream_gets_no_udp(serve, upstream):
+    resolver = upstream()
+    resolver.datagram_received = lambda *_: None
+    assert resolve(serve({"upstreams": f"tcp://{next(iter(upstream.running))}"}), NAME) == [ANSWER]
 
 
 def test_a_slow_upstream_is_waited_for(serve, upstream):

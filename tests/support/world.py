@@ -9,6 +9,7 @@ import functools
 import json
 import logging
 import sys
+import types
 from typing import NamedTuple
 from unittest import mock
 
@@ -99,6 +100,7 @@ class World(ModelApi):
         super().__init__()
         self.processes, self.owners = {}, {}  # by pod; an owner is a workload's UID
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
+        self.may_forward_ports = False
         self.queried_until = None  # when pods stop getting queries, if their metrics show that
         self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
         self.after_tick, self.show_progress = lambda: None, lambda _: None
@@ -197,9 +199,11 @@ class World(ModelApi):
             return Answer("NOERROR", (f"{API_NAME}.",))
         if (name := process.rules.rewrites.get(question.name, question.name)) in records:
             return Answer("NOERROR", records[name])
+        if name.endswith(".cluster.local"):
+            return Answer("NXDOMAIN")
         is_mistyped = MISTYPED_UPSTREAM in map(str, process.rules.upstreams)
         outcome = "SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN"
-        return Answer(outcome, is_recursive=True)
+        return Answer(outcome, is_recursive=outcome != "SERVFAIL")
 
     def ask(self, questions, tries=3, patience=1):
         return {question: self._answer(question) for question in questions}
@@ -209,6 +213,16 @@ class World(ModelApi):
 
     def queries_so_far(self, address):
         return min(self.now, self.queried_until) if self.queried_until else None
+
+    def http_status(self, address, port, path):
+        return 200
+
+    def tunnel(self, pods):
+        def ask(questions, tries=1, patience=1):
+            with mock.patch.object(self, "reaches_pods", self.may_forward_ports):
+                return self.ask(questions)
+
+        return types.SimpleNamespace(ask=ask, is_refused=not self.may_forward_ports)
 
     def refuses_connections(self, address, port):
         return False

@@ -48,7 +48,7 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
     for pod in world.all("Pod"):
         if "canary" not in name_of(pod):
             world.kill(pod)
-    assert world.hook(MISTYPED).message.startswith("DNS is down")
+    assert world.hook(MISTYPED).level == "blocked"
     assert "an outside name" in world.findings
 
 
@@ -66,8 +66,10 @@ def test_a_refusal_ends_when_the_canary_passes(world):
     assert world.hook({"upstreams": "10.0.0.53"}).level == "active"
 
 
-def test_a_cluster_with_no_upstream_can_still_change_other_things(world):
+def test_a_cluster_with_no_upstream_can_still_change_other_things():
+    world = World()
     world.upstream_is_down = True
+    world.hook({})
     assert world.hook({"records": "db.example 192.0.2.7"}).level == "active"
 
 

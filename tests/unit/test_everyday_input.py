@@ -131,7 +131,7 @@ def in_container(fields):
 @pytest.mark.parametrize(
     ("option", "value", "expected"),
     [
-        ("records", "a.example. CAA 0 issue ca.example", "serve that zone whole"),
+        ("records", "a.example. DNAME b.example.", "serve that zone whole"),
         (
             "records",
             "a 10.0.0.1\nb.example. IN SRV 1 2",
@@ -139,12 +139,27 @@ def in_container(fields):
         ),
         ("records", "@ IN A 10.0.0.1", "begin with e.g. $ORIGIN"),
         ("records", "$INCLUDE /etc/passwd", "cannot be used here"),
-        ("records", "a CNAME b.\n10.0.0.1 a", "has a CNAME and another record"),
+        ("records", "a. CNAME b.\n10.0.0.1 a", "has a CNAME and another record"),
         ("records", "".join(f"10.0.{n // 250}.{n % 250} a\n" for n in range(20_000)), "keep fewer"),
-        ("records", "".join(f"a{n} TXT x\n" for n in range(2_001)), "over 2,000 wildcards"),
+        ("records", "".join(f"a{n}. TXT x\n" for n in range(2_001)), "over 2,000 wildcards"),
         ("records", "a TXT (\n" + "x\n" * 100_000, "does not end"),
         ("rewrites", "*.a.example: b.example", "only one of"),
-        ("blocked-domains", "a.example\n10.0.0.1", 'line 2: "10.0.0.1" is not a DNS name'),
+        ("blocked-domains", "# ads\n10.0.0.1", 'line 2: "10.0.0.1" is not a DNS name'),
+        ("blocked-domains", "a.example, 10.0.0.1", '"10.0.0.1" is not a DNS name'),
+        ("blocked-domains", "news.example##.banner", "does not block a whole domain"),
+        ("records", "db 10.0.0.7; web 10.0.0.8", "could be a record or a comment"),
+        ("records", "10.0.0.7 db; 10.0.0.8 web", "could be a record or a comment"),
+        ("records", "www IN A 10.0.0.7", "begin with e.g. $ORIGIN"),
+        ("records", "www.a.example. CNAME web", "begin with e.g. $ORIGIN"),
+        ("records", "$ORIGIN a.example.\nwww.a.example A 10.0.0.7", "its zone a second time"),
+        ("records", "a.example. 86400 IN ALIAS b.example.", "ALIAS is a provider's own type"),
+        ("records", "a.example. 86400 IN WEIRD b", "is no record"),
+        ("records", "*.a.example CNAME www.a.example.", "leads back to itself"),
+        ("upstreams", "none, 10.0.0.2", "keep one or the other"),
+        ("upstreams", "tcp://10.0.0.2, 10.0.0.3", "give it to all or none"),
+        ("stub-domains", "a.example: dns/absent", "there is no Service dns/absent"),
+        ("required-names", "a.example MZ", "is no address or record type"),
+        ("required-names", "a.example A 10.0.0", "is not the data of a record of type A"),
         ("blocked-domains", "".join(f"a{n}.example\n" for n in range(25_001)), "over 25,000"),
         ("forward-policy", "fastest", "use random, round-robin or sequential"),
         ("upstream-ca", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----", "damaged"),
@@ -219,3 +234,95 @@ def test_what_dnsmasq_can_express_of_an_extra_is_carried_over():
         (),
         '{"a.example": ["10.0.0.2"]}',
     )
+
+
+EXPORTS = {
+    "bind": "$ORIGIN a.example.\n$TTL 60\n@ SOA ns admin 1 1 1 1 1\n NS ns\n{}",
+    "no-origin": "a.example. 60 IN SOA ns.b.example. admin.b.example. 1 1 1 1 1\n{}",
+    "no-dots": ";; Domain: a.example\na.example\t60\tIN\tSOA\tb. c. 1 1 1 1 1\n{}",
+}
+BODY = """www 60 IN A 10.0.0.7
+a.example. 60 IN CAA 0 issue "ca.example"
+sub 60 IN NS ns.b.example.
+a.example. 60 IN RRSIG A 13 2 60 20300101000000 20200101000000 1 a.example. AAAA
+"""
+
+
+@pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
+def test_a_zone_is_taken_as_providers_export_it(export):
+    settings = parse({"records": export.format(BODY)})
+    assert settings.rules.records == {"www.a.example": ("10.0.0.7",)}
+    assert settings.rules.other_records == {
+        ("a.example", "CAA"): ('0 issue "ca.example"',),
+        ("sub.a.example", "NS"): ("ns.b.example.",),
+    }
+    assert settings.notes[0].cause.startswith("records: 1 line skipped, the first on line ")
+
+
+@pytest.mark.parametrize("origin", ["0.0.0.0.8.b.d.0.1.0.0.2.ip6.arpa", "in-addr.arpa"])
+def test_a_reverse_name_that_looks_like_an_address_is_no_hosts_line(origin):
+    rules = parse({"records": f"$ORIGIN {origin}.\n7.0.0.0 IN PTR www.example.com."}).rules
+    assert (rules.records, rules.other_records) == (
+        {},
+        {(f"7.0.0.0.{origin}", "PTR"): ("www.example.com.",)},
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("||x.example^$important", "local=/x.example/", "address=/x.example/0.0.0.0"),
+        *(
+            'local-zone: "x.example." always_nxdomain',
+            "*.x.example CNAME .",
+            "0.0.0.0 x.example#ad",
+        ),
+    ],
+)
+def test_each_format_of_block_list_is_taken(line):
+    settings = parse({"blocked-domains": f"a.example\n{line}"})
+    assert (settings.rules.blocked, settings.notes) == ({"a.example", "x.example"}, ())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(
+            "-x.example",
+            "x.example##.banner",
+            "x.example#@#.ad",
+            "@@||x.example^",
+            "||x.example/ads",
+        ),
+        *("||x.example^$third-party", "server=/x.example/10.0.0.2", "address=/x.example/10.0.0.7"),
+    ],
+)
+def test_a_line_that_blocks_no_whole_domain_is_skipped_and_shown(line):
+    world, options = World(), {"blocked-domains": f"a.example\n{line}"}
+    assert parse(options).rules.blocked == {"a.example"}
+    assert "blocked-domains: 1 line skipped" in world.hook(options).message
+    assert f'on line 2: "{line}"' in world.findings
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "a.example, B.example. mx 10 mail.example, 10.0.0.7, c.example ::1",
+        "- a.example\r\n- b.example MX 10 Mail.example. # a\r\n- 10.0.0.7\r\n- c.example ::1",
+        '["a.example", "b.example MX 10 mail.example", "10.0.0.7", "c.example ::1"]',
+    ],
+)
+def test_required_names_as_people_type_them(typed):
+    found = parse({"required-names": typed}).required_names
+    assert [f"{each} {each.answer}".lower().strip() for each in found] == [
+        *("a.example", "b.example mx 10 mail.example.", "7.0.0.10.in-addr.arpa ptr"),
+        "c.example aaaa ::1",
+    ]
+
+
+def test_a_large_block_list_gets_its_memory_or_names_the_limit():
+    options = {"blocked-domains": "\n".join(f"a{n}.example" for n in range(24_000))}
+    [container] = target(options).revision.template["spec"]["containers"]
+    assert container["resources"]["requests"]["memory"] == "130Mi"
+    [note] = target(options | {"resources": "limits: {memory: 170Mi}"}).hazards
+    assert note.worded().endswith("raise it to 200Mi")

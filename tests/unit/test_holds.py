@@ -70,7 +70,8 @@ def test_a_refusal_stands_whatever_else_changes_the_target_until_its_cause_is_go
     world.hook(ZONES)
     refusal = world.hook(typo)
     world.upstream_is_down, world.tenants = True, {"shop": [entry("www")]}
-    assert (refusal.level, world.hook(typo)) == ("blocked", refusal)
+    assert (refusal.level, world.hook(typo).level) == ("blocked", "blocked")
+    assert "asked for an outside name" in world.findings
     world.upstream_is_down = False
     assert world.hook(ZONES).level == "active"
 

@@ -68,7 +68,7 @@ def test_records_are_yaml_or_a_hosts_file(typed):
         ("upstreams", "8.8.8", '"8.8.8" is not an address; use e.g. 8.8.8.8 or 8.8.8.8:53'),
         ("upstreams", "1.1.1.1\n1.1.1.1:99999", "line 2: "),
         ("upstreams", "tls://9.9.9.9", "lacks the name on its certificate"),
-        ("upstreams", "fe80::1%eth0", "not an address"),
+        ("upstreams", "fe80::1%eth0", "which a pod cannot use"),
         ("upstreams", " ".join(f"10.0.0.{n}" for n in range(16)), "keep 15 at most"),
         (
             "stub-domains",

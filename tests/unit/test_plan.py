@@ -56,6 +56,6 @@ def test_for_a_change_and_its_undoing(options):
 
 def test_for_a_unit_that_cannot_reach_pods():
     world = World()
-    world.reaches_pods = False
+    world.reaches_pods, world.may_forward_ports = False, True
     world.hook({})
     assert_the_plan_comes_true(world, {"records": "a.example 192.0.2.1"})

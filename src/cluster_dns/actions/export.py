@@ -7,7 +7,7 @@ from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.portable import Packer
 from cluster_dns.dns.providers import PROVIDERS, inherit
-from cluster_dns.dns.providers.base import visible_files
+from cluster_dns.dns.providers.base import environment_of, visible_files
 from cluster_dns.machine import rollback
 from cluster_dns.model import images
 from cluster_dns.model.option_values import Options
@@ -54,7 +54,7 @@ class _Export:
         config, settings = self._serving.config, self._settings
         path = PROVIDERS[config.provider].config_path(config.container)
         files = visible_files(inherit.with_live_files(config, self._serving.configmaps))
-        environment = {e["name"]: e.get("value", "") for e in config.container.get("env", [])}
+        environment = environment_of(config)
         folder = config.container.get("workingDir", "/")
         # `files` are imported by their names, as if they lay beside the Corefile.
         files |= {

@@ -6,9 +6,11 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions.result import AsYaml, ConfigFile, Result, as_text
+from cluster_dns.actions import rehearsal
+from cluster_dns.actions.result import AsYaml, ConfigFile, Result, Value, as_text
 from cluster_dns.machine import admission, drift, forecast, ownership
 from cluster_dns.machine.contract.config_diff import ConfigDiff
+from cluster_dns.machine.repair import paused_by
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import managers, manifests, names, values
 from cluster_dns.model.hold import Difference
@@ -19,7 +21,7 @@ from cluster_dns.model.observed import Observed
 from cluster_dns.model.redaction import redact
 from cluster_dns.model.request import Request
 from cluster_dns.model.settings import Mode
-from cluster_dns.model.status import Cure, Voice, summarise, worst_first
+from cluster_dns.model.status import Cure, Severity, Voice, summarise, worst_first
 from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import settings_of
@@ -148,10 +150,32 @@ def _about(sections: dict[str, str]) -> str:
     )
 
 
-def show(session: Session, options: str) -> Result:
+def _try_canary(
+    session: Session, intent: Intent, observed: Observed
+) -> tuple[str, list[Difference], str]:
+    """Return how it went, the answers that would be lost, and why the change would not be made."""
+    if not observed.service:
+        return "not run, as there is no DNS to compare with", [], ""
+    step = rehearsal.run(session, intent)
+    if not (incoming := step.record.incoming):
+        return "not needed, as no pod would be replaced", [], ""
+    if incoming.proven:
+        return "passed, by readiness alone" if step.record.was_uncompared else "passed", [], ""
+    reasons = (
+        each for each in worst_first(step.findings) if each.severity is not Severity.DEGRADED
+    )
+    return "failed", list(step.record.hold.from_answers), next(reasons).worded(session.voice)
+
+
+def show(session: Session, options: str, canary: bool = False) -> Result:
     proposed = _proposed(session.intent, options)
     intent, voice = replace(session.intent, options=proposed), session.voice
-    intent, observed = _unpaused(intent, session.observe(intent))
+    observed = session.observe(intent)
+    if canary and (pause := paused_by(intent, observed) or paused_by(session.intent, observed)):
+        return Result(
+            {}, f"no canary is started, as the charm is paused by {pause}; unpause it first"
+        )
+    intent, observed = _unpaused(intent, observed)
     if obstacle := intent.obstacle or observed.obstacle:
         raise StatusError(obstacle)
     lost, held = list[Difference](), ""
@@ -160,9 +184,16 @@ def show(session: Session, options: str) -> Result:
         intent = replace(intent, request=Request.CONFIRM)
         as_shown = observed.record.but(hold=observed.record.hold.with_text(lost))
         observed = replace(observed, record=as_shown)
+    tried: dict[str, Value] = {}
+    if canary:
+        tried["canary"], lost, held = (
+            ("not run, as the change is held", lost, held)
+            if held
+            else _try_canary(session, intent, observed)
+        )
     nodes = session.cluster.count("Node")
     steps, futures = zip(*forecast.run_ahead(intent, observed, nodes), strict=True)
-    if answered := steps[-1].record.hold.from_answers:  # as its canary showed
+    if not canary and (answered := steps[-1].record.hold.from_answers):  # as its canary showed
         lost, held = [*lost, *answered], held or worst_first(steps[-1].findings)[0].worded(voice)
     lost_keys = {loss.key for loss in lost}
     changes = _answers_that_change(intent, observed, steps[0])
@@ -182,5 +213,7 @@ def show(session: Session, options: str) -> Result:
             "losses": "\n".join(map(str, lost)),
             "address": steps[0].record.address,
             "replaces": ConfigFile(intent.application, earlier),
-        }
+            **tried,
+        },
+        held if canary else "",
     )

@@ -23,8 +23,9 @@ def _state(pod: Pod, observed: Observed) -> str:
         return "terminating"
     if not pod.ready:
         return pod.trouble or pod.unschedulable or pod.waiting_for or "not ready"
-    if pod.role is Role.CANARY and observed.probes.differences:
-        return str(observed.probes.differences[0])
+    comparison, incoming = observed.probes.comparison, observed.record.incoming
+    if comparison and comparison.differences and incoming and pod.revision == incoming.revision.id:
+        return str(comparison.differences[0])
     return observed.fault(pod) or ("serving" if pod.name in observed.endpoints else "ready")
 
 

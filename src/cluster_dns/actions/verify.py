@@ -26,8 +26,9 @@ from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, is_running
-from cluster_dns.model.rules import is_wildcard
+from cluster_dns.model.rules import NO_UPSTREAM, is_wildcard
 from cluster_dns.model.services import addresses, selector_of
+from cluster_dns.options.settings import asked_upkeep
 from cluster_dns.session import Session
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
@@ -200,10 +201,16 @@ def show(session: Session, outside_name: str) -> Result:
     if not (servers := servers_of(observed)):
         return Result({}, OUT_OF_REACH)
     domain = Examiner.of(observed).domain
+    if observed.record.active and Serving(observed).settings.rules.upstreams == (NO_UPSTREAM,):
+        outside = ""
     checks = _checks_of_existing_objects(observed, domain) + (
         [VerifyCheck("outside", outside, "A")] if outside else []
     )
     checks += _checks_of_own_rules(observed)
+    required = asked_upkeep(session.intent.options, observed.record.upkeep).required_names
+    checks += [
+        VerifyCheck(f"required {each}", each.name, each.kind, each.answer) for each in required
+    ]
     warnings = [each for found in kubelets.check(session.cluster, observed) for each in found]
     if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")

@@ -9,9 +9,9 @@ from cluster_dns.model import facts
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import FORWARDERS, NAMED, OUTSIDE, Facts, Witness
 from cluster_dns.model.hold import Check, Test
-from cluster_dns.model.rules import is_under, is_wildcard
+from cluster_dns.model.rules import RequiredName, is_under, is_wildcard
 
-OUTSIDE_NAME = "*.invalid"
+_RESERVED = ("invalid", "example", "test", "alt", "internal")  # no name in these is on the internet
 MOST_FORWARDERS = 10  # each of these questions leaves the cluster
 MOST_OF_A_KIND = 60
 _LONGEST_ZONE = 200  # which leaves room for a fresh label
@@ -30,18 +30,26 @@ def _can_be_asked(witness: Witness) -> bool:
     return max(len(witness.name), len(witness.rewritten_to)) < _LONGEST_ZONE
 
 
-def name_under(forwarder: FactKey) -> str:
-    return OUTSIDE_NAME if forwarder == OUTSIDE else f"*.{forwarder.subject}"
+def outside_domain(*configs: Facts) -> str:
+    """Return a domain that nothing in these configs answers, so that its names go upstream."""
+    taken = {zone for each in configs for fact in each.values() for zone in fact.zones}
+    taken |= {key.subject for each in configs for key in each if key.kind is FactKind.ZONE}
+    return next((each for each in _RESERVED if each not in taken), _RESERVED[0])
+
+
+def name_under(forwarder: FactKey, outside: str) -> str:
+    return f"*.{outside if forwarder == OUTSIDE else forwarder.subject}"
 
 
 def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator[Check]:
     """A resolver that is new must answer, whatever the old one does."""
-    yield Check(OUTSIDE_NAME, required=OUTSIDE in changed and OUTSIDE in old)
+    outside = outside_domain(old, new)
+    yield Check(name_under(OUTSIDE, outside), required=OUTSIDE in changed and OUTSIDE in old)
     zones = [key for key in old if key.kind is FactKind.ZONE and key in new]
     zones = [zone for zone in zones if len(zone.subject) < _LONGEST_ZONE]
     for is_changed in (True, False):
         chosen = sample([z for z in zones if (z in changed) == is_changed], MOST_FORWARDERS)
-        yield from (Check(name_under(zone), required=is_changed) for zone in chosen)
+        yield from (Check(name_under(zone, outside), required=is_changed) for zone in chosen)
 
 
 def _sampled(witnesses: dict[FactKey, list[Witness]]) -> Iterator[Witness]:
@@ -81,6 +89,7 @@ def _same_answer_checks(
         for key, fact in old.items()
         if key not in changed
     }
+    outside = outside_domain(old, new)
     for witness in _sampled({key: each for key, each in unaffected.items() if each}):
         sent = witness.rewritten_to or witness.name
         was, will_be = facts.forwarder_of(sent, old), facts.forwarder_of(sent, new)
@@ -88,7 +97,7 @@ def _same_answer_checks(
             witness.name,
             kind=witness.kind,
             test=Test.SAME_AS_BEFORE,
-            control="" if witness.is_local else name_under(was),
+            control="" if witness.is_local else name_under(was, outside),
             forwarder_changes=was != will_be or was in changed,
         )
 
@@ -138,7 +147,25 @@ def zones_to_watch(facts: Facts, most: int) -> list[FactKey]:
 
 
 def unresolved(name: str) -> FactKey:
-    return FactKey(FactKind.UNRESOLVED, "an outside name" if name == OUTSIDE_NAME else name)
+    is_outside = name.removeprefix("*.") in _RESERVED
+    return FactKey(FactKind.UNRESOLVED, "an outside name" if is_outside else name)
+
+
+def of_required_names(required: Iterable[RequiredName]) -> list[Check]:
+    return [
+        Check(each.name, kind=each.kind, test=Test.REQUIRED, expected=(each.answer,))
+        for each in required
+    ]
+
+
+def of_stale_answers(old: Facts, new: Facts, zones: Iterable[str]) -> list[Check]:
+    """Replacing the pods loses their cache. Moving a forwarder is the cure for its outage."""
+    keys = {zone: FactKey(FactKind.ZONE, zone) if zone else OUTSIDE for zone in zones}
+    return [
+        Check(zone, test=Test.KEEPS_CACHE, seconds=old[key].stale_for)
+        for zone, key in keys.items()
+        if key in old and key in new and old[key].stale_for and old[key].values == new[key].values
+    ]
 
 
 def untouched(checks: Iterable[Check], old: Facts, new: Facts) -> list[Check]:
@@ -152,5 +179,6 @@ def untouched(checks: Iterable[Check], old: Facts, new: Facts) -> list[Check]:
         check
         for check in checks
         if check.name not in names and not is_under(check.name, zones)
+        if check.test not in (Test.KEEPS_CACHE, Test.REQUIRED) and check.neighbour_of not in names
         if changed.isdisjoint(facts.forwarder_of(check.name, each) for each in (old, new))
     ]

@@ -4,12 +4,15 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from cluster_dns.dns.checks import unresolved
-from cluster_dns.dns.questions import Answer, Prober, Question
+from cluster_dns.dns.questions import Answer, Asker, Question
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.hold import Check, Difference, Test
+from cluster_dns.model.observed import Comparison
+from cluster_dns.model.rules import RequiredName
 
 Lookup = Callable[[str], Answer]  # by a check's name or control
 _NO_POD = Answer("no reply")
+_PATIENCE = 2.5  # seconds for each of two tries, as some resolvers are that slow
 DEFINITE = ("NOERROR", "NXDOMAIN", "REFUSED")
 
 
@@ -44,8 +47,34 @@ def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) ->
     if was.outcome not in DEFINITE:  # which proves nothing, so a difference once seen stands
         return "" if str(would_be) == seen_before else seen_before
     if check.control and _may_be_forwarded(was, old(check.control)):
-        return "" if check.forwarder_changes or _alike(was, would_be) else str(was)
+        # Upstreams may disagree, and a denial with an SOA is theirs.
+        is_theirs = would_be.has_soa or (bool(would_be.records) and would_be.is_recursive)
+        return "" if check.forwarder_changes or is_theirs or _alike(was, would_be) else str(was)
     return "" if _overlap(was, would_be) else str(was)
+
+
+def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
+    was, would_be = old(check.name), new(check.name)
+    if check.test is Test.STILL_EXISTS:
+        had, has = (each.outcome == "NOERROR" for each in (was, would_be))
+    elif check.test is Test.REQUIRED:
+        wanted = RequiredName(check.name, check.kind, *check.expected)
+        had, has = (wanted.is_met_by(each.records) for each in (was, would_be))
+    else:
+        had, has = bool(was.records), bool(would_be.records)
+        if check.kind == "PTR":  # ours would take the place of theirs
+            has &= _overlap(was, would_be) or not any(
+                map(f"{check.neighbour_of}.".__eq__, would_be.records)
+            )
+        has |= would_be.has_soa and would_be.is_recursive and not check.forwarder_changes
+    if has:
+        return ""
+    return str(was) if had else seen_before if was.outcome not in DEFINITE else ""
+
+
+def _is_a_reply(answer: Answer) -> bool:
+    """CoreDNS's own SERVFAIL, for a resolver that is dead, offers no recursion."""
+    return answer.outcome == "REFUSED" or (answer.outcome == "SERVFAIL" and answer.is_recursive)
 
 
 def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
@@ -70,29 +99,29 @@ def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -
     """A check that has failed must be passed, whatever the old pods do now."""
     answer, detail = new(check.name), "" if check.kind == "A" else check.kind
     if check.test is Test.RESOLVES:
-        must_resolve = check.required or earlier or old(check.name).resolved
+        was = old(check.name)
+        replies_alike = _is_a_reply(answer) and _is_a_reply(was) and answer.outcome == was.outcome
+        must_resolve = earlier or was.resolved or (check.required and not replies_alike)
         failure = Difference(unresolved(check.name), "", str(answer), check)
         return failure if must_resolve and not answer.resolved else None
     if check.test is Test.AS_SET:
         kind, right = FactKind.NOT_AS_SET, _as_set(check, old, new)
     else:
-        kind, right = (
-            FactKind.ANSWER,
-            _same_as_before(check, old, new, earlier.was if earlier else ""),
-        )
+        judge = _same_as_before if check.test is Test.SAME_AS_BEFORE else _keeps_records
+        kind, right = FactKind.ANSWER, judge(check, old, new, earlier.was if earlier else "")
     return (
         Difference(FactKey(kind, check.name, detail), right, str(answer), check) if right else None
     )
 
 
 def compare(
-    prober: Prober,
+    prober: Asker,
     canary: Question,
     old_pod: Question | None,
     checks: Sequence[Check],
     failed_before: Iterable[Difference] = (),
-) -> tuple[Difference, ...]:
-    label = fresh_label()
+) -> Comparison:
+    label, checks = fresh_label(), [each for each in checks if each.test is not Test.KEEPS_CACHE]
 
     def question(pod: Question, name: str, kind: str) -> Question:
         return pod._replace(name=name.replace("*", label), kind=kind)
@@ -101,7 +130,9 @@ def compare(
     wanted = {
         (name, check.kind) for check in checks for name in (check.name, check.control) if name
     }
-    answers = prober.ask(question(pod, name, kind) for name, kind in wanted for pod in pods)
+    answers = prober.ask(
+        (question(pod, name, kind) for name, kind in wanted for pod in pods), 2, _PATIENCE
+    )
 
     def lookup(pod: Question | None, kind: str) -> Lookup:
         return lambda name: answers[question(pod, name, kind)] if pod else _NO_POD
@@ -111,4 +142,8 @@ def compare(
         _judge(check, lookup(old_pod, check.kind), lookup(canary, check.kind), earlier.get(check))
         for check in checks
     )
-    return tuple(filter(None, found))
+    differences = tuple(filter(None, found))
+    cached = (
+        lookup(old_pod, each.check.kind)(each.check.name) for each in differences if each.check
+    )
+    return Comparison(differences, max((each.ttl for each in cached), default=0))

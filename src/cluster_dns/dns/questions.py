@@ -18,6 +18,8 @@ class Answer(NamedTuple):
     seconds: float = 0
     alias: str = ""  # the first CNAME's target
     is_recursive: bool = False  # whether whoever made it offers recursion
+    has_soa: bool = False  # as a denial from a zone's own server has, and none of our rules' does
+    ttl: int = 0
 
     @property
     def resolved(self) -> bool:
@@ -27,10 +29,16 @@ class Answer(NamedTuple):
         return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")
 
 
-class Prober(Protocol):
-    def ask(self, questions: Iterable[Question], tries: int = ...) -> dict[Question, Answer]: ...
+class Asker(Protocol):
+    def ask(
+        self, questions: Iterable[Question], tries: int = ..., patience: float = ...
+    ) -> dict[Question, Answer]: ...
 
+
+class Prober(Asker, Protocol):
     def accepts_connections(self, targets: Mapping[str, int]) -> bool: ...
+
+    def http_status(self, address: str, port: int, path: str) -> int | None: ...
 
     def refuses_connections(self, address: str, port: int) -> bool: ...
 

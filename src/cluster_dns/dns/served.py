@@ -82,6 +82,9 @@ def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
         return found
     for key, fact in of_rules(reading.rules, config.domain):
         facts.add(found, key, fact)
+    for zone, seconds in reading.stale_for.items():
+        key = FactKey(FactKind.ZONE, zone) if zone else OUTSIDE
+        found[key] = found[key]._replace(stale_for=seconds)
     if reading.serves_reverse_name:
         witnesses = (Witness(reverse_name, "PTR", is_local=True),)
         found[FactKey(FactKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), witnesses=witnesses)

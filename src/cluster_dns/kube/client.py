@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightkube import ALL_NS, Client, operators
 from lightkube.types import PatchType
@@ -21,6 +21,9 @@ from cluster_dns.kube.kinds import KINDS, resource_for
 from cluster_dns.model import names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.names import Json, Key
+
+if TYPE_CHECKING:
+    from cluster_dns.kube.tunnel import Tunnel
 
 PAGE = 500
 ANYWHERE = ALL_NS
@@ -106,6 +109,11 @@ class Cluster:
         return self._connection.read(
             f"get the log of {pod}", lambda: list(self._client.log(pod.name, **options))
         )
+
+    def tunnel(self, pods: Mapping[str, str]) -> "Tunnel":
+        from cluster_dns.kube.tunnel import Tunnel  # which most units never need
+
+        return Tunnel(self._connection.http, pods)
 
     def pod_at(self, address: str) -> Key | None:
         """Pods on the host's network share its address, and are then not told apart."""

@@ -15,7 +15,7 @@ from lightkube.config.client_adapter import ConnectionParams
 from cluster_dns.kube.alarm import OutOfTimeError, alarm
 from cluster_dns.kube.credentials import Credentials, unusable
 from cluster_dns.model import names
-from cluster_dns.model.messages import Message, StatusError, bad_option, shorten
+from cluster_dns.model.messages import Message, StatusError, bad_option, gist, shorten
 from cluster_dns.model.status import Finding
 
 READ_TIMEOUT = 8
@@ -106,8 +106,9 @@ class Connection:
     def _explain(self, error: ApiError, request: str) -> StatusError:
         code = error.response.status_code
         reason = shorten(error.status.message or error.response.reason_phrase, 240)
+        said = {"request": request, "reason": reason, "gist": shorten(gist(reason), 85)}
         if code == 500:  # it is up, and says what is not
-            return TransientError(reason, Message.SERVER_FAILS(request=request, reason=reason))
+            return TransientError(reason, Message.SERVER_FAILS(**said))
         if code in (408, 409, 410, 429) or code > 500:
             kind = ConflictError if code == 409 else TransientError
             return kind(f"{code} on {request}: {reason}")
@@ -121,7 +122,7 @@ class Connection:
             cure = "pick a free address in the service range"
             finding = bad_option("service-ip", fault, cure).finding
         else:
-            finding = Message.REJECTED(request=request, reason=reason)
+            finding = Message.REJECTED(**said)
         return RefusedError(code, finding)
 
     def _failure(self, error: Exception, description: str) -> StatusError:

@@ -1,15 +1,16 @@
 """Ask the pods and the Service real questions, and judge what they say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cluster_dns.dns import compare_answers
-from cluster_dns.dns.questions import Prober
+from cluster_dns.dns.questions import Asker, Prober
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.model.hold import Difference
+from cluster_dns.kube.client import Cluster
 from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed, Pod, Probes
-from cluster_dns.model.record import Record, Stage
-from cluster_dns.model.settings import BUSY_DRAIN
+from cluster_dns.model.observed import Comparison, Observed, Pod, Probes
+from cluster_dns.model.record import Record, Stage, Watch
+from cluster_dns.model.rules import RequiredName
+from cluster_dns.model.settings import BUSY_DRAIN, Upkeep
 
 _MOST_PODS_COUNTED = 3
 
@@ -19,7 +20,7 @@ def reaches_services(prober: Prober, observed: Observed) -> bool:
     return prober.accepts_connections({observed.api_address: 443})
 
 
-def _ask_pods(prober: Prober, examiner: Examiner, pods: list[Pod]) -> dict[str, str]:
+def _ask_pods(prober: Asker, examiner: Examiner, pods: list[Pod]) -> dict[str, str]:
     """Return what is wrong with each pod's answer, which is empty if nothing is."""
     questions = {pod.name: [examiner.for_pod(pod)] for pod in pods}
     for pod in (pod for pod in pods if pod.role is Role.CANARY):
@@ -34,11 +35,16 @@ def _ask_pods(prober: Prober, examiner: Examiner, pods: list[Pod]) -> dict[str, 
 def _liveness_fault(prober: Prober, pod: Pod) -> str:
     """The kubelet would find out only a minute later, and then kill every such pod at once."""
     address = pod.addresses[0]
-    if not pod.liveness_port or not prober.refuses_connections(address, pod.liveness_port):
-        return ""
-    if not prober.accepts_connections({address: pod.readiness_port}):
-        return ""  # a NetworkPolicy keeps this unit from both ports
-    return f"nothing listens on port {pod.liveness_port} for its liveness probe"
+    for port, path in pod.liveness:
+        # A NetworkPolicy may keep this unit from every port.
+        if prober.refuses_connections(address, port) and prober.accepts_connections(
+            {address: pod.readiness_port}
+        ):
+            return f"nothing listens on port {port} for its liveness probe"
+        # A 5xx may pass as the pod warms up, and a path that is not there never will.
+        if path and 400 <= (status := prober.http_status(address, port, path) or 0) < 500:
+            return f"its liveness probe gets {status} for {path}"
+    return ""
 
 
 def _ask_zones(
@@ -48,15 +54,18 @@ def _ask_zones(
     pod = next((each for each in pods if record.active and each.revision == record.active.id), None)
     if not pod:
         return {}
-    watched = record.watch.zones if record.watch and record.watch.revision == pod.revision else ()
+    watch = (
+        record.watch if record.watch and record.watch.revision == pod.revision else Watch("", ())
+    )
+    watched = watch.zones
     question, label = examiner.for_pod(pod), compare_answers.fresh_label()
     zones = dict.fromkeys((*watched, *record.unanswered_zones))
     asked = {
-        zone: question._replace(name=f"{label}.{zone or 'invalid'}", kind="A")
+        zone: question._replace(name=f"{label}.{zone or watch.outside}", kind="A")
         for zone in zones
         if zone not in known
     }
-    answers = prober.ask(asked.values(), tries=2)
+    answers = prober.ask(asked.values(), tries=2, patience=1.5)
     found = {zone: answers[each] for zone, each in asked.items()}
     # A new zone that is not a forwarder's may be one that an `acl` guards.
     failures = {
@@ -89,10 +98,79 @@ def are_queried(
     return any((count(address) or 0) > each for address, each in before.items())
 
 
-def examine(
-    prober: Prober, observed: Observed, unit: str, domain: str, earlier: Observed | None
+def _compare(
+    asker: Asker, examiner: Examiner, observed: Observed, old: list[Pod], fresh: Pod | None
+) -> Comparison:
+    record = observed.record
+    assert record.incoming
+    canary = observed.canary_of(record.incoming.revision)
+    assert canary
+    other = fresh or next((pod for pod in old if pod.revision != canary.revision), None)
+    found = compare_answers.compare(
+        asker,
+        examiner.for_pod(canary),
+        examiner.for_pod(other) if other else None,
+        record.incoming.checks,
+        record.hold.from_answers,
+    )
+    return found._replace(is_with_fresh_pod=fresh is not None)
+
+
+def _ask_required(
+    asker: Asker, examiner: Examiner, pods: list[Pod], required: Sequence[RequiredName]
+) -> dict[RequiredName, str]:
+    if not pods or not required:
+        return {}
+    pod = examiner.for_pod(pods[0])
+    asked = {each: pod._replace(name=each.name, kind=each.kind) for each in required}
+    answers = asker.ask(asked.values(), tries=2, patience=2.5)
+    found = {each: answers[question] for each, question in asked.items()}
+    return {
+        each: str(answer) for each, answer in found.items() if not each.is_met_by(answer.records)
+    }
+
+
+def _canaries(observed: Observed) -> tuple[Pod | None, Pod | None]:
+    """Return the rollout's canary, and the fresh pod of the old revision, if they are ready."""
+    incoming, active = observed.record.incoming, observed.record.active
+    found = [
+        each and observed.canary_of(each)
+        for each in (incoming and incoming.revision, incoming and active)
+    ]
+    canary, fresh = (pod if pod and pod.ready and pod.addresses else None for pod in found)
+    return canary, fresh
+
+
+def _through_api_server(
+    cluster: Cluster, examiner: Examiner, observed: Observed, pods: list[Pod], upkeep: Upkeep
 ) -> Probes:
-    examiner, record = Examiner.of(observed, domain), observed.record
+    """Each question costs the API server, so only a canary and the required names are asked."""
+    (canary, fresh), old = (
+        _canaries(observed),
+        [pod for pod in pods if pod.name in observed.endpoints],
+    )
+    if not canary and not upkeep.required_names:
+        return Probes()
+    tunnel = cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
+    faults = _ask_pods(tunnel, examiner, [canary] if canary else [])
+    comparison = Comparison() if canary else None
+    if canary and not faults[canary.name]:
+        comparison = _compare(tunnel, examiner, observed, old, fresh)
+    unmet = _ask_required(tunnel, examiner, old, upkeep.required_names)
+    return (
+        Probes() if tunnel.is_refused else Probes(faults, comparison=comparison, unmet_names=unmet)
+    )
+
+
+def examine(
+    prober: Prober,
+    cluster: Cluster,
+    observed: Observed,
+    unit: str,
+    upkeep: Upkeep,
+    earlier: Observed | None,
+) -> Probes:
+    examiner, record = Examiner.of(observed, upkeep.domain), observed.record
     # Which domain others' pods serve is not known until they have been inherited from.
     roles = [Role.SERVER, Role.CANARY]
     if record.domain:
@@ -103,19 +181,13 @@ def examine(
     if not (
         "" in faults.values() or unit in record.probers or prober.accepts_connections(probe_ports)
     ):
-        return Probes(faults, reaches_pods=False)
-
-    incoming, differences = record.incoming, tuple[Difference, ...]()
+        return _through_api_server(cluster, examiner, observed, pods, upkeep)
     answering = [pod for pod in pods if not faults[pod.name] and pod.name in observed.endpoints]
-    canary = incoming and observed.canary_of(incoming.revision)
-    if incoming and canary and faults.get(canary.name) == "":
-        old = next((pod for pod in answering if pod.revision != incoming.revision.id), None)
-        old_pod = examiner.for_pod(old) if old else None
-        differences = compare_answers.compare(
-            prober, examiner.for_pod(canary), old_pod, incoming.checks, record.hold.from_answers
-        )
+    (canary, fresh), comparison = _canaries(observed), None
+    if canary and not faults[canary.name]:
+        fresh = fresh if fresh and not faults[fresh.name] else None
+        comparison = _compare(prober, examiner, observed, answering, fresh)
         faults[canary.name] = _liveness_fault(prober, canary)
-
     silent = False
     if record.address and answering:
         question = examiner.for_service(record.address)
@@ -126,6 +198,7 @@ def examine(
         faults,
         reaches_pods=True,
         service_silent=silent and reaches_services(prober, observed),
-        differences=differences,
+        comparison=comparison,
         zones=_ask_zones(prober, examiner, answering, record, known),
+        unmet_names=_ask_required(prober, examiner, answering, upkeep.required_names),
     )

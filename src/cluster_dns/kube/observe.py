@@ -4,6 +4,7 @@ An ordinary look takes twelve requests, however large the cluster is.
 """
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -44,6 +45,7 @@ from cluster_dns.model.services import (
 from cluster_dns.model.settings import Mode, Upkeep
 from cluster_dns.store import packing, stored_record
 
+_MOST_SERVICES = 5_000  # that a sample is drawn from
 _MOST_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
 # A change can do without these, which only optional components have.
@@ -165,13 +167,14 @@ def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     theirs = observed.their_workloads(selector_of(observed.service) or STOCK.selector)
     theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
     accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
-    if not (accounts := accounts - {"default"}):
+    if not accounts:
         return ()
+    own = accounts - {"default"}  # whose roles are not the DNS's alone
     bindings = [
         binding
         for binding in cluster.each("ClusterRoleBinding")
         for subject in binding.get("subjects") or []
-        if subject["name"] in accounts and subject.get("namespace") == names.NAMESPACE
+        if subject["name"] in own and subject.get("namespace") == names.NAMESPACE
     ]
     keys = [Key("ServiceAccount", account) for account in sorted(accounts)]
     keys += [Key("ClusterRole", binding["roleRef"]["name"]) for binding in bindings]
@@ -311,6 +314,20 @@ def _with_components(cluster: Cluster, observed: Observed) -> Observed:
     return _with_listed(cluster, observed, ["PodDisruptionBudget"], None)
 
 
+def _service_addresses(cluster: Cluster, upkeep: Upkeep) -> dict[str, str]:
+    found = {key: cluster.get(key) for key in upkeep.resolver_services}
+    return {
+        f"{key.namespace}/{key.name}": address
+        for key, service in found.items()
+        for address in (addresses(service)[:1] if service else ())
+    }
+
+
+def _some_services(cluster: Cluster) -> tuple[Json, ...]:
+    services = itertools.islice(cluster.each("Service", namespace=ANYWHERE), _MOST_SERVICES)
+    return tuple(each for each in services if not manifests.is_ours(each))
+
+
 def for_change(
     surroundings: Surroundings,
     intent: Intent,
@@ -331,6 +348,9 @@ def for_change(
         if kind not in _OPTIONAL_KINDS or isinstance(error, TransientError):
             raise error
     observed = replace(observed, nodes=_nodes(cluster, observed))
+    observed = replace(observed, service_addresses=_service_addresses(cluster, upkeep))
+    if known.incoming and not known.incoming.has_services:
+        observed = replace(observed, all_services=_some_services(cluster))
     record_was_lost = known.options is None and observed.workloads(Role.SERVER)
     saved = known.predecessor
     if (
@@ -341,7 +361,7 @@ def for_change(
         observed = replace(observed, foreign_rbac=_saved_rbac(cluster, saved))
     elif intent.looks_for_predecessor(known) and (upkeep.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
-    probes = examine.examine(surroundings.prober, observed, intent.unit, upkeep.domain, earlier)
+    probes = examine.examine(surroundings.prober, cluster, observed, intent.unit, upkeep, earlier)
     if probes.reaches_pods and (drained := examine.drained_pods(observed, upkeep.drain)):
         count, sleep = surroundings.queries_so_far, surroundings.clock.sleep
         probes = replace(probes, predecessor_is_queried=examine.are_queried(drained, count, sleep))

@@ -1,6 +1,7 @@
 """Ask real DNS questions, of many servers at once."""
 
 import contextlib
+import http.client
 import selectors
 import socket
 import time
@@ -33,10 +34,32 @@ def _open(address: str, port: int, tcp: bool) -> socket.socket:
     return link
 
 
+def query_for(question: Question) -> dns.message.Message:
+    return dns.message.make_query(question.name, question.kind, use_edns=0, payload=4096)
+
+
+def answer_in(wire: bytes, query: dns.message.Message, started: float) -> Answer:
+    reply = dns.message.from_wire(wire)
+    if not query.is_response(reply):
+        raise dns.exception.FormError
+    wanted = query.question[0].rdtype
+    records = sorted(str(r) for each in reply.answer if each.rdtype == wanted for r in each)
+    aliases = (str(each[0]) for each in reply.answer if each.rdtype == dns.rdatatype.CNAME)
+    return Answer(
+        outcome=dns.rcode.to_text(reply.rcode()),
+        records=tuple(records),
+        seconds=time.monotonic() - started,
+        alias=next(aliases, "").lower(),
+        is_recursive=bool(reply.flags & dns.flags.RA),
+        has_soa=any(each.rdtype == dns.rdatatype.SOA for each in reply.authority),
+        ttl=max((each.ttl for each in (*reply.answer, *reply.authority)), default=0),
+    )
+
+
 class _Exchange:
     def __init__(self, question: Question) -> None:
         self.question, self.started, self.received = question, time.monotonic(), b""
-        self.query = dns.message.make_query(question.name, question.kind, use_edns=0, payload=4096)
+        self.query = query_for(question)
         self.link = _open(question.server, question.port, question.tcp)
 
     def send(self) -> None:
@@ -49,19 +72,7 @@ class _Exchange:
             if len(self.received) < 2 + int.from_bytes(self.received[:2]):
                 return None
             wire = self.received[2:]
-        reply = dns.message.from_wire(wire)
-        if not self.query.is_response(reply):
-            raise dns.exception.FormError
-        wanted = self.query.question[0].rdtype
-        records = sorted(str(r) for each in reply.answer if each.rdtype == wanted for r in each)
-        aliases = (str(each[0]) for each in reply.answer if each.rdtype == dns.rdatatype.CNAME)
-        return Answer(
-            outcome=dns.rcode.to_text(reply.rcode()),
-            records=tuple(records),
-            seconds=time.monotonic() - self.started,
-            alias=next(aliases, "").lower(),
-            is_recursive=bool(reply.flags & dns.flags.RA),
-        )
+        return answer_in(wire, self.query, self.started)
 
 
 def _round(questions: list[Question], patience: float) -> dict[Question, Answer]:
@@ -133,3 +144,15 @@ def refuses_connections(address: str, port: int) -> bool:
     except OSError as error:
         return isinstance(error, ConnectionRefusedError)
     return False
+
+
+def http_status(address: str, port: int, path: str) -> int | None:
+    """Return what a kubelet's probe would get, or None if nothing replies."""
+    link = http.client.HTTPConnection(address, port, timeout=PATIENCE)
+    with (
+        contextlib.closing(link),
+        contextlib.suppress(OSError, ValueError, http.client.HTTPException),
+    ):
+        link.request("GET", f"/{path.removeprefix('/')}")
+        return link.getresponse().status
+    return None

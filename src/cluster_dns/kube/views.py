@@ -1,9 +1,9 @@
 """Boil a pod or a node down to what the state machine needs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from cluster_dns.model import images, manifests, names
-from cluster_dns.model.messages import shorten
+from cluster_dns.model.messages import gist, shorten
 from cluster_dns.model.names import Json, Key, Role
 from cluster_dns.model.observed import DeadPods, Node, Pod
 
@@ -39,13 +39,15 @@ def _pinned_to(spec: Json) -> str:
     return next((field["values"][0] for field in fields if field["operator"] == "In"), "")
 
 
-def _probe_port(spec: Json, kind: str) -> int:
+def _probes(spec: Json, kind: str) -> Iterator[tuple[int, str]]:
     for container in spec["containers"]:
         probe = container.get(kind, {})
-        if port := (probe.get("httpGet") or probe.get("tcpSocket") or {}).get("port"):
-            named = {p.get("name"): p["containerPort"] for p in container.get("ports", [])}
-            return port if isinstance(port, int) else int(named.get(port, 0))
-    return 0
+        target = probe.get("httpGet") or probe.get("tcpSocket") or {}
+        named = {p.get("name"): p["containerPort"] for p in container.get("ports", [])}
+        port = target.get("port")
+        is_plain = target.get("scheme", "HTTP") == "HTTP" and not target.get("httpHeaders")
+        if number := (port if isinstance(port, int) else port and named.get(port)):
+            yield number, target.get("path", "") if is_plain else ""
 
 
 def _waiting_for(container: Json) -> str:
@@ -89,12 +91,12 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
         ),
         trouble=next(filter(None, map(_trouble, containers)), ""),
         waiting_for=next(filter(None, map(_waiting_for, containers)), ""),
-        unschedulable=f"Unschedulable: {scheduled.get('message', '')}" if stuck else "",
+        unschedulable=f"Unschedulable: {gist(scheduled.get('message', ''))}" if stuck else "",
         pinned_to=_pinned_to(spec),
         controller=controller,
         doomed=controller is not None and _workload_of(controller) in doomed_workloads,
-        readiness_port=_probe_port(spec, "readinessProbe"),
-        liveness_port=_probe_port(spec, "livenessProbe"),
+        readiness_port=next((port for port, _ in _probes(spec, "readinessProbe")), 0),
+        liveness=tuple(_probes(spec, "livenessProbe")),
         uses=frozenset([*configs, spec.get("serviceAccountName", "")]),
     )
 

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from cluster_dns.dns.checks import of_required_names
 from cluster_dns.machine import rollback, target
 from cluster_dns.machine.components import service
 from cluster_dns.machine.contract import losses
 from cluster_dns.machine.predecessor import survey
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model.history import HistoryEntry
-from cluster_dns.model.hold import MOST_STORED
+from cluster_dns.model.hold import MOST_STORED, Test
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.observed import Observed
@@ -55,6 +56,12 @@ def admit(step: Step, intent: Intent, observed: Observed) -> Admitted:
 def accept(step: Step, intent: Intent, observed: Observed) -> Admitted:
     settings, revision = settings_of(intent.options), None
     context = Context(intent, settings.upkeep, observed)
+    # A Service that is gone for a moment leaves its last address in force.
+    known = step.record.service_addresses | observed.service_addresses
+    named = (f"{key.namespace}/{key.name}" for key in settings.resolver_services)
+    step = step.with_record(
+        service_addresses={name: known[name] for name in named if name in known}
+    )
     if not settings.wants_dns:
         if step.record.options is None and not step.record.active:
             return Admitted(step, context, None)  # it has never managed this cluster
@@ -69,6 +76,10 @@ def accept(step: Step, intent: Intent, observed: Observed) -> Admitted:
         step = step.with_history(
             HistoryEntry(f"options change: {', '.join(changed)}", options=changed)
         )
+    if record.incoming and record.upkeep.required_names != context.upkeep.required_names:
+        others = (each for each in record.incoming.checks if each.test is not Test.REQUIRED)
+        checks = (*others, *of_required_names(context.upkeep.required_names))
+        step = step.with_record(incoming=record.incoming.but(checks=checks))
     hold = record.hold.with_text(()).but(request=None)
     step = step.with_record(options=intent.options, upkeep=context.upkeep, hold=hold)
     return Admitted(_with_source_of(step, revision) if revision else step, context, revision)
@@ -151,4 +162,7 @@ def _accept_provider(step: Step, context: Context, settings: Settings) -> tuple[
     step = losses.check(step, context, render(step.record))
     if intent.install is not None:
         step = step.with_record(install=intent.install)
-    return step.with_record(handed_to="", rollback=None), revision
+    address_only = tuple(
+        name for name in step.record.address_only if name in settings.rules.records
+    )
+    return step.with_record(handed_to="", rollback=None, address_only=address_only), revision

@@ -11,7 +11,7 @@ from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.names import Json, Key, Role, key_of
-from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
+from cluster_dns.model.observed import WORKLOADS, Comparison, Observed, Pod, is_running
 from cluster_dns.model.record import Stage
 
 _MOST_TURNS = 40
@@ -133,6 +133,9 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
         deletion_denied=True,
         predecessor_is_queried=False,
         zones=zones,
+        unmet_names={},
+        comparison=observed.probes.comparison
+        or (None if step.record.was_uncompared else Comparison()),
     )
     if not probes.faults:  # no pod has been asked, so nothing shows that they are out of reach
         probes = replace(probes, reaches_pods=True)
@@ -143,4 +146,5 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
         pods=pods,
         endpoints=frozenset(pod.name for pod in selected if pod.role is not Role.CANARY),
         probes=probes,
+        all_services=(),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cluster_dns.machine.step import Step, Wait
 from cluster_dns.model import manifests, names
-from cluster_dns.model.messages import Message, shorten
+from cluster_dns.model.messages import Message, gist, shorten
 from cluster_dns.model.names import Role, Topology
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Record, Revision
@@ -59,7 +59,7 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         count = len({pod.node for pod in good})
         complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
     refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
-    reason = "" if complete else trouble(ours, observed) or shorten(refusal)
+    reason = "" if complete else trouble(ours, observed) or shorten(gist(refusal))
     return PodCount(count, wanted, complete, reason)
 
 

@@ -100,6 +100,13 @@ def would_strand_active(record: Record, incoming: Revision, observed: Observed) 
 
 def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progress]:
     observed, record = context.observed, step.record
+    if not incoming.has_services and observed.all_services is not None:
+        added = ConfigDiff(record, context, incoming.revision).of_services(observed.all_services)
+        incoming = incoming.but(
+            checks=tuple(dict.fromkeys((*incoming.checks, *added))), has_services=True
+        )
+        step = step.with_record(incoming=incoming)
+        record = step.record
     canary = observed.canary_of(incoming.revision)
     was_refused = incoming.fault or record.hold.from_answers
     has_something_to_protect = record.active or observed.endpoints or was_refused
@@ -108,8 +115,14 @@ def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progr
     passes = canary and active_is_there and verdict.passes(canary, record, observed)
     if passes or not has_something_to_protect:
         node = canary.node if canary else ""
-        proven = incoming.but(proven=True, since=int(observed.now), fit_node=node, fault="")
-        step = step.with_record(incoming=proven, hold=record.hold.with_answers(()))
+        proven = incoming.but(
+            proven=True, since=int(observed.now), fit_node=node, fault="", has_services=True
+        )
+        step = step.with_record(
+            incoming=proven,
+            hold=record.hold.with_answers(()),
+            was_uncompared=bool(canary and not observed.probes.comparison),
+        )
         return step, Progress("its pods are starting")
     if not canary:
         return step, Progress("its canary is not ready", _why_canaries_die(step, context))
@@ -119,12 +132,14 @@ def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progr
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
         step = step.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
-    is_unasked = canary.ready and not observed.probes.reaches_pods
+    is_unasked = canary.ready and not observed.probes.comparison
     failure = health.trouble([canary], observed) or (incoming.fault if is_unasked else "")
     reasons = step.record.hold.from_answers
     if verdict.was_asked(canary, observed) and reasons and not failure:
         return step, Progress(failure=first_few(reasons, limit=160), is_held=True)
-    return step, Progress("its canary is not ready", failure)
+    return step, Progress(
+        "its answers are compared" if canary.ready else "its canary is not ready", failure
+    )
 
 
 def _why_canaries_die(step: Step, context: Context) -> str:

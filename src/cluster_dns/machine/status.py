@@ -98,7 +98,10 @@ def _why_no_pod_serves(record: Record, observed: Observed) -> str:
 
 
 def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
-    if not observed.probes.reaches_pods and not observed.obstacle:
+    for required, answer in observed.probes.unmet_names.items():
+        wanted = f", not {required.answer}" if required.answer else ""
+        yield Message.REQUIRED_NAME(name=required, answer=shorten(answer, 60) + wanted)
+    if record.was_uncompared:
         yield Message.UNPROBED()
     if silent := [
         f"{zone or 'outside names'} ({how})" for zone, how in observed.probes.zones.items() if how

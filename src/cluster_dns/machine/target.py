@@ -53,7 +53,7 @@ def _provider(record: Record, settings: Settings, observed: Observed) -> str:
 
 def _render(options: Options, inputs: RevisionInputs) -> Target:
     target = server.render(settings_of(options), inputs)
-    source = Source(options, inputs.inherited, inputs.tenants)
+    source = Source(options, inputs.inherited, inputs.tenants, inputs.service_addresses)
     return target._replace(revision=target.revision.but(source=source))
 
 
@@ -66,6 +66,8 @@ def of_options(record: Record, options: Options, observed: Observed) -> Target:
         service=record.service,
         inherited=record.inherited,
         tenants=record.tenants,
+        service_addresses=record.service_addresses,
+        address_only=tuple(name for name in record.address_only if name in settings.rules.records),
         cluster_registry=record.cluster_registry,
         restarted=record.restarted,
         priority_class=_priority_class(record, observed),
@@ -76,15 +78,20 @@ def of_options(record: Record, options: Options, observed: Observed) -> Target:
 def of_rollback(
     record: Record, revision: Revision, options: Options, observed: Observed
 ) -> Revision:
-    """It is served as it was rendered then, unless the tenants' records have changed since."""
+    """It is served as it was rendered then, unless tenants' records or a Service have changed."""
     source = revision.source
-    if (
-        tenants.serve_the_same(source.tenants, record.tenants)
-        or readable(source.options) != source.options
-    ):
+    has_moved = any(
+        record.service_addresses.get(k, v) != v for k, v in source.service_addresses.items()
+    )
+    if (tenants.serve_the_same(source.tenants, record.tenants) and not has_moved) or readable(
+        source.options
+    ) != source.options:
         return revision
     then = record.but(
-        inherited=source.inherited, provider=revision.provider, domain=revision.domain
+        service_addresses=source.service_addresses | record.service_addresses,
+        inherited=source.inherited,
+        provider=revision.provider,
+        domain=revision.domain,
     )
     return of_options(then, options, observed).revision
 

@@ -10,16 +10,28 @@ from cluster_dns.model.record import Watch
 MOST_WATCHED = 10
 
 
+def _with_outages(watch: Watch, observed: Observed) -> Watch:
+    faults = {zone: how for zone, how in observed.probes.zones.items() if zone in watch.zones}
+    answered = {*watch.answered, *(zone for zone, how in faults.items() if not how)}
+    down = [zone for zone in answered if faults.get(zone, zone in watch.down_since)]
+    since = {zone: watch.down_since.get(zone, int(observed.now)) for zone in down}
+    return watch.but(answered=tuple(sorted(answered)), down_since=since)
+
+
 def update(step: Step, observed: Observed) -> Step:
     """It is stored, since reading a large config would slow every idle hook."""
     record, active = step.record, step.record.active
     unanswered = (zone for zone in record.unanswered_zones if observed.probes.zones.get(zone) != "")
     step = step.with_record(unanswered_zones=tuple(unanswered))
-    if not active or not record.service or (record.watch and record.watch.revision == active.id):
+    if not active or not record.service:
         return step
+    if record.watch and record.watch.revision == active.id:
+        return step.with_record(watch=_with_outages(record.watch, observed))
     traits = ClusterTraits(
         record.service.pod_port, observed.api_address, False, active.provider, None
     )
     facts = served.read(inherit.config_of(active), observed.configmaps, traits)
     zones = checks.zones_to_watch(facts, MOST_WATCHED)
-    return step.with_record(watch=Watch(active.id, tuple(zone.subject for zone in zones)))
+    return step.with_record(
+        watch=Watch(active.id, tuple(zone.subject for zone in zones), checks.outside_domain(facts))
+    )

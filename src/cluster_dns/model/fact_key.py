@@ -12,6 +12,7 @@ class FactKind(StrEnum):
     REWRITE = "rewrite"
     DOMAIN = "domain"
     TLS_RESOLVER = "tls-resolver"
+    TCP_RESOLVER = "tcp-resolver"
     NODE_RESOLVERS = "node-resolvers"
     DUAL_STACK = "dual-stack"
     DIRECTIVE = "directive"
@@ -38,6 +39,7 @@ class FactKind(StrEnum):
     PREDECESSOR = "predecessor"
     OWNER = "owner"
     ROLLED_BACK = "rolled-back"  # an option whose value a rollback undid
+    STALE_ANSWERS = "stale-answers"  # which the old pods serve while their forwarder is down
     UNRESOLVED = "unresolved"  # the canary fails to resolve it
     ANSWER = "answer"  # the canary's differs from the old pods'
     NOT_AS_SET = "not-as-set"  # the canary's differs from what an option says
@@ -50,6 +52,7 @@ _WORDING = {
     FactKind.REWRITE: "the rewrite of {subject}",
     FactKind.DOMAIN: "every name under {subject}",
     FactKind.TLS_RESOLVER: "the TLS resolver {subject}",
+    FactKind.TCP_RESOLVER: "the resolver {subject}",
     FactKind.NODE_RESOLVERS: "the node's resolvers for {subject}",
     FactKind.DUAL_STACK: "IPv6 addresses on a dual-stack cluster",
     FactKind.DIRECTIVE: "`{subject}`",
@@ -76,6 +79,7 @@ _WORDING = {
     FactKind.PREDECESSOR: "the saved copy of {subject}, which `hand-back` restores",
     FactKind.OWNER: "application {subject} in model {detail} manages this cluster's DNS",
     FactKind.ROLLED_BACK: "the option {subject}",
+    FactKind.STALE_ANSWERS: "the cached answers for {subject}",
     FactKind.UNRESOLVED: "{subject}",
     FactKind.ANSWER: "{subject} {detail}",
     FactKind.NOT_AS_SET: "{subject} {detail}",

@@ -31,6 +31,7 @@ class Fact(NamedTuple):
     witnesses: tuple[Witness, ...] = ()
     only_forwards: str | None = None  # the zone, if it is a forwarder and no more
     fault: str = ""  # why it cannot be read, if it is a zone file
+    stale_for: int = 0  # seconds for which a forwarder's answers outlive it
     applies_to: tuple[str, ...] = ()  # the zones of a forward policy, which are only shown
     rewrite: tuple[str, str] | None = None  # the pattern and its replacement, if it is a rewrite
 

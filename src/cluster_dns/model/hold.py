@@ -16,6 +16,10 @@ class Test(StrEnum):
     RESOLVES = "resolves"  # if the old pods resolve it, or if it is required
     SAME_AS_BEFORE = "same-as-before"
     AS_SET = "as-set"
+    KEEPS_RECORDS = "keeps-records"  # it may have others, but not none
+    STILL_EXISTS = "still-exists"
+    REQUIRED = "required"  # by the operator, if it holds on the old pods
+    KEEPS_CACHE = "keeps-cache"  # its name is a zone, and no question is asked
 
 
 class Check(Frozen, frozen=True):
@@ -26,8 +30,10 @@ class Check(Frozen, frozen=True):
     kind: str = "A"
     test: Test = Test.RESOLVES
     control: str = ""  # a name that shows how its forwarder answers, or that it is rewritten to
-    forwarder_changes: bool = False
+    forwarder_changes: bool = False  # or anything else on the name's way out
     expected: tuple[str, ...] = ()
+    neighbour_of: str = ""  # the record that would be the cause of a difference
+    seconds: int = 0  # for which the cache would serve
 
 
 class Difference(Frozen, frozen=True):

@@ -48,6 +48,18 @@ class Message(Enum):
     BAD_OPTION = _PROBLEM, "{option}: {fault}", "{cure}"
     HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{cure}", _CONFIRM
 
+    CACHE_IS_ALL = (
+        _UNDER_WAY,
+        "[a change waits: |waiting: ]{reasons} are all there is[ while the forwarder is down]",
+        "repair it[s resolvers]",
+        _CONFIRM,
+    )
+    REQUIRED_NAME = (
+        _DEGRADED,
+        "required name {name} gives {answer}",
+        "run `diagnose`[ with that name]",
+    )
+
     # Reaching the cluster
     NO_CREDENTIALS = _PROBLEM, "no credentials[ for the cluster]", "{cure}"
     BAD_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {fault}", "{cure}"
@@ -58,10 +70,14 @@ class Message(Enum):
         "[the API server refused {request} (403: {reason})|403 on {request}]",
         "{cure}",
     )
-    REJECTED = _PROBLEM, "[the API server ]rejected {request} ({reason})", "correct what it names"
+    REJECTED = (
+        _PROBLEM,
+        "[the API server rejected {request} ({reason})|rejected: {gist}]",
+        "correct what it names",
+    )
     SERVER_FAILS = (
         _PROBLEM,
-        "[the API server ]could not {request} ({reason})",
+        "[the API server could not {request} ({reason})|the API server fails: {gist}]",
         "repair [what it names, then run `reconcile`|that]",
     )
     UNREACHABLE = (
@@ -154,8 +170,8 @@ class Message(Enum):
     # Notes
     UNPROBED = (
         _NOTE,
-        "[judged by readiness, and ]answers were not compared, as [this unit cannot reach pods|"
-        "pods are out of reach]",
+        "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
+        "grant pods/portforward",
     )
     UNANSWERED = _NOTE, "no answer for {zones}", "run `diagnose`"
     ROLLED_BACK = _NOTE, "rolled back to {revision}[, which the options do not say]", "{cure}"
@@ -176,6 +192,12 @@ class Message(Enum):
     HISTORY_DAMAGED = _NOTE, "the history was damaged[, and is kept in ConfigMap {name}]"
     PREDECESSOR_EDITED = _NOTE, "ConfigMap {name} was edited[ but is not served]", "run `inherit`"
     AUTOSCALER_DOWN = _NOTE, "the autoscaler is not running[ ({reason})]"
+    SKIPPED = _NOTE, "{option}: {count} skipped[, the first on line {line}: {example}]"
+    LIMIT_TOO_LOW = (
+        _NOTE,
+        "the memory limit {limit} is too low[ for so many blocked-domains]",
+        "raise it to {need}",
+    )
     BAD_REQUEST = _NOTE, "{application}'s request {fault}[, so its records stay as they are]"
     REPLICAS_IDLE = _NOTE, "replicas has no effect on a daemonset"
     SAFE_TO_DISABLE = _NOTE, "now safe to set dns-provider=none on the control plane"
@@ -248,3 +270,9 @@ def quote(text: str) -> str:
 def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
     more = f" and {len(items) - count} more" if len(items) > count else ""
     return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more
+
+
+def gist(complaint: str) -> str:
+    """Leave out how the API server or the scheduler begins and ends, for a status that is short."""
+    reason = re.sub(r'^(?:Internal error occurred: |[\w.]+ "[^"]*" is \w+: )', "", complaint)
+    return re.split(r"\.? (?:no new claims|preemption:)", reason)[0]

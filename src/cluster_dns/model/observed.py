@@ -10,6 +10,7 @@ from cluster_dns.model.images import Version
 from cluster_dns.model.messages import StatusError
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.record import Record, Revision
+from cluster_dns.model.rules import RequiredName
 from cluster_dns.model.status import Finding
 
 WORKLOADS = ("Deployment", "DaemonSet")
@@ -39,7 +40,9 @@ class Pod:
     controller: Key | None = None  # a ReplicaSet or DaemonSet, as a rule
     doomed: bool = False  # whether its workload is being deleted
     readiness_port: int = 0
-    liveness_port: int = 0
+    liveness: tuple[
+        tuple[int, str], ...
+    ] = ()  # each probe's port, and its path if it is plain HTTP
     uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
 
     @property
@@ -90,6 +93,14 @@ class DeadPods:
         return self.count >= FLOOD or self.canary
 
 
+class Comparison(NamedTuple):
+    """How a canary's answers differ from an old pod's."""
+
+    differences: tuple[Difference, ...] = ()
+    ttl: int = 0  # for how long the old pod may yet have those answers only from its cache
+    is_with_fresh_pod: bool = False
+
+
 @dataclass(frozen=True)
 class Probes:
     """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
@@ -99,7 +110,8 @@ class Probes:
     service_silent: bool = False
     deletion_denied: bool = False
     predecessor_is_queried: bool = False  # though its drain is over
-    differences: tuple[Difference, ...] = ()  # the checks that the canary failed
+    comparison: Comparison | None = None  # None unless a canary could be asked
+    unmet_names: dict[RequiredName, str] = field(default_factory=dict)  # with what each gives
     zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
 
 
@@ -129,6 +141,8 @@ class Observed:
     nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
     services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
+    all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
+    service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
     foreign_rbac: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
     probes: Probes = field(default_factory=Probes)
     unseen: dict[str, StatusError] = field(default_factory=dict)  # kinds that could not be read
@@ -164,7 +178,11 @@ class Observed:
         return [pod for pod in self.pods if pod.role is role]
 
     def fault(self, pod: Pod) -> str:
-        return self.probes.faults.get(pod.name, "") if self.probes.reaches_pods else ""
+        return (
+            self.probes.faults.get(pod.name, "")
+            if self.probes.reaches_pods or self.probes.comparison
+            else ""
+        )
 
     def serving(self, role: Role | None = None) -> list[Pod]:
         """Return the pods that get queries and answer them: ours, others', or both."""

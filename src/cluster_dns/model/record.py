@@ -74,6 +74,7 @@ class ServerConfig(Frozen, frozen=True):
     labels: dict[str, str] = {}  # of its pods
     annotations: dict[str, str] = {}
     scaler: Scaler | None = None
+    account_annotations: dict[str, str] = {}
 
 
 class Grant(Frozen, frozen=True):
@@ -93,6 +94,7 @@ class Source(Frozen, frozen=True):
     options: Options = {}
     inherited: ServerConfig | None = None
     tenants: tuple[Grant, ...] = ()
+    service_addresses: dict[str, str] = {}  # of the stub domains' resolvers, by namespace/name
 
 
 class Revision(Frozen, frozen=True):
@@ -152,6 +154,8 @@ class Rollout(Frozen, frozen=True):
     proven: bool = False  # its canary answered, so it may take traffic
     checks: tuple[Check, ...] = ()
     fault: str = ""  # how its canary failed the cluster's own names, until it is seen not to
+    has_services: bool = False  # whether a sample of real Services is among its checks yet
+    doubted_at: int = 0  # when its canary's answers first differed, which is then to be confirmed
     fit_node: str = ""  # where the canary ran
     new_zones: tuple[str, ...] = ()
 
@@ -196,6 +200,9 @@ class Watch(Frozen, frozen=True):
 
     revision: str
     zones: tuple[str, ...]
+    outside: str = "invalid"  # a domain that nothing but the upstreams answers
+    answered: tuple[str, ...] = ()  # the zones that have, so that its pods may have answers cached
+    down_since: dict[str, int] = {}  # for those of them that do not now
 
 
 class Record(Frozen, frozen=True):
@@ -215,6 +222,9 @@ class Record(Frozen, frozen=True):
     predecessor: Predecessor | None = None
     active: Revision | None = None
     incoming: Rollout | None = None
+    service_addresses: dict[str, str] = {}
+    address_only: tuple[str, ...] = ()  # names in `records` that a canary showed to hide answers
+    was_uncompared: bool = False  # whether the last change was rolled out by readiness alone
     only_tenants_change: bool = False  # in the rollout under way, which the history then omits
     hold: Hold = Hold()
     rollback: Rollback | None = None

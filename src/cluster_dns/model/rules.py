@@ -1,6 +1,6 @@
 """What an operator can tell DNS to do, in terms that belong to no provider."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cluster_dns.model.facts import Facts, with_parents
 from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.names import Key
 
 TTL = 30  # of a record that sets none
 WILDCARD = "*."
@@ -20,6 +21,13 @@ class Resolver(Struct, frozen=True):
     address: str
     port: int = 53
     tls_name: str = ""
+    is_tcp: bool = False
+
+    @property
+    def service(self) -> Key | None:
+        """The Service whose address is to take the place of its name, if it names one."""
+        namespace, _, name = self.address.partition("/")
+        return Key("Service", name, namespace) if name else None
 
     @property
     def endpoint(self) -> str:
@@ -29,7 +37,22 @@ class Resolver(Struct, frozen=True):
     def __str__(self) -> str:
         if self.tls_name:
             return f"tls://{self.endpoint}#{self.tls_name}"
-        return self.address if self.port == 53 else self.endpoint
+        return "tcp://" * self.is_tcp + (self.address if self.port == 53 else self.endpoint)
+
+
+NO_UPSTREAM = Resolver("none")
+
+
+class RequiredName(Frozen, frozen=True):
+    name: str
+    kind: str = "A"
+    answer: str = ""  # one of its records; empty takes any
+
+    def __str__(self) -> str:
+        return self.name if self.kind == "A" else f"{self.name} {self.kind}"
+
+    def is_met_by(self, records: Collection[str]) -> bool:
+        return self.answer.lower() in map(str.lower, records) if self.answer else bool(records)
 
 
 class ForwardPolicy(StrEnum):
@@ -49,6 +72,8 @@ class Rules(Frozen, frozen=True):
     ] = {}  # by name and type, as in a zone file
     ttls: dict[tuple[str, str], int] = {}
     delegated: frozenset[str] = frozenset()  # the names among those that other charms asked for
+    # Names whose other types, or whose addresses' PTR records, someone else must go on answering.
+    address_only: frozenset[str] = frozenset()
     # For a tenant's wildcard, the zones under it that belong to other tenants.
     carved_out: dict[str, tuple[str, ...]] = {}
     rewrites: dict[str, str] = {}
@@ -65,6 +90,9 @@ class Rules(Frozen, frozen=True):
     def names(self) -> set[str]:
         """Return every name that has a record or a rewrite."""
         return {*self.records, *self.rewrites, *(name for name, _ in self.other_records)}
+
+    def is_address_only(self, name: str) -> bool:
+        return name in self.delegated or name in self.address_only
 
     def ttl(self, name: str, kind: str = ADDRESSES) -> int:
         return self.ttls.get((name, kind), TTL)
@@ -83,6 +111,7 @@ class Rules(Frozen, frozen=True):
             other_records={k: v for k, v in others.items() if not is_under(k[0], blocked)},
             ttls=base.ttls | self.ttls,
             delegated=base.delegated | self.delegated,
+            address_only=base.address_only | self.address_only,
             carved_out=base.carved_out | self.carved_out,
             rewrites=_unblocked(_without(base.rewrites, self.names) | self.rewrites, blocked),
             blocked=blocked,

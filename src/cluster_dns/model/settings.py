@@ -4,7 +4,8 @@ from enum import StrEnum
 
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.names import Json, Key, Topology
-from cluster_dns.model.rules import Rules
+from cluster_dns.model.rules import RequiredName, Rules
+from cluster_dns.model.status import Finding
 
 AUTO, NONE = "auto", "none"  # the values of dns-provider that name no provider
 MAIN_CONTAINER = "main"  # in `resources`, the serving provider's first container
@@ -52,6 +53,8 @@ class Upkeep(Frozen, frozen=True):
     node_selector: dict[str, str] = {}
     drain: int = DRAIN
     rollout_timeout: int = 300
+    required_names: tuple[RequiredName, ...] = ()
+    resolver_services: tuple[Key, ...] = ()  # that stub domains name
 
     @property
     def wants_dns(self) -> bool:
@@ -70,6 +73,7 @@ class Settings(Upkeep, frozen=True, eq=False):
     corefile: str = ""
     corefile_extra: str = ""
     files: dict[str, str] = {}
+    notes: tuple[Finding, ...] = ()  # of what reading the options has skipped
 
     @property
     def upkeep(self) -> Upkeep:

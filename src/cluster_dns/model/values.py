@@ -9,7 +9,7 @@ from cluster_dns.model.rules import WILDCARD, Resolver, is_wildcard
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 _NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _RESOLVER = re.compile(
-    r"(?:(?P<scheme>tls|dns|udp)://)?"
+    r"(?:(?P<scheme>tls|tcp|dns|udp)://)?"
     r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:#]+)|(?P<bare>[^#]*:[^#]*:[^#]*))"
     r"(?::(?P<port>[0-9]{1,5}))?(?:#(?P<tail>.+))?",
     re.I,
@@ -84,6 +84,9 @@ def name_or_wildcard(text: str) -> str:
 def resolver(text: str) -> Resolver:
     match = _RESOLVER.fullmatch(text) if len(text) < 400 else None
     host = match and (match["bracketed"] or match["plain"] or match["bare"])
+    if host and "%" in host and is_address(host.partition("%")[0]):
+        fault = f"{quote(text)} is on a node's link, which a pod cannot use"
+        raise InputError(fault, cure="give an address that is routed")
     if not match or not host or not is_address(host):
         raise InputError(f"{quote(text)} is not an address")
     port, tail = match["port"], match["tail"]
@@ -94,7 +97,8 @@ def resolver(text: str) -> Resolver:
         return Resolver(address(host), number(port or "853", 1, 65535), name(tail))
     if tail and (port or not tail.isdigit()):  # dnsmasq writes a port after the #
         raise InputError(f"{quote(text)} has a server name but no tls://")
-    return Resolver(address(host), number(port or tail or "53", 1, 65535))
+    is_tcp = (match["scheme"] or "").lower() == "tcp"
+    return Resolver(address(host), number(port or tail or "53", 1, 65535), is_tcp=is_tcp)
 
 
 def registry(text: str) -> str:

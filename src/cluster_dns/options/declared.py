@@ -11,7 +11,16 @@ from cluster_dns.model.facts import POD_PARTS
 from cluster_dns.model.names import Topology
 from cluster_dns.model.rules import ForwardPolicy
 from cluster_dns.model.settings import AUTO, BUSY_DRAIN, DRAIN, NONE, Mode, NonePolicy, Scaling
-from cluster_dns.options import autoscaler, cluster, dns, files, pod_template, pods, records
+from cluster_dns.options import (
+    autoscaler,
+    block_lists,
+    cluster,
+    dns,
+    files,
+    pod_template,
+    pods,
+    records,
+)
 
 
 class Form(StrEnum):
@@ -187,8 +196,9 @@ OPTIONS = {
         example="metadata: {labels: {team: network}}",
     ),
     "upstreams": Option(
-        "Resolvers for outside names, each address[:port] or tls://address[:port]#server-name. "
-        "Empty keeps what was inherited, else uses the node's own.",
+        "Resolvers for outside names, each address[:port], tcp://address[:port] or "
+        "tls://address[:port]#server-name; or `none`, for a cluster with no way out. Empty keeps "
+        "what was inherited, else uses the node's own.",
         dns.upstreams,
         field="upstreams",
         sets=(FactKind.UPSTREAMS,),
@@ -208,7 +218,8 @@ OPTIONS = {
         sets=(FactKind.FORWARD_POLICY,),
     ),
     "stub-domains": Option(
-        "Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`.",
+        "Resolvers by zone, e.g. `corp.example: [10.0.0.2, 10.0.0.3:5353]`. One may be a Service, "
+        "as namespace/name[:port], whose address is followed.",
         dns.stub_domains,
         field="stubs",
         sets=(FactKind.ZONE,),
@@ -216,8 +227,7 @@ OPTIONS = {
     ),
     "records": Option(
         "Addresses by name, e.g. `db.example: 10.0.0.7`, the lines of a hosts file, or "
-        "zone-file lines for A, AAAA, CNAME, MX, PTR, SRV and TXT. A name may be a wildcard, as "
-        "in `*.apps.example`.",
+        "zone-file lines. A name may be a wildcard, as in `*.apps.example`.",
         records.parse,
         field="rules",
         sets=(FactKind.RECORD, FactKind.ZONE_RECORD),
@@ -234,8 +244,8 @@ OPTIONS = {
     ),
     "blocked-domains": Option(
         "Names that give NXDOMAIN, with all under them: a list, or a block list in the format "
-        "of a hosts file.",
-        dns.blocked_domains,
+        "of a hosts file, Adblock, dnsmasq, Unbound or a response policy zone.",
+        block_lists.parse,
         field="blocked",
         sets=(FactKind.BLOCK,),
         example="ads.example, tracker.example",
@@ -247,6 +257,14 @@ OPTIONS = {
         sets=(FactKind.AAAA_FILTER,),
         kind="boolean",
         default=False,
+    ),
+    "required-names": Option(
+        "Names that must resolve, each `name [TYPE] [answer]`. A change that would break one is "
+        "held, and every hook and `verify` ask for them.",
+        dns.required_names,
+        field="required_names",
+        shapes_pods=False,
+        example="db.example, example.com MX",
     ),
     "delegated-zones": Option(
         "For each application on the dns-record relation, the zones in which it may ask for "

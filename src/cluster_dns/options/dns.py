@@ -2,33 +2,91 @@
 
 import re
 from collections.abc import Callable
+from ipaddress import ip_address
 from typing import TypeVar
 
 from cluster_dns.dns.corefile import syntax
+from cluster_dns.dns.questions import record_type
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import WILDCARD, Resolver, is_under, is_wildcard
-from cluster_dns.options import text
+from cluster_dns.model.rules import (
+    NO_UPSTREAM,
+    WILDCARD,
+    RequiredName,
+    Resolver,
+    is_wildcard,
+)
+from cluster_dns.options import cluster, text, zone_lines
 from cluster_dns.options.text import YamlNode
 
 MAX_RESOLVERS = 15  # what CoreDNS's `forward` takes
-MAX_BLOCKED = 25_000
+MAX_SERVICES = 20  # each costs every hook a request
 MAX_STUBS = 2_000
 MAX_REWRITES = 2_000
-# A block list begins with a stock hosts file, whose names are not meant to be blocked.
-_STOCK_HOST = re.compile(r"local|localhost(\.localdomain)?|broadcasthost|ip6-\w+|0\.0\.0\.0")
 T = TypeVar("T")
 
 
-def resolvers(node: YamlNode) -> tuple[Resolver, ...]:
-    found = text.each(node, values.resolver)
+def resolvers(
+    node: YamlNode, read: Callable[[str], Resolver] = values.resolver
+) -> tuple[Resolver, ...]:
+    found = text.each(node, read)
     if len(found) > MAX_RESOLVERS:
         raise InputError(f"{len(found)} resolvers are listed", cure=f"keep {MAX_RESOLVERS} at most")
+    if len({each.is_tcp for each in found}) > 1:
+        raise InputError("only some resolvers of a list have tcp://", cure="give it to all or none")
     return found
 
 
+def _resolver_or_none(word: str) -> Resolver:
+    return NO_UPSTREAM if word.lower() == str(NO_UPSTREAM) else values.resolver(word)
+
+
+def _resolver_or_service(word: str) -> Resolver:
+    if not (match := re.fullmatch(r"(?i)(tcp://)?([a-z][^/:]*/[^/:]+)(?::([0-9]+))?", word)):
+        return values.resolver(word)
+    key, port = cluster.service(match[2]), values.number(match[3] or "53", 1, 65535)
+    return Resolver(f"{key.namespace}/{key.name}", port, is_tcp=bool(match[1]))
+
+
 def upstreams(source: str) -> tuple[Resolver, ...]:
-    return resolvers(YamlNode(1, source))
+    found = resolvers(YamlNode(1, source), _resolver_or_none)
+    if NO_UPSTREAM in found and found[1:]:
+        raise InputError("`none` stands beside a resolver", cure="keep one or the other")
+    return found
+
+
+def _required_name(entry: str) -> RequiredName:
+    name, *rest = entry.split(None, 1)
+    first, *answer = "".join(rest).split(None, 1) or [""]
+    if values.is_address(name):
+        name, kind, typed = (
+            ip_address(name).reverse_pointer,
+            "PTR",
+            "".join(rest).removeprefix("PTR"),
+        )
+    elif not first or values.is_address(first):
+        kind, typed = record_type(first), "".join(rest)
+    else:
+        kind, typed = first.upper(), "".join(answer)
+        if kind not in zone_lines.KINDS:
+            raise InputError(f"{quote(first)} is no address or record type")
+    data = zone_lines.data_of(kind, typed.strip(), ".").to_text() if typed.strip() else ""
+    return RequiredName(values.name(name), kind, data)
+
+
+def required_names(source: str) -> tuple[RequiredName, ...]:
+    """Entries are parted by commas or lines, and names alone by spaces too."""
+    found: dict[RequiredName, None] = {}
+    for number, line in enumerate(source.split("\n"), 1):
+        line = re.sub(r'^\s*(?:- |\[)|\]\s*$|(?:^|\s)#[^"]*$', "", line)
+        for entry in filter(None, map(str.strip, re.findall(r'(?:"[^"]*"|[^,;])+', line))):
+            entry = entry[1:-1] if entry[0] == entry[-1] in "'\"" else entry
+            words = entry.split()
+            are_names = all("." in word and not values.is_address(word) for word in words)
+            with text.at(number):
+                found |= dict.fromkeys(map(_required_name, words if are_names else [entry]))
+            values.few(len(found))
+    return tuple(found)
 
 
 def _table(source: str, read: Callable[[str, YamlNode], tuple[str, T]], most: int) -> dict[str, T]:
@@ -46,7 +104,13 @@ def _table(source: str, read: Callable[[str, YamlNode], tuple[str, T]], most: in
 
 
 def stub_domains(source: str) -> dict[str, tuple[Resolver, ...]]:
-    return _table(source, lambda key, node: (values.name(key), resolvers(node)), MAX_STUBS)
+    def read(key: str, node: YamlNode) -> tuple[str, tuple[Resolver, ...]]:
+        return values.name(key), resolvers(node, _resolver_or_service)
+
+    found = _table(source, read, MAX_STUBS)
+    if len({each.service for to in found.values() for each in to} - {None}) > MAX_SERVICES:
+        raise InputError(f"it names over {MAX_SERVICES} Services", cure="give their addresses")
+    return found
 
 
 def _rewrite(key: str, node: YamlNode) -> tuple[str, str]:
@@ -67,25 +131,6 @@ def rewrites(source: str) -> dict[str, str]:
             fault = f"{name} leads to {target}, which is rewritten too"
             raise InputError(fault, cure="point it at the final name")
     return found
-
-
-def _blocked_name(word: str) -> str:
-    """Block lists also write `*.name` and `||name^`."""
-    return values.name(word.removeprefix("||").removesuffix("^").removeprefix(WILDCARD))
-
-
-def blocked_domains(source: str) -> frozenset[str]:
-    found: set[str] = set()
-    for number, line in enumerate(source.split("\n"), 1):
-        line = re.sub(r"^\s*[!;].*|#.*|^\[Adblock.*", "", line)
-        first, *rest = line.split() or [""]
-        if rest and values.is_address(first.partition("%")[0]):  # a line of a hosts file
-            line = " ".join(word for word in rest if not _STOCK_HOST.fullmatch(word))
-        found.update(text.each(YamlNode(number, line), _blocked_name))
-        if len(found) > MAX_BLOCKED:
-            fault = f"it has over {MAX_BLOCKED:,} domains"
-            raise InputError(fault, cure="forward to a filtering resolver with upstreams")
-    return frozenset(name for name in found if not is_under(name.partition(".")[2], found))
 
 
 def _delegation(key: str, node: YamlNode) -> tuple[str, tuple[str, ...]]:

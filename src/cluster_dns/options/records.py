@@ -1,5 +1,6 @@
 """The `records` option: a table of addresses, a hosts file and zone-file lines, in any mix."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +8,7 @@ from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, quote
 from cluster_dns.model.rules import ADDRESSES, Rules, is_wildcard
 from cluster_dns.options import text, zone_lines
-from cluster_dns.options.text import YamlNode
+from cluster_dns.options.text import Skipping, YamlNode
 from cluster_dns.options.zone_lines import ZoneRecord
 
 MAX_NAMES = 20_000
@@ -17,11 +18,18 @@ _SEMICOLON = re.compile(r"\s;|;\s")
 _PLAIN_WORD = re.compile(r"(?<![^\s;])[^\s.:=;,]++(?!\S)")
 
 
-def _uncommented(line: str) -> str:
+def _uncommented(line: str, number: int) -> str:
     """A `;` also separates names and pairs, so it starts a comment only before plain words."""
     semicolon = _SEMICOLON.search(line)
     if semicolon and _PLAIN_WORD.search(line, semicolon.end()):
-        line = line[: semicolon.start()]
+        line, comment = line[: semicolon.start()], line[semicolon.end() :].partition("#")[0]
+        before, after = (
+            [*map(values.is_address, re.split(r"[\s,;]+", each.strip())[:2])]
+            for each in (line, comment)
+        )
+        if before == after and any(after) and not re.search(r"#|:\s", line):
+            fault = "what follows its `;` could be a record or a comment"
+            raise InputError(fault, number, "give it a line of its own, or begin it with #")
     return re.sub(r"^\s*;.*|(?:^|\s)#.*", "", line)
 
 
@@ -39,13 +47,15 @@ def _hosts_line(line: str) -> tuple[str, str] | None:
     )
 
 
-def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord]]:
+def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord | None]]:
     pairs, others = [], []
     for number, line in enumerate(lines, 1):
-        line = _uncommented(line) if ";" in line or "#" in line else line
+        line = _uncommented(line, number) if ";" in line or "#" in line else line
         found = _hosts_line(line)
         others.append("" if found else line)
-        if found and "%" not in found[0]:  # an address on one link means nothing to a pod
+        if found and "%" in found[0]:  # an address on one link means nothing to a pod
+            yield number, None
+        elif found:
             pairs.append((found[0], YamlNode(number, found[1])))
     rest = "\n".join(others)
     pairs += [] if text.is_blank(rest) else text.pairs(rest)
@@ -89,8 +99,16 @@ def as_rules(found: Iterable[tuple[int, ZoneRecord]]) -> Rules:
     )
 
 
-def parse(source: str) -> Rules:
-    zone_file, others = zone_lines.take_out(source.split("\n"))
-    return as_rules(
-        each for part in (_addresses(others), zone_lines.parse(zone_file)) for each in part
-    )
+def parse(source: str) -> Skipping:
+    lines = source.split("\n")
+    zone_file, others = zone_lines.take_out(lines)
+    skipped = []
+
+    def found() -> Iterator[tuple[int, ZoneRecord]]:
+        for number, record in itertools.chain(_addresses(others), zone_lines.parse(zone_file)):
+            if record:
+                yield number, record
+            else:
+                skipped.append((number, lines[number - 1]))
+
+    return Skipping(as_rules(found()), skipped)

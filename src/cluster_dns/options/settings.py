@@ -5,13 +5,14 @@ import functools
 from typing import Any
 
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.model.messages import InputError, StatusError, bad_option
+from cluster_dns.model.messages import InputError, Message, StatusError, bad_option, quote
 from cluster_dns.model.option_values import Options
 from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import Settings, Upkeep
 from cluster_dns.model.status import Finding
 from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.text import Skipping
 
 
 @functools.lru_cache(4 * len(OPTIONS))
@@ -48,12 +49,29 @@ def _rules(fields: dict[str, Any]) -> Rules:
     return rules
 
 
+def _skipped(option: str, lines: list[tuple[int, str]]) -> Finding:
+    count = f"{len(lines):,} line{'s' if lines[1:] else ''}"
+    return Message.SKIPPED(
+        option=option, count=count, line=lines[0][0], example=quote(lines[0][1].strip())
+    )
+
+
 def parse(options: Options) -> Settings:
     """Raise `StatusError` for the first option that is wrong."""
-    found = {name: _read(options, name) for name in OPTIONS}
+    read = {name: _read(options, name) for name in OPTIONS}
+    found = {
+        name: each.value if isinstance(each, Skipping) else each for name, each in read.items()
+    }
     fields = {OPTIONS[name].field: value for name, value in found.items() if value is not None}
     own = {name: value for name, value in fields.items() if name in Settings.__struct_fields__}
     own["rules"] = _rules(fields)
+    own["notes"] = tuple(
+        _skipped(name, each.lines)
+        for name, each in read.items()
+        if isinstance(each, Skipping) and each.lines
+    )
+    services = (each.service for to in own["rules"].stubs.values() for each in to)
+    own["resolver_services"] = tuple(sorted(set(filter(None, services))))
     own["releases"] = {name: found[each.option] or "" for name, each in PROVIDERS.items()}
     return Settings(**own)
 

@@ -9,18 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-import dns.exception
-import dns.name
-import dns.rdata
-import dns.rdataclass
-import dns.rdatatype
-from dns.rdtypes.ANY.TXT import TXT
-
 from cluster_dns.dns.corefile import entries, syntax
 from cluster_dns.model import manifests, values
 from cluster_dns.model.facts import RECORD_TYPES, with_parents
 from cluster_dns.model.intent import RecordRequest, RecordRequests
-from cluster_dns.model.messages import InputError, Message, quote
+from cluster_dns.model.messages import InputError, Message
 from cluster_dns.model.record import Grant
 from cluster_dns.model.rules import Rules, is_under, is_wildcard, wildcards_over
 from cluster_dns.model.settings import Settings
@@ -31,7 +24,6 @@ from cluster_dns.options.zone_lines import ZoneRecord
 MAX_PAYLOAD = 1_000_000  # characters that one relation may hold
 MAX_ANSWERED = 2_000  # entries of one relation; any more get no status
 _MOST_READ = 100_000  # characters of data in a relation's entries that are not yet granted
-_TXT_PIECE = 255
 
 
 class Share(NamedTuple):
@@ -119,15 +111,6 @@ def _entries(payload: str) -> dict[str, Mapping[str, Any]]:
     return found
 
 
-def _data(kind: str, typed: str, domain: str) -> dns.rdata.Rdata:
-    if kind == "TXT" and not typed.startswith('"'):
-        whole = typed.encode()
-        pieces = [whole[start : start + _TXT_PIECE] for start in range(0, len(whole), _TXT_PIECE)]
-        return TXT(dns.rdataclass.IN, dns.rdatatype.TXT, pieces)
-    origin = dns.name.root if "." in typed else dns.name.from_text(domain)
-    return dns.rdata.from_text("IN", kind, typed, origin, relativize=False)
-
-
 def _read_record(entry: Mapping[str, Any]) -> ZoneRecord:
     fields = {name: str(value).strip() for name, value in entry.items() if value is not None}
     for name in ("domain", "host_label", "record_data"):
@@ -141,10 +124,7 @@ def _read_record(entry: Mapping[str, Any]) -> ZoneRecord:
     values.choice(fields.get("record_class", "IN"), "IN")
     kind = values.choice(fields.get("record_type", "AAAA" if ":" in typed else "A"), *RECORD_TYPES)
     ttl = values.number(fields["ttl"], 0, 7 * 86400) if "ttl" in fields else None
-    try:
-        data = _data(kind, typed, domain)
-    except (dns.exception.DNSException, ValueError):
-        raise InputError(f"{quote(typed)} is not the data of a record of type {kind}") from None
+    data = zone_lines.data_of(kind, typed, domain)
     return zone_lines.checked(domain if label == "@" else f"{label}.{domain}", data, ttl)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
@@ -25,6 +25,13 @@ class YamlNode(NamedTuple):
     line: int
     value: "str | list[YamlNode] | dict[str, YamlNode]"
     is_null: bool = False  # whether it is YAML's null, which most options take as text
+
+
+class Skipping(NamedTuple):
+    """What an option comes to, with the lines that it passed over, by their numbers."""
+
+    value: Any
+    lines: list[tuple[int, str]]
 
 
 def clean(text: str) -> str:

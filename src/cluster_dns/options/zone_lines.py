@@ -7,20 +7,44 @@ from typing import NamedTuple
 import dns.exception
 import dns.name
 import dns.rdata
+import dns.rdataclass
+import dns.rdatatype
 import dns.ttl
+from dns.rdtypes.ANY.TXT import TXT
 
 from cluster_dns.model import values
 from cluster_dns.model.facts import RECORD_TYPES
 from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.rules import within
 from cluster_dns.options import text
 
 MAX_LINES = 5_000
 MAX_DATA = 4_000  # characters in one record
-_OTHER_KINDS = "CAA|DNAME|DNSKEY|DS|HINFO|HTTPS|LOC|NAPTR|NS|NSEC3?|RRSIG|SOA|SPF|SSHFP|SVCB|TLSA"
-_AFTER_OWNER = rf"\s+(?:(?:IN|[0-9]\w*)\s+){{0,2}}(?:{'|'.join(RECORD_TYPES)}|{_OTHER_KINDS})\s+\S"
+KINDS = (
+    *RECORD_TYPES,
+    "CAA",
+    "DS",
+    "HINFO",
+    "HTTPS",
+    "LOC",
+    "NAPTR",
+    "NS",
+    "SPF",
+    "SSHFP",
+    "SVCB",
+    "TLSA",
+)
+# A signature would not match records that lie over other answers, so these are skipped.
+_OF_SIGNING = ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "NSEC3", "NSEC3PARAM", "RRSIG")
+_KNOWN = "|".join((*KINDS, *_OF_SIGNING, "ALIAS", "ANAME", "DNAME", "SOA"))
+_AFTER_OWNER = (
+    rf"\s+(?:(?:(?:IN|[0-9]\w*)\s+){{0,2}}(?:{_KNOWN})|(?:[0-9]\w*\s+)?(?-i:IN\s+[A-Z0-9]+))\s+\S"
+)
+_TXT_PIECE = 255
 _WITH_OWNER = re.compile(rf"\s*[^\s:=;#\"'\[{{,]+{_AFTER_OWNER}", re.I)
 _WITHOUT_OWNER = re.compile(_AFTER_OWNER, re.I)
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?|\\.|;.*|(?<!\S)#.*|.')
+_ASK_FOR_ORIGIN = "begin with e.g. $ORIGIN corp.example."
 _NO_TTL = 2**31 - 1
 
 
@@ -36,8 +60,10 @@ class ZoneRecord(NamedTuple):
 
 def _starts_record(line: str, follows_one: bool) -> bool:
     words = line.split()
-    if not words or values.is_address(words[0]) or words[0] == "-":
+    if not words or words[0] == "-":
         return False
+    if values.is_address(words[0]):  # it begins a hosts line, or a name in a reverse zone
+        return "PTR" in map(str.upper, words[1:4]) and bool(_WITH_OWNER.match(line))
     is_continued = follows_one and _WITHOUT_OWNER.match(line)
     return bool(words[0].startswith("$") or _WITH_OWNER.match(line) or is_continued)
 
@@ -66,14 +92,14 @@ def take_out(lines: list[str]) -> tuple[list[tuple[int, str]], list[str]]:
 
 def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
     kind, data = record.rdtype.name, record.to_text()
-    if kind not in RECORD_TYPES:
+    if kind not in KINDS:
         cure = "serve that zone whole, with files and corefile-extra"
-        raise InputError(f"{kind} is not one of {', '.join(RECORD_TYPES)}", cure=cure)
+        raise InputError(f"the type {kind} cannot be served from here", cure=cure)
     if len(data) > MAX_DATA:
         raise InputError(f"a record is over {MAX_DATA:,} characters", cure="shorten it")
     if kind in ("A", "AAAA"):
         data = values.address(data)
-    elif kind != "TXT":
+    elif kind in ("CNAME", "MX", "NS", "PTR", "SRV"):
         *numbers, target = data.split(" ")
         is_none = target == "." and kind in (
             "MX",
@@ -86,7 +112,7 @@ def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
 class _Reader:
     def __init__(self) -> None:
         self._origin, self._ttl, self._owner = dns.name.root, _NO_TTL, ""
-        self._apex = dns.name.root
+        self._apex, self._leaves_dots_out = dns.name.root, False
 
     def _directive(self, words: list[str]) -> None:
         match words[0].upper(), words[1:]:
@@ -99,35 +125,70 @@ class _Reader:
                     f"{quote(' '.join(words))} cannot be used here", cure="take it out"
                 )
 
-    def read(self, line: str) -> Iterator[ZoneRecord]:
+    def _owner_of(self, typed: str, kind: str) -> dns.name.Name:
+        """Providers export an SOA that names its zone, often with no final dot and no $ORIGIN."""
+        if kind == "SOA" and typed != "@" and not self._has_origin:
+            self._leaves_dots_out = not typed.endswith(".")
+        origin = self._origin.to_text(omit_final_dot=True).lower()
+        is_in_full = within(typed.lower(), origin) if self._has_origin else kind == "SOA"
+        is_absolute = typed.endswith(".") or (self._leaves_dots_out and is_in_full)
+        owner = dns.name.from_text(typed, dns.name.root if is_absolute else self._origin)
+        if kind == "SOA" and not self._has_origin and owner != dns.name.root:
+            self._origin = owner
+        is_bare = not is_absolute and not self._has_origin
+        if is_bare and ("." not in typed.removeprefix("*.") or values.is_address(typed)):
+            raise InputError(f"{quote(typed)} is in no zone", cure=_ASK_FOR_ORIGIN)
+        if not is_absolute and is_in_full:
+            fault = f"{quote(typed)} would get its zone a second time"
+            raise InputError(fault, cure="end it with a dot, or leave the zone out")
+        return owner
+
+    @property
+    def _has_origin(self) -> bool:
+        return bool(self._origin != dns.name.root)
+
+    def read(self, line: str) -> Iterator[ZoneRecord | None]:
+        """Yield None for a line that is skipped."""
         if line.lstrip().startswith("$"):
             self._directive(line.split())
             return
         owner, rest = self._owner, line
         if not self._owner or not _WITHOUT_OWNER.match(line):
             owner, _, rest = " ".join(line.split(None, 1)).partition(" ")
+        words = (word.upper() for word in rest.split()[:3])
+        kind = next((word for word in words if word != "IN" and not word[0].isdigit()), "")
+        name = self._owner_of(owner, kind)
+        self._owner = name.to_text()
+        if kind in ("ALIAS", "ANAME"):
+            raise InputError(f"{kind} is a provider's own type", cure="put that name in rewrites")
+        if kind in _OF_SIGNING:
+            yield None
+            return
         from dns import zonefile  # which only zone-file lines have to pay for
 
         [found] = zonefile.read_rrsets(
             rest.lstrip(),
-            name=dns.name.from_text(owner, self._origin),  # or one outside the origin is skipped
+            name=name,  # or one outside the origin is skipped
             rdclass=None,
             default_ttl=self._ttl,
             origin=self._origin,
             relativize=False,
         )
-        self._owner, kind = found.name.to_text(), found.rdtype.name
-        if found.name == dns.name.root:
-            raise InputError("@ stands for no zone", cure="begin with e.g. $ORIGIN corp.example.")
+        target = rest.split()[-1]
+        if (
+            kind in ("CNAME", "MX", "NS", "PTR", "SRV")
+            and "." not in target
+            and not self._has_origin
+        ):
+            raise InputError(f"{quote(target)} is in no zone", cure=_ASK_FOR_ORIGIN)
         if kind == "SOA":
-            self._apex = found.name
-            self._origin = found.name if self._origin == dns.name.root else self._origin
+            self._apex = name
         # Records lie over the other answers, so they need no zone or name server of their own.
-        if kind not in ("SOA", "NS") or found.name not in (self._apex, self._origin):
+        if kind not in ("SOA", "NS") or name not in (self._apex, self._origin):
             yield checked(self._owner, found[0], None if found.ttl == _NO_TTL else found.ttl)
 
 
-def parse(lines: list[tuple[int, str]]) -> Iterator[tuple[int, ZoneRecord]]:
+def parse(lines: list[tuple[int, str]]) -> Iterator[tuple[int, ZoneRecord | None]]:
     reader = _Reader()
     for number, line in lines:
         with text.at(number):
@@ -142,3 +203,16 @@ def parse(lines: list[tuple[int, str]]) -> Iterator[tuple[int, ZoneRecord]]:
                     f"{quote(line.strip())} is no record ({reason})", cure=cure
                 ) from None
         yield from ((number, each) for each in found)
+
+
+def data_of(kind: str, typed: str, domain: str) -> dns.rdata.Rdata:
+    """Read a record's data by itself. A name of one label is taken to be in the domain."""
+    if kind == "TXT" and not typed.startswith('"'):
+        whole = typed.encode()
+        pieces = [whole[start : start + _TXT_PIECE] for start in range(0, len(whole), _TXT_PIECE)]
+        return TXT(dns.rdataclass.IN, dns.rdatatype.TXT, pieces)
+    origin = dns.name.root if "." in typed else dns.name.from_text(domain)
+    try:
+        return dns.rdata.from_text("IN", kind, typed, origin, relativize=False)
+    except (dns.exception.DNSException, ValueError):
+        raise InputError(f"{quote(typed)} is not the data of a record of type {kind}") from None

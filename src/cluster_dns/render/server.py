@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -35,13 +36,15 @@ from cluster_dns.model.record import (
     Revision,
     ServerConfig,
 )
-from cluster_dns.model.rules import Rules
+from cluster_dns.model.rules import Resolver, Rules
 from cluster_dns.model.settings import MAIN_CONTAINER, Settings
 from cluster_dns.model.status import Finding
+from cluster_dns.options.pods import amount
 from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import placement, pod_template
 
 CRITICAL = "system-cluster-critical"
+_ALWAYS_ENOUGH, _HEADROOM = 70 * 2**20, 1.5
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 _PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
 
@@ -54,6 +57,8 @@ class RevisionInputs(Frozen, frozen=True):
     service: DnsService
     inherited: ServerConfig | None = None
     tenants: tuple[Grant, ...] = ()
+    service_addresses: dict[str, str] = {}
+    address_only: tuple[str, ...] = ()
     cluster_registry: str = ""
     restarted: str = ""
     priority_class: str = CRITICAL
@@ -138,6 +143,38 @@ def _resources(settings: Settings, provider: Provider, own: ServerConfig) -> dic
     return found
 
 
+def _rules(settings: Settings, inputs: RevisionInputs) -> Rules:
+    def with_address(resolver: Resolver) -> Resolver:
+        if not resolver.service:
+            return resolver
+        if not (address := inputs.service_addresses.get(resolver.address)):
+            fault = f"there is no Service {resolver.address} with an address"
+            raise bad_option("stub-domains", fault, "create it, or correct its name")
+        return msgspec.structs.replace(resolver, address=address)
+
+    rules = settings.rules.but(address_only=frozenset(inputs.address_only))
+    if settings.resolver_services:
+        rules = rules.but(stubs={z: tuple(map(with_address, to)) for z, to in rules.stubs.items()})
+    return rules.over(as_rules(inputs.tenants, settings)) if inputs.tenants else rules
+
+
+def _with_room_for(need: int, size: Json, is_requested: bool) -> tuple[Json, list[Finding]]:
+    """Raise a request that the operator has not set, and name a limit that leaves no headroom."""
+    request, limit = (size.get(side, {}).get("memory") for side in ("requests", "limits"))
+    if need <= _ALWAYS_ENOUGH:
+        return size, []
+    if not is_requested and amount(request or "0") < need <= amount(limit or "1Ti"):
+        size = size | {"requests": size.get("requests", {}) | {"memory": _in_mebibytes(need)}}
+    is_too_low = limit and amount(limit) < need * _HEADROOM
+    return size, [
+        Message.LIMIT_TOO_LOW(limit=limit, need=_in_mebibytes(need * _HEADROOM))
+    ] if is_too_low else []
+
+
+def _in_mebibytes(count: float) -> str:
+    return f"{math.ceil(count / 2**20 / 10) * 10}Mi"
+
+
 def _annotations_that_fit(inherited: ServerConfig, provider: Provider) -> dict[str, str]:
     """The API server refuses an AppArmor annotation that names no container of the pod."""
     return {
@@ -151,8 +188,7 @@ def _annotations_that_fit(inherited: ServerConfig, provider: Provider) -> dict[s
 def _render(settings: Settings, encoded: bytes) -> Target:
     inputs = msgspec.json.decode(encoded, type=RevisionInputs)
     provider, service = PROVIDERS[inputs.provider], inputs.service
-    if inputs.tenants:
-        settings = settings.but(rules=settings.rules.over(as_rules(inputs.tenants, settings)))
+    settings = settings.but(rules=_rules(settings, inputs))
     inherited = inputs.inherited or ServerConfig("")
     own = inherited if inherited.provider == provider.name else ServerConfig("")
     chosen = _images(settings, inputs, provider, own)
@@ -168,6 +204,13 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         **({names.RESTARTED: inputs.restarted} if inputs.restarted else {}),
     }
 
+    resources, main = _resources(settings, provider, own), next(iter(provider.images))
+    asked = (
+        settings.resources.get(name, {}).get("requests", {}) for name in (MAIN_CONTAINER, main)
+    )
+    is_requested = any("memory" in each for each in asked)
+    resources[main], too_small = _with_room_for(configuration.memory, resources[main], is_requested)
+
     def pod(revision: str) -> Json:
         identity = {names.OWNED: "true", names.ROLE: Role.SERVER, names.REVISION: revision}
         identity |= {names.PROVIDER: provider.name, names.TOPOLOGY: settings.topology}
@@ -181,7 +224,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             account=names.workload(provider.name),
             priority_class=inputs.priority_class,
             images=chosen,
-            resources=_resources(settings, provider, own),
+            resources=resources,
             domain=inputs.domain,
             port=service.pod_port,
             port_names=_PORT_NAMES | service.port_names,
@@ -200,5 +243,5 @@ def _render(settings: Settings, encoded: bytes) -> Target:
         revision,
         lost=tuple(lost),
         omitted=tuple(configuration.omitted),
-        hazards=tuple(configuration.hazards),
+        hazards=(*configuration.hazards, *too_small, *settings.notes),
     )

@@ -148,10 +148,12 @@ def _configmaps(live: Mapping[Key, Json]) -> dict[str, Json]:
 
 
 def _with_whole_inheritance(record: Record, live: Mapping[Key, Json]) -> Record:
-    """Format 1 inherited less, and the rest can be read from the predecessor's saved copy."""
+    """Both formats inherited less, and the rest can be read from the predecessor's saved copy."""
     inherited, predecessor = record.inherited, record.predecessor
-    if not inherited or not predecessor or inherited.launch:
+    if not inherited or not predecessor:
         return record
+    if inherited.launch:
+        return record.but(inherited=inherit.with_account(inherited, predecessor))
     with contextlib.suppress(inherit.UnreadableError):
         whole = inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
         return record.but(inherited=whole)

@@ -12,7 +12,7 @@ from cluster_dns.model import values
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
 from cluster_dns.model.messages import InputError, first_few
-from cluster_dns.model.rules import Resolver
+from cluster_dns.model.rules import NO_UPSTREAM, Resolver
 
 SLOW = 0.5  # seconds
 MOST_ZONES = 100
@@ -30,7 +30,9 @@ def _resolvers(serving: Serving, zone: FactKey, seen_in_metrics: set[str]) -> li
         named = {
             v for key, fact in serving.facts.items() if key.kind in FORWARDERS for v in fact.values
         }
-        others = {values.resolver(each).endpoint for each in named - {NODE_RESOLVERS}}
+        others = {
+            values.resolver(each).endpoint for each in named - {NODE_RESOLVERS, str(NO_UPSTREAM)}
+        }
         typed = sorted(seen_in_metrics - others)
     found = []
     for each in typed:
@@ -64,11 +66,14 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
             f"{len(every) - len(zones):,} stub zones: one was asked for each list of resolvers"
         )
     label = compare_answers.fresh_label()
-    names = {zone: checks.name_under(zone).replace("*", label) for zone in zones}
+    names = {
+        zone: checks.name_under(zone, checks.outside_domain(serving.facts)).replace("*", label)
+        for zone in zones
+    }
     through = {zone: pod._replace(name=names[zone], kind="A") for zone in zones}
     direct = {
         zone: {
-            each: Question(each.address, f"direct-{names[zone]}", port=each.port)
+            each: Question(each.address, f"direct-{names[zone]}", port=each.port, tcp=each.is_tcp)
             for each in _resolvers(serving, zone, seen_in_metrics)
             if not each.tls_name and not each.address.startswith(("127.", "::1"))
         }

@@ -9,6 +9,10 @@ from cluster_dns.model.rules import TTL, WILDCARD, is_wildcard
 
 _ASKED_NAME = "{{ .Name }}"
 _PREFIX = "{{ .Group.prefix }}"
+_NOWHERE_PORT = 5399
+NOWHERE = f"127.0.0.1:{_NOWHERE_PORT}"
+FORCED_TCP = Entry(["force_tcp"], comment="# tcp://")
+_BLOCKS = "# blocked-domains, for the names that autopath tries"
 _EXCEPT = "# except under "
 _NO_AAAA = "# filter-aaaa: the pattern matches every name that is not served from here"
 # These would be syntax to the Corefile or to Go's templates, so they go as a zone file's escapes.
@@ -61,6 +65,19 @@ def rewrite(name: str, target: str) -> Entry:
 
 def nxdomain() -> Entry:
     return Entry(["template", "ANY", "ANY", "."], [Entry(["rcode", "NXDOMAIN"])])
+
+
+def nowhere() -> Entry:
+    """Forwarding comes last, so a server that knows no name gets what nothing else answers."""
+    return Entry([f".:{_NOWHERE_PORT}"], [Entry(["bind", "127.0.0.1"]), nxdomain()])
+
+
+def copy_of_blocks(zones: Iterable[str]) -> Entry:
+    return Entry(["template", "ANY", "ANY", *zones], [Entry(["rcode", "NXDOMAIN"])], _BLOCKS)
+
+
+def is_copy_of_blocks(directive: Entry) -> bool:
+    return directive.comment == _BLOCKS
 
 
 def _ending_otherwise(endings: set[str]) -> str:
@@ -117,6 +134,4 @@ def read_record(directive: Entry) -> tuple[str, str, list[str]] | None:
     is_plain = len(directive.children) == len(data) + 2 and directive.all("fallthrough")
     if not name or not is_plain or any("{" in each for each in data):
         return None
-    for plain, escaped in list(_ESCAPES.items())[:-1]:
-        data = [each.replace(escaped, plain) for each in data]
     return name, kind, data

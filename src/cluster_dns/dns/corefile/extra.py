@@ -31,7 +31,11 @@ _TAKES_NO_FILE = (
     "rewrite",
     "secondary",
     "template",
+    "autopath",
+    "transfer",
+    "view",
 )
+_SETTINGS_OF_NAMES = ("except", "fallthrough", "tls_servername", "to")
 _FILE_FIRST = ("file", "hosts", "sign")
 
 
@@ -72,7 +76,10 @@ def _add_hosts(hosts: Entry, more: Entry) -> None:
 
 def _add_directives(server: Entry, directives: list[Entry]) -> None:
     """They go first, since the first rule or forwarder that matches wins."""
-    first = []
+    first: list[Entry] = []
+    replacing: dict[
+        int, list[Entry]
+    ] = {}  # the forwarders that take the place of one of the base's
     for directive in copy.deepcopy(directives):
         if directive.name in (*_SINGLE, "kubernetes"):
             server.drop(directive.name)
@@ -82,10 +89,12 @@ def _add_directives(server: Entry, directives: list[Entry]) -> None:
         source = [zone_name(word) for word in directive.arguments[:1]]
         same = [e for e in server.all("forward") if [*map(zone_name, e.arguments[:1])] == source]
         if directive.name == "forward" and same:
-            same[0].words, same[0].block = directive.words, directive.block
+            replacing.setdefault(id(same[0]), []).append(directive)
         else:
             first.append(directive)
-    server.block = first + (server.block or [])
+    server.block = first + [
+        new for old in server.block or [] for new in replacing.get(id(old), [old])
+    ]
 
 
 def _check_directive(directive: Entry, domain: str) -> None:
@@ -137,6 +146,8 @@ def _point_at(entry: Entry, paths: Mapping[str, str]) -> None:
     )
     entry.words[start:end] = [paths.get(word.strip('"'), word) for word in entry.words[start:end]]
     for setting in entry.children if entry.name != "hosts" else ():
+        if setting.name in _SETTINGS_OF_NAMES:
+            continue
         if entry.name not in _TAKES_NO_FILE or setting.name in ("kubeconfig", "tls"):
             _point_at(setting, paths)
 

@@ -24,6 +24,7 @@ def fit(servers: Servers, release: Version) -> Dropped:
         _rename_proxies(server, release, dropped)
         _move_transfers(server, release)
         _drop_unknown(server, "", release, dropped)
+        _fit_arguments(server, release, dropped)
         for plugin in server.children:
             _drop_unknown(plugin, plugin.name, release, dropped)
         endpoints = (each for plugin in server.all("kubernetes") for each in plugin.all("endpoint"))
@@ -55,6 +56,48 @@ def _drop_unknown(owner: Entry, plugin: str, release: Version, dropped: Dropped)
         else:
             loss = FactKey(FactKind.REMOVED_DIRECTIVE, name, _dotted(word.removed))
         (dropped.lost if word.matters else dropped.omitted).append(loss)
+
+
+def _settings(server: Entry, plugin: str) -> list[tuple[Entry, Entry]]:
+    return [(each, line) for each in server.all(plugin) for line in each.children]
+
+
+def _fit_arguments(server: Entry, release: Version, dropped: Dropped) -> None:
+    """These changed within a line, so leaving the whole line out would be wrong."""
+
+    def newer(word: str, since: Version) -> FactKey:
+        return FactKey(FactKind.NEWER_DIRECTIVE, word, _dotted(since))
+
+    for header, line in _settings(server, "header"):
+        if release >= versions.HEADER_SELECTORS and line.name in ("set", "clear"):
+            line.words.insert(0, "response")
+        elif release < versions.HEADER_SELECTORS and line.name == "response":
+            del line.words[0]
+        elif release < versions.HEADER_SELECTORS and line.name == "query":
+            header.drop("query")
+            dropped.lost.append(newer("header query", versions.HEADER_SELECTORS))
+    server.block = [each for each in server.block or [] if each.name != "header" or each.children]
+    for _, line in _settings(server, "acl") if release < versions.ACL_DROP else ():
+        if line.name == "drop":
+            line.words[0] = "block"  # which still keeps those clients out
+            dropped.lost.append(newer("acl drop", versions.ACL_DROP))
+    for _, line in _settings(server, "errors") if release < versions.SHOW_FIRST else ():
+        if line.words[-1] == "show_first":
+            line.words.pop()
+            dropped.omitted.append(newer("errors show_first", versions.SHOW_FIRST))
+        if release < versions.CONSOLIDATE_LEVEL and line.name == "consolidate" and line.words[3:]:
+            del line.words[3:]
+            dropped.omitted.append(newer("errors consolidate's level", versions.CONSOLIDATE_LEVEL))
+    for cache, line in _settings(server, "cache"):
+        asks_first = "verify" in line.words
+        needs = [versions.STALE_ASKS_FIRST, *[versions.STALE_WAITS_BRIEFLY] * asks_first]
+        needs += [versions.STALE_HAS_TTL] * 2
+        for place, since in enumerate(needs if line.name == "serve_stale" else (), 2):
+            if release < since and line.words[place:]:
+                dropped.omitted.append(newer(" ".join(["cache", *line.words]), since))
+                del line.words[place:]
+        if asks_first and release < versions.STALE_ASKS_FIRST:  # or it would not ask first
+            cache.drop("serve_stale")
 
 
 def _as_forward_setting(setting: Entry) -> list[Entry] | None:

@@ -12,7 +12,7 @@ from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.facts import with_parents
 from cluster_dns.model.images import Version
 from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import ForwardPolicy, Resolver, within
+from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, within
 
 Stubs = dict[str, tuple[Resolver, ...]]
 _ONCE_A_PROCESS = ("health", "loop", "pprof", "reload")
@@ -26,8 +26,10 @@ def _point(forward: Entry, to: tuple[Resolver, ...], release: Version, option: s
         raise bad_option(option, fault, "keep one name, or set a newer coredns-image")
 
     def target(resolver: Resolver) -> str:
+        if resolver == NO_UPSTREAM:
+            return entries.NOWHERE
         if not resolver.tls_name:
-            return str(resolver)
+            return str(resolver).removeprefix("tcp://")
         if len(server_names) == 1:
             return f"tls://{resolver.endpoint}"
         host = f"{resolver.address}%{resolver.tls_name}"
@@ -35,6 +37,10 @@ def _point(forward: Entry, to: tuple[Resolver, ...], release: Version, option: s
 
     forward.words[2:] = map(target, to)
     forward.drop("tls_servername", *(() if server_names else ("tls",)))
+    if to[0].is_tcp or to == (NO_UPSTREAM,):
+        forward.drop("force_tcp", "prefer_udp")
+    if to[0].is_tcp:
+        forward.add(copy.copy(entries.FORCED_TCP))
     if len(server_names) == 1:
         forward.add(Entry(["tls_servername", *server_names]))
 
@@ -57,6 +63,8 @@ def set_upstreams(servers: Servers, upstreams: tuple[Resolver, ...], release: Ve
     passing_outside = [each for each in reverse if each.all("kubernetes") and each.all("forward")]
     for server in (*(servers.answering("") or [servers.add("")]), *passing_outside):
         _point(_main_forward(server), upstreams, release, "upstreams")
+    if upstreams == (NO_UPSTREAM,):
+        servers.entries.append(entries.nowhere())
 
 
 def set_policy(servers: Servers, policy: ForwardPolicy) -> None:

@@ -1,6 +1,7 @@
 """Give any Corefile what the pod around it needs: probes, metrics and a lame-duck period."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cluster_dns.dns.corefile.servers import Servers
@@ -32,13 +33,27 @@ def _ensure_listener(servers: Servers, home: Entry, plugin: str, default: int) -
     return port
 
 
-def _seconds(duration: str) -> float:
+def seconds(duration: str) -> float:
     units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
     parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)", duration)
     return sum(float(number) * units[unit] for number, unit in parts)
 
 
-def ensure(servers: Servers, domain: str, has_ready_plugin: bool, least_lame_duck: int) -> Ports:
+def ensure(
+    servers: Servers,
+    domain: str,
+    has_ready_plugin: bool,
+    least_lame_duck: int,
+    environment: Mapping[str, str],
+) -> Ports:
+    for entry in (
+        each for name in ("health", "ready", "prometheus") for each in servers.directives(name)
+    ):
+        # The probes need the port now. Where its value is not known, the usual one takes its place.
+        known = [
+            re.sub(r"\{\$(\w+)\}$", lambda m: environment.get(m[1], ""), w) for w in entry.words[1:]
+        ]
+        entry.words[1:] = [word for word in known if word and not word.endswith(":")]
     home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
     health = _ensure_listener(servers, home, "health", 8080)
     ready, ready_path = health, "/health"
@@ -46,7 +61,7 @@ def ensure(servers: Servers, domain: str, has_ready_plugin: bool, least_lame_duc
         ready, ready_path = _ensure_listener(servers, home, "ready", 8181), "/ready"
     metrics = _ensure_listener(servers, home, "prometheus", names.METRICS_PORT)
     periods = [e for each in servers.directives("health") for e in each.all("lameduck")]
-    lame_duck = sum(_seconds("".join(period.arguments)) for period in periods)
+    lame_duck = sum(seconds("".join(period.arguments)) for period in periods)
     if lame_duck < least_lame_duck:
         for each in servers.directives("health"):
             each.drop("lameduck")

@@ -57,7 +57,9 @@ def _cache(server: Entry, seconds: int) -> None:
         for part in cache.all("success") + cache.all("denial"):
             # A longer time for answers must not keep a missing name missing for longer.
             longest = part.words[2] if part.name == "denial" and len(part.words) > 2 else ""
-            part.words[2:] = [str(min(int(longest), seconds))] if longest.isdigit() else []
+            most = min(int(longest), seconds) if longest.isdigit() else seconds
+            least = [str(min(int(word), most)) for word in part.words[3:] if word.isdigit()]
+            part.words[2:] = [str(most), *least] if longest or least else []
 
 
 def apply(
@@ -74,6 +76,9 @@ def apply(
     if rules.filter_aaaa:
         rules = _with_own_ipv6_hosts(rules, servers, files)
     records.apply(servers, rules, domain, version, files)
+    for server in servers.blocks if rules.blocked else ():
+        if server.all("autopath"):  # which tries other names without leaving its block
+            server.block = [entries.copy_of_blocks(sorted(rules.blocked)), *(server.block or [])]
     if rules.filter_aaaa:
         _filter_aaaa(servers)
     for server in servers.blocks:

@@ -7,13 +7,14 @@ import dns.exception
 import dns.rdata
 
 from cluster_dns.dns.corefile import directives, entries, versions
+from cluster_dns.dns.corefile.operability import seconds
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model import facts, values
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Facts
 from cluster_dns.model.messages import InputError
-from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_wildcard
+from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_wildcard
 
 # These change how CoreDNS runs, not what it answers.
 _OPERATIONAL = {
@@ -34,7 +35,9 @@ Records = dict[str, tuple[str, ...]]
 
 def resolvers(forward: Entry) -> tuple[Resolver, ...]:
     server_name = "".join(word for e in forward.all("tls_servername") for word in e.arguments)
-    found = []
+    found, scheme = [], "tcp://" * (entries.FORCED_TCP in forward.children)
+    if forward.arguments[1:] == [entries.NOWHERE]:
+        return (NO_UPSTREAM,)
     for target in forward.arguments[1:]:
         if "%" in target:
             host, _, rest = target.partition("%")
@@ -42,7 +45,7 @@ def resolvers(forward: Entry) -> tuple[Resolver, ...]:
             target = f"{host}{colon}{port}#{name}"
         elif target.startswith("tls://"):
             target = f"{target}#{server_name}"
-        found.append(values.resolver(target))
+        found.append(values.resolver(scheme + target))
     return tuple(found)
 
 
@@ -62,6 +65,18 @@ def _lines_of(text: str) -> list[list[str]]:
 
 def read_hosts(text: str) -> Records:
     return _addresses_in(_lines_of(text))
+
+
+def hosts_path(hosts: Entry) -> str:
+    return next(iter(hosts.arguments), "/etc/hosts")
+
+
+def stale_for(servers: Servers, zone: str) -> int:
+    caches = (cache for server in servers.answering(zone) for cache in server.all("cache"))
+    durations = (
+        "".join(each.arguments[:1]) for cache in caches for each in cache.all("serve_stale")
+    )
+    return round(max((seconds(each or "1h") for each in durations), default=0))
 
 
 def _is_stock_kubernetes(directive: Entry, domain: str) -> bool:
@@ -115,7 +130,7 @@ class _Reader:
                 self.forwards.setdefault(zone and values.name(zone), ())
             elif zone not in (self._domain or None, "in-addr.arpa", "ip6.arpa"):
                 self.forwards.setdefault(zone and values.name(zone), resolvers(directive))
-        return all(entry.name in _FORWARD_TUNING for entry in directive.children)
+        return all(e.name in _FORWARD_TUNING or e == entries.FORCED_TCP for e in directive.children)
 
     def _record(self, name: str, kind: str, data: list[str]) -> None:
         name = values.name_or_wildcard(name)
@@ -133,7 +148,7 @@ class _Reader:
         if directive.name == "forward" and directive.arguments:
             return self._forward(directive, zones)
         if directive.name == "hosts":
-            path = next(iter(directive.arguments), "/dev/null")
+            path = hosts_path(directive)
             lines = [entry.words for entry in directive.children]
             self.records = (
                 _addresses_in(lines + _lines_of(self._files.get(path, ""))) | self.records
@@ -151,7 +166,7 @@ class _Reader:
         elif directive == entries.nxdomain() and all(zones):
             self.blocked.update(map(values.name, zones))
         else:
-            return directive.name in _OPERATIONAL
+            return directive.name in _OPERATIONAL or entries.is_copy_of_blocks(directive)
         return True
 
     def take(self, directive: Entry, zones: list[str]) -> None:
@@ -179,7 +194,7 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
         extras[FactKey(FactKind.DIRECTIVE, " ".join(entry.words))] = Fact()
     for server in servers.blocks:
         zones = servers.zones(server)
-        if len(zones) < len(server.words):
+        if len(zones) < len(server.words) and server.words != entries.nowhere().words:
             extras[FactKey(FactKind.SERVER_BLOCK, " ".join(server.words))] = Fact()
         for directive in server.children if zones else []:
             reader.take(directive, zones)

@@ -115,14 +115,16 @@ class _Layer:
 
     def add_names(self, server: Entry, names: list[str]) -> None:
         rules = self._rules
-        # `hosts` would also answer for the addresses, which were not delegated.
-        hosts = [name for name in names if name in rules.records and name not in rules.delegated]
+        # `hosts` also answers for a name's addresses, and on most releases for its other types.
+        hosts = [
+            name for name in names if name in rules.records and not rules.is_address_only(name)
+        ]
         cannot_serve = self._add_hosts(server, hosts) if hosts else set()
         _override_rewrites(server, rules)
         earlier = EarlierRules(server, with_imports=len(names) <= _MOST_AHEAD_OF_IMPORTS)
         ahead: list[Entry] = []
         for name in names:
-            needs_template = name in cannot_serve or name in rules.delegated
+            needs_template = name in cannot_serve or rules.is_address_only(name)
             needs_template |= earlier.may_template(name) or self._is_filtered(name)
             ahead += self._rules_for(server, name, needs_template, earlier.may_rewrite(name))
         _put_first(server, ahead)
@@ -139,6 +141,8 @@ class _Layer:
                 Entry(["ttl", str(ttl if 0 < ttl < 2**16 else TTL)]),
                 Entry(["reload", "0s"]),
             ]
+            if self._release >= versions.HOSTS_PASS_OTHER_TYPES:
+                settings.append(Entry(["fallthrough_unsupported"]))
             server.add(Entry(["hosts", "/dev/null"], [*settings, Entry(["fallthrough"])]))
         hosts = server.all("hosts")[0]
         _widen(hosts, names)
@@ -151,7 +155,7 @@ class _Layer:
         has_ttl = {name for name, _ in rules.ttls} & replaced
         other_ttl = {name for name in has_ttl if str(rules.ttl(name)) != its_ttl}
         # The addresses in a hosts file would be added to a record's own.
-        in_file = reading.read_hosts(self._files.get("".join(hosts.arguments[:1]), ""))
+        in_file = reading.read_hosts(self._files.get(reading.hosts_path(hosts), ""))
         return (in_file.keys() & replaced) | (
             other_ttl if len(other_ttl) <= _MOST_WITH_OWN_TTL else set()
         )

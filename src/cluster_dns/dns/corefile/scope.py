@@ -65,6 +65,7 @@ class EarlierRules:
         self._may_take_any = with_imports and bool(server.all("import"))
         self._templated = {zone for each in server.all("template") for zone in reach(each)}
         self._suffixes: set[str] = set()
+        self._exact: set[str] = set()
         self._parts: list[list[str]] = []  # for each other pattern, what a name must hold
         for rewrite in server.all("rewrite"):
             words = [*rewrite.arguments, *(w for line in rewrite.children for w in line.words)]
@@ -75,12 +76,18 @@ class EarlierRules:
                     self._parts.append(_needed_parts(pattern))
                 case ["prefix" | "suffix" | "substring", part, *_]:
                     self._parts.append([part.lower()])
+                case ["exact", name, *_] | [name, *_]:
+                    self._exact.add(zone_name(name))
 
     def may_template(self, name: str) -> bool:
         return self._may_take_any or (bool(self._templated) and is_under(name, self._templated))
 
     def may_rewrite(self, name: str) -> bool:
-        if self._may_take_any or (self._suffixes and is_under(name, self._suffixes)):
+        if (
+            self._may_take_any
+            or name in self._exact
+            or (self._suffixes and is_under(name, self._suffixes))
+        ):
             return True
         return any(all(part in f"{name}." for part in parts) for parts in self._parts)
 

@@ -7,9 +7,17 @@ from cluster_dns.model.images import Version
 READY_PLUGIN = (1, 5, 0)
 ONE_API_ENDPOINT = (1, 5, 0)
 TRANSFER_PLUGIN = (1, 8, 0)  # before this, each plugin had a `transfer to` of its own
-ENDPOINT_SLICES = (1, 8, 1)
+ENDPOINT_SLICES = (1, 8, 4)  # before this, it watches Endpoints on the clusters of today
 REWRITE_PUTS_NAME_BACK = (1, 8, 4)  # with `answer auto`
 CACHE_BY_ZONE = SEVERAL_FORWARDS = (1, 9, 4)
+CONSOLIDATE_LEVEL = (1, 8, 5)
+STALE_ASKS_FIRST = (1, 9, 2)  # with `serve_stale DURATION verify`
+HEADER_SELECTORS = (1, 9, 4)
+ACL_DROP = (1, 10, 1)
+FAIL_FAST = (1, 12, 1)
+SHOW_FIRST = (1, 14, 0)
+STALE_WAITS_BRIEFLY = (1, 14, 4)
+STALE_HAS_TTL = HOSTS_PASS_OTHER_TYPES = (1, 14, 7)
 FAILOVER = (1, 13, 0)
 ATTEMPTS_CAN_BE_BOUNDED = TLS_NAME_PER_UPSTREAM = (1, 13, 2)
 # Before this, `forward` asks again and again for 5 s where `failover` matches every upstream's
@@ -47,7 +55,7 @@ WORDS = {
     "file fallthrough": Word((1, 12, 2), matters=True),
     "file reload_by_mtime": Word((1, 14, 4)),
     "forward doh_method": Word((1, 14, 5)),
-    "forward failfast_all_unhealthy_upstreams": Word((1, 12, 1)),
+    "forward failfast_all_unhealthy_upstreams": Word(FAIL_FAST),
     "forward failover": Word(FAILOVER),
     "forward max_age": Word((1, 14, 3)),
     "forward max_concurrent": Word((1, 6, 8)),
@@ -60,7 +68,7 @@ WORDS = {
     "forward source_address": Word((1, 14, 6), matters=True),
     "geoip": Word((1, 8, 5), matters=True),
     "header": Word((1, 8, 5), matters=True),
-    "hosts fallthrough_unsupported": Word((1, 14, 7), matters=True),
+    "hosts fallthrough_unsupported": Word(HOSTS_PASS_OTHER_TYPES, matters=True),
     "k8s_external fallthrough": Word((1, 11, 0), matters=True),
     "k8s_external headless": Word((1, 9, 4), matters=True),
     "kubernetes apiserver_burst": Word((1, 14, 0)),

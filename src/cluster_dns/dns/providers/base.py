@@ -40,6 +40,7 @@ class Configuration:
     lost: list[FactKey] = field(default_factory=list)
     omitted: list[FactKey] = field(default_factory=list)  # tuning that changes no answer
     hazards: list[Finding] = field(default_factory=list)  # served as written, with a note
+    memory: int = 0  # bytes that the main container needs for this config, if that is known
 
 
 class ClusterTraits(NamedTuple):
@@ -56,6 +57,9 @@ class ClusterTraits(NamedTuple):
 class Reading(NamedTuple):
     rules: Rules
     serves_reverse_name: bool
+    stale_for: dict[
+        str, int
+    ] = {}  # by forwarded zone: for how many seconds it serves stale answers
 
 
 class Provider(Protocol):
@@ -95,5 +99,13 @@ def reads(group: str, *resources: str) -> Json:
     return {"apiGroups": [group], "resources": list(resources), "verbs": ["list", "watch"]}
 
 
-def visible_files(inherited: ServerConfig) -> dict[str, str]:
-    return {p: inherited.files[key] for p, key in inherited.paths.items() if key in inherited.files}
+def environment_of(config: ServerConfig) -> dict[str, str]:
+    return {each["name"]: each.get("value", "") for each in config.container.get("env", [])}
+
+
+def visible_files(config: ServerConfig) -> dict[str, str]:
+    """Return the files that the pod sees, by path. Host aliases end up in /etc/hosts."""
+    aliases = config.pod.get("hostAliases", [])
+    hosts = "".join(f"{each['ip']} {' '.join(each.get('hostnames', []))}\n" for each in aliases)
+    mounted = {path: config.files[key] for path, key in config.paths.items() if key in config.files}
+    return ({"/etc/hosts": hosts} if hosts else {}) | mounted

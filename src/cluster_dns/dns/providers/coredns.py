@@ -23,6 +23,7 @@ from cluster_dns.dns.providers.base import (
     Configuration,
     ProviderInputs,
     Reading,
+    environment_of,
     reads,
     visible_files,
 )
@@ -33,7 +34,8 @@ from cluster_dns.model.record import OWN_CONFIG, ServerConfig
 from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import MAIN_CONTAINER
 
-_FILES = "/etc/cluster-dns"
+_BASE_MEMORY, _PER_BLOCKED_DOMAIN = 50 * 2**20, 3_400  # bytes; each has a server of its own
+FILES = "/etc/cluster-dns"
 _STOCK = ServerConfig(
     "coredns",
     paths={"/etc/coredns/Corefile": "Corefile"},
@@ -69,7 +71,7 @@ class CoreDns:
         return visible_files(inherited).get(self.config_path(inherited.container), "")
 
     def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
-        env = {each["name"]: each.get("value", "") for each in inherited.container.get("env", [])}
+        env = environment_of(inherited)
         text = re.sub(r"\{\$(\w+)\}", lambda m: env.get(m[1], ""), self._corefile(inherited))
         return next(iter(Servers(text, 53).domains()), "")
 
@@ -94,7 +96,8 @@ class CoreDns:
             for plugin in server.all("kubernetes")
             for zone in plugin.arguments or servers.zones(server)
         )
-        return Reading(rules.but(extras=rules.extras | records), serves_reverse_name)
+        stale_for = {zone: reading.stale_for(servers, zone) for zone in ("", *rules.stubs)}
+        return Reading(rules.but(extras=rules.extras | records), serves_reverse_name, stale_for)
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
@@ -110,7 +113,7 @@ class CoreDns:
             servers = overlay.rename_domain(servers, served[0], inputs.domain)
         if settings.corefile_extra:
             servers = extra.add(servers, settings.corefile_extra, settings.files, inputs.domain)
-        extra.point_at_files(servers, {name: f"{_FILES}/{name}" for name in settings.files})
+        extra.point_at_files(servers, {name: f"{FILES}/{name}" for name in settings.files})
         return servers
 
     def configure(self, inputs: ProviderInputs) -> Configuration:
@@ -120,12 +123,14 @@ class CoreDns:
         servers = self._base(inputs, base)
         dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
-        ports = operability.ensure(servers, inputs.domain, has_ready, settings.drain - LINGER)
+        ports = operability.ensure(
+            servers, inputs.domain, has_ready, settings.drain - LINGER, environment_of(base)
+        )
         # `corefile` stands in for all that was inherited, from whichever provider.
         rules = settings.rules.over(Rules() if settings.corefile else inputs.carried)
         overlay.apply(servers, rules, inputs.domain, version, visible_files(base))
         if certificates:
-            forwarding.trust(servers, f"{_FILES}/{names.UPSTREAM_CA}")
+            forwarding.trust(servers, f"{FILES}/{names.UPSTREAM_CA}")
 
         arguments = base.container["args"]
         if inputs.port != 53 and not manifests.flag(arguments, "dns.port"):
@@ -146,6 +151,7 @@ class CoreDns:
             lost=[*rules.extras, *dropped.lost],
             omitted=dropped.omitted,
             hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
+            memory=_BASE_MEMORY + _PER_BLOCKED_DOMAIN * len(rules.blocked),
         )
 
 
@@ -165,10 +171,10 @@ def _with_files(base: ServerConfig, files: dict[str, str]) -> ServerConfig:
         return base
     items = [{"key": name, "path": name} for name in files]
     volume = {"name": "cluster-dns-files", "configMap": {"name": OWN_CONFIG, "items": items}}
-    mount = {"name": volume["name"], "mountPath": _FILES, "readOnly": True}
+    mount = {"name": volume["name"], "mountPath": FILES, "readOnly": True}
     return base.but(
         files=base.files | files,
-        paths=base.paths | {f"{_FILES}/{name}": name for name in files},
+        paths=base.paths | {f"{FILES}/{name}": name for name in files},
         pod=base.pod | {"volumes": [*base.pod["volumes"], volume]},
         container=base.container | {"volumeMounts": [*base.container["volumeMounts"], mount]},
     )
@@ -181,6 +187,9 @@ def _built_in(inputs: ProviderInputs) -> str:
         domain=inputs.domain,
         port=inputs.port,
         cache_by_zone=version >= versions.CACHE_BY_ZONE,
+        stale_asks_first=version >= versions.STALE_ASKS_FIRST,
+        stale_waits_briefly=version >= versions.STALE_WAITS_BRIEFLY,
+        must_fail_fast=versions.FAIL_FAST <= version < versions.STALE_WAITS_BRIEFLY,
         failover=version >= versions.ATTEMPTS_ARE_BOUNDED,
         must_bound_attempts=(
             versions.ATTEMPTS_CAN_BE_BOUNDED <= version < versions.ATTEMPTS_ARE_BOUNDED

@@ -46,7 +46,7 @@ def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> 
         return []
     if kind == "CNAME":  # which it follows only to a name in its hosts file
         target = data[0].removesuffix(".")
-        is_own = target in rules.records and target not in rules.delegated
+        is_own = target in rules.records and not rules.is_address_only(target)
         return [f"cname={name},{target}"] if is_own else []
     # As hexadecimal, no text can be syntax.
     parsed = [dns.rdata.from_text("IN", kind, each) for each in data]
@@ -64,7 +64,7 @@ def write(rules: Rules) -> Files:
     for name, addresses in (rules.records | aliases).items():
         if name in over_stubs:
             lost.append(FactKey(FactKind.RECORD, name))
-        elif is_wildcard(name) or name in rules.delegated:
+        elif is_wildcard(name) or rules.is_address_only(name):
             lines += _addresses_without_reverse(name, addresses, rules)
         else:
             hosts += [f"{address} {name}\n" for address in addresses]

@@ -9,7 +9,7 @@ from cluster_dns.dns.providers.scaler import read_scaler
 from cluster_dns.model import managers, manifests
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import is_running
 from cluster_dns.model.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
 from cluster_dns.model.rules import Rules
@@ -166,4 +166,19 @@ def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int
     configmaps = {key_of(m).name: m for m in saved.saved_dependencies if m["kind"] == "ConfigMap"}
     running = filter(is_running, saved.autoscalers)
     scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)
-    return read(saved.workload["spec"]["template"], configmaps, replicas).but(scaler=scaler)
+    config = read(saved.workload["spec"]["template"], configmaps, replicas)
+    return with_account(config.but(scaler=scaler), saved)
+
+
+def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:
+    """Add what its pods get through their ServiceAccount: pull secrets, and a cloud's identity."""
+    key = Key(
+        "ServiceAccount", manifests.pod_spec(saved.workload).get("serviceAccountName", "default")
+    )
+    if not (account := next((m for m in saved.saved_dependencies if key_of(m) == key), None)):
+        return config
+    secrets = config.pod.get("imagePullSecrets") or account.get("imagePullSecrets")
+    marks = managers.portable_marks(manifests.annotations(account))
+    marks = {k: v for k, v in marks.items() if not k.startswith(("kubectl.", "meta.helm.sh/"))}
+    pod = config.pod | ({"imagePullSecrets": secrets} if secrets else {})
+    return config.but(pod=pod, account_annotations=marks)

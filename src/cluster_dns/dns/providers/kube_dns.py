@@ -20,10 +20,11 @@ from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Witness
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
 from cluster_dns.model.record import OWN_CONFIG, ServerConfig
-from cluster_dns.model.rules import ForwardPolicy, Resolver, Rules, is_under
+from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_under
 
 CONFIG = "/etc/cluster-dns"
 _RULES = f"{CONFIG}/rules.conf"
+_NOWHERE = "--address=/#/"  # NXDOMAIN for all that nothing narrower answers
 _PROGRAMS = {"kubedns": "kube-dns", "dnsmasq": "dnsmasq-nanny", "sidecar": "sidecar"}
 _MAX_IN_CONFIGMAP = 3  # more upstreams than this make kube-dns ignore its whole ConfigMap
 # Arguments that the template sets itself.
@@ -107,7 +108,9 @@ class KubeDns:
             try:
                 if _REPLACED.fullmatch(argument):
                     continue
-                if option == "--server" and (match := re.fullmatch(r"(?:/([^/]+)/)?(.+)", value)):
+                if argument == _NOWHERE:
+                    forwards[""] = (NO_UPSTREAM,)
+                elif option == "--server" and (match := re.fullmatch(r"(?:/([^/]+)/)?(.+)", value)):
                     forward(match[1] or "", match[2])
                 elif option == "--addn-hosts" and value in files:
                     records |= reading.read_hosts(files[value])
@@ -196,8 +199,11 @@ def _forwarding(rules: Rules) -> tuple[dict[str, list[str]], list[str], list[Fac
     for zone, resolvers in {"": rules.upstreams, **rules.stubs}.items():
         for resolver in resolvers:
             full = not zone and len(listed.get("", [])) == _MAX_IN_CONFIGMAP
-            if resolver.tls_name:
-                lost.append(FactKey(FactKind.TLS_RESOLVER, str(resolver)))
+            if resolver == NO_UPSTREAM:
+                arguments += ["--no-resolv", _NOWHERE]
+            elif resolver.tls_name or resolver.is_tcp:
+                kind = FactKind.TCP_RESOLVER if resolver.is_tcp else FactKind.TLS_RESOLVER
+                lost.append(FactKey(kind, str(resolver)))
             elif full or "_" in zone or (":" in resolver.address and resolver.port != 53):
                 server = f"{zone and f'/{zone}/'}{resolver.address}#{resolver.port}"
                 arguments += [f"--server={server}", *([] if zone else ["--no-resolv"])]

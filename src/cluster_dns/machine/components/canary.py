@@ -51,6 +51,8 @@ def _wanted(record: Record, observed: Observed) -> list[tuple[Revision, str]]:
     """Return each revision to run, with a node where it is the node that is in doubt."""
     incoming = record.incoming
     found = [(incoming.revision, "")] if incoming and not incoming.proven else []
+    if found and incoming and incoming.doubted_at and record.active:
+        found.append((record.active, ""))  # with nothing cached, it shows what the old config does
     due = [node for node in record.avoided_nodes if observed.now >= record.avoided[node].until]
     return found + [(record.active, node) for node in due if record.active]
 

@@ -61,7 +61,11 @@ def _access(account: str, revisions: list[Revision]) -> list[Json]:
     """During a rollout one account serves two revisions, and has the rights of both."""
     rules = [rule for each in revisions if each.account == account for rule in each.access]
     unique = [rule for index, rule in enumerate(rules) if rule not in rules[:index]]
-    return templates.manifests("common/access.yaml.j2", name=account, rules=unique)
+    inherited = (each.source.inherited for each in revisions if each.account == account)
+    marks = {k: v for each in inherited if each for k, v in each.account_annotations.items()}
+    return templates.manifests(
+        "common/access.yaml.j2", name=account, rules=unique, annotations=marks
+    )
 
 
 def running(record: Record) -> list[Revision]:

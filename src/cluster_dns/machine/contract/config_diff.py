@@ -6,22 +6,24 @@ left as it was. So no option needs a rule of its own here.
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from cluster_dns.dns import checks, served
+from cluster_dns.dns import checks, real_names, served
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.dns.providers.coredns import FILES
 from cluster_dns.machine.step import Context
 from cluster_dns.model import facts, images
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Facts
-from cluster_dns.model.hold import Difference
+from cluster_dns.model.hold import Check, Difference
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.names import key_of
+from cluster_dns.model.messages import StatusError, bad_option
+from cluster_dns.model.names import Json, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.record import Record, Revision, Rollout, ServerConfig, Source
 from cluster_dns.model.request import Request
+from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import Settings
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
@@ -104,10 +106,18 @@ class ConfigDiff:
         earlier = settings_of(options)
         # Where they no longer parse, what they made is all that is known of them.
         is_whole = options == source.options
-        before = self._rendered(earlier, inputs.but(tenants=source.tenants)) if is_whole else {}
+        before = (
+            self._rendered(
+                earlier,
+                inputs.but(tenants=source.tenants, service_addresses=source.service_addresses),
+            )
+            if is_whole
+            else {}
+        )
         if intent.inheritance_request(record) is Request.FORGET:
             inputs = inputs.but(inherited=None)
-        inputs = inputs.but(tenants=self._target.source.tenants)
+        now = self._target.source
+        inputs = inputs.but(tenants=now.tenants, service_addresses=now.service_addresses)
         after = self._rendered(settings.but(releases=earlier.releases), inputs)
         asked = set(facts.differing(before or self._last, after or self.new))
         if settings.corefile == earlier.corefile:  # a stub domain never asks for these
@@ -133,6 +143,44 @@ class ConfigDiff:
         except StatusError:  # these options need the new release, or the base was unreadable
             return {}
 
+    @functools.cached_property
+    def _change(self) -> real_names.ConfigChange:
+        old = self._serving_config
+        return real_names.ConfigChange(
+            self.old, self.new, bool(old and old.provider != self._target.provider)
+        )
+
+    def of_services(self, services: Iterable[Json]) -> list[Check]:
+        is_same_domain = self.old and self._record.domain == self._target.domain
+        return (
+            [*real_names.of_services(self._change, services, self._target.domain)]
+            if is_same_domain
+            else []
+        )
+
+    def check_files(self) -> None:
+        """CoreDNS starts without a zone file or a hosts file, and then loses their names."""
+        earlier = (
+            settings_of(readable(self._record.latest.source.options)).files
+            if self._record.latest
+            else {}
+        )
+        gone = dict.fromkeys(earlier.keys() - self._settings.files.keys(), "")
+        if gone and self._target.provider == "coredns":
+            inputs = RevisionInputs(
+                "coredns", self._target.domain, self._service, self._record.inherited
+            )
+            settings = self._settings.but(files=self._settings.files | gone, rules=Rules())
+            words = " ".join(
+                server.render(settings, inputs).revision.config["data"].values()
+            ).split()
+            for name in (name for name in gone if f"{FILES}/{name}" in words):
+                raise bad_option(
+                    "files",
+                    f"{name} is gone, but the Corefile names it",
+                    "put it back, or take that out",
+                )
+
     def rollout_of(self, target: Revision) -> Rollout:
         rules, kinds = self._settings.rules, (FactKind.RECORD, FactKind.REWRITE)
         entries = {FactKey(kind, name) for name in rules.names for kind in kinds}
@@ -141,10 +189,22 @@ class ConfigDiff:
         old = dict(self.old)
         if self._record.domain not in ("", target.domain):  # which a Service's PTR record names
             old.pop(FactKey(FactKind.SERVICE_NAMES), None)
+        record, upkeep = self._record, self._context.upkeep
+        earlier = (
+            settings_of(readable(record.active.source.options)).rules if record.active else rules
+        )
+        kept = {name: to for name, to in rules.rewrites.items() if earlier.rewrites.get(name) == to}
+        watched = record.watch.zones if record.watch and not record.rollback else ()
+        chosen = (
+            *checks.choose(old, self.new, entries),
+            *real_names.around(self._change, target.domain, kept),
+            *checks.of_required_names(upkeep.required_names),
+            *checks.of_stale_answers(old, self.new, watched),
+        )
         return Rollout(
             target,
             since=int(self._context.observed.now),
-            checks=checks.choose(old, self.new, entries),
+            checks=tuple(dict.fromkeys(chosen)),
             new_zones=checks.new_zones(self.old, self.new),
         )
 

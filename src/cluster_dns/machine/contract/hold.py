@@ -15,6 +15,8 @@ from cluster_dns.model.status import Cure, Finding
 
 def finding(reasons: Sequence[Difference], cure: Cure, subject: str = "") -> Finding:
     """`subject` is what would lose them, where they were read from text."""
+    if all(each.key.kind is FactKind.STALE_ANSWERS for each in reasons):
+        return Message.CACHE_IS_ALL(reasons=first_few(reasons, 1))
     lead = f"{subject} would lose " if subject else ""
     more = f" and {len(reasons) - 1:,} more" if reasons[1:] else ""
     briefly = f"would lose {reasons[0].key}{more}" if subject else f"{reasons[0]}{more}"

@@ -76,6 +76,7 @@ def _find(record: Record, context: Context, target: Target) -> Iterator[Differen
     if is_new(target.revision, record):
         diff = ConfigDiff(record, context, target.revision)
         diff.check_imports()
+        diff.check_files()
         yield from diff.unasked_losses()
         yield from map(Difference, additions.left_behind(record, observed, target.revision))
     saved, found = (each.predecessor for each in (observed.record, record))

@@ -74,7 +74,7 @@ def _unparked(workload: Json) -> Json:
 
 def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> list[Json]:
     specs = [manifests.pod_spec(each) for each in (workload, *scalers)]
-    accounts = {spec.get("serviceAccountName") for spec in specs}
+    accounts = {spec.get("serviceAccountName", "default") for spec in specs}
     configs = {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
     bindings = [
         each

@@ -1,0 +1,70 @@
+"""`plan canary=true`: run the machine for real, but only as far as its canary, and clean up."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cluster_dns.kube import observe
+from cluster_dns.machine import drift
+from cluster_dns.machine.decide import decide
+from cluster_dns.machine.step import Step
+from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.intent import Intent
+from cluster_dns.model.names import Json, Key
+from cluster_dns.model.observed import ACCESS_KINDS, Observed
+from cluster_dns.model.record import Phase
+from cluster_dns.session import Session
+from cluster_dns.turn import look_further
+
+LONGEST = 80  # seconds
+
+
+def _is_for_canary(change: Change, observed: Observed) -> bool:
+    """Its role may need more rights. Nothing else that is there is touched."""
+    if change.key.kind == "Pod":
+        return change.verb in (Verb.CREATE, Verb.BIND)
+    is_new = change.key not in observed.objects or change.key.kind == "ClusterRole"
+    return change.verb is Verb.APPLY and change.key.kind in ("ConfigMap", *ACCESS_KINDS) and is_new
+
+
+def _undo(session: Session, made: dict[Key, Json | None]) -> None:
+    """All of it carries the ownership label, so the next hook tidies up if this is killed."""
+    for key, before in reversed(made.items()):
+        applied = before and drift.last_applied(before)
+        for change in (
+            drift.compare(applied, None, False)[0] if applied else [Change(Verb.DELETE, key)]
+        ):
+            session.cluster.make(change)
+
+
+def _is_decided(step: Step) -> bool:
+    record = step.record
+    return not record.incoming or record.incoming.proven or record.phase is Phase.FAILED
+
+
+def _turns(session: Session, intent: Intent, made: dict[Key, Json | None]) -> Iterator[Step]:
+    """The record moves on in memory alone."""
+    surroundings, record, earlier = session.surroundings, None, None
+    while True:
+        observed = observe.for_repair(surroundings, intent, earlier)
+        observed = replace(observed, record=record) if record else observed
+        observed = earlier = look_further(surroundings, intent, observed, earlier)
+        yield (step := decide(intent, observed))
+        changes = [each for each in step.changes if _is_for_canary(each, observed)]
+        for change in changes:
+            if change.verb is not Verb.BIND:
+                made.setdefault(change.key, observed.objects.get(change.key))
+            session.cluster.make(change)
+        if not changes and step.record == record:
+            session.cluster.wait_for_change("Pod", 1)
+        record = step.record
+
+
+def run(session: Session, intent: Intent) -> Step:
+    """Return the step at which the canary has passed or failed, or the time is up."""
+    clock, made = session.surroundings.clock, dict[Key, Json | None]()
+    deadline = clock.monotonic() + LONGEST
+    try:
+        turns = _turns(session, intent, made)
+        return next(step for step in turns if _is_decided(step) or clock.monotonic() > deadline)
+    finally:
+        _undo(session, made)

@@ -1,0 +1,66 @@
+"""The `blocked-domains` option: a plain list, or a block list as its makers publish it."""
+
+import re
+from collections.abc import Iterable
+
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.rules import WILDCARD, is_under
+from cluster_dns.options import text
+from cluster_dns.options.text import Skipping, YamlNode
+
+MAX_BLOCKED = 25_000
+# A block list begins with a stock hosts file, whose names are not meant to be blocked.
+_STOCK_HOST = re.compile(r"local|localhost(\.localdomain)?|broadcasthost|ip6-[\w-]+|0\.0\.0\.0")
+_COMMENT = re.compile(r"^\s*(?:[!;#]|\[Adblock|server:\s*$).*|\s#.*")
+# A line of each of these forms blocks its names outright.
+_FORMS = re.compile(
+    r"\|\|([^\s^$/*]+)\^?\|?(?:\$(?:important|all))?"  # Adblock
+    r"|(?:local|server|address)=/(\S+)/(?:#|0\.0\.0\.0|::|127\.0\.0\.1)?"  # dnsmasq
+    r'|local-zone:\s*"?([^\s"]+)"?\s+'  # Unbound
+    r"(?:always_(?:nxdomain|null|refuse)|static|refuse|deny)"
+    r"|(\S+)\s+(?:[0-9]+\s+)?(?:IN\s+)?CNAME\s+\.",  # a response policy zone
+    re.I,
+)
+# Other rules of those formats hide part of a page, make an exception or forward a zone.
+_OTHER_RULE = re.compile(r"[#^$=@/]|^local-|\s(?:CNAME|SOA|NS)\s")
+
+
+def _name(word: str) -> str:
+    return values.name(word.removeprefix(WILDCARD))
+
+
+def _names_on(line: str, number: int) -> Iterable[str]:
+    first, *rest = line.split() or [""]
+    if rest and values.is_address(first.partition("%")[0]):  # a line of a hosts file
+        hosts = " ".join(rest).partition("#")[0].split()
+        return [_name(word) for word in hosts if not _STOCK_HOST.fullmatch(word)]
+    if form := _FORMS.fullmatch(line.strip()):
+        return [_name(word) for word in "".join(form.groups("")).split("/")]
+    words = text.each(YamlNode(number, line), str)
+    if words and all(forms := [_FORMS.fullmatch(word) for word in words]):
+        return [_name("".join(form.groups(""))) for form in forms if form]
+    if _OTHER_RULE.search(line):
+        raise InputError(f"{quote(line.strip())} does not block a whole domain")
+    return [_name(word) for word in words]
+
+
+def parse(source: str) -> Skipping:
+    """A published list has rules that DNS cannot follow, so a line that is no name is skipped."""
+    found: set[str] = set()
+    errors: list[InputError] = []
+    skipped, lines = [], source.split("\n")
+    for number, line in enumerate(lines, 1):
+        try:
+            with text.at(number):
+                found.update(_names_on(_COMMENT.sub("", line), number))
+        except InputError as error:
+            errors = errors or [error]
+            skipped.append((number, line))
+        if len(found) + len(skipped) > MAX_BLOCKED:
+            fault = f"it has over {MAX_BLOCKED:,} domains"
+            raise InputError(fault, cure="forward to a filtering resolver with upstreams")
+    if errors and not found:
+        raise errors[0]
+    widest = frozenset(name for name in found if not is_under(name.partition(".")[2], found))
+    return Skipping(widest, skipped)

@@ -1,0 +1,178 @@
+"""What decides a rollout beside the config's text: required names, caches, and a fresh pod."""
+
+import pytest
+from ops import testing
+
+from cluster_dns.dns.questions import Answer
+from cluster_dns.model.names import Key, key_of
+from cluster_dns.model.request import Request
+from support import installers
+from support.charm_on_world import Deployed
+from support.world import World
+
+RECORD_SET = {"records": "db.example 192.0.2.7"}
+REQUIRED = RECORD_SET | {"required-names": "db.example 192.0.2.7"}
+
+
+@pytest.fixture
+def world():
+    world = World()
+    assert world.hook(REQUIRED).level == "active"
+    return world
+
+
+@pytest.mark.parametrize("records", ["", "db.example 192.0.2.8"])
+def test_a_change_that_breaks_a_required_name_is_held_until_that_is_changed_too(world, records):
+    assert world.hook(REQUIRED | {"records": records}).message.startswith("held: db.example: was ")
+    assert world.hook({"records": records, "required-names": records}).level == "active"
+
+
+def test_a_required_name_that_fails_is_reported_and_stops_no_change():
+    options = {"required-names": "db.example"}
+    charm = Deployed(options, [testing.Relation("metrics-endpoint")])
+
+    def alerts():
+        return charm.relation("metrics-endpoint").local_app_data["alert_rules"]
+
+    assert charm.state.unit_status.message.startswith("required name db.example gives NXDOMAIN")
+    assert "ClusterDnsRequiredName" in alerts()
+    charm.config({"cache-ttl": 9})
+    assert charm.world.record.active.source.options["cache-ttl"] == 9
+    assert charm.config(RECORD_SET).name == "active"
+    assert "ClusterDnsRequiredName" not in alerts()
+
+
+@pytest.fixture
+def in_an_outage(world):
+    world.upstream_is_down = True
+    pods = world.answering()
+    level, message = world.hook(options := REQUIRED | {"log-queries": True})
+    assert (level, "cached answers for outside names" in message) == ("waiting", True)
+    assert world.answering() == pods
+    return world, options
+
+
+def test_a_change_waits_while_the_cache_is_all_there_is(in_an_outage):
+    world, options = in_an_outage
+    world.upstream_is_down = False
+    assert world.hook(options).level == "active"
+
+
+def test_that_wait_ends_when_the_stale_answers_would_have_expired(in_an_outage):
+    world, options = in_an_outage
+    world.sleep(3_500)
+    assert world.hook(options).level == "waiting"
+    world.sleep(100)
+    assert world.hook(options).level == "active"
+
+
+def test_that_wait_can_be_confirmed(in_an_outage):
+    world, options = in_an_outage
+    assert world.hook(options, request=Request.CONFIRM).level == "active"
+
+
+def test_a_rollback_and_a_new_forwarder_do_not_wait(world):
+    world.hook(options := REQUIRED | {"cache-ttl": 9})
+    world.upstream_is_down = True
+    assert world.run("rollback", options)["status"] == "active"
+    world.hook(REQUIRED | {"upstreams": "10.0.0.53"})
+    assert "cached" not in world.findings
+
+
+class OldPodsHaveAnAnswerCached(World):
+    cached_on = frozenset()
+
+    def _answer(self, question):
+        process = self._process_at(question.server)
+        if question.name == "alias.example" and process in [
+            self.processes.get(p) for p in self.cached_on
+        ]:
+            return Answer("NOERROR", ("192.0.2.66",), ttl=30)
+        return super()._answer(question)
+
+
+def test_a_difference_that_a_fresh_pod_of_the_old_revision_lacks_holds_nothing():
+    world, options = (
+        OldPodsHaveAnAnswerCached(),
+        RECORD_SET | {"rewrites": "alias.example db.example"},
+    )
+    world.hook(options)
+    world.cached_on, shown = world.answering(), []
+    world.show_progress = shown.append
+    assert world.hook(options | {"cache-ttl": 9}).level == "active"
+    assert sum(write.startswith("create Pod") for write in world.writes) == 2
+    assert not [message for message in shown if "held" in message]
+
+
+def test_a_stub_domains_service_is_followed(world):
+    def stubs():
+        return [str(each) for each in world.processes[min(world.answering())].rules.stubs["consul"]]
+
+    def put(address):
+        world.put(
+            installers.thing(
+                "Service", "dns", namespace="consul", spec={"clusterIP": address, "ports": []}
+            )
+        )
+
+    options = {"stub-domains": "consul: consul/dns:8600"}
+    assert "there is no Service consul/dns" in world.hook(options).message
+    for address in ("10.152.183.50", "10.152.183.51"):
+        put(address)
+        assert (world.hook(options).level, stubs()) == ("active", [f"{address}:8600"])
+    del world.objects[Key("Service", "dns", "consul")]
+    assert (world.hook(options).level, world.writes) == ("active", [])
+
+
+def test_answers_are_compared_through_the_api_server_unless_that_is_forbidden_too():
+    world = World()
+    world.reaches_pods, world.may_forward_ports = False, True
+    world.hook(REQUIRED)
+    assert world.hook(REQUIRED | {"records": ""}).message.startswith("held: db.example")
+    assert world.hook(RECORD_SET | {"cache-ttl": 8}).message.endswith("pods serving")
+    world.may_forward_ports = False
+    assert "answers were not compared" in world.hook(RECORD_SET).message
+
+
+def test_a_file_that_the_corefile_still_names_cannot_be_taken_away(world):
+    options = {"corefile-extra": "qa.example {\nfile qa.db\n}", "files": "{qa.db: '', other: ''}"}
+    world.hook(options)
+    assert world.hook(options | {"files": "qa.db: ''"}).level == "active"
+    assert world.hook(options | {"files": ""}).message.startswith("files: qa.db is gone, but")
+
+
+def test_an_imported_forwarder_that_would_win_over_upstreams_is_named():
+    world = World(installers.k3s())
+    text = installers.corefile("").replace("forward", "import custom/*.override\nforward")
+    world.update(Key("ConfigMap", "coredns"), {"data": {"Corefile": text}})
+    world.hook({})
+    world.update(Key("ConfigMap", "coredns-custom"), {"data": {"a.override": "forward . 10.0.0.2"}})
+    assert "custom/a.override forwards all names" in world.hook({"upstreams": "10.0.0.3"}).message
+
+
+def test_names_in_a_file_that_is_mounted_as_etc_hosts_survive_a_switch():
+    data = {
+        "Corefile": installers.corefile("hosts {\nfallthrough\n}"),
+        "hosts": "192.0.2.9 a.example",
+    }
+    manifests_ = installers.plain(data=data)
+    [container] = next(m for m in manifests_ if m["kind"] == "Deployment")["spec"]["template"][
+        "spec"
+    ]["containers"]
+    mount = container["volumeMounts"][0] | {"mountPath": "/etc/hosts", "subPath": "hosts"}
+    container["volumeMounts"].append(mount)
+    world = World(manifests_)
+    world.hook({})
+    assert world.hook({"dns-provider": "kube-dns"}).level == "active"
+    assert world.processes[min(world.answering())].rules.records == {"a.example": ("192.0.2.9",)}
+
+
+def test_what_pods_get_through_their_account_is_inherited():
+    world = World(installers.plain())
+    [theirs] = world.all("ServiceAccount")
+    marks = {"annotations": {"example.com/role": "dns"}}
+    world.update(key_of(theirs), {"imagePullSecrets": [{"name": "mirror"}], "metadata": marks})
+    world.hook({})
+    assert world.record.active.template["spec"]["imagePullSecrets"] == [{"name": "mirror"}]
+    ours = world.objects[Key("ServiceAccount", "cluster-dns-coredns")]
+    assert ours["metadata"]["annotations"]["example.com/role"] == "dns"
