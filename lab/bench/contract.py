@@ -9,6 +9,7 @@ from statistics import median
 from lab import upstream
 from lab.bench import Row, Rows, corefile
 from lab.cluster import Cluster, is_ready, until
+from lab.crowd import crowd
 from lab.juju import Application
 from lab.juju.application import Process
 
@@ -34,10 +35,11 @@ atexit.register(lambda: print(spent, file=open("spent", "a")))
 sys.argv = ["src/charm.py"]
 runpy.run_path("src/charm.py", run_name="__main__")
 """
-_METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of")
+_METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of", "of_services")
 _COMPARING = (
     "dns.compare_answers.compare",
-    *(f"machine.contract.ConfigDiff.{m}" for m in _METHODS),
+    "kube.observe._some_services",
+    *(f"machine.contract.config_diff.ConfigDiff.{m}" for m in _METHODS),
 )
 
 
@@ -66,7 +68,8 @@ def _stubs(count: int) -> str:
 def comparing() -> Rows:
     app = _Timed()
     app.deploy({"replicas": "1"})
-    for count, most in ((10, 1), (10_000, 5)):
+    for count, services, most in ((10, 0, 1), (10_000, 5_000, 5)):
+        crowd(Cluster.parts_api(), 0, 0, services)
         records = "".join(f"host-{n}.example: 10.{n // 250}.0.{n % 250}\n" for n in range(count))
         app.config(
             {"records": f"{records}a.example: 192.0.2.1", "stub-domains": _stubs(count // 10)}
@@ -74,6 +77,7 @@ def comparing() -> Rows:
         changes = ({"records": f"{records}a.example: 192.0.2.{n + 2}"} for n in range(ROUNDS))
         seconds = median(map(app.seconds_spent, changes))
         what = f"Comparing answers for one changed record of {count:,}, with {count // 10:,} stubs"
+        what += f" and {services:,} more Services"
         yield Row(what, f"{seconds:.2f} s", "", f"{most} s", seconds <= most)
     idle = app.seconds_spent({})
     yield Row("The same in an idle hook", f"{idle:.2f} s", "", "nothing", not idle)
@@ -81,19 +85,30 @@ def comparing() -> Rows:
 
 def watching() -> Rows:
     app = _Timed()
-    app.functions = ("kube.examine._ask_zones",)
     resolvers = {f"zone-{n}.example": upstream.Resolver("10.1.0.1") for n in range(10)}
     stubs = "".join(f"{zone}: 10.1.0.1:{each.port}\n" for zone, each in resolvers.items())
-    assert app.deploy({"stub-domains": stubs}).status.message.endswith("pods serving"), app.status
+    required = ", ".join(f"name-{n}.example.com" for n in range(20))
+    app.deploy({"stub-domains": stubs, "required-names": required})
+    assert app.status.message.endswith("pods serving"), app.status
 
     def share() -> float:
         started = time.monotonic()
         spent = app.seconds_spent({})
         return spent / (time.monotonic() - started - spent)
 
-    added = median(share() for _ in range(3 * ROUNDS))
-    what = "What asking the upstream and ten stub zones adds to an idle hook"
-    yield Row(what, f"{added:.1%}", "", "10%", added <= 0.1)
+    for what, function, most in (
+        ("the upstream and ten stub zones", "_ask_zones", 0.1),
+        ("twenty required names", "_ask_required", 0.05),
+    ):
+        app.functions = (f"kube.examine.{function}",)
+        added = median(share() for _ in range(3 * ROUNDS))
+        yield Row(
+            f"What asking {what} adds to an idle hook",
+            f"{added:.1%}",
+            "",
+            f"{most:.0%}",
+            added <= most,
+        )
 
 
 def _pod_like(cluster: Cluster, name: str) -> str:

@@ -123,7 +123,9 @@ def test_a_change_alters_only_what_it_lists_or_is_held(deploy, cluster, resolver
     objects = cluster.names("configmaps")
     found = {name: unasked(app, cluster, *change) for name, change in each_one.items()}
     assert {name: lost for name, (_, lost) in found.items() if lost} == {}
-    assert {name for name, (held, _) in found.items() if not held} == CAN_BE_KEPT, found
+    # On the old release the cluster's domain has a block of its own, which that rewrite is not in.
+    harmless = CAN_BE_KEPT | ({"substring"} if release == releases.PACKAGED else set())
+    assert {name for name, (held, _) in found.items() if not held} == harmless, found
     dice = random.Random(release)
     for _ in range(int(os.environ.get("PAIRS", 2))):
         (one, first), (other, second) = dice.sample(list(each_one.values()), 2)

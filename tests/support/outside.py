@@ -5,11 +5,12 @@ Nothing here imports the charm, so what the charm misreads is not misread here t
 
 import itertools
 
-import dns.flags
 import dns.message
+import dns.name
 import dns.query
 import dns.rcode
-import dns.zone
+import dns.rdatatype
+import dns.rrset
 
 from lab.upstream import Resolver
 
@@ -50,7 +51,11 @@ class ZoneResolver(Resolver):
         return f"10.1.0.1:{self.port}"
 
     def serve(self, text):
-        self.zone = dns.zone.from_text(text, ".", relativize=False, check_origin=False)
+        """The first line gives the TTL, and each other one a name's only record of its type."""
+        first, *lines = text.splitlines()
+        fields = (line.split(None, 2) for line in lines)
+        found = [dns.rrset.from_text(n, first.split()[1], "IN", *rest) for n, *rest in fields]
+        self.records = {(each.name, each.rdtype): each for each in found}
 
     def _reply(self, query, over_udp):
         reply = dns.message.make_response(dns.message.from_wire(query), recursion_available=True)
@@ -58,11 +63,12 @@ class ZoneResolver(Resolver):
         behaviour = self._begin(f".{question.name.to_text(True)}".encode())
         if behaviour.error:
             reply.set_rcode(behaviour.error)
-        elif found := self.zone.get_rrset(question.name, question.rdtype):
+        elif found := self.records.get((question.name, question.rdtype)):
             reply.answer.append(found)
         else:
-            reply.authority.append(self.zone.get_rrset(".", "SOA"))
-            reply.set_rcode(dns.rcode.NOERROR if question.name in self.zone else dns.rcode.NXDOMAIN)
+            reply.authority.append(self.records[dns.name.root, dns.rdatatype.SOA])
+            exists = any(name == question.name for name, _ in self.records)
+            reply.set_rcode(dns.rcode.NOERROR if exists else dns.rcode.NXDOMAIN)
         return behaviour, reply.to_wire()
 
 
