@@ -199,7 +199,7 @@ def harmless_change(dice, number):
 @pytest.mark.parametrize("installer", INSTALLERS if "HARMLESS" in os.environ else ["k3s"])
 def test_no_harmless_change_is_held(deploy, cluster, resolvers, installer):
     dice, first = random.Random(installer), resolvers()
-    installers.install(cluster, getattr(installers, installer)())
+    address = installers.install(cluster, getattr(installers, installer)())
     with contextlib.closing(Rotating()) as second:
         forwarders = {
             "upstreams": f"{first}, {second}",
@@ -209,7 +209,7 @@ def test_no_harmless_change_is_held(deploy, cluster, resolvers, installer):
         assert app.status.level == "active"
         for number in range(1, HARMLESS + 1):
             first.serve(ZONE)
-            resolve(cluster.address(), "out.example")  # which the old pod now has cached
+            resolve(address, "out.example")  # which the old pod now has cached
             upstream = ("steady", "disagrees", "is slow", "has changed")[number % 4]
             first.behaviour = Behaviour(delay=1.3 if upstream == "is slow" else 0)
             renamed = {"disagrees": ("far.other", "gone"), "has changed": ("113.7", "113.200")}

@@ -1,7 +1,8 @@
 """Ask a canary and an old pod a rollout's checks, and judge the answers."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from cluster_dns.dns.checks import unresolved
 from cluster_dns.dns.questions import Answer, Asker, Question
@@ -114,14 +115,20 @@ def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -
     )
 
 
-def compare(
+class _Found(NamedTuple):
+    difference: Difference
+    was: Answer
+    would_be: Answer
+
+
+def _differences(
     prober: Asker,
     canary: Question,
     old_pod: Question | None,
-    checks: Sequence[Check],
-    failed_before: Iterable[Difference] = (),
-) -> Comparison:
-    label, checks = fresh_label(), [each for each in checks if each.test is not Test.KEEPS_CACHE]
+    checks: Mapping[Check, Difference | None],
+) -> dict[Check, _Found]:
+    """`checks` holds how each has failed before, if it has."""
+    label = fresh_label()
 
     def question(pod: Question, name: str, kind: str) -> Question:
         return pod._replace(name=name.replace("*", label), kind=kind)
@@ -137,13 +144,41 @@ def compare(
     def lookup(pod: Question | None, kind: str) -> Lookup:
         return lambda name: answers[question(pod, name, kind)] if pod else _NO_POD
 
+    found = {}
+    for check, earlier in checks.items():
+        old, new = lookup(old_pod, check.kind), lookup(canary, check.kind)
+        if difference := _judge(check, old, new, earlier):
+            found[check] = _Found(difference, old(check.name), new(check.name))
+    return found
+
+
+def compare(
+    prober: Asker,
+    canary: Question,
+    old_pod: Question | None,
+    checks: Iterable[Check],
+    failed_before: Iterable[Difference] = (),
+) -> Comparison:
     earlier = {each.check: each for each in failed_before}
-    found = (
-        _judge(check, lookup(old_pod, check.kind), lookup(canary, check.kind), earlier.get(check))
-        for check in checks
+    asked = {each: earlier.get(each) for each in checks if each.test is not Test.KEEPS_CACHE}
+    found = _differences(prober, canary, old_pod, asked)
+    # Upstreams may disagree, and each pod then keeps what its first pick said. A cache holds an
+    # answer for each setting of these flags, so with them an upstream is picked anew.
+    for dnssec_ok, checking_disabled in ((True, False), (False, True), (True, True)):
+        doubted = {
+            check: None
+            for check, each in found.items()
+            if check not in earlier and each.would_be.has_soa and each.would_be.is_recursive
+        }
+        if not doubted or not old_pod:
+            break
+        new, old = (
+            pod._replace(dnssec_ok=dnssec_ok, checking_disabled=checking_disabled)
+            for pod in (canary, old_pod)
+        )
+        gone = doubted.keys() - _differences(prober, new, old, doubted).keys()
+        found = {check: each for check, each in found.items() if check not in gone}
+    return Comparison(
+        tuple(each.difference for each in found.values()),
+        max((each.was.ttl for each in found.values()), default=0),
     )
-    differences = tuple(filter(None, found))
-    cached = (
-        lookup(old_pod, each.check.kind)(each.check.name) for each in differences if each.check
-    )
-    return Comparison(differences, max((each.ttl for each in cached), default=0))

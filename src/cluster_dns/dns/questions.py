@@ -10,6 +10,8 @@ class Question(NamedTuple):
     kind: str = "A"
     port: int = 53
     tcp: bool = False
+    dnssec_ok: bool = False
+    checking_disabled: bool = False
 
 
 class Answer(NamedTuple):
