@@ -198,8 +198,8 @@ options:
     type: int
     default: 10
     description: |
-      How long an old pod, the charm's or a predecessor's, answers once it gets no new clients.
-      Set 60 where one node sends hundreds of queries a second.
+      The least time for which an old pod, the charm's or a predecessor's, answers once it has
+      left the Service. While it still gets queries, it goes on for up to 60 s.
   rollout-timeout:
     type: int
     default: 300

@@ -15,11 +15,11 @@ rules:
   - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # These two rules are for deletion-protection, and for Charmed Kubernetes.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [cluster-dns-keep-service]
@@ -31,20 +31,20 @@ metadata: {name: cluster-dns-charm, namespace: kube-system}
 rules:
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts, services]
-    verbs: [get, list, create, patch, delete]
-  - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
+    verbs: [get, list, watch, create, patch, delete]
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete, deletecollection]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # where pods are out of reach
   - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, create, patch, delete]}
-  - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # whose Deployment left them behind
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # so that their pods can be drained
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [get, update]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, create, patch, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, patch, delete]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
-    verbs: [list, create, patch, delete]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

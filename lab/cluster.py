@@ -1,13 +1,19 @@
 """Drive the cluster that `KUBECONFIG` names, as an administrator would."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
+import httpx2
+
 from lab.agent import nodes
+from lab.agent.site import LONGEST_GRACE
 from lab.api import Api, Json
 
 _RBAC, _ADMISSION = "apis/rbac.authorization.k8s.io/v1", "apis/admissionregistration.k8s.io/v1"
@@ -111,7 +117,7 @@ class Cluster:
 
     def servers(self) -> list[Json]:
         """Return the charm's DNS pods, those on their way out included until they have stopped."""
-        pods = self.all("pods", "cluster-dns/role=server")
+        pods = self.all("pods", "cluster-dns/role in (server,draining)")
         return [pod for pod in pods if not _has_stopped_for_deletion(pod)]
 
     def serving_nodes(self) -> list[str]:
@@ -159,6 +165,25 @@ class Cluster:
         if fault:
             _require_agent()
         self.patch("nodes", node, {"metadata": {"annotations": {nodes.FAULT: fault}}})
+
+    @staticmethod
+    def limit_grace(seconds: float) -> None:
+        """Have the stand-in kubelet stop deleted pods sooner, to spare a test the wait."""
+        draft = Path(os.environ["LAB_STATE"], f"{LONGEST_GRACE}.new")
+        draft.write_text(str(seconds))
+        draft.replace(draft.with_suffix(""))
+
+    def restart_api_server(self) -> None:
+        state = Path(os.environ["LAB_STATE"])
+        (request := state / "kube-apiserver.restart").touch()
+        os.kill(int((state / "kube-apiserver.pid").read_text()), signal.SIGKILL)
+
+        def is_ready() -> bool:
+            with contextlib.suppress(httpx2.HTTPError):
+                return not request.exists() and self.api.http.get("/readyz").is_success
+            return False
+
+        until(is_ready, "the API server")
 
     def reset(self) -> None:
         """Go back to a lab cluster with one node and no DNS."""

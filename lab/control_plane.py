@@ -75,6 +75,16 @@ class ControlPlane:
                 return f"{log}\nlab: {name} stopped; the end of its log is above"
         return ""
 
+    def restarts(self, pid: int) -> bool:
+        """Start the part that had this process again, if whoever ended it has asked for that."""
+        for name, process in self._parts.items():
+            if process.pid == pid and (request := self.state / f"{name}.restart").exists():
+                assert isinstance(process.args, tuple)
+                self.spawn(name, *process.args)
+                request.unlink()
+                return True
+        return False
+
     def lag(self, seconds: float) -> None:
         """From now on, keep pausing each part that follows the API server, for up to this long."""
         for name in self._parts.keys() & _FOLLOWERS:

@@ -174,7 +174,7 @@ def _init(arguments: argparse.Namespace, settings: dict[str, str]) -> NoReturn:
         pid, status = os.wait()
         if pid == command.pid:
             _exit_like(status)
-        if words := plane.exit_report(pid):
+        if not plane.restarts(pid) and (words := plane.exit_report(pid)):
             print(words, file=sys.stderr, flush=True)
 
 

@@ -14,6 +14,7 @@ from cluster_dns.model.status import Status, summarise
 from juju_edge import dns_provider, kube_control, observability
 from juju_edge.attempts import Attempts
 from juju_edge.peers import Peers
+from juju_edge.watcher_process import WatcherProcess
 
 if TYPE_CHECKING:
     from juju_edge.leader import Leader
@@ -34,7 +35,7 @@ class ClusterDnsCharm(ops.CharmBase):
         self._stored.set_default(is_leaving=False, credentials="")
         self._peers, self._attempts = Peers(self.model), Attempts()
         on = self.on
-        hooks = [on.install, on.start, on.config_changed, on.upgrade_charm, on.update_status]
+        hooks = [on.install, on.start, on.config_changed, on.update_status]
         hooks += [on.leader_elected, on.secret_changed]
         for name in self.meta.relations:
             each = on[name]
@@ -45,6 +46,7 @@ class ClusterDnsCharm(ops.CharmBase):
             framework.observe(hook, self._on_hook)
         for name in self.meta.actions:
             framework.observe(on[name].action, self._on_action)
+        framework.observe(on.upgrade_charm, self._on_upgrade)
         framework.observe(on.stop, self._on_removal)
         framework.observe(on.remove, self._on_removal)
 
@@ -52,7 +54,7 @@ class ClusterDnsCharm(ops.CharmBase):
         from juju_edge.leader import Leader
 
         is_leaving = is_leaving or bool(self._stored.is_leaving)
-        return Leader(self.model, self._stored, self._attempts, is_leaving)
+        return Leader(self, self._stored, self._attempts, is_leaving)
 
     def _on_hook(self, _: ops.HookEvent) -> None:
         self._attempts.to(
@@ -62,9 +64,18 @@ class ClusterDnsCharm(ops.CharmBase):
             self._follow()
             return
         leader = self._leader()
-        self._set_status(leader.share(leader.session(self._show_progress).reconcile()))
+        session = leader.session(self._show_progress, may_wait=False)
+        self._set_status(leader.share(session.reconcile()))
+
+    def _on_upgrade(self, event: ops.HookEvent) -> None:
+        self._dismiss_watcher()  # which runs the old code
+        self._on_hook(event)
+
+    def _dismiss_watcher(self) -> None:
+        self._attempts.to("end the watcher", WatcherProcess(self.charm_dir).dismiss)
 
     def _follow(self) -> None:
+        self._dismiss_watcher()
         attempts, peers, self._stored.credentials = self._attempts, self._peers, ""
         status = attempts.to("read the peer relation", lambda: peers.status)
         attempts.to(
@@ -88,13 +99,17 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _on_removal(self, _: ops.HookEvent) -> None:
         """DNS stays. With the last unit, another application may have it without asking."""
+        self._dismiss_watcher()
         if not self.unit.is_leader() or (planned := self._planned_units()) is None:
             return
         # An application is marked as dying before its units, which then all still count as planned.
         if not planned or (self._stored.is_leaving and planned > self._peers.count):
             from cluster_dns.model.request import Request
 
-            self._leader(is_leaving=True).session(logger.info).reconcile(Request.RELEASE)
+            session = self._leader(is_leaving=True).session(logger.info)
+            if self._peers.mirror and self._peers.mirror.is_under_way:
+                session.reconcile()  # as no later hook would finish it
+            session.reconcile(Request.RELEASE)
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
@@ -121,6 +136,8 @@ class ClusterDnsCharm(ops.CharmBase):
             self._set_status(leader.share(outcome))
         if name == "status" and values:
             values["last-hook"] = findings  # which has what only writing shows, such as a 403
+            notes = (values["notes"], *(each.worded() for each in leader.waking.notes()))
+            values["notes"] = "\n".join(filter(None, notes))
         _set_results(event, values)
         if failure:
             event.fail(failure)

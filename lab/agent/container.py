@@ -19,6 +19,8 @@ from lab.agent import programs
 from lab.api import Json, timestamp
 from lab.network import Sandbox
 
+_LEAST_AFTER_SIGNAL = 2  # seconds, however much of the grace period preStop has used
+
 
 class Container:
     def __init__(
@@ -150,6 +152,8 @@ class Container:
             self._stopping.set()
         sleep = self.spec.get("lifecycle", {}).get("preStop", {}).get("sleep", {})
         self.thread.join(min(sleep.get("seconds", 0), grace))
+        if grace:
+            deadline = max(deadline, time.monotonic() + _LEAST_AFTER_SIGNAL)
         for number in (images.find(self.spec["image"]).stop_signal, signal.SIGKILL):
             if self.thread.is_alive():
                 self._signal(number)

@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,14 +31,14 @@ def _setting(folder: str, key: str, default: Any) -> Any:
     return json.loads(path.read_text()) if path.exists() else default
 
 
-def _serve(port: int, healthy: Callable[[str], bool]) -> None:
+def _serve(port: int, healthy: Callable[[str], bool], metrics: Callable[[], str] = str) -> None:
     server = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
 
     def answer(link: socket.socket) -> None:
         with link:
             if request := link.recv(4096).split():
                 status = "200 OK" if healthy(request[1].decode()) else "503 Unavailable"
-                link.sendall(f"HTTP/1.0 {status}\r\n\r\n# kube-dns stand-in\n".encode())
+                link.sendall(f"HTTP/1.0 {status}\r\n\r\n# kube-dns stand-in\n{metrics()}".encode())
 
     while True:
         threading.Thread(target=answer, args=(server.accept()[0],), daemon=True).start()
@@ -103,7 +104,16 @@ def nanny(arguments: list[str]) -> None:
 def sidecar(arguments: list[str]) -> None:
     probes = [probe.split(",") for probe in _flags(arguments, "probe")]
     targets = {f"/healthcheck/{label}": (server, name) for label, server, name, *_ in probes}
-    _serve(10054, lambda path: _resolves(*targets[path]) if path in targets else path == "/metrics")
+    sent: Counter[str] = Counter()
+
+    def healthy(path: str) -> bool:
+        sent[path] += 1
+        return _resolves(*targets[path]) if path in targets else path == "/metrics"
+
+    def metrics() -> str:
+        return f"kubedns_probe_dnsmasq_latency_ms_count {sent['/healthcheck/dnsmasq']}\n"
+
+    _serve(10054, healthy, metrics)
 
 
 if __name__ == "__main__":

@@ -158,8 +158,9 @@ class PodWorker:
             try:
                 if "deletionTimestamp" in self.pod["metadata"]:
                     if not stopping:
-                        stopping = True
-                        self._stop(self.pod["metadata"]["deletionGracePeriodSeconds"])
+                        stopping = True  # a kubelet ignores a second, shorter grace period
+                        grace = self.pod["metadata"]["deletionGracePeriodSeconds"]
+                        self._stop(min(grace, self.site.longest_grace))
                     if not any(container.thread.is_alive() for container in self.containers):
                         _report(self.site.api, self.pod, self._final_status())
                         _finish_deleting(self.site.api, self.pod)

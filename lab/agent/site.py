@@ -1,5 +1,6 @@
 """What every part of the agent shares."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from lab.api import Api, Json
 from lab.network import GATEWAY, Family
 
 KUBELET_PORT = 10250
+LONGEST_GRACE = "longest-grace"  # a file in the lab's state
 DOMAIN = "cluster.local"
 
 
@@ -25,6 +27,11 @@ class Site:
     @property
     def cluster_dns(self) -> str:
         return self.families[0].service(10)
+
+    @property
+    def longest_grace(self) -> float:
+        limit = self.state / LONGEST_GRACE
+        return float(limit.read_text()) if limit.exists() else math.inf
 
     def log(self, namespace: str, pod: str, container: str) -> Path:
         return self.state / "logs" / f"{namespace}_{pod}_{container}.log"

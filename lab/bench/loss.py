@@ -56,7 +56,7 @@ class Run(NamedTuple):
 
 
 def _without_drain(objects: list[Json]) -> list[Json]:
-    text = re.sub(r"lameduck 5s", "lameduck 0s", json.dumps(objects))
+    text = re.sub(r"lameduck \d+s", "lameduck 0s", json.dumps(objects))
     text = re.sub(r'"lifecycle": \{"preStop": \{"sleep": \{"seconds": \d+\}\}\}, ', "", text)
     return list(json.loads(re.sub(r'(GracePeriodSeconds": )\d+', r"\g<1>1", text)))
 

@@ -1,20 +1,24 @@
 """An application in a model: each method is a Juju command, and fires the hooks that it would."""
 
+import contextlib
 import itertools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import yaml
 
+from lab.cluster import until
 from lab.install import ROOT
+from lab.juju.machine import JujuExec, MachineLock, Output
 from lab.juju.state import Bag, Relation, State, Status, Unit
 from lab.juju.tools import Tools
 
@@ -52,8 +56,15 @@ class Process(Protocol):
 @dataclass(frozen=True)
 class Hook:
     unit: str
-    name: str
+    name: str  # empty for a command of juju-exec
     env: Mapping[str, str] = field(default_factory=dict)
+
+
+class Run(NamedTuple):
+    hook: Hook
+    began: float
+    seconds: float
+    code: int
 
 
 class Application:
@@ -64,6 +75,7 @@ class Application:
         model: str = MODEL_UUID,
         env: Mapping[str, str] | None = None,
         kubeconfig: str | None = None,
+        juju_exec: bool = False,
     ) -> None:
         """`kubeconfig` is given as a secret. Unless it is set or empty, it is the lab's own."""
         self._kubeconfig = kubeconfig
@@ -83,10 +95,57 @@ class Application:
             "LANG": "C.UTF-8",
             **(env or {}),
         }
+        self.running: Hook | None = None  # that process's
+        self.runs: list[Run] = []
+        self._machine, self._is_in_error = MachineLock(), False
+        self._juju_exec = (
+            JujuExec(self.folder / "tools", self._execute, self._run_pending) if juju_exec else None
+        )
+
+    def close(self) -> None:
+        """The machine goes, with no hook."""
+        if self._juju_exec:
+            self._juju_exec.close()
+        self._scratch.cleanup()
+
+    def _execute(self, unit: str, env: dict[str, str]) -> bool:
+        with self._machine.ahead(), contextlib.suppress(HookError):
+            return unit in self.state.units and bool(self.dispatch(Hook(unit, "", env)))
+        return False
+
+    def _run_pending(self) -> None:
+        if not self._is_in_error:
+            with contextlib.suppress(HookError):
+                self.settle()
 
     @property
     def status(self) -> Status:
-        return self.state.units[self.state.leader].status.as_shown
+        leader = self.state.units.get(self.state.leader)
+        return leader.status.as_shown if leader else Status()
+
+    @property
+    def wakes(self) -> list[Run]:
+        return [run for run in self.runs if not run.hook.name]
+
+    def watchers(self) -> list[int]:
+        """Return the processes that hold a file of this application's open, outside its hooks."""
+        found = set()
+        for link in Path("/proc").glob("[0-9]*/fd/*"):
+            with contextlib.suppress(OSError):
+                is_ours = link.readlink().is_relative_to(self.folder)
+                if is_ours and os.getsid(number := int(link.parts[2])) == number:
+                    found.add(number)
+        return sorted(found - {os.getpid()})
+
+    def rest(self, timeout: float = 200) -> Status:
+        """Fire no hook, and wait until the status says that nothing is under way."""
+
+        def is_at_rest() -> bool:
+            level, message = self.status
+            return level in ("active", "blocked") and not message.startswith("DNS is down")
+
+        until(is_at_rest, "the charm to come to rest", timeout, period=0.05)
+        return self.status
 
     def use_kubeconfig(self, text: str) -> None:
         """Set the `kubeconfig` option to a secret with this in it, and fire no hook."""
@@ -221,8 +280,9 @@ class Application:
             self._fire(relation, "departed", [unit], remote, unit if is_own_doing else remote)
             self.settle()
         if relation.remote != self.state.name:  # a peer relation never breaks
-            self._fire(relation, "broken", [unit])
-            self.dispatch(self._queue.pop())
+            with self._machine.in_turn():
+                self._fire(relation, "broken", [unit])
+                self.dispatch(self._queue.pop())
         relation.left_by.add(unit)
 
     def _leave_others(self, unit: str) -> None:
@@ -245,7 +305,8 @@ class Application:
                 self._leave(relation, name, is_own_doing=True)
         self._queue += [Hook(name, "stop"), Hook(name, "remove")]
         self.settle()
-        shutil.rmtree(self.state.units.pop(name).folder)
+        with self._machine.in_turn():
+            shutil.rmtree(self.state.units.pop(name).folder)
         for relation in self.state.relations.values():
             relation.bags.pop(name, None)
             if relation.remote == self.state.name:
@@ -266,7 +327,8 @@ class Application:
         """It runs ahead of any hook that is due, with only the parameters that are given."""
         self.check_parameters(action, parameters)
         env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
-        tools = self.dispatch(Hook(unit or self.state.leader, action, env), parameters)
+        with self._machine.in_turn():
+            tools = self.dispatch(Hook(unit or self.state.leader, action, env), parameters)
         self.settle()
         if tools.failure is not None:
             raise ActionError(tools.failure, tools.results)
@@ -288,16 +350,19 @@ class Application:
             "JUJU_DEPARTING_UNIT": departing or remote if event == "departed" else "",
         }
         hooks = [Hook(unit, f"{relation.endpoint}-relation-{event}", env) for unit in units]
-        self._queue += [hook for hook in hooks if hook not in self._queue]
+        self._queue += [hook for hook in hooks if hook not in self._queue.copy()]
 
     def settle(self) -> Status:
         """Run the hooks that are due. One that fails stays due, as Juju would try it again."""
         for _ in range(100):
-            if not self._queue:
-                return self.status
-            if self._queue[0].unit in self.state.units:
-                self.dispatch(self._queue[0])
-            self._queue.popleft()
+            with self._machine.in_turn():
+                if not self._queue:
+                    return self.status
+                hook, self._is_in_error = self._queue[0], True
+                if hook.unit in self.state.units:
+                    self.dispatch(hook)
+                self._is_in_error = False
+                self._queue.remove(hook)
         raise HookError("the hooks keep causing more hooks")
 
     def spawn(self, folder: Path, env: dict[str, str], output: Path) -> Process:
@@ -310,25 +375,30 @@ class Application:
 
     def dispatch(self, hook: Hook, parameters: dict[str, Any] | None = None) -> Tools:
         """Run one hook, or with `parameters` one action, and none that follow from it."""
-        unit, output = self.state.units[hook.unit], self.folder / "output"
+        unit, output = self.state.units[hook.unit], Output(self.folder / "output")
         tools = Tools(self.state, unit, parameters or {}, self.tool_fails)
         with tools.listening() as port:
             env = {
                 "JUJU_AGENT_SOCKET_ADDRESS": str(port),
                 "JUJU_CHARM_DIR": str(unit.folder),
                 "JUJU_CONTEXT_ID": tools.token,
-                "JUJU_DISPATCH_PATH": f"{'hooks' if parameters is None else 'actions'}/{hook.name}",
-                "JUJU_HOOK_NAME": hook.name if parameters is None else "",
                 "JUJU_MODEL_NAME": "lab",
                 "JUJU_MODEL_UUID": self.model,
                 "JUJU_UNIT_NAME": unit.name,
                 "JUJU_VERSION": "3.6.0",
             }
-            self.process = self.spawn(unit.folder, {**self.env, **hook.env, **env}, output)
-            if code := self.process.wait():
-                log = "\n".join([*self.state.log[-5:], output.read_text()])
-                raise HookError(f"{hook.name} on {unit.name} exited with {code}\n{log}")
-        self._commit(tools)
+            if hook.name:
+                folder, name = ("hooks", hook.name) if parameters is None else ("actions", "")
+                env |= {"JUJU_DISPATCH_PATH": f"{folder}/{hook.name}", "JUJU_HOOK_NAME": name}
+            began, self.running = time.monotonic(), hook
+            self.process = self.spawn(unit.folder, {**self.env, **hook.env, **env}, output.path)
+            code, text = self.process.wait(), output.finish()
+            self.runs.append(Run(hook, began, time.monotonic() - began, code))
+        if not code or not hook.name:  # what a command has written stays, even if it fails
+            self._commit(tools)
+        if code:
+            log = "\n".join([*self.state.log[-5:], text])
+            raise HookError(f"{hook.name} on {unit.name} exited with {code}\n{log}")
         return tools
 
     def _commit(self, tools: Tools) -> None:

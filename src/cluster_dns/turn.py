@@ -9,7 +9,7 @@ from cluster_dns.kube.observe import Surroundings
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.repair import repair
 from cluster_dns.machine.replies import Replies
-from cluster_dns.machine.step import Published, Step, Wait
+from cluster_dns.machine.step import LONGEST_RECHECK, Published, Step, Wait
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, finding_of
 from cluster_dns.model.observed import Observed
@@ -21,6 +21,7 @@ from cluster_dns.options.tenants import Tenancy
 from cluster_dns.writer import Writer
 
 BUDGET = 95  # seconds, after which nothing more is written
+BRIEF_BUDGET = 5  # the same for a hook that will be woken again
 AFTER_A_CHANGE = 30  # how long to wait for a repair to show
 GIVE_UP_AFTER = 12  # seconds of nothing but faults
 MOST_FAULTS = 6
@@ -34,6 +35,7 @@ class Outcome:
     published: Published | None = None
     tenancy: Tenancy | None = None
     replies: Replies = field(default_factory=dict)  # to tenants
+    wake_at: float | None = None  # when to look again, though nothing has changed
 
 
 def look_further(
@@ -56,26 +58,41 @@ class Reconciler:
         self._has_repaired = False
         self._obstacle: Finding | None = None  # what has ended the second half for this hook
         self._fault_times: list[float] = []
+        self._deadline = 0.0
 
     def run(self) -> Outcome:
-        deadline = self._clock.monotonic() + BUDGET
+        is_brief = self._intent.is_woken_again
+        deadline = self._deadline = self._clock.monotonic() + (BRIEF_BUDGET if is_brief else BUDGET)
         while True:
             started, self._observed = self._clock.monotonic(), None
             try:
                 # The last turn only looks, so that the status tells of what the others did.
-                if not self._turn(may_write=started < deadline):
+                if not self._turn(may_write=is_brief or started < deadline):
                     break
                 self._fault_times.clear()
+                # The next turn would take about as long as this one.
+                if (
+                    is_brief
+                    and self._outcome.observed
+                    and 2 * self._clock.monotonic() - started > deadline
+                ):
+                    self._wake_in(0)
+                    break
             except Exception as error:  # an error state would stop all repair
                 fault = finding_of(error)
                 self._report(fault)
-                if isinstance(error, TransientError) and self._backs_off(started, deadline):
-                    continue
+                if isinstance(error, TransientError):
+                    if self._backs_off(started, deadline):
+                        continue
+                    self._wake_in(LONGEST_RECHECK)
                 if self._obstacle or not self._has_repaired or not self._observed:
                     break
                 self._obstacle = fault  # the first half goes on alone, and sees its repair out
         self._outcome.record = self._writer.saved or self._outcome.record
         return self._outcome
+
+    def _wake_in(self, seconds: float) -> None:
+        self._outcome.wake_at = self._clock.time() + seconds
 
     def _backs_off(self, started: float, deadline: float) -> bool:
         since = self._writer.last_write or 0
@@ -120,8 +137,10 @@ class Reconciler:
             ):
                 self._intent = replace(intent, request=None)  # the record now carries it
         step = step.with_findings(*self._writer.faults(first_half), *self._writer.faults(step))
-        outcome.findings = step.findings
-        if has_written or not may_write or not self._is_worth_waiting(step.wait):
+        outcome.findings, outcome.wake_at = step.findings, step.wake_at
+        if step.wait or self._obstacle:
+            self._wake_in(step.recheck_after)
+        if has_written or not may_write or not self._is_worth_waiting(step):
             return has_written
         self._show_progress(step)
         if observed.endpoints_lag and "EndpointSlice" not in observed.unseen:
@@ -130,7 +149,10 @@ class Reconciler:
             self._surroundings.cluster.wait_for_change("Pod", step.recheck_after)
         return True
 
-    def _is_worth_waiting(self, wait: Wait) -> bool:
-        if wait is Wait.IF_CHANGED and self._writer.last_write is not None:
-            return self._clock.monotonic() - self._writer.last_write < AFTER_A_CHANGE
-        return wait is Wait.YES
+    def _is_worth_waiting(self, step: Step) -> bool:
+        now, last_write = self._clock.monotonic(), self._writer.last_write
+        if self._intent.is_woken_again:  # what its own write sets off may be quicker than a hook
+            return bool(step.wait and last_write) and now + step.recheck_after < self._deadline
+        if step.wait is Wait.IF_CHANGED and last_write is not None:
+            return now - last_write < AFTER_A_CHANGE
+        return step.wait is Wait.YES

@@ -7,16 +7,19 @@ from collections.abc import Callable
 import ops
 
 from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.credentials import Credentials
 from cluster_dns.kube.observe import Surroundings
 from cluster_dns.model.intent import Intent, RecordRequests
 from cluster_dns.model.messages import Message
 from cluster_dns.model.option_values import Options
+from cluster_dns.model.record import Record
 from cluster_dns.model.status import Status, in_full, summarise
 from cluster_dns.session import Session
 from cluster_dns.turn import Outcome
 from juju_edge import commands, credentials, dns_provider, dns_record, kube_control, observability
 from juju_edge.attempts import Attempts
 from juju_edge.peers import Peers
+from juju_edge.waking import Waking
 
 
 def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Surroundings:
@@ -34,9 +37,16 @@ def is_still_leader(model: ops.Model) -> bool:
 
 class Leader:
     def __init__(
-        self, model: ops.Model, stored: ops.BoundStoredState, attempts: Attempts, is_leaving: bool
+        self,
+        charm: ops.CharmBase,
+        stored: ops.BoundStoredState,
+        attempts: Attempts,
+        is_leaving: bool,
     ) -> None:
+        model = charm.model
         self._model, self._stored, self._attempts = model, stored, attempts
+        self.waking = Waking(charm.charm_dir, model.unit.name)
+        self._credentials: Credentials | None = None
         self._peers, self._is_leaving = Peers(model), is_leaving
         self._voice = functools.partial(commands.to_set, model.app.name)
 
@@ -44,7 +54,12 @@ class Leader:
         typed = self._model.config.items()
         return {k: v for k, v in typed if isinstance(v, str | int) and k != "kubeconfig"}
 
-    def _intent(self) -> Intent:
+    def _connect(self) -> Surroundings:
+        surroundings = connect(self._model, self._stored, self._is_leaving)
+        self._credentials = surroundings.cluster.credentials
+        return surroundings
+
+    def _intent(self, may_wait: bool) -> Intent:
         model, peers, attempts = self._model, self._peers, self._attempts
         needed = Attempts()  # without these, a change could be taken for a reinstall
         options = needed.to("read the options", self._options)
@@ -68,24 +83,29 @@ class Leader:
             related=bool(attempts.to("read dns-provider", lambda: dns_provider.is_related(model))),
             record_requests=requests,
             options_are_unknown=options is None,
+            is_woken_again=not may_wait and self.waking.can_be_relied_on,
             obstacle=next(iter(needed.failures), None),
         )
 
-    def session(self, show_progress: Callable[[str], None]) -> Session:
+    def session(self, show_progress: Callable[[str], None], may_wait: bool = True) -> Session:
+        """An action waits for its result. A hook need not, if it will be woken again."""
+
         def show_if_possible(message: str) -> None:
             with contextlib.suppress(ops.ModelError):
                 show_progress(message)
 
-        return Session(
-            self._intent(),
-            lambda: connect(self._model, self._stored, self._is_leaving),
-            show_if_possible,
-            self._voice,
+        return Session(self._intent(may_wait), self._connect, show_if_possible, self._voice)
+
+    def _stay_awake(self, outcome: Outcome) -> None:
+        record = outcome.record or self._peers.mirror or Record()
+        self.waking.arrange(
+            None if self._is_leaving else self._credentials, record, outcome.wake_at
         )
 
     def share(self, outcome: Outcome) -> Status:
         """Return the unit's status."""
         model, peers, attempts = self._model, self._peers, self._attempts
+        attempts.to("start the watcher", lambda: self._stay_awake(outcome))
         attempts.to(
             "write to the monitoring relations", lambda: observability.publish(model, outcome)
         )
@@ -99,7 +119,8 @@ class Leader:
             attempts.to(
                 "set the workload's version", lambda: model.unit.set_workload_version(version)
             )
-        findings = (*outcome.findings, *attempts.failures)
+        found = (*outcome.findings, *self.waking.faults())
+        findings = (*found, *attempts.failures)
         status = summarise(*findings, voice=self._voice)
         attempts.to(
             "write to the peers",
@@ -111,4 +132,4 @@ class Leader:
         )
         if attempts.failures and not is_still_leader(model):
             return summarise(Message.NOT_LEADER())  # which is why they failed
-        return summarise(*outcome.findings, *attempts.failures, voice=self._voice)
+        return summarise(*found, *attempts.failures, voice=self._voice)

@@ -1,3 +1,4 @@
+import math
 import os
 from itertools import groupby
 
@@ -44,6 +45,7 @@ def _cluster():
 def cluster(_cluster, request):
     if IN_LAB:
         _cluster.reset()
+        _cluster.limit_grace(math.inf if request.node.get_closest_marker("whole_drain") else 11)
     elif request.node.get_closest_marker("anywhere"):
         clear_dns(_cluster)
     else:
@@ -57,10 +59,14 @@ def deploy(cluster, request):
 
     def deploy(options=None, units=1, **arguments):
         apps.append(app := LabDriver(**arguments))
-        app.every_hook = bool(request.node.get_closest_marker("anywhere")) or "charm" in arguments
+        app.every_hook = bool(request.node.get_closest_marker("anywhere")) or bool(
+            {"charm", "juju_exec"} & arguments.keys()
+        )
         return app.deploy(options, units)
 
     yield deploy
+    for app in apps:
+        app.close()
     for app in apps:
         print("\n".join([line for line, _ in groupby(app.state.log) if "DEBUG" not in line][-60:]))
         # A fault of the charm's own is logged and shown as a status; here it must fail the test.

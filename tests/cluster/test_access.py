@@ -16,7 +16,7 @@ from lab.install import ROOT
 from lab.juju import Hook, cli
 from lab.queries import answers
 from support import installers
-from support.access import admin, ca, token_of
+from support.access import admin, ca, token_of, with_published_role
 from support.scenarios import providers
 from support.traffic import no_loss
 
@@ -165,11 +165,8 @@ def test_a_taken_or_impossible_service_ip_blocks(deploy, cluster):
 
 @pytest.mark.long
 def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
-    cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
-    server, _, authority = admin()
-    theirs = installers.charmed_kubernetes()
-    installers.install(cluster, theirs)
-    limited = kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority)
+    limited = with_published_role(cluster)
+    installers.install(cluster, installers.charmed_kubernetes())
     with no_loss(cluster, "mine.example"):
         app = deploy({"replicas": "proportional"}, kubeconfig=limited)
         assert app.config({"dns-provider": "kube-dns", "topology": "daemonset"}).level == "active"

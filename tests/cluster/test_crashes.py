@@ -197,3 +197,21 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
     assert answers(address, "other.mine.example")
     assert app.config({"dns-provider": "none"}).level == "blocked"
     assert "your DNS answers" in app.run("hand-back")["message"]
+
+
+@pytest.mark.long
+def test_a_wake_killed_after_each_write_in_turn(deploy, cluster, proxy):
+    app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig, juju_exec=True)
+    app.rest()
+
+    def kill_every_other_wake(request):
+        """Or the watcher would back off, as from a hook that always fails."""
+        if request.writes and not app.runs[-1].code and not app.running.name:
+            app.process.kill()
+
+    with no_loss(cluster):
+        app.state.config = app.state.config | {"log-queries": True}
+        proxy.after, [old] = kill_every_other_wake, cluster.names("pods")
+        cluster.delete("poddisruptionbudgets", "cluster-dns")
+        until(lambda: old not in cluster.names("pods") and app.rest(), "the switch", 200)
+    assert (phase(cluster), sum(run.code != 0 for run in app.wakes) >= 3) == ("serving", True)

@@ -26,17 +26,21 @@ def passes_its_probes(pod):
 
 
 @both
-def test_a_deleted_pod_stays_ready_then_turns_unready_and_still_answers(deploy, cluster, provider):
-    deploy({"dns-provider": provider, "drain-seconds": 18})
+@pytest.mark.long
+@pytest.mark.whole_drain
+def test_a_deleted_pod_turns_unready_and_answers_for_a_minute_whatever_is_said_later(
+    deploy, cluster, provider
+):
+    deploy({"dns-provider": provider, "replicas": "1"})
     pod = cluster.servers()[0]
     name, address = pod["metadata"]["name"], pod["status"]["podIP"]
     began = time.monotonic()
     cluster.delete("pods", name)
     until(lambda: not passes_its_probes(cluster.get("pods", name)), "it to turn unready")
     assert time.monotonic() - began > 5
-    assert answers(address, patience=3)
-    until(lambda: not answers(address, patience=3), "it to stop answering")
-    assert time.monotonic() - began > 18
+    cluster.api.call("DELETE", cluster.path("pods", name), gracePeriodSeconds="1")
+    until(lambda: not answers(address, patience=3), "it to stop answering", period=1)
+    assert time.monotonic() - began > 60
     until(lambda: not cluster.get("pods", name), "it to go")
 
 

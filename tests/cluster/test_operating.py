@@ -44,7 +44,7 @@ def test_plan_shows_a_takeover_and_a_held_change_and_writes_nothing(deploy, clus
     takeover, switch, tuned, app = plans
     assert "settings are inherited from Deployment coredns" in takeover["steps"]
     assert "Deployment coredns is parked" in takeover["steps"]
-    assert "+Corefile: |         lameduck 5s" in takeover["diff"]
+    assert "+Corefile: |         lameduck 55s" in takeover["diff"]
     assert "hunter2" not in str(takeover)
     assert (takeover["held"], switch["losses"]) == ("", "`whoami`")
     assert re.search(r"^\+Corefile: \| +10.0.0.7 db.example$", tuned["diff"], re.M)

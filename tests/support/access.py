@@ -4,6 +4,11 @@ import json
 import os
 from pathlib import Path
 
+import yaml
+
+from lab.api import kubeconfig
+from lab.install import ROOT
+
 
 def admin():
     config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
@@ -21,3 +26,10 @@ def ca():
 
 def token_of(cluster, account):
     return cluster.kubectl("create", "token", account).strip()
+
+
+def with_published_role(cluster):
+    """Return a kubeconfig that has no more rights than deploy/rbac.yaml gives."""
+    cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
+    server, _, authority = admin()
+    return kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority)

@@ -51,6 +51,7 @@ def corefile(extra="hosts {\n192.0.2.10 mine.example\nfallthrough\n}", top="", p
     errors
     health
     ready
+    prometheus :9153
     kubernetes cluster.local in-addr.arpa ip6.arpa {{
         pods insecure
         fallthrough in-addr.arpa ip6.arpa

@@ -40,7 +40,7 @@ class CrashError(BaseException):
 
 
 class ModelApi:
-    time_to_sweep = 100
+    time_to_sweep, credentials = 100, None
 
     def __init__(self):
         self.now, self.objects, self.numbers = 100_000.0, {}, itertools.count()
@@ -167,5 +167,5 @@ class ModelApi:
         elif verb is Verb.PATCH:
             self.put(merged(self.objects[key], body))
         elif verb in (Verb.DELETE, Verb.SWEEP):
-            self.remove(verb, key)
+            self.remove(verb, key, body)
         self._wrote(str(change))

@@ -7,7 +7,8 @@ from lab.queries import API_NAME, Load
 
 
 def old_pods_are_gone(cluster):
-    return not any("deletionTimestamp" in pod["metadata"] for pod in cluster.all("pods"))
+    is_deleted = ("deletionTimestamp" in pod["metadata"] for pod in cluster.all("pods"))
+    return not any(is_deleted) and not cluster.all("pods", "cluster-dns/role=draining")
 
 
 @contextlib.contextmanager

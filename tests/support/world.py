@@ -10,6 +10,7 @@ import json
 import logging
 import sys
 import types
+from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
 
@@ -56,6 +57,10 @@ def name_of(manifest):
     return manifest["metadata"]["name"]
 
 
+def owner_of(pod):
+    return next(iter(pod["metadata"].get("ownerReferences", ())), {})
+
+
 def is_ready(pod):
     ready = manifests.condition(pod, "Ready").get("status") == "True"
     return ready and not manifests.is_being_deleted(pod)
@@ -87,7 +92,9 @@ class ModelSession(Session):
     def reconcile(self, request=None):
         world = self.world
         world.writes, world.crash_after, started = [], self.crash_after, world.now
+        world.seen = world._watched()
         outcome = super().reconcile(request)
+        world.wake_at = outcome.wake_at
         world.mirror = outcome.record or world.mirror
         world.published = outcome.published or world.published
         world.replies = outcome.replies
@@ -101,10 +108,12 @@ class World(ModelApi):
         self.processes, self.owners = {}, {}  # by pod; an owner is a workload's UID
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
         self.may_forward_ports = False
-        self.queried_until = None  # when pods stop getting queries, if their metrics show that
+        self.queried_until = 0  # when old pods stop getting queries; None if nothing shows that
+        self.is_awake, self.wake_at, self.seen = False, None, {}
         self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
         self.after_tick, self.show_progress = lambda: None, lambda _: None
         self.mirror = self.published = None
+        self.before_stop = lambda pod, grace: None
         self.tenants, self.reads_all_relations = {}, True  # what each application asks for
         self.put(thing("Namespace", names.NAMESPACE))
         api = {"clusterIP": API_ADDRESS}
@@ -118,7 +127,7 @@ class World(ModelApi):
 
     @property
     def surroundings(self):
-        return Surroundings(self, lambda: True, self, self, self.queries_so_far)
+        return Surroundings(self, lambda: True, self, self, self.queried)
 
     def intent(self, options, install=1):
         asked = (
@@ -132,8 +141,22 @@ class World(ModelApi):
 
     def hook(self, options, install=1, request=None, crash_after=None):
         """Run a hook, and return its status. It dies after `crash_after` writes."""
-        session = ModelSession(self, self.intent(options, install), crash_after)
+        intent = replace(
+            self.intent(options, install), is_woken_again=self.is_awake and not request
+        )
+        session = ModelSession(self, intent, crash_after)
         return session.status(session.reconcile(request).findings)
+
+    @property
+    def would_wake(self):
+        """Whether the time has come, or something has changed that a watcher sees."""
+        return (
+            self.wake_at is not None and self.now >= self.wake_at
+        ) or self._watched() != self.seen
+
+    def _watched(self):
+        ours = {key: each for key, each in self.objects.items() if manifests.is_ours(each)}
+        return ours, self.service, self.endpoints()
 
     @contextlib.contextmanager
     def as_the_network(self):
@@ -211,8 +234,10 @@ class World(ModelApi):
     def accepts_connections(self, targets):
         return self.reaches_pods and any(a == API_ADDRESS or self._process_at(a) for a in targets)
 
-    def queries_so_far(self, address):
-        return min(self.now, self.queried_until) if self.queried_until else None
+    def queried(self, cluster, observed, pods):
+        self.sleep(1)
+        is_busy = self.queried_until is None or self.now < self.queried_until
+        return frozenset(pod.name for pod in pods if is_busy)
 
     def http_status(self, address, port, path):
         return 200
@@ -229,21 +254,30 @@ class World(ModelApi):
 
     # Deleting
 
-    def remove(self, verb, key):
+    def remove(self, verb, key, how):
+        keeps_pods = how.get("propagationPolicy") == "Orphan"
         if verb is Verb.SWEEP:
             for pod in self.all("Pod"):
                 if pod["status"].get("phase") == "Failed":
                     self.delete(key_of(pod))
         elif key.kind == "ReplicaSet":
-            for pod in self.all("Pod"):
-                if pod["metadata"]["ownerReferences"][0]["name"] == key.name:
-                    self.stop(pod)
+            for pod in [pod for pod in self.all("Pod") if owner_of(pod).get("name") == key.name]:
+                self.release(pod) if keeps_pods else self.stop(pod)
+        elif key.kind == "Pod" and key in self.objects:
+            self.stop(self.objects[key], how.get("gracePeriodSeconds"))
         elif key in self.objects:
-            self.stop(self.objects[key]) if key.kind == "Pod" else self.delete(key)
+            for pod in self.pods_of(self.objects[key]) if keeps_pods else ():
+                self.release(pod) if key.kind == "DaemonSet" else self.owners.pop(name_of(pod))
+            self.delete(key)
 
-    def stop(self, pod):
-        is_server = manifests.labels(pod).get(names.ROLE) == "server"
-        self.delete(key_of(pod), grace=10 if is_server else 1)
+    def release(self, pod):
+        self.owners.pop(name_of(pod), None)
+        self.update(key_of(pod), {"metadata": {"ownerReferences": []}})
+
+    def stop(self, pod, grace=None):
+        is_server = manifests.labels(pod).get(names.ROLE) in ("server", "draining")
+        self.before_stop(pod, grace)
+        self.delete(key_of(pod), grace=grace + 2 if grace else 10 if is_server else 1)
 
     def kill(self, pod):
         self.processes.pop(name_of(pod), None)
@@ -289,7 +323,7 @@ class World(ModelApi):
             self.processes.pop(key.name, None)
             if is_ready(pod):  # ContainersReady stays as the kubelet left it
                 self.update(key, {"status": {"conditions": pod["status"]["conditions"][1:]}})
-            if pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet":
+            if owner_of(pod).get("kind") != "DaemonSet" and "canary" not in key.name:
                 self.stop(pod)
         elif deadline:
             if deadline <= self.now:
@@ -337,15 +371,13 @@ class World(ModelApi):
 
     def _control(self, workload):
         """Surge, and never go below the wanted number of ready pods."""
-        key, uid = key_of(workload), workload["metadata"]["uid"]
-        if manifests.is_being_deleted(workload):
+        key = key_of(workload)
+        if manifests.is_being_deleted(workload) or workload["spec"].get("paused"):
             return
-        for pod in self.all("Pod"):
-            is_free = name_of(pod) not in self.owners and "canary" not in name_of(pod)
-            if is_free and manifests.matches(workload["spec"]["selector"], manifests.labels(pod)):
-                self.owners[name_of(pod)] = uid
         wanted = workload["spec"].get("replicas", len(NODES)) if is_running(workload) else 0
         version = manifests.digest(workload["spec"]["template"])
+        for pod in self.all("Pod"):
+            self._claim(workload, version, pod)
         mine = [
             pod
             for pod in self.pods_of(workload)
@@ -359,21 +391,40 @@ class World(ModelApi):
             self._create_pod(workload, version, node)
         new.sort(key=lambda pod: not is_ready(pod))
         old = sorted((pod for pod in mine if pod not in new), key=lambda pod: not is_ready(pod))
-        needed = max(wanted - sum(map(is_ready, new)), 0)
+        available = 0 if workload["spec"].get("minReadySeconds") else sum(map(is_ready, new))
+        needed = max(wanted - available, 0)
         for pod in new[wanted:] + old[min(needed, sum(map(is_ready, old))) :]:
             self.stop(pod)
         seen = {"observedGeneration": workload["metadata"]["generation"]}
         self.update(key, {"status": seen | {"desiredNumberScheduled": wanted}})
 
-    def _create_pod(self, workload, version, node):
-        template, name = workload["spec"]["template"], f"{name_of(workload)}-{next(self.numbers)}"
+    def _claim(self, workload, version, pod):
+        """A Deployment adopts a ReplicaSet's pods, but a bare pod only if it is of its template."""
+        name, labels, uid = name_of(pod), manifests.labels(pod), workload["metadata"]["uid"]
+        if not manifests.matches(workload["spec"]["selector"], labels):
+            if self.owners.get(name) == uid:
+                del self.owners[name]
+        elif name not in self.owners and "canary" not in name:
+            if not owner_of(pod) and (
+                workload["kind"] == "DaemonSet" or labels["version"] == version
+            ):
+                self.update(key_of(pod), {"metadata": self._owned_by(workload, version)})
+            if owner_of(self.objects[key_of(pod)]):
+                self.owners[name] = uid
+
+    @staticmethod
+    def _owned_by(workload, version):
         owner = {"kind": "ReplicaSet", "name": f"{name_of(workload)}-{version}"}
         if workload["kind"] == "DaemonSet":
             owner = {"kind": "DaemonSet", "name": name_of(workload)}
+        return {"ownerReferences": [owner | {"controller": True}]}
+
+    def _create_pod(self, workload, version, node):
+        template, name = workload["spec"]["template"], f"{name_of(workload)}-{next(self.numbers)}"
         labels = manifests.labels(template) | {"version": version}
         spec = template["spec"] | {"nodeName": node}
         pod = thing("Pod", name, labels, manifests.annotations(template), spec=spec)
-        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        pod["metadata"] |= self._owned_by(workload, version)
         self.owners[name] = workload["metadata"]["uid"]
         self.put(pod)
 
@@ -385,7 +436,12 @@ class World(ModelApi):
             elif not self.pods_of(workload):
                 self.clear_finalizers(key_of(workload))
         for pod in self.all("Pod"):
-            if name_of(pod) in self.owners and self.owners[name_of(pod)] not in kept:
+            is_ours = manifests.labels(pod).get(names.ROLE) == "draining"
+            if (
+                name_of(pod) in self.owners
+                and self.owners[name_of(pod)] not in kept
+                and not is_ours
+            ):
                 self.stop(pod)
 
     def _list_endpoints(self):

@@ -20,6 +20,7 @@ LAYERS = (
     "turn",
     "session",
     "actions",
+    "watcher",
 )
 RANK = {part: rank for rank, part in enumerate(LAYERS)}
 PACKAGE = ROOT / "src/cluster_dns"
@@ -42,6 +43,15 @@ def inner():
 def test_no_part_imports_a_later_one():
     assert ("turn", "machine") in inner()
     assert [(part, used) for part, used in inner() if RANK[used] > RANK[part]] == []
+
+
+def test_the_watcher_can_neither_decide_nor_write():
+    used = {".".join(module[1:3]) for part, module in imports() if part == "watcher"}
+    assert {each for each in used if each.startswith(("kube.", "machine", "writer", "turn"))} == {
+        "kube.connection",
+        "kube.credentials",
+        "kube.watch",
+    }
 
 
 def test_looking_does_not_decide():

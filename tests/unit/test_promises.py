@@ -36,6 +36,7 @@ from support.world import (
     WRONG_ANSWER,
     ModelSession,
     World,
+    is_ready,
     name_of,
 )
 
@@ -67,9 +68,11 @@ class Promises(RuleBasedStateMachine):
     @initialize(
         theirs=st.sampled_from(["", "coredns", "kube-dns"]),
         address=st.sampled_from(["10.152.183.10", OWN_ADDRESS]),
+        is_awake=st.booleans(),
     )
-    def begin(self, theirs, address):
+    def begin(self, theirs, address, is_awake):
         self.world = world = World(installation(theirs, address) if theirs else ())
+        world.is_awake = is_awake
         world.before_change, world.before_save = self.check_change, self.check_save
         world.after_tick = self.check_answers
         self.theirs, self.address = theirs and Key("Deployment", theirs), address
@@ -88,6 +91,8 @@ class Promises(RuleBasedStateMachine):
         if change.key == self.theirs and change.body["spec"].get("replicas") == 0:
             selector = world.service["spec"]["selector"]
             assert selector.get(names.ROLE) == "server", "it leaves the Service before it stops"
+        if change.key.kind == "Pod" and change.body.get("gracePeriodSeconds", 10) < 10:
+            assert change.key.name not in world.endpoints() or not is_ready(live), "it drains first"
         if self.removes_dns():
             self.must_serve = False
 
@@ -157,7 +162,16 @@ class Promises(RuleBasedStateMachine):
     @rule(change=changes | providers, crash_after=crashes)
     def configure(self, change, crash_after):
         self.options[change[0]] = change[1]
-        self.hook(crash_after)
+        if self.hook(crash_after) and not crash_after:
+            self.wakes(12, None)
+
+    @rule(ticks=st.integers(1, 12), crash_after=crashes)
+    def wakes(self, ticks, crash_after):
+        for _ in range(ticks if self.world.is_awake else 0):
+            if not self.world.would_wake:
+                return
+            self.hook(crash_after)
+            self.world.tick()
 
     @rule(
         request=st.sampled_from([None, Request.RETRY, Request.RESTART, Request.CONFIRM]),
@@ -346,7 +360,10 @@ class Promises(RuleBasedStateMachine):
         self.outside_damage()
         for request in (None, Request.CONFIRM, Request.CONFIRM):
             self.hook(request=request)
+            self.wakes(40, None)
             self.time_passes(4)
+        self.wakes(40, None)
+        assert not world.is_awake or world.record.phase == "serving", "it has rested by itself"
         found = self.hook()
         assert found.level == "active", found
         assert (world.writes, world.record.phase) == ([], "serving")
@@ -410,7 +427,7 @@ OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
 )
 def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise, left_out):
     """Among all the events, it could take thousands of histories to meet the two or three."""
-    fewer_events = dict.fromkeys(left_out) | {"teardown": lambda _: None}
+    fewer_events = dict.fromkeys(left_out) | dict.fromkeys(("teardown", "wakes"), lambda *_: None)
     take_fix_out(monkeypatch)
     at_once = settings(max_examples=300, phases=["generate"], report_multiple_bugs=False)
     with pytest.raises(AssertionError, match=promise):

@@ -72,9 +72,7 @@ def _obstacle(entry: HistoryEntry, record: Record) -> str:
     if record.active and revision.id == record.active.id:
         return f"{revision} is what serves"
     assert service
-    port = manifests.annotations(revision.template).get(names.PORT)
-    is_selected = manifests.selects(service.selector, manifests.labels(revision.template))
-    if not is_selected or port != str(service.pod_port):
+    if not rollback.fits(revision, service):
         return f"the DNS Service has changed, and would send no query to {revision}"
     return ""
 

@@ -21,6 +21,8 @@ from cluster_dns.session import Session
 def _state(pod: Pod, observed: Observed) -> str:
     if pod.is_being_deleted:
         return "terminating"
+    if pod.role is Role.DRAINING:
+        return "out of the Service"
     if not pod.ready:
         return pod.trouble or pod.unschedulable or pod.waiting_for or "not ready"
     comparison, incoming = observed.probes.comparison, observed.record.incoming

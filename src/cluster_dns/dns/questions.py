@@ -12,6 +12,7 @@ class Question(NamedTuple):
     tcp: bool = False
     dnssec_ok: bool = False
     checking_disabled: bool = False
+    record_class: str = "IN"
 
 
 class Answer(NamedTuple):
@@ -26,6 +27,10 @@ class Answer(NamedTuple):
     @property
     def resolved(self) -> bool:
         return self.outcome in ("NOERROR", "NXDOMAIN")
+
+    @property
+    def is_a_reply(self) -> bool:
+        return self.outcome.isupper()  # as only a response code is
 
     def __str__(self) -> str:
         return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")

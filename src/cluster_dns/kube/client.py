@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from lightkube import ALL_NS, Client, operators
-from lightkube.types import PatchType
+from lightkube.types import CascadeType, PatchType
 
 from cluster_dns.kube import raw
 from cluster_dns.kube.connection import (
@@ -45,7 +45,7 @@ def _unless_gone() -> Iterator[None]:
 
 class Cluster:
     def __init__(self, credentials: Credentials) -> None:
-        self._connection = Connection(credentials)
+        self.credentials, self._connection = credentials, Connection(credentials)
         self._followed: dict[str, Json] = {}
 
     @property
@@ -145,8 +145,15 @@ class Cluster:
             lambda: dict(self._client.patch(resource_for(key.kind), key.name, body, **options)),
         )
 
-    def _delete(self, key: Key, dry_run: bool = False) -> None:
-        options: Json = {"namespace": key.namespace, "dry_run": dry_run}
+    def _delete(self, key: Key, how: Json, dry_run: bool = False) -> None:
+        options: Json = {
+            "namespace": key.namespace,
+            "dry_run": dry_run,
+            "grace_period": how.get("gracePeriodSeconds"),
+            "cascade": CascadeType(how["propagationPolicy"])
+            if "propagationPolicy" in how
+            else None,
+        }
         self._connection.write(
             f"delete {key}",
             lambda: self._client.delete(resource_for(key.kind), key.name, **options),
@@ -166,7 +173,7 @@ class Cluster:
 
     def denies_deleting(self, key: Key) -> bool:
         try:
-            self._delete(key, dry_run=True)
+            self._delete(key, {}, dry_run=True)
         except RefusedError as error:
             return names.GUARD in str(error) or error.code == 422
         return False
@@ -193,7 +200,7 @@ class Cluster:
                 case Verb.BIND:
                     raw.bind(self._connection, key, body)
                 case Verb.DELETE:
-                    self._delete(key)
+                    self._delete(key, body)
                 case Verb.SWEEP:
                     self._sweep(body["count"])
 

@@ -139,7 +139,7 @@ class Connection:
             f"{description}: {error if is_safe_to_show else type(error).__name__}"
         )
 
-    def _try_next_server(self) -> None:
+    def try_next_server(self) -> None:
         if len(self._servers) > 1:
             self._servers.append(self._servers.pop(0))
             self._connect()
@@ -177,12 +177,12 @@ class Connection:
             except ApiError as error:
                 if not (tries_again and refusals_left) or (pause := self._pause_for(error)) is None:
                     if error.response.status_code > 500:
-                        self._try_next_server()
+                        self.try_next_server()
                     raise self._explain(error, description) from None
                 refusals_left -= 1
                 time.sleep(pause)
             except (httpx2.HTTPError, OutOfTimeError, msgspec.MsgspecError) as error:
-                self._try_next_server()
+                self.try_next_server()
                 is_safe = may_repeat or isinstance(error, httpx2.ConnectError)
                 if not (tries_again and servers_left and is_safe):
                     raise self._failure(error, description) from None

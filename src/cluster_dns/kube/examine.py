@@ -1,6 +1,6 @@
 """Ask the pods and the Service real questions, and judge what they say."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from cluster_dns.dns import compare_answers
 from cluster_dns.dns.questions import Asker, Prober
@@ -8,11 +8,9 @@ from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube.client import Cluster
 from cluster_dns.model.names import Role
 from cluster_dns.model.observed import Comparison, Observed, Pod, Probes
-from cluster_dns.model.record import Record, Stage, Watch
+from cluster_dns.model.record import Record, Watch
 from cluster_dns.model.rules import RequiredName
-from cluster_dns.model.settings import BUSY_DRAIN, Upkeep
-
-_MOST_PODS_COUNTED = 3
+from cluster_dns.model.settings import Upkeep
 
 
 def reaches_services(prober: Prober, observed: Observed) -> bool:
@@ -20,16 +18,19 @@ def reaches_services(prober: Prober, observed: Observed) -> bool:
     return prober.accepts_connections({observed.api_address: 443})
 
 
-def _ask_pods(prober: Asker, examiner: Examiner, pods: list[Pod]) -> dict[str, str]:
-    """Return what is wrong with each pod's answer, which is empty if nothing is."""
-    questions = {pod.name: [examiner.for_pod(pod)] for pod in pods}
-    for pod in (pod for pod in pods if pod.role is Role.CANARY):
-        questions[pod.name].append(examiner.for_pod(pod)._replace(tcp=True))
-    answers = prober.ask(question for each in questions.values() for question in each)
-    return {
-        name: next(filter(None, (examiner.fault(q, answers[q]) for q in each)), "")
-        for name, each in questions.items()
-    }
+def _ask_pods(
+    prober: Asker, examiner: Examiner, pods: list[Pod]
+) -> tuple[dict[str, str], frozenset[str]]:
+    """Return what is wrong with each pod's answer, if anything, and those that gave a wrong one."""
+    asked = [(pod.name, examiner.for_pod(pod)) for pod in pods]
+    canaries = (pod for pod in pods if pod.role is Role.CANARY)
+    asked += [(pod.name, examiner.for_pod(pod)._replace(tcp=True)) for pod in canaries]
+    answers = prober.ask(question for _, question in asked)
+    faults: dict[str, str] = {}
+    for name, question in asked:
+        faults[name] = faults.get(name) or examiner.fault(question, answers[question])
+    replied = {name for name, question in asked if answers[question].is_a_reply}
+    return faults, frozenset(filter(faults.get, replied))
 
 
 def _liveness_fault(prober: Prober, pod: Pod) -> str:
@@ -75,27 +76,6 @@ def _ask_zones(
         for zone, each in found.items()
     }
     return {zone: (known | failures)[zone] for zone in zones}
-
-
-def drained_pods(observed: Observed, drain: int) -> list[Pod]:
-    """Return a predecessor's pods, from the end of their drain until they must be stopped."""
-    saved = observed.record.predecessor
-    if not saved or saved.stage is not Stage.DRAINING:
-        return []
-    if not drain <= observed.now - saved.since < BUSY_DRAIN:
-        return []
-    return [pod for pod in observed.with_role(Role.FOREIGN) if pod.ready and pod.addresses]
-
-
-def are_queried(
-    pods: list[Pod], count: Callable[[str], float | None], sleep: Callable[[float], None]
-) -> bool:
-    """Say whether these pods' metrics show a query within the next second."""
-    counts = {pod.addresses[0]: count(pod.addresses[0]) for pod in pods[:_MOST_PODS_COUNTED]}
-    before = {address: each for address, each in counts.items() if each is not None}
-    if before:
-        sleep(1)
-    return any((count(address) or 0) > each for address, each in before.items())
 
 
 def _compare(
@@ -152,7 +132,7 @@ def _through_api_server(
     if not canary and not upkeep.required_names:
         return Probes()
     tunnel = cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
-    faults = _ask_pods(tunnel, examiner, [canary] if canary else [])
+    faults, _ = _ask_pods(tunnel, examiner, [canary] if canary else [])
     comparison = Comparison() if canary else None
     if canary and not faults[canary.name]:
         comparison = _compare(tunnel, examiner, observed, old, fresh)
@@ -176,7 +156,7 @@ def examine(
     if record.domain:
         roles.append(Role.FOREIGN)
     pods = [pod for pod in observed.pods if pod.ready and pod.addresses and pod.role in roles]
-    faults = _ask_pods(prober, examiner, pods)
+    faults, answering_wrongly = _ask_pods(prober, examiner, pods)
     probe_ports = {pod.addresses[0]: pod.readiness_port for pod in pods if pod.readiness_port}
     if not (
         "" in faults.values() or unit in record.probers or prober.accepts_connections(probe_ports)
@@ -197,6 +177,7 @@ def examine(
     return Probes(
         faults,
         reaches_pods=True,
+        answering_wrongly=answering_wrongly,
         service_silent=silent and reaches_services(prober, observed),
         comparison=comparison,
         zones=_ask_zones(prober, examiner, answering, record, known),

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 import httpx2
 
-from cluster_dns.model import names
-from cluster_dns.model.rules import Resolver
-
 COREDNS_QUERIES = "coredns_dns_request_duration_seconds_count"
 _SAMPLE = re.compile(r"^(\w+)(\{.*\})? (\S+)$", re.M)
 
@@ -40,12 +37,6 @@ def scrape(endpoint: str) -> Metrics | None:
     except httpx2.HTTPError:
         return None
     return Metrics(reply.text) if reply.is_success and _SAMPLE.search(reply.text) else None
-
-
-def queries_so_far(address: str) -> float | None:
-    """Return how many queries a CoreDNS has answered, if it shows that on the usual port."""
-    found = scrape(Resolver(address, names.METRICS_PORT).endpoint)
-    return found.total(COREDNS_QUERIES) if found else None
 
 
 def process_usage(endpoint: str) -> Usage | None:

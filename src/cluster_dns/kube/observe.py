@@ -14,10 +14,10 @@ from lightkube import operators
 
 from cluster_dns.dns.questions import Prober
 from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import examine, metrics, prober, views
+from cluster_dns.kube import examine, prober, traffic, views
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.model import managers, manifests, names
+from cluster_dns.model import managers, manifests, names, probation
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, StatusError
 from cluster_dns.model.names import Json, Key, Role, key_of
@@ -31,7 +31,7 @@ from cluster_dns.model.observed import (
     Observed,
     Pod,
 )
-from cluster_dns.model.record import UNDER_NONE, Predecessor, Record, Stage
+from cluster_dns.model.record import UNDER_NONE, Predecessor, Record, Revision, Stage
 from cluster_dns.model.request import Request
 from cluster_dns.model.services import (
     STOCK,
@@ -43,7 +43,7 @@ from cluster_dns.model.services import (
     usual_address,
 )
 from cluster_dns.model.settings import Mode, Upkeep
-from cluster_dns.store import packing, stored_record
+from cluster_dns.store import packing, stored_history, stored_record
 
 _MOST_SERVICES = 5_000  # that a sample is drawn from
 _MOST_NODES_BY_NAME = 20
@@ -69,7 +69,7 @@ class Surroundings(NamedTuple):
     may_write: Callable[[], bool]  # whether this is still the one that is to write
     prober: Prober = prober
     clock: Clock = time
-    queries_so_far: Callable[[str], float | None] = metrics.queries_so_far
+    queried: Callable[[Cluster, Observed, list[Pod]], frozenset[str]] = traffic.queried
 
 
 class _Pods(NamedTuple):
@@ -328,6 +328,16 @@ def _some_services(cluster: Cluster) -> tuple[Json, ...]:
     return tuple(each for each in services if not manifests.is_ours(each))
 
 
+def _previous_revision(cluster: Cluster, record: Record) -> Revision | None:
+    assert record.probation
+    try:
+        entries = stored_history.read(cluster.get(stored_history.KEY), record)
+    except stored_history.DamagedError:
+        return None
+    found = (each for each in reversed(entries) if each.replaced == record.probation.previous)
+    return next((each.replaced_revision for each in found), None)
+
+
 def for_change(
     surroundings: Surroundings,
     intent: Intent,
@@ -362,12 +372,15 @@ def for_change(
     elif intent.looks_for_predecessor(known) and (upkeep.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
     probes = examine.examine(surroundings.prober, cluster, observed, intent.unit, upkeep, earlier)
-    if probes.reaches_pods and (drained := examine.drained_pods(observed, upkeep.drain)):
-        count, sleep = surroundings.queries_so_far, surroundings.clock.sleep
-        probes = replace(probes, predecessor_is_queried=examine.are_queried(drained, count, sleep))
+    if due := traffic.due(observed, upkeep.drain):
+        queried = surroundings.queried(cluster, replace(observed, probes=probes), due)
+        probes = replace(probes, quiet=frozenset(pod.name for pod in due) - queried)
     service = observed.service
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
     is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
     if service and guard_is_untested and not is_lifted and upkeep.mode is not Mode.PAUSED:
         probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
-    return replace(observed, probes=probes, handover=_handover(surroundings, observed, upkeep))
+    observed = replace(observed, probes=probes, handover=_handover(surroundings, observed, upkeep))
+    if probation.failure(observed):
+        return replace(observed, previous_revision=_previous_revision(cluster, known))
+    return observed

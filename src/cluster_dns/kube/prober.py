@@ -35,7 +35,9 @@ def _open(address: str, port: int, tcp: bool) -> socket.socket:
 
 
 def query_for(question: Question) -> dns.message.Message:
-    query = dns.message.make_query(question.name, question.kind, use_edns=0, payload=4096)
+    query = dns.message.make_query(
+        question.name, question.kind, question.record_class, use_edns=0, payload=4096
+    )
     query.want_dnssec(question.dnssec_ok)
     if question.checking_disabled:
         query.flags |= dns.flags.CD

@@ -22,6 +22,7 @@ from cluster_dns.model.names import Key
 
 _AT_ONCE = 6  # a server answers the questions of one connection in turn
 _LONGEST = 20  # seconds for all the questions
+_FAULTS = (OSError, httpx2.HTTPError, httpcore2.TimeoutException, httpcore2.NetworkError)
 _DATA = b"\0"  # the channel that each message begins with
 
 
@@ -32,18 +33,31 @@ class _Link:
         self._stream, self._frames = stream, Connection(ConnectionType.CLIENT)
         self._message, self._received, self._to_skip = b"", b"", 2
 
+    def _receive(self, deadline: float) -> None:
+        data = self._stream.read(65_536, max(deadline - time.monotonic(), 0.001))
+        self._frames.receive_data(data or None)
+        for event in self._frames.events():
+            if isinstance(event, CloseConnection):
+                raise ConnectionResetError
+            if isinstance(event, BytesMessage):
+                self._message += event.data
+                if event.message_finished:
+                    self._received += self._message[1:] if self._message[:1] == _DATA else b""
+                    self._message = b""
+
+    def get(self, path: str, patience: float) -> str:
+        """In HTTP/1.0 a reply ends when its connection does."""
+        request = BytesMessage(_DATA + f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        deadline = time.monotonic() + patience
+        self._stream.write(self._frames.send(request), patience)
+        with contextlib.suppress(ConnectionResetError):
+            while True:
+                self._receive(deadline)
+        return self._received.partition(b"\r\n\r\n")[2].decode(errors="replace")
+
     def _take(self, count: int, deadline: float) -> bytes:
         while len(self._received) < self._to_skip + count:
-            data = self._stream.read(65_536, max(deadline - time.monotonic(), 0.001))
-            self._frames.receive_data(data or None)
-            for event in self._frames.events():
-                if isinstance(event, CloseConnection):
-                    raise ConnectionResetError
-                if isinstance(event, BytesMessage):
-                    self._message += event.data
-                    if event.message_finished:
-                        self._received += self._message[1:] if self._message[:1] == _DATA else b""
-                        self._message = b""
+            self._receive(deadline)
         taken = self._received[self._to_skip :][:count]
         self._received, self._to_skip = self._received[self._to_skip + count :], 0
         return taken
@@ -78,16 +92,21 @@ class Tunnel:
                 raise ConnectionRefusedError
             yield _Link(reply.extensions["network_stream"])
 
+    def get(self, address: str, port: int, path: str) -> str:
+        """Return a page, which is empty if there is none."""
+        with contextlib.suppress(*_FAULTS), self._open(address, port) as link:
+            return link.get(path, 2 * prober.PATIENCE)
+        return ""
+
     def _ask_in_turn(
         self, questions: list[Question], patience: float, end: float
     ) -> dict[Question, Answer]:
         """They are all for one pod. A question that gets no reply spoils the connection."""
         answers, pending = dict.fromkeys(questions, Answer("no reply")), questions[::-1]
-        faults = (OSError, httpx2.HTTPError, httpcore2.TimeoutException, httpcore2.NetworkError)
         while pending and not self.is_refused and time.monotonic() < end:
             question = pending.pop()
             with (
-                contextlib.suppress(*faults, dns.exception.DNSException),
+                contextlib.suppress(*_FAULTS, dns.exception.DNSException),
                 self._open(question.server, question.port) as link,
             ):
                 answers[question] = link.ask(question, patience)

@@ -50,6 +50,14 @@ def _probes(spec: Json, kind: str) -> Iterator[tuple[int, str]]:
             yield number, target.get("path", "") if is_plain else ""
 
 
+def _metrics_ports(manifest: Json) -> Iterator[int]:
+    for container in manifest["spec"]["containers"]:
+        named = (port for port in container.get("ports", []) if "metrics" in port.get("name", ""))
+        yield from (port["containerPort"] for port in named)
+    if (marked := manifests.annotations(manifest).get("prometheus.io/port", "")).isdecimal():
+        yield int(marked)
+
+
 def _waiting_for(container: Json) -> str:
     waiting = container.get("state", {}).get("waiting", {})
     return ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
@@ -97,6 +105,8 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
         doomed=controller is not None and _workload_of(controller) in doomed_workloads,
         readiness_port=next((port for port, _ in _probes(spec, "readinessProbe")), 0),
         liveness=tuple(_probes(spec, "livenessProbe")),
+        metrics_ports=tuple(_metrics_ports(manifest)),
+        runs_dnsmasq=any("dnsmasq" in each["image"] for each in spec["containers"]),
         uses=frozenset([*configs, spec.get("serviceAccountName", "")]),
     )
 

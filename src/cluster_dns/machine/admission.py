@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cluster_dns.dns.checks import of_required_names
-from cluster_dns.machine import rollback, target
+from cluster_dns.machine import probation, rollback, target
 from cluster_dns.machine.components import service
 from cluster_dns.machine.contract import losses
 from cluster_dns.machine.predecessor import survey
@@ -33,12 +33,14 @@ class Admitted(NamedTuple):
 
 
 def admit(step: Step, intent: Intent, observed: Observed) -> Admitted:
-    step = rollback.carry_out(step, intent)
+    step = probation.go_back(rollback.carry_out(step, intent), intent, observed)
     try:
         return accept(step, intent, observed)
     except Exception as objection:  # a bug of ours too, or it would stop all that follows
         record = step.record
-        is_going_back = record.rollback and intent.request is Request.ROLL_BACK
+        is_going_back = intent.request is Request.ROLL_BACK or (
+            record.rollback and record.rollback.cause
+        )
         last = record.rollback.revision if record.rollback and is_going_back else record.latest
         if record.options is None or (record.upkeep.wants_dns and not last):
             raise

@@ -75,7 +75,7 @@ def _belongs_to(pod: Pod, workload: Json) -> bool:
 
 def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list[Pod]:
     key, pods = change.key, list(observed.pods)
-    if key.kind in ("Pod", "ReplicaSet") and change.verb is Verb.DELETE:
+    if key.kind in ("Pod", "ReplicaSet") and change.verb in (Verb.DELETE, Verb.PATCH):
         return [pod for pod in pods if key not in (Key("Pod", pod.name), pod.controller)]
     if key.kind == "Pod" and change.verb is Verb.CREATE:
         return [
@@ -115,7 +115,8 @@ def _duration(step: Step) -> int:
 
 def _after(step: Step, observed: Observed, nodes: int) -> Observed:
     if step.must_save(observed):
-        stored = {"kind": "ConfigMap", "metadata": {"name": names.RECORD}}
+        metadata = {"name": names.RECORD, "uid": "to-be-given"}
+        stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
         objects = observed.objects | {key_of(stored): stored}
         observed = replace(observed, record=step.record, objects=objects)
     for change in step.changes:
@@ -131,7 +132,7 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
         observed.probes,
         service_silent=False,
         deletion_denied=True,
-        predecessor_is_queried=False,
+        quiet=frozenset(pod.name for pod in pods),
         zones=zones,
         unmet_names={},
         comparison=observed.probes.comparison

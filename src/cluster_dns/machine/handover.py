@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cluster_dns.machine import components, health, pruning, rollout
+from cluster_dns.machine import components, draining, health, pruning, rollout
 from cluster_dns.machine.predecessor import retirement
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
 from cluster_dns.model import names
@@ -115,7 +115,7 @@ def wanted_phase(record: Record, context: Context) -> Phase:
 
 def keep_serving(step: Step, context: Context) -> Step:
     observed = context.observed
-    step = pruning.prune(components.keep_all(step, context), observed)
+    step = pruning.prune(components.keep_all(draining.advance(step, context), context), context)
     theirs = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
     free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in theirs}
     blocked = [pod for pod in theirs if pod.blocked_by_anti_affinity and pod.would_be_replaced]
@@ -143,13 +143,14 @@ def _why_still_serving(record: Record, context: Context, why_not: str) -> Findin
 
 def withdraw(step: Step, context: Context) -> Step:
     observed, active = context.observed, step.record.active
-    step = pruning.prune(components.leave_all(step, context), observed, withdrawing=True)
+    step = draining.advance(step, context, withdrawing=True)
+    step = pruning.prune(components.leave_all(step, context), context, withdrawing=True)
     if observed.workloads(Role.SERVER):
         why = "our pods are withdrawn"
         step = step.with_history(
             HistoryEntry.of_replacing(why, active) if active else HistoryEntry(why)
         )
-    ours = observed.with_role(Role.SERVER)
+    ours = [*observed.with_role(Role.SERVER), *observed.with_role(Role.DRAINING)]
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)
     if observed.workloads(Role.SERVER) or any(pod.ready or observed.is_alive(pod) for pod in ours):

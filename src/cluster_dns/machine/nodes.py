@@ -97,6 +97,8 @@ def update_avoided_nodes(step: Step, context: Context) -> Step:
     if before != after:
         entry = HistoryEntry("the nodes to avoid change", ",".join(before), ",".join(after))
         step = step.with_history(entry)
+    for name in after:
+        step = step.with_wake_at(step.record.avoided[name].until, context.observed.now)
     for name in after[:3]:
         known = step.record.avoided[name]
         step = step.with_findings(
@@ -114,7 +116,8 @@ def sweep(step: Step, context: Context) -> Step:
     if not is_complete and not any(each.is_flood for each in dead):
         return step
     count = sum(each.count for each in dead)
-    if step.changes or step.wait is Wait.YES or not observed.serving(Role.SERVER):
+    is_busy = step.changes or step.wait is Wait.YES or not observed.serving(Role.SERVER)
+    if is_busy or context.intent.is_woken_again:
         count = min(count, SWEEP_MEANWHILE)
     dead_pods = Key("Pod", f"{names.OWNED}, failed")
     return step.with_changes(Change(Verb.SWEEP, dead_pods, {"count": count}, is_optional=True))

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from cluster_dns.machine import (
     components,
+    draining,
     handover,
     health,
     nodes,
+    probation,
     pruning,
     rollout,
     watching,
@@ -63,7 +65,7 @@ def starting(step: Step, context: Context, target: Revision | None) -> Result:
     step = rollout.set_target(step, context, target)
     advanced, progress = rollout.advance(step, context)
     if progress.is_complete:
-        return Transition(Phase.DRAINING, rollout.promote(step, target), str(target))
+        return Transition(Phase.DRAINING, _promote(step, context, target), str(target))
     if progress.failure:
         return Transition(Phase.FAILED, step, progress.failure)
     finding = Message.STARTING(**_names_of(target), progress=progress.summary)
@@ -81,7 +83,7 @@ def failed(step: Step, context: Context, target: Revision | None) -> Result:
         return Transition(Phase.STARTING, step, str(target))
     advanced, progress = rollout.advance(step, context)
     if progress.is_complete:
-        return Transition(Phase.DRAINING, rollout.promote(step, target), str(target))
+        return Transition(Phase.DRAINING, _promote(step, context, target), str(target))
     is_retried = context.intent.request in (Request.RETRY, Request.CONFIRM)
     has_just_proven = advanced.record.incoming and advanced.record.incoming.proven > incoming.proven
     if not progress.failure and (is_retried or has_just_proven):
@@ -91,7 +93,7 @@ def failed(step: Step, context: Context, target: Revision | None) -> Result:
     return _look_after_cluster(advanced.with_wait(wait), context)
 
 
-def draining(step: Step, context: Context, target: Revision | None) -> Result:
+def draining_old_pods(step: Step, context: Context, target: Revision | None) -> Result:
     """The target serves, and the old pods are on their way out."""
     if leaving := _unless_target_is_active(step, context, target):
         return leaving
@@ -100,9 +102,8 @@ def draining(step: Step, context: Context, target: Revision | None) -> Result:
         context.observed,
         _look_after_cluster(step.with_record(active=target), context),
     )
-    is_busy = not all(
-        change.is_optional for change in worked.changes
-    ) or retirement.is_being_retired(step.record)
+    has_work = not all(change.is_optional for change in worked.changes)
+    is_busy = has_work or retirement.is_being_retired(step.record)
     if not is_busy and not rollout.old_pods_remain(target, observed):
         return Transition(Phase.SERVING, step, str(target))
     wait = Wait.YES if any(map(observed.is_leaving, observed.pods)) else Wait.IF_CHANGED
@@ -124,7 +125,7 @@ def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
     if leaving := _transition_under_none(Phase.UNMANAGED, step, context, target):
         return leaving
     if step.record.options is not None:
-        step = canary.leave(step, context)
+        step = canary.leave(draining.finish(step, context), context)
         step = guard.while_unmanaged(step, context)
     return step.with_findings(Message.UNMANAGED())
 
@@ -148,12 +149,16 @@ def off(step: Step, context: Context, target: Revision | None) -> Result:
 FUNCTIONS: dict[Phase, Callable[[Step, Context, Revision | None], Result]] = {
     Phase.STARTING: starting,
     Phase.FAILED: failed,
-    Phase.DRAINING: draining,
+    Phase.DRAINING: draining_old_pods,
     Phase.SERVING: serving,
     Phase.UNMANAGED: unmanaged,
     Phase.HANDING_OVER: handing_over,
     Phase.OFF: off,
 }
+
+
+def _promote(step: Step, context: Context, target: Revision) -> Step:
+    return rollout.promote(probation.begin(step, target, context.observed), target)
 
 
 def _stand_down(step: Step, context: Context) -> Transition:
@@ -202,10 +207,12 @@ def _look_after_cluster(step: Step, context: Context) -> Step:
     observed = context.observed
     if not service.is_in_place(step.record, observed):
         return components.keep_all(step, context)
-    step = components.keep_all(nodes.update_avoided_nodes(step, context), context)
-    step = pruning.prune(retirement.retire(step, context), observed)
+    step = draining.advance(nodes.update_avoided_nodes(step, context), context)
+    step = retirement.retire(components.keep_all(step, context), context)
+    step = pruning.prune(step, context)
     step = health.wait_for_recovery(step, observed)
     step = watching.update(nodes.sweep(step, context), observed)
+    step = probation.follow(step, observed)
     if step.record.active and observed.serving(Role.SERVER):
         step = step.with_published(Published(step.record.address, step.record.domain))
     return step

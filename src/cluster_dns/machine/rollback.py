@@ -7,13 +7,14 @@ change that would bring back what it undid is held.
 from cluster_dns.machine import rollout
 from cluster_dns.machine.contract.config_diff import ConfigDiff
 from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import manifests, names
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, first_few
 from cluster_dns.model.option_values import Changes, Options
-from cluster_dns.model.record import Phase, Record, Revision, Rollback
+from cluster_dns.model.record import DnsService, Phase, Record, Revision, Rollback
 from cluster_dns.model.request import Request
 from cluster_dns.model.status import Finding
 from cluster_dns.options.declared import OPTIONS
@@ -33,8 +34,19 @@ def _shaping(changes: Changes) -> Changes:
     return {name: value for name, value in changes.items() if OPTIONS[name].shapes_pods}
 
 
+def shaping_changes(now: Options, then: Options) -> Changes:
+    return _shaping(to_set(now, then))
+
+
+def fits(revision: Revision, service: DnsService) -> bool:
+    """Say whether the Service, as it is now, would send queries to this revision's pods."""
+    port = manifests.annotations(revision.template).get(names.PORT)
+    is_selected = manifests.selects(service.selector, manifests.labels(revision.template))
+    return is_selected and port == str(service.pod_port)
+
+
 def to_make_final(rollback: Rollback, intent: Intent) -> Changes:
-    return _shaping(to_set(intent.options, rollback.revision.source.options))
+    return shaping_changes(intent.options, rollback.revision.source.options)
 
 
 def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
@@ -45,11 +57,13 @@ def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
 
 def in_force(record: Record, intent: Intent) -> Rollback | None:
     rollback = _of_this_install(record, intent)
-    return rollback if rollback and not _shaping(to_set(intent.options, rollback.options)) else None
+    return rollback if rollback and not shaping_changes(intent.options, rollback.options) else None
 
 
 def finding(rollback: Rollback, intent: Intent) -> Finding:
     changes = for_command(to_make_final(rollback, intent))
+    if rollback.cause:
+        return Message.FAILED_IN_SERVICE(changes, cause=rollback.cause)
     cure = "apply `export` to make that final"
     return Message.ROLLED_BACK(changes, revision=rollback.revision.id, cure=cure)
 
@@ -59,7 +73,7 @@ def brought_back(record: Record, context: Context, target: Revision) -> list[Dif
     rollback, intent = _of_this_install(record, context.intent), context.intent
     if not rollback or target.id == rollback.revision.id:
         return []
-    undone = _shaping(to_set(rollback.options, rollback.revision.source.options))
+    undone = shaping_changes(rollback.options, rollback.revision.source.options)
     unchanged = undone.keys() - to_set(intent.options, rollback.options).keys()
     if unchanged or not rollback.undone or not record.active:
         return [Difference(FactKey(FactKind.ROLLED_BACK, name)) for name in sorted(unchanged)]
@@ -69,9 +83,9 @@ def brought_back(record: Record, context: Context, target: Revision) -> list[Dif
 def why_held(returning: list[Difference], record: Record, intent: Intent) -> Finding:
     assert record.rollback
     final = to_make_final(record.rollback, intent)
-    names = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
+    undone = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
     return Message.HELD(
-        for_command({name: value for name, value in final.items() if name in names}),
+        for_command({name: value for name, value in final.items() if name in undone}),
         reasons=f"it brings back what was rolled back, in {first_few(returning, limit=160)}",
         briefly=f"it undoes the rollback of {returning[0].key}",
         cure="correct that too",
@@ -88,6 +102,9 @@ def carry_out(step: Step, intent: Intent) -> Step:
             rollback=Rollback(revision, intent.options, intent.install, undone),
             hold=record.hold.with_text(()).but(request=None),
         )
+    if standing and standing.cause and intent.request in (Request.RETRY, Request.CONFIRM):
+        entry = HistoryEntry(f"{standing.undone} is tried again")
+        return step.with_history(entry).with_record(rollback=None)
     is_dropped = record.phase is Phase.FAILED and intent.request is Request.RETRY
     if not standing or not record.active or not is_dropped:
         return step

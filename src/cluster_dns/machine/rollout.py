@@ -191,5 +191,6 @@ def _start_pods(step: Step, context: Context, incoming: Rollout) -> tuple[Step, 
 
 
 def old_pods_remain(active: Revision, observed: Observed) -> bool:
-    old = (pod for pod in observed.with_role(Role.SERVER) if pod.revision != active.id)
+    old = [pod for pod in observed.with_role(Role.SERVER) if pod.revision != active.id]
+    old += observed.with_role(Role.DRAINING)
     return any(observed.is_leaving(pod) or observed.is_alive(pod) for pod in old)

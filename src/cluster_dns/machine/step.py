@@ -53,6 +53,7 @@ class Step:
     tenancy: Tenancy | None = None  # the rulings on requests, if the options were accepted
     wait: Wait = Wait.NO
     recheck_after: int = LONGEST_RECHECK  # seconds, unless a pod changes sooner
+    wake_at: float | None = None  # when something falls due that is too far off to wait for
     published: Published | None = None  # None leaves it as it is
     read_only: bool = False
 
@@ -81,6 +82,9 @@ class Step:
             return self
         seconds = min(self.recheck_after, max(math.ceil(recheck_after), 1))
         return replace(self, wait=max(self.wait, wait), recheck_after=seconds)
+
+    def with_wake_at(self, when: float, now: float) -> "Step":
+        return replace(self, wake_at=min(when, self.wake_at or when)) if when > now else self
 
     def with_published(self, published: Published) -> "Step":
         return replace(self, published=published)

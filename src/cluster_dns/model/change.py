@@ -13,7 +13,7 @@ class Verb(StrEnum):
     CREATE = "create"  # unless it exists
     PATCH = "patch"
     BIND = "bind"
-    DELETE = "delete"
+    DELETE = "delete"  # its body may hold the options `propagationPolicy` and `gracePeriodSeconds`
     SWEEP = "sweep"  # delete our dead pods
 
 

@@ -36,6 +36,7 @@ class Intent:
     mirror_format: int = 0  # a newer one gives no `mirror`
     record_requests: RecordRequests = field(default_factory=RecordRequests)
     options_are_unknown: bool = False
+    is_woken_again: bool = False  # whether a watcher calls when there is more to do
     obstacle: Finding | None = None  # why the edge cannot tell all that a change would depend on
 
     @property

@@ -129,3 +129,9 @@ def canonical(value: Any) -> bytes:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(canonical(value)).hexdigest()[:10]
+
+
+def as_owner(live: Json) -> Json:
+    """Return a reference that makes this object the controller of a pod."""
+    identity = {field: live["metadata"][field] for field in ("name", "uid")}
+    return {"apiVersion": live["apiVersion"], "kind": live["kind"], "controller": True, **identity}

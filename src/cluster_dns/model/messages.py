@@ -150,6 +150,13 @@ class Message(Enum):
         "correct [the option or the cluster|that]",
     )
 
+    FAILED_IN_SERVICE = (
+        _PROBLEM,
+        "rolled back[ by itself]: the new pods {cause}[ in service]",
+        "undo the change",
+        "[try it again with |run ]`reconcile`",
+    )
+
     # dns-provider=none
     UNMANAGED = _WELL, "dns-provider=none: DNS is left as it is, unmanaged"
     HANDING_OVER = (
@@ -172,6 +179,12 @@ class Message(Enum):
         _NOTE,
         "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
         "grant pods/portforward",
+    )
+    ASLEEP = _NOTE, "asleep between hooks[, as {reason}]", "{cure}"
+    UNWATCHED = (
+        _NOTE,
+        "cannot watch {kinds}[, so repairs wait for a hook]",
+        "apply deploy/rbac.yaml",
     )
     UNANSWERED = _NOTE, "no answer for {zones}", "run `diagnose`"
     ROLLED_BACK = _NOTE, "rolled back to {revision}[, which the options do not say]", "{cure}"

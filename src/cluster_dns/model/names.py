@@ -37,6 +37,7 @@ APPLIED = "cluster-dns/applied"
 AVOIDS = "cluster-dns/avoids"
 CARRIED = "cluster-dns/carried"
 DOMAIN = "cluster-dns/domain"
+DRAINING_SINCE = "cluster-dns/draining-since"
 OWNER = "cluster-dns/owner"
 PAUSED = "cluster-dns/paused"
 PORT = "cluster-dns/port"
@@ -54,6 +55,7 @@ class Role(StrEnum):
     """What an object is for. Pods and workloads are found by this, whatever they are called."""
 
     SERVER = "server"
+    DRAINING = "draining"  # a server that has left the Service, and still answers
     CANARY = "canary"
     AUTOSCALER = "autoscaler"
     SERVICE = "service"

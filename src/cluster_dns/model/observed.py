@@ -44,6 +44,8 @@ class Pod:
         tuple[int, str], ...
     ] = ()  # each probe's port, and its path if it is plain HTTP
     uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
+    metrics_ports: tuple[int, ...] = ()  # as far as its manifest tells
+    runs_dnsmasq: bool = False
 
     @property
     def role(self) -> Role:
@@ -56,6 +58,11 @@ class Pod:
     @property
     def is_being_deleted(self) -> bool:
         return self.deletion_deadline is not None
+
+    @property
+    def draining_since(self) -> float:
+        text = self.annotations.get(names.DRAINING_SINCE, "")
+        return float(text) if text.replace(".", "", 1).isdecimal() else 0
 
     @property
     def ready(self) -> bool:
@@ -109,7 +116,8 @@ class Probes:
     reaches_pods: bool = False
     service_silent: bool = False
     deletion_denied: bool = False
-    predecessor_is_queried: bool = False  # though its drain is over
+    answering_wrongly: frozenset[str] = frozenset()  # those with a fault that is not silence
+    quiet: frozenset[str] = frozenset()  # pods that have left the Service, and get no more queries
     comparison: Comparison | None = None  # None unless a canary could be asked
     unmet_names: dict[RequiredName, str] = field(default_factory=dict)  # with what each gives
     zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
@@ -141,6 +149,7 @@ class Observed:
     nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
     services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
+    previous_revision: Revision | None = None  # from the history, if the active one fails probation
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
     service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
     foreign_rbac: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
@@ -207,7 +216,8 @@ class Observed:
 
     def is_orphan(self, pod: Pod) -> bool:
         """Say whether it runs on though its workload is gone, or is being deleted."""
-        selectors = (workload["spec"]["selector"] for workload in self.all(*WORKLOADS))
+        ours = filter(manifests.is_ours, self.all(*WORKLOADS))  # a predecessor's may match it too
+        selectors = (workload["spec"]["selector"] for workload in ours)
         is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
         return not pod.is_being_deleted and (pod.doomed or not is_selected)
 

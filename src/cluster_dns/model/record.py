@@ -193,6 +193,16 @@ class Rollback(Frozen, frozen=True):
     options: Options  # as they were when it was asked for
     install: int | None = None  # that asked for it; it ends with a later one
     undone: Revision | None = None  # what those options had made
+    cause: str = ""  # how that failed its probation, if nobody asked for this
+
+
+class Probation(Frozen, frozen=True):
+    """The first minutes of the active revision, in which the one before may come back."""
+
+    previous: str  # the id under which the history has that one
+    since: int
+    restarts: int = 0  # of its pods, that are not held against it
+    wrong_since: int = 0  # when its pods were first seen to fail the cluster's names
 
 
 class Watch(Frozen, frozen=True):
@@ -228,6 +238,7 @@ class Record(Frozen, frozen=True):
     only_tenants_change: bool = False  # in the rollout under way, which the history then omits
     hold: Hold = Hold()
     rollback: Rollback | None = None
+    probation: Probation | None = None
     watch: Watch | None = None
     unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
     avoided: dict[str, Avoidance] = {}
@@ -243,6 +254,10 @@ class Record(Frozen, frozen=True):
     def latest(self) -> Revision | None:
         """The last target that was accepted, whether or not it serves yet."""
         return self.incoming.revision if self.incoming else self.active
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.phase in (Phase.STARTING, Phase.DRAINING)
 
     @property
     def avoided_nodes(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from cluster_dns.model.drain import DRAIN
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.names import Json, Key, Topology
 from cluster_dns.model.rules import RequiredName, Rules
@@ -11,10 +12,6 @@ AUTO, NONE = "auto", "none"  # the values of dns-provider that name no provider
 MAIN_CONTAINER = "main"  # in `resources`, the serving provider's first container
 
 Resources = dict[str, dict[str, str]]
-
-
-DRAIN = 10  # seconds, which is as long as a large cluster takes to spread a change of endpoints
-BUSY_DRAIN = 60  # for a kube-proxy that has tens of thousands of conntrack entries to delete
 
 
 class Mode(StrEnum):

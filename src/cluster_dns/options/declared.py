@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model import values
+from cluster_dns.model.drain import DRAIN, LONG_DRAIN
 from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.facts import POD_PARTS
 from cluster_dns.model.names import Topology
 from cluster_dns.model.rules import ForwardPolicy
-from cluster_dns.model.settings import AUTO, BUSY_DRAIN, DRAIN, NONE, Mode, NonePolicy, Scaling
+from cluster_dns.model.settings import AUTO, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.options import (
     autoscaler,
     block_lists,
@@ -315,13 +316,13 @@ OPTIONS = {
         example="hosts: 10.0.0.7 db.example",
     ),
     "drain-seconds": Option(
-        "How long an old pod, the charm's or a predecessor's, answers once it gets no new clients. "
-        f"Set {BUSY_DRAIN} where one node sends hundreds of queries a second.",
+        "The least time for which an old pod, the charm's or a predecessor's, answers once it has "
+        f"left the Service. While it still gets queries, it goes on for up to {LONG_DRAIN} s.",
         lambda typed: values.number(typed, DRAIN, 600),
         field="drain",
         kind="int",
         default=DRAIN,
-        example=str(BUSY_DRAIN),
+        example="30",
     ),
     "rollout-timeout": Option(
         "Seconds before a rollout counts as failed, judged at the next hook.",

@@ -10,13 +10,13 @@ import msgspec
 from cluster_dns import templates
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.providers.base import (
-    LINGER,
     PATIENCE,
     Configuration,
     Provider,
     ProviderInputs,
 )
-from cluster_dns.model import images, manifests, names
+from cluster_dns.model import drain, images, manifests, names
+from cluster_dns.model.drain import LINGER
 from cluster_dns.model.fact_key import FactKey
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.images import Version
@@ -230,7 +230,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             port_names=_PORT_NAMES | service.port_names,
             grace=configuration.grace,
             linger=LINGER,
-            drain=settings.drain,
+            drain=drain.longest(settings.drain),
             patience=PATIENCE,
             launch=own.launch if keeps_image else None,
         )

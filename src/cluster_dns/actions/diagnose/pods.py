@@ -12,12 +12,10 @@ from cluster_dns.kube.metrics import Metrics
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.rules import Resolver
-from cluster_dns.model.settings import BUSY_DRAIN
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
 SLOW = 0.1  # seconds, on average
-BUSY = 200  # queries a second, to all pods together
 MOST_ROWS = 10
 
 
@@ -86,12 +84,6 @@ def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
         report.found(Urgency.SLOW, what, "see the forwarders below, and its node's load")
 
 
-def _judge_drain(report: Report, observed: Observed, rate: float) -> None:
-    if rate > BUSY and observed.record.upkeep.drain < BUSY_DRAIN:
-        what = f"at {rate:,.0f} queries a second, a pod may stop before kube-proxy has let go of it"
-        report.found(Urgency.WASTEFUL, what, f"set drain-seconds={BUSY_DRAIN} at a quiet time")
-
-
 def examine(
     report: Report, observed: Observed, pods: list[Pod], logs: dict[str, LogCounts]
 ) -> set[str]:
@@ -109,11 +101,10 @@ def examine(
 
     with ThreadPoolExecutor(10) as pool:
         scraped = list(pool.map(scrape, pods))
-    rows, rate = [], 0.0
+    rows = []
     for pod, traffic in zip(pods, map(_traffic, scraped), strict=True):
         _judge(report, pod, _of_clients(traffic, logs.get(pod.name), observed))
         seen = traffic or Traffic(0, 0)
-        rate += seen.queries / max(observed.now - pod.created, 1)
         mean = "-" if seen.seconds is None else f"{seen.seconds * 1000:,.1f} ms"
         restarts = f"{pod.restarts} {pod.last_end}".strip()
         row = (
@@ -126,7 +117,6 @@ def examine(
             restarts,
         )
         rows.append(((-pod.restarts, -(seen.errors or 0)), row))
-    _judge_drain(report, observed, rate)
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
     report.sections["pods"] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:

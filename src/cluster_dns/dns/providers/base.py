@@ -11,10 +11,6 @@ from cluster_dns.model.rules import Rules
 from cluster_dns.model.settings import Settings
 from cluster_dns.model.status import Finding
 
-# A pod that leaves the Service goes on passing its readiness probe for LINGER seconds, so that
-# kube-proxy keeps the queries in flight. It then fails the probe, so that kube-proxy forgets it,
-# and answers until its drain is over.
-LINGER = 5
 # Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
 # Upstream's probes give a slow pod up to 35 seconds.
 PATIENCE = 36

@@ -18,7 +18,6 @@ from cluster_dns.dns.corefile import (
 )
 from cluster_dns.dns.corefile.servers import Servers, is_reverse
 from cluster_dns.dns.providers.base import (
-    LINGER,
     ClusterTraits,
     Configuration,
     ProviderInputs,
@@ -27,7 +26,8 @@ from cluster_dns.dns.providers.base import (
     reads,
     visible_files,
 )
-from cluster_dns.model import manifests, names
+from cluster_dns.model import drain, manifests, names
+from cluster_dns.model.drain import LINGER
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import OWN_CONFIG, ServerConfig
@@ -123,8 +123,9 @@ class CoreDns:
         servers = self._base(inputs, base)
         dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
+        lame_duck = drain.longest(settings.drain) - LINGER
         ports = operability.ensure(
-            servers, inputs.domain, has_ready, settings.drain - LINGER, environment_of(base)
+            servers, inputs.domain, has_ready, lame_duck, environment_of(base)
         )
         # `corefile` stands in for all that was inherited, from whichever provider.
         rules = settings.rules.over(Rules() if settings.corefile else inputs.carried)

@@ -15,7 +15,7 @@ from cluster_dns.dns.providers.base import (
     reads,
     visible_files,
 )
-from cluster_dns.model import manifests, values
+from cluster_dns.model import drain, manifests, values
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import Fact, Witness
 from cluster_dns.model.names import DEFAULT_DOMAIN, Json
@@ -174,7 +174,8 @@ class KubeDns:
                 "config": CONFIG,
             },
             access=[reads("", "endpoints", "services")],
-            grace=inputs.settings.drain + 1,  # kubedns ignores SIGTERM, so it takes all of this
+            # kubedns ignores SIGTERM, so it takes all of this.
+            grace=drain.longest(inputs.settings.drain) + 1,
             lost=lost,
         )
 

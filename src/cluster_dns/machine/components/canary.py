@@ -33,16 +33,14 @@ def _render(
         {field: value for field, value in container.items() if field != "lifecycle"}
         for container in spec["containers"]
     ]
-    # With an owner, it holds up no node drain and no DaemonSet adopts it.
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "controller": True}
-    owner |= {field: config["metadata"][field] for field in ("name", "uid")}
     name = names.canary(manifests.digest([revision.id, node]) if node else revision.id)
     metadata = {
         "name": observed.free_key("Pod", name).name,
         "namespace": names.NAMESPACE,
         "labels": _labels(revision, observed),
         "annotations": manifests.annotations(template),
-        "ownerReferences": [owner],
+        # With an owner, it holds up no node drain and no DaemonSet adopts it.
+        "ownerReferences": [manifests.as_owner(config)],
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cluster_dns import templates
-from cluster_dns.machine import additions, converge, health
+from cluster_dns.machine import additions, converge, draining, health
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model.messages import Message, first_few
 from cluster_dns.model.names import Json, Role, Topology, key_of
@@ -44,7 +44,8 @@ def _replicas(revision: Revision, upkeep: Upkeep, record: Record, observed: Obse
     return max(sizes, default=0) or usual
 
 
-def _workload(revision: Revision, upkeep: Upkeep, record: Record, observed: Observed) -> Json:
+def _workload(revision: Revision, record: Record, context: Context) -> Json:
+    _, upkeep, observed = context
     return templates.manifests(
         "common/workload.yaml.j2",
         kind=revision.kind,
@@ -53,6 +54,7 @@ def _workload(revision: Revision, upkeep: Upkeep, record: Record, observed: Obse
         predecessor=str(key_of(record.predecessor.workload)) if record.predecessor else "",
         replicas=_replicas(revision, upkeep, record, observed),
         selector=revision.selector,
+        keeps_old_pods=draining.keeps_old_pods(revision, record, context),
         template=placement.avoiding(revision.template, record.avoided_nodes),
     )[0]
 
@@ -80,7 +82,7 @@ def deployed(record: Record) -> Revision | None:
 
 
 def render(record: Record, context: Context) -> list[Json]:
-    _, upkeep, observed = context
+    observed = context.observed
     revisions = [each for each in (record.active, record.incoming and record.latest) if each]
     # Where two revisions share a workload, it has the template of the newer.
     by_workload = {observed.workload_key(revision): revision for revision in running(record)}
@@ -88,7 +90,7 @@ def render(record: Record, context: Context) -> list[Json]:
     for revision in revisions:
         found += [*_access(revision.account, revisions), revision.config]
         if by_workload.get(observed.workload_key(revision)) is revision:
-            workload = _workload(revision, upkeep, record, observed)
+            workload = _workload(revision, record, context)
             found.append(additions.for_new_workload(workload, record, observed))
     return list({key_of(manifest): manifest for manifest in found}.values())
 

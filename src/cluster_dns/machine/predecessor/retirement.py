@@ -1,50 +1,24 @@
 """Retire the predecessor without losing a query, and bring it back when asked.
 
-Its pods may die the moment they are told to, so they leave the Service first: its selector is
-narrowed to our pods, while an EndpointSlice of ours keeps their queries in flight alive.
+Its pods may die the moment they are told to, so they leave the Service first.
 """
 
-from cluster_dns import templates
 from cluster_dns.dns.providers import inherit
-from cluster_dns.machine import converge, health
+from cluster_dns.machine import health, narrowing
 from cluster_dns.machine.predecessor import survey
 from cluster_dns.machine.predecessor.stages import move_to
 from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import managers, manifests, names
+from cluster_dns.model import drain, managers, manifests, names
 from cluster_dns.model.change import Change, Verb
+from cluster_dns.model.drain import DRAIN
 from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import WORKLOADS, Observed, Pod, is_running
 from cluster_dns.model.record import Predecessor, Record, Stage
-from cluster_dns.model.services import selector_of, takes_queries
-from cluster_dns.model.settings import DRAIN
 
 HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer
-_MOST_ENDPOINTS = 1000  # in one EndpointSlice
 LONGEST_PARKING = 30  # seconds for which a stopped workload's pods are expected to go
-
-
-def _drain_slices(services: list[Json], pods: list[Pod], pod_port: int) -> list[Json]:
-    found = []
-    for service in services:
-        udp = [port for port in service["spec"]["ports"] if port["protocol"] == "UDP"]
-        for family in service["spec"]["ipFamilies"]:
-            found += templates.manifests(
-                "common/drain.yaml.j2",
-                service=key_of(service).name,
-                family=family,
-                ports=[
-                    {"name": p.get("name", ""), "port": pod_port, "protocol": "UDP"} for p in udp
-                ],
-                pods=[
-                    (address, pod.node)
-                    for pod in pods
-                    for address in pod.addresses
-                    if (":" in address) == (family == "IPv6")
-                ][:_MOST_ENDPOINTS],
-            )
-    return [each for each in found if each["endpoints"]]
 
 
 def is_being_retired(record: Record) -> bool:
@@ -65,12 +39,12 @@ def ready_to_be_parked(record: Record, observed: Observed) -> Key | None:
 def retire(step: Step, context: Context) -> Step:
     observed, predecessor = context.observed, step.record.predecessor
     if not predecessor or predecessor.stage is Stage.DONE:
-        return _report_others(_widen(step, observed), observed)
+        return _report_others(step, observed)
     live = observed.objects.get(key_of(predecessor.workload))
     if not live or not is_running(live):
         return _wait_for_its_pods(step, observed, predecessor, live)
     if not ready_to_be_parked(step.record, observed):
-        return move_to(_widen(step, observed), Stage.RUNNING, observed.now)
+        return move_to(narrowing.widen(step, observed), Stage.RUNNING, observed.now)
     return _STAGES[predecessor.stage](step, context, predecessor, live)
 
 
@@ -80,23 +54,25 @@ def _running(step: Step, context: Context, predecessor: Predecessor, live: Json)
     step = _hold_its_pods(step, context, live)
     scalers = (observed.objects.get(key_of(each)) for each in predecessor.autoscalers)
     step = step.with_changes(*(_park(each) for each in scalers if each and is_running(each)))
-    if wide := _wide_services(live, observed):
-        return step.with_changes(*(_select(each, Role.SERVER) for each in wide)).with_wait()
+    if wide := narrowing.wide(_services(live, observed)):
+        return narrowing.narrow(step, wide).with_wait()
     return move_to(step, Stage.DRAINING, observed.now).with_wait()
 
 
 def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json) -> Step:
     """Let the queries in flight finish, then let kube-proxy forget its pods, then park it."""
     observed, elapsed = context.observed, context.observed.now - predecessor.since
-    if _wide_services(live, observed):  # its manager has put the selector back
+    if narrowing.wide(_services(live, observed)):  # its manager has put the selector back
         return move_to(step, Stage.DONE, observed.now)
     if 0 <= elapsed < HOLD:
         return _hold_its_pods(step.with_wait(recheck_after=HOLD - elapsed), context, live)
-    drain = context.upkeep.drain
-    step = step.with_wait(recheck_after=drain - elapsed)
-    if 0 <= elapsed < drain or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
+    least = context.upkeep.drain
+    step = step.with_wait(recheck_after=least - drain.COUNTING - elapsed)
+    is_early = 0 <= elapsed < least - drain.COUNTING  # which counting then makes up
+    if is_early or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
         return step
-    if observed.probes.predecessor_is_queried:  # kube-proxy has yet to let go of its pods
+    is_quiet = {pod.name for pod in _ready_pods(live, observed)} <= observed.probes.quiet
+    if not is_quiet and 0 <= elapsed < drain.longest(least):
         return step
     step = step.with_record(predecessor=predecessor.but(generation=live["metadata"]["generation"]))
     step = step.with_history(HistoryEntry(f"{key_of(live)} is parked; `hand-back` restores it"))
@@ -106,7 +82,7 @@ def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json
 def _parking(step: Step, context: Context, predecessor: Predecessor, live: Json) -> Step:
     """It still runs. Either the hook died before parking it, or someone has started it again."""
     is_untouched = live["metadata"]["generation"] == predecessor.generation
-    if is_untouched and not _wide_services(live, context.observed):
+    if is_untouched and not narrowing.wide(_services(live, context.observed)):
         return step.with_changes(_park(live))
     return move_to(step, Stage.DONE, context.observed.now)
 
@@ -161,7 +137,7 @@ def _report_others(step: Step, observed: Observed) -> Step:
 
 def give_back(step: Step, observed: Observed) -> Step:
     """Under `none`: undo a takeover that is under way, or one that `hand-back` names."""
-    step, predecessor = _widen(step, observed), step.record.predecessor
+    step, predecessor = narrowing.widen(step, observed), step.record.predecessor
     if not predecessor or predecessor.stage in (Stage.DONE, Stage.RETURNED):
         return step
     changes, access = [], {key_of(each): each for each in observed.foreign_rbac}
@@ -183,36 +159,18 @@ def give_back(step: Step, observed: Observed) -> Step:
 
 
 def _services(workload: Json, observed: Observed) -> list[Json]:
-    labels = manifests.labels(workload["spec"]["template"])
-    services = filter(takes_queries, observed.all("Service"))
-    return [service for service in services if manifests.selects(selector_of(service), labels)]
+    return narrowing.services_of(manifests.labels(workload["spec"]["template"]), observed)
 
 
-def _is_narrowed(service: Json) -> bool:
-    return names.ROLE in service["spec"].get("selector", {}) and not manifests.is_ours(service)
-
-
-def _wide_services(workload: Json, observed: Observed) -> list[Json]:
-    return [service for service in _services(workload, observed) if not _is_narrowed(service)]
-
-
-def _select(service: Json, role: Role | None) -> Change:
-    patch = {"spec": {"selector": {names.ROLE: role}}}
-    return Change(Verb.PATCH, key_of(service), patch, takes_away=role is not None)
-
-
-def _widen(step: Step, observed: Observed) -> Step:
-    narrowed = filter(_is_narrowed, observed.all("Service"))
-    return step.with_changes(*(_select(service, None) for service in narrowed))
+def _ready_pods(workload: Json, observed: Observed) -> list[Pod]:
+    theirs, selector = observed.with_role(Role.FOREIGN), workload["spec"]["selector"]
+    return [pod for pod in theirs if pod.ready and manifests.matches(selector, pod.labels)]
 
 
 def _hold_its_pods(step: Step, context: Context, live: Json) -> Step:
-    observed, selector = context.observed, live["spec"]["selector"]
-    assert step.record.service
-    theirs = observed.with_role(Role.FOREIGN)
-    pods = [pod for pod in theirs if pod.ready and manifests.matches(selector, pod.labels)]
-    slices = _drain_slices(_services(live, observed), pods, step.record.service.pod_port)
-    return converge.ensure(step, context, slices)
+    observed = context.observed
+    services, pods = _services(live, observed), _ready_pods(live, observed)
+    return narrowing.keep_in_flight(step, context, services, pods)
 
 
 def _size(workload: Json, parked: bool) -> Json:

@@ -1,0 +1,75 @@
+"""Follow objects for as long as a process lives. Only their metadata is read."""
+
+import json
+import time
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import httpx2
+from lightkube import ConfigError
+
+from cluster_dns.kube.connection import Connection
+from cluster_dns.kube.kinds import path_of
+from cluster_dns.model.names import Json, Key
+
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+# The server sends a bookmark every minute, so a longer silence is a connection that has died.
+_TIMEOUT = httpx2.Timeout(10, read=90)
+_PAUSE, _PAUSE_WHEN_REFUSED = 2, 60  # seconds from one try to the next
+_MOST_REFUSALS = 3
+
+
+class Sign(Enum):
+    CHANGED = auto()  # or may have, while it was not watched
+    FORBIDDEN = auto()
+    UNAUTHORISED = auto()
+
+
+def _version_now(http: httpx2.Client, path: str, query: Json) -> str:
+    headers = {"Accept": _METADATA.format("List")}
+    reply = http.get(path, params=query | {"limit": 1}, headers=headers, timeout=_TIMEOUT)
+    return str(reply.raise_for_status().json()["metadata"]["resourceVersion"])
+
+
+def _events(http: httpx2.Client, path: str, query: Json) -> Iterator[Json | None]:
+    """Yield None first, once the server has accepted the watch."""
+    query = query | {"watch": "true", "allowWatchBookmarks": "true"}
+    headers = {"Accept": _METADATA.format("")}
+    with http.stream("GET", path, params=query, headers=headers, timeout=_TIMEOUT) as reply:
+        reply.raise_for_status()
+        yield None
+        yield from map(json.loads, reply.iter_lines())
+
+
+def follow(connection: Connection, key: Key, labels: str) -> Iterator[Sign]:
+    """`Client.watch` reads whole objects, and would miss that its place has expired."""
+    path, version, refusals = path_of(key._replace(name="")), "", 0
+    query: Json = {"labelSelector": labels}
+    query["fieldSelector"] = f"metadata.name={key.name}" if key.name else ""
+    while True:
+        http, next_try, has_gap = connection.http, time.monotonic() + _PAUSE, not version
+        try:
+            since = version or _version_now(http, path, query)
+            for event in _events(http, path, query | {"resourceVersion": since}):
+                if event and event["type"] == "ERROR":
+                    version = ""
+                    break
+                version = event["object"]["metadata"]["resourceVersion"] if event else since
+                refusals, is_news = 0, event["type"] != "BOOKMARK" if event else has_gap
+                if is_news:
+                    yield Sign.CHANGED
+        except httpx2.HTTPStatusError as error:
+            code = error.response.status_code
+            if code in (401, 403, 410):
+                version = ""
+            if code == 401:
+                yield Sign.UNAUTHORISED
+            # An API server that is starting refuses all until it has read the roles.
+            refusals = refusals + 1 if code == 403 else 0
+            if refusals >= _MOST_REFUSALS:
+                next_try += _PAUSE_WHEN_REFUSED
+                yield Sign.FORBIDDEN
+        except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError):
+            if connection.http is http:  # or another watch has moved on already
+                connection.try_next_server()
+        time.sleep(max(next_try - time.monotonic(), 0))

@@ -1,0 +1,18 @@
+"""The times of a drain, in seconds from when a pod leaves the Service."""
+
+DRAIN = 10  # as long as a large cluster takes to spread a change of endpoints
+LONG_DRAIN = 60  # for a kube-proxy that has tens of thousands of conntrack entries to delete
+# For this long kube-proxy is told that the pod still serves, so it keeps the queries in flight.
+LINGER = 5
+COUNTING = 1  # for which a pod must get no query, to be taken for quiet
+KUBELETS_EXTRA = 2  # which a kubelet adds to a grace period that preStop has used up
+
+
+def longest(least: int) -> int:
+    """Return how long a pod drains if it is never seen to be quiet."""
+    return max(least, LONG_DRAIN)
+
+
+def first_count(least: int) -> int:
+    """Return when counting may begin, for a pod that then takes a few seconds to stop."""
+    return least - LINGER

@@ -1,0 +1,73 @@
+"""Start and end the unit's watcher. A lock on a file, and not a process id, says that it runs."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import IO
+
+_ENDS_WITHIN = 2  # seconds
+
+
+def _takes(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class WatcherProcess:
+    def __init__(self, charm_folder: Path) -> None:
+        self._lock = charm_folder / ".watcher.lock"  # holds the id of the process that has it
+        self.reminder = charm_folder / ".watcher.json"
+
+    @property
+    def is_running(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with self._lock.open() as lock:
+            return not _takes(lock)
+
+    def end(self) -> None:
+        """A call that it has made may be this very hook, so that is left to finish."""
+        if self.is_running:
+            with contextlib.suppress(ProcessLookupError, ValueError):
+                os.kill(int(self._lock.read_text()), signal.SIGKILL)
+        deadline = time.monotonic() + _ENDS_WITHIN
+        while self.is_running and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def dismiss(self) -> None:
+        self.reminder.unlink(missing_ok=True)
+        self.end()
+
+    def start(self, orders: bytes) -> None:
+        """It gets none of the hook's files, as Juju waits until a hook's output is closed."""
+        # juju-exec refuses to run in what looks like a hook.
+        environment = {
+            name: value for name, value in os.environ.items() if name != "JUJU_CONTEXT_ID"
+        }
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        with self._lock.open("a") as lock:
+            if not _takes(lock):
+                return
+            lock.truncate(0)
+            process = subprocess.Popen(
+                [sys.executable, "-m", "cluster_dns.watcher", str(lock.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+                cwd="/",
+                env=environment,
+            )
+            lock.write(str(process.pid))
+        assert process.stdin
+        with process.stdin as pipe:  # it ends by itself if this hook dies before they are sent
+            pipe.write(orders)

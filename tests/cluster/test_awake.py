@@ -1,0 +1,230 @@
+"""With juju-exec on the PATH, nobody has to fire a hook."""
+
+import itertools
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.cluster import until
+from lab.crowd import add_dead_pods
+from lab.juju import HookError
+from lab.juju.application import Hook
+from lab.queries import answers
+from support import installers
+from support.access import admin, with_published_role
+from support.traffic import no_loss
+
+OURS, ONE = "cluster-dns-coredns", {"replicas": "1"}
+
+
+def awake(deploy, options=ONE, **arguments):
+    app = deploy(options, juju_exec=True, **arguments)
+    assert app.rest().level == "active"
+    return app
+
+
+def falls_silent(app, seconds=4):
+    """Wait until no hook has run for this long."""
+
+    def is_silent():
+        count = len(app.runs)
+        time.sleep(seconds)
+        return len(app.runs) == count
+
+    until(is_silent, "the wakes to end")
+
+
+def repairs(cluster, plural="services", name="kube-dns"):
+    uid = cluster.get(plural, name)["metadata"]["uid"]
+    cluster.delete(plural, name)
+    until(lambda: cluster.get(plural, name).get("metadata", {"uid": uid})["uid"] != uid, name)
+
+
+@pytest.mark.long
+def test_a_takeover_a_switch_and_a_handover_come_to_rest_by_themselves(deploy, cluster):
+    limited = with_published_role(cluster)
+    installers.install(cluster, installers.plain())
+    with no_loss(cluster, "mine.example"):
+        app = awake(deploy, kubeconfig=limited)
+        assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
+        assert app.config({"dns-provider": "kube-dns"}).level == "waiting"  # it has not waited
+        assert app.rest().message.startswith("kube-dns 1.26.7 at ")
+        assert app.config({"dns-provider": "none"}).level == "blocked"
+        cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
+        until(lambda: app.status.level == "active" and not cluster.servers(), "the handover")
+    assert "your DNS answers" in app.status.message
+    assert "watch" not in app.run("status")["notes"]
+
+
+def test_damage_is_noticed_and_an_idle_cluster_causes_no_wake(deploy, cluster):
+    app = awake(deploy, kubeconfig=with_published_role(cluster))
+    falls_silent(app)
+    for plural, name in (("services", "kube-dns"), ("deployments", OURS), ("clusterroles", OURS)):
+        repairs(cluster, plural, name)
+    until(lambda: answers(cluster.address()), "an answer")
+    cluster.patch("deployments", OURS, {"spec": {"replicas": 0}})
+    until(lambda: cluster.get("deployments", OURS)["spec"]["replicas"] == 1, "the edit to go")
+    add_dead_pods(cluster.parts_api(), "node-1", 30)
+    until(lambda: len(cluster.servers()) == 1 and app.status.level == "active", "the sweep")
+    falls_silent(app)
+    count = len(app.runs)
+    cluster.apply(
+        installers.service("other", {"a": "b"}, address=None), *installers.access("other")
+    )
+    time.sleep(4)
+    assert len(app.runs) == count
+
+
+def test_the_watcher_writes_nothing_and_holds_no_credential_in_sight(deploy, cluster, writes):
+    app = awake(deploy)
+    falls_silent(app, 2)
+    [watcher], token = app.watchers(), admin()[1].encode()
+    visible = [Path(f"/proc/{watcher}/{name}") for name in ("cmdline", "environ")]
+    visible += app.state.units[app.state.leader].folder.glob(".watcher*")
+    assert [path for path in visible if token in path.read_bytes()] == []
+    (app.folder / "tools/juju-exec.port").write_text("1")
+    cluster.delete("services", "kube-dns")
+    assert writes(lambda: (time.sleep(3), cluster.names("services"))) == []
+
+
+@pytest.mark.long
+def test_there_is_one_watcher_whatever_befalls_it_and_none_after_removal(deploy, cluster):
+    app = awake(deploy, units=2)
+    known = []
+
+    def has_a_new_one_that_works():
+        [watcher] = until(lambda: set(app.watchers()) - set(known), "a new watcher")
+        known.append(watcher)
+        repairs(cluster)
+        assert app.watchers() == [watcher]
+
+    has_a_new_one_that_works()
+    falls_silent(app, 2)
+    os.kill(known[-1], signal.SIGKILL)
+    until(lambda: not app.watchers(), "it to die")
+    assert "the watcher is not running" in app.run("status")["notes"]
+    app.fire("update-status")
+    has_a_new_one_that_works()
+    app.update_secret(app.state.config["kubeconfig"], {"kubeconfig": with_published_role(cluster)})
+    has_a_new_one_that_works()
+    app.elect("cluster-dns/1")
+    has_a_new_one_that_works()
+    app.refresh()
+    has_a_new_one_that_works()
+    app.config({"log-queries": True})
+    app.remove()
+    assert app.watchers() == []
+    assert len(cluster.servers()) == 1, "the rollout is seen out"
+    assert cluster.get("services", "kube-dns")["spec"]["selector"] == {"k8s-app": "kube-dns"}
+
+
+@pytest.mark.long
+def test_it_outlasts_the_api_server_and_a_token_that_is_rotated_in_its_file(
+    deploy, cluster, tmp_path
+):
+    (path := tmp_path / "kubeconfig").write_text(with_published_role(cluster))
+    app = awake(deploy, kubeconfig="", env={"KUBECONFIG": str(path)})
+    falls_silent(app, 2)
+    first = app.watchers()
+    cluster.restart_api_server()
+    repairs(cluster)
+    assert app.watchers() == first
+    falls_silent(app, 2)
+    cluster.delete("serviceaccounts", "cluster-dns-charm")
+    path.write_text(with_published_role(cluster))
+    cluster.restart_api_server()  # a token is checked only when a watch begins
+    until(lambda: app.watchers() not in ([], first), "a watcher with the new token")
+    repairs(cluster, "deployments", OURS)
+    until(lambda: app.rest().level == "active" and answers(cluster.address()), "the controllers")
+
+
+def test_it_ends_with_the_charms_folder(deploy):
+    app = awake(deploy)
+    assert app.watchers()
+    app.close()
+    until(lambda: not app.watchers(), "it to end")
+
+
+def test_what_it_may_not_watch_is_named_and_the_rest_is_still_watched(deploy, cluster):
+    limited = with_published_role(cluster)
+    rules = cluster.get("roles", "cluster-dns-charm")["rules"]
+    next(rule for rule in rules if rule["apiGroups"] == ["policy"])["verbs"].remove("watch")
+    cluster.patch("roles", "cluster-dns-charm", {"rules": rules})
+    app = awake(deploy, kubeconfig=limited)
+    until(lambda: "cannot watch PodDisruptionBudget" in app.status.message, "the note")
+    repairs(cluster)
+
+
+def gaps(wakes):
+    return [b.began - a.began - a.seconds for a, b in itertools.pairwise(wakes)]
+
+
+def test_it_backs_off_from_a_controller_that_keeps_reverting_an_object(deploy, cluster):
+    app, stop = awake(deploy), threading.Event()
+
+    def revert():
+        while not stop.wait(0.3):
+            cluster.patch("poddisruptionbudgets", "cluster-dns", {"spec": {"maxUnavailable": 3}})
+
+    falls_silent(app, 2)
+    (controller := threading.Thread(target=revert)).start()
+    try:
+        count = len(app.wakes)
+        until(lambda: max(gaps(app.wakes[count:]), default=0) > 3.5, "it to back off", 150)
+        repairs(cluster)  # another cause, which does not wait for this one
+        assert "2/2" in (app.config({"replicas": "2"}) and app.rest()).message
+    finally:
+        stop.set()
+        controller.join()
+
+
+def test_it_backs_off_from_a_hook_that_always_fails_and_lets_others_through(
+    deploy, cluster, tmp_path
+):
+    app = awake(deploy)
+    falls_silent(app, 2)
+    count, app.env["PYTHONPATH"] = len(app.wakes), str(tmp_path)
+    (tmp_path / "ops.py").write_text("raise ImportError")
+    cluster.delete("services", "kube-dns")
+    until(lambda: len(app.wakes) >= count + 4, "four wakes")
+    assert all(run.code for run in app.wakes[count:])
+    assert all(gap > 2**number for number, gap in enumerate(gaps(app.wakes[count : count + 4])))
+    with pytest.raises(HookError):
+        app.config({"replicas": "2"})
+    del app.env["PYTHONPATH"]
+    app.dispatch(Hook(app.state.leader, "stop"))
+    assert app.watchers() == []
+
+
+def test_without_juju_exec_a_hook_waits_and_a_note_says_why(deploy):
+    app = deploy(ONE)
+    assert (app.status.level, app.watchers()) == ("active", [])
+    assert "there is no juju-exec on the PATH" in app.run("status")["notes"]
+
+
+@pytest.mark.long
+def test_a_revision_that_crashes_in_service_is_replaced_by_the_one_before_once(deploy, cluster):
+    app = awake(deploy, {"records": "db.example 192.0.2.7"})
+    good = cluster.servers()[0]["metadata"]["labels"]["cluster-dns/revision"]
+    # With a header the charm cannot try this probe itself, so the canary passes.
+    asked = "httpGet: {path: /gone, port: 8080, httpHeaders: [{name: A, value: b}]}"
+    probe = f"{{{asked}, initialDelaySeconds: 15, periodSeconds: 1, failureThreshold: 1}}"
+    app.config(
+        {"pod-template": f"spec: {{containers: [{{name: coredns, livenessProbe: {probe}}}]}}"}
+    )
+
+    def is_back():
+        return {p["metadata"]["labels"]["cluster-dns/revision"] for p in cluster.servers()} == {
+            good
+        }
+
+    until(lambda: app.status.message.startswith("rolled back") and is_back(), "the rollback", 150)
+    assert (app.status.level, "the new pods crashed" in app.findings) == ("blocked", True)
+    assert answers(cluster.address(), "db.example")
+    assert app.run("history", limit=50)["entries"].count("in service; rolling back to") == 1
+    app.config({"pod-template": None})
+    assert (app.rest().level, is_back()) == ("active", True)

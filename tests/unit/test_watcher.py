@@ -1,0 +1,101 @@
+"""The watcher's pace, what it makes of the API server's replies, and when a hook relies on it."""
+
+import itertools
+import json
+import types
+
+import httpx2
+import pytest
+
+from cluster_dns.kube import watch
+from cluster_dns.kube.watch import Sign
+from cluster_dns.model.names import Key
+from cluster_dns.watcher import orders, pacing
+from cluster_dns.watcher.pacing import Pacing
+from juju_edge import waking
+
+
+def calls_in(seconds, pace, causes, succeeds=True):
+    """`causes` holds how often each occurs. Return when the watcher calls."""
+    times = []
+    for tenths in range(seconds * 10):
+        now = tenths / 10
+        for cause, period in causes.items():
+            if tenths % (period * 10) == 0:
+                pace.notice(cause, now)
+        if pace.next_call() <= now:
+            pace.called(succeeds, now)
+            times.append(now)
+    return times
+
+
+@pytest.mark.parametrize("succeeds", [True, False])
+@pytest.mark.parametrize(
+    "causes", [{"reverted": 1}, {"crashes": 10}, {"a": 1, "b": 3, "c": 7}], ids=str
+)
+def test_whatever_keeps_happening_it_backs_off_and_never_gives_up(causes, succeeds):
+    times = calls_in(3600, Pacing(), causes, succeeds)
+    gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
+    assert min(gaps) >= pacing.LEAST_GAP - 0.01
+    assert max(gaps) <= pacing.LONGEST_GAP + 0.2 < waking.OVERDUE
+    assert len(times) < 50
+
+
+def test_one_cause_does_not_delay_another_nor_new_work():
+    pace = Pacing()
+    last = calls_in(600, pace, {"crashes": 1})[-1]
+    assert pace.next_call() > 600
+    pace.notice("deleted", 600)
+    assert pace.next_call() == last + pacing.LEAST_GAP
+    pace.called(True, 600)
+    pace.notice("crashes", 601)
+    pace.start_afresh()
+    assert pace.next_call() <= 601
+
+
+def test_what_happens_now_and_then_is_called_for_at_once():
+    assert calls_in(3600, Pacing(), {"deleted": 60}) == list(range(0, 3600, 60))
+
+
+def event(kind, version):
+    return json.dumps({"type": kind, "object": {"metadata": {"resourceVersion": version}}}) + "\n"
+
+
+def test_a_watch_goes_on_where_it_was_and_starts_anew_if_that_has_expired(monkeypatch):
+    listing = json.dumps({"metadata": {"resourceVersion": "1"}})
+    script = iter(
+        [
+            (None, 200, listing),
+            ("1", 200, event("MODIFIED", "2") + event("BOOKMARK", "3")),
+            ("3", 503, ""),
+            ("3", 200, '{"type": "ERROR", "object": {"code": 410}}'),
+            (None, 200, listing),
+            ("1", 200, ""),
+            ("1", 401, ""),
+            *[(None, 403, "")] * 3,
+        ]
+    )
+
+    def serve(request):
+        version, code, text = next(script)
+        assert (request.method, request.url.params.get("resourceVersion")) == ("GET", version)
+        return httpx2.Response(code, text=text)
+
+    monkeypatch.setattr(watch.time, "sleep", lambda _: None)
+    http = httpx2.Client(base_url="http://mock", transport=httpx2.MockTransport(serve))
+    signs = watch.follow(types.SimpleNamespace(http=http), Key("Pod", ""), "")
+    assert list(itertools.islice(signs, 5)) == [
+        *[Sign.CHANGED] * 3,
+        Sign.UNAUTHORISED,
+        Sign.FORBIDDEN,
+    ]
+
+
+def test_a_hook_waits_by_itself_while_the_watchers_calls_do_not_come(tmp_path, monkeypatch):
+    monkeypatch.setattr(waking.shutil, "which", lambda _: "juju-exec")
+    assert waking.Waking(tmp_path, "app/0").can_be_relied_on
+    orders.write(tmp_path / ".watcher.json", orders.Reminder(wake_at=1))
+    unheard = waking.Waking(tmp_path, "app/0")
+    assert (unheard.can_be_relied_on, len(unheard.faults())) == (False, 1)
+    monkeypatch.setenv("CLUSTER_DNS_WOKEN", "")
+    assert waking.Waking(tmp_path, "app/0").can_be_relied_on
