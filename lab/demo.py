@@ -14,13 +14,14 @@ REWRITE, REWRITTEN = "*.old.example: *.default.svc.cluster.local", "kubernetes.o
 
 
 def main() -> int:
-    app, cluster = Application(), Cluster()
+    app, cluster = Application(juju_exec=True), Cluster()
     loads: list[Load] = []
 
     def step(command: str, do: Callable[[], object]) -> None:
         print(f"\n$ juju {command}", flush=True)
         started = time.monotonic()
         do()
+        app.rest()
         print(
             f"  {app.status.level} after {time.monotonic() - started:.0f} s: {app.status.message}"
         )
@@ -55,6 +56,7 @@ def main() -> int:
         print("\nkube-dns cannot give that answer, so the next change must not go through.")
         change({"dns-provider": "kube-dns"})
         is_held = look_up(REWRITTEN) == answer and app.status.message.startswith("held: ")
+    app.close()
     lost = sum(len(load.lost) for load in loads)
     print(f"\nIn all: {sum(len(load.queries) for load in loads) - lost} answered, {lost} lost.")
     return 0 if is_held and not lost else 1

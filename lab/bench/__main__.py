@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from lab.bench import contract, corefile, hooks, limits, loss, starved, switches
+from lab.bench import contract, corefile, hooks, limits, loss, starved, switches, watcher
 from lab.install import ROOT
 
 BENCHMARKS = {
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "dead-pods": hooks.dead_pods,
     "first-answer": switches.first_answer,
     "switch": switches.switch,
+    "repair": watcher.repairing,
+    "watcher": watcher.cost,
     "loss": loss.fresh_ports,
     "worst-loss": loss.worst_case,
     "takeover-loss": loss.busy_takeover,

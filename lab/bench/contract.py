@@ -29,7 +29,7 @@ def timed(function):
             spent += time.monotonic() - started
     return wrapper
 for place, name in (each.rsplit(".", 1) for each in sys.argv[1:]):
-    owner = pkgutil.resolve_name(f"cluster_dns.{place}")
+    owner = pkgutil.resolve_name(place if "juju_edge" in place else f"cluster_dns.{place}")
     setattr(owner, name, timed(getattr(owner, name)))
 atexit.register(lambda: print(spent, file=open("spent", "a")))
 sys.argv = ["src/charm.py"]
@@ -84,26 +84,28 @@ def comparing() -> Rows:
 
 
 def watching() -> Rows:
-    app = _Timed()
+    app = _Timed(juju_exec=True)
     resolvers = {f"zone-{n}.example": upstream.Resolver("10.1.0.1") for n in range(10)}
     stubs = "".join(f"{zone}: 10.1.0.1:{each.port}\n" for zone, each in resolvers.items())
     required = ", ".join(f"name-{n}.example.com" for n in range(20))
     app.deploy({"stub-domains": stubs, "required-names": required})
-    assert app.status.message.endswith("pods serving"), app.status
+    assert app.rest().message.endswith("pods serving"), app.status
+    time.sleep(5)
 
     def share() -> float:
         started = time.monotonic()
         spent = app.seconds_spent({})
         return spent / (time.monotonic() - started - spent)
 
-    for what, function, most in (
-        ("the upstream and ten stub zones", "_ask_zones", 0.1),
-        ("twenty required names", "_ask_required", 0.05),
+    waking = tuple(f"juju_edge.waking.Waking.{name}" for name in ("__init__", "arrange", "faults"))
+    for what, app.functions, most in (
+        ("asking the upstream and ten stub zones", ("kube.examine._ask_zones",), 0.1),
+        ("asking twenty required names", ("kube.examine._ask_required",), 0.05),
+        ("looking after the watcher", waking, 0.03),
     ):
-        app.functions = (f"kube.examine.{function}",)
         added = median(share() for _ in range(3 * ROUNDS))
         yield Row(
-            f"What asking {what} adds to an idle hook",
+            f"What {what} adds to an idle hook",
             f"{added:.1%}",
             "",
             f"{most:.0%}",

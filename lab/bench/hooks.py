@@ -87,7 +87,7 @@ def _in_turn(*units: tuple[Metered, int]) -> list[Cost]:
     return list(map(_typical, zip(*rounds, strict=True)))
 
 
-def _let_the_cluster_settle() -> None:
+def let_the_cluster_settle() -> None:
     """The control plane shares this machine, and works on for a while at what it was given."""
     with contextlib.suppress(TimeoutError):  # the empty charm's time then shows it
         until(cpu.machine_is_idle, timeout=240)
@@ -134,7 +134,7 @@ def crowded() -> Rows:
     quiet, quiet_floor = _in_turn((app, 0), (empty, 0))
     crowd(Cluster.parts_api(), 1_000, 10_000, 5_000)
     app.fire("update-status")  # with a second node, the disruption budget changes
-    _let_the_cluster_settle()
+    let_the_cluster_settle()
     busy, busy_floor = _in_turn((app, 0), (empty, 0))
     assert app.status.level == "active", app.status
     slower, larger = busy.seconds / quiet.seconds, busy.megabytes / quiet.megabytes
@@ -178,7 +178,7 @@ class Clearing(NamedTuple):
 def _clear_dead_pods(app: Metered, count: int) -> Clearing:
     cluster, costs = Cluster(), list[Cost]()
     add_dead_pods(cluster.parts_api(), "node-1", count)
-    _let_the_cluster_settle()
+    let_the_cluster_settle()
     before = cpu.seconds("kube-controller-manager")
     while cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed", limit="1"):
         costs.append(app.measure())

@@ -1,6 +1,7 @@
 """How long DNS takes to come up and to change."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,12 @@ ADDRESS, DRAIN = "10.152.183.10", 10
 PROVIDERS = ("kube-dns", "coredns")
 
 
+def awake(options: dict[str, str] | None = None) -> Application:
+    app = Application(juju_exec=True).deploy(options)
+    assert app.rest().level == "active", app.status
+    return app
+
+
 def objects_of(cluster: Cluster) -> list[Json]:
     """Return what the charm made for DNS, as a manifest that anyone could apply."""
     kinds = "sa,clusterrole,clusterrolebinding,cm,deploy"
@@ -27,7 +34,7 @@ def objects_of(cluster: Cluster) -> list[Json]:
     ]
 
 
-def _timed(start: Callable[[], object], done: Callable[[], object]) -> float:
+def timed(start: Callable[[], object], done: Callable[[], object]) -> float:
     thread, began = threading.Thread(target=start), time.monotonic()
     thread.start()
     until(done, period=0.05)
@@ -50,10 +57,10 @@ def first_answer() -> Rows:
         empty()
         app = Application().deploy({"management-mode": "paused"})
         app.config({"management-mode": "reconcile"}, settle=False)
-        ours.append(_timed(app.settle, up))
+        ours.append(timed(app.settle, up))
         text = "\n".join(map(json.dumps, objects_of(cluster)))
         empty()
-        theirs.append(_timed(partial(cluster.kubectl, "apply", "-f-", text=text), up))
+        theirs.append(timed(partial(cluster.kubectl, "apply", "-f-", text=text), up))
     more = median(ours) - median(theirs)
     yield Row(
         "`config-changed` to the first answer",
@@ -74,21 +81,25 @@ def _pod_start(cluster: Cluster, provider: str) -> float:
     def scale(replicas: int) -> None:
         cluster.patch("deployments", f"cluster-dns-{provider}", {"spec": {"replicas": replicas}})
 
-    seconds = _timed(lambda: scale(3), lambda: sum(map(is_ready, cluster.servers())) == 3)
+    seconds = timed(lambda: scale(3), lambda: sum(map(is_ready, cluster.servers())) == 3)
+    cluster.limit_grace(1)
     scale(2)
     until(lambda: runs_only(cluster, provider))
+    cluster.limit_grace(math.inf)
     return seconds
 
 
 def switch() -> Rows:
-    cluster, app = Cluster(), Application().deploy()
+    cluster, app = Cluster(), awake()
     seconds: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     starts: dict[str, list[float]] = {provider: [] for provider in PROVIDERS}
     for provider in PROVIDERS * 3:
         app.config({"dns-provider": provider}, settle=False)
-        seconds[provider].append(_timed(app.settle, partial(runs_only, cluster, provider)))
+        seconds[provider].append(timed(app.settle, partial(runs_only, cluster, provider)))
+        app.rest()
+        app.config({"management-mode": "paused"})
         starts[provider].append(_pod_start(cluster, provider))
-        app.fire("update-status")  # takes `replicas` back
+        app.config({"management-mode": "reconcile"})
     for provider in PROVIDERS:
         floor, took = 2 * median(starts[provider]) + DRAIN, median(seconds[provider])
         yield Row(

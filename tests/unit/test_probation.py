@@ -17,7 +17,7 @@ BEFORE, AFTER = (
 def world():
     world = World()
     world.hook(BEFORE)
-    world.first = world.record.active.id
+    world.earlier = world.record.active.id
     assert world.hook(AFTER).level == "active"
     return world
 
@@ -32,14 +32,14 @@ def crash(world, times=1, reason="OOMKilled", pods=2):
 def test_the_one_before_comes_back_once_and_the_status_and_history_say_so(world):
     crash(world)
     level, message = world.hook(AFTER)
-    assert (level, world.record.active.id) == ("blocked", world.first)
-    assert message.startswith("rolled back: the new pods crashed (OOMKilled); ")
+    assert (level, world.record.active.id) == ("blocked", world.earlier)
+    assert message.startswith("rolled back by itself: the new pods crashed (OOMKilled) in ")
     assert (
         "crashed (OOMKilled) in service; rolling back to" in world.run("history", AFTER)["entries"]
     )
     crash(world, 5)
     world.hook(AFTER)
-    assert (world.writes, world.record.active.id) == ([], world.first)
+    assert (world.writes, world.record.active.id) == ([], world.earlier)
 
 
 def test_so_it_does_if_all_pods_go_on_failing_the_clusters_names(world):
@@ -48,7 +48,7 @@ def test_so_it_does_if_all_pods_go_on_failing_the_clusters_names(world):
     for _ in range(2):
         world.hook(AFTER)
     assert (world.record.active.id, "failed the cluster's names" in world.findings) == (
-        world.first,
+        world.earlier,
         True,
     )
 
@@ -96,4 +96,4 @@ def the_unit_loses_its_way(world):
 def test_nothing_else_sets_it_off(world, event):
     event(world)
     assert [world.hook(AFTER).level for _ in range(2)] == ["active", "active"]
-    assert world.record.active.id != world.first
+    assert world.record.active.id != world.earlier

@@ -38,7 +38,7 @@ def test_whatever_keeps_happening_it_backs_off_and_never_gives_up(causes, succee
     gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
     assert min(gaps) >= pacing.LEAST_GAP - 0.01
     assert max(gaps) <= pacing.LONGEST_GAP + 0.2 < waking.OVERDUE
-    assert len(times) < 50
+    assert len(times) < 70  # in an hour
 
 
 def test_one_cause_does_not_delay_another_nor_new_work():

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 LEAST_GAP = 0.5  # seconds between two calls, in which a hook that is pending can start
 LONGEST_GAP = 120
-FREE_CALLS = 6  # for one cause, before the gap starts to double
+FREE_CALLS = 10  # for one cause, before the gap starts to double
 CALM = 30  # seconds after a call without that cause, which then starts afresh
 
 

@@ -1,0 +1,85 @@
+"""What the watcher gains, and what it costs."""
+
+import os
+import time
+from pathlib import Path
+from statistics import median
+
+from lab import kubeadm
+from lab.bench import Row, Rows, hooks
+from lab.bench.switches import ADDRESS, awake, timed
+from lab.cluster import Cluster, until
+from lab.crowd import add_dead_pods, crowd
+from lab.juju import Application
+from lab.queries import answers
+
+IDLE_FOR = 70  # seconds, so that each watch gets a bookmark
+
+
+def _answers_again(cluster: Cluster, app: Application, by_hand: bool) -> float:
+    """Its old rules may outlast it, so an answer counts only once the new Service has pods."""
+
+    def delete() -> None:
+        cluster.delete("services", "kube-dns")
+        if by_hand:
+            app.fire("update-status")
+
+    def is_back() -> bool:
+        slices = cluster.all("endpointslices", "kubernetes.io/service-name=kube-dns")
+        is_new = any(e["endpoints"] for e in slices if e["metadata"]["name"] not in before)
+        return is_new and answers(ADDRESS, patience=0.05)
+
+    time.sleep(5)  # kube-proxy syncs at once only when it has been idle
+    before = cluster.names("endpointslices")
+    return timed(delete, is_back)
+
+
+def repairing() -> Rows:
+    cluster = Cluster()
+    kubeadm.install()
+    app = awake()
+    for provider in ("kube-dns", "coredns"):
+        app.config({"dns-provider": provider})
+        assert app.rest().level == "active", app.status
+    add_dead_pods(cluster.parts_api(), "node-1", 1_377)
+    until(lambda: len(cluster.servers()) == 2, timeout=300, period=2)
+    app.close()
+    cluster.reset()
+    runs, app = app.runs, awake()
+    longest = max(run.seconds for run in (*runs, *app.runs))
+    what = "The longest hook in a deploy, a takeover, two switches and a flood of 1,377 dead pods"
+    yield Row(what, f"{longest:.1f} s, of {len(runs) + len(app.runs)}", "", "10 s", longest <= 10)
+    ours = median(_answers_again(cluster, app, by_hand=False) for _ in range(5))
+    app.close()
+    cluster.reset()
+    asleep = Application().deploy()
+    by_hand = median(_answers_again(cluster, asleep, by_hand=True) for _ in range(5))
+    beside = f"a hook fired by hand at once: {by_hand:.1f} s"
+    yield Row("A deleted Service answers again", f"{ours:.1f} s", beside, "3 s", ours <= 3)
+
+
+def _idle(app: Application, where: str) -> Row:
+    [watcher] = app.watchers()
+
+    def used() -> float:
+        ticks = Path(f"/proc/{watcher}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+    before, count = used(), len(app.wakes)
+    time.sleep(IDLE_FOR)
+    share, wakes = (used() - before) / IDLE_FOR, len(app.wakes) - count
+    status = Path(f"/proc/{watcher}/status").read_text()
+    megabytes = int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    cost = f"{megabytes:.0f} MB, {share:.2%} of a core, {wakes} wakes"
+    is_met = megabytes < 50 and share < 0.005 and not wakes
+    return Row(f"The idle watcher, {where}", cost, "", "50 MB, 0.5%, no wake", is_met)
+
+
+def cost() -> Rows:
+    app = awake()
+    time.sleep(5)
+    yield _idle(app, "on an empty cluster")
+    crowd(Cluster.parts_api(), 1_000, 10_000, 0)
+    app.fire("update-status")  # with a second node, the disruption budget changes
+    hooks.let_the_cluster_settle()
+    yield _idle(app, "with 1,000 nodes and 10,000 pods")
