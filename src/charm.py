@@ -107,7 +107,7 @@ class ClusterDnsCharm(ops.CharmBase):
             from cluster_dns.model.request import Request
 
             session = self._leader(is_leaving=True).session(logger.info)
-            if self._peers.mirror and self._peers.mirror.is_under_way:
+            if self._attempts.to("look", lambda: session.observe().record.is_under_way):
                 session.reconcile()  # as no later hook would finish it
             session.reconcile(Request.RELEASE)
 
