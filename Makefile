@@ -10,7 +10,7 @@ IN_LABS = $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*pop
 # Besides the two that every lab has: what kubeadm ships, and the last default.
 RELEASES ?= 1.12.1 1.14.2
 
-.PHONY: demo test lint unit dns cluster releases kubelet soak bench pack try-pack format
+.PHONY: demo test lint unit dns cluster releases kubelet soak bench pack wheel try-pack format
 
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
@@ -18,9 +18,9 @@ demo:
 # CoreDNS installs beside the parallel jobs, and not as one of them, which would hide its progress.
 test:
 	@$(PYTHON) --version
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack unit & checks=$$!; \
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack wheel unit & checks=$$!; \
 	$(PYTHON) -m lab.releases; installed=$$?; wait $$checks && exit $$installed
-	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') $(MAKE) --no-print-directory dns cluster
+	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') DIST=$$PWD/dist $(MAKE) --no-print-directory dns cluster
 
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
 try-pack:
@@ -65,3 +65,6 @@ bench:
 
 pack:
 	@$(PYTHON) -m lab.pack
+
+wheel:
+	@$(PYTHON) -m lab.wheel

@@ -40,6 +40,11 @@ rules:
   - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # so that their pods can be drained
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [get, update]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-dns]
+    verbs: [get, patch, delete]
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, patch, delete]}
   - apiGroups: [rbac.authorization.k8s.io]

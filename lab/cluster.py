@@ -31,6 +31,7 @@ _GROUPS = {
     "resourcequotas": "api/v1",
 }
 _GLOBAL = ("cluster", "namespaces", "nodes", "validating")
+LOCK = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-dns"
 T = TypeVar("T")
 
 
@@ -210,6 +211,7 @@ class Cluster:
             return not left
 
         until(swept, "an empty cluster")
+        self.api.call("DELETE", LOCK)
         for plural in ("deployments", "replicasets", "pods", "services"):
             path = self.path(plural, namespace="default")
             self.api.call("DELETE", path, fieldSelector="metadata.name!=kubernetes")

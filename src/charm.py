@@ -64,8 +64,9 @@ class ClusterDnsCharm(ops.CharmBase):
             self._follow()
             return
         leader = self._leader()
-        session = leader.session(self._show_progress, may_wait=False)
-        self._set_status(leader.share(session.reconcile()))
+        with leader.session(self._show_progress, may_wait=False) as session:
+            outcome = session.reconcile()
+        self._set_status(leader.share(outcome))
 
     def _on_upgrade(self, event: ops.HookEvent) -> None:
         self._dismiss_watcher()  # which runs the old code
@@ -106,10 +107,10 @@ class ClusterDnsCharm(ops.CharmBase):
         if not planned or (self._stored.is_leaving and planned > self._peers.count):
             from cluster_dns.model.request import Request
 
-            session = self._leader(is_leaving=True).session(logger.info)
-            if self._attempts.to("look", lambda: session.observe().record.is_under_way):
-                session.reconcile()  # as no later hook would finish it
-            session.reconcile(Request.RELEASE)
+            with self._leader(is_leaving=True).session(logger.info) as session:
+                if self._attempts.to("look", lambda: session.observe().record.is_under_way):
+                    session.reconcile()  # as no later hook would finish it
+                session.reconcile(Request.RELEASE)
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
@@ -129,9 +130,8 @@ class ClusterDnsCharm(ops.CharmBase):
         declared = self.meta.actions[name].parameters
         defaults = {key: each["default"] for key, each in declared.items() if "default" in each}
         leader = self._leader()
-        values, failure, outcome = actions.run(
-            name, leader.session(event.log), defaults | event.params
-        )
+        with leader.session(event.log) as session:
+            values, failure, outcome = actions.run(name, session, defaults | event.params)
         if outcome:
             self._set_status(leader.share(outcome))
         if name == "status" and values:

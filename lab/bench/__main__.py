@@ -4,7 +4,17 @@ import os
 import subprocess
 import sys
 
-from lab.bench import contract, corefile, hooks, limits, loss, starved, switches, watcher
+from lab.bench import (
+    command_line,
+    contract,
+    corefile,
+    hooks,
+    limits,
+    loss,
+    starved,
+    switches,
+    watcher,
+)
 from lab.install import ROOT
 
 BENCHMARKS = {
@@ -17,6 +27,7 @@ BENCHMARKS = {
     "switch": switches.switch,
     "repair": watcher.repairing,
     "watcher": watcher.cost,
+    "command": command_line.speed,
     "loss": loss.fresh_ports,
     "worst-loss": loss.worst_case,
     "takeover-loss": loss.busy_takeover,

@@ -3,9 +3,12 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
 from cluster_dns.kube import observe
 from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.connection import ConflictError
+from cluster_dns.kube.lock import LockedError
 from cluster_dns.kube.observe import Surroundings
 from cluster_dns.machine import replies
 from cluster_dns.machine.step import Step
@@ -35,6 +38,27 @@ class Session:
     @property
     def cluster(self) -> Cluster:
         return self.surroundings.cluster
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "surroundings" in vars(self) and self.surroundings.lock:
+            self.surroundings.lock.release()
+
+    def wait_for_lock(self, seconds: float = 60) -> None:
+        """For what writes by itself. It also renews the lock."""
+        lock, clock = self.surroundings.lock, self.surroundings.clock
+        deadline = clock.monotonic() + seconds
+        while lock:
+            try:
+                lock.hold()
+                return
+            except (LockedError, ConflictError) as error:
+                if clock.monotonic() > deadline:
+                    raise
+                self.show_progress(error.finding.cause)
+                clock.sleep(1)
 
     def status(self, findings: Iterable[Finding]) -> Status:
         return summarise(*findings, voice=self.voice)

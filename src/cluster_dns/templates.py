@@ -5,16 +5,16 @@ import json
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
 
 from cluster_dns.model import names
+from cluster_dns.model.files import TOP
 from cluster_dns.model.names import Json
 
-FOLDER = Path(__file__).resolve().parents[2] / "templates"
+FOLDER = TOP / "templates"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 

@@ -30,7 +30,7 @@ class Writer:
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._cluster, self._clock = surroundings.cluster, surroundings.clock
-        self._may_write = surroundings.may_write
+        self._may_write, self._lock = surroundings.may_write, surroundings.lock
         self._tries: Counter[tuple[str, str]] = Counter()
         self._faults: dict[tuple[str, str], Finding] = {}  # of optional changes
         self.last_write: float | None = None
@@ -42,13 +42,14 @@ class Writer:
         return list(filter(None, failed))
 
     def write(self, step: Step, observed: Observed) -> bool:
-        """Say whether anything was written."""
+        """Say whether to look again, as after any write."""
         changes = list(filter(self._is_worth_making, step.changes))
         saves, stored = step.must_save(observed), observed.stored
         saves_first = saves and not _only_notes_times(step, observed)
         if not saves_first and not changes:
             return False
-        self._require_leadership()
+        if not self._has_held_the_lock():
+            return True
         self._write_history(step.entries, observed.record)
         if saves_first:
             stored = self._save(step.record, stored)
@@ -61,7 +62,8 @@ class Writer:
         """DNS comes back even where the history or the record cannot be written."""
         if not (changes := list(filter(self._is_worth_making, step.changes))):
             return False
-        self._require_leadership()
+        if not self._has_held_the_lock():
+            return True
         saves, saves_last = step.record != observed.record, _only_notes_times(step, observed)
         with _if_possible():
             self._write_history(step.entries, observed.record)
@@ -78,9 +80,10 @@ class Writer:
         too_late = change.verb is Verb.SWEEP and self._cluster.time_to_sweep <= 0
         return not too_late and self._tries[_identity(change)] < MOST_TRIES
 
-    def _require_leadership(self) -> None:
+    def _has_held_the_lock(self) -> bool:
         if not self._may_write():
             raise StatusError(Message.NOT_LEADER())
+        return not self._lock or self._lock.hold()
 
     def _note_write(self) -> None:
         self.last_write = self._clock.monotonic()
@@ -94,7 +97,8 @@ class Writer:
     def _make(self, changes: list[Change], stored: Json | None) -> bool:
         made, passing_fault = False, None
         for change in changes:
-            self._require_leadership()  # it is vouched for only for a moment
+            if not self._has_held_the_lock():  # leadership too is vouched for only for a moment
+                raise TransientError("the lock was lost meanwhile")
             if change.takes_away:
                 latest = self._cluster.get(stored_record.KEY)
                 if not latest or not stored or latest["metadata"] != stored["metadata"]:

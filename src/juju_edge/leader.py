@@ -8,6 +8,7 @@ import ops
 
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.credentials import Credentials
+from cluster_dns.kube.lock import Lock
 from cluster_dns.kube.observe import Surroundings
 from cluster_dns.model.intent import Intent, RecordRequests
 from cluster_dns.model.messages import Message
@@ -24,7 +25,8 @@ from juju_edge.waking import Waking
 
 def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Surroundings:
     cluster = Cluster(credentials.find(model, stored, is_leaving))
-    return Surroundings(cluster, functools.partial(is_still_leader, model))
+    lock = Lock(cluster, f"application {model.app.name} in model {model.uuid}")
+    return Surroundings(cluster, functools.partial(is_still_leader, model), lock=lock)
 
 
 def is_still_leader(model: ops.Model) -> bool:

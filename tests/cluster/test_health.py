@@ -1,5 +1,3 @@
-import contextlib
-import subprocess
 import time
 
 import yaml
@@ -9,18 +7,8 @@ from lab.cluster import is_ready, until
 from lab.install import ROOT
 from lab.queries import answers
 from support.access import admin, token_of
+from support.network import firewall, reaching_only_the_api_server
 from support.traffic import no_loss
-
-
-@contextlib.contextmanager
-def firewall(rule):
-    """In the lab's own network namespace."""
-    table = f"table inet test {{ chain out {{ type filter hook output priority -200; {rule}; }}; }}"
-    subprocess.run(["nft", table], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["nft", "delete table inet test"], check=True)
 
 
 def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
@@ -42,17 +30,8 @@ def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
 
 def test_a_unit_outside_the_pod_network_compares_answers_through_the_api_server(deploy, cluster):
     app = deploy({"management-mode": "paused"})
-    (app.folder / "python").mkdir()
-    # Only the hook is cut off: each of its sockets carries a mark that the firewall refuses.
-    (app.folder / "python/sitecustomize.py").write_text(
-        "import socket\nconnect = socket.socket.connect\n"
-        "socket.socket.connect = lambda s, a: s.setsockopt(1, socket.SO_MARK, 7) or connect(s, a)\n"
-    )
-    app.env["PYTHONPATH"] = str(app.folder / "python")
-    with firewall(
-        "meta mark 7 ip daddr 10.0.0.0/8 tcp dport != 6443 drop; "
-        "meta mark 7 ip daddr 10.0.0.0/8 meta l4proto udp drop",
-    ):
+    with reaching_only_the_api_server(app.folder) as env:
+        app.env |= env
         status = app.config({"management-mode": "reconcile"})
         assert status.message.endswith("2/2 pods serving")
         until(lambda: answers(cluster.address()))

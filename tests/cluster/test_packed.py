@@ -18,6 +18,7 @@ def test_the_packed_charm_runs_through_its_dispatch(deploy, cluster, tmp_path):
             os.chmod(charm.extract(entry, tmp_path), entry.external_attr >> 16 & 0o777)
     assert {path.name for path in tmp_path.iterdir()} >= {"dispatch", "templates", "venv"}
     assert not (tmp_path / "lab").exists()
+    assert not [*tmp_path.glob("venv/**/rich"), *tmp_path.glob("venv/**/click")]
     # Its dispatch runs the first python3 on PATH, which must be the one that it was packed with.
     (tmp_path / "venv/bin").mkdir(exist_ok=True)
     (tmp_path / "venv/bin/python").symlink_to(os.path.realpath(sys.executable))

@@ -8,6 +8,7 @@ import yaml
 
 from lab.api import kubeconfig
 from lab.install import ROOT
+from support.installers import thing
 
 
 def admin():
@@ -33,3 +34,13 @@ def with_published_role(cluster):
     cluster.apply(*yaml.safe_load_all((ROOT / "deploy/rbac.yaml").read_text()))
     server, _, authority = admin()
     return kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority)
+
+
+def read_only(cluster):
+    """Return a kubeconfig with the rights of Kubernetes's own `view` role."""
+    account = {"kind": "ServiceAccount", "name": "viewer", "namespace": "kube-system"}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+    binding = thing("ClusterRoleBinding", "viewer", roleRef=role, subjects=[account])
+    cluster.apply(thing("ServiceAccount", "viewer"), binding)
+    server, _, authority = admin()
+    return kubeconfig(server, token_of(cluster, "viewer"), authority)

@@ -232,7 +232,9 @@ class World(ModelApi):
         return {question: self._answer(question) for question in questions}
 
     def accepts_connections(self, targets):
-        return self.reaches_pods and any(a == API_ADDRESS or self._process_at(a) for a in targets)
+        return self.reaches_pods and any(
+            a == API_ADDRESS or self._process_at(a) for a, _ in targets
+        )
 
     def queried(self, cluster, observed, pods):
         self.sleep(1)

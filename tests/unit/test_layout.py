@@ -21,6 +21,7 @@ LAYERS = (
     "session",
     "actions",
     "watcher",
+    "cli",
 )
 RANK = {part: rank for rank, part in enumerate(LAYERS)}
 PACKAGE = ROOT / "src/cluster_dns"
@@ -62,7 +63,7 @@ def test_the_core_is_pure_and_nothing_knows_juju():
     reaching_out = {
         part for part, module in imports() if {"httpx2", "socket", "prober"} & {*module}
     }
-    assert reaching_out == {"kube", "actions"}
+    assert reaching_out == {"kube", "actions", "cli"}
     assert not [part for part, module in imports() if module[0] == "ops"]
     assert not [part for part, module in imports() if (part, module[0]) == ("machine", "time")]
 

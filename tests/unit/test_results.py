@@ -11,7 +11,7 @@ import subprocess
 import pytest
 import yaml
 
-from cluster_dns.actions.result import MAX_VALUE, AsJson, serialised
+from cluster_dns.options.results import MAX_VALUE, AsJson, serialised
 from lab.install import ROOT, conda
 from lab.juju import cli
 from support import installers

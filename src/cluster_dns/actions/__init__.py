@@ -16,11 +16,12 @@ from cluster_dns.actions import (
     status,
     verify,
 )
-from cluster_dns.actions.result import Result, Value, serialised
+from cluster_dns.actions.result import Result
 from cluster_dns.machine.rollback import to_set
 from cluster_dns.model.messages import finding_of, first_few
 from cluster_dns.model.record import Record
 from cluster_dns.model.redaction import redact
+from cluster_dns.options.results import Value, serialised
 from cluster_dns.session import Session
 from cluster_dns.turn import Outcome
 
@@ -63,11 +64,17 @@ def _pending(session: Session) -> dict[str, Value]:
     return {"pending": f"a change to {first_few(changed)} is pending, and is not served yet"}
 
 
+def perform(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
+    arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
+    values, failure, outcome = _ACTIONS[name](session, **arguments)
+    values = {**values, **(_pending(session) if name in _TELL_WHAT_SERVES else {})}
+    return Result(values, redact(failure), outcome)
+
+
 def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
+    """Return the results as Juju takes them."""
     try:
-        arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
-        values, failure, outcome = _ACTIONS[name](session, **arguments)
-        values = {**values, **(_pending(session) if name in _TELL_WHAT_SERVES else {})}
-        return Reply(serialised(values, session.voice), redact(failure), outcome)
+        values, failure, outcome = perform(name, session, parameters)
+        return Reply(serialised(values, session.voice), failure, outcome)
     except Exception as error:
         return Reply({}, finding_of(error).worded(session.voice), None)

@@ -1,6 +1,6 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
-from cluster_dns.actions.result import Result, Value
+from cluster_dns.actions.result import Result
 from cluster_dns.machine import rollback
 from cluster_dns.machine.repair import paused_by
 from cluster_dns.model.observed import is_running
@@ -9,6 +9,7 @@ from cluster_dns.model.request import Request
 from cluster_dns.model.services import selector_of
 from cluster_dns.model.settings import NONE
 from cluster_dns.model.status import Cure, in_full, worst_first
+from cluster_dns.options.results import Value
 from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
 from cluster_dns.turn import Outcome

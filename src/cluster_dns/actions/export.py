@@ -2,7 +2,8 @@
 
 import json
 
-from cluster_dns.actions.result import Result, as_text, parts_of, to_restore
+from cluster_dns.actions import theirs
+from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.portable import Packer
@@ -14,6 +15,7 @@ from cluster_dns.model.option_values import Options
 from cluster_dns.model.record import ServerConfig
 from cluster_dns.model.redaction import HIDDEN
 from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.results import as_text, parts_of, to_restore
 from cluster_dns.options.shown import shown
 from cluster_dns.options.text import dump
 from cluster_dns.render import patching
@@ -146,7 +148,7 @@ def _secrets(value: object) -> list[str]:
 
 
 def show(session: Session) -> Result:
-    serving = Serving(session.observe())
+    serving = theirs.what_serves(session)
     export, inherited = _Export(serving), serving.inherited
     export.add_release()
     has_corefile = PROVIDERS[serving.revision.provider].needs_config

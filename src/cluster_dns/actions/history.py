@@ -6,13 +6,14 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cluster_dns.actions.result import AsJson, AsYaml, Result, Value, to_restore
+from cluster_dns.actions.result import Result
 from cluster_dns.machine import rollback
 from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import StatusError, bad_option, first_few, shorten
 from cluster_dns.model.names import key_of
 from cluster_dns.model.option_values import Options, as_typed, with_changes
 from cluster_dns.model.record import Phase, Record
+from cluster_dns.options.results import AsJson, AsYaml, Value, to_restore
 from cluster_dns.options.shown import shown
 from cluster_dns.session import Session
 from cluster_dns.store import stored_history, stored_record

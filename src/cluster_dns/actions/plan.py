@@ -1,57 +1,44 @@
 """The `plan` action: where the options lead, found by running the machine ahead."""
 
 import difflib
-import json
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions import rehearsal
-from cluster_dns.actions.result import AsYaml, ConfigFile, Result, Value, as_text
+from cluster_dns.actions import rehearsal, theirs
+from cluster_dns.actions.result import Result
 from cluster_dns.machine import admission, drift, forecast, ownership
 from cluster_dns.machine.contract.config_diff import ConfigDiff
 from cluster_dns.machine.repair import paused_by
 from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import managers, manifests, names, values
+from cluster_dns.model import managers, manifests, names
 from cluster_dns.model.hold import Difference
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import HeldError, InputError, StatusError, bad_option
 from cluster_dns.model.names import Json, Key, key_of
 from cluster_dns.model.observed import Observed
+from cluster_dns.model.option_values import Options, with_changes
 from cluster_dns.model.redaction import redact
 from cluster_dns.model.request import Request
 from cluster_dns.model.settings import Mode
 from cluster_dns.model.status import Cure, Severity, Voice, summarise, worst_first
-from cluster_dns.options import text
+from cluster_dns.options import config_file, text
 from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.results import AsYaml, ConfigFile, Value, as_text
 from cluster_dns.options.settings import settings_of
 from cluster_dns.session import Session
 
 MOST_LISTED = 30
-_DEEPEST = 18  # for a pod-template
 
 
-def _proposed(intent: Intent, typed: str) -> dict[str, str | int | bool]:
-    declared = {name: each for name, each in OPTIONS.items() if each.kind != "secret"}
-    options = dict(intent.options)
+def _proposed(intent: Intent, typed: str) -> Options:
     try:
-        pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed), _DEEPEST)
+        pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed), config_file.DEEPEST)
         if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file of options
             pairs = list(text.table(pairs[0][1], *OPTIONS).items())
-        for key, node in pairs:
-            name = values.choice(key, *declared)
-            value = node.value if isinstance(node.value, str) else json.dumps(text.plain(node))
-            if not value and declared[name].kind != "string":
-                options.pop(name, None)
-            elif declared[name].kind == "boolean":
-                options[name] = values.boolean(value)
-            else:
-                options[name] = (
-                    int(value) if value.isdecimal() and declared[name].kind == "int" else value
-                )
+        return with_changes(intent.options, config_file.changes_in(pairs))
     except InputError as error:
         raise bad_option("options", str(error), error.cure or "use e.g. replicas=3") from None
-    return options
 
 
 def _comparable(manifest: Json | None) -> list[str]:
@@ -200,7 +187,11 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     described, advice = _describe(list(steps), voice), _advice(intent, futures[-1], voice)
-    sections = {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
+    sections, takeover = {}, {}
+    if observed.record.options is None and steps[0].record.predecessor:
+        takeover = theirs.summary(session, observed, steps[0].record)
+        sections = {"Inherited": takeover["inherited"], "Wrong with it now": takeover["problems"]}
+    sections |= {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
     return Result(
         {
             # Juju sorts the results by name, which puts this one first.
@@ -213,6 +204,8 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             "losses": "\n".join(map(str, lost)),
             "address": steps[0].record.address,
             "replaces": ConfigFile(intent.application, earlier),
+            "status": summarise(*steps[-1].findings).level,
+            **takeover,
             **tried,
         },
         held if canary else "",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lightkube import operators
 
-from cluster_dns.actions.result import Command, Result, Table
+from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.kube import metrics
 from cluster_dns.kube.client import OURS, Cluster
@@ -18,6 +18,7 @@ from cluster_dns.model.observed import Observed
 from cluster_dns.model.rules import Resolver
 from cluster_dns.model.settings import MAIN_CONTAINER
 from cluster_dns.options.pods import amount
+from cluster_dns.options.results import Command, Table
 from cluster_dns.session import Session
 
 MIB = 2**20

@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lightkube import operators
+
 from cluster_dns.kube import observe
 from cluster_dns.machine import drift
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.step import Step
+from cluster_dns.model import names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.intent import Intent
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import ACCESS_KINDS, Observed
 from cluster_dns.model.record import Phase
 from cluster_dns.session import Session
 from cluster_dns.turn import look_further
 
-LONGEST = 80  # seconds
+LONGEST, _GONE_WITHIN = 80, 15  # seconds
 
 
 def _is_for_canary(change: Change, observed: Observed) -> bool:
@@ -34,6 +37,12 @@ def _undo(session: Session, made: dict[Key, Json | None]) -> None:
             drift.compare(applied, None, False)[0] if applied else [Change(Verb.DELETE, key)]
         ):
             session.cluster.make(change)
+    clock = session.surroundings.clock
+    deadline, labels = clock.monotonic() + _GONE_WITHIN, {names.ROLE: operators.equal(Role.CANARY)}
+    while clock.monotonic() < deadline:
+        if made.keys().isdisjoint(map(key_of, session.cluster.each("Pod", labels, follow=True))):
+            return
+        session.cluster.wait_for_change("Pod", 1)
 
 
 def _is_decided(step: Step) -> bool:
@@ -45,10 +54,12 @@ def _turns(session: Session, intent: Intent, made: dict[Key, Json | None]) -> It
     """The record moves on in memory alone."""
     surroundings, record, earlier = session.surroundings, None, None
     while True:
+        session.wait_for_lock()  # or a hook would take the canary for litter
         observed = observe.for_repair(surroundings, intent, earlier)
         observed = replace(observed, record=record) if record else observed
         observed = earlier = look_further(surroundings, intent, observed, earlier)
         yield (step := decide(intent, observed))
+        session.show_progress("trying a canary")
         changes = [each for each in step.changes if _is_for_canary(each, observed)]
         for change in changes:
             if change.verb is not Verb.BIND:

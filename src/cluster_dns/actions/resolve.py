@@ -1,33 +1,46 @@
 """The `resolve` action."""
 
 from ipaddress import ip_address
+from typing import NamedTuple
 
 import dns.rdatatype
 
-from cluster_dns.actions.result import AsJson, Result, Table
-from cluster_dns.dns.questions import Question
+from cluster_dns.actions.result import Result
+from cluster_dns.dns.questions import Asker, Question
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import prober
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, bad_option, quote
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.services import addresses
+from cluster_dns.options.results import AsJson, Table
 from cluster_dns.session import Session
 
-OUT_OF_REACH = "no DNS pod is ready, or this unit cannot reach the pod network; see `status`"
+OUT_OF_REACH = (
+    "no DNS pod is ready, or this unit can neither reach pods nor forward their ports; see `status`"
+)
 
 
-def servers_of(observed: Observed) -> dict[str, Question]:
+class Servers(NamedTuple):
+    asker: Asker
+    questions: dict[str, Question]  # by pod, and for the Service
+    protocols: tuple[bool, ...] = (False, True)  # whether each is TCP
+
+
+def servers_of(session: Session, observed: Observed) -> Servers | None:
+    """From outside the cluster's network, only pods can be asked, and only over TCP."""
     examiner = Examiner.of(observed)
     pods = [p for p in observed.pods if p.name in observed.endpoints and p.addresses]
-    if (
-        not pods
-        or not observed.service
-        or not (observed.probes.reaches_pods or not observed.record.domain)
-    ):
-        return {}
-    service = examiner.for_service(addresses(observed.service)[0])
-    return {"service": service} | {pod.name: examiner.for_pod(pod) for pod in pods}
+    if not pods or not observed.service:
+        return None
+    questions = {pod.name: examiner.for_pod(pod) for pod in pods}
+    ports = [(each.server, each.port) for each in questions.values()]
+    if observed.probes.reaches_pods or session.surroundings.prober.accepts_connections(ports):
+        service = examiner.for_service(addresses(observed.service)[0])
+        return Servers(prober, {"service": service} | questions)
+    tunnel = session.cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
+    tunnel.ask([examiner.for_pod(pods[0])])
+    return None if tunnel.is_refused else Servers(tunnel, questions, (True,))
 
 
 def domain_name(parameter: str, typed: str) -> str:
@@ -51,11 +64,13 @@ def name_and_type(name: str, type: str) -> tuple[str, str]:
 
 def show(session: Session, name: str, type: str) -> Result:
     name, kind = name_and_type(name, type)
-    servers = servers_of(session.observe())
+    servers = servers_of(session, session.observe())
     if not servers:
         return Result({}, OUT_OF_REACH)
-    asked = {who: question._replace(name=name, kind=kind) for who, question in servers.items()}
-    replies = prober.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
+    asked = {
+        who: question._replace(name=name, kind=kind) for who, question in servers.questions.items()
+    }
+    replies = servers.asker.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cluster_dns.actions.changing import failure_of, status_of
 from cluster_dns.actions.history import stored
-from cluster_dns.actions.result import Result, to_restore
+from cluster_dns.actions.result import Result
 from cluster_dns.machine import rollback
 from cluster_dns.machine.repair import paused_by
 from cluster_dns.model import manifests, names
@@ -17,6 +17,7 @@ from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import MANAGED, Phase, Record, Revision
 from cluster_dns.model.request import Request
 from cluster_dns.model.status import worst_first
+from cluster_dns.options.results import to_restore
 from cluster_dns.session import Session
 
 

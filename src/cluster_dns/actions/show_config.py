@@ -2,13 +2,15 @@
 
 import itertools
 
-from cluster_dns.actions.result import AsYaml, Result, Table
+from cluster_dns.actions import theirs
+from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import visible_files
 from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.messages import shorten
 from cluster_dns.model.redaction import redact
+from cluster_dns.options.results import AsYaml, Table
 from cluster_dns.session import Session
 
 MOST_OF_A_KIND = 40
@@ -39,7 +41,7 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
 
 
 def show(session: Session) -> Result:
-    serving = Serving(session.observe())
+    serving = theirs.what_serves(session)
     files = visible_files(inherit.with_live_files(serving.config, serving.configmaps))
     unique = {text: path for path, text in reversed(files.items())}  # one may be mounted twice
     return Result(

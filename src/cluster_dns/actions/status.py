@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cluster_dns.actions.result import Result, Table
+from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.machine import health, target
 from cluster_dns.machine.decide import decide
@@ -14,6 +14,7 @@ from cluster_dns.model.observed import Observed, Pod, is_running
 from cluster_dns.model.record import Record
 from cluster_dns.model.services import addresses
 from cluster_dns.model.status import Severity, in_full
+from cluster_dns.options.results import Table
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.session import Session
 

@@ -10,13 +10,13 @@ from lightkube import operators
 
 from cluster_dns import templates
 from cluster_dns.actions import kubelets
-from cluster_dns.actions.resolve import OUT_OF_REACH, domain_name, servers_of
-from cluster_dns.actions.result import AsJson, Result, Table, Value
+from cluster_dns.actions.resolve import OUT_OF_REACH, Servers, domain_name, servers_of
+from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns import compare_answers
 from cluster_dns.dns.checks import sample, zones_to_watch
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.dns.questions import Answer, Question, record_type
+from cluster_dns.dns.questions import Answer, record_type
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import prober
 from cluster_dns.machine.repair import paused_by
@@ -28,6 +28,7 @@ from cluster_dns.model.names import Role, key_of
 from cluster_dns.model.observed import Observed, is_running
 from cluster_dns.model.rules import NO_UPSTREAM, is_wildcard
 from cluster_dns.model.services import addresses, selector_of
+from cluster_dns.options.results import AsJson, Table, Value
 from cluster_dns.options.settings import asked_upkeep
 from cluster_dns.session import Session
 
@@ -72,6 +73,7 @@ def _test_services(
         "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
     )
     zone = f"{names.NAMESPACE}.svc.{Examiner.of(observed).domain}"
+    session.wait_for_lock()
     try:
         for service in services:
             session.cluster.create(service)
@@ -147,16 +149,16 @@ def _lacking_version(observed: Observed) -> list[str]:
 
 
 def _ask(
-    servers: dict[str, Question], checks: list[VerifyCheck], new: list[VerifyCheck]
+    servers: Servers, checks: list[VerifyCheck], new: list[VerifyCheck]
 ) -> dict[Trial, Answer]:
     """The `new` checks are asked again until the pods have heard of their Services."""
     asked = {
         Trial(who, check, tcp): question._replace(name=check.name, kind=check.kind, tcp=tcp)
-        for who, question in servers.items()
+        for who, question in servers.questions.items()
         for check in checks + new
-        for tcp in (False, True)
+        for tcp in servers.protocols
     }
-    replies = prober.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
+    replies = servers.asker.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
     deadline = time.monotonic() + _SPREAD
     while time.monotonic() < deadline and (
         early := [
@@ -164,7 +166,7 @@ def _ask(
         ]
     ):
         time.sleep(1)
-        replies |= prober.ask(early, tries=1)
+        replies |= servers.asker.ask(early, tries=1)
     return {trial: replies[question] for trial, question in asked.items()}
 
 
@@ -198,7 +200,7 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
 def show(session: Session, outside_name: str) -> Result:
     outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
     observed = session.observe()
-    if not (servers := servers_of(observed)):
+    if not (servers := servers_of(session, observed)):
         return Result({}, OUT_OF_REACH)
     domain = Examiner.of(observed).domain
     if observed.record.active and Serving(observed).settings.rules.upstreams == (NO_UPSTREAM,):
@@ -212,6 +214,10 @@ def show(session: Session, outside_name: str) -> Result:
         VerifyCheck(f"required {each}", each.name, each.kind, each.answer) for each in required
     ]
     warnings = [each for found in kubelets.check(session.cluster, observed) for each in found]
+    if "service" not in servers.questions:
+        warnings.append(
+            "pods were asked through the API server, so not over UDP, and not the Service"
+        )
     if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
     else:

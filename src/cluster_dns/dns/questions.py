@@ -1,6 +1,6 @@
 """A DNS question, its answer, and what the charm needs of whatever asks it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 
@@ -43,7 +43,7 @@ class Asker(Protocol):
 
 
 class Prober(Asker, Protocol):
-    def accepts_connections(self, targets: Mapping[str, int]) -> bool: ...
+    def accepts_connections(self, targets: Iterable[tuple[str, int]]) -> bool: ...
 
     def http_status(self, address: str, port: int, path: str) -> int | None: ...
 

@@ -11,6 +11,7 @@ from lightkube.types import CascadeType, PatchType
 
 from cluster_dns.kube import raw
 from cluster_dns.kube.connection import (
+    LIFETIME,
     ConflictError,
     Connection,
     RefusedError,
@@ -44,8 +45,8 @@ def _unless_gone() -> Iterator[None]:
 
 
 class Cluster:
-    def __init__(self, credentials: Credentials) -> None:
-        self.credentials, self._connection = credentials, Connection(credentials)
+    def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
+        self.credentials, self._connection = credentials, Connection(credentials, lifetime)
         self._followed: dict[str, Json] = {}
 
     @property
@@ -159,14 +160,17 @@ class Cluster:
             lambda: self._client.delete(resource_for(key.kind), key.name, **options),
         )
 
-    def save(self, configmap: Json, as_read: Json | None) -> Json:
-        """Write a ConfigMap, but only if it is still as it was read."""
+    def delete(self, key: Key) -> None:
+        self.make(Change(Verb.DELETE, key))
+
+    def save(self, manifest: Json, as_read: Json | None) -> Json:
+        """Write an object, but only if it is still as it was read."""
         if as_read is None:
-            return self._create(configmap)
-        key, version = names.key_of(configmap), as_read["metadata"]["resourceVersion"]
-        body = configmap | {"metadata": configmap["metadata"] | {"resourceVersion": version}}
-        # An older format has its body under another key.
-        body["binaryData"] = dict.fromkeys(as_read.get("binaryData", ())) | body["binaryData"]
+            return self._create(manifest)
+        key, version = names.key_of(manifest), as_read["metadata"]["resourceVersion"]
+        body = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
+        if "binaryData" in body:  # an older format has its body under another key
+            body["binaryData"] = dict.fromkeys(as_read.get("binaryData", ())) | body["binaryData"]
         with _unless_gone():
             return self._patch(key, body, PatchType.MERGE)
         raise TransientError(f"{key} is gone")

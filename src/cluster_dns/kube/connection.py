@@ -56,15 +56,19 @@ class _Transport(httpx2.HTTPTransport):
         return super().handle_request(request)
 
 
-def _open(config: SingleConfig, server_name: str) -> tuple[lightkube.Client, httpx2.Client]:
+def _open(
+    config: SingleConfig, server_name: str, proxy: str
+) -> tuple[lightkube.Client, httpx2.Client]:
     """Return lightkube's client, and a plain one on the same connection for `raw.py`."""
     no_limit = httpx2.Timeout(None)  # the alarm is the limit
-    # Not through the machine's proxy, whose no_proxy ranges mean nothing to this client.
+    # Only through the proxy that the edge names, as no_proxy's ranges mean nothing to this client.
     # `Client` has no setting for TLS, so this borrows the way in which it reads a kubeconfig.
     parameters = ConnectionParams(no_limit, trust_env=False).httpx_params(config)
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
     parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    parameters["transport"] = _Transport(verify=parameters["verify"], trust_env=False)
+    parameters["transport"] = _Transport(
+        verify=parameters["verify"], trust_env=False, proxy=proxy or None
+    )
     parameters["transport"].server_name = server_name
     client = lightkube.Client(
         config,
@@ -78,10 +82,15 @@ def _open(config: SingleConfig, server_name: str) -> tuple[lightkube.Client, htt
 
 
 class Connection:
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
+        if (user := credentials.config.user) and user.exec and not (user.token or user.token_file):
+            from cluster_dns.kube import credential_plugin  # which few kubeconfigs have
+
+            user = credential_plugin.user_of(credentials, user.exec.command)
+            credentials = credentials._replace(config=credentials.config._replace(user=user))
         self._credentials = credentials
         self._servers = [credentials.config.cluster.server, *credentials.other_servers]
-        self._ends = time.monotonic() + LIFETIME
+        self._ends = time.monotonic() + lifetime
         self._connect()
 
     @property
@@ -96,9 +105,11 @@ class Connection:
         cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
         try:
             self.client, self.http = _open(
-                config._replace(cluster=cluster), self._credentials.server_name
+                config._replace(cluster=cluster),
+                self._credentials.server_name,
+                self._credentials.proxy,
             )
-        except (ConfigError, OSError, ValueError, httpx2.InvalidURL):
+        except (ConfigError, ImportError, OSError, ValueError, httpx2.InvalidURL):
             fault = "its server or credentials cannot be loaded"
             cure = "write a token or a client certificate into it"
             raise self._unusable(fault, cure) from None
@@ -132,6 +143,10 @@ class Connection:
                 return self._unusable(fault, "correct server or tls-server-name")
             return self._unusable(
                 "its CA does not vouch for the API server", "give it the cluster's CA"
+            )
+        if isinstance(error, httpx2.ProxyError):
+            return self._unusable(
+                "its proxy refuses the connection", "correct proxy-url or HTTPS_PROXY"
             )
         # A protocol error quotes the header that caused it, which may be the token.
         is_safe_to_show = isinstance(error, httpx2.NetworkError | OutOfTimeError)
@@ -188,5 +203,5 @@ class Connection:
                     raise self._failure(error, description) from None
                 servers_left -= 1
             except (ConfigError, OSError, KeyError, ValueError):
-                fault = "its token file or credential plugin fails"
+                fault = "its token file cannot be read"
                 raise self._unusable(fault, "use a plain token") from None

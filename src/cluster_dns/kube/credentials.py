@@ -11,6 +11,7 @@ from lightkube.config.kubeconfig import SERVICE_ACCOUNT
 from lightkube.config.models import Cluster, User
 
 from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.names import Json
 
 _GRANT = "grant it the role in deploy/rbac.yaml"
 
@@ -21,30 +22,45 @@ class Credentials(NamedTuple):
     cure_for_403: str = _GRANT
     other_servers: tuple[str, ...] = ()
     server_name: str = ""  # that the certificate is for, if not the server's own
+    proxy: str = ""
 
 
 def unusable(source: str, fault: str, cure: str) -> StatusError:
     return StatusError(Message.BAD_CREDENTIALS(source=source, fault=fault, cure=cure))
 
 
-def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:
+def not_a_kubeconfig(source: str) -> StatusError:
+    fault = "it is not a kubeconfig with a context and user"
+    return unusable(source, fault, "use `kubectl config view --minify --flatten`")
+
+
+def document_of(text: str, source: str) -> Json:
     try:
         document = yaml.safe_load(text.removeprefix("\ufeff"))
         if isinstance(document, str):  # as a secret holds a file that was encoded twice
             document = yaml.safe_load(base64.b64decode(document))
+        return dict(document)
+    except Exception:  # whatever it is, its text may hold a token
+        raise not_a_kubeconfig(source) from None
+
+
+def from_document(document: Json, source: str, path: Path | None = None) -> Credentials:
+    try:
         kubeconfig = KubeConfig.from_dict(document, path)
         only = next(iter(kubeconfig.contexts)) if len(kubeconfig.contexts) == 1 else None
         config = kubeconfig.get(kubeconfig.current_context or only)
         named = {each["name"]: each["cluster"] for each in document["clusters"]}
-        server_name = (
-            str(named[config.context.cluster].get("tls-server-name", "")) if config else ""
-        )
-    except Exception:  # whatever it is, its text may hold a token
+        cluster = named[config.context.cluster] if config else {}
+    except Exception:
         config = None
     if not config or not config.user:
-        fault = "it is not a kubeconfig with a context and user"
-        raise unusable(source, fault, "use `kubectl config view --minify --flatten`")
-    return Credentials(config, source, server_name=server_name)
+        raise not_a_kubeconfig(source)
+    name, proxy = (str(cluster.get(field) or "") for field in ("tls-server-name", "proxy-url"))
+    return Credentials(config, source, server_name=name, proxy=proxy)
+
+
+def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:
+    return from_document(document_of(text, source), source, path)
 
 
 def from_token(servers: list[str], ca: str, token: str, source: str) -> Credentials:
@@ -54,12 +70,18 @@ def from_token(servers: list[str], ca: str, token: str, source: str) -> Credenti
     return Credentials(config, source, other_servers=tuple(servers[1:]))
 
 
+def from_service_account(cure_for_403: str = _GRANT) -> Credentials | None:
+    """It reaches the API server by address, so it works without DNS."""
+    if "KUBERNETES_SERVICE_HOST" not in os.environ or not Path(SERVICE_ACCOUNT, "token").exists():
+        return None
+    config = KubeConfig.from_service_account().get()
+    assert config
+    return Credentials(config, "the service account", cure_for_403)
+
+
 def from_this_machine(cure_for_account: str) -> Credentials | None:
-    """The pod's service account reaches the API server by address, so it works without DNS."""
-    if "KUBERNETES_SERVICE_HOST" in os.environ and Path(SERVICE_ACCOUNT, "token").exists():
-        config = KubeConfig.from_service_account().get()
-        assert config
-        return Credentials(config, "the service account", cure_for_account)
+    if found := from_service_account(cure_for_account):
+        return found
     for name in (*os.environ.get("KUBECONFIG", "").split(os.pathsep), "~/.kube/config"):
         path = Path(name).expanduser()
         if os.path.isfile(path) and os.access(path, os.R_OK):

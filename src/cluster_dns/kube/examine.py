@@ -1,6 +1,7 @@
 """Ask the pods and the Service real questions, and judge what they say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cluster_dns.dns import compare_answers
 from cluster_dns.dns.questions import Asker, Prober
@@ -15,7 +16,7 @@ from cluster_dns.model.settings import Upkeep
 
 def reaches_services(prober: Prober, observed: Observed) -> bool:
     """A unit with no kube-proxy of its own reaches no Service, not even the API server's."""
-    return prober.accepts_connections({observed.api_address: 443})
+    return prober.accepts_connections([(observed.api_address, 443)])
 
 
 def _ask_pods(
@@ -39,7 +40,7 @@ def _liveness_fault(prober: Prober, pod: Pod) -> str:
     for port, path in pod.liveness:
         # A NetworkPolicy may keep this unit from every port.
         if prober.refuses_connections(address, port) and prober.accepts_connections(
-            {address: pod.readiness_port}
+            [(address, pod.readiness_port)]
         ):
             return f"nothing listens on port {port} for its liveness probe"
         # A 5xx may pass as the pod warms up, and a path that is not there never will.
@@ -142,6 +143,16 @@ def _through_api_server(
     )
 
 
+def _reaches(prober: Prober, examiner: Examiner, pods: list[Pod], earlier: Observed | None) -> bool:
+    """Where packets vanish, finding that out takes a second, so it is done once in a hook."""
+    if earlier and earlier.probes.is_out_of_reach:
+        return False
+    ports = (
+        (pod, port) for pod in pods for port in (examiner.for_pod(pod).port, pod.readiness_port)
+    )
+    return prober.accepts_connections((pod.addresses[0], port) for pod, port in ports if port)
+
+
 def examine(
     prober: Prober,
     cluster: Cluster,
@@ -156,12 +167,10 @@ def examine(
     if record.domain:
         roles.append(Role.FOREIGN)
     pods = [pod for pod in observed.pods if pod.ready and pod.addresses and pod.role in roles]
+    if unit not in record.probers and not _reaches(prober, examiner, pods, earlier):
+        found = _through_api_server(cluster, examiner, observed, pods, upkeep)
+        return replace(found, is_out_of_reach=bool(pods))
     faults, answering_wrongly = _ask_pods(prober, examiner, pods)
-    probe_ports = {pod.addresses[0]: pod.readiness_port for pod in pods if pod.readiness_port}
-    if not (
-        "" in faults.values() or unit in record.probers or prober.accepts_connections(probe_ports)
-    ):
-        return _through_api_server(cluster, examiner, observed, pods, upkeep)
     answering = [pod for pod in pods if not faults[pod.name] and pod.name in observed.endpoints]
     (canary, fresh), comparison = _canaries(observed), None
     if canary and not faults[canary.name]:

@@ -17,6 +17,7 @@ from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import examine, prober, traffic, views
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
 from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.lock import Lock
 from cluster_dns.model import managers, manifests, names, probation
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.messages import Message, StatusError
@@ -70,6 +71,7 @@ class Surroundings(NamedTuple):
     prober: Prober = prober
     clock: Clock = time
     queried: Callable[[Cluster, Observed, list[Pod]], frozenset[str]] = traffic.queried
+    lock: Lock | None = None
 
 
 class _Pods(NamedTuple):
@@ -98,12 +100,18 @@ def _being_deleted(objects: dict[Key, Json]) -> set[Key]:
     return {key for key, each in objects.items() if manifests.is_being_deleted(each)}
 
 
-def _others_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
+def _others(cluster: Cluster, service: Json, doomed: set[Key]) -> _Pods:
     labels = {key: operators.equal(value) for key, value in selector_of(service).items()}
     theirs: Selector = {**labels, names.OWNED: operators.not_exists()}
-    return _pods(
-        cluster, theirs, key_of(service).namespace, _being_deleted(observed.objects)
-    ).living
+    return _pods(cluster, theirs, key_of(service).namespace, doomed)
+
+
+def _others_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
+    return _others(cluster, service, _being_deleted(observed.objects)).living
+
+
+def others_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
+    return _others(cluster, service, set()).dead if selector_of(service) else {}
 
 
 def _slices(

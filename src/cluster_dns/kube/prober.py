@@ -5,7 +5,7 @@ import http.client
 import selectors
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import dns.exception
 import dns.flags
@@ -127,10 +127,10 @@ def ask(
     return answers
 
 
-def accepts_connections(targets: Mapping[str, int]) -> bool:
+def accepts_connections(targets: Iterable[tuple[str, int]]) -> bool:
     """Say whether any of these addresses takes a TCP connection on its port."""
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
-        for address, port in list(targets.items())[:_AT_ONCE]:
+        for address, port in list(targets)[:_AT_ONCE]:
             with contextlib.suppress(OSError):
                 link = links.enter_context(_open(address, port, tcp=True))
                 selector.register(link, selectors.EVENT_WRITE, link)

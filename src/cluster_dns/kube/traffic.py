@@ -33,12 +33,12 @@ def due(observed: Observed, least: int) -> list[Pod]:
     return [pod for pod in pods if pod.ready and pod.addresses]
 
 
-def _ports(pod: Pod, observed: Observed) -> list[int]:
+def metrics_ports(pod: Pod, observed: Observed) -> list[int]:
     """A predecessor need not declare the port that its Corefile names."""
     inherited = observed.record.inherited if pod.role is Role.FOREIGN else None
     written = _LISTENER.findall("\n".join(inherited.files.values())) if inherited else []
-    ports = (*map(int, written), *reversed(pod.metrics_ports), names.METRICS_PORT)
-    return [port for port in dict.fromkeys(ports) if 0 < port < 65_536]
+    ports = (*map(int, written), *reversed(pod.metrics_ports))
+    return [port for port in dict.fromkeys(ports) if 0 < port < 65_536] or [names.METRICS_PORT]
 
 
 def _of_coredns(scrape: Scrape) -> float | None:
@@ -60,7 +60,7 @@ def _of_dnsmasq(asker: Asker, pod: Pod, observed: Observed, scrape: Scrape) -> f
 
 def _ways_to_count(cluster: Cluster, pod: Pod, observed: Observed) -> Iterator[Count]:
     """Port-forward also reaches metrics that listen on localhost, or that a policy shuts off."""
-    address, ports = pod.addresses[0], _ports(pod, observed)
+    address, ports = pod.addresses[0], metrics_ports(pod, observed)
 
     def directly(port: int) -> Metrics | None:
         return metrics.scrape(Resolver(address, port).endpoint)

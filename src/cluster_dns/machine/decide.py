@@ -51,7 +51,9 @@ def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Step:
         return Step(
             observed.record, findings=step.findings, unstored_reasons=reasons, read_only=True
         )
-    if observed.probes.reaches_pods and intent.unit not in step.record.probers:
+    # The command may be run from anywhere, so that it once reached pods says nothing.
+    is_new = intent.unit not in step.record.probers and not intent.is_command
+    if observed.probes.reaches_pods and is_new:
         step = step.with_record(probers=(*step.record.probers, intent.unit)[-_MOST_PROBERS:])
     step = requests.carry_out(step, context)
     return _run_phases(step if target else handover.prepare(step, context), context, target)

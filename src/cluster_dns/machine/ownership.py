@@ -70,16 +70,28 @@ def claim(intent: Intent, observed: Observed) -> tuple[Step, Intent]:
     record = corrected_by_what_runs(observed.record, observed)
     step = Step(record)
     if record.owner not in ("", intent.owner):
-        if not record.released:
-            model, _, application = record.owner.partition("/")
+        model, _, application = record.owner.partition("/")
+        # An application may have what the command set up, unless that was taken from it.
+        was_ours = intent.mirror is not None and intent.mirror.owner == intent.owner
+        if not record.released and (model != names.COMMAND_LINE or was_ours):
             reasons = [Difference(FactKey(FactKind.OWNER, application, model))]
             if not (confirmed := hold.confirm(step, intent, observed, reasons)):
                 briefly, cure = (
                     f"application {application} manages this DNS",
                     "remove one of the two",
                 )
+                if model == names.COMMAND_LINE:
+                    briefly, cure = (
+                        "the command line has taken this DNS over",
+                        "remove this application",
+                    )
                 raise HeldError(
-                    Message.HELD(reasons=reasons[0], briefly=briefly, cure=cure), reasons
+                    Message.HELD(
+                        reasons=briefly if model == names.COMMAND_LINE else reasons[0],
+                        briefly=briefly,
+                        cure=cure,
+                    ),
+                    reasons,
                 )
             # What the other application was shown is not confirmed with that.
             step, intent = confirmed, replace(intent, request=Request.RETRY)

@@ -127,7 +127,8 @@ def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
     if step.record.options is not None:
         step = canary.leave(draining.finish(step, context), context)
         step = guard.while_unmanaged(step, context)
-    return step.with_findings(Message.UNMANAGED())
+    is_untouched = context.intent.is_command and step.record.options is None
+    return step.with_findings(Message.UNTOUCHED() if is_untouched else Message.UNMANAGED())
 
 
 def handing_over(step: Step, context: Context, target: Revision | None) -> Result:

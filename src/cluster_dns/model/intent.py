@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cluster_dns.model.history import HistoryEntry
+from cluster_dns.model.names import COMMAND_LINE
 from cluster_dns.model.option_values import Options
 from cluster_dns.model.record import UNDER_NONE, Record
 from cluster_dns.model.request import Request
@@ -46,6 +47,10 @@ class Intent:
     @property
     def owner(self) -> str:
         return f"{self.model}/{self.application}"
+
+    @property
+    def is_command(self) -> bool:
+        return self.model == COMMAND_LINE
 
     def inheritance_request(self, record: Record) -> Request | None:
         """Return the `inherit` that is asked for now, or that was held and has not been dropped."""

@@ -102,8 +102,16 @@ class Message(Enum):
         "run `kubectl -n kube-system delete configmap cluster-dns-record`"
         "[, and the next hook rebuilds it]",
     )
+    NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
     NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
     BUG = _PROBLEM, "[the charm met a fault of its own|a bug] ({error})", "report it, with the log"
+    LOCKED = _UNDER_WAY, "[waiting for the lock: ]{holder} is writing"
+    OWNED_BY_JUJU = (
+        _PROBLEM,
+        "application {application}[ in Juju] manages this DNS",
+        "do this through Juju, use `repair` in an outage",
+        "`apply --take-over` if it is gone",
+    )
     NOT_LEADER = _UNDER_WAY, "waiting for the leader's report"
     PAUSED = (
         _WELL,
@@ -159,6 +167,10 @@ class Message(Enum):
 
     # dns-provider=none
     UNMANAGED = _WELL, "dns-provider=none: DNS is left as it is, unmanaged"
+    UNTOUCHED = (
+        _WELL,
+        "this cluster's DNS is not managed yet; `plan` shows what a takeover would do",
+    )
     HANDING_OVER = (
         _PROBLEM,
         "[dns-provider=none: ]still serving until yours answers{detail}",
@@ -175,6 +187,8 @@ class Message(Enum):
     REMOVED = _WELL, "dns-provider=none: DNS is removed, as asked; `auto` brings it back"
 
     # Notes
+    OLDER_FORMAT = _NOTE, "the record and the history stay in their owner's older format"
+    ONLY_REPAIRING = _NOTE, "no change was considered"
     UNPROBED = (
         _NOTE,
         "answers were not compared[, as this unit can neither reach pods nor forward their ports]",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 
 NAMESPACE = "kube-system"
+COMMAND_LINE = "command-line"  # in the place of a model, where the command owns the record
 DEFAULT_DOMAIN = "cluster.local"
 METRICS_PORT = 9153
 FIELD_MANAGER = "cluster-dns"
@@ -14,6 +15,7 @@ SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales 
 
 RECORD = "cluster-dns-record"
 HISTORY = "cluster-dns-history"
+LOCK = "cluster-dns"
 SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"

@@ -114,6 +114,7 @@ class Probes:
 
     faults: dict[str, str] = field(default_factory=dict)  # by pod; empty for a right answer
     reaches_pods: bool = False
+    is_out_of_reach: bool = False  # which is known only once there is a pod to try
     service_silent: bool = False
     deletion_denied: bool = False
     answering_wrongly: frozenset[str] = frozenset()  # those with a fault that is not silence

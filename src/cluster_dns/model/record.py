@@ -245,6 +245,7 @@ class Record(Frozen, frozen=True):
     cluster_registry: str = ""  # the mirror that kube-control last named
     restarted: str = ""
     probers: tuple[str, ...] = ()  # units that have reached pods, to which silence means failure
+    prefers_node: bool = False  # whether the charm has made the Service prefer a client's own node
     guarded: bool | None = None  # whether the Service's deletion was seen to be denied
     handed_to: str = ""  # the handover-service whose address is published
     undone: tuple[str, int] | None = None  # the last edit that was undone, and when

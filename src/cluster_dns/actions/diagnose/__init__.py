@@ -4,10 +4,10 @@ import contextlib
 import textwrap
 from collections.abc import Iterator
 
-from cluster_dns.actions import kubelets
+from cluster_dns.actions import kubelets, theirs
 from cluster_dns.actions.diagnose import forwarders, pods, queries
 from cluster_dns.actions.diagnose.name import explain
-from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.resolve import name_and_type
 from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
@@ -48,20 +48,22 @@ def _examine_name(
     report.sections["name"] = "\n".join(lines)
 
 
-def _examine_ours(
-    report: Report, session: Session, observed: Observed, name: str, kind: str
+def _examine_servers(
+    report: Report, session: Session, observed: Observed, role: Role, name: str, kind: str
 ) -> None:
     serving = Serving(observed)
-    answering = observed.serving(Role.SERVER) if observed.probes.reaches_pods else []
+    answering = observed.serving(role) if observed.probes.reaches_pods else []
     pod = Examiner.of(observed).for_pod(answering[0]) if answering else None
     if name:
         _examine_name(report, serving, pod, name, kind)
-    ours = [each for each in observed.with_role(Role.SERVER) if not each.is_being_deleted]
+    ours = [each for each in observed.with_role(role) if not each.is_being_deleted]
     ours.sort(key=lambda each: -each.restarts)
     if ours[_MOST_PODS:]:
         report.unseen.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
     container = PROVIDERS[serving.revision.provider].resolver
-    running = [each for each in ours if each.revision == serving.revision.id and each.addresses]
+    running = [
+        each for each in ours if each.revision in ("", serving.revision.id) and each.addresses
+    ]
     logs = queries.examine(report, session.cluster, running, container, serving.revision.domain)
     resolvers = pods.examine(report, observed, ours[:_MOST_PODS], logs)
     if pod:
@@ -114,9 +116,15 @@ def show(session: Session, name: str) -> Result:
             )
     if observed.record.active:
         with _as_far_as_possible(report, "some of the pods, logs and forwarders"):
-            _examine_ours(report, session, observed, name, kind)
-    else:
-        report.unseen.append("pods, logs and forwarders, as the charm runs no DNS; try `verify`")
+            _examine_servers(report, session, observed, Role.SERVER, name, kind)
+    elif not observed.obstacle and not session.intent.obstacle:
+        with _as_far_as_possible(report, "its pods, logs and forwarders"):
+            observed = theirs.as_if_inherited(session, observed)
+        if observed.record.options is None:  # or an outage is among the findings already
+            theirs.judge(report, session, observed)
+        if observed.record.active:
+            with _as_far_as_possible(report, "some of its pods, logs and forwarders"):
+                _examine_servers(report, session, observed, Role.FOREIGN, name, kind)
     if observed.service:
         with _as_far_as_possible(report, "the kubelets"):
             _examine_kubelets(report, session, observed)

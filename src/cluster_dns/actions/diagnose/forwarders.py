@@ -2,8 +2,7 @@
 
 import contextlib
 
-from cluster_dns.actions.diagnose.report import Report, Urgency
-from cluster_dns.actions.result import Table
+from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns import checks, compare_answers
 from cluster_dns.dns.questions import Answer, Question
@@ -13,6 +12,7 @@ from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
 from cluster_dns.model.messages import InputError, first_few
 from cluster_dns.model.rules import NO_UPSTREAM, Resolver
+from cluster_dns.options.results import Table
 
 SLOW = 0.5  # seconds
 MOST_ZONES = 100

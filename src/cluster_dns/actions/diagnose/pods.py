@@ -4,14 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from cluster_dns.actions.diagnose.queries import LINES
-from cluster_dns.actions.diagnose.report import Report, Urgency
-from cluster_dns.actions.result import Table
+from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.kube import metrics
 from cluster_dns.kube.logs import LogCounts
 from cluster_dns.kube.metrics import Metrics
+from cluster_dns.kube.traffic import metrics_ports
 from cluster_dns.model.messages import first_few
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.rules import Resolver
+from cluster_dns.options.results import Table
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
@@ -91,9 +92,7 @@ def examine(
 
     def scrape(pod: Pod) -> list[Metrics]:
         ports = (
-            observed.metrics_ports(pod).values()
-            if observed.probes.reaches_pods and pod.addresses
-            else ()
+            metrics_ports(pod, observed) if observed.probes.reaches_pods and pod.addresses else ()
         )
         return list(
             filter(None, (metrics.scrape(Resolver(pod.addresses[0], p).endpoint) for p in ports))

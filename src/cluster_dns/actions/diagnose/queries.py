@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 
-from cluster_dns.actions.diagnose.report import Report, Urgency
+from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.logs import LogCounts
 from cluster_dns.model.messages import StatusError, shorten

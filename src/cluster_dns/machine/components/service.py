@@ -23,6 +23,7 @@ from cluster_dns.model.settings import Mode
 from cluster_dns.model.status import Finding
 
 SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name has a new one
+_SAME_NODE = "PreferSameNode"
 _PREFER_NODE_SINCE = (1, 34, 0)
 
 
@@ -120,6 +121,9 @@ def _create(step: Step, context: Context, stored: DnsService) -> Step:
     if Key("Service", stored.name) in observed.objects:
         stored = stored.but(name=SECOND_NAME)
     service = _render(stored, wanted)
+    if step.record.prefers_node:
+        service["metadata"]["annotations"] = {names.PREFERS_NODE: "true"}
+        service["spec"]["trafficDistribution"] = _SAME_NODE
     step = step.with_record(service=stored).with_wait()
     return step.with_changes(Change(Verb.CREATE, key_of(service), service))
 
@@ -166,11 +170,12 @@ def _prefer_own_node(step: Step, observed: Observed, wanted: bool) -> Step:
     wanted = wanted and min(versions, default=(0, 0, 0)) >= _PREFER_NODE_SINCE
     ours = names.PREFERS_NODE in manifests.annotations(service)
     present = "trafficDistribution" in service["spec"]
+    step = step.with_record(prefers_node=wanted and (ours or not present))
     if (wanted and present) or (not wanted and not ours):
         return step
     patch = {
         "metadata": {"annotations": {names.PREFERS_NODE: "true" if wanted else None}},
-        "spec": {"trafficDistribution": "PreferSameNode" if wanted else None},
+        "spec": {"trafficDistribution": _SAME_NODE if wanted else None},
     }
     return step.with_changes(Change(Verb.PATCH, key_of(service), patch))
 

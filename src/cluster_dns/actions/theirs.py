@@ -1,0 +1,113 @@
+"""The DNS that is there before the charm has touched it: what it is, and what is wrong with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cluster_dns.actions.report import Report, Urgency
+from cluster_dns.actions.serving import Serving
+from cluster_dns.kube import examine, observe
+from cluster_dns.machine import health, target
+from cluster_dns.machine.predecessor import survey
+from cluster_dns.machine.step import Context, Step
+from cluster_dns.model import manifests
+from cluster_dns.model.facts import POD_PARTS
+from cluster_dns.model.messages import StatusError, shorten
+from cluster_dns.model.names import Role, key_of
+from cluster_dns.model.observed import Observed
+from cluster_dns.model.record import Record
+from cluster_dns.model.settings import Upkeep
+from cluster_dns.session import Session
+
+_MOST_SETTINGS = 20
+
+
+def as_if_inherited(session: Session, observed: Observed) -> Observed:
+    """A revision that sets no option serves what they do, so it stands for their config."""
+    step = survey.discover_predecessor(
+        Step(observed.record), Context(session.intent, Upkeep(), observed)
+    )
+    if not step.record.predecessor:
+        return observed
+    record = step.record.but(active=target.of_options(step.record, {}, observed).revision)
+    observed, sensed = replace(observed, record=record), session.surroundings
+    probes = examine.examine(
+        sensed.prober, sensed.cluster, observed, session.intent.unit, Upkeep(), None
+    )
+    return replace(observed, probes=probes)
+
+
+def _weaknesses(observed: Observed) -> Iterator[tuple[str, str]]:
+    record, serving = observed.record, observed.serving(Role.FOREIGN)
+    if serving and len({pod.node for pod in serving}) == 1 and len(observed.nodes) > 1:
+        yield f"all DNS pods are on {serving[0].node}", "run at least two, on different nodes"
+    if any(not pod.readiness_port for pod in serving):
+        yield "its pods get queries before they can answer", "give them a readiness probe"
+    if record.predecessor and record.inherited and record.inherited.provider == "coredns":
+        containers = manifests.pod_spec(record.predecessor.workload)["containers"]
+        has_pause = any("preStop" in each.get("lifecycle", {}) for each in containers)
+        if not has_pause and not any(
+            "lameduck" in each for each in record.inherited.files.values()
+        ):
+            yield "a pod that is replaced drops its queries", "add `lameduck` to `health`"
+
+
+def judge(report: Report, session: Session, observed: Observed) -> None:
+    if not observed.service:
+        report.found(
+            Urgency.OUTAGE, "there is no DNS Service in kube-system", "let cluster-dns make one"
+        )
+        return
+    pods = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
+    if not observed.serving():
+        report.found(Urgency.OUTAGE, f"no pod answers behind {key_of(observed.service)}", "")
+    for pod in pods:
+        if reason := health.trouble([pod], observed) or ("" if pod.ready else "it is not ready"):
+            report.found(Urgency.FAILING, f"Pod {pod.name}: {reason}", "")
+    for node, dead in observe.others_dead_pods(session.cluster, observed.service).items():
+        what = f"{dead.count:,} of its pods have died on {node} ({dead.reason})"
+        report.found(
+            Urgency.FAILING if dead.is_flood else Urgency.WASTEFUL, what, "repair that node"
+        )
+    for what, cure in _weaknesses(observed):
+        report.found(Urgency.WASTEFUL, what, cure)
+
+
+def _inherited(record: Record, observed: Observed) -> Iterator[str]:
+    assert record.predecessor
+    if config := record.inherited:
+        size = "as its autoscaler says" if config.scaler else str(config.replicas)
+        yield f"from {key_of(record.predecessor.workload)} and ConfigMap {config.source}"
+        yield f"image: {', '.join(config.images.values())}"
+        yield f"domain: {config.domain or record.domain}"
+        yield f"replicas: {size}"
+        yield f"files: {', '.join(config.files) or 'none'}"
+        yield f"of its pods: resources, {', '.join(config.pod)}"
+    if observed.record.active:
+        serving = Serving(observed)
+        keys = [key for key in serving.facts if key.kind not in POD_PARTS]
+        yield from (
+            shorten(f"{key}: {serving.describe(key)}", 100) for key in keys[:_MOST_SETTINGS]
+        )
+        if keys[_MOST_SETTINGS:]:
+            yield f"and {len(keys) - _MOST_SETTINGS:,} more settings"
+
+
+def summary(session: Session, observed: Observed, planned: Record) -> dict[str, str]:
+    report = Report()
+    try:
+        observed = as_if_inherited(session, observed)
+    except StatusError as error:  # which the options that are planned may get round
+        report.found(Urgency.BLOCKED, error.finding.cause, "")
+    judge(report, session, observed)
+    return {
+        "inherited": "\n".join(_inherited(planned, observed)),
+        "problems": "\n".join(report.worst_first),
+    }
+
+
+def what_serves(session: Session) -> Serving:
+    """The command tells of the DNS that is there, also where it has never managed any."""
+    observed = session.observe()
+    if session.intent.is_command and observed.record.options is None and not observed.obstacle:
+        observed = as_if_inherited(session, observed)
+    return Serving(observed)

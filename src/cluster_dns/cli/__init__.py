@@ -1,0 +1,1 @@
+"""The command line: the same core as the charm's, behind another edge."""

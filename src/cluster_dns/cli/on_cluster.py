@@ -1,0 +1,172 @@
+"""The commands that need a cluster: who they act as, and what counts as their failure."""
+
+import math
+import os
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from cluster_dns import actions
+from cluster_dns.actions.changing import failure_of, status_of
+from cluster_dns.cli import kubeconfig
+from cluster_dns.cli.clusters import ToLookAt, WithOlderRecord
+from cluster_dns.cli.output import Exit, Reply
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.connection import RefusedError, TransientError
+from cluster_dns.kube.lock import Lock, LockedError
+from cluster_dns.kube.observe import Surroundings
+from cluster_dns.machine.repair import paused_by
+from cluster_dns.machine.step import LONGEST_RECHECK
+from cluster_dns.model.intent import Intent, RecordRequests
+from cluster_dns.model.messages import Message, StatusError
+from cluster_dns.model.names import COMMAND_LINE, Json
+from cluster_dns.model.option_values import Options
+from cluster_dns.model.record import Record
+from cluster_dns.model.request import Request
+from cluster_dns.model.settings import NONE
+from cluster_dns.model.status import Cure
+from cluster_dns.options import config_file
+from cluster_dns.options.settings import settings_of
+from cluster_dns.session import Session
+from cluster_dns.store import packing, stored_record
+from cluster_dns.turn import Outcome
+
+OWNER = f"{COMMAND_LINE}/cluster-dns"
+_CHANGING = ("apply", "hand-back", "inherit", "reconcile", "restart", "rollback")
+_FIRST_INSTALL = -1  # no relation has this id
+_LOCK_PATIENCE = 150  # seconds, which is longer than any hook
+_LONGEST_DRAIN = 1400
+
+
+def _is_jujus(record: Record) -> bool:
+    return record.owner not in ("", OWNER) and not record.released
+
+
+def _reply_for(session: Session, outcome: Outcome) -> Reply:
+    values, failure = status_of(session, outcome), failure_of(session, outcome)
+    if not outcome.findings[1:]:
+        del values["findings"]
+    code = Exit.WRONG if outcome.observed else Exit.COULD_NOT_LOOK
+    return Reply(values, failure, code if failure else Exit.WELL)
+
+
+def _until_it_rests(session: Session, request: Request | None) -> Reply:
+    longest = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
+    deadline, outcome = time.monotonic() + longest, session.reconcile(request)
+    while session.status(outcome.findings).level == "waiting" and time.monotonic() < deadline:
+        is_due = outcome.wake_at and outcome.wake_at <= time.time() + LONGEST_RECHECK
+        if not is_due or not outcome.observed:
+            break
+        time.sleep(1)
+        outcome = session.reconcile()
+    if outcome.observed and paused_by(session.intent, outcome.observed):
+        return Reply(
+            {}, f"nothing was changed: {session.status(outcome.findings).message}", Exit.WRONG
+        )
+    return _reply_for(session, outcome)
+
+
+def _repair(session: Session, record: Record) -> Reply:
+    if not record.active:
+        raise StatusError(Message.NOTHING_STORED())
+    note = Message.ONLY_REPAIRING()
+    session.intent = replace(session.intent, options_are_unknown=True, obstacle=note)
+    outcome = session.reconcile()
+    outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
+    return _reply_for(session, outcome)
+
+
+def _action(name: str, session: Session, parameters: dict[str, Any]) -> Reply:
+    given = {key: value for key, value in parameters.items() if value is not None}
+    values, failure, _ = actions.perform(name, session, given)
+    is_wrong = (
+        failure
+        or values.get("status") == "blocked"
+        or values.get("held")
+        or (name == "diagnose" and values["problems"] != "0")
+    )
+    return Reply(values, failure, Exit.WRONG if is_wrong else Exit.WELL)
+
+
+def _carry_out(name: str, session: Session, record: Record, parameters: dict[str, Any]) -> Reply:
+    if name == "repair":
+        return _repair(session, record)
+    if name != "apply":
+        return _action(name, session, parameters)
+    confirms = parameters["confirm"] or (parameters["take_over"] and _is_jujus(record))
+    return _until_it_rests(session, Request.CONFIRM if confirms else None)
+
+
+def _could_not_look(error: StatusError) -> Reply:
+    finding = error.finding
+    if isinstance(error, TransientError) and not isinstance(error, LockedError):
+        finding = finding._replace(cure=Cure("check the way to it, or give another --context"))
+    return Reply({}, finding.worded(), Exit.COULD_NOT_LOOK)
+
+
+def _record_in(stored: Json | None) -> Record:
+    return stored_record.read(stored, {}) if stored else Record()
+
+
+def _connect(arguments: dict[str, Any], writes: bool) -> tuple[Cluster, Record]:
+    credentials = kubeconfig.find(arguments.pop("kubeconfig"), arguments.pop("context"))
+    cluster = Cluster(credentials, math.inf) if writes else ToLookAt(credentials)
+    record = _record_in(stored := cluster.get(stored_record.KEY))
+    is_older = stored and packing.format_of(stored) < stored_record.FORMAT
+    if writes and is_older and _is_jujus(record) and not arguments.get("take_over"):
+        cluster = WithOlderRecord(credentials, math.inf)
+    return cluster, record
+
+
+def _intent_for(
+    name: str,
+    arguments: dict[str, Any],
+    record: Record,
+    read_config: Callable[[str], Options | None],
+) -> Intent:
+    application = (record.owner or OWNER).partition("/")[2]
+    if name in _CHANGING and _is_jujus(record) and not arguments.get("take_over"):
+        raise StatusError(Message.OWNED_BY_JUJU(application=application))
+    options = read_config(application) or record.options or config_file.defaults()
+    if record.options is None and name not in (*_CHANGING, "plan"):
+        options = options | {"dns-provider": NONE}  # so that it tells of the DNS that is there
+    # What changes nothing of the owner's is done in the owner's name.
+    as_owner = (_is_jujus(record) and name not in _CHANGING) or (name == "repair" and record.owner)
+    model, _, application = (record.owner if as_owner else OWNER).partition("/")
+    install = _FIRST_INSTALL if record.install is None else record.install
+    unread = RecordRequests((), is_complete=False)  # so tenants' records stay as they are stored
+    return Intent(options, model, f"{application}/{COMMAND_LINE}", install, record_requests=unread)
+
+
+def run(
+    name: str,
+    arguments: dict[str, Any],
+    read_config: Callable[[str], Options | None],
+    show_progress: Callable[[str], None],
+) -> Reply:
+    """`read_config` is given the application's name, and returns None if there is no file."""
+    writes = name in (*_CHANGING, "repair", "verify") or bool(arguments.get("canary"))
+    try:
+        cluster, record = _connect(arguments, writes)
+    except StatusError as error:
+        return _could_not_look(error)
+    intent = _intent_for(name, arguments, record, read_config)
+    holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
+    lock = Lock(cluster, holder, is_dispensable=name == "repair") if writes else None
+    surroundings = Surroundings(cluster, lambda: True, lock=lock)
+    with Session(intent, lambda: surroundings, show_progress) as session:
+        try:
+            if name in (*_CHANGING, "repair"):
+                session.wait_for_lock(_LOCK_PATIENCE)
+                record = _record_in(cluster.get(stored_record.KEY))  # which may have changed
+                session.intent = _intent_for(name, arguments, record, read_config)
+            reply = _carry_out(name, session, record, arguments)
+        except (TransientError, RefusedError) as error:
+            return _could_not_look(error)
+        except StatusError as error:
+            reply = Reply({}, error.finding.worded(), Exit.WRONG)
+    if session.last_look and (obstacle := session.last_look.obstacle):
+        return Reply(reply.values, obstacle.worded(), Exit.COULD_NOT_LOOK)
+    return reply

@@ -1,0 +1,81 @@
+"""Options as a config file gives them, or a parameter of `plan`."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+from cluster_dns.model import values
+from cluster_dns.model.messages import InputError, first_few, quote
+from cluster_dns.model.option_values import Changes, Options, with_changes
+from cluster_dns.options import text
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.text import YamlNode
+
+DEEPEST = 18  # for a pod-template
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name.lower())
+
+
+_NAMES = {_plain(name): name for name in OPTIONS}
+
+
+def _name(key: str) -> str:
+    if name := _NAMES.get(_plain(key)):
+        return name
+    similar = difflib.get_close_matches(key.lower()[:100], OPTIONS, 1)
+    raise InputError(
+        f"{quote(key)} is no option", cure=f"use {similar[0]}" if similar else "take it out"
+    )
+
+
+def defaults() -> Options:
+    found = {name: each.default for name, each in OPTIONS.items() if each.default is not None}
+    return {name: str(each) if isinstance(each, str) else each for name, each in found.items()}
+
+
+def _typed(name: str, node: YamlNode) -> str | int | bool | None:
+    kind = OPTIONS[name].kind
+    value = node.value if isinstance(node.value, str) else json.dumps(text.plain(node))
+    if node.is_null or (not value and kind != "string"):
+        return defaults().get(name)
+    if kind == "boolean":
+        return values.boolean(value)
+    return int(value) if kind == "int" and value.isdecimal() and len(value) < 10 else value
+
+
+def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
+    """Credentials are the edge's business, so a secret is passed over."""
+    found: Changes = {}
+    for key, node in pairs:
+        with text.at(node.line):
+            name = _name(key)
+            if name in found:
+                raise InputError(f"{name} is given twice", cure="keep one")
+            if OPTIONS[name].kind != "secret":
+                found[name] = _typed(name, node)
+    return found
+
+
+def read(content: str, application: str) -> Options:
+    """Return every option. They may stand under an application's name, or by themselves."""
+    top = text.load(text.clean(content), verbatim=True, deepest=DEEPEST + 1)
+    if not isinstance(top.value, dict):
+        raise InputError("it sets no option", cure=f"write `{application}:` and them under it")
+    sections = {
+        key: node
+        for key, node in top.value.items()
+        if _plain(key) not in _NAMES and (isinstance(node.value, dict) or node.is_null)
+    }
+    if sections and len(sections) == len(top.value):
+        if len(sections) > 1 and application not in sections:
+            fault = f"it is for the applications {first_few(list(sections))}"
+            raise InputError(fault, cure=f"keep one, or name it {application}")
+        top = sections.get(application) or next(iter(sections.values()))
+    elif application in sections:
+        raise InputError(f"some options are not under {application}", cure="indent them")
+    return with_changes(
+        defaults(), changes_in(top.value.items() if isinstance(top.value, dict) else ())
+    )

@@ -1,0 +1,213 @@
+"""The command line, on a real cluster."""
+
+import json
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lab import command
+from lab.agent.pod import reject
+from lab.cluster import LOCK, until
+from lab.queries import answers, resolve
+from support import installers, released
+from support.access import read_only
+from support.network import reaching_only_the_api_server
+from support.record_requests import entry
+from support.traffic import no_loss
+
+JSON = ("--format", "json")
+OPTIONS = {"records": "db.example 192.0.2.7", "replicas": "1"}
+GIVEN = sorted(Path(os.environ["MANIFESTS"]).glob("*.yaml")) if "MANIFESTS" in os.environ else []
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(options):
+        (tmp_path / "dns.yaml").write_text(yaml.safe_dump({"cluster-dns": options}))
+        return "--config", tmp_path / "dns.yaml"
+
+    return write
+
+
+def saved(folder, kubeconfig):
+    (folder / "kubeconfig").write_text(kubeconfig)
+    return str(folder / "kubeconfig")
+
+
+def stored(cluster):
+    return cluster.get("configmaps", "cluster-dns-record").get("data", {})
+
+
+def everything(cluster):
+    kinds = (
+        "pods",
+        "configmaps",
+        "serviceaccounts",
+        "clusterroles",
+        "clusterrolebindings",
+        "services",
+    )
+    return [cluster.names(plural) for plural in kinds], cluster.api.call("GET", LOCK)
+
+
+@pytest.mark.skipif("DIST" not in os.environ, reason="`make test` installs it, and sets DIST")
+@pytest.mark.parametrize("source", ["from-wheel", "from-git"])
+def test_the_installed_command_brings_up_dns(cluster, config, source):
+    installed = (Path(os.environ["DIST"], source, "bin/cluster-dns"),)
+    ran = command.run("apply", *config(OPTIONS), program=installed)
+    assert ran.code == 0, ran
+    assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
+    assert command.run("verify", program=installed).code == 0
+
+
+@pytest.mark.parametrize(
+    "installer", GIVEN or ["k3s", "rke2", "gke"], ids=lambda each: Path(each).stem
+)
+def test_a_newcomer_can_look_with_read_only_rights(cluster, tmp_path, installer):
+    if GIVEN:
+        found = list(filter(None, yaml.safe_load_all(installer.read_text())))
+        cluster.grow(max(each.get("spec", {}).get("replicas", 2) for each in found))
+        for each in found:  # or they would outlive the test
+            each["metadata"].get("labels", {}).pop("kubernetes.io/bootstrapping", None)
+    installers.install(cluster, found if GIVEN else getattr(installers, installer)())
+    env, before = {"KUBECONFIG": saved(tmp_path, read_only(cluster))}, everything(cluster)
+    plan, status, diagnosis, export = (
+        command.run(name, *JSON, **env) for name in ("plan", "status", "diagnose", "export")
+    )
+    assert (plan.code, status.code, export.code) == (0, 0, 0), (plan, status, export)
+    assert "image: " in plan.values["inherited"]
+    assert "is parked" in plan.values["steps"]
+    assert status.values["provider"] in ("coredns", "kube-dns")
+    assert status.values["serving"] == status.values["wanted"] != "0"
+    assert diagnosis.code == (0 if diagnosis.values["problems"] == "0" else 2)
+    assert "Forwarders:" in diagnosis.values["report"]
+    assert everything(cluster) == before
+
+
+def test_it_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
+    installers.install(cluster, installers.plain())
+    spec = {"nodeName": "node-1", "containers": [{"name": "dns", "image": "absent:1"}]}
+    dead = installers.thing(
+        "Pod", "dead", {"k8s-app": "kube-dns"}, {"lab/fault": "ignore"}, spec=spec
+    )
+    reject(cluster.api, cluster.api.call("POST", cluster.path("pods"), dead))
+    ran = []
+    assert writes(lambda: ran.extend(map(command.run, ("plan", "diagnose", "status")))) == []
+    for each in ran[:2]:
+        assert "1 of its pods have died on node-1" in each.output
+        assert "a pod that is replaced drops its queries" in each.output
+    assert ([each.code for each in ran], "mine.example" in ran[0].output) == ([0, 2, 0], True)
+
+
+@pytest.mark.long
+def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster, config, tmp_path):
+    app = deploy(OPTIONS, juju_exec=True)
+    app.rest()
+    before = everything(cluster)
+    with reaching_only_the_api_server(tmp_path) as env:
+        for change, code, says in (
+            ({"cache-ttl": 9}, 0, "canary: passed\n"),
+            ({"upstreams": "10.1.0.1:9"}, 2, "asked for an outside name"),
+            ({"corefile-extra": "rewrite name substring default other"}, 2, "kubernetes.default"),
+        ):
+            ran = command.run("plan", "--canary", *config(OPTIONS | change), **env)
+            assert (ran.code, says in ran.output + ran.remarks) == (code, True), ran
+            assert everything(cluster) == before
+        assert command.run("resolve", "name=db.example", *JSON, **env).values["agree"] == "true"
+        process = command.start("plan", "--canary", *config({"upstreams": "10.1.0.1:9"}), **env)
+        until(lambda: cluster.all("pods", "cluster-dns/role=canary"), "the canary", period=0.05)
+        process.send_signal(signal.SIGINT)
+        assert command.finish(process).code == 130
+    assert everything(cluster) == before
+
+
+@pytest.mark.parametrize("release", [None, released.SECOND_RELEASE], ids=["current", "older"])
+def test_repair_brings_all_back_and_the_next_hook_finds_nothing_to_do(
+    deploy, cluster, writes, tmp_path, config, release
+):
+    charm = {"charm": released.charm(tmp_path, release)} if release else {"name": "dns"}
+    options = OPTIONS | {"delegated-zones": "shop: shop.example"}
+    app = deploy(options | ({} if release else {"topology": "daemonset"}), **charm)
+    shop = app.relate("dns-record", "shop")
+    app.publish(shop, {"dns_entries": json.dumps([entry("www")])}, as_application=True)
+    address, before = cluster.address(), stored(cluster)
+    cluster.kubectl("delete", "deploy,ds,cm,sa", "-l", "cluster-dns/owned,!cluster-dns/role")
+    cluster.delete("services", "kube-dns")
+    cluster.kubectl("delete", "pods", "--all", "--force")
+    assert command.run("status").code == 2
+    for refused in (("apply", *config({})), ("restart",), ("rollback",)):
+        ran = command.run(*refused)
+        assert (ran.code, "manages this DNS" in ran.remarks) == (2, True)
+    ran = command.run("repair")
+    assert ran.code == 0, ran
+    until(lambda: answers(address), "kube-proxy")
+    found = [resolve(address, name) for name in ("db.example", "www.shop.example")]
+    assert (found, stored(cluster)) == ([["192.0.2.7"], ["192.0.2.1"]], before)
+    assert writes(lambda: app.fire("update-status")) == []
+
+
+@pytest.mark.long
+def test_ownership_passes_to_juju_and_back_with_no_lost_query(deploy, cluster, config):
+    assert command.run("apply", *config(OPTIONS)).code == 0
+    pods = cluster.names("pods")
+    with no_loss(cluster, "db.example"):
+        app = deploy(OPTIONS)
+        assert (app.status.level, command.run("apply").code) == ("active", 2)
+        assert command.run("apply", "--take-over").code == 0
+        assert "the command line has taken" in app.fire("update-status").message
+        assert app.run("reconcile", confirm=True)["status"] == "active"
+        app.remove()
+        assert command.run("apply").code == 0
+        assert (cluster.names("pods"), stored(cluster)["owner"]) == (
+            pods,
+            "command-line/cluster-dns",
+        )
+        held = command.run("apply", *config(OPTIONS | {"domain": "new.example"}))
+        assert (held.code, "held: " in held.remarks) == (2, True)
+        assert command.run("apply", *config(OPTIONS | {"dns-provider": "kube-dns"})).code == 0
+        assert command.run("rollback", *JSON).values["status"] == "active"
+    assert command.run("history", *JSON).values["changes"][0]["result"].startswith("serving")
+
+
+def test_a_command_and_a_hook_never_both_write(deploy, cluster, proxy, tmp_path):
+    app = deploy(OPTIONS, kubeconfig=proxy.kubeconfig)
+    env, holders, go_on = {"KUBECONFIG": saved(tmp_path, proxy.kubeconfig)}, [], threading.Event()
+
+    def stall_the_first_repair(request):
+        if request.writes and "/services" in request.path:
+            holders.append(cluster.api.call("GET", LOCK)["spec"]["holderIdentity"])
+            go_on.wait(6)
+
+    proxy.before = stall_the_first_repair
+    for first, second, holder in (
+        (lambda: command.run("repair", **env), lambda: app.fire("update-status"), "the command on"),
+        (lambda: app.fire("update-status"), lambda: command.run("repair", **env), "application "),
+    ):
+        holders.clear()
+        cluster.delete("services", "kube-dns")
+        (thread := threading.Thread(target=first)).start()
+        until(lambda: holders, "its write")
+        second()
+        thread.join()
+        assert [each.startswith(holder) for each in holders] == [True]
+    assert (app.fire("update-status").level, cluster.api.call("GET", LOCK)) == ("active", {})
+
+
+@pytest.mark.long
+def test_apply_can_be_killed_after_each_write_and_run_again(cluster, proxy, config, tmp_path):
+    installers.install(cluster, installers.plain())
+    env, running = {"KUBECONFIG": saved(tmp_path, proxy.kubeconfig)}, []
+    proxy.after = lambda r: r.writes and "/leases" not in r.path and running[-1].kill()
+    with no_loss(cluster, "mine.example"):
+        while not running or running[-1].returncode:
+            assert len(running) < 50
+            if len(running) != 1:  # the second run waits for the first one's lock to expire
+                cluster.api.call("DELETE", LOCK)
+            running.append(command.start("apply", *config(OPTIONS), **env))
+            assert command.finish(running[-1]).code in (0, -signal.SIGKILL)
+    assert (len(running) > 10, stored(cluster)["phase"]) == (True, "serving")
+    assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
