@@ -32,7 +32,7 @@ class ClusterDnsCharm(ops.CharmBase):
         super().__init__(framework)
         logging.getLogger().setLevel(logging.INFO)  # each line costs a process
         gc.set_threshold(100_000)  # imports make many objects, and little garbage
-        self._stored.set_default(is_leaving=False, credentials="")
+        self._stored.set_default(is_leaving=False, credentials="", version=None)
         self._peers, self._attempts = Peers(self.model), Attempts()
         on = self.on
         hooks = [on.install, on.start, on.config_changed, on.update_status]

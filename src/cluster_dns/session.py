@@ -9,7 +9,7 @@ from cluster_dns.kube import observe
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import ConflictError
 from cluster_dns.kube.lock import LockedError
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.machine import replies
 from cluster_dns.machine.step import Step
 from cluster_dns.model.intent import Intent

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from cluster_dns.kube import observe
+from cluster_dns.kube import observe, observe_change
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.repair import repair
 from cluster_dns.machine.replies import Replies
@@ -44,7 +44,7 @@ def look_further(
     if intent.obstacle:
         return observed
     upkeep = asked_upkeep(intent.options, observed.record.upkeep)
-    return observe.for_change(surroundings, intent, observed, upkeep, earlier)
+    return observe_change.for_change(surroundings, intent, observed, upkeep, earlier)
 
 
 class Reconciler:

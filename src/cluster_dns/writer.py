@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.machine.step import Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb

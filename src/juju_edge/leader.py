@@ -9,7 +9,7 @@ import ops
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.credentials import Credentials
 from cluster_dns.kube.lock import Lock
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.model.intent import Intent, RecordRequests
 from cluster_dns.model.messages import Message
 from cluster_dns.model.option_values import Options
@@ -104,6 +104,12 @@ class Leader:
             None if self._is_leaving else self._credentials, record, outcome.wake_at
         )
 
+    def _show_version(self, record: Record | None) -> None:
+        version = record.active.version if record and record.active else ""
+        if record and version != self._stored.version:  # as each call costs a process
+            self._model.unit.set_workload_version(version)
+            self._stored.version = version
+
     def share(self, outcome: Outcome) -> Status:
         """Return the unit's status."""
         model, peers, attempts = self._model, self._peers, self._attempts
@@ -116,11 +122,7 @@ class Leader:
             "write to dns-provider",
             lambda: dns_provider.publish(model, outcome.published or peers.published),
         )
-        if record := outcome.record:
-            version = record.active.version if record.active else ""
-            attempts.to(
-                "set the workload's version", lambda: model.unit.set_workload_version(version)
-            )
+        attempts.to("set the workload's version", lambda: self._show_version(outcome.record))
         found = (*outcome.findings, *self.waking.faults())
         findings = (*found, *attempts.failures)
         status = summarise(*findings, voice=self._voice)

@@ -15,7 +15,7 @@ from cluster_dns.dns import real_names
 from cluster_dns.dns.corefile import versions
 from cluster_dns.kube import credentials
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.model.intent import Intent
 from cluster_dns.render import server
 from cluster_dns.session import Session

@@ -424,3 +424,7 @@ def _wanted(cluster, selector):
         for workload in cluster.all(kind, THEIRS)
         if selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
     )
+
+
+def cilium():
+    return workload("cilium", {"app": "cilium"}, {"containers": [{"image": "absent"}]}, "DaemonSet")

@@ -20,7 +20,7 @@ from cluster_dns import actions
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
 from cluster_dns.kube import metrics, prober
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
 from cluster_dns.model.intent import Intent, RecordRequest, RecordRequests

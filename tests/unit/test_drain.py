@@ -67,9 +67,7 @@ def test_ours_get_a_short_grace_period_only_once_they_are_quiet(
 
 
 def test_under_cilium_the_service_is_left_alone_and_pods_take_their_whole_drain():
-    world = World(
-        [installers.workload("cilium", {"a": "b"}, {"containers": [{"image": "c"}]}, "DaemonSet")]
-    )
+    world = World([installers.cilium()])
     world.hook({})
     stopped = stops(world)
     assert SERVICE not in run(world, {"cache-ttl": 9}, 0)

@@ -4,13 +4,14 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.record import Record
 from cluster_dns.model.request import Request
-from cluster_dns.store import stored_history, stored_record
+from cluster_dns.store import packing, stored_history, stored_record
 from support import older_formats
 from support.older_formats import body_of
 from support.world import World
@@ -94,6 +95,19 @@ def test_a_stored_rollback_stays_in_force_and_its_history_keeps_its_numbers():
     world = World(stored.values())
     assert "rolled back to" in world.hook(opened.options).message
     assert world.record.active == opened.active
+
+
+def test_format_3_and_the_historys_format_2_open_whole():
+    stored = json.loads((FORMATS / "3.json").read_text())
+    opened = read(stored["record"])
+    entries = stored_history.read(stored["history"], opened)
+    [record], [history] = (
+        map(packing.unpack, stored[k]["binaryData"].values()) for k in ("record", "history")
+    )
+    assert holds(msgspec.json.decode(msgspec.json.encode(opened)), record)
+    assert all(map(holds, msgspec.json.decode(msgspec.json.encode(entries)), history))
+    assert (len(entries), opened.tenants[0].name) == (len(history), "www.shop.example")
+    assert (opened.phase, len(opened.hold.reasons), bool(opened.probation)) == ("failed", 1, True)
 
 
 def test_the_history_is_bounded_and_keeps_the_newest():

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 from cluster_dns import actions
 from cluster_dns.actions import rollback
 from cluster_dns.dns import compare_answers
-from cluster_dns.machine import status
+from cluster_dns.machine import draining, status
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Verb
 from cluster_dns.model.messages import StatusError
@@ -69,10 +69,13 @@ class Promises(RuleBasedStateMachine):
         theirs=st.sampled_from(["", "coredns", "kube-dns"]),
         address=st.sampled_from(["10.152.183.10", OWN_ADDRESS]),
         is_awake=st.booleans(),
+        has_cilium=st.sampled_from([False, False, False, True]),
     )
-    def begin(self, theirs, address, is_awake):
+    def begin(self, theirs, address, is_awake, has_cilium):
         self.world = world = World(installation(theirs, address) if theirs else ())
         world.is_awake = is_awake
+        if has_cilium:
+            world.put(installers.cilium())
         world.before_change, world.before_save = self.check_change, self.check_save
         world.after_tick = self.check_answers
         self.theirs, self.address = theirs and Key("Deployment", theirs), address
@@ -393,6 +396,7 @@ def count_deleted_objects(monkeypatch):
     from cluster_dns.kube import observe
 
     monkeypatch.setattr(observe, "_being_deleted", lambda objects: set())
+    monkeypatch.setattr(draining, "is_from_outside", lambda *_: False)  # as under Cilium
 
 
 def let_the_first_finding_speak(monkeypatch):

@@ -25,10 +25,7 @@ from support.model_api import CrashError
 from support.world import HISTORY, RECORD, InjectedError, World
 
 SERVICE, WORKLOAD = Key("Service", "kube-dns"), Key("Deployment", "cluster-dns-coredns")
-TOOLS = (
-    *("config_get", "relation_get", "relation_ids", "relation_list", "planned_units"),
-    "application_version_set",
-)
+TOOLS = ("config_get", "relation_get", "relation_ids", "relation_list", "planned_units")
 
 
 def break_dns(world, victims):

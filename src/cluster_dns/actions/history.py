@@ -64,7 +64,8 @@ def _difference(name: str, old: object, new: object) -> str:
     parts = []
     for sign, these, others in (("-", lines[0], set(lines[1])), ("+", lines[1], set(lines[0]))):
         differing = [f"{sign}{_one_line(line)}" for line in these if line not in others]
-        parts += [first_few(differing, 2, _LONGEST_VALUE)] * bool(differing)
+        if differing:
+            parts.append(first_few(differing, 2, _LONGEST_VALUE))
     return f"{name}: {', '.join(parts) or 'reordered'}"
 
 

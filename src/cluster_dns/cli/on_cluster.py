@@ -16,7 +16,7 @@ from cluster_dns.cli.output import Exit, Reply
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.kube.lock import Lock, LockedError
-from cluster_dns.kube.observe import Surroundings
+from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.machine.repair import paused_by
 from cluster_dns.machine.step import LONGEST_RECHECK
 from cluster_dns.model.intent import Intent, RecordRequests

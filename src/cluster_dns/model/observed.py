@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cluster_dns.model import manifests, names
+from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.hold import Difference
 from cluster_dns.model.images import Version
 from cluster_dns.model.messages import StatusError
@@ -21,11 +22,10 @@ FLOOD = 10  # dead pods on one node
 _SECONDS_TO_VANISH = 30
 
 
-@dataclass(frozen=True)
-class Pod:
+class Pod(Frozen, frozen=True):
     name: str
     labels: dict[str, str]
-    annotations: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = {}
     node: str = ""
     addresses: tuple[str, ...] = ()
     created: float = 0
@@ -40,9 +40,8 @@ class Pod:
     controller: Key | None = None  # a ReplicaSet or DaemonSet, as a rule
     doomed: bool = False  # whether its workload is being deleted
     readiness_port: int = 0
-    liveness: tuple[
-        tuple[int, str], ...
-    ] = ()  # each probe's port, and its path if it is plain HTTP
+    # Each probe's port, and its path if it is plain HTTP.
+    liveness: tuple[tuple[int, str], ...] = ()
     uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
     metrics_ports: tuple[int, ...] = ()  # as far as its manifest tells
     runs_dnsmasq: bool = False
@@ -87,8 +86,7 @@ class Node(NamedTuple):
     is_dual_stack: bool = False
 
 
-@dataclass(frozen=True)
-class DeadPods:
+class DeadPods(Frozen, frozen=True):
     """Our failed pods on one node."""
 
     count: int

@@ -37,7 +37,8 @@ class Resolver(Struct, frozen=True):
     def __str__(self) -> str:
         if self.tls_name:
             return f"tls://{self.endpoint}#{self.tls_name}"
-        return "tcp://" * self.is_tcp + (self.address if self.port == 53 else self.endpoint)
+        plain = self.address if self.port == 53 else self.endpoint
+        return f"tcp://{plain}" if self.is_tcp else plain
 
 
 NO_UPSTREAM = Resolver("none")

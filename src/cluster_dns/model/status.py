@@ -109,7 +109,7 @@ def _with_room_for_cure(causes: list[str], cure: str) -> str:
 def _with_notes(message: str, notes: list[Finding], voice: Voice) -> str:
     for number, note in enumerate(notes):
         pointer = "; more in `status`"
-        room = LONGEST_STATUS - _size(f"{message}; ") - len(pointer) * bool(notes[number + 1 :])
+        room = LONGEST_STATUS - _size(f"{message}; ") - (len(pointer) if notes[number + 1 :] else 0)
         without_cure = Finding(note.severity, (note.brief or note).cause, Cure("see `status`"))
         if not (fitting := _wordings(note, voice, room) + _wordings(without_cure, voice, room)):
             return _squeezed(message, LONGEST_STATUS - len(pointer)) + pointer

@@ -38,9 +38,8 @@ def _examine_name(
     if pod:
         question = pod._replace(name=name, kind=kind)
         answer = prober.ask([question], tries=1, patience=prober.AS_A_CLIENT)[question]
-        lines.append(
-            f"a pod gives {answer}" + f", in {answer.seconds * 1000:,.0f} ms" * answer.resolved
-        )
+        how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
+        lines.append(f"a pod gives {answer}{how_soon}")
         if not answer.resolved:
             report.found(
                 Urgency.FAILING, f"{name} gives {answer}", "see below which rule answers it"
@@ -92,7 +91,8 @@ def _as_far_as_possible(report: Report, what: str) -> Iterator[None]:
 def _screen(report: Report) -> str:
     problems = report.worst_first
     lines = [f"{n}. {text}" for n, text in enumerate(problems[:MOST_PROBLEMS], 1)]
-    lines += [f"and {len(problems) - MOST_PROBLEMS} more"] * (len(problems) > MOST_PROBLEMS)
+    if problems[MOST_PROBLEMS:]:
+        lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
     parts = ["\n".join(lines) or "Nothing wrong was found."]
     sections = {
         title: report.sections.get(title, "") for title in ("name", "forwarders", "pods", "logs")

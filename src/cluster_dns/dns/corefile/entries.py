@@ -86,7 +86,7 @@ def _ending_otherwise(endings: set[str]) -> str:
     is_whole_zone = "." in endings  # only the dot before it is left, which its own name lacks
     choices = [
         f"[^{''.join(last).replace('-', '')}{'-' * ('-' in last)}]",
-        *["^"] * (not is_whole_zone),
+        *([] if is_whole_zone else ["^"]),
     ]
     for character in last:
         rest = {ending[:-1] for ending in endings if ending[-1] == character}

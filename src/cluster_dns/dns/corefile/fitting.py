@@ -90,7 +90,7 @@ def _fit_arguments(server: Entry, release: Version, dropped: Dropped) -> None:
             dropped.omitted.append(newer("errors consolidate's level", versions.CONSOLIDATE_LEVEL))
     for cache, line in _settings(server, "cache"):
         asks_first = "verify" in line.words
-        needs = [versions.STALE_ASKS_FIRST, *[versions.STALE_WAITS_BRIEFLY] * asks_first]
+        needs = [versions.STALE_ASKS_FIRST, *([versions.STALE_WAITS_BRIEFLY] if asks_first else [])]
         needs += [versions.STALE_HAS_TTL] * 2
         for place, since in enumerate(needs if line.name == "serve_stale" else (), 2):
             if release < since and line.words[place:]:

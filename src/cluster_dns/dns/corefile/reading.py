@@ -35,7 +35,7 @@ Records = dict[str, tuple[str, ...]]
 
 def resolvers(forward: Entry) -> tuple[Resolver, ...]:
     server_name = "".join(word for e in forward.all("tls_servername") for word in e.arguments)
-    found, scheme = [], "tcp://" * (entries.FORCED_TCP in forward.children)
+    found, scheme = [], "tcp://" if entries.FORCED_TCP in forward.children else ""
     if forward.arguments[1:] == [entries.NOWHERE]:
         return (NO_UPSTREAM,)
     for target in forward.arguments[1:]:

@@ -1,9 +1,9 @@
 """What the rest of the charm asks of a provider."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from cluster_dns.model.fact_key import FactKey
+from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.images import Version
 from cluster_dns.model.names import Json
 from cluster_dns.model.record import ServerConfig
@@ -16,8 +16,7 @@ from cluster_dns.model.status import Finding
 PATIENCE = 36
 
 
-@dataclass(frozen=True)
-class ProviderInputs:
+class ProviderInputs(Frozen, frozen=True):
     settings: Settings
     carried: Rules  # what another provider's config did
     inherited: ServerConfig | None  # only if it came from this provider
@@ -27,15 +26,14 @@ class ProviderInputs:
     dual_stack: bool
 
 
-@dataclass(frozen=True)
-class Configuration:
+class Configuration(Frozen, frozen=True):
     files: dict[str, str]
     values: Json  # for the provider's pod template
     access: list[Json]  # the rules of its ClusterRole
     grace: int
-    lost: list[FactKey] = field(default_factory=list)
-    omitted: list[FactKey] = field(default_factory=list)  # tuning that changes no answer
-    hazards: list[Finding] = field(default_factory=list)  # served as written, with a note
+    lost: list[FactKey] = []
+    omitted: list[FactKey] = []  # tuning that changes no answer
+    hazards: list[Finding] = []  # served as written, with a note
     memory: int = 0  # bytes that the main container needs for this config, if that is known
 
 

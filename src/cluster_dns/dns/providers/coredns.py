@@ -151,7 +151,9 @@ class CoreDns:
             grace=LINGER + ports.lame_duck + 5,
             lost=[*rules.extras, *dropped.lost],
             omitted=dropped.omitted,
-            hazards=[Message.FAILOVER_FLOODS()] * fitting.failover_floods(servers, version),
+            hazards=[Message.FAILOVER_FLOODS()]
+            if fitting.failover_floods(servers, version)
+            else [],
             memory=_BASE_MEMORY + _PER_BLOCKED_DOMAIN * len(rules.blocked),
         )
 

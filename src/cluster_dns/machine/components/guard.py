@@ -17,7 +17,7 @@ from cluster_dns.model.record import Phase
 
 def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
     name = key_of(service).name
-    ways = [f"set deletion-protection=false on {application}"] * is_asked_for
+    ways = [f"set deletion-protection=false on {application}"] if is_asked_for else []
     ways += [
         f"run `kubectl -n {names.NAMESPACE} annotate service {name} {names.ALLOW_DELETION}=true`"
     ]
