@@ -92,7 +92,7 @@ reconcile:
       description: Let the held change through, and accept what the `status` action shows as held.
   additionalProperties: false
 restart:
-  description: Replace every DNS pod, without losing a query.
+  description: Replace every DNS pod, through a canary and a drain.
   additionalProperties: false
 hand-back:
   description: |

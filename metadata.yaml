@@ -1,6 +1,6 @@
 name: cluster-dns
 display-name: Cluster DNS
-summary: Owns a Kubernetes cluster's DNS, and never loses a query or a customisation.
+summary: Owns a Kubernetes cluster's DNS, and tries each change before it serves.
 description: |
   Runs CoreDNS or kube-dns behind the cluster's DNS Service. It takes over the DNS that is
   there, switches provider and gives DNS away again without an outage, and keeps what you tuned.

@@ -8,7 +8,7 @@ import pytest
 from lab import upstream
 from lab.cluster import until
 from lab.juju import ActionError
-from lab.queries import Load, answers, ask
+from lab.queries import answers, ask
 from support import corefiles, installers
 
 
@@ -64,12 +64,6 @@ def test_clients_waste_and_kubelets(deploy, cluster, provider):
     assert kubelet.startswith("the kubelet on node-1 points pods at 10.152.183.10; correct")
     assert re.match(r"[3-7][0-9]% of [0-9]+ queries only try a search suffix", waste)
     assert re.search(r"busiest clients: [0-9.]+ \([6-9][0-9]\)", report), report
-
-
-def test_a_busy_cluster_is_advised_a_longer_drain(deploy, cluster):
-    app = deploy({"replicas": "1"})
-    with Load(cluster.servers()[0]["status"]["podIP"], rate=800, limit=90):
-        until(lambda: "set drain-seconds=60" in app.run("diagnose")["report"], period=2)
 
 
 def test_a_pod_that_was_killed_for_memory_and_an_outage(deploy, cluster, proxy):

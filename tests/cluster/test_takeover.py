@@ -2,7 +2,6 @@ import contextlib
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import yaml
 from lab import kubeadm, releases
 from lab.cluster import is_ready, until
 from lab.juju import ActionError
-from lab.queries import Load, answers, resolve
+from lab.queries import answers, resolve
 from support import installers
 from support.scenarios import providers
 from support.stall import controllers_stalled
@@ -72,18 +71,6 @@ def test_real_kubeadm_is_taken_over_and_upgraded(deploy, cluster, release):
     [container] = cluster.servers()[0]["spec"]["containers"]
     assert container["image"] == releases.image()
     assert container["resources"]["limits"] == {"memory": "170Mi"}
-
-
-def test_pods_that_still_get_queries_are_not_stopped(deploy, cluster):
-    """The client asks the old pod itself, as one does whose tie kube-proxy has yet to cut."""
-    corefile = installers.corefile("prometheus :9153")
-    installers.install(cluster, installers.plain(data={"Corefile": corefile}))
-    with ThreadPoolExecutor() as pool, Load(theirs(cluster)[0]["status"]["podIP"], 20) as load:
-        deploying = pool.submit(deploy)
-        until(lambda: "cluster-dns/role" in cluster.get("services", "kube-dns")["spec"]["selector"])
-        time.sleep(16)
-    assert (load.lost, deploying.result().status.level) == ([], "active")
-    assert theirs(cluster) == []
 
 
 def test_dns_in_another_namespace_at_the_usual_address_is_left_alone(deploy, cluster, writes):

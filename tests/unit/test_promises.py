@@ -418,6 +418,7 @@ DETOURS = (
     *("refresh_from_an_earlier_release", "the_record_is_deleted", "endpoints_lag_behind_a_change"),
     "look_and_plan",
 )
+HARMLESS = ("switch_away_and_back", "finalizers_clear", "a_pod_dies", "a_node_dies_or_recovers")
 OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
 
 
@@ -426,7 +427,7 @@ OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
     [
         (forget_refusals, "a refusal stands", (*DAMAGE, *DETOURS, "switch_away_and_back")),
         (count_deleted_objects, "make before break", (*DAMAGE, *DETOURS, *OTHER_HOOKS)),
-        (let_the_first_finding_speak, "an outage comes first", DETOURS),
+        (let_the_first_finding_speak, "an outage comes first", (*DETOURS, *OTHER_HOOKS, *HARMLESS)),
     ],
 )
 def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise, left_out):

@@ -23,12 +23,14 @@ from cluster_dns.machine.contract import hold
 from cluster_dns.machine.predecessor import retirement
 from cluster_dns.machine.rollout import Progress
 from cluster_dns.machine.step import LONGEST_RECHECK, Context, Published, Step, Wait
+from cluster_dns.model.fact_key import FactKind
 from cluster_dns.model.messages import Message
 from cluster_dns.model.names import Role
 from cluster_dns.model.record import MANAGED, UNDER_NONE, Phase, Revision
 from cluster_dns.model.request import Request
 from cluster_dns.model.status import Cure, Finding
 
+_OUTAGE_RECHECK = 15  # seconds
 TRANSITIONS = {
     (before, after): reason
     for befores, after, reason in (
@@ -89,6 +91,9 @@ def failed(step: Step, context: Context, target: Revision | None) -> Result:
     if not progress.failure and (is_retried or has_just_proven):
         return Transition(Phase.STARTING, step, "tried again" if is_retried else "")
     advanced = advanced.with_findings(_failure(advanced, context, target, progress))
+    if any(each.key.kind is FactKind.STALE_ANSWERS for each in advanced.record.hold.from_answers):
+        now = context.observed.now  # no object changes when a forwarder comes back
+        advanced = advanced.with_wake_at(now + _OUTAGE_RECHECK, now)
     wait = Wait.NO if progress.failure else Wait.IF_CHANGED
     return _look_after_cluster(advanced.with_wait(wait), context)
 
