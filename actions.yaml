@@ -108,5 +108,5 @@ inherit:
       description: Forget the inherited settings instead, leaving the options and the defaults.
   additionalProperties: false
 recommend-resources:
-  description: Show real use beside the requests, and the `juju config` line that would fit it.
+  description: Show real use beside the requests, and the `resources` that would fit it.
   additionalProperties: false

@@ -3,7 +3,7 @@ display-name: Cluster DNS
 summary: Owns a Kubernetes cluster's DNS, and tries each change before it serves.
 description: |
   Runs CoreDNS or kube-dns behind the cluster's DNS Service. It takes over the DNS that is
-  there, switches provider and gives DNS away again without an outage, and keeps what you tuned.
+  there, switches provider and gives DNS away again, drains the old pods, and keeps what you tuned.
 
   The charm has no workload of its own, and runs on a machine or a Kubernetes model.
 assumes:

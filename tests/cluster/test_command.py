@@ -89,6 +89,7 @@ def test_a_newcomer_can_look_with_read_only_rights(cluster, tmp_path, installer)
 
 
 def test_it_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
+    assert command.run("status").code == 2
     installers.install(cluster, installers.plain())
     spec = {"nodeName": "node-1", "containers": [{"name": "dns", "image": "absent:1"}]}
     dead = installers.thing(

@@ -42,12 +42,14 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
 
 def show(session: Session) -> Result:
     serving = theirs.what_serves(session)
-    files = visible_files(inherit.with_live_files(serving.config, serving.configmaps))
+    untouched = serving.inherited if serving.record.options is None else None
+    config = untouched or serving.config
+    files = visible_files(inherit.with_live_files(config, serving.configmaps))
     unique = {text: path for path, text in reversed(files.items())}  # one may be mounted twice
     return Result(
         {
             "about": Table(("WHAT", "SERVED AS", "FROM"), _rows(serving)),
             "files": AsYaml([{path: text for text, path in unique.items()}]),
-            "revision": str(serving.revision),
+            "revision": "" if untouched else str(serving.revision),
         }
     )

@@ -86,7 +86,8 @@ def _inherited(record: Record, observed: Observed) -> Iterator[str]:
         serving = Serving(observed)
         keys = [key for key in serving.facts if key.kind not in POD_PARTS]
         yield from (
-            shorten(f"{key}: {serving.describe(key)}", 100) for key in keys[:_MOST_SETTINGS]
+            shorten(f"{key}: {serving.describe(key)}".removesuffix(": "), 100)
+            for key in keys[:_MOST_SETTINGS]
         )
         if keys[_MOST_SETTINGS:]:
             yield f"and {len(keys) - _MOST_SETTINGS:,} more settings"

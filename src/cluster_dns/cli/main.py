@@ -57,7 +57,7 @@ class _Command(click.Command):
         return super().parse_args(ctx, words)
 
 
-def _run(name: str, form: str, **arguments: Any) -> NoReturn:
+def _run(name: str, /, form: str, **arguments: Any) -> NoReturn:
     from cluster_dns.cli import running  # which `--help` has no use for
 
     sys.exit(running.run(name, form == "json", arguments))

@@ -46,8 +46,6 @@ def _is_jujus(record: Record) -> bool:
 
 def _reply_for(session: Session, outcome: Outcome) -> Reply:
     values, failure = status_of(session, outcome), failure_of(session, outcome)
-    if not outcome.findings[1:]:
-        del values["findings"]
     code = Exit.WRONG if outcome.observed else Exit.COULD_NOT_LOOK
     return Reply(values, failure, code if failure else Exit.WELL)
 

@@ -106,7 +106,9 @@ class Output:
 
     def _show(self, console: Console, key: str, value: Value) -> None:
         text = as_text(value).rstrip("\n")
-        if not text or isinstance(value, AsJson):
+        is_empty = not value.rows if isinstance(value, Table) else not text
+        is_the_message = key == "findings" and "\n" not in text
+        if is_empty or is_the_message or isinstance(value, AsJson):
             return
         heading = Text(f"{key}:", "bold")
         if key not in _WITHOUT_HEADING and "\n" not in text:

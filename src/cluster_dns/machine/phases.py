@@ -132,8 +132,13 @@ def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
     if step.record.options is not None:
         step = canary.leave(draining.finish(step, context), context)
         step = guard.while_unmanaged(step, context)
-    is_untouched = context.intent.is_command and step.record.options is None
-    return step.with_findings(Message.UNTOUCHED() if is_untouched else Message.UNMANAGED())
+    if not context.intent.is_command or step.record.options is not None:
+        return step.with_findings(Message.UNMANAGED())
+    if not context.observed.serving():
+        return step.with_findings(
+            Message.DOWN(cause="no pod answers", cure="see `diagnose` or `plan`")
+        )
+    return step.with_findings(Message.UNTOUCHED())
 
 
 def handing_over(step: Step, context: Context, target: Revision | None) -> Result:

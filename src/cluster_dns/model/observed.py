@@ -210,8 +210,8 @@ class Observed:
 
     def is_leaving(self, pod: Pod) -> bool:
         """A deleted pod may never be reported gone, so it is waited for only so long."""
-        patience = 0 if self.is_on_dead_node(pod) else _SECONDS_TO_VANISH
-        return pod.deletion_deadline is not None and self.now < pod.deletion_deadline + patience
+        is_due = pod.deletion_deadline and self.now < pod.deletion_deadline + _SECONDS_TO_VANISH
+        return bool(is_due) and not self.is_on_dead_node(pod)
 
     def is_orphan(self, pod: Pod) -> bool:
         """Say whether it runs on though its workload is gone, or is being deleted."""

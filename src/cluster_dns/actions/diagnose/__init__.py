@@ -110,7 +110,8 @@ def show(session: Session, name: str) -> Result:
     name, kind = name_and_type(name, "A") if name.strip() else ("", "")
     observed, report = session.observe(), Report()
     for finding in decide(session.intent, observed).findings:
-        if finding.severity in _URGENCY:
+        is_judged_below = finding.severity is Severity.DOWN and observed.record.options is None
+        if finding.severity in _URGENCY and not is_judged_below:
             report.found(
                 _URGENCY[finding.severity], finding.cause, finding.cure.worded(session.voice)
             )
