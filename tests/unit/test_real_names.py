@@ -1,9 +1,14 @@
 """What decides a rollout beside the config's text: required names, caches, and a fresh pod."""
 
+import types
+
 import pytest
 from ops import testing
 
-from cluster_dns.dns.questions import Answer
+from cluster_dns.dns import compare_answers
+from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.model import hold
+from cluster_dns.model.hold import Check
 from cluster_dns.model.names import Key, key_of
 from cluster_dns.model.request import Request
 from support import installers
@@ -176,3 +181,17 @@ def test_what_pods_get_through_their_account_is_inherited():
     assert world.record.active.template["spec"]["imagePullSecrets"] == [{"name": "mirror"}]
     ours = world.objects[Key("ServiceAccount", "cluster-dns-coredns")]
     assert ours["metadata"]["annotations"]["example.com/role"] == "dns"
+
+
+@pytest.mark.parametrize(("new", "differs"), [("0 100 443 web.", False), ("10 100 80 web.", True)])
+def test_a_services_srv_may_have_another_priority_but_not_another_port(new, differs):
+    def ask(questions, *_):
+        records = {"old": "10 100 443 web.", "new": new}
+        return {each: Answer("NOERROR", (records[each.server],)) for each in questions}
+
+    check = Check(
+        "_https._tcp.web.prod.svc.cluster.local", kind="SRV", test=hold.Test.SAME_AS_BEFORE
+    )
+    pods = Question("new", ""), Question("old", "")
+    found = compare_answers.compare(types.SimpleNamespace(ask=ask), *pods, [check])
+    assert bool(found.differences) == differs

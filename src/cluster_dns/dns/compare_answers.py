@@ -42,9 +42,17 @@ def _may_be_forwarded(answer: Answer, control: Answer) -> bool:
     return answer.is_recursive or (control.outcome in DEFINITE and not control.is_recursive)
 
 
+def _ports_and_targets(answer: Answer) -> Answer:
+    return answer._replace(records=tuple(each.split(" ", 2)[-1] for each in answer.records))
+
+
 def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
     """Return the old answer, if the new one differs from it."""
     was, would_be = old(check.name), new(check.name)
+    # Kubernetes leaves a Service's priority and weight open, and each provider has its own.
+    is_a_services = check.kind == "SRV" and ".svc." in check.name and was.records
+    if is_a_services and _overlap(_ports_and_targets(was), _ports_and_targets(would_be)):
+        return ""
     if was.outcome not in DEFINITE:  # which proves nothing, so a difference once seen stands
         return "" if str(would_be) == seen_before else seen_before
     if check.control and _may_be_forwarded(was, old(check.control)):
