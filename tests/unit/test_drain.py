@@ -63,7 +63,7 @@ def test_ours_get_a_short_grace_period_only_once_they_are_quiet(
     assert len(stopped) == 2
     for when, grace in stopped:
         assert (grace is None) == (queried_for is NEVER_SHOWS)
-        assert ends_after <= when - left + (grace + 2 if grace else 0) < ends_after + 12
+        assert ends_after - 0.5 <= when - left + (grace + 2 if grace else 0) < ends_after + 12
 
 
 def test_under_cilium_the_service_is_left_alone_and_pods_take_their_whole_drain():

@@ -5,7 +5,6 @@ the first deletion, so that cannot be cut short afterwards. The charm therefore 
 their controller and out of the Service, and gives each a short grace period once it is quiet.
 """
 
-import math
 from dataclasses import replace
 
 from cluster_dns.machine import drift, health, narrowing
@@ -133,7 +132,7 @@ def _end(step: Step, context: Context, pod: Pod) -> Step:
     elapsed, key = observed.now - pod.draining_since, Key("Pod", pod.name)
     if pod.name in observed.probes.quiet or not pod.ready:
         left = upkeep.drain - elapsed - drain.COUNTING - drain.KUBELETS_EXTRA
-        return _delete(step, {key}, {"gracePeriodSeconds": max(math.ceil(left), 1)})
+        return _delete(step, {key}, {"gracePeriodSeconds": max(round(left), 1)})
     is_back = narrowing.wide(narrowing.services_of(pod.labels, observed))
     if is_back or not 0 <= elapsed < drain.longest(upkeep.drain):
         return _delete(step, {key}, {})
