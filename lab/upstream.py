@@ -111,28 +111,12 @@ class _NodesUpstream(Resolver):
     """It runs in a process of its own, so a file tells it how to behave."""
 
     def _begin(self, name: bytes) -> Behaviour:
-        if _log().exists():
-            with _log().open("ab") as log:
-                log.write(name[1:] + b"\n")
         return Behaviour(*json.loads(_control_file().read_bytes()))
 
 
 @functools.cache
 def _control_file() -> Path:
     return Path(os.environ["LAB_STATE"], "upstream.json")
-
-
-def _log() -> Path:
-    return _control_file().with_suffix(".asked")
-
-
-@contextlib.contextmanager
-def noting(asked: set[str]) -> Iterator[None]:
-    """Collect the names that reach the nodes' upstream resolver."""
-    _log().touch()
-    yield
-    asked.update(_log().read_text().split())
-    _log().unlink()
 
 
 def _tell(text: str) -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from lab import kubeadm, upstream
 from lab.api import Json
-from lab.bench import Row, Rows, cpu, plot
+from lab.bench import Row, Rows, cpu, plot, stopped_pods
 from lab.bench.switches import ADDRESS, PROVIDERS, awake, objects_of, runs_only
 from lab.cluster import Cluster, until
 from lab.install import ROOT, say
@@ -41,16 +41,10 @@ class Run(NamedTuple):
     load: Load
     starts: list[float]
     proxy_seconds: list[float]
-    forwarded: set[str]  # the names that reached the upstream
-
-    @property
-    def unanswered(self) -> list[Query]:
-        """A lost query that a pod had forwarded was cut in flight. Any other counts as this."""
-        return [query for query in self.load.lost if query.name not in self.forwarded]
+    late: list[int]  # how many queries went to a pod that had been told to stop
 
     def in_full(self) -> str:
-        cut = len(self.load.lost) - len(self.unanswered)
-        return f"{self}: {cut:,} cut in flight, {len(self.unanswered):,} others"
+        return f"{self}; {sum(self.late):,} were sent to a pod that was stopping"
 
     def __str__(self) -> str:
         lost = f"{len(self.load.lost):,} of {len(self.load.queries):,}"
@@ -77,9 +71,9 @@ def _let_the_proxy_finish() -> None:
 
 
 def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
-    run = Run(Load(ADDRESS, RATE, limit=3600, origins=terms.origins), [], [], set())
+    run = Run(Load(ADDRESS, RATE, limit=3600, origins=terms.origins), [], [], [])
     gc.disable()  # with so many queries kept, a collection would stall the load
-    with upstream.behaving(delay=0.05), upstream.noting(run.forwarded), run.load:
+    with upstream.behaving(delay=0.05), stopped_pods.counting(run.late), run.load:
         time.sleep(-SHOWN[0])
         for provider in terms.providers:
             run.starts.append(time.monotonic())
@@ -132,7 +126,7 @@ def fresh_ports() -> Rows:
     for query in ours.load.lost[:10]:
         say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
-    yield Row(what, str(ours), f"apply and prune: {theirs}", "0", not ours.load.lost)
+    yield Row(what, ours.in_full(), f"apply and prune: {theirs.in_full()}", "0", not ours.load.lost)
     panels = {"cluster-dns": ours.typical(), "Apply and prune": theirs.typical()}
     (ROOT / "docs/switch.svg").write_text(plot.draw(panels, RATE, SHOWN))
 
@@ -154,10 +148,8 @@ def _with_reused_ports(change: Callable[[str], object], providers: Sequence[str]
 def worst_case() -> Rows:
     cluster, app = _quiet_cluster(), awake()
     run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 2)
-    for query in run.unanswered[:10]:
-        say(f"lost {query.sent - run.starts[0]:.2f} s after the first switch began: {query}")
     what = "4 switches back to back, a client that reuses its ports"
-    yield Row(what, run.in_full(), "", "no others", not run.unanswered)
+    yield Row(what, run.in_full(), "", "none to a stopping pod", not sum(run.late))
 
 
 def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
@@ -185,4 +177,4 @@ def busy_takeover() -> Rows:
         _install_dns_that_stops_at_once(cluster, has_metrics)
         run = _with_reused_ports(partial(_take_over, cluster), ["coredns"])
         what = f"A takeover {'with' if has_metrics else 'without'} metrics, and ports reused"
-        yield Row(what, run.in_full(), "", "no others", not run.unanswered)
+        yield Row(what, run.in_full(), "", "none to a stopping pod", not sum(run.late))

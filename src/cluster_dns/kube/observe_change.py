@@ -10,7 +10,7 @@ from cluster_dns.kube.client import ANYWHERE, OURS, Cluster
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.kube.observe import others_pods, with_listed, with_others_pods, with_service
 from cluster_dns.kube.surroundings import Surroundings
-from cluster_dns.model import managers, manifests, names, probation
+from cluster_dns.model import drain, managers, manifests, names, probation
 from cluster_dns.model.intent import Intent
 from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import (
@@ -175,9 +175,13 @@ def for_change(
     elif intent.looks_for_predecessor(known) and (upkeep.wants_dns or record_was_lost):
         observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
     probes = examine.examine(surroundings.prober, cluster, observed, intent.unit, upkeep, earlier)
-    if due := traffic.due(observed, upkeep.drain):
+    is_recent = earlier and observed.now - earlier.now < drain.COUNTING
+    quiet = earlier.probes.quiet if earlier and is_recent else frozenset()
+    if due := [pod for pod in traffic.due(observed, upkeep.drain) if pod.name not in quiet]:
         queried = surroundings.queried(cluster, replace(observed, probes=probes), due)
-        probes = replace(probes, quiet=frozenset(pod.name for pod in due) - queried)
+        quiet |= {pod.name for pod in due} - queried
+        observed = replace(observed, now=surroundings.clock.time())
+    probes = replace(probes, quiet=quiet)
     service = observed.service
     guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
     is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)

@@ -131,7 +131,7 @@ def _end(step: Step, context: Context, pod: Pod) -> Step:
     _, upkeep, observed = context
     elapsed, key = observed.now - pod.draining_since, Key("Pod", pod.name)
     if pod.name in observed.probes.quiet or not pod.ready:
-        left = upkeep.drain - elapsed - drain.COUNTING - drain.KUBELETS_EXTRA
+        left = upkeep.drain - elapsed - drain.KUBELETS_EXTRA
         return _delete(step, {key}, {"gracePeriodSeconds": max(round(left), 1)})
     is_back = narrowing.wide(narrowing.services_of(pod.labels, observed))
     if is_back or not 0 <= elapsed < drain.longest(upkeep.drain):

@@ -68,8 +68,7 @@ def _draining(step: Step, context: Context, predecessor: Predecessor, live: Json
         return _hold_its_pods(step.with_wait(recheck_after=HOLD - elapsed), context, live)
     least = context.upkeep.drain
     step = step.with_wait(recheck_after=least - drain.COUNTING - elapsed)
-    is_early = 0 <= elapsed < least - drain.COUNTING  # which counting then makes up
-    if is_early or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
+    if 0 <= elapsed < least or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
         return step
     is_quiet = {pod.name for pod in _ready_pods(live, observed)} <= observed.probes.quiet
     if not is_quiet and 0 <= elapsed < drain.longest(least):
