@@ -87,3 +87,15 @@ def test_none_in_the_middle_of_a_drain_leaves_no_pod_of_it_behind(policy):
         world.tick()
     assert len(world.all("Pod")) == (0 if policy == "remove" else 2)
     assert world.service["spec"]["selector"] == {"k8s-app": "kube-dns"}
+
+
+def test_a_clock_that_is_a_little_behind_cuts_no_drain_off():
+    world = World()
+    world.hook({})
+    stopped, world.is_awake = stops(world), True
+    while not any(manifests.labels(pod)[names.ROLE] == "draining" for pod in world.all("Pod")):
+        world.tick()
+        world.hook({"cache-ttl": 9})
+    world.now -= 5
+    world.hook({"cache-ttl": 9})
+    assert not stopped

@@ -134,7 +134,7 @@ def _end(step: Step, context: Context, pod: Pod) -> Step:
         left = upkeep.drain - elapsed - drain.KUBELETS_EXTRA
         return _delete(step, {key}, {"gracePeriodSeconds": max(round(left), 1)})
     is_back = narrowing.wide(narrowing.services_of(pod.labels, observed))
-    if is_back or not 0 <= elapsed < drain.longest(upkeep.drain):
+    if is_back or abs(elapsed) >= drain.longest(upkeep.drain):  # another clock may have set it
         return _delete(step, {key}, {})
     next_look = drain.LINGER if elapsed < drain.LINGER else drain.first_count(upkeep.drain)
     return step.with_wait(recheck_after=next_look - elapsed)
