@@ -93,7 +93,10 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
         (b"", "it sets no option"),
         (CLEAN.encode("utf-16"), "it is not UTF-8"),
         (b"cluster-dns:\n  replica: 3", 'line 2: "replica" is no option; use replicas'),
-        (b"cluster-dns:\n\treplicas: 3", "line 2: it is not YAML"),
+        (
+            b"cluster-dns:\n\treplicas: 3",
+            "line 2: it is not YAML or JSON (it is indented with a tab)",
+        ),
         (b"cluster-dns:\nreplicas: 3", "not under cluster-dns; indent"),
         (b"a: {replicas: 1}\nb: {replicas: 2}", "it is for the applications a, b"),
         (b"replicas: 1\nReplicas: 2", "line 2: replicas is given twice"),

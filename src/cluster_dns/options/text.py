@@ -127,7 +127,9 @@ def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> YamlNod
         documents = [build(event, 1) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
-        raise _NotYamlError(f"it is not YAML or JSON ({error.problem})", line) from None
+        has_tab = line and "".join(text.split("\n")[line - 1 : line]).lstrip(" ").startswith("\t")
+        problem = "it is indented with a tab" if has_tab and verbatim else error.problem
+        raise _NotYamlError(f"it is not YAML or JSON ({problem})", line) from None
     documents = [document for document in documents if document.value != ""]
     if len(documents) > 1:
         raise InputError("a second YAML document starts here", documents[1].line, "join them")
