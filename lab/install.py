@@ -23,7 +23,7 @@ CACHE = Path(
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cluster-dns-lab"
 ).absolute()
 
-KUBERNETES = "1.34.3"
+KUBERNETES = os.environ.get("LAB_KUBERNETES") or "1.34.3"
 CLUSTER = (
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
     "etcd=3.4.16",

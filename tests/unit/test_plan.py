@@ -1,8 +1,10 @@
 """`plan` ends where the real hooks then do."""
 
 import pytest
+import yaml
 
 from cluster_dns.actions import plan
+from cluster_dns.options.config_file import defaults
 from support import installers
 from support.world import ModelSession, World
 
@@ -59,3 +61,12 @@ def test_for_a_unit_that_cannot_reach_pods():
     world.reaches_pods, world.may_forward_ports = False, True
     world.hook({})
     assert_the_plan_comes_true(world, {"records": "a.example 192.0.2.1"})
+
+
+@pytest.mark.parametrize("option", ["none-policy", "management-mode", "replicas", "topology"])
+def test_an_option_that_was_reset_is_shown_with_its_default(option):
+    world = World()
+    world.hook(defaults())
+    other = {"none-policy": "keep", "replicas": "3", "topology": "daemonset"}
+    found = world.run("plan", {}, options=f"{option}={other.get(option, 'ensure-exists')}")
+    assert yaml.safe_load(found["replaces"])["app"][option] == defaults()[option]

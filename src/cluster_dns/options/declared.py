@@ -73,7 +73,7 @@ OPTIONS = {
         _member(NonePolicy),
         field="none_policy",
         shapes_pods=False,
-        default=NonePolicy.HANDOVER,
+        default=NonePolicy.HANDOVER.value,
     ),
     "management-mode": Option(
         "`reconcile` undoes edits to the charm's objects, saving each in the history. "
@@ -82,7 +82,7 @@ OPTIONS = {
         _member(Mode),
         field="mode",
         shapes_pods=False,
-        default=Mode.RECONCILE,
+        default=Mode.RECONCILE.value,
     ),
     "handover-service": Option(
         "Under dns-provider=none, your own DNS Service as namespace/name. Once it answers, its "
@@ -147,7 +147,7 @@ OPTIONS = {
         cluster.replicas,
         field="replicas",
         shapes_pods=False,
-        default=Scaling.AUTO,
+        default=Scaling.AUTO.value,
         example="3, auto, proportional or unmanaged",
     ),
     "autoscaler": Option(
@@ -164,7 +164,7 @@ OPTIONS = {
         "on Kubernetes 1.34 and later.",
         _member(Topology),
         field="topology",
-        default=Topology.DEPLOYMENT,
+        default=Topology.DEPLOYMENT.value,
     ),
     "resources": Option(
         "Requests and limits for the main container, e.g. `requests: {cpu: 50m, memory: 70Mi}`, "
