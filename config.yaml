@@ -70,7 +70,7 @@ options:
     type: string
     default: auto
     description: |
-      A number, `auto` (as inherited, with its autoscaler's rule, else 2), `proportional` (run the
+      A number, `auto` (as inherited, with its autoscaler or HPA, else 2), `proportional` (run the
       cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).
   autoscaler:
     type: string
@@ -85,12 +85,18 @@ options:
     description: |
       `deployment`, or `daemonset` for a pod on each node, which that node's queries prefer on
       Kubernetes 1.34 and later.
+  node-cache:
+    type: boolean
+    default: false
+    description: |
+      Whether to run a cache on each node, which that node's queries go to first. It keeps cluster
+      names for 5 s and others for 30 s, and needs Kubernetes 1.34.
   resources:
     type: string
     default: ''
     description: |
       Requests and limits for the main container, e.g. `requests: {cpu: 50m, memory: 70Mi}`, or
-      the same under a container's name: coredns, kubedns, dnsmasq, sidecar or autoscaler.
+      the same under a container's name: coredns, kubedns, dnsmasq, sidecar, cache or autoscaler.
   node-selector:
     type: string
     default: ''

@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [delete]}  # so that their pods can be drained
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [get, update]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]

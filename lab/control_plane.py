@@ -36,6 +36,23 @@ def _keep_pausing(pid: int, longest: float) -> None:
             time.sleep(_BETWEEN_PAUSES)
 
 
+def proxy_command(state: Path, node: str) -> list[str]:
+    return [
+        str(programs() / "kube-proxy"),
+        f"--kubeconfig={state}/proxy.kubeconfig",
+        f"--hostname-override={node}",
+        # The default mode. In nftables mode the kernel can drop a packet that meets an update.
+        "--proxy-mode=iptables",
+        "--iptables-localhost-nodeports=false",
+        "--masquerade-all=true",
+        # The zeros keep kube-proxy off this machine's settings.
+        "--conntrack-max-per-core=0",
+        "--conntrack-tcp-timeout-established=0",
+        "--conntrack-tcp-timeout-close-wait=0",
+        "--oom-score-adj=0",
+    ]
+
+
 class ControlPlane:
     def __init__(self, state: Path, families: Sequence[Family]) -> None:
         self.state = state
@@ -167,17 +184,4 @@ class ControlPlane:
         return api
 
     def start_proxy(self, node: str) -> None:
-        # The zeros keep kube-proxy off this machine's settings.
-        self._start(
-            "kube-proxy",
-            kubeconfig=self.kubeconfig("proxy"),
-            hostname_override=node,
-            # The default mode. In nftables mode the kernel can drop a packet that meets an update.
-            proxy_mode="iptables",
-            iptables_localhost_nodeports="false",
-            masquerade_all="true",
-            conntrack_max_per_core=0,
-            conntrack_tcp_timeout_established=0,
-            conntrack_tcp_timeout_close_wait=0,
-            oom_score_adj=0,
-        )
+        self.spawn("kube-proxy", *proxy_command(self.state, node))

@@ -24,6 +24,7 @@ CACHE = Path(
 ).absolute()
 
 KUBERNETES = os.environ.get("LAB_KUBERNETES") or "1.34.3"
+MINOR = int(KUBERNETES.split(".")[1])
 CLUSTER = (
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
     "etcd=3.4.16",

@@ -5,17 +5,18 @@ import subprocess
 import tempfile
 
 from lab import releases
-from lab.install import KUBERNETES
+from lab.install import KUBERNETES, MINOR
 from lab.network import GATEWAY, IPV4
 
-SHIPS = "1.12.1"  # the CoreDNS of this kubeadm
+SHIPS = {34: "1.12.1"}.get(MINOR)  # the CoreDNS of this kubeadm
+_API = f"kubeadm.k8s.io/{'v1beta4' if MINOR > 30 else 'v1beta3'}"
 _CONFIG = f"""\
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: {_API}
 kind: InitConfiguration
 localAPIEndpoint: {{advertiseAddress: {IPV4.host(GATEWAY)}}}
 nodeRegistration: {{name: node-1, criSocket: "unix:///none"}}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: {_API}
 kind: ClusterConfiguration
 kubernetesVersion: {KUBERNETES}
 networking: {{serviceSubnet: {IPV4.services}}}

@@ -36,13 +36,18 @@ def bind(source: str, target: str) -> None:
     _call("mount", os.fsencode(source), os.fsencode(target), None, _BIND | _RECURSIVE, None)
 
 
+def enter_network(namespace: int) -> None:
+    """Move this thread, and those that it starts, into the network namespace of an open file."""
+    _call("setns", namespace, NEWNET)
+
+
 def die_with_parent() -> None:
     _call("prctl", 1, signal.SIGKILL)  # PR_SET_PDEATHSIG
 
 
 def _become_container(spec: dict[str, Any]) -> None:
     """Join a pod's network, take a root of our own, and become the container's program."""
-    _call("setns", os.open(f"/proc/{spec['sandbox']}/ns/net", os.O_RDONLY), NEWNET)
+    enter_network(os.open(f"/proc/{spec['sandbox']}/ns/net", os.O_RDONLY))
     unshare(NEWNS)
     mount("tmpfs", spec["root"])
     os.makedirs(spec["root"] + "/var/run")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from lab import linux, network, releases
-from lab.install import CACHE, ROOT, programs, say
+from lab.install import CACHE, KUBERNETES, ROOT, programs, say
 
 if TYPE_CHECKING:
     from lab.control_plane import ControlPlane
@@ -74,6 +74,7 @@ def _install(arguments: argparse.Namespace) -> dict[str, str]:
         releases.VARIABLE: " ".join(dict.fromkeys(offered)),
         "LAB_CACHE": str(CACHE),
         "LAB_FAMILY": arguments.family,
+        "LAB_KUBERNETES": KUBERNETES,
         "LAB_KUBELET": "real" if arguments.kubelet else "stand-in",
         "LAB_STATE": str(CACHE / "state"),
     }

@@ -78,8 +78,8 @@ def http_server(
 class Sandbox:
     """A pod's network namespace, held open by a process."""
 
-    def __init__(self, families: Sequence[Family]) -> None:
-        number = next(_pod_numbers)
+    def __init__(self, families: Sequence[Family], number: int = 0) -> None:
+        number = number or next(_pod_numbers)
         self.addresses = [family.host(number) for family in families]
         self._holder = subprocess.Popen(
             ["unshare", "--net", "sh", "-c", "echo; exec sleep infinity"],

@@ -25,7 +25,7 @@ def _quoted(value: object) -> str:
 
 
 def _word(value: object) -> str:
-    if not re.fullmatch(r"[a-z0-9_.-]+", str(value)):
+    if not re.fullmatch(r"[a-z0-9_.:-]+", str(value)):
         raise ValueError(f"{value!r} is not a plain word")
     return str(value)
 

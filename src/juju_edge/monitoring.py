@@ -21,13 +21,13 @@ def scrape_jobs(observed: Observed) -> list[Json]:
         {
             "targets": [Resolver(pod.addresses[0], port).endpoint],
             "labels": {
-                "provider": pod.labels[names.PROVIDER],
+                "provider": pod.labels.get(names.PROVIDER, "node-cache"),
                 "pod": pod.name,
                 "container": container,
                 "node": pod.node,
             },
         }
-        for pod in observed.with_role(Role.SERVER)
+        for pod in (*observed.with_role(Role.SERVER), *observed.with_role(Role.CACHE))
         if pod.addresses and not pod.is_being_deleted
         for container, port in observed.metrics_ports(pod).items()
     ]

@@ -12,6 +12,7 @@ from lab.cluster import is_ready, until
 from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
+from support.access import with_published_role
 from support.scenarios import providers
 from support.stall import controllers_stalled
 from support.takeover import services, take_over, theirs
@@ -275,3 +276,29 @@ def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cl
     assert resolve(address, "new.example") == []
     with pytest.raises(ActionError, match="first run `juju config cluster-dns dns-provider=none`"):
         app.run("hand-back")
+
+
+def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):
+    def replicas(name):
+        return cluster.get("deployments", name)["spec"]["replicas"]
+
+    limited = with_published_role(cluster)
+    installers.install(cluster, installers.canonical_kubernetes())
+    theirs = cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"]
+    app = deploy(kubeconfig=limited)
+    ours = cluster.get("horizontalpodautoscalers", "cluster-dns")["spec"]
+    target = theirs["scaleTargetRef"] | {"name": "cluster-dns-coredns"}
+    assert (app.status.level, ours) == ("active", theirs | {"scaleTargetRef": target})
+    cluster.patch("deployments", "cluster-dns-coredns", {"spec": {"replicas": 1}})
+    until(lambda: replicas("cluster-dns-coredns") == 2, "the HPA to act")
+    cluster.patch("deployments", "cluster-dns-coredns", {"spec": {"replicas": 3}})
+    app.fire("update-status")
+    assert (replicas("cluster-dns-coredns"), replicas("coredns")) == (3, 0)
+
+    app.config({"replicas": "1"})
+    assert cluster.names("horizontalpodautoscalers") == ["ck-dns-coredns"]
+    cluster.delete("horizontalpodautoscalers", "ck-dns-coredns")
+    app.config({"dns-provider": "none", "replicas": "auto"})
+    assert app.run("hand-back")["status"] == "active"
+    assert cluster.names("horizontalpodautoscalers") == ["ck-dns-coredns"]
+    assert cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"] == theirs

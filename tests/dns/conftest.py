@@ -6,6 +6,9 @@ import os
 import pytest
 
 from cluster_dns import templates
+from cluster_dns.model.record import NodeCache, Record
+from cluster_dns.model.services import STOCK
+from cluster_dns.render import node_cache
 from lab import network
 from lab.cluster import Cluster, is_ready, until
 from lab.upstream import Resolver
@@ -42,18 +45,20 @@ def serve(cluster, release, upstream):
     """Start the pod that the charm renders for these options, and return its address."""
     started = []
 
-    def create(revision):
+    def run(spec, *needed):
         started.append(name := f"coredns-{next(NUMBERS)}")
-        account = revision.account
-        access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
-        resolv_conf = {"dnsPolicy": "None", "dnsConfig": {"nameservers": list(upstream.running)}}
-        spec = revision.template["spec"] | resolv_conf | {"nodeName": "node-1"}
-        pod = {"kind": "Pod", "metadata": {"name": name}, "spec": spec}
-        for manifest in (*access, revision.config, pod):
+        pod = {"kind": "Pod", "metadata": {"name": name}, "spec": spec | {"nodeName": "node-1"}}
+        for manifest in (*needed, pod):
             plural = f"{manifest['kind'].lower()}s"
             if not cluster.get(plural, manifest["metadata"]["name"]):
                 cluster.api.call("POST", cluster.path(plural), manifest)
         return name
+
+    def create(revision):
+        account = revision.account
+        access = templates.manifests("common/access.yaml.j2", name=account, rules=revision.access)
+        resolv_conf = {"dnsPolicy": "None", "dnsConfig": {"nameservers": list(upstream.running)}}
+        return run(revision.template["spec"] | resolv_conf, *access, revision.config)
 
     def address_of(name):
         def ready():
@@ -71,7 +76,14 @@ def serve(cluster, release, upstream):
     def start(options=None, inherited=None, tenants=()):
         return address_of(create(render(options, inherited, tenants)))
 
-    start.render = render
+    def cache_for(server):
+        """Start a node cache that forwards to this pod."""
+        record = Record(service=STOCK, domain="cluster.local", node_cache=NodeCache({}, (), server))
+        _, config, workload = node_cache.render(record, set())
+        template = workload["spec"]["template"]
+        return address_of(run(template["spec"], config))
+
+    start.render, start.cache_for = render, cache_for
     start.all = lambda *revisions: list(map(address_of, list(map(create, revisions))))
     yield start
     for name in started:

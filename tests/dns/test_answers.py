@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import time
 
 import dns.query
 import pytest
@@ -14,6 +15,7 @@ from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question
 from cluster_dns.kube import prober
 from cluster_dns.model.fact_key import FactKey, FactKind
+from lab import releases
 from lab.queries import API_NAME, ask
 from lab.releases import as_numbers
 from lab.upstream import ANSWER, Behaviour, Resolver
@@ -127,6 +129,59 @@ def test_drawn_changes_alter_only_what_they_name_and_raise_no_alarm(serve, stub,
         assert answers(pod) == expected, (parts, options)
         entries = options.get("records", "").split()[:1]
         assert objections(old, new, old_pod, pod, entries) == [], (parts, options)
+
+
+@pytest.mark.parametrize("release", [releases.DEFAULT])
+@pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COREFILES", 24)) // 6))
+def test_a_node_cache_changes_no_answer(serve, stub, provider, seed):
+    dice = random.Random(seed)
+    parts = dice.sample(PARTS, dice.randint(0, len(PARTS)))
+    options = {
+        "stub-domains": f"apps.{CORP} {stub}",
+        "records": f'{dice.choice(NAMES[:-1])} {RECORD_ANSWER}\nnote.example. TXT "note"\n'
+        + "".join(f"many.example 192.0.2.{number}\n" for number in range(1, 90)),
+        "blocked-domains": "a.two.example.com",
+        "filter-aaaa": seed % 2 == 1 and provider == "coredns",
+        "upstreams": "none" if seed % 4 == 2 else "",
+    }
+    server = serve(options | {"dns-provider": provider}, base(*parts))
+    names = [*NAMES, API_PTR, "note.example", "many.example", "absent.svc.cluster.local"]
+    asked = list(
+        itertools.product([*names, f"_https._tcp.{API_NAME}"], ("A", "AAAA", "PTR", "SRV", "TXT"))
+    )
+
+    def whole(address, name, kind, tcp):
+        query = dns.message.make_query(name, kind)
+        reply = (
+            dns.query.tcp(query, address, 5)
+            if tcp
+            else dns.query.udp_with_fallback(query, address, 5)[0]
+        )
+        return reply.rcode(), {(each.name, str(item)) for each in reply.answer for item in each}
+
+    cache, expected = serve.cache_for(server), {each: whole(server, *each, False) for each in asked}
+    assert len(expected["many.example", "A"][1]) == 89
+    for tcp in dice.sample([False, True], 2):  # the first misses, and the second hits
+        assert {each: whole(cache, *each, tcp) for each in asked} == expected, (parts, options)
+
+
+@pytest.mark.parametrize("release", [releases.DEFAULT])
+def test_a_node_cache_keeps_no_answer_beyond_the_stated_time(serve, upstream):
+    server = upstream(zones=("example.com", "cluster.local"))
+    cache, names = (
+        serve.cache_for(next(iter(upstream.running))),
+        ("a.svc.cluster.local", "a.example.com"),
+    )
+    assert [ask(cache, name).answer[0].ttl for name in names] == [5, 30]
+    server.answer = RECORD_ANSWER
+    time.sleep(5)
+    assert [answer(cache, name) for name in names] == [RECORD_ANSWER, ANSWER]
+    server.behaviour = Behaviour(ttl=1)
+    assert ask(cache, "b.example.com").answer[0].ttl <= 1
+    server.answer = STUB_ANSWER
+    time.sleep(1)
+    assert answer(cache, "b.example.com") == STUB_ANSWER
 
 
 def test_real_answers_show_a_loss_that_reading_has_missed(serve, stub):

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import logging
+import re
 import sys
 import types
 from dataclasses import replace
@@ -51,6 +52,7 @@ class Process(NamedTuple):
 
     rules: Rules
     address: str
+    forwards_to: str = ""  # the address that a node cache sends all to
 
 
 def name_of(manifest):
@@ -110,7 +112,8 @@ class World(ModelApi):
         self.may_forward_ports = False
         self.queried_until = 0  # when old pods stop getting queries; None if nothing shows that
         self.is_awake, self.wake_at, self.seen = False, None, {}
-        self.endpoints_lag = 0  # for how many more ticks no new endpoint is added
+        self.endpoints_lag = 0  # for how many more ticks no new pod becomes an endpoint
+        self.heard_of = set()
         self.after_tick, self.show_progress = lambda: None, lambda _: None
         self.mirror = self.published = None
         self.before_stop = lambda pod, grace: None
@@ -156,7 +159,10 @@ class World(ModelApi):
 
     def _watched(self):
         ours = {key: each for key, each in self.objects.items() if manifests.is_ours(each)}
-        return ours, self.service, self.endpoints()
+        ours = {
+            key: each for key, each in ours.items() if key != Key("EndpointSlice", names.SERVERS)
+        }
+        return ours, self.service, self.endpoints(), self.endpoints(names.SERVERS)
 
     @contextlib.contextmanager
     def as_the_network(self):
@@ -203,20 +209,29 @@ class World(ModelApi):
         return [each["targetRef"]["name"] for each in found]
 
     def answering(self):
-        """Return the pods behind the DNS Service that give the right answer."""
-        running = (name for name in self.endpoints() if self.service and name in self.processes)
+        """Return the servers behind the DNS Service, or its caches, that give the right answer."""
+        running = {name for name in self.endpoints() if self.service and name in self.processes}
+        for cache in [name for name in running if self.processes[name].forwards_to]:
+            running = running - {cache} | set(self._behind(self.processes[cache].forwards_to))
         return {name for name in running if API_NAME not in self.processes[name].rules.records}
 
+    def _behind(self, address):
+        services = (each for each in self.all("Service") if each["spec"]["clusterIP"] == address)
+        return [
+            n for each in services for n in self.endpoints(name_of(each)) if n in self.processes
+        ]
+
     def _process_at(self, address):
-        for service in self.all("Service"):
-            if service["spec"]["clusterIP"] == address:
-                running = [n for n in self.endpoints(name_of(service)) if n in self.processes]
-                return self.processes[running[0]] if running else None
-        return next((each for each in self.processes.values() if each.address == address), None)
+        behind = (self.processes[name] for name in self._behind(address))
+        direct = (each for each in self.processes.values() if each.address == address)
+        return next(behind, None) or next(direct, None)
 
     def _answer(self, question):
         if not self.reaches_pods or not (process := self._process_at(question.server)):
             return Answer("no reply")
+        if process.forwards_to and not (process := self._process_at(process.forwards_to)):
+            return Answer("SERVFAIL")
+        assert not process.forwards_to, "a cache forwards to a cache"
         records = {API_NAME: (API_ADDRESS,)} | process.rules.records
         if question.kind == "PTR":
             return Answer("NOERROR", (f"{API_NAME}.",))
@@ -307,8 +322,11 @@ class World(ModelApi):
     def tick(self):
         self.now += 3
         for name in NODES:
+            labels = {"kubernetes.io/os": "linux"}
             ready = {"type": "Ready", "status": str(name not in self.dead_nodes)}
-            self.objects[Key("Node", name)] = thing("Node", name, status={"conditions": [ready]})
+            self.objects[Key("Node", name)] = thing(
+                "Node", name, labels, status={"conditions": [ready]}
+            )
         for pod in self.all("Pod"):
             self._run(pod)
         for workload in self.all(*WORKLOADS):
@@ -347,7 +365,9 @@ class World(ModelApi):
         if not all(configmaps.values()):
             return
         address = f"10.1.{next(self.numbers)}.1"
-        self.processes[key.name] = Process(self._rules_of(spec, configmaps), address)
+        is_cache = manifests.labels(pod).get(names.ROLE) == "cache"
+        forwards_to = re.findall(r"forward \. (\S+)", str(configmaps))[0] if is_cache else ""
+        self.processes[key.name] = Process(self._rules_of(spec, configmaps), address, forwards_to)
         kinds = ["Ready"] * (not spec.get("readinessGates")) + ["ContainersReady"]
         since = {"status": "True", "lastTransitionTime": timestamp(self.now)}
         status = {"podIPs": [{"ip": address}], "conditions": [{"type": k, **since} for k in kinds]}
@@ -385,7 +405,8 @@ class World(ModelApi):
             for pod in self.pods_of(workload)
             if not manifests.is_being_deleted(pod) and pod["status"].get("phase") != "Failed"
         ]
-        new = [pod for pod in mine if manifests.labels(pod)["version"] == version]
+        stays = workload["spec"].get("updateStrategy", {}).get("type") == "OnDelete"
+        new = [pod for pod in mine if stays or manifests.labels(pod)["version"] == version]
         places = [node for node in NODES if node not in {pod["spec"]["nodeName"] for pod in new}]
         if key.kind == "Deployment":
             places = (self._live_nodes() * wanted)[len(new) : wanted]
@@ -448,13 +469,16 @@ class World(ModelApi):
 
     def _list_endpoints(self):
         self.endpoints_lag = max(self.endpoints_lag - 1, 0)
-        services = {name_of(each): each["spec"].get("selector") for each in self.all("Service")}
+        services = {name_of(each): each for each in self.all("Service")}
         for each in self.all("EndpointSlice"):
-            if not manifests.is_ours(each) and name_of(each) not in services:
+            if names.SLICE_MANAGER not in manifests.labels(each) and name_of(each) not in services:
                 self.delete(key_of(each))
         ready = list(filter(is_ready, self.all("Pod")))
-        for name, selector in services.items():
+        self.heard_of = self.heard_of if self.endpoints_lag else set(map(name_of, ready))
+        for name, service in services.items():
+            selector = service["spec"].get("selector")
             pods = [name_of(p) for p in ready if manifests.selects(selector, manifests.labels(p))]
-            pods = [pod for pod in pods if not self.endpoints_lag or pod in self.endpoints(name)]
+            pods = [pod for pod in pods if pod in self.heard_of]
             endpoints = [{"targetRef": {"name": pod}, "conditions": {}} for pod in pods]
-            self.put(thing("EndpointSlice", name, {names.SLICE_OF: name}, endpoints=endpoints))
+            labels = manifests.labels(service) | {names.SLICE_OF: name}
+            self.put(thing("EndpointSlice", name, labels, endpoints=endpoints))

@@ -10,10 +10,13 @@ TOPOLOGY = {"model": "m", "model_uuid": "0123456789", "application": "dns"}
 OURS = 'juju_model="m",juju_model_uuid="0123456789",juju_application="dns"'
 RESPONSES, SECONDS = "coredns_dns_responses_total", "coredns_dns_request_duration_seconds_bucket"
 PROBE = "kubedns_probe_dnsmasq_latency_ms_bucket"
+CACHE = 'pod="c",container="cache",node="n"'
 # Each series: its name, its other labels, its first value and its rise per minute.
 HEALTHY = {
     ("up", 'pod="a"'): (1, 0),
     ("up", 'pod="b"'): (1, 0),
+    ("up", CACHE): (1, 0),
+    (RESPONSES, f'{CACHE},rcode="NOERROR"'): (0, 100_000),
     (RESPONSES, 'rcode="NOERROR"'): (0, 1000),
     (RESPONSES, 'rcode="SERVFAIL"'): (0, 10),
     (SECONDS, 'le="0.5"'): (0, 1000),
@@ -29,6 +32,8 @@ HEALTHY = {
 }
 CASES = [
     ({}, []),
+    ({("up", CACHE): (0, 0)}, ["CacheDown"]),
+    ({(RESPONSES, f'{CACHE},rcode="SERVFAIL"'): (0, 10_000)}, ["CacheErrors"]),
     ({("up", 'pod="a"'): (0, 0)}, ["PodDown"]),
     ({("up", 'pod="a"'): (0, 0), ("up", 'pod="b"'): (0, 0)}, ["Down", "PodDown"]),
     ({(RESPONSES, 'rcode="SERVFAIL"'): (0, 100)}, ["Errors"]),

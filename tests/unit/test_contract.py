@@ -235,7 +235,9 @@ def test_resolvers_that_options_do_not_reach_are_noted():
         ]
     )
     assert world.hook({}).message.endswith("; more in `status`")
-    assert "do not reach Service secondary, DaemonSet node-local-dns," in world.findings
+    assert "do not reach Service secondary," in world.findings
+    assert "node-local-dns, a NodeLocal DNSCache" in world.findings
+    assert world.hook({"node-cache": True}).message.endswith("remove it, or set node-cache=false")
 
 
 def test_the_status_says_when_answers_were_not_compared():

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from cluster_dns.actions import plan
+from cluster_dns.model.names import Key
 from cluster_dns.options.config_file import defaults
 from support import installers
 from support.world import ModelSession, World
@@ -16,6 +17,7 @@ INSTALLERS = [
 CHANGES = [
     {"dns-provider": "kube-dns"},
     {"topology": "daemonset"},
+    {"node-cache": True},
     {"replicas": "3"},
     {"replicas": "proportional"},
     {"records": "a.example 192.0.2.1"},
@@ -70,3 +72,27 @@ def test_an_option_that_was_reset_is_shown_with_its_default(option):
     other = {"none-policy": "keep", "replicas": "3", "topology": "daemonset"}
     found = world.run("plan", {}, options=f"{option}={other.get(option, 'ensure-exists')}")
     assert yaml.safe_load(found["replaces"])["app"][option] == defaults()[option]
+
+
+def test_a_daemonsets_pods_are_counted_by_taints_and_selector():
+    world = World()
+    world.hook({})
+    linux, pool = {"kubernetes.io/os": "linux"}, {"pool": "dns"}
+    for name, labels, taint in (
+        ("plain", linux | pool, ""),
+        ("cordoned", linux | pool, "node.kubernetes.io/unschedulable"),
+        ("gpu", linux | pool, "gpu"),
+        ("windows", {"kubernetes.io/os": "windows"} | pool, ""),
+    ):
+        spec = {"taints": [{"key": taint, "effect": "NoSchedule"}] if taint else []}
+        world.objects[Key("Node", name)] = installers.thing(
+            "Node", name, labels, spec=spec, status={}
+        )
+
+    def end_of(options):
+        return world.run("plan", {}, options=options)["steps"].rpartition("\n")[2]
+
+    assert "4/4 pods" in end_of("topology=daemonset")
+    assert "2/2 pods" in end_of("{topology: daemonset, node-selector: pool=dns}")
+    assert "3/3 pods" in end_of("{topology: daemonset, node-selector: pool=dns, tolerations: gpu}")
+    assert "cached on 5/5 nodes" in end_of("node-cache=true")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import hypothesis
 import pytest
@@ -45,6 +46,7 @@ CHOICES = {
     "none-policy": ["handover", "keep", "remove"],
     "management-mode": ["reconcile", "ensure-exists", "paused", "reconcile"],
     "topology": ["deployment", "daemonset"],
+    "node-cache": [True, False],
     "replicas": ["auto", "1", "3", "unmanaged"],
     "coredns-image": ["", "1.8.4", "absent.example/coredns:v1"],
     "records": ["", "a.example 192.0.2.1", WRONG_ANSWER["records"]],
@@ -70,8 +72,9 @@ class Promises(RuleBasedStateMachine):
         address=st.sampled_from(["10.152.183.10", OWN_ADDRESS]),
         is_awake=st.booleans(),
         has_cilium=st.sampled_from([False, False, False, True]),
+        is_cached=st.sampled_from([False, False, True]),
     )
-    def begin(self, theirs, address, is_awake, has_cilium):
+    def begin(self, theirs, address, is_awake, has_cilium, is_cached=False):
         self.world = world = World(installation(theirs, address) if theirs else ())
         world.is_awake = is_awake
         if has_cilium:
@@ -80,6 +83,7 @@ class Promises(RuleBasedStateMachine):
         world.after_tick = self.check_answers
         self.theirs, self.address = theirs and Key("Deployment", theirs), address
         self.base = {"service-ip": address} if address == OWN_ADDRESS and not theirs else {}
+        self.base |= {"node-cache": True} if is_cached else {}
         self.options, self.install = dict(self.base), 1
         self.must_serve, self.may_mistype = bool(world.answering()), False
         self.hook() if not theirs else None
@@ -93,7 +97,7 @@ class Promises(RuleBasedStateMachine):
             assert manifests.is_ours(live), "others' objects and the Service stay"
         if change.key == self.theirs and change.body["spec"].get("replicas") == 0:
             selector = world.service["spec"]["selector"]
-            assert selector.get(names.ROLE) == "server", "it leaves the Service before it stops"
+            assert selector.get(names.ROLE), "it leaves the Service before it stops"
         if change.key.kind == "Pod" and change.body.get("gracePeriodSeconds", 10) < 10:
             assert change.key.name not in world.endpoints() or not is_ready(live), "it drains first"
         if self.removes_dns():
@@ -133,7 +137,7 @@ class Promises(RuleBasedStateMachine):
             assert world.answering() or "dns-provider=none" in message, message
             assert self.options.get("dns-provider") != "wrong", message
         elif level == "waiting":
-            assert known.phase != "serving" or "kube-proxy" in message, message
+            assert known.phase != "serving" or re.search("kube-proxy|node cache", message), message
         else:
             assert level == "blocked"
             assert "; " in message, f"it gives no cure: {message}"
@@ -147,7 +151,8 @@ class Promises(RuleBasedStateMachine):
         world = self.world
         workloads = [w for w in world.all(*WORKLOADS) if not manifests.is_being_deleted(w)]
         pods = [pod for workload in workloads for pod in world.pods_of(workload)]
-        return world.answering() & {name_of(p) for p in pods if not manifests.is_being_deleted(p)}
+        steady = {name_of(pod) for pod in pods if not manifests.is_being_deleted(pod)}
+        return world.answering() & steady if steady & set(world.endpoints()) else set()
 
     def hook(self, crash_after=None, request=None):
         is_mistyped = self.options.get("upstreams") == MISTYPED_UPSTREAM

@@ -45,6 +45,8 @@ class _Export:
             release := images.version(revision.version)
         ):
             self.options[option] = ".".join(map(str, release))
+        if self._inherited.hpa and "replicas" not in self.options:
+            self.missing.append("the HorizontalPodAutoscaler; copy it, and set replicas=unmanaged")
         if self._inherited.scaler and "replicas" not in self.options:
             self.options["replicas"] = "proportional"
             if self._inherited.scaler.parameters:

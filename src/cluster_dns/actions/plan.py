@@ -1,13 +1,15 @@
 """The `plan` action: where the options lead, found by running the machine ahead."""
 
 import difflib
+import functools
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
 from cluster_dns.actions import rehearsal, theirs
 from cluster_dns.actions.result import Result
-from cluster_dns.machine import admission, drift, forecast, ownership
+from cluster_dns.kube import views
+from cluster_dns.machine import admission, drift, forecast, nodes, ownership
 from cluster_dns.machine.contract.config_diff import ConfigDiff
 from cluster_dns.machine.repair import paused_by
 from cluster_dns.machine.step import Context, Step
@@ -154,6 +156,12 @@ def _try_canary(
     return "failed", list(step.record.hold.from_answers), next(reasons).worded(session.voice)
 
 
+def _node_counter(session: Session) -> forecast.NodeCounter:
+    """The nodes are read only if a DaemonSet would change."""
+    read = functools.cache(lambda: list(map(views.node, session.cluster.each("Node"))))
+    return lambda spec: sum(nodes.gets_daemon(node, spec) for node in read())
+
+
 def show(session: Session, options: str, canary: bool = False) -> Result:
     proposed = _proposed(session.intent, options)
     intent, voice = replace(session.intent, options=proposed), session.voice
@@ -178,8 +186,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             if held
             else _try_canary(session, intent, observed)
         )
-    nodes = session.cluster.count("Node")
-    steps, futures = zip(*forecast.run_ahead(intent, observed, nodes), strict=True)
+    steps, futures = zip(*forecast.run_ahead(intent, observed, _node_counter(session)), strict=True)
     if not canary and (answered := steps[-1].record.hold.from_answers):  # as its canary showed
         lost, held = [*lost, *answered], held or worst_first(steps[-1].findings)[0].worded(voice)
     lost_keys = {loss.key for loss in lost}

@@ -11,6 +11,7 @@ from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import prober
 from cluster_dns.model import values
 from cluster_dns.model.messages import InputError, bad_option, quote
+from cluster_dns.model.names import Role
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.services import addresses
 from cluster_dns.options.results import AsJson, Table
@@ -24,6 +25,7 @@ OUT_OF_REACH = (
 class Servers(NamedTuple):
     asker: Asker
     questions: dict[str, Question]  # by pod, and for the Service
+    cached: frozenset[str]  # those of them that a node cache answers
     protocols: tuple[bool, ...] = (False, True)  # whether each is TCP
 
 
@@ -34,13 +36,14 @@ def servers_of(session: Session, observed: Observed) -> Servers | None:
     if not pods or not observed.service:
         return None
     questions = {pod.name: examiner.for_pod(pod) for pod in pods}
+    caches = frozenset(pod.name for pod in pods if pod.role is Role.CACHE)
     ports = [(each.server, each.port) for each in questions.values()]
     if observed.probes.reaches_pods or session.surroundings.prober.accepts_connections(ports):
         service = examiner.for_service(addresses(observed.service)[0])
-        return Servers(prober, {"service": service} | questions)
+        return Servers(prober, {"service": service} | questions, caches and caches | {"service"})
     tunnel = session.cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
     tunnel.ask([examiner.for_pod(pods[0])])
-    return None if tunnel.is_refused else Servers(tunnel, questions, (True,))
+    return None if tunnel.is_refused else Servers(tunnel, questions, caches, (True,))
 
 
 def domain_name(parameter: str, typed: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.machine import health, target
+from cluster_dns.machine.components.node_cache import fitness
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.predecessor import survey
 from cluster_dns.model import images, manifests, names
@@ -85,6 +86,13 @@ def _what_serves(record: Record, observed: Observed) -> dict[str, str]:
     }
 
 
+def _node_cache(record: Record, observed: Observed) -> str:
+    if not record.node_cache:
+        return "off"
+    found, state = fitness.count(observed), "in" if record.node_cache.is_in_use else "not in"
+    return f"{state} use, {found.answering}/{found.wanted} pods answering"
+
+
 def show(session: Session) -> Result:
     observed = session.observe()
     record, step = observed.record, decide(session.intent, observed)
@@ -106,6 +114,7 @@ def show(session: Session) -> Result:
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **serves,
+            "node-cache": _node_cache(record, observed),
             "last-provider": record.provider,
             "address": record.address or next(iter(live_addresses), ""),
             "domain": record.domain,

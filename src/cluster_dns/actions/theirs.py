@@ -75,7 +75,7 @@ def judge(report: Report, session: Session, observed: Observed) -> None:
 def _inherited(record: Record, observed: Observed) -> Iterator[str]:
     assert record.predecessor
     if config := record.inherited:
-        size = "as its autoscaler says" if config.scaler else str(config.replicas)
+        size = "as its autoscaler says" if config.scaler or config.hpa else str(config.replicas)
         yield f"from {key_of(record.predecessor.workload)} and ConfigMap {config.source}"
         yield f"image: {', '.join(config.images.values())}"
         yield f"domain: {config.domain or record.domain}"

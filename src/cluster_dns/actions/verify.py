@@ -33,6 +33,7 @@ from cluster_dns.options.settings import asked_upkeep
 from cluster_dns.session import Session
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
+_CACHED_FOR = 31  # seconds
 _MOST_ROWS = 300
 _MOST_OF_A_KIND = 10
 _LONGEST_NAME = 200
@@ -151,7 +152,10 @@ def _lacking_version(observed: Observed) -> list[str]:
 def _ask(
     servers: Servers, checks: list[VerifyCheck], new: list[VerifyCheck]
 ) -> dict[Trial, Answer]:
-    """The `new` checks are asked again until the pods have heard of their Services."""
+    """The `new` checks are asked again until the pods have heard of their Services.
+
+    So is whatever a node cache may still have from before a change.
+    """
     asked = {
         Trial(who, check, tcp): question._replace(name=check.name, kind=check.kind, tcp=tcp)
         for who, question in servers.questions.items()
@@ -159,11 +163,10 @@ def _ask(
         for tcp in servers.protocols
     }
     replies = servers.asker.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
-    deadline = time.monotonic() + _SPREAD
+    deadline = time.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
+    open_trials = {t: q for t, q in asked.items() if t.check in new or t.who in servers.cached}
     while time.monotonic() < deadline and (
-        early := [
-            q for t, q in asked.items() if t.check in new and not _passes(t.check, replies[q])
-        ]
+        early := [q for t, q in open_trials.items() if not _passes(t.check, replies[q])]
     ):
         time.sleep(1)
         replies |= servers.asker.ask(early, tries=1)

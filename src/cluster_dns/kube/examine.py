@@ -122,18 +122,22 @@ def _canaries(observed: Observed) -> tuple[Pod | None, Pod | None]:
     return canary, fresh
 
 
+def _servers(pods: list[Pod], observed: Observed) -> list[Pod]:
+    return [pod for pod in pods if pod.name in observed.endpoints and pod.role is not Role.CACHE]
+
+
 def _through_api_server(
     cluster: Cluster, examiner: Examiner, observed: Observed, pods: list[Pod], upkeep: Upkeep
 ) -> Probes:
-    """Each question costs the API server, so only a canary and the required names are asked."""
-    (canary, fresh), old = (
-        _canaries(observed),
-        [pod for pod in pods if pod.name in observed.endpoints],
-    )
-    if not canary and not upkeep.required_names:
+    """Each question costs the API server, so only what is on trial is asked, and required names."""
+    (canary, fresh), old = _canaries(observed), _servers(pods, observed)
+    cache = observed.record.node_cache
+    untried = [pod for pod in pods if pod.role is Role.CACHE and cache and not cache.is_in_use]
+    on_trial = [*filter(None, [canary]), *untried[:3]]
+    if not on_trial and not upkeep.required_names:
         return Probes()
     tunnel = cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
-    faults, _ = _ask_pods(tunnel, examiner, [canary] if canary else [])
+    faults, _ = _ask_pods(tunnel, examiner, on_trial)
     comparison = Comparison() if canary else None
     if canary and not faults[canary.name]:
         comparison = _compare(tunnel, examiner, observed, old, fresh)
@@ -163,7 +167,7 @@ def examine(
 ) -> Probes:
     examiner, record = Examiner.of(observed, upkeep.domain), observed.record
     # Which domain others' pods serve is not known until they have been inherited from.
-    roles = [Role.SERVER, Role.CANARY]
+    roles = [Role.SERVER, Role.CANARY, Role.CACHE]
     if record.domain:
         roles.append(Role.FOREIGN)
     pods = [pod for pod in observed.pods if pod.ready and pod.addresses and pod.role in roles]
@@ -171,7 +175,7 @@ def examine(
         found = _through_api_server(cluster, examiner, observed, pods, upkeep)
         return replace(found, is_out_of_reach=bool(pods))
     faults, answering_wrongly = _ask_pods(prober, examiner, pods)
-    answering = [pod for pod in pods if not faults[pod.name] and pod.name in observed.endpoints]
+    answering = [pod for pod in _servers(pods, observed) if not faults[pod.name]]
     (canary, fresh), comparison = _canaries(observed), None
     if canary and not faults[canary.name]:
         fresh = fresh if fresh and not faults[fresh.name] else None

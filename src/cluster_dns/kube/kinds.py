@@ -23,6 +23,7 @@ KINDS = {
     "Deployment": Kind("apps/v1", "deployments"),
     "EndpointSlice": Kind("discovery.k8s.io/v1", "endpointslices"),
     "Event": Kind("v1", "events"),
+    "HorizontalPodAutoscaler": Kind("autoscaling/v2", "horizontalpodautoscalers"),
     "Lease": Kind("coordination.k8s.io/v1", "leases"),
     "Namespace": Kind("v1", "namespaces", False),
     "Node": Kind("v1", "nodes", False),

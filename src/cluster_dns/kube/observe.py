@@ -81,21 +81,27 @@ def others_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
     return _others(cluster, service, set()).dead if selector_of(service) else {}
 
 
-def _slices(
-    cluster: Cluster, services: list[Json], main: Json | None
-) -> tuple[list[Json], frozenset[str]]:
-    """Return our own EndpointSlices, and the pods that are ready behind the main Service."""
-    wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
-    selector = {names.SLICE_OF: operators.in_(wanted)}
-    found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
-    ready = {
+def _ready_behind(service: str, slices: list[Json]) -> set[str]:
+    return {
         endpoint.get("targetRef", {}).get("name", "")
-        for each in found
-        if main and manifests.labels(each)[names.SLICE_OF] == key_of(main).name
+        for each in slices
+        if manifests.labels(each)[names.SLICE_OF] == service
         for endpoint in each.get("endpoints") or []
         if endpoint["conditions"].get("ready", True)
     }
-    return list(filter(manifests.is_ours, found)), frozenset(ready)
+
+
+def _with_slices(cluster: Cluster, observed: Observed) -> Observed:
+    """Add our own EndpointSlices, and the pods that get the DNS Service's queries."""
+    main, services = observed.service, observed.all("Service")
+    wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
+    selector = {names.SLICE_OF: operators.in_(wanted)}
+    found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
+    # Kubernetes copies a Service's labels to its own slices, that of ownership too.
+    ours = (s for s in found if manifests.labels(s).get(names.SLICE_MANAGER) == names.FIELD_MANAGER)
+    observed = replace(observed, objects=observed.objects | {key_of(each): each for each in ours})
+    selected = _ready_behind(key_of(main).name, found) if main else ()
+    return observed.with_endpoints(selected, _ready_behind(names.SERVERS, found))
 
 
 def _services_in_the_way(cluster: Cluster, observed: Observed, asked: Upkeep) -> tuple[Json, ...]:
@@ -152,15 +158,10 @@ def with_service(cluster: Cluster, observed: Observed, upkeep: Upkeep) -> Observ
     service = find_dns(services, known, upkeep, observed.api_address)
     found = replace(observed, service=service)
 
-    def with_slices() -> Observed:
-        slices, endpoints = _slices(cluster, services, service)
-        objects = found.objects | {key_of(each): each for each in slices}
-        return replace(found, objects=objects, endpoints=endpoints)
-
     def with_services_in_the_way() -> Observed:
         return replace(found, services_in_the_way=_services_in_the_way(cluster, found, upkeep))
 
-    found = _if_readable(found, "EndpointSlice", with_slices)
+    found = _if_readable(found, "EndpointSlice", lambda: _with_slices(cluster, found))
     is_blind = "EndpointSlice" in found.unseen
     retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
     strangers = found.endpoints - {pod.name for pod in found.pods}

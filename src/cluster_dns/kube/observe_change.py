@@ -16,6 +16,7 @@ from cluster_dns.model.names import Json, Key, Role, key_of
 from cluster_dns.model.observed import (
     ACCESS_KINDS,
     GUARD_KINDS,
+    HPA,
     Handover,
     Node,
     Observed,
@@ -35,7 +36,7 @@ _MOST_SERVICES = 5_000  # that a sample is drawn from
 _MOST_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
 # A change can do without these, which only optional components have.
-_OPTIONAL_KINDS = ("PodDisruptionBudget", "Role", "RoleBinding", *GUARD_KINDS)
+_OPTIONAL_KINDS = ("PodDisruptionBudget", "Role", "RoleBinding", HPA, *GUARD_KINDS)
 
 
 def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
@@ -61,13 +62,15 @@ def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
     return {node.name: node for node in map(views.node, found)}
 
 
-def _saved_rbac(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...]:
-    """Return those of a predecessor's accounts and roles that are still there."""
-    keys = [key for key in map(key_of, saved.saved_dependencies) if key.kind in ACCESS_KINDS]
+def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...]:
+    """Return those of a predecessor's accounts, roles and HPAs that are still there."""
+    keys = [
+        key for key in map(key_of, saved.saved_dependencies) if key.kind in (*ACCESS_KINDS, HPA)
+    ]
     return tuple(filter(None, map(cluster.get, keys)))
 
 
-def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
+def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     theirs = observed.their_workloads(selector_of(observed.service) or STOCK.selector)
     theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
     accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
@@ -82,7 +85,7 @@ def _foreign_rbac(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     ]
     keys = [Key("ServiceAccount", account) for account in sorted(accounts)]
     keys += [Key("ClusterRole", binding["roleRef"]["name"]) for binding in bindings]
-    return (*filter(None, map(cluster.get, keys)), *bindings)
+    return (*filter(None, map(cluster.get, keys)), *bindings, *cluster.each(HPA))
 
 
 def _handover(surroundings: Surroundings, observed: Observed, upkeep: Upkeep) -> Handover | None:
@@ -109,6 +112,8 @@ def _with_components(cluster: Cluster, observed: Observed) -> Observed:
     kinds, service = [], observed.service
     if Key("ServiceAccount", names.AUTOSCALER) in observed.objects:
         kinds += ["Role", "RoleBinding"]
+    if observed.record.has_hpa:
+        kinds.append(HPA)
     if observed.record.guarded is not None or (
         service and managers.CDK in manifests.labels(service)
     ):
@@ -171,9 +176,9 @@ def for_change(
         and (saved.stage is Stage.RETURNING or intent.request is Request.HAND_BACK)
         and not upkeep.wants_dns
     ):
-        observed = replace(observed, foreign_rbac=_saved_rbac(cluster, saved))
+        observed = replace(observed, their_dependencies=_saved_dependencies(cluster, saved))
     elif intent.looks_for_predecessor(known) and (upkeep.wants_dns or record_was_lost):
-        observed = replace(observed, foreign_rbac=_foreign_rbac(cluster, observed))
+        observed = replace(observed, their_dependencies=_their_dependencies(cluster, observed))
     probes = examine.examine(surroundings.prober, cluster, observed, intent.unit, upkeep, earlier)
     is_recent = earlier and observed.now - earlier.now < drain.COUNTING
     quiet = earlier.probes.quiet if earlier and is_recent else frozenset()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cluster_dns.dns.checks import of_required_names
 from cluster_dns.machine import probation, rollback, target
-from cluster_dns.machine.components import service
+from cluster_dns.machine.components import node_cache, service
 from cluster_dns.machine.contract import losses
 from cluster_dns.machine.predecessor import survey
 from cluster_dns.machine.step import Context, Step
@@ -73,6 +73,10 @@ def accept(step: Step, intent: Intent, observed: Observed) -> Admitted:
     else:
         step, revision = _accept_provider(step, context, settings)
     record = step.record
+    if revision and context.upkeep.node_cache and not record.upkeep.node_cache:
+        labels = node_cache.labels_from(revision.template)
+        if refusal := node_cache.obstacle(record, observed, labels):
+            raise refusal
     changed = differences(record.options, intent.options) if record.options is not None else {}
     if changed:
         step = step.with_history(
@@ -136,6 +140,7 @@ def _stay_rolled_back(step: Step, context: Context, standing: Rollback) -> Admit
         options,
         lambda record: target.of_rollback(record, standing.revision, options, observed),
     )
+    step = losses.check_clients(step, context, revision)
     if intent.request is Request.ROLL_BACK:
         step = step.with_record(only_tenants_change=False)
     return Admitted(step.with_findings(rollback.finding(standing, intent)), context, revision)

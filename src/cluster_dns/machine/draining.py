@@ -175,5 +175,5 @@ def finish(step: Step, context: Context) -> Step:
     """Where DNS is left as it is, pods that a drain has taken would otherwise stay for ever."""
     observed, superseded = context.observed, _superseded(step.record, context.observed)
     taken = (*observed.with_role(Role.DRAINING), *(pod for pod in superseded if not pod.controller))
-    slices = set(map(names.key_of, observed.all("EndpointSlice")))
+    slices = set(map(names.key_of, observed.all("EndpointSlice"))) - step.kept
     return _delete(step, {Key("Pod", p.name) for p in taken if not p.is_being_deleted} | slices, {})

@@ -1,6 +1,6 @@
 """Run the machine ahead on a copy of what was observed, as if every write worked at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,15 +17,19 @@ from cluster_dns.model.record import Stage
 _MOST_TURNS = 40
 _SECONDS_A_TURN = 4
 _DAEMONS = "desiredNumberScheduled"
-_FREE_ADDRESS = "192.0.2.53"  # stands in for one that the API server would pick
+NodeCounter = Callable[[Json], int]  # the nodes that would get a DaemonSet's pod with this spec
+# These stand in for addresses that the API server would pick.
+_FREE_ADDRESS, _SECOND_FREE_ADDRESS = "192.0.2.53", "192.0.2.54"
 
 
-def run_ahead(intent: Intent, observed: Observed, nodes: int) -> Iterator[tuple[Step, Observed]]:
-    """Yield each step, with the cluster as it would be after it. A new DaemonSet fills `nodes`."""
+def run_ahead(
+    intent: Intent, observed: Observed, count_nodes: NodeCounter
+) -> Iterator[tuple[Step, Observed]]:
+    """Yield each step, with the cluster as it would be after it."""
     for _ in range(_MOST_TURNS):
         step = decide(intent, observed)
         is_at_rest = not (step.changes or step.must_save(observed) or step.wait is Wait.YES)
-        observed, intent = _after(step, observed, nodes), replace(intent, request=None)
+        observed, intent = _after(step, observed, count_nodes), replace(intent, request=None)
         yield step, observed
         if is_at_rest:
             return
@@ -39,7 +43,7 @@ def _merge_patched(old: Any, patch: Any) -> Any:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _as_stored(change: Change, old: Json, nodes: int) -> Json:
+def _as_stored(change: Change, old: Json, count_nodes: NodeCounter) -> Json:
     """Fill in what the API server and the controllers would."""
     applies = change.verb is Verb.APPLY
     new = drift.as_if_applied(change.body) if applies else _merge_patched(old, change.body)
@@ -48,10 +52,12 @@ def _as_stored(change: Change, old: Json, nodes: int) -> Json:
     if change.key.kind == "Deployment":
         new["spec"] = {"replicas": old.get("spec", {}).get("replicas", 1)} | new["spec"]
     if change.key.kind == "Service":
-        new["spec"] = {"clusterIPs": [_FREE_ADDRESS], "ipFamilies": ["IPv4"]} | new["spec"]
+        address = _FREE_ADDRESS if change.key.name != names.SERVERS else _SECOND_FREE_ADDRESS
+        given = {"clusterIP": address, "clusterIPs": [address], "ipFamilies": ["IPv4"]}
+        new["spec"] = given | new["spec"]
     status = {"observedGeneration": generation}
     if change.key.kind == "DaemonSet":
-        status[_DAEMONS] = old.get("status", {}).get(_DAEMONS) or nodes
+        status[_DAEMONS] = count_nodes(manifests.pod_spec(new))
     return dict(new) | {"status": status}
 
 
@@ -93,39 +99,45 @@ def _pods_after(change: Change, stored: Json | None, observed: Observed) -> list
     return pods + [_ready_pod(f"{key.name}-{n}", template, key, f"{n}") for n in range(count)]
 
 
-def _with_change(observed: Observed, change: Change, nodes: int) -> Observed:
+def _with_change(observed: Observed, change: Change, count_nodes: NodeCounter) -> Observed:
     if change.verb is Verb.CARRY:
         return observed
     if change.verb is Verb.SWEEP:
         return replace(observed, dead={})
     objects = {key: each for key, each in observed.objects.items() if key != change.key}
     if change.verb is not Verb.DELETE and change.key.kind != "Pod":
-        objects[change.key] = _as_stored(change, observed.objects.get(change.key, {}), nodes)
+        objects[change.key] = _as_stored(change, observed.objects.get(change.key, {}), count_nodes)
     pods = _pods_after(change, objects.get(change.key), observed)
     return replace(observed, objects=objects, pods=tuple(pods))
 
 
 def _duration(step: Step) -> int:
-    """A predecessor's drain may be longer than all the turns together."""
+    """A drain may be longer than all the turns together."""
     predecessor = step.record.predecessor
     if predecessor and predecessor.stage is Stage.DRAINING:
         return step.record.upkeep.drain
-    return _SECONDS_A_TURN
+    is_cache_leaving = step.record.node_cache and not step.record.node_cache.is_in_use
+    return step.record.upkeep.drain if is_cache_leaving else _SECONDS_A_TURN
 
 
-def _after(step: Step, observed: Observed, nodes: int) -> Observed:
+def _selected(service: Json | None, pods: Iterable[Pod]) -> list[str]:
+    selector = service["spec"].get("selector") if service else None
+    ready = (pod for pod in pods if pod.ready and pod.role is not Role.CANARY)
+    return [pod.name for pod in ready if manifests.selects(selector, pod.labels)]
+
+
+def _after(step: Step, observed: Observed, count_nodes: NodeCounter) -> Observed:
     if step.must_save(observed):
         metadata = {"name": names.RECORD, "uid": "to-be-given"}
         stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
         objects = observed.objects | {key_of(stored): stored}
         observed = replace(observed, record=step.record, objects=objects)
     for change in step.changes:
-        observed = _with_change(observed, change, nodes)
+        observed = _with_change(observed, change, count_nodes)
     known = step.record.service
     service = observed.objects.get(Key("Service", known.name if known else names.SERVICE))
-    selector = service["spec"].get("selector") if service else None
     pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
-    selected = (pod for pod in pods if pod.ready and manifests.selects(selector, pod.labels))
+    servers = observed.objects.get(Key("Service", names.SERVERS))
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
     zones = dict.fromkeys(step.record.unanswered_zones, "")
     probes = replace(
@@ -145,7 +157,6 @@ def _after(step: Step, observed: Observed, nodes: int) -> Observed:
         now=observed.now + _duration(step),
         service=service,
         pods=pods,
-        endpoints=frozenset(pod.name for pod in selected if pod.role is not Role.CANARY),
         probes=probes,
         all_services=(),
-    )
+    ).with_endpoints(_selected(service, pods), _selected(servers, pods))

@@ -82,7 +82,8 @@ def prepare(step: Step, context: Context) -> Step:
     step = _publish_handover_service(step, context)
     if step.record.options is None:
         return step
-    step = retirement.give_back(step, observed)
+    if not step.record.node_cache:  # which leaves first
+        step = retirement.give_back(step, observed)
     incoming = step.record.incoming
     if incoming and incoming.proven and not step.record.active and observed.serving(Role.SERVER):
         step = rollout.promote(step, incoming.revision)
@@ -99,7 +100,8 @@ def _has_dns(record: Record, observed: Observed) -> bool:
 def must_keep_serving(record: Record, context: Context) -> bool:
     _, upkeep, observed = context
     is_waiting = upkeep.none_policy is NonePolicy.HANDOVER and _has_dns(record, observed)
-    return is_waiting and bool(_why_not_ready(_replacements(observed), observed)[0])
+    why_not, _ = _why_not_ready(_replacements(observed), observed)
+    return is_waiting and bool(why_not or record.node_cache)
 
 
 def wanted_phase(record: Record, context: Context) -> Phase:
@@ -133,6 +135,8 @@ def keep_serving(step: Step, context: Context) -> Step:
 
 def _why_still_serving(record: Record, context: Context, why_not: str) -> Finding:
     _, upkeep, observed = context
+    if record.node_cache:
+        return Message.CACHE_LEAVING()
     if answers_elsewhere(record, observed):
         return Message.HANDED_ELSEWHERE(service=record.handed_to, address=record.address)
     if upkeep.handover_service:
@@ -150,7 +154,7 @@ def withdraw(step: Step, context: Context) -> Step:
         step = step.with_history(
             HistoryEntry.of_replacing(why, active) if active else HistoryEntry(why)
         )
-    ours = [*observed.with_role(Role.SERVER), *observed.with_role(Role.DRAINING)]
+    ours = [pod for pod in observed.pods if pod.role in (Role.SERVER, Role.DRAINING, Role.CACHE)]
     if any(map(observed.is_leaving, ours)):
         step = step.with_wait(Wait.YES, LONGEST_RECHECK)
     if observed.workloads(Role.SERVER) or any(pod.ready or observed.is_alive(pod) for pod in ours):

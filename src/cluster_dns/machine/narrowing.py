@@ -11,27 +11,25 @@ from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.names import Json, Role, key_of
 from cluster_dns.model.observed import Observed, Pod
-from cluster_dns.model.services import selector_of, takes_queries
+from cluster_dns.model.services import narrowed_to, selector_of, takes_queries
 
 _MOST_ENDPOINTS = 1000  # in one EndpointSlice
 
 
 def services_of(labels: dict[str, str], observed: Observed) -> list[Json]:
-    """Return those that send queries to a pod with these labels, unless they are narrowed."""
-    services = filter(takes_queries, observed.all("Service"))
-    return [service for service in services if manifests.selects(selector_of(service), labels)]
-
-
-def _is_narrowed(service: Json) -> bool:
-    return names.ROLE in service["spec"].get("selector", {}) and not manifests.is_ours(service)
+    """Return those that send queries to a server with these labels, unless they are narrowed."""
+    services = (each for each in observed.all("Service") if narrowed_to(each) != Role.CACHE)
+    return [s for s in services if takes_queries(s) and manifests.selects(selector_of(s), labels)]
 
 
 def wide(services: list[Json]) -> list[Json]:
-    return [service for service in services if not _is_narrowed(service)]
+    return [service for service in services if not narrowed_to(service)]
 
 
 def _select(service: Json, role: Role | None) -> Change:
-    patch = {"spec": {"selector": {names.ROLE: role}}}
+    patch: Json = {"spec": {"selector": {names.ROLE: role}}}
+    if names.REROUTED in manifests.annotations(service):
+        patch["metadata"] = {"annotations": {names.REROUTED: None}}
     return Change(Verb.PATCH, key_of(service), patch, takes_away=role is not None)
 
 
@@ -40,11 +38,16 @@ def narrow(step: Step, services: list[Json]) -> Step:
 
 
 def widen(step: Step, observed: Observed) -> Step:
-    narrowed = filter(_is_narrowed, observed.all("Service"))
+    """While there are node caches, each Service must choose between them and the servers."""
+    if step.record.node_cache or observed.workloads(Role.CACHE):
+        return step
+    narrowed = (s for s in observed.all("Service") if narrowed_to(s) and not manifests.is_ours(s))
     return step.with_changes(*(_select(service, None) for service in narrowed))
 
 
-def keep_in_flight(step: Step, context: Context, services: list[Json], pods: list[Pod]) -> Step:
+def keep_in_flight(
+    step: Step, context: Context, services: list[Json], pods: list[Pod], purpose: str = "drain"
+) -> Step:
     assert step.record.service
     found, port = [], step.record.service.pod_port
     for service in services:
@@ -53,6 +56,7 @@ def keep_in_flight(step: Step, context: Context, services: list[Json], pods: lis
             found += templates.manifests(
                 "common/drain.yaml.j2",
                 service=key_of(service).name,
+                purpose=purpose,
                 family=family,
                 ports=[{"name": p.get("name", ""), "port": port, "protocol": "UDP"} for p in udp],
                 pods=[

@@ -2,7 +2,7 @@
 
 from cluster_dns.machine import health
 from cluster_dns.machine.step import Context, Step, Wait
-from cluster_dns.model import names
+from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.history import HistoryEntry
 from cluster_dns.model.messages import Message
@@ -14,6 +14,14 @@ FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each
 LONGEST_HOLD = 6 * 3600
 STEADY = 10
 FORGIVEN_AFTER = 24 * 3600
+_OF_EVERY_DAEMON = [  # the tolerations that its controller adds
+    {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
+    for effect, taints in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for name in taints
+]
 SWEEP_MEANWHILE = 500  # thousands take a minute, for which nothing more urgent must wait
 
 
@@ -32,6 +40,24 @@ def admits(node: Node, spec: Json) -> bool:
         node.ready
         and spec.get("nodeSelector", {}).items() <= node.labels.items()
         and all(_tolerated(taint, spec.get("tolerations", [])) for taint in node.taints)
+    )
+
+
+def _suits_term(node: Node, term: Json) -> bool:
+    by_label, by_field = (
+        {"matchExpressions": term.get(part, [])} for part in ("matchExpressions", "matchFields")
+    )
+    fields = {"metadata.name": node.name}
+    return manifests.matches(by_label, node.labels) and manifests.matches(by_field, fields)
+
+
+def gets_daemon(node: Node, spec: Json) -> bool:
+    """Say whether a DaemonSet would make a pod for this node."""
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    rule = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    tolerant = spec | {"tolerations": [*spec.get("tolerations", []), *_OF_EVERY_DAEMON]}
+    return admits(node._replace(ready=True), tolerant) and any(
+        _suits_term(node, term) for term in rule.get("nodeSelectorTerms", [{}])
     )
 
 

@@ -18,7 +18,7 @@ from cluster_dns.machine import (
     rollout,
     watching,
 )
-from cluster_dns.machine.components import canary, guard, service
+from cluster_dns.machine.components import canary, guard, node_cache, service
 from cluster_dns.machine.contract import hold
 from cluster_dns.machine.predecessor import retirement
 from cluster_dns.machine.rollout import Progress
@@ -130,7 +130,7 @@ def unmanaged(step: Step, context: Context, target: Revision | None) -> Result:
     if leaving := _transition_under_none(Phase.UNMANAGED, step, context, target):
         return leaving
     if step.record.options is not None:
-        step = canary.leave(draining.finish(step, context), context)
+        step = canary.leave(draining.finish(node_cache.take_away(step, context), context), context)
         step = guard.while_unmanaged(step, context)
     if not context.intent.is_command or step.record.options is not None:
         return step.with_findings(Message.UNMANAGED())

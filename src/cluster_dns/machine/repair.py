@@ -7,7 +7,7 @@ phase and deletes no workload, so it is safe to run before anything else has bee
 from dataclasses import replace
 
 from cluster_dns.machine import converge, health, ownership, rollout
-from cluster_dns.machine.components import server, service
+from cluster_dns.machine.components import node_cache, server, service
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model import manifests, names
 from cluster_dns.model.intent import Intent
@@ -59,6 +59,7 @@ def repair(intent: Intent, observed: Observed) -> Step:
     if not record.active or not record.service or not _is_to_serve(record, context):
         return Step(observed.record, read_only=True)
     is_down = not service.is_in_place(record, observed) or not observed.serving()
+    step = node_cache.repair(step, context)
     if is_down:
         step = service.keep(step, context)
     if is_down or _lacks_an_object(record.active, observed):

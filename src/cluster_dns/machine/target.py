@@ -123,9 +123,10 @@ def check_rules(target: Revision, record: Record, settings: Settings) -> None:
     # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
     served = inherit.served_by(target, record.service.pod_port)
     lists = {"upstreams": [served.upstreams], "stub-domains": list(served.stubs.values())}
+    own = (*record.service.addresses, record.node_cache and record.node_cache.address)
     for option, each in lists.items():
         for resolver in (resolver for resolvers in each for resolver in resolvers):
-            if resolver.address in record.service.addresses and resolver.port == 53:
+            if resolver.address in own and resolver.port == 53:
                 fault = f"{resolver} is the cluster's own DNS, so a forwarding loop"
                 culprit = option if str(resolver) not in settings.corefile else "corefile"
                 raise bad_option(culprit, fault, "name a resolver outside the cluster")

@@ -36,6 +36,7 @@ class FactKind(StrEnum):
     PULL_SECRET = "pull-secret"
     VOLUME = "volume"
     HAND_EDIT = "hand-edit"
+    CLIENT_ADDRESS = "client-address"  # which a node cache hides from a directive
     PREDECESSOR = "predecessor"
     OWNER = "owner"
     ROLLED_BACK = "rolled-back"  # an option whose value a rollback undid
@@ -76,6 +77,7 @@ _WORDING = {
     FactKind.PULL_SECRET: "the pull secret {subject}",
     FactKind.VOLUME: "the volume {subject}",
     FactKind.HAND_EDIT: "the {subject} added by hand to the container {detail}",
+    FactKind.CLIENT_ADDRESS: "the client's address, which `{subject}` needs",
     FactKind.PREDECESSOR: "the saved copy of {subject}, which `hand-back` restores",
     FactKind.OWNER: "application {subject} in model {detail} manages this cluster's DNS",
     FactKind.ROLLED_BACK: "the option {subject}",

@@ -135,3 +135,8 @@ def as_owner(live: Json) -> Json:
     """Return a reference that makes this object the controller of a pod."""
     identity = {field: live["metadata"][field] for field in ("name", "uid")}
     return {"apiVersion": live["apiVersion"], "kind": live["kind"], "controller": True, **identity}
+
+
+def number(annotation: str) -> float:
+    """Read a time that the charm has noted on an object, where anyone may have edited it."""
+    return float(annotation) if annotation.replace(".", "", 1).isdecimal() else 0

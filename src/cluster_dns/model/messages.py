@@ -165,6 +165,28 @@ class Message(Enum):
         "[try it again with |run ]`reconcile`",
     )
 
+    # The node cache
+    CACHE_STARTING = _UNDER_WAY, "starting the node cache: {serving}/{wanted} pods are ready"
+    CACHE_LEAVING = _UNDER_WAY, "the servers answer by themselves again; draining the node cache"
+    CACHE_UNUSED = (
+        _PROBLEM,
+        "the node cache is not in use: {reason}[; the servers answer by themselves]",
+        "correct that",
+        "set node-cache=false",
+    )
+    CACHE_FAILS = _DEGRADED, "the cache on {node} fails: {reason}", "check that node's network"
+    CACHED = _NOTE, "cached on {serving}/{wanted} nodes[{reason}]"
+    BUDGET_COUNTS_CACHES = (
+        _NOTE,
+        "{what} counts the caches too[, so it lets every server be evicted at once]",
+        "add cluster-dns/role=server to its selector",
+    )
+    NODE_LOCAL = (
+        _NOTE,
+        "options do not reach {what}[, a NodeLocal DNSCache that sends outside names past us]",
+        "replace it with node-cache=true[, as docs/node-cache.md says]",
+    )
+
     # dns-provider=none
     UNMANAGED = _WELL, "dns-provider=none: DNS is left as it is, unmanaged"
     UNTOUCHED = (

@@ -19,6 +19,9 @@ LOCK = "cluster-dns"
 SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"
+OWN_HPA = "cluster-dns"
+NODE_CACHE = "cluster-dns-node-cache"
+SERVERS = "cluster-dns-servers"  # the Service that the node caches forward to
 RESCUE = "dns-rescue"  # of deploy/rescue.yaml
 UPSTREAM_CA = "upstream-ca.pem"
 GUARD = "cluster-dns-keep-service"
@@ -28,6 +31,7 @@ CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
 OWNED = "cluster-dns/owned"
 ROLE = "cluster-dns/role"
 SLICE_OF = "kubernetes.io/service-name"  # the Service that an EndpointSlice belongs to
+SLICE_MANAGER = "endpointslice.kubernetes.io/managed-by"
 PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
 REVISION = "cluster-dns/revision"
@@ -45,6 +49,7 @@ PAUSED = "cluster-dns/paused"
 PORT = "cluster-dns/port"
 PREDECESSOR = "cluster-dns/predecessor"
 PREFERS_NODE = "cluster-dns/prefers-node"
+REROUTED = "cluster-dns/rerouted"  # when the Service last went from servers to caches, or back
 RESTARTED = "cluster-dns/restarted"
 VERSION = "cluster-dns/version"
 
@@ -59,6 +64,7 @@ class Role(StrEnum):
     SERVER = "server"
     DRAINING = "draining"  # a server that has left the Service, and still answers
     CANARY = "canary"
+    CACHE = "cache"
     AUTOSCALER = "autoscaler"
     SERVICE = "service"
     RECORD = "record"
@@ -98,5 +104,5 @@ def canary(suffix: str) -> str:
     return f"cluster-dns-canary-{suffix}"
 
 
-def drain_slice(service: str, family: str) -> str:
-    return f"cluster-dns-drain-{service}-{family.lower()}"
+def drain_slice(purpose: str, service: str, family: str) -> str:
+    return f"cluster-dns-{purpose}-{service}-{family.lower()}"

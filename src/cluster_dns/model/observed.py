@@ -1,7 +1,8 @@
 """`Observed`: the cluster at one moment, as plain values."""
 
 import itertools
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cluster_dns.model import manifests, names
@@ -17,6 +18,7 @@ from cluster_dns.model.status import Finding
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding")
+HPA = "HorizontalPodAutoscaler"
 FLOOD = 10  # dead pods on one node
 # After a deleted pod's deadline, a busy kubelet still has to kill it, clean up and report.
 _SECONDS_TO_VANISH = 30
@@ -60,8 +62,7 @@ class Pod(Frozen, frozen=True):
 
     @property
     def draining_since(self) -> float:
-        text = self.annotations.get(names.DRAINING_SINCE, "")
-        return float(text) if text.replace(".", "", 1).isdecimal() else 0
+        return manifests.number(self.annotations.get(names.DRAINING_SINCE, ""))
 
     @property
     def ready(self) -> bool:
@@ -140,7 +141,8 @@ class Observed:
     service: Json | None = None
     pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
     has_others_pods: bool = False  # they are read only with cause
-    endpoints: frozenset[str] = frozenset()  # the pods that the Service sends queries to
+    endpoints: frozenset[str] = frozenset()  # the pods that get the Service's queries in the end
+    behind_caches: frozenset[str] = frozenset()  # those that the node caches would forward to
     dead: dict[str, DeadPods] = field(default_factory=dict)  # ours, by node
     api_address: str = ""
     # Our workloads and ended pods that are being deleted. They count as gone, but keep their names.
@@ -151,7 +153,7 @@ class Observed:
     previous_revision: Revision | None = None  # from the history, if the active one fails probation
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
     service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
-    foreign_rbac: tuple[Json, ...] = ()  # accounts and roles of others' workloads, for a takeover
+    their_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
     probes: Probes = field(default_factory=Probes)
     unseen: dict[str, StatusError] = field(default_factory=dict)  # kinds that could not be read
     obstacle: Finding | None = None  # why this is only enough to repair from
@@ -193,13 +195,20 @@ class Observed:
         )
 
     def serving(self, role: Role | None = None) -> list[Pod]:
-        """Return the pods that get queries and answer them: ours, others', or both."""
+        """Return the pods that get queries and answer them. With no role, all but the caches."""
         return [
             pod
             for pod in self.pods
-            if role in (pod.role, None) and pod.ready and pod.name in self.endpoints
-            if not self.fault(pod)
+            if pod.role is role or (role is None and pod.role is not Role.CACHE)
+            if pod.ready and pod.name in self.endpoints and not self.fault(pod)
         ]
+
+    def with_endpoints(self, selected: Iterable[str], behind_caches: Iterable[str]) -> "Observed":
+        """The servers get the Service's queries too, while a cache is there to send them on."""
+        selected, behind = frozenset(selected), frozenset(behind_caches)
+        is_cached = any(pod.ready and pod.name in selected for pod in self.with_role(Role.CACHE))
+        endpoints = selected | behind if is_cached else selected
+        return replace(self, endpoints=endpoints, behind_caches=behind)
 
     def is_on_dead_node(self, pod: Pod) -> bool:
         node = self.nodes.get(pod.node or pod.pinned_to)
@@ -263,10 +272,10 @@ class Observed:
         ]
 
     def metrics_ports(self, pod: Pod) -> dict[str, int]:
-        """Return the port on which each of a server's containers shows metrics."""
+        """Return the port on which each of a server's or a cache's containers shows metrics."""
         return {
             container["name"]: port["containerPort"]
-            for workload in self.workloads(Role.SERVER)
+            for workload in self.workloads(pod.role)
             if manifests.matches(workload["spec"]["selector"], pod.labels)
             for container in manifests.pod_spec(workload)["containers"]
             for port in container.get("ports", [])
@@ -279,3 +288,12 @@ def is_running(workload: Json | None) -> bool:
         return False
     parked = names.PARKED in manifests.pod_spec(workload).get("nodeSelector", {})
     return not parked and workload["spec"].get("replicas", 1) > 0
+
+
+def node_local_caches(observed: Observed) -> list[Json]:
+    """Return the DaemonSets of upstream's NodeLocal DNSCache."""
+    return [
+        workload
+        for workload in filter(is_running, observed.all("DaemonSet"))
+        if any("node-cache" in each["image"] for each in manifests.pod_spec(workload)["containers"])
+    ]

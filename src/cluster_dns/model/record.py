@@ -74,6 +74,7 @@ class ServerConfig(Frozen, frozen=True):
     labels: dict[str, str] = {}  # of its pods
     annotations: dict[str, str] = {}
     scaler: Scaler | None = None
+    hpa: Json = {}  # the spec of its HorizontalPodAutoscaler
     account_annotations: dict[str, str] = {}
 
 
@@ -172,7 +173,7 @@ class Stage(StrEnum):
 class Predecessor(Frozen, frozen=True):
     workload: Json
     autoscalers: tuple[Json, ...] = ()
-    saved_dependencies: tuple[Json, ...] = ()  # its ConfigMaps, account and roles
+    saved_dependencies: tuple[Json, ...] = ()  # its ConfigMaps, account, roles and HPA
     stage: Stage = Stage.RUNNING
     since: float = 0  # when that stage began
     generation: int = 0  # of the workload, just before it is parked
@@ -215,6 +216,20 @@ class Watch(Frozen, frozen=True):
     down_since: dict[str, int] = {}  # for those of them that do not now
 
 
+class NodeCache(Frozen, frozen=True):
+    """It takes labels and pull secrets from the servers once, so their changes restart no cache."""
+
+    labels: dict[str, str]
+    pull_secrets: tuple[Json, ...] = ()
+    address: str = ""  # of the Service that it forwards to
+    is_in_use: bool = False
+
+    @property
+    def selected_role(self) -> names.Role:
+        """The role of the pods that the DNS Service is to select."""
+        return names.Role.CACHE if self.is_in_use else names.Role.SERVER
+
+
 class Record(Frozen, frozen=True):
     phase: Phase = Phase.UNMANAGED
     cluster: str = ""  # the UID of kube-system
@@ -239,6 +254,8 @@ class Record(Frozen, frozen=True):
     hold: Hold = Hold()
     rollback: Rollback | None = None
     probation: Probation | None = None
+    node_cache: NodeCache | None = None  # from before its first object until after its last
+    has_hpa: bool = False  # whether there may be one of ours to look for
     watch: Watch | None = None
     unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
     avoided: dict[str, Avoidance] = {}

@@ -69,3 +69,8 @@ def find_dns(services: Iterable[Json], record: Record, upkeep: Upkeep, api: str)
         cure = "set service-ip to the address that pods use"
         raise cannot_take_over(what, "each could be the cluster's DNS", cure)
     return None
+
+
+def narrowed_to(service: Json | None) -> str:
+    """Return the role of the only pods that it selects, if it selects by role."""
+    return str((service or {}).get("spec", {}).get("selector", {}).get(names.ROLE, ""))

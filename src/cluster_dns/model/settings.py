@@ -46,6 +46,7 @@ class Upkeep(Frozen, frozen=True):
     replicas: int | Scaling = Scaling.AUTO
     autoscaler: dict[str, Json] = {}
     topology: Topology = Topology.DEPLOYMENT
+    node_cache: bool = False
     resources: dict[str, Resources] = {}
     node_selector: dict[str, str] = {}
     drain: int = DRAIN

@@ -142,7 +142,7 @@ OPTIONS = {
         example="1.26.7 or pinned",
     ),
     "replicas": Option(
-        "A number, `auto` (as inherited, with its autoscaler's rule, else 2), `proportional` "
+        "A number, `auto` (as inherited, with its autoscaler or HPA, else 2), `proportional` "
         "(run the cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).",
         cluster.replicas,
         field="replicas",
@@ -166,9 +166,18 @@ OPTIONS = {
         field="topology",
         default=Topology.DEPLOYMENT.value,
     ),
+    "node-cache": Option(
+        "Whether to run a cache on each node, which that node's queries go to first. It keeps "
+        "cluster names for 5 s and others for 30 s, and needs Kubernetes 1.34.",
+        values.boolean,
+        field="node_cache",
+        shapes_pods=False,
+        kind="boolean",
+        default=False,
+    ),
     "resources": Option(
         "Requests and limits for the main container, e.g. `requests: {cpu: 50m, memory: 70Mi}`, "
-        "or the same under a container's name: coredns, kubedns, dnsmasq, sidecar or "
+        "or the same under a container's name: coredns, kubedns, dnsmasq, sidecar, cache or "
         "autoscaler.",
         pods.resources,
         field="resources",

@@ -13,7 +13,11 @@ from cluster_dns.model.settings import MAIN_CONTAINER, Resources
 from cluster_dns.options import text
 from cluster_dns.options.text import YamlNode
 
-CONTAINERS = (*(name for provider in PROVIDERS.values() for name in provider.images), "autoscaler")
+CONTAINERS = (
+    *(name for provider in PROVIDERS.values() for name in provider.images),
+    "cache",
+    "autoscaler",
+)
 _SIDES = ("requests", "limits")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 

@@ -73,6 +73,8 @@ def parse(options: Options) -> Settings:
     services = (each.service for to in own["rules"].stubs.values() for each in to)
     own["resolver_services"] = tuple(sorted(set(filter(None, services))))
     own["releases"] = {name: found[each.option] or "" for name, each in PROVIDERS.items()}
+    if own.get("node_cache") and own["rules"].cache_ttl == 0:
+        raise bad_option("node-cache", "cache-ttl=0 turns caching off", "unset one of them")
     return Settings(**own)
 
 

@@ -74,7 +74,12 @@ def avoiding(template: Json, nodes: list[str]) -> Json:
         return template
     template = copy.deepcopy(template)
     template["metadata"]["annotations"][names.AVOIDS] = ",".join(nodes)
-    rule = template["spec"]["affinity"].setdefault("nodeAffinity", {}).setdefault(_REQUIRED, {})
+    rule = (
+        template["spec"]
+        .setdefault("affinity", {})
+        .setdefault("nodeAffinity", {})
+        .setdefault(_REQUIRED, {})
+    )
     for term in rule.setdefault("nodeSelectorTerms", [{}]):
         away = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
         term["matchFields"] = term.get("matchFields", []) + away

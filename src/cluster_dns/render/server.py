@@ -46,7 +46,7 @@ from cluster_dns.render import placement, pod_template
 CRITICAL = "system-cluster-critical"
 _ALWAYS_ENOUGH, _HEADROOM = 70 * 2**20, 1.5
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
-_PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
+PORT_NAMES = {"UDP": "dns", "TCP": "dns-tcp", "metrics": "metrics"}
 
 
 class RevisionInputs(Frozen, frozen=True):
@@ -121,13 +121,13 @@ def _configure(
         raise cannot_take_over(what, fault, cure) from None
 
 
-def _configmap(provider: str, files: Json, binary: Json) -> Json:
+def configmap(prefix: str, files: Json, binary: Json) -> Json:
     content = {"data": files, **({"binaryData": binary} if binary else {})}
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
         fault = f"the config would take {size:,} bytes of {MAX_BYTES:,}"
         raise TooLargeError(fault)
-    name = f"{names.workload(provider)}-{manifests.digest(content)}"
+    name = f"{prefix}-{manifests.digest(content)}"
     metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
     return head | content
@@ -195,7 +195,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
     tag = images.tag(next(iter(chosen.values())))
     keeps_image = all(images.starts_like(chosen[name], was) for name, was in own.images.items())
     configuration = _configure(settings, inputs, images.version(tag))
-    config = _configmap(provider.name, configuration.files, own.binary)
+    config = configmap(names.workload(provider.name), configuration.files, own.binary)
     volumes = json.dumps(configuration.values["volumes"]).replace(OWN_CONFIG, key_of(config).name)
     annotations = _annotations_that_fit(inherited, provider) | {
         names.DOMAIN: inputs.domain,
@@ -227,7 +227,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             resources=resources,
             domain=inputs.domain,
             port=service.pod_port,
-            port_names=_PORT_NAMES | service.port_names,
+            port_names=PORT_NAMES | service.port_names,
             grace=configuration.grace,
             linger=LINGER,
             drain=drain.longest(settings.drain),

@@ -68,7 +68,8 @@ def subjects_for(record: Record) -> tuple[Subject, ...]:
     kinds = (*_OWNED_KINDS, *(GUARD_KINDS if record.guarded is not None else ()))
     found = [Subject(Key(kind, ""), names.OWNED) for kind in kinds]
     own = Key("Service", record.service.name if record.service else names.SERVICE)
-    for service in filter(None, (own, record.upkeep.handover_service)):
+    servers = Key("Service", names.SERVERS) if record.upkeep.node_cache else None
+    for service in filter(None, (own, servers, record.upkeep.handover_service)):
         slices = Key("EndpointSlice", "", service.namespace)
         found += [Subject(service), Subject(slices, f"{names.SLICE_OF}={service.name}")]
     found += map(Subject, record.upkeep.resolver_services[:_MOST_RESOLVERS])

@@ -65,6 +65,11 @@ def _examine_servers(
     ]
     logs = queries.examine(report, session.cluster, running, container, serving.revision.domain)
     resolvers = pods.examine(report, observed, ours[:_MOST_PODS], logs)
+    if caches := [each for each in observed.with_role(Role.CACHE) if not each.is_being_deleted]:
+        caches.sort(key=lambda each: -each.restarts)
+        pods.examine(report, observed, caches[:_MOST_PODS], {}, "node caches")
+        if caches[_MOST_PODS:]:
+            report.unseen.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
     if pod:
         forwarders.examine(report, serving, pod, resolvers)
         forwarders.examine_zone_files(report, serving, pod)
@@ -95,7 +100,8 @@ def _screen(report: Report) -> str:
         lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
     parts = ["\n".join(lines) or "Nothing wrong was found."]
     sections = {
-        title: report.sections.get(title, "") for title in ("name", "forwarders", "pods", "logs")
+        title: report.sections.get(title, "")
+        for title in ("name", "forwarders", "pods", "node caches", "logs")
     }
     sections["not looked at"] = "\n".join(report.unseen)
     parts += [

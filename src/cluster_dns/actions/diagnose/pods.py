@@ -86,7 +86,11 @@ def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
 
 
 def examine(
-    report: Report, observed: Observed, pods: list[Pod], logs: dict[str, LogCounts]
+    report: Report,
+    observed: Observed,
+    pods: list[Pod],
+    logs: dict[str, LogCounts],
+    section: str = "pods",
 ) -> set[str]:
     """Return the resolvers that the pods say they have sent queries to."""
 
@@ -117,7 +121,7 @@ def examine(
         )
         rows.append(((-pod.restarts, -(seen.errors or 0)), row))
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
-    report.sections["pods"] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
+    report.sections[section] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:
         report.unseen.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
     return {to for found in scraped for each in found for to in each.values_of("to")}

@@ -10,7 +10,7 @@ from cluster_dns.model import managers, manifests
 from cluster_dns.model.fact_key import FactKey, FactKind
 from cluster_dns.model.messages import InputError
 from cluster_dns.model.names import Json, Key, key_of
-from cluster_dns.model.observed import is_running
+from cluster_dns.model.observed import HPA, is_running
 from cluster_dns.model.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
 from cluster_dns.model.rules import Rules
 
@@ -167,7 +167,8 @@ def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int
     running = filter(is_running, saved.autoscalers)
     scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)
     config = read(saved.workload["spec"]["template"], configmaps, replicas)
-    return with_account(config.but(scaler=scaler), saved)
+    hpa: Json = next((each["spec"] for each in saved.saved_dependencies if each["kind"] == HPA), {})
+    return with_account(config.but(scaler=scaler, hpa=hpa), saved)
 
 
 def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:

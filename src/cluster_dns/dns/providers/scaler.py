@@ -1,10 +1,11 @@
-"""Read the rule by which a predecessor's cluster-proportional-autoscaler sized it."""
+"""Read the rule by which a predecessor's autoscaler sized it."""
 
 import json
 from collections.abc import Mapping
 
 from cluster_dns.model import manifests
-from cluster_dns.model.names import Json
+from cluster_dns.model.names import Json, key_of
+from cluster_dns.model.observed import HPA
 from cluster_dns.model.record import Scaler
 
 _MODES = ("linear", "ladder")
@@ -30,3 +31,8 @@ def read_scaler(workload: Json, configmaps: Mapping[str, Json]) -> Scaler:
     except (ValueError, AttributeError):
         found = {}
     return Scaler(container["image"], {m: p for m, p in found.items() if isinstance(p, dict)})
+
+
+def is_hpa_of(workload: Json, manifest: Json) -> bool:
+    target = manifest["spec"]["scaleTargetRef"] if manifest["kind"] == HPA else {}
+    return (target.get("kind"), target.get("name")) == key_of(workload)[:2]

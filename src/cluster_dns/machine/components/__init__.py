@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from cluster_dns.machine.components import autoscaler, budget, canary, guard, server, service
+from cluster_dns.machine.components import (
+    autoscaler,
+    budget,
+    canary,
+    guard,
+    hpa,
+    node_cache,
+    server,
+    service,
+)
 from cluster_dns.machine.step import Context, Step
 from cluster_dns.model.observed import Observed
 from cluster_dns.model.record import Record
@@ -31,9 +40,11 @@ COMPONENTS = (
     Component(service.keep, service.judge, service.leave),
     Component(server.keep, server.judge),
     Component(canary.keep, leave=canary.leave),
+    Component(node_cache.keep, node_cache.judge, node_cache.forget, is_optional=True),
     Component(guard.keep, leave=guard.as_the_option_says, is_optional=True),
     Component(budget.keep, is_optional=True),
     Component(autoscaler.keep, autoscaler.judge, is_optional=True),
+    Component(hpa.keep, leave=hpa.leave, is_optional=True),
 )
 
 

@@ -18,10 +18,11 @@ DEFAULT_REPLICAS = 2
 
 def scaling(upkeep: Upkeep, record: Record) -> int | Scaling:
     """`auto` means as inherited, so a predecessor that was scaled goes on being so."""
-    was_scaled = record.inherited and record.inherited.scaler
-    return (
-        Scaling.PROPORTIONAL if upkeep.replicas is Scaling.AUTO and was_scaled else upkeep.replicas
-    )
+    if upkeep.replicas is not Scaling.AUTO or not record.inherited:
+        return upkeep.replicas
+    if record.inherited.hpa:
+        return Scaling.UNMANAGED
+    return Scaling.PROPORTIONAL if record.inherited.scaler else Scaling.AUTO
 
 
 def _replicas(revision: Revision, upkeep: Upkeep, record: Record, observed: Observed) -> int:

@@ -9,7 +9,7 @@ from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.messages import Message, bad_option, cannot_take_over, first_few
 from cluster_dns.model.names import Json, Key, Role, Topology, key_of
-from cluster_dns.model.observed import Observed, is_running
+from cluster_dns.model.observed import Observed, node_local_caches
 from cluster_dns.model.record import DnsService, Record
 from cluster_dns.model.services import (
     STOCK,
@@ -23,8 +23,8 @@ from cluster_dns.model.settings import Mode
 from cluster_dns.model.status import Finding
 
 SECOND_NAME = "cluster-dns"  # for the old address, if a Service of the old name has a new one
-_SAME_NODE = "PreferSameNode"
-_PREFER_NODE_SINCE = (1, 34, 0)
+SAME_NODE = "PreferSameNode"
+PREFER_NODE_SINCE = (1, 34, 0)
 
 
 def _render(wanted: DnsService, addresses: Sequence[str]) -> Json:
@@ -121,9 +121,11 @@ def _create(step: Step, context: Context, stored: DnsService) -> Step:
     if Key("Service", stored.name) in observed.objects:
         stored = stored.but(name=SECOND_NAME)
     service = _render(stored, wanted)
+    if cache := step.record.node_cache:
+        service["spec"]["selector"][names.ROLE] = cache.selected_role
     if step.record.prefers_node:
         service["metadata"]["annotations"] = {names.PREFERS_NODE: "true"}
-        service["spec"]["trafficDistribution"] = _SAME_NODE
+        service["spec"]["trafficDistribution"] = SAME_NODE
     step = step.with_record(service=stored).with_wait()
     return step.with_changes(Change(Verb.CREATE, key_of(service), service))
 
@@ -167,7 +169,7 @@ def _prefer_own_node(step: Step, observed: Observed, wanted: bool) -> Step:
     if not service or not observed.nodes:
         return step
     versions = [node.version or (0, 0, 0) for node in observed.nodes.values()]
-    wanted = wanted and min(versions, default=(0, 0, 0)) >= _PREFER_NODE_SINCE
+    wanted = wanted and min(versions, default=(0, 0, 0)) >= PREFER_NODE_SINCE
     ours = names.PREFERS_NODE in manifests.annotations(service)
     present = "trafficDistribution" in service["spec"]
     step = step.with_record(prefers_node=wanted and (ours or not present))
@@ -175,7 +177,7 @@ def _prefer_own_node(step: Step, observed: Observed, wanted: bool) -> Step:
         return step
     patch = {
         "metadata": {"annotations": {names.PREFERS_NODE: "true" if wanted else None}},
-        "spec": {"trafficDistribution": _SAME_NODE if wanted else None},
+        "spec": {"trafficDistribution": SAME_NODE if wanted else None},
     }
     return step.with_changes(Change(Verb.PATCH, key_of(service), patch))
 
@@ -191,7 +193,8 @@ def keep(step: Step, context: Context) -> Step:
         step = _repair(step.with_record(service=stored), context, stored, observed.service)
         step = converge.report_if_being_deleted(step, observed.service)
         daemonset = active is not None and active.topology is Topology.DAEMONSET
-        return _prefer_own_node(step, observed, daemonset and upkeep.wants_dns)
+        is_cached = step.record.node_cache is not None
+        return _prefer_own_node(step, observed, is_cached or (daemonset and upkeep.wants_dns))
     return _create(step, context, stored)
 
 
@@ -199,22 +202,20 @@ def leave(step: Step, context: Context) -> Step:
     return _prefer_own_node(step, context.observed, False)
 
 
-def _other_resolvers(record: Record, observed: Observed) -> list[Key]:
-    """Return the other DNS Services and node caches that pods may be sent to."""
+def _other_services(record: Record, observed: Observed) -> list[Key]:
+    """Return the other DNS Services that pods may be sent to."""
     ours = manifests.labels(record.active.template) if record.active else {}
-    services = [
-        service
+    return [
+        key_of(service)
         for service in filter(takes_queries, observed.all("Service"))
         if service is not observed.service and not manifests.selects(selector_of(service), ours)
     ]
-    caches = [
-        workload
-        for workload in filter(is_running, observed.all("DaemonSet"))
-        if any("node-cache" in each["image"] for each in manifests.pod_spec(workload)["containers"])
-    ]
-    return [names.key_of(each) for each in (*services, *caches)]
 
 
 def judge(record: Record, observed: Observed) -> Iterator[Finding]:
-    if record.upkeep.wants_dns and (others := _other_resolvers(record, observed)):
+    if not record.upkeep.wants_dns:
+        return
+    if others := _other_services(record, observed):
         yield Message.OUT_OF_REACH(what=first_few(others))
+    for workload in node_local_caches(observed):
+        yield Message.NODE_LOCAL(what=key_of(workload))

@@ -70,7 +70,7 @@ class ConfigDiff:
             )
 
     @functools.cached_property
-    def _last(self) -> Facts:
+    def last(self) -> Facts:
         return self._facts(self._last_config)
 
     def unasked_losses(self) -> list[Difference]:
@@ -78,8 +78,8 @@ class ConfigDiff:
         gone = [
             key
             for key in self.old
-            if key in self._last
-            if not any(facts.is_kept(key, each, self.new) for each in (self.old, self._last))
+            if key in self.last
+            if not any(facts.is_kept(key, each, self.new) for each in (self.old, self.last))
         ]
         asked = self._asked_for(self._last_config) if gone and self._last_config else set()
         return [facts.describe(key, self.old, self.new) for key in gone if key not in asked]
@@ -88,12 +88,12 @@ class ConfigDiff:
         """Return what the target shares with a revision that was rolled back, and was undone."""
         bad = self._facts(inherit.config_of(undone))
         still_differing = set(facts.differing(bad, self.new))
-        keys = (key for key in facts.differing(self._last, bad) if key not in still_differing)
-        return [facts.describe(key, self._last, self.new) for key in keys]
+        keys = (key for key in facts.differing(self.last, bad) if key not in still_differing)
+        return [facts.describe(key, self.last, self.new) for key in keys]
 
     def still_to_pass(self, failed: Sequence[Difference]) -> list[Difference]:
         asked = [each.check for each in failed if each.check]
-        standing = checks.untouched(asked, self._last, self.new) if failed else []
+        standing = checks.untouched(asked, self.last, self.new) if failed else []
         return [each for each in failed if each.check in standing]
 
     def _asked_for(self, last: ServerConfig) -> set[FactKey]:
@@ -119,7 +119,7 @@ class ConfigDiff:
         now = self._target.source
         inputs = inputs.but(tenants=now.tenants, service_addresses=now.service_addresses)
         after = self._rendered(settings.but(releases=earlier.releases), inputs)
-        asked = set(facts.differing(before or self._last, after or self.new))
+        asked = set(facts.differing(before or self.last, after or self.new))
         if settings.corefile == earlier.corefile:  # a stub domain never asks for these
             asked.discard(FactKey(FactKind.SERVICE_NAMES))
         return asked | self._moving_with_domain()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cluster_dns.dns import clients
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.machine import additions, rollback
 from cluster_dns.machine.contract import hold
@@ -20,6 +21,7 @@ from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.shown import for_command
 from cluster_dns.render.server import Target
 
+_WITHOUT_CACHE = Cure("set node-cache=false", {"node-cache": False})
 _LONGEST_VALUE = 30  # that a cure spells out
 
 
@@ -49,6 +51,8 @@ def _cure(key: FactKey, record: Record, intent: Intent, target: Target) -> Cure:
             return _set(provider.option, PINNED)
         case FactKind.REMOVED_DIRECTIVE:
             return Cure(f"keep {provider.option} before {key.detail}")
+        case FactKind.CLIENT_ADDRESS:
+            return _WITHOUT_CACHE
         case FactKind.DOMAIN:
             return _set("domain", record.domain)
         case FactKind.HANDOVER_SERVICE:
@@ -65,6 +69,26 @@ def is_new(revision: Revision, record: Record) -> bool:
     return revision.id not in (each.id for each in (record.active, record.latest) if each)
 
 
+def _hidden_clients(record: Record, context: Context, revision: Revision) -> list[Difference]:
+    """Behind a node cache, servers see only its address. What was confirmed once stays so."""
+    was_cached = record.upkeep.node_cache
+    if not context.upkeep.node_cache or (was_cached and not is_new(revision, record)):
+        return []
+    diff = ConfigDiff(record, context, revision)
+    known = clients.directives_that_tell_apart(diff.last if was_cached else {})
+    found = clients.directives_that_tell_apart(diff.new) - known
+    return [Difference(FactKey(FactKind.CLIENT_ADDRESS, each)) for each in sorted(found)]
+
+
+def check_clients(step: Step, context: Context, revision: Revision) -> Step:
+    """This is all that is checked of a revision that a rollback keeps."""
+    if not (held := _hidden_clients(step.record, context, revision)):
+        return step
+    if confirmed := hold.confirm(step, context.intent, context.observed, held):
+        return confirmed
+    raise HeldError(hold.finding(held, _WITHOUT_CACHE, "the node cache"), held)
+
+
 def _find(record: Record, context: Context, target: Target) -> Iterator[Difference]:
     intent, _, observed = context
     domains = (record.domain, record.latest.domain if record.latest else "")
@@ -73,6 +97,7 @@ def _find(record: Record, context: Context, target: Target) -> Iterator[Differen
     if record.handed_to and observed.handover and observed.handover.address:
         yield Difference(FactKey(FactKind.HANDOVER_SERVICE, record.handed_to))
     yield from map(Difference, target.lost)
+    yield from _hidden_clients(record, context, target.revision)
     if is_new(target.revision, record):
         diff = ConfigDiff(record, context, target.revision)
         diff.check_imports()
@@ -89,6 +114,8 @@ def _finding(held: list[Difference], record: Record, intent: Intent, target: Tar
     if intent.inheritance_request(record):
         return hold.finding(held, Cure("run `reconcile` to drop the `inherit`"), "`inherit`")
     subject = f"{target.revision.provider} {target.revision.version}"
+    if held[0].key.kind is FactKind.CLIENT_ADDRESS:
+        subject = "the node cache"
     return hold.finding(held, _cure(held[0].key, record, intent, target), subject)
 
 

@@ -139,7 +139,7 @@ def give_back(step: Step, observed: Observed) -> Step:
     step, predecessor = narrowing.widen(step, observed), step.record.predecessor
     if not predecessor or predecessor.stage in (Stage.DONE, Stage.RETURNED):
         return step
-    changes, access = [], {key_of(each): each for each in observed.foreign_rbac}
+    changes, access = [], {key_of(each): each for each in observed.their_dependencies}
     for saved in (*predecessor.saved_dependencies, *predecessor.autoscalers, predecessor.workload):
         live = observed.objects.get(key_of(saved)) or access.get(key_of(saved))
         if live is None and predecessor.stage is Stage.RETURNING:

@@ -78,7 +78,7 @@ def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> li
     configs = {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
     bindings = [
         each
-        for each in observed.foreign_rbac
+        for each in observed.their_dependencies
         if any(subject["name"] in accounts for subject in each.get("subjects") or [])
     ]
     wanted = {("ServiceAccount", account) for account in accounts}
@@ -86,10 +86,11 @@ def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> li
     wanted |= {("ConfigMap", name) for name in (*configs, *map(scaler.configmap_of, scalers))}
     found = [
         each
-        for each in (*observed.foreign_rbac, *observed.all("ConfigMap"))
+        for each in (*observed.their_dependencies, *observed.all("ConfigMap"))
         if key_of(each)[:2] in wanted
     ]
-    return [manifests.portable(each) for each in found + bindings]
+    hpas = [each for each in observed.their_dependencies if scaler.is_hpa_of(workload, each)]
+    return [manifests.portable(each) for each in found + bindings + hpas]
 
 
 def _record_predecessor(step: Step, workload: Json, observed: Observed) -> Step:

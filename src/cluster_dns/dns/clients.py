@@ -1,0 +1,20 @@
+"""Find what in a config answers by who asks."""
+
+import re
+
+from cluster_dns.model.fact_key import FactKind
+from cluster_dns.model.facts import Facts
+
+_BY_CLIENT = re.compile(
+    r"^(?:acl|autopath|firewall|geoip|transfer|view|whoami)\b"
+    r"|edns0 subnet|client_ip|\.Remote\b|^--add-subnet"
+)
+_KINDS = (FactKind.DIRECTIVE, FactKind.ZONE_DIRECTIVE, FactKind.DNSMASQ_ARGUMENT)
+
+
+def directives_that_tell_apart(found: Facts) -> set[str]:
+    return {
+        key.subject.removesuffix(" {...}")
+        for key, fact in found.items()
+        if key.kind in _KINDS and _BY_CLIENT.search(" ".join((key.subject, *fact.values)))
+    }

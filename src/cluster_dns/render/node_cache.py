@@ -1,0 +1,72 @@
+"""The node cache's objects. They depend on no revision of the servers."""
+
+from cluster_dns import templates
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.providers.base import PATIENCE
+from cluster_dns.model import images, manifests, names
+from cluster_dns.model.drain import KUBELETS_EXTRA, LINGER, LONG_DRAIN
+from cluster_dns.model.names import Json, Role, key_of
+from cluster_dns.model.record import DnsService, NodeCache, Record
+from cluster_dns.render import placement, server
+
+_SIZE = {"requests": {"cpu": "25m", "memory": "60Mi"}}
+_PORTS = {"metrics": names.METRICS_PORT, "ready": 8181, "ready_path": "/ready", "health": 8080}
+
+
+def _service(cache: NodeCache, service: DnsService) -> Json:
+    return templates.manifests(
+        "node-cache/service.yaml.j2",
+        address=cache.address,
+        selector=service.selector | {names.ROLE: Role.SERVER},
+        port=service.pod_port,
+    )[0]
+
+
+def _config(cache: NodeCache, service: DnsService, domain: str) -> Json:
+    corefile = templates.text(
+        "node-cache/Corefile.j2",
+        domain=domain,
+        port=service.pod_port,
+        address=cache.address,
+        lameduck=LONG_DRAIN - LINGER,
+    )
+    return server.configmap(names.NODE_CACHE, {"Corefile": corefile}, {})
+
+
+def _template(cache: NodeCache, service: DnsService, record: Record, config: Json) -> Json:
+    upkeep, pinned = record.upkeep, PROVIDERS["coredns"].images["coredns"]
+    [template] = templates.manifests(
+        "node-cache/pod.yaml.j2",
+        labels=cache.labels | {names.OWNED: "true", names.ROLE: Role.CACHE},
+        pull_secrets=cache.pull_secrets,
+        config=key_of(config).name,
+        image=images.choose(pinned, "", "", upkeep.registry, record.cluster_registry),
+        resources=placement.resources(_SIZE, upkeep.resources.get("cache", {})),
+        port=service.pod_port,
+        port_names=server.PORT_NAMES | service.port_names,
+        ports=_PORTS,
+        other_ports=[],
+        launch=None,
+        grace=LONG_DRAIN + KUBELETS_EXTRA,
+        linger=LINGER,
+        patience=PATIENCE,
+    )
+    template["metadata"]["labels"][names.REVISION] = manifests.digest(template)
+    return template
+
+
+def render(record: Record, running: set[str]) -> list[Json]:
+    """`running` has the revisions of the caches that are there. The Service comes first."""
+    cache, service = record.node_cache, record.service
+    assert cache
+    assert service
+    if not cache.address:  # which the API server gives it
+        return [_service(cache, service)]
+    config = _config(cache, service, record.domain)
+    template = _template(cache, service, record, config)
+    [workload] = templates.manifests(
+        "node-cache/workload.yaml.j2",
+        replaces_pods=bool(running - {manifests.labels(template)[names.REVISION]}),
+        template=placement.avoiding(template, record.avoided_nodes),
+    )
+    return [_service(cache, service), config, workload]
