@@ -7,10 +7,11 @@ MINUTES ?= 5
 unexport PYTHONDONTWRITEBYTECODE
 
 IN_LABS = $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(LAB_OPTIONS) $(PYTHON)'
-# Besides the two that every lab has: what kubeadm ships, and the last default.
-RELEASES ?= 1.12.1 1.14.2
+# Besides the two that every lab has: what kubeadm ships, the last default, and the newest.
+RELEASES ?= 1.12.1 1.14.2 1.15.0
+OLDEST_KUBERNETES ?= 1.30.3
 
-.PHONY: demo test lint unit dns cluster releases kubelet soak bench pack wheel try-pack format
+.PHONY: demo test lint unit dns cluster releases integration kubelet soak bench pack wheel try-pack format
 
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
@@ -48,6 +49,10 @@ releases: LAB_OPTIONS = $(addprefix --coredns ,$(RELEASES))
 releases:
 	@$(PYTHON) -m lab.releases $(RELEASES)
 	$(IN_LABS) -m by_release tests/dns tests/cluster $(ARGS)
+	LAB_KUBERNETES=$(OLDEST_KUBERNETES) $(MAKE) --no-print-directory cluster
+
+integration:
+	@$(PYTHON) -m lab.integration $(ARGS)
 
 kubelet:
 	lab/run --kubelet $(PYTHON) -m pytest -v tests/cluster -m kubelet $(ARGS)

@@ -6,6 +6,11 @@ description: |
   there, switches provider and gives DNS away again, drains the old pods, and keeps what you tuned.
 
   The charm has no workload of its own, and runs on a machine or a Kubernetes model.
+website: https://kubernetes.io/docs/concepts/services-networking/dns-pod-service/
+docs: https://charmhub.io/cluster-dns/docs
+# The project has no public repository yet, so these two lead to the charm's listing.
+source: https://charmhub.io/cluster-dns
+issues: https://charmhub.io/cluster-dns
 assumes:
   - juju >= 3.4
 

@@ -12,6 +12,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces, nodes, services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [endpoints, pods], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]

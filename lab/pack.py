@@ -9,7 +9,15 @@ from pathlib import Path
 
 from lab.install import ROOT, debian, venv
 
-FILES = ("src", "templates", "pyproject.toml", "requirements.txt", "LICENSE", "README.md")
+FILES = (
+    "src",
+    "templates",
+    "pyproject.toml",
+    "requirements.txt",
+    "icon.svg",
+    "LICENSE",
+    "README.md",
+)
 BASE = 'NAME="Ubuntu"\nID=ubuntu\nVERSION_ID="24.04"\n'
 
 

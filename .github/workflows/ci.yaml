@@ -29,12 +29,8 @@ jobs:
           sudo snap install --classic kubectl
           sudo microk8s status --wait-ready
           sudo microk8s config | tee "$RUNNER_TEMP/kubeconfig" >/dev/null
-      - run: charmcraft pack --platform amd64
       - name: Run the scenarios
         env:
           DISPOSABLE_CLUSTER: "1"
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
-        run: |
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install -r requirements-integration.txt
-          CHARM="$PWD/cluster-dns_amd64.charm" "$RUNNER_TEMP/venv/bin/pytest" -v tests/integration
+        run: make integration

@@ -178,3 +178,19 @@ def busy_takeover() -> Rows:
         run = _with_reused_ports(partial(_take_over, cluster), ["coredns"])
         what = f"A takeover {'with' if has_metrics else 'without'} metrics, and ports reused"
         yield Row(what, run.in_full(), "", "none to a stopping pod", not sum(run.late))
+
+
+def with_node_cache() -> Rows:
+    cluster, app = _quiet_cluster(), awake()
+
+    def turn(state: str) -> None:
+        app.config({"node-cache": state == "on"})
+        app.rest()
+        _let_the_proxy_finish()
+
+    run = _with_reused_ports(turn, ["on"])
+    yield Row("Turning the node cache on, with ports reused", run.in_full(), "")
+    run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 10)
+    yield Row("20 switches back to back behind it", run.in_full(), "", "0", not run.load.lost)
+    run = _with_reused_ports(turn, ["off"])
+    yield Row("Turning it off", run.in_full(), "")

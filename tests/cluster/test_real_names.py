@@ -154,7 +154,11 @@ def test_the_oracle_catches_each_loss_once_its_fix_is_out(deploy, cluster, resol
 
 
 def test_an_address_keeps_its_ptr_and_one_that_had_none_gets_ours(deploy, cluster, resolvers):
-    app = deploy({"upstreams": str(resolvers()), "replicas": "1"})
+    app = deploy(
+        {"upstreams": str(resolvers()), "replicas": "1", "records": "api.example 10.152.183.1"}
+    )
+    assert resolve(cluster.address(), "api.example") == ["10.152.183.1"]
+    assert resolve(cluster.address(), "1.183.152.10.in-addr.arpa", "PTR") == [f"{API_NAME}."]
     assert app.config({"records": "a.example 198.51.100.25\nb.example 192.0.2.7"}).level == "active"
     reverse = ("25.100.51.198.in-addr.arpa", "7.2.0.192.in-addr.arpa")
     found = [resolve(cluster.address(), name, "PTR") for name in reverse]

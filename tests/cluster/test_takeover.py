@@ -302,3 +302,16 @@ def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):
     assert app.run("hand-back")["status"] == "active"
     assert cluster.names("horizontalpodautoscalers") == ["ck-dns-coredns"]
     assert cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"] == theirs
+
+
+def test_pods_still_start_once_an_inherited_priority_class_is_deleted(deploy, cluster):
+    limited, name = with_published_role(cluster), f"dns-{time.time_ns()}"
+    cluster.kubectl("create", "priorityclass", name, "--value=1000")
+    installers.install(cluster, installers.plain(pod={"priorityClassName": name}))
+    app = deploy(kubeconfig=limited)
+    assert {pod["spec"]["priorityClassName"] for pod in cluster.servers()} == {name}
+    cluster.kubectl("delete", "priorityclass", name)
+    with no_loss(cluster):
+        assert app.fire("update-status").level == "active"
+    classes = {pod["spec"]["priorityClassName"] for pod in cluster.servers()}
+    assert classes == {"system-cluster-critical"}

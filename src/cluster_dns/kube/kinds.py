@@ -30,6 +30,7 @@ KINDS = {
     "Pod": Kind("v1", "pods"),
     "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets"),
     "PodMetrics": Kind("metrics.k8s.io/v1beta1", "pods"),
+    "PriorityClass": Kind("scheduling.k8s.io/v1", "priorityclasses", False),
     "ReplicaSet": Kind("apps/v1", "replicasets"),
     "Role": Kind(_RBAC, "roles"),
     "RoleBinding": Kind(_RBAC, "rolebindings"),

@@ -1,5 +1,6 @@
 """Read what only a change needs, and ask the pods."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 from cluster_dns.dns.witness import Examiner
 from cluster_dns.kube import examine, traffic, views
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster
-from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.kube.observe import others_pods, with_listed, with_others_pods, with_service
 from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.model import drain, managers, manifests, names, probation
@@ -131,6 +132,14 @@ def _service_addresses(cluster: Cluster, upkeep: Upkeep) -> dict[str, str]:
     }
 
 
+def _lacks_priority_class(cluster: Cluster, record: Record) -> bool:
+    name = record.inherited.pod.get("priorityClassName", "") if record.inherited else ""
+    with contextlib.suppress(RefusedError):
+        if name and not name.startswith("system-"):
+            return cluster.get(Key("PriorityClass", name)) is None
+    return False
+
+
 def _some_services(cluster: Cluster) -> tuple[Json, ...]:
     services = itertools.islice(cluster.each("Service", namespace=ANYWHERE), _MOST_SERVICES)
     return tuple(each for each in services if not manifests.is_ours(each))
@@ -166,6 +175,7 @@ def for_change(
         if kind not in _OPTIONAL_KINDS or isinstance(error, TransientError):
             raise error
     observed = replace(observed, nodes=_nodes(cluster, observed))
+    observed = replace(observed, lacks_priority_class=_lacks_priority_class(cluster, known))
     observed = replace(observed, service_addresses=_service_addresses(cluster, upkeep))
     if known.incoming and not known.incoming.has_services:
         observed = replace(observed, all_services=_some_services(cluster))

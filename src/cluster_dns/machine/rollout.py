@@ -15,6 +15,8 @@ from cluster_dns.model.messages import first_few, shorten
 from cluster_dns.model.names import Key, Role
 from cluster_dns.model.observed import Observed, Pod
 from cluster_dns.model.record import Record, Revision, Rollout
+from cluster_dns.model.services import addresses
+from cluster_dns.options.settings import readable, settings_of
 
 CRASH_SHOWS_WITHIN = 8
 MOST_UNANSWERED = 20
@@ -110,6 +112,8 @@ def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progr
     canary = observed.canary_of(incoming.revision)
     was_refused = incoming.fault or record.hold.from_answers
     has_something_to_protect = record.active or observed.endpoints or was_refused
+    if not has_something_to_protect and (waiting := _keep_services_names(step, observed)):
+        return waiting, Progress("its records are checked")
     # Were its workload missing, the new template would be all that the cluster had.
     active_is_there = not record.active or observed.workload_of(record.active)
     passes = canary and active_is_there and verdict.passes(canary, record, observed)
@@ -140,6 +144,19 @@ def _prove(step: Step, context: Context, incoming: Rollout) -> tuple[Step, Progr
     return step, Progress(
         "its answers are compared" if canary.ready else "its canary is not ready", failure
     )
+
+
+def _keep_services_names(step: Step, observed: Observed) -> Step | None:
+    """With no old pod to show it, a record for a Service's address would take that one's PTR."""
+    record, incoming = step.record, step.record.incoming
+    assert incoming
+    if not (records := settings_of(readable(incoming.revision.source.options)).rules.records):
+        return None
+    taken = {each for service in observed.all_services or () for each in addresses(service)}
+    hiding = {name for name, found in records.items() if taken & set(found)}
+    if incoming.has_services and hiding <= set(record.address_only):
+        return None
+    return step.with_record(address_only=tuple(sorted({*record.address_only, *hiding})))
 
 
 def _why_canaries_die(step: Step, context: Context) -> str:

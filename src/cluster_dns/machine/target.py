@@ -34,7 +34,7 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
 def _priority_class(record: Record, observed: Observed) -> str:
     """The scheduler would evict a predecessor of lower priority to make room for our pods."""
     if record.inherited and (own := record.inherited.pod.get("priorityClassName")):
-        return str(own)
+        return server.CRITICAL if observed.lacks_priority_class else str(own)
     predecessor = record.predecessor
     live = observed.objects.get(key_of(predecessor.workload)) if predecessor else None
     if not predecessor or not live or (predecessor.stage is Stage.DONE and not is_running(live)):

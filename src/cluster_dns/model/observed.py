@@ -150,6 +150,7 @@ class Observed:
     nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
     services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
+    lacks_priority_class: bool = False  # the inherited one, which its installer may delete
     previous_revision: Revision | None = None  # from the history, if the active one fails probation
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
     service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
