@@ -13,9 +13,13 @@ parts:
     build-environment:
       # Take the wheels, which exist for both platforms, rather than compile each library.
       - PIP_NO_BINARY: ":none:"
-  # The python plugin copies only src/ and lib/.
+  # The python plugin copies only src/ and lib/, so these two need parts of their own.
   templates:
     plugin: dump
     source: templates
     organize:
       "*": templates/
+  icon:
+    plugin: dump
+    source: icon.svg
+    source-type: file

@@ -1,8 +1,12 @@
 """A Corefile that was written for another release does the same on each that the lab has."""
 
+import subprocess
+
 import dns.query
 import dns.zone
 
+from cluster_dns.dns.corefile import versions
+from lab import releases
 from lab.queries import API_NAME, resolve
 from lab.releases import as_numbers
 from lab.upstream import ANSWER
@@ -76,3 +80,12 @@ def test_a_corefile_with_the_newest_tuning(serve, upstream):
     address = serve({"corefile": NEW})
     assert resolve(address, "a.example.com") == [ANSWER]
     assert resolve(address, API_NAME) == ["10.152.183.1"]
+
+
+def test_the_table_has_the_plugins_of_this_release(release):
+    listed = subprocess.check_output([releases.program(release), "-plugins"], text=True)
+    has = {word.removeprefix("dns.") for word in listed.split()}
+    dated = {name: word for name, word in versions.WORDS.items() if " " not in name}
+    assert {name for name, word in dated.items() if word.is_known_to(as_numbers(release))} == (
+        has & dated.keys()
+    )
