@@ -16,7 +16,12 @@ def test_the_packed_charm_runs_through_its_dispatch(deploy, cluster, tmp_path):
     with zipfile.ZipFile(os.environ["CHARM"]) as charm:
         for entry in charm.infolist():
             os.chmod(charm.extract(entry, tmp_path), entry.external_attr >> 16 & 0o777)
-    assert {path.name for path in tmp_path.iterdir()} >= {"dispatch", "templates", "venv"}
+    assert {path.name for path in tmp_path.iterdir()} >= {
+        "dispatch",
+        "icon.svg",
+        "templates",
+        "venv",
+    }
     assert not (tmp_path / "lab").exists()
     assert not [*tmp_path.glob("venv/**/rich"), *tmp_path.glob("venv/**/click")]
     # Its dispatch runs the first python3 on PATH, which must be the one that it was packed with.

@@ -255,7 +255,7 @@ def test_a_blocked_domain_stays_blocked_when_autopath_tries_it(serve, upstream):
     upstream()
     options = {"files": "search: search default.svc.cluster.local."}
     options["corefile-extra"] = "autopath /etc/cluster-dns/search"
-    pod = serve(options | {"blocked-domains": "ads.example.com"})
+    pod = serve(options | {"blocked-domains": "ads.example.com"}, base())
     found = [
         answer(pod, f"{label}.example.com.default.svc.cluster.local") for label in ("a", "ads")
     ]

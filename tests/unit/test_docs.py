@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from cluster_dns.machine import phases
 from cluster_dns.machine.predecessor import stages
+from cluster_dns.model.record import UNDER_NONE, Phase
 from cluster_dns.options import settings
 from lab import reference
 from lab.install import ROOT, conda
@@ -65,7 +66,12 @@ def test_each_diagram_is_its_table_of_transitions():
     diagrams = re.findall(r"```mermaid(.+?)```", (ROOT / "docs/design.md").read_text(), re.S)
     for diagram, machine in zip(diagrams, (phases, stages), strict=True):
         arrows = re.findall(r"^ +(\w+) --> (\w+): (.+)$", diagram, re.M)
-        drawn = {(a.replace("_", "-"), b.replace("_", "-")): why for a, b, why in arrows}
+        drawn = {
+            (start, end.replace("_", "-")): why
+            for group, end, why in arrows
+            for start in {"any": Phase, "none": UNDER_NONE}.get(group, [group])
+            if start != end.replace("_", "-")
+        }
         assert drawn == machine.TRANSITIONS
 
 
@@ -75,6 +81,9 @@ def test_each_diagram_is_its_table_of_transitions():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.+)", (page.parent / (file or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_the_workflow_passes_actionlint():

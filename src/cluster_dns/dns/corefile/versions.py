@@ -89,7 +89,7 @@ WORDS = {
     "prometheus runtime_metrics": Word((1, 14, 3)),
     "proxy": Word(removed=(1, 5, 0), renamed_to="forward"),
     "proxy protocol https_google": Word(removed=(1, 2, 0), matters=True),
-    "proxyproto": Word((1, 14, 3), matters=True),
+    "proxyproto": Word((1, 14, 2), matters=True),
     "ready": Word(READY_PLUGIN),
     "ready monitor": Word((1, 12, 2)),
     "secondary fallthrough": Word((1, 14, 4), matters=True),
