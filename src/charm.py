@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import sys
+import time
 from typing import TYPE_CHECKING
 
 import ops
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _RESULTS_AT_ONCE = 16
+_JUST_NOW = 120  # seconds
 
 
 class ClusterDnsCharm(ops.CharmBase):
@@ -32,8 +34,9 @@ class ClusterDnsCharm(ops.CharmBase):
         super().__init__(framework)
         logging.getLogger().setLevel(logging.INFO)  # each line costs a process
         gc.set_threshold(100_000)  # imports make many objects, and little garbage
-        self._stored.set_default(is_leaving=False, credentials="", version=None)
+        self._stored.set_default(is_leaving=False, credentials="", version=None, departed_at=0.0)
         self._peers, self._attempts = Peers(self.model), Attempts()
+        self._may_be_leaving = False
         on = self.on
         hooks = [on.install, on.start, on.config_changed, on.update_status]
         hooks += [on.leader_elected, on.secret_changed]
@@ -54,7 +57,7 @@ class ClusterDnsCharm(ops.CharmBase):
         from juju_edge.leader import Leader
 
         is_leaving = is_leaving or bool(self._stored.is_leaving)
-        return Leader(self, self._stored, self._attempts, is_leaving)
+        return Leader(self, self._stored, self._attempts, is_leaving, self._may_be_leaving)
 
     def _on_hook(self, _: ops.HookEvent) -> None:
         self._attempts.to(
@@ -90,8 +93,11 @@ class ClusterDnsCharm(ops.CharmBase):
         if event.departing_unit == self.unit:
             self._stored.is_leaving = True
         (self._on_removal if self._stored.is_leaving else self._on_hook)(event)
+        self._stored.departed_at = time.time()
 
     def _on_relation_broken(self, event: ops.RelationBrokenEvent) -> None:
+        """Where no unit has just departed, nothing shows whose doing the relation's end is."""
+        self._may_be_leaving = time.time() - float(self._stored.departed_at) > _JUST_NOW
         is_leaving = self._stored.is_leaving or self._planned_units() == 0
         (self._on_removal if is_leaving else self._on_hook)(event)
 

@@ -44,8 +44,9 @@ class Leader:
         stored: ops.BoundStoredState,
         attempts: Attempts,
         is_leaving: bool,
+        may_be_leaving: bool,
     ) -> None:
-        model = charm.model
+        model, self._keeps_tenants = charm.model, is_leaving or may_be_leaving
         self._model, self._stored, self._attempts = model, stored, attempts
         self.waking = Waking(charm.charm_dir, model.unit.name)
         self._credentials: Credentials | None = None
@@ -71,7 +72,9 @@ class Leader:
         install, mirror, mirror_format = from_peers or (None, None, 0)
         # A unit that is leaving sees its relations end, though their records must stay.
         requests = (
-            RecordRequests((), False) if self._is_leaving else dns_record.requests(model, attempts)
+            RecordRequests((), False)
+            if self._keeps_tenants
+            else dns_record.requests(model, attempts)
         )
         return Intent(
             options=options or {},

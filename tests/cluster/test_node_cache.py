@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import subprocess
 import urllib.request
 
 import pytest
@@ -142,7 +143,7 @@ def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
 
 
 @needs_preference
-def test_a_cache_that_cannot_reach_the_servers_gets_no_query(deploy, cluster):
+def test_a_cache_is_restricted_and_gets_no_query_if_it_cannot_reach_the_servers(deploy, cluster):
     app = deploy({"replicas": "1"})
     only = {
         "podSelector": {"matchLabels": {"cluster-dns/role": "cache"}},
@@ -152,6 +153,16 @@ def test_a_cache_that_cannot_reach_the_servers_gets_no_query(deploy, cluster):
     with no_loss(cluster):
         assert app.config(ON).message.startswith("the node cache is not in use: asked for")
     assert selected(cluster) == "server"
+    level = "pod-security.kubernetes.io/enforce=restricted"
+    tried = [
+        "kubectl",
+        "label",
+        "--dry-run=server",
+        "--warnings-as-errors",
+        "ns/kube-system",
+        level,
+    ]
+    assert subprocess.run(tried).returncode == 0  # each pod that runs is judged by it
 
 
 @pytest.mark.skipif(install.MINOR >= 34, reason="a node can be preferred")

@@ -105,6 +105,18 @@ def test_a_tenants_records_go_with_the_tenant_and_not_with_this_application(whos
     assert (bool(record.tenants), record.released) == (whose == "ours", whose == "ours")
 
 
+@pytest.mark.parametrize("whose", ["theirs", "ours"])
+def test_so_do_those_of_a_tenant_that_has_no_unit(whose):
+    charm = Deployed(ZONES, [relation := tenant([entry("www")])])
+    charm.fire(charm.on.relation_broken(charm.relation(relation.endpoint)))
+    others = {each for each in charm.state.relations if each.id != relation.id}
+    if whose == "ours":
+        charm.fire(charm.on.stop(), relations=others, planned_units=0)
+    else:
+        charm.fire(relations=others)
+    assert bool(charm.world.record.tenants) == (whose == "ours")
+
+
 @pytest.mark.parametrize(("planned", "is_released"), [(0, True), (1, False)])
 def test_the_cluster_is_released_with_the_last_unit(planned, is_released):
     charm = Deployed()
