@@ -1,5 +1,6 @@
 """Fill the cluster with objects that nothing runs, for tests and benchmarks of scale."""
 
+import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,15 +18,20 @@ def _many(make: Callable[[int], object], count: int) -> None:
 def _pod(name: str, node: str, labels: dict[str, str]) -> Json:
     containers = [{"name": "main", "image": "absent:1"}]
     spec = {"nodeName": node, "containers": containers, "automountServiceAccountToken": False}
-    return {"metadata": {"generateName": name, "labels": labels}, "spec": spec}
+    # Among thousands of generated names two are alike, and older API servers do not try again.
+    return {"metadata": {"name": f"{name}{secrets.token_hex(6)}", "labels": labels}, "spec": spec}
 
 
 def add_dead_pods(api: Api, node: str, count: int) -> None:
     """Leave `count` failed DNS pods of the charm's on a node."""
     labels = {"cluster-dns/owned": "true", "cluster-dns/role": "server", "k8s-app": "kube-dns"}
-    pod = _pod("cluster-dns-dead-", node, labels)
-    pod["metadata"]["annotations"] = {nodes.FAULT: "ignore"}
-    _many(lambda _: reject(api, api.call("POST", Cluster.path("pods"), pod)), count)
+
+    def add(_: int) -> None:
+        pod = _pod("cluster-dns-dead-", node, labels)
+        pod["metadata"]["annotations"] = {nodes.FAULT: "ignore"}
+        reject(api, api.call("POST", Cluster.path("pods"), pod))
+
+    _many(add, count)
 
 
 def crowd(api: Api, node_count: int, pods: int, services: int) -> None:

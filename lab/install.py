@@ -40,7 +40,7 @@ DEBIAN = {
     "ip": "iproute2",
     "nft": "nftables",
     _XTABLES: "iptables",
-}
+} | ({"conntrack": "conntrack"} if MINOR < 32 else {})  # which an older kube-proxy runs
 
 # py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.
 _RATTLER = """

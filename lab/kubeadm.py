@@ -8,7 +8,7 @@ from lab import releases
 from lab.install import KUBERNETES, MINOR
 from lab.network import GATEWAY, IPV4
 
-SHIPS = {34: "1.12.1"}.get(MINOR)  # the CoreDNS of this kubeadm
+SHIPS = "1.12.1" if MINOR == 34 else ""  # the CoreDNS of this kubeadm, if a lab offers it
 _API = f"kubeadm.k8s.io/{'v1beta4' if MINOR > 30 else 'v1beta3'}"
 _CONFIG = f"""\
 apiVersion: {_API}

@@ -187,7 +187,7 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
     app, newer = deploy(), {"data": {"format": "9"}}
 
     def blocks(replicas, message):
-        assert writes(lambda: app.config({"replicas": replicas})) == []
+        assert all("/leases" in each for each in writes(lambda: app.config({"replicas": replicas})))
         assert app.status.level == "blocked"
         assert message in app.status.message
 

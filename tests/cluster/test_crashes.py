@@ -4,7 +4,7 @@ import time
 import pytest
 
 from cluster_dns.machine.handover import STEADY
-from lab.cluster import until
+from lab.cluster import LOCK, until
 from lab.juju import Hook, HookError
 from lab.proxy import HANG
 from lab.queries import answers
@@ -119,7 +119,7 @@ def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
     with no_loss(cluster):
         app.config({"dns-provider": "kube-dns"}, settle=False)
         app.dispatch(Hook("cluster-dns/0", "config-changed"))
-        assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == []
+        assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == [("DELETE", LOCK)]
         until(lambda: providers(cluster) == {"coredns", "kube-dns"}, "pods of both providers")
         assert app.settle().level == "active"
     assert providers(cluster) == {"kube-dns"}

@@ -1,6 +1,7 @@
 """The everyday options and the dns-record relation, from the hook to the client."""
 
 import json
+import re
 
 import pytest
 
@@ -125,7 +126,7 @@ def test_a_related_charm_gets_records_in_its_own_zones_for_as_long_as_it_is_rela
     assert statuses(app, blog) == ["approved"]
     assert "dns-record" not in app.run("history")["config"]
     # Its relations end only for itself. The new leader notes that it can reach the pods.
-    assert all("cluster-dns-record" in each for each in writes(app.remove_leader))
+    assert all(re.search("cluster-dns-record|leases", each) for each in writes(app.remove_leader))
     assert asked(cluster, expected) == expected
 
     assert "the rewrite of cdn.shop.example" in app.config({"dns-provider": "kube-dns"}).message

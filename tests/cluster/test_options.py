@@ -8,7 +8,7 @@ import sys
 import pytest
 import trustme
 
-from lab import images, releases, upstream
+from lab import images, install, releases, upstream
 from lab.cluster import is_ready, until
 from lab.install import ROOT
 from lab.queries import ask, resolve
@@ -261,7 +261,8 @@ def test_a_daemonset_serves_its_own_node_first_and_topology_changes_lose_nothing
             if tag in cluster.kubectl("logs", p["metadata"]["name"])
         }
 
-    assert askers("near") == {"node-1"}  # where the lab's kube-proxy runs
+    preferred = {"node-1"}  # where the lab's kube-proxy runs
+    assert askers("near") == (preferred if install.MINOR >= 34 else {"node-1", "node-2", "node-3"})
     with no_loss(cluster):
         cluster.kubectl("label", "node", "node-2", "node-3", "dns=yes")
         assert "2/2" in app.config({"node-selector": "dns=yes"}).message

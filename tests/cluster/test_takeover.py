@@ -58,7 +58,7 @@ def test_a_given_manifest_is_taken_over_and_changed(deploy, cluster, writes, pat
 
 
 @pytest.mark.by_release
-@pytest.mark.parametrize("release", [releases.DEFAULT, kubeadm.SHIPS])
+@pytest.mark.parametrize("release", [releases.DEFAULT, "1.12.1"])
 def test_real_kubeadm_is_taken_over_and_upgraded(deploy, cluster, release):
     if release not in releases.offered():
         pytest.skip("`make releases` has the CoreDNS that kubeadm ships")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from lightkube import ALL_NS, Client, operators
 from lightkube.types import CascadeType, PatchType
 
@@ -79,10 +80,16 @@ class Cluster:
                 labels=dict(labels or {}),
             )
             items = iter(listing)
-            return listing, items, list(itertools.islice(items, page_size))
+            try:
+                return listing, items, list(itertools.islice(items, page_size))
+            except msgspec.ValidationError as error:
+                # Kubernetes 1.30 leaves `items` out of an empty list of policies, which lightkube refuses.
+                if str(error) != "Object missing required field `items`":
+                    raise
+                return None, items, []
 
         listing, items, page = self._connection.read(f"list {kind}", begin)
-        if follow:
+        if follow and listing is not None:
             selector = ",".join(each.encode(key) for key, each in (labels or {}).items())
             version = listing.resourceVersion
             self._followed[kind] = {"labelSelector": selector, "resourceVersion": version}
