@@ -210,16 +210,21 @@ class World(ModelApi):
 
     def answering(self):
         """Return the servers behind the DNS Service, or its caches, that give the right answer."""
-        running = {name for name in self.endpoints() if self.service and name in self.processes}
+        running = set(self._behind(self.service["spec"]["clusterIP"]) if self.service else ())
         for cache in [name for name in running if self.processes[name].forwards_to]:
             running = running - {cache} | set(self._behind(self.processes[cache].forwards_to))
         return {name for name in running if API_NAME not in self.processes[name].rules.records}
 
     def _behind(self, address):
+        """With no ready endpoint, kube-proxy takes those that are kept for queries in flight."""
         services = (each for each in self.all("Service") if each["spec"]["clusterIP"] == address)
-        return [
-            n for each in services for n in self.endpoints(name_of(each)) if n in self.processes
-        ]
+        name = next(map(name_of, services), "")
+        kept = self.objects.get(
+            Key("EndpointSlice", names.drain_slice("reroute", name, "IPv4")), {}
+        )
+        addresses = [each["addresses"][0] for each in kept.get("endpoints", ())]
+        ready = [pod for pod in self.endpoints(name) if pod in self.processes]
+        return ready or [pod for pod, each in self.processes.items() if each.address in addresses]
 
     def _process_at(self, address):
         behind = (self.processes[name] for name in self._behind(address))

@@ -300,6 +300,12 @@ class Promises(RuleBasedStateMachine):
         self.outside_damage()
         self.configure(change, None)
 
+    @rule(change=providers)
+    def they_are_deleted_during_a_pause(self, change):
+        self.configure(("management-mode", "paused"), None)
+        self.our_workloads_are_deleted(False, change)
+        self.configure(("management-mode", "reconcile"), None)
+
     @rule(replicas=st.integers(0, 1))
     def their_manager_acts(self, replicas):
         if self.theirs in self.world.objects:
@@ -416,7 +422,7 @@ def let_the_first_finding_speak(monkeypatch):
 
 DAMAGE = (
     *("someone_meddles", "our_workloads_are_deleted", "their_manager_acts", "a_pod_dies"),
-    "a_node_dies_or_recovers",
+    *("a_node_dies_or_recovers", "they_are_deleted_during_a_pause"),
 )
 DETOURS = (
     *("hand_back_or_inherit", "change_and_roll_back", "reinstall", "other_dns_starts"),
@@ -439,6 +445,6 @@ def test_the_histories_catch_a_known_fault(monkeypatch, take_fix_out, promise, l
     """Among all the events, it could take thousands of histories to meet the two or three."""
     fewer_events = dict.fromkeys(left_out) | dict.fromkeys(("teardown", "wakes"), lambda *_: None)
     take_fix_out(monkeypatch)
-    at_once = settings(max_examples=300, phases=["generate"], report_multiple_bugs=False)
+    at_once = settings(max_examples=1000, phases=["generate"], report_multiple_bugs=False)
     with pytest.raises(AssertionError, match=promise):
         run_state_machine_as_test(type("Fewer", (Promises,), fewer_events), settings=at_once)

@@ -83,7 +83,7 @@ class Cluster:
             try:
                 return listing, items, list(itertools.islice(items, page_size))
             except msgspec.ValidationError as error:
-                # Kubernetes 1.30 leaves `items` out of an empty list of policies, which lightkube refuses.
+                # Kubernetes 1.30 leaves `items` out of some empty lists, which lightkube refuses.
                 if str(error) != "Object missing required field `items`":
                     raise
                 return None, items, []

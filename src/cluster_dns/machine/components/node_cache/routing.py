@@ -1,7 +1,7 @@
 """Have the DNS Service select the caches or the servers, and any other Service the servers."""
 
 from cluster_dns.machine import narrowing
-from cluster_dns.machine.step import Context, Step
+from cluster_dns.machine.step import Context, Step, Wait
 from cluster_dns.model import manifests, names
 from cluster_dns.model.change import Change, Verb
 from cluster_dns.model.drain import LINGER
@@ -31,9 +31,13 @@ def route(step: Step, context: Context) -> Step:
     is_due, elapsed = narrowed_to(main) != cache.selected_role, since_rerouted(observed)
     others = observed.with_role(Role.SERVER if cache.is_in_use else Role.CACHE)
     left = [pod for pod in others if pod.ready_since is not None]
-    if left and (is_due or elapsed < LINGER):
+    has_arrived = any(
+        pod.name in observed.endpoints for pod in observed.with_role(cache.selected_role)
+    )
+    if left and (is_due or elapsed < LINGER or not has_arrived):
         step = narrowing.keep_in_flight(step, context, [main], left, "reroute")
-        step = step.with_wait(recheck_after=LINGER if is_due else LINGER - elapsed)
+        wait = Wait.YES if is_due or elapsed < LINGER else Wait.IF_CHANGED
+        step = step.with_wait(wait, LINGER - elapsed if elapsed < LINGER else LINGER)
     if not is_due:
         return step
     metadata = {"annotations": {names.REROUTED: f"{observed.now:.1f}"}} if left else {}
