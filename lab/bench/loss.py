@@ -25,6 +25,7 @@ from lab.queries import PORTS, Load, Query, answers
 RATE = 1000
 PROXY = "kube-proxy"
 CLIENTS = ip_network("10.1.255.0/24")  # at the far end of the lab's pod network
+_OWN_SLICES = "endpointslice.kubernetes.io/managed-by=cluster-dns"
 SHOWN = (-2, 18)  # the seconds around the start of a switch that are plotted
 
 
@@ -186,6 +187,8 @@ def with_node_cache() -> Rows:
     def turn(state: str) -> None:
         app.config({"node-cache": state == "on"})
         app.rest()
+        until(lambda: not cluster.all("endpointslices", _OWN_SLICES), "the old pods to be dropped")
+        time.sleep(2)
         _let_the_proxy_finish()
 
     run = _with_reused_ports(turn, ["on"])
