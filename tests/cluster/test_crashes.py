@@ -210,8 +210,8 @@ def test_a_wake_killed_after_each_write_in_turn(deploy, cluster, proxy):
             app.process.kill()
 
     with no_loss(cluster):
-        app.state.config = app.state.config | {"log-queries": True}
         proxy.after, [old] = kill_every_other_wake, cluster.names("pods")
+        app.state.config = app.state.config | {"log-queries": True}
         cluster.delete("poddisruptionbudgets", "cluster-dns")
         until(lambda: old not in cluster.names("pods") and app.rest(), "the switch", 200)
     assert (phase(cluster), sum(run.code != 0 for run in app.wakes) >= 3) == ("serving", True)

@@ -126,7 +126,11 @@ def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
     until(lambda: is_cached_again(old), "a new cache")
 
     cluster.delete("services", "cluster-dns-servers")
-    until(lambda: answers(servers) and app.rest() and selected(cluster) == "cache", "its address")
+    until(lambda: cluster.get("services", "cluster-dns-servers"), "the servers' Service")
+    assert cluster.address("cluster-dns-servers") == servers
+    until(
+        lambda: "1/1 pods serving; cached on 1/1" in app.fire("update-status").message, "the cache"
+    )
 
     app.config({"management-mode": "paused"})
     with upstream.behaving(ttl=1):
@@ -138,6 +142,7 @@ def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
         )
     cluster.patch("deployments", "cluster-dns-coredns", {"spec": {"replicas": 0}})
     until(lambda: not cluster.servers() and not answers(address), "cluster names to fail")
+    assert selected(cluster) == "cache"
     assert resolve(address, "kept.example.com") == [upstream.ANSWER]
     assert app.fire("update-status").message.startswith("DNS is down")
 

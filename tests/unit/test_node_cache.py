@@ -82,6 +82,8 @@ def test_what_is_deleted_comes_back_though_an_option_is_wrong(key):
     del world.objects[key]
     world.tick()
     world.tick()
+    paused = world.hook(ON | {"management-mode": "paused"})
+    assert paused.message.startswith(f"DNS is down: {key} is gone") or key == DAEMONSET
     assert settle(world, ON | {"replicas": "many"}).message.startswith("replicas: ")
     assert world.answering()
     assert (selected(world), world.objects[SERVERS]["spec"]["clusterIP"]) == ("cache", address)

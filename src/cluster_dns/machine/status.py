@@ -67,6 +67,9 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> t
     workload = observed.workload_of(active) if active else None
     gone = [] if has_service else [Key("Service", service)]
     gone += [Key(active.kind, active.account)] if active and not workload else []
+    if record.node_cache and record.node_cache.is_in_use:
+        parts = (Key("Service", names.SERVERS), Key("DaemonSet", names.NODE_CACHE))
+        gone += [key for key in parts if key not in observed.objects]
     if gone:
         return (
             f"{' and '.join(map(str, gone))} {'are' if gone[1:] else 'is'} gone",
