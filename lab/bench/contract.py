@@ -69,7 +69,8 @@ def comparing() -> Rows:
     app = _Timed()
     app.deploy({"replicas": "1"})
     for count, services, most in ((10, 0, 1), (10_000, 5_000, 5)):
-        crowd(Cluster.parts_api(), 0, 0, services)
+        if services:
+            crowd(Cluster.parts_api(), 0, 0, services)
         records = "".join(f"host-{n}.example: 10.{n // 250}.0.{n % 250}\n" for n in range(count))
         app.config(
             {"records": f"{records}a.example: 192.0.2.1", "stub-domains": _stubs(count // 10)}
