@@ -26,6 +26,7 @@ from lab.juju.application import MODEL_UUID
 from lab.queries import API_NAME, answers, resolve
 from lab.upstream import REFUSED, SERVFAIL, Behaviour
 from support import installers, outside
+from support.network import reaching_only_the_api_server
 from support.outside import ZONE, ZoneResolver, all_answers
 
 
@@ -260,14 +261,23 @@ def test_an_external_name_that_kube_dns_would_not_follow_holds_the_switch(deploy
     assert app.config({"dns-provider": "kube-dns"}).message.startswith("held: db.kube-system.svc")
 
 
-def test_a_change_in_an_outage_does_not_throw_the_cache_away(deploy, cluster, resolvers):
+@pytest.mark.parametrize("reaches_pods", [True, False])
+def test_a_change_in_an_outage_does_not_throw_the_cache_away(
+    deploy, cluster, resolvers, reaches_pods
+):
     upstream = resolvers(ZONE.replace("$TTL 60", "$TTL 1"))
-    app = deploy({"upstreams": str(upstream), "replicas": "1"})
-    assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
-    upstream.behaviour = Behaviour(down=True)
-    assert app.config({"log-queries": True}).level == "waiting"
-    assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
-    assert app.config({"upstreams": str(resolvers())}).level == "active"
+    app = deploy({"upstreams": str(upstream), "replicas": "1", "management-mode": "paused"})
+    with contextlib.ExitStack() as network:
+        if not reaches_pods:
+            app.env |= network.enter_context(reaching_only_the_api_server(app.folder))
+        app.config({"management-mode": "reconcile"})
+        assert app.run("status")["judged-by"] == ("queries" if reaches_pods else "readiness")
+        until(lambda: answers(cluster.address()))
+        assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
+        upstream.behaviour = Behaviour(down=True)
+        assert app.config({"log-queries": True}).level == "waiting"
+        assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
+        assert app.config({"upstreams": str(resolvers())}).level == "active"
 
 
 def test_a_service_resolves_a_stub_domain_and_verify_asks_for_required_names(deploy, cluster):

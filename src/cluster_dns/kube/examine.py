@@ -49,11 +49,16 @@ def _liveness_fault(prober: Prober, pod: Pod) -> str:
     return ""
 
 
+def _of_active_revision(pods: list[Pod], record: Record) -> list[Pod]:
+    return [pod for pod in pods if record.active and pod.revision == record.active.id]
+
+
 def _ask_zones(
-    prober: Prober, examiner: Examiner, pods: list[Pod], record: Record, known: dict[str, str]
+    asker: Asker, examiner: Examiner, pods: list[Pod], record: Record, earlier: Observed | None
 ) -> dict[str, str]:
-    """A zone that is dead takes seconds to ask, so `known` has what this hook has found already."""
-    pod = next((each for each in pods if record.active and each.revision == record.active.id), None)
+    """A zone that is dead takes seconds to ask, so what this hook has found already stands."""
+    known = earlier.probes.zones if earlier and earlier.record.active == record.active else {}
+    pod = next(iter(_of_active_revision(pods, record)), None)
     if not pod:
         return {}
     watch = (
@@ -67,7 +72,7 @@ def _ask_zones(
         for zone in zones
         if zone not in known
     }
-    answers = prober.ask(asked.values(), tries=2, patience=1.5)
+    answers = asker.ask(asked.values(), tries=2, patience=1.5)
     found = {zone: answers[each] for zone, each in asked.items()}
     # A new zone that is not a forwarder's may be one that an `acl` guards.
     failures = {
@@ -127,24 +132,32 @@ def _servers(pods: list[Pod], observed: Observed) -> list[Pod]:
 
 
 def _through_api_server(
-    cluster: Cluster, examiner: Examiner, observed: Observed, pods: list[Pod], upkeep: Upkeep
+    cluster: Cluster,
+    examiner: Examiner,
+    observed: Observed,
+    pods: list[Pod],
+    upkeep: Upkeep,
+    earlier: Observed | None,
 ) -> Probes:
-    """Each question costs the API server, so only what is on trial is asked, and required names."""
+    """Each question costs the API server, so only what is on trial is asked, and one server."""
     (canary, fresh), old = _canaries(observed), _servers(pods, observed)
     cache = observed.record.node_cache
     untried = [pod for pod in pods if pod.role is Role.CACHE and cache and not cache.is_in_use]
     on_trial = [*filter(None, [canary]), *untried[:3]]
-    if not on_trial and not upkeep.required_names:
-        return Probes()
     tunnel = cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
     faults, _ = _ask_pods(tunnel, examiner, on_trial)
     comparison = Comparison() if canary else None
     if canary and not faults[canary.name]:
         comparison = _compare(tunnel, examiner, observed, old, fresh)
     unmet = _ask_required(tunnel, examiner, old, upkeep.required_names)
-    return (
-        Probes() if tunnel.is_refused else Probes(faults, comparison=comparison, unmet_names=unmet)
-    )
+    zones = _ask_zones(tunnel, examiner, old, observed.record, earlier)
+    if zones != (earlier.probes.zones if earlier else None) and any(zones.values()):
+        # The silence may be the pod's own, or its node's.
+        asked = _of_active_revision(old, observed.record)[:1]
+        zones = {} if any(_ask_pods(tunnel, examiner, asked)[0].values()) else zones
+    if tunnel.is_refused:
+        return Probes()
+    return Probes(faults, comparison=comparison, zones=zones, unmet_names=unmet)
 
 
 def _reaches(prober: Prober, examiner: Examiner, pods: list[Pod], earlier: Observed | None) -> bool:
@@ -172,7 +185,7 @@ def examine(
         roles.append(Role.FOREIGN)
     pods = [pod for pod in observed.pods if pod.ready and pod.addresses and pod.role in roles]
     if unit not in record.probers and not _reaches(prober, examiner, pods, earlier):
-        found = _through_api_server(cluster, examiner, observed, pods, upkeep)
+        found = _through_api_server(cluster, examiner, observed, pods, upkeep, earlier)
         return replace(found, is_out_of_reach=bool(pods))
     faults, answering_wrongly = _ask_pods(prober, examiner, pods)
     answering = [pod for pod in _servers(pods, observed) if not faults[pod.name]]
@@ -185,14 +198,12 @@ def examine(
     if record.address and answering:
         question = examiner.for_service(record.address)
         silent = not prober.ask([question])[question].resolved
-    is_same = earlier and earlier.record.active == record.active
-    known = earlier.probes.zones if earlier and is_same else {}
     return Probes(
         faults,
         reaches_pods=True,
         answering_wrongly=answering_wrongly,
         service_silent=silent and reaches_services(prober, observed),
         comparison=comparison,
-        zones=_ask_zones(prober, examiner, answering, record, known),
+        zones=_ask_zones(prober, examiner, answering, record, earlier),
         unmet_names=_ask_required(prober, examiner, answering, upkeep.required_names),
     )
