@@ -55,7 +55,7 @@ export:
   description: Give a config file that gives the same answers on an empty cluster.
   additionalProperties: false
 rollback:
-  description: Serve the revision before this one, until the options that shape pods next change.
+  description: Serve the revision before this one, until the options that it undoes are corrected.
   params:
     revision:
       type: [string, number]  # an id may be all digits

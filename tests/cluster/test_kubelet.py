@@ -104,6 +104,15 @@ def test_an_inherited_image_runs_as_it_ran(deploy, cluster, container):
 
 
 @real
+def test_the_node_cache_comes_and_goes(deploy, cluster):
+    app = deploy({"replicas": "1"})
+    with no_loss(cluster):
+        assert app.config({"node-cache": True}).message.endswith("cached on 1/1 nodes")
+    with no_loss(cluster):
+        assert app.config({"node-cache": False}).message.endswith("1/1 pods serving")
+
+
+@real
 def test_kubeadms_dns_is_taken_over(deploy, cluster):
     kubeadm.install()
     take_over(deploy, cluster, installers.serving(cluster, "kube-dns"))
