@@ -6,7 +6,8 @@ MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
 unexport PYTHONDONTWRITEBYTECODE
 
-IN_LABS = $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(LAB_OPTIONS) $(PYTHON)'
+# On shared cores, a control plane with one thread for each part takes less CPU.
+IN_LABS = GOMAXPROCS=1 $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx '$(LABS)*popen//python=lab/run --lag $(LAG) $(LAB_OPTIONS) $(PYTHON)'
 # Besides the two that every lab has: what kubeadm ships, the last default, and the newest.
 RELEASES ?= 1.12.1 1.14.2 1.15.0
 OLDEST_KUBERNETES ?= 1.30.3

@@ -75,6 +75,7 @@ class ControlPlane:
                     "PATH": f"{programs()}:/usr/bin:/bin",
                     "ETCD_UNSUPPORTED_ARCH": "arm64",
                     "GOGC": "400",
+                    "GOMAXPROCS": os.environ.get("GOMAXPROCS", ""),
                 },
                 start_new_session=True,
             )
@@ -156,6 +157,7 @@ class ControlPlane:
             tls_private_key_file="server.pem",
             token_auth_file="tokens.csv",
             authorization_mode="RBAC",
+            enable_priority_and_fairness="false",  # it costs time, and exempts the lab's users
             service_account_issuer="https://kubernetes.default.svc",
             service_account_key_file="tokens.key",
             service_account_signing_key_file="tokens.key",
