@@ -60,6 +60,8 @@ def create_bridge(families: Sequence[Family]) -> None:
 def create_tap(name: str, routes: Mapping[str, str]) -> None:
     """Give a guest a port on the bridge, and send it these ranges at these addresses."""
     lines = [f"tuntap add {name} mode tap", f"link set {name} master lab0 up"]
+    # A Service may lead from one of its pods to another, and so back out of this same port.
+    lines.append(f"link set {name} type bridge_slave hairpin on")
     _ip(lines + [f"route add {pods} via {address}" for pods, address in routes.items()])
 
 
