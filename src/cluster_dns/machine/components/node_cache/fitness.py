@@ -121,5 +121,7 @@ def judge(record: Record, observed: Observed) -> Iterator[Finding]:
         yield Message.CACHED(serving=found.answering, wanted=found.wanted, reason=reason)
     elif may_soon_be_used(observed):
         yield Message.CACHE_STARTING(serving=found.answering, wanted=found.wanted)
+    elif found.failing:
+        yield Message.CACHE_UNUSED(reason=f"it gets no answer from Service {names.SERVERS}")
     else:
         yield Message.CACHE_UNUSED(reason=found.trouble or f"Service {names.SERVERS} leads nowhere")
