@@ -49,8 +49,8 @@ def _liveness_fault(prober: Prober, pod: Pod) -> str:
     return ""
 
 
-def _of_active_revision(pods: list[Pod], record: Record) -> list[Pod]:
-    return [pod for pod in pods if record.active and pod.revision == record.active.id]
+def _active_pod(pods: list[Pod], record: Record) -> Pod | None:
+    return next((pod for pod in pods if record.active and pod.revision == record.active.id), None)
 
 
 def _ask_zones(
@@ -58,7 +58,7 @@ def _ask_zones(
 ) -> dict[str, str]:
     """A zone that is dead takes seconds to ask, so what this hook has found already stands."""
     known = earlier.probes.zones if earlier and earlier.record.active == record.active else {}
-    pod = next(iter(_of_active_revision(pods, record)), None)
+    pod = _active_pod(pods, record)
     if not pod:
         return {}
     watch = (
@@ -151,10 +151,11 @@ def _through_api_server(
         comparison = _compare(tunnel, examiner, observed, old, fresh)
     unmet = _ask_required(tunnel, examiner, old, upkeep.required_names)
     zones = _ask_zones(tunnel, examiner, old, observed.record, earlier)
-    if zones != (earlier.probes.zones if earlier else None) and any(zones.values()):
+    has_new_failure = any(zones.values()) and not (earlier and earlier.probes.zones == zones)
+    if has_new_failure and (asked := _active_pod(old, observed.record)):
         # The silence may be the pod's own, or its node's.
-        asked = _of_active_revision(old, observed.record)[:1]
-        zones = {} if any(_ask_pods(tunnel, examiner, asked)[0].values()) else zones
+        own_faults, _ = _ask_pods(tunnel, examiner, [asked])
+        zones = {} if own_faults[asked.name] else zones
     if tunnel.is_refused:
         return Probes()
     return Probes(faults, comparison=comparison, zones=zones, unmet_names=unmet)
