@@ -156,7 +156,9 @@ def test_a_cache_is_restricted_and_gets_no_query_if_it_cannot_reach_the_servers(
     }
     cluster.apply(installers.thing("NetworkPolicy", "closed", spec=only))
     with no_loss(cluster):
-        assert "not in use: it gets no answer from Service" in app.config(ON).message
+        assert app.config(ON).message.startswith(
+            "the node cache is not in use: it gets no answer from Service cluster-dns-servers"
+        )
     assert selected(cluster) == "server"
     level = "pod-security.kubernetes.io/enforce=restricted"
     tried = [
