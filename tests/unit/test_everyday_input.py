@@ -67,6 +67,10 @@ def test_a_suffix_is_rewritten(typed):
         '["ads.example", "*.tracker.example"]',
         f"\ufeff{STOCK_HOSTS}127.0.0.1 local\n0.0.0.0 0.0.0.0\n"
         "0.0.0.0 ADS.example#why\n:: tracker.example",
+        "ads.example ; seen in com and net\ntracker.example;as on example.org",
+        "ads.example; tracker.example // not in com",
+        "0.0.0.0 ads.example ; example.org\ntracker.example CNAME . ; com",
+        "||ads.example^ ! com\nSocial\ntracker.example",
         "[Adblock Plus]\n! Title: a list\n||ads.example^\n||tracker.example^",
     ],
 )
@@ -146,6 +150,10 @@ def in_container(fields):
         ("rewrites", "*.a.example: b.example", "only one of"),
         ("blocked-domains", "# ads\n10.0.0.1", 'line 2: "10.0.0.1" is not a DNS name'),
         ("blocked-domains", "a.example, 10.0.0.1", '"10.0.0.1" is not a DNS name'),
+        ("blocked-domains", "ads.example, com", '"com" is a whole top-level domain'),
+        ("blocked-domains", "ads.example seen in com", '"seen" is a whole top-level domain'),
+        ("blocked-domains", "0.0.0.0 ads.example net", '"net" is a whole top-level domain'),
+        ("blocked-domains", "ads.example ; example.org", "may be a comment; use a comma"),
         ("blocked-domains", "news.example##.banner", "does not block a whole domain"),
         ("records", "db 10.0.0.7; web 10.0.0.8", "could be a record or a comment"),
         ("records", "10.0.0.7 db; 10.0.0.8 web", "could be a record or a comment"),
@@ -197,7 +205,7 @@ def test_a_wrong_value_is_refused_with_its_cure(option, value, expected):
 @pytest.mark.parametrize(
     ("option", "value"),
     [
-        ("blocked-domains", "local"),
+        ("blocked-domains", "*.local"),
         ("blocked-domains", "default.svc.cluster.local"),
         ("records", "*.local 10.0.0.1"),
         ("records", "*.svc.cluster.local TXT a"),
@@ -257,6 +265,11 @@ def test_a_zone_is_taken_as_providers_export_it(export):
         ("sub.a.example", "NS"): ("ns.b.example.",),
     }
     assert settings.notes[0].cause.startswith("records: 1 line skipped, the first on line ")
+
+
+@pytest.mark.parametrize("typed", ["*.zip", "||zip^", "local=/zip/", "*.zip CNAME ."])
+def test_a_top_level_domain_can_be_blocked_on_purpose(typed):
+    assert parse({"blocked-domains": typed}).rules.blocked == {"zip"}
 
 
 @pytest.mark.parametrize("origin", ["0.0.0.0.8.b.d.0.1.0.0.2.ip6.arpa", "in-addr.arpa"])

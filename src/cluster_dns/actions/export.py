@@ -92,7 +92,9 @@ class _Export:
         if theirs.rewrites:
             self.options["rewrites"] = dump(both.rewrites)
         if theirs.blocked:
-            self.options["blocked-domains"] = "\n".join(sorted(both.blocked))
+            self.options["blocked-domains"] = "\n".join(
+                zone if "." in zone else f"*.{zone}" for zone in sorted(both.blocked)
+            )
         lines = [
             f"{a} {n}" for n, each in both.records.items() if n not in own.records for a in each
         ]

@@ -12,7 +12,7 @@ from cluster_dns.options.text import Skipping, YamlNode
 MAX_BLOCKED = 25_000
 # A block list begins with a stock hosts file, whose names are not meant to be blocked.
 _STOCK_HOST = re.compile(r"local|localhost(\.localdomain)?|broadcasthost|ip6-[\w-]+|0\.0\.0\.0")
-_COMMENT = re.compile(r"^\s*(?:[!;#]|\[Adblock|server:\s*$).*|\s#.*")
+_COMMENT = re.compile(r"^\s*(?:[!;#]|//|\[Adblock|server:\s*$).*|\s(?:[#!]|//).*")
 # A line of each of these forms blocks its names outright.
 _FORMS = re.compile(
     r"\|\|([^\s^$/*]+)\^?\|?(?:\$(?:important|all))?"  # Adblock
@@ -22,6 +22,7 @@ _FORMS = re.compile(
     r"|(\S+)\s+(?:[0-9]+\s+)?(?:IN\s+)?CNAME\s+\.",  # a response policy zone
     re.I,
 )
+_LIST_ITEM = re.compile(r"\S*\w\.\w\S*|\*\.\S+")
 # Other rules of those formats hide part of a page, make an exception or forward a zone.
 _OTHER_RULE = re.compile(r"[#^$=@/]|^local-|\s(?:CNAME|SOA|NS)\s")
 
@@ -30,11 +31,38 @@ def _name(word: str) -> str:
     return values.name(word.removeprefix(WILDCARD))
 
 
+def _typed_name(word: str) -> str:
+    """Return a name from a plain list, where a word with no dot is more likely prose or a typo."""
+    name = _name(word)
+    if "." not in name and not word.startswith(WILDCARD):
+        cure = f"take it out, or write *.{name} to block all of it"
+        raise InputError(f"{quote(word)} is a whole top-level domain", cure=cure)
+    return name
+
+
+def _without_comment(line: str) -> str:
+    """Return the line less its comment. A `;` that only names follow is a separator."""
+    line = _COMMENT.sub("", line)
+    before, _, after = line.partition(";")
+    words = re.findall(r"[^\s,;]+", after)
+    is_plain_list = not _OTHER_RULE.search(before) and not _is_hosts_line(before)
+    if not all(map(_LIST_ITEM.fullmatch, words)) or not (is_plain_list or "^" in after):
+        return before
+    if words and before[-1:].isspace():
+        cure = "use a comma between names, and # before a comment"
+        raise InputError(f"{quote(after.strip())} after the ; may be a comment", cure=cure)
+    return line
+
+
+def _is_hosts_line(line: str) -> bool:
+    words = line.split()
+    return len(words) > 1 and values.is_address(words[0].partition("%")[0])
+
+
 def _names_on(line: str, number: int) -> Iterable[str]:
-    first, *rest = line.split() or [""]
-    if rest and values.is_address(first.partition("%")[0]):  # a line of a hosts file
-        hosts = " ".join(rest).partition("#")[0].split()
-        return [_name(word) for word in hosts if not _STOCK_HOST.fullmatch(word)]
+    if _is_hosts_line(line):
+        hosts = line.partition("#")[0].split()[1:]
+        return [_typed_name(word) for word in hosts if not _STOCK_HOST.fullmatch(word)]
     if form := _FORMS.fullmatch(line.strip()):
         return [_name(word) for word in "".join(form.groups("")).split("/")]
     words = text.each(YamlNode(number, line), str)
@@ -42,7 +70,7 @@ def _names_on(line: str, number: int) -> Iterable[str]:
         return [_name("".join(form.groups(""))) for form in forms if form]
     if _OTHER_RULE.search(line):
         raise InputError(f"{quote(line.strip())} does not block a whole domain")
-    return [_name(word) for word in words]
+    return [_typed_name(word) for word in words]
 
 
 def parse(source: str) -> Skipping:
@@ -53,7 +81,7 @@ def parse(source: str) -> Skipping:
     for number, line in enumerate(lines, 1):
         try:
             with text.at(number):
-                found.update(_names_on(_COMMENT.sub("", line), number))
+                found.update(_names_on(_without_comment(line), number))
         except InputError as error:
             errors = errors or [error]
             skipped.append((number, line))
