@@ -77,3 +77,30 @@ def test_a_dead_upstream_can_be_confirmed_and_then_left(world):
     world.hook(MISTYPED)
     assert world.hook(MISTYPED, request=Request.CONFIRM).level == "active"
     assert world.hook({"upstreams": "10.0.0.53"}).level == "active"
+
+
+@pytest.mark.parametrize(
+    "held", [MISTYPED, WRONG_ANSWER], ids=["a dead upstream", "a wrong answer"]
+)
+@pytest.mark.parametrize("canary", [True, False], ids=["with a canary", "without"])
+@pytest.mark.parametrize(
+    "good",
+    ["{upstreams: 10.0.0.53, records: null}", "{upstreams: null, records: null, cache-ttl: 9}"],
+)
+def test_a_good_plan_passes_while_another_change_is_held(world, held, canary, good):
+    assert world.hook(held).level == "blocked"
+    plan = world.run("plan", held, options=good, canary=canary)
+    assert (plan["status"], plan["held"], "failure" in plan) == ("active", "", False)
+
+
+def test_a_plan_does_not_offer_to_confirm_other_options_than_its_own(world):
+    world.hook(MISTYPED)
+    plan = world.run("plan", MISTYPED, options="{upstreams: null, domain: other.example}")
+    assert "apply these options first" in plan["held"]
+
+
+def test_a_confirmation_names_the_options_and_the_reason(world):
+    world.hook(MISTYPED)
+    confirmed = world.run("reconcile", MISTYPED, confirm=True)["confirmed"]
+    assert confirmed.startswith(f"upstreams={MISTYPED_UPSTREAM}: asked for an outside name")
+    assert world.run("reconcile", MISTYPED, confirm=True)["confirmed"] == ""

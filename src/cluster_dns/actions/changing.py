@@ -3,7 +3,9 @@
 from cluster_dns.actions.result import Result
 from cluster_dns.machine import rollback
 from cluster_dns.machine.repair import paused_by
+from cluster_dns.model.messages import first_few
 from cluster_dns.model.observed import is_running
+from cluster_dns.model.option_values import as_typed
 from cluster_dns.model.record import Phase
 from cluster_dns.model.request import Request
 from cluster_dns.model.services import selector_of
@@ -11,6 +13,7 @@ from cluster_dns.model.settings import NONE
 from cluster_dns.model.status import Cure, in_full, worst_first
 from cluster_dns.options.results import Value
 from cluster_dns.options.settings import settings_of
+from cluster_dns.options.shown import shown
 from cluster_dns.session import Session
 from cluster_dns.turn import Outcome
 
@@ -48,9 +51,25 @@ def _is_rolled_back(session: Session) -> bool:
 
 
 def reconcile(session: Session, confirm: bool) -> Result:
-    return _reconcile_with(
-        session, Request.CONFIRM if confirm else Request.RETRY, must_end_active=False
-    )
+    if not confirm:
+        return _reconcile_with(session, Request.RETRY, must_end_active=False)
+    confirmed = _what_is_held(session)
+    result = _reconcile_with(session, Request.CONFIRM, must_end_active=False)
+    record = result.outcome and result.outcome.record
+    is_through = record and not record.hold.reasons and not result.failure
+    return result._replace(values={**result.values, "confirmed": confirmed if is_through else ""})
+
+
+def _what_is_held(session: Session) -> str:
+    """Name the options of the change that is held, and why it is."""
+    record = session.observe().record
+    served = record.active.source.options if record.active else {}
+    changes = shown(rollback.to_set(served, session.intent.options))
+    typed = [
+        f"{name}={'' if value is None else as_typed(value)}" for name, value in changes.items()
+    ]
+    reasons = first_few(record.hold.reasons, limit=160)
+    return reasons and f"{first_few(typed) or 'the change'}: {reasons}"
 
 
 def restart(session: Session) -> Result:

@@ -23,7 +23,7 @@ from cluster_dns.model.option_values import Options, with_changes
 from cluster_dns.model.redaction import redact
 from cluster_dns.model.request import Request
 from cluster_dns.model.settings import Mode
-from cluster_dns.model.status import Cure, Severity, Voice, summarise, worst_first
+from cluster_dns.model.status import Cure, Finding, Severity, Voice, summarise, worst_first
 from cluster_dns.options import config_file, text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import AsYaml, ConfigFile, Value, as_text
@@ -153,7 +153,16 @@ def _try_canary(
     reasons = (
         each for each in worst_first(step.findings) if each.severity is not Severity.DEGRADED
     )
-    return "failed", list(step.record.hold.from_answers), next(reasons).worded(session.voice)
+    return "failed", list(step.record.hold.from_answers), _why(next(reasons), session, intent)
+
+
+def _why(finding: Finding, session: Session, intent: Intent) -> str:
+    """Word a finding. Until these options are applied, a confirmation would be of other ones."""
+    stored = session.last_look.record.options if session.last_look else None
+    if "confirm=true" in finding.cure.otherwise and stored not in (None, intent.options):
+        otherwise = f"apply these options first, and then {finding.cure.otherwise}"
+        finding = finding._replace(cure=finding.cure._replace(otherwise=otherwise))
+    return finding.worded(session.voice)
 
 
 def _node_counter(session: Session) -> forecast.NodeCounter:
@@ -175,7 +184,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
         raise StatusError(obstacle)
     lost, held = list[Difference](), ""
     if hold := _hold(intent, observed):
-        lost, held = list(hold.reasons), hold.finding.worded(voice)
+        lost, held = list(hold.reasons), _why(hold.finding, session, intent)
         intent = replace(intent, request=Request.CONFIRM)
         as_shown = observed.record.but(hold=observed.record.hold.with_text(lost))
         observed = replace(observed, record=as_shown)
@@ -188,7 +197,10 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
         )
     steps, futures = zip(*forecast.run_ahead(intent, observed, _node_counter(session)), strict=True)
     if not canary and (answered := steps[-1].record.hold.from_answers):  # as its canary showed
-        lost, held = [*lost, *answered], held or worst_first(steps[-1].findings)[0].worded(voice)
+        lost, held = (
+            [*lost, *answered],
+            held or _why(worst_first(steps[-1].findings)[0], session, intent),
+        )
     lost_keys = {loss.key for loss in lost}
     changes = _answers_that_change(intent, observed, steps[0])
     answers = _listed([change for change in changes if change.key not in lost_keys])

@@ -127,6 +127,8 @@ def _selected(service: Json | None, pods: Iterable[Pod]) -> list[str]:
 
 
 def _after(step: Step, observed: Observed, count_nodes: NodeCounter) -> Observed:
+    tried, wanted = (each.latest and each.latest.id for each in (observed.record, step.record))
+    is_same_canary = tried == wanted
     if step.must_save(observed):
         metadata = {"name": names.RECORD, "uid": "to-be-given"}
         stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
@@ -147,7 +149,7 @@ def _after(step: Step, observed: Observed, count_nodes: NodeCounter) -> Observed
         quiet=frozenset(pod.name for pod in pods),
         zones=zones,
         unmet_names={},
-        comparison=observed.probes.comparison
+        comparison=(observed.probes.comparison if is_same_canary else None)
         or (None if step.record.was_uncompared else Comparison()),
     )
     if not probes.faults:  # no pod has been asked, so nothing shows that they are out of reach
