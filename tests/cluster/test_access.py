@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from cluster_dns.store import stored_record
+from lab import command
 from lab.api import kubeconfig
 from lab.install import ROOT
 from lab.juju import Hook, cli
@@ -212,3 +213,29 @@ def test_credentials_for_another_cluster_block(deploy, cluster, writes):
     bag["record"] = json.dumps(stored_record.to_configmap(elsewhere))
     assert writes(lambda: app.config({"replicas": "3"})) == []
     assert "another cluster" in app.status.message
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"as": "reader"},
+        {"as": "reader", "as-groups": ["a", "b"], "as-uid": "7"},
+        {"as": "reader", "as-user-extra": {"example.com/team": ["one", "two"]}},
+    ],
+    ids=["as", "as-groups", "as-user-extra"],
+)
+def test_a_kubeconfig_that_impersonates_acts_as_that_user(deploy, cluster, tmp_path, fields):
+    config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
+    config["users"][0]["user"] |= fields
+    (path := tmp_path / "config").write_text(json.dumps(config))
+
+    def identities(function):
+        events = cluster.audited(function)
+        return {json.dumps(each.get("impersonatedUser")) for each in events}
+
+    kubectl = ["kubectl", "--kubeconfig", path, "get", "--raw", "/api/v1/nodes"]
+    by_kubectl = identities(lambda: subprocess.run(kubectl))
+    assert "reader" in str(by_kubectl)
+    assert identities(lambda: command.run("apply", KUBECONFIG=str(path))) == by_kubectl
+    assert "403" in deploy(kubeconfig=json.dumps(config)).status.message
+    assert cluster.names("deployments") == []

@@ -49,16 +49,16 @@ class RefusedError(StatusError):
 
 class _Transport(httpx2.HTTPTransport):
     server_name = ""  # a kubeconfig's `tls-server-name`, which lightkube does not read
+    impersonation: tuple[tuple[str, str], ...] = ()
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if self.server_name:
             request.extensions["sni_hostname"] = self.server_name
+        request.headers.update(httpx2.Headers(self.impersonation, "utf-8"))
         return super().handle_request(request)
 
 
-def _open(
-    config: SingleConfig, server_name: str, proxy: str
-) -> tuple[lightkube.Client, httpx2.Client]:
+def _open(config: SingleConfig, credentials: Credentials) -> tuple[lightkube.Client, httpx2.Client]:
     """Return lightkube's client, and a plain one on the same connection for `raw.py`."""
     no_limit = httpx2.Timeout(None)  # the alarm is the limit
     # Only through the proxy that the edge names, as no_proxy's ranges mean nothing to this client.
@@ -67,9 +67,10 @@ def _open(
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
     parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
     parameters["transport"] = _Transport(
-        verify=parameters["verify"], trust_env=False, proxy=proxy or None
+        verify=parameters["verify"], trust_env=False, proxy=credentials.proxy or None
     )
-    parameters["transport"].server_name = server_name
+    parameters["transport"].server_name = credentials.server_name
+    parameters["transport"].impersonation = credentials.impersonation
     client = lightkube.Client(
         config,
         names.NAMESPACE,
@@ -104,11 +105,7 @@ class Connection:
         config = self._credentials.config
         cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
         try:
-            self.client, self.http = _open(
-                config._replace(cluster=cluster),
-                self._credentials.server_name,
-                self._credentials.proxy,
-            )
+            self.client, self.http = _open(config._replace(cluster=cluster), self._credentials)
         except (ConfigError, ImportError, OSError, ValueError, httpx2.InvalidURL):
             fault = "its server or credentials cannot be loaded"
             cure = "write a token or a client certificate into it"

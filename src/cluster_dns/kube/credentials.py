@@ -4,6 +4,7 @@ import base64
 import os
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import yaml
 from lightkube import KubeConfig, SingleConfig
@@ -23,6 +24,7 @@ class Credentials(NamedTuple):
     other_servers: tuple[str, ...] = ()
     server_name: str = ""  # that the certificate is for, if not the server's own
     proxy: str = ""
+    impersonation: tuple[tuple[str, str], ...] = ()  # headers for every request
 
 
 def unusable(source: str, fault: str, cure: str) -> StatusError:
@@ -44,6 +46,15 @@ def document_of(text: str, source: str) -> Json:
         raise not_a_kubeconfig(source) from None
 
 
+def _impersonation(user: Json) -> tuple[tuple[str, str], ...]:
+    """Return the headers that kubectl sends for a user's `as` fields, which lightkube ignores."""
+    headers = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
+    headers += [("Group", group) for group in user.get("as-groups") or ()]
+    for key, values in (user.get("as-user-extra") or {}).items():
+        headers += [(f"Extra-{quote(key, safe='')}", value) for value in values]
+    return tuple((f"Impersonate-{name}", str(value)) for name, value in headers if value)
+
+
 def from_document(document: Json, source: str, path: Path | None = None) -> Credentials:
     try:
         kubeconfig = KubeConfig.from_dict(document, path)
@@ -51,12 +62,16 @@ def from_document(document: Json, source: str, path: Path | None = None) -> Cred
         config = kubeconfig.get(kubeconfig.current_context or only)
         named = {each["name"]: each["cluster"] for each in document["clusters"]}
         cluster = named[config.context.cluster] if config else {}
+        users = {each["name"]: each["user"] for each in document["users"]}
+        impersonation = _impersonation(users[config.context.user]) if config else ()
     except Exception:
         config = None
     if not config or not config.user:
         raise not_a_kubeconfig(source)
     name, proxy = (str(cluster.get(field) or "") for field in ("tls-server-name", "proxy-url"))
-    return Credentials(config, source, server_name=name, proxy=proxy)
+    if impersonation and impersonation[0][0] != "Impersonate-User":
+        raise unusable(source, "as-groups, as-uid and as-user-extra need a user", "add `as`")
+    return Credentials(config, source, server_name=name, proxy=proxy, impersonation=impersonation)
 
 
 def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:
