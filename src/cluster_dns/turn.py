@@ -22,6 +22,7 @@ from cluster_dns.writer import Writer
 
 BUDGET = 95  # seconds, after which nothing more is written
 BRIEF_BUDGET = 5  # the same for a hook that will be woken again
+OVERRUN = 30  # for which such a hook goes on while each turn has something to write
 AFTER_A_CHANGE = 30  # how long to wait for a repair to show
 GIVE_UP_AFTER = 12  # seconds of nothing but faults
 MOST_FAULTS = 6
@@ -56,7 +57,6 @@ class Reconciler:
         self._outcome = Outcome((Message.NOT_LEADER(),))
         self._observed: Observed | None = None  # in this turn
         self._has_repaired = False
-        self._has_waited = False  # in this turn
         self._obstacle: Finding | None = None  # what has ended the second half for this hook
         self._fault_times: list[float] = []
         self._deadline = 0.0
@@ -65,15 +65,14 @@ class Reconciler:
         is_brief = self._intent.is_woken_again
         deadline = self._deadline = self._clock.monotonic() + (BRIEF_BUDGET if is_brief else BUDGET)
         while True:
-            started, self._observed, self._has_waited = self._clock.monotonic(), None, False
+            started, self._observed = self._clock.monotonic(), None
             try:
                 # The last turn only looks, so that the status tells of what the others did.
                 if not self._turn(may_write=is_brief or started < deadline):
                     break
                 self._fault_times.clear()
-                # The next turn would take about as long as this one. A wait is followed by a look.
-                is_late = 2 * self._clock.monotonic() - started > deadline
-                if is_brief and is_late and self._outcome.observed and not self._has_waited:
+                # The time limit ends waiting, never writing.
+                if is_brief and self._clock.monotonic() > deadline + OVERRUN:
                     self._wake_in(0)
                     break
             except Exception as error:  # an error state would stop all repair
@@ -141,7 +140,6 @@ class Reconciler:
         if has_written or not may_write or not self._is_worth_waiting(step):
             return has_written
         self._show_progress(step)
-        self._has_waited = True
         if observed.endpoints_lag and "EndpointSlice" not in observed.unseen:
             self._surroundings.cluster.wait_for_change("EndpointSlice", 1)
         else:

@@ -159,12 +159,18 @@ def of_required_names(required: Iterable[RequiredName]) -> list[Check]:
 
 
 def of_stale_answers(old: Facts, new: Facts, zones: Iterable[str]) -> list[Check]:
-    """Replacing the pods loses their cache. Moving a forwarder is the cure for its outage."""
+    """Return a check for each forwarder whose cached answers would go with the old pods.
+
+    A change to where names are sent, or to how they are answered, may be the remedy for an
+    outage. It gets none, so that it never waits for one to end.
+    """
+    if any(key.kind in (*FORWARDERS, *NAMED) for key in facts.differing(old, new)):
+        return []
     keys = {zone: FactKey(FactKind.ZONE, zone) if zone else OUTSIDE for zone in zones}
     return [
         Check(zone, test=Test.KEEPS_CACHE, seconds=old[key].stale_for)
         for zone, key in keys.items()
-        if key in old and key in new and old[key].stale_for and old[key].values == new[key].values
+        if key in old and key in new and old[key].stale_for
     ]
 
 
