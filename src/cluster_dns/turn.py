@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cluster_dns.kube import observe, observe_change
 from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.examine import examine
 from cluster_dns.kube.surroundings import Surroundings
 from cluster_dns.machine.decide import decide
 from cluster_dns.machine.repair import repair
@@ -42,8 +43,11 @@ class Outcome:
 def look_further(
     surroundings: Surroundings, intent: Intent, observed: Observed, earlier: Observed | None = None
 ) -> Observed:
-    if intent.obstacle:
-        return observed
+    if intent.obstacle:  # no change is considered, but a real query must confirm a repair
+        upkeep, (cluster, _, prober, *_) = observed.record.upkeep, surroundings
+        return replace(
+            observed, probes=examine(prober, cluster, observed, intent.unit, upkeep, earlier)
+        )
     upkeep = asked_upkeep(intent.options, observed.record.upkeep)
     return observe_change.for_change(surroundings, intent, observed, upkeep, earlier)
 

@@ -60,8 +60,7 @@ def repair(intent: Intent, observed: Observed) -> Step:
         return Step(observed.record, read_only=True)
     is_down = not service.is_in_place(record, observed) or not observed.serving()
     step = node_cache.repair(step, context)
-    if is_down:
-        step = service.keep(step, context)
+    step = service.keep(step, context)
     if is_down or _lacks_an_object(record.active, observed):
         if record.incoming and rollout.would_strand_active(
             record, record.incoming.revision, observed
