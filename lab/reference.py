@@ -10,8 +10,8 @@ from lab.install import ROOT
 
 sys.path.append(str(ROOT / "src"))
 
-from cluster_dns.model.messages import Message, Wording, spelled_out
-from cluster_dns.model.status import Cure, Finding
+from cluster_dns.model.findings.messages import Message, Wording, spelled_out
+from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.options.declared import OPTIONS, Option
 
 REFERENCE = ROOT / "docs/reference.md"
@@ -46,8 +46,8 @@ def _row(name: str, option: Option) -> str:
 
 
 def _in_full(wording: Wording) -> str:
-    cure = Cure(wording.cure, otherwise=wording.otherwise)
-    return spelled_out(Finding(wording.severity, wording.cause, cure).worded())
+    remedy = Remedy(wording.remedy, otherwise=wording.otherwise)
+    return spelled_out(Finding(wording.severity, wording.cause, remedy).worded())
 
 
 def derived_files() -> dict[Path, str]:

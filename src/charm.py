@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import ops
 
-from cluster_dns.model.messages import Message
-from cluster_dns.model.status import Status, summarise
-from juju_edge import dns_provider, kube_control, observability
-from juju_edge.attempts import Attempts
-from juju_edge.peers import Peers
-from juju_edge.watcher_process import WatcherProcess
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.findings.status import Status, summarise
+from juju_charm import dns_provider, kube_control, observability
+from juju_charm.attempts import Attempts
+from juju_charm.peers import Peers
+from juju_charm.watcher_process import WatcherProcess
 
 if TYPE_CHECKING:
-    from juju_edge.leader import Leader
+    from juju_charm.leader import Leader
 
 logger = logging.getLogger(__name__)
 _RESULTS_AT_ONCE = 16
@@ -54,7 +54,7 @@ class ClusterDnsCharm(ops.CharmBase):
         framework.observe(on.remove, self._on_removal)
 
     def _leader(self, is_leaving: bool = False) -> "Leader":
-        from juju_edge.leader import Leader
+        from juju_charm.leader import Leader
 
         is_leaving = is_leaving or bool(self._stored.is_leaving)
         return Leader(self, self._stored, self._attempts, is_leaving, self._may_be_leaving)
@@ -111,7 +111,7 @@ class ClusterDnsCharm(ops.CharmBase):
             return
         # An application is marked as dying before its units, which then all still count as planned.
         if not planned or (self._stored.is_leaving and planned > self._peers.count):
-            from cluster_dns.model.request import Request
+            from cluster_dns.model.inputs.request import Request
 
             with self._leader(is_leaving=True).session(logger.info) as session:
                 if self._attempts.to("look", lambda: session.observe().record.is_under_way):

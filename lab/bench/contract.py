@@ -29,7 +29,7 @@ def timed(function):
             spent += time.monotonic() - started
     return wrapper
 for place, name in (each.rsplit(".", 1) for each in sys.argv[1:]):
-    owner = pkgutil.resolve_name(place if "juju_edge" in place else f"cluster_dns.{place}")
+    owner = pkgutil.resolve_name(place if "juju_charm" in place else f"cluster_dns.{place}")
     setattr(owner, name, timed(getattr(owner, name)))
 atexit.register(lambda: print(spent, file=open("spent", "a")))
 sys.argv = ["src/charm.py"]
@@ -98,7 +98,7 @@ def watching() -> Rows:
         spent = app.seconds_spent({})
         return spent / (time.monotonic() - started - spent)
 
-    waking = tuple(f"juju_edge.waking.Waking.{name}" for name in ("__init__", "arrange", "faults"))
+    waking = tuple(f"juju_charm.waking.Waking.{name}" for name in ("__init__", "arrange", "faults"))
     for what, app.functions, most in (
         ("asking the upstream and ten stub zones", ("kube.examine._ask_zones",), 0.1),
         ("asking twenty required names", ("kube.examine._ask_required",), 0.05),

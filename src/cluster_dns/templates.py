@@ -10,9 +10,9 @@ from typing import Any
 import jinja2
 import yaml
 
-from cluster_dns.model import names
-from cluster_dns.model.files import TOP
-from cluster_dns.model.names import Json
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.paths import TOP
 
 FOLDER = TOP / "templates"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

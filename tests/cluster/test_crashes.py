@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from cluster_dns.machine.handover import STEADY
+from cluster_dns.state_machine.handover import STEADY
 from lab.cluster import LOCK, until
 from lab.juju import Hook, HookError
 from lab.proxy import HANG

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cluster_dns.model import names
+from cluster_dns.model.objects import names
 from lab.cluster import until
 from lab.crowd import add_dead_pods
 from lab.proxy import HANG

@@ -6,11 +6,11 @@ import os
 
 import pytest
 
-from cluster_dns.kube import credentials
+from cluster_dns.authentication import credentials
 from cluster_dns.kube.client import Cluster
-from cluster_dns.machine import drift
-from cluster_dns.model import names
-from cluster_dns.model.names import key_of
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.state_machine.applying import drift
 from support import installers
 
 POD = {

@@ -28,7 +28,7 @@ exit 42
 """
 
 
-def surroundings():
+def dependencies():
     """This test's own lab plays the machine for the lab that it starts."""
     settings = [Path("/proc/sys", name).read_text() for name in SETTINGS]
     settings.append(Path("/proc/sys/net/netfilter/nf_conntrack_max").read_text())
@@ -54,11 +54,11 @@ def namespaces():
 
 
 def test_it_runs_a_command_and_changes_nothing_outside(tmp_path):
-    before, marker = surroundings(), tmp_path / "marker"
+    before, marker = dependencies(), tmp_path / "marker"
     marker.touch()
     command = [ROOT / "lab/run", "--nodes", "3", "sh", "-c", INSIDE, "-", tmp_path]
     assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"KEPT": "yes"}).returncode == 42
-    assert surroundings() == before
+    assert dependencies() == before
     assert len(namespaces()) == 1
     places = [
         p

@@ -10,15 +10,15 @@ from unittest import mock
 import pytest
 
 from cluster_dns import actions
-from cluster_dns.actions import rehearsal
+from cluster_dns.authentication import credentials
 from cluster_dns.dns import real_names
 from cluster_dns.dns.corefile import versions
-from cluster_dns.kube import credentials
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.surroundings import Surroundings
-from cluster_dns.model.intent import Intent
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.reconciler import canary_only
+from cluster_dns.reconciler.session import Session
 from cluster_dns.render import server
-from cluster_dns.session import Session
 from lab import releases
 from lab.cluster import until
 from lab.juju import ActionError
@@ -43,7 +43,7 @@ def try_canary(app, change, on_canary=lambda address: None):
         cluster = Cluster(credentials.from_kubeconfig(file.read(), "the test"))
     options = {name: value for name, value in app.state.config.items() if name != "kubeconfig"}
     intent = Intent(options, MODEL_UUID, app.state.leader, min(app.state.relations))
-    undo, seen = rehearsal._undo, []
+    undo, seen = canary_only._undo, []
 
     def look_first(session, made):
         pods = [cluster.get(key) for key in made if key.kind == "Pod"]
@@ -52,8 +52,8 @@ def try_canary(app, change, on_canary=lambda address: None):
         seen.extend(on_canary(pod["status"]["podIP"]) for pod in new[-1:])
         undo(session, made)
 
-    session = Session(intent, lambda: Surroundings(cluster, lambda: True), print)
-    with mock.patch.object(rehearsal, "_undo", look_first):
+    session = Session(intent, lambda: Dependencies(cluster, lambda: True), print)
+    with mock.patch.object(canary_only, "_undo", look_first):
         reply = actions.run("plan", session, {"options": json.dumps(change), "canary": True})
     return reply.failure, next(iter(seen), None)
 

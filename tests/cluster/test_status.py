@@ -1,4 +1,4 @@
-"""The status is true, says what is missing, and its cures work."""
+"""The status is true, says what is missing, and its remedies work."""
 
 import pytest
 

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from cluster_dns import templates
-from cluster_dns.model.record import NodeCache, Record
-from cluster_dns.model.services import STOCK
+from cluster_dns.model.objects.services import STOCK
+from cluster_dns.model.state.record import NodeCache, Record
 from cluster_dns.render import node_cache
 from lab import network
 from lab.cluster import Cluster, is_ready, until

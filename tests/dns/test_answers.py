@@ -13,8 +13,8 @@ from cluster_dns.dns import checks, compare_answers, served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question
-from cluster_dns.kube import prober
-from cluster_dns.model.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.probing import network
 from lab import releases
 from lab.queries import API_NAME, ask
 from lab.releases import as_numbers
@@ -52,7 +52,7 @@ def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
     """Return what the charm's own comparison finds, when it takes these revisions to be served."""
     old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
     chosen = checks.choose(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
-    found = compare_answers.compare(prober, Question(new_pod, ""), Question(old_pod, ""), chosen)
+    found = compare_answers.compare(network, Question(new_pod, ""), Question(old_pod, ""), chosen)
     return list(map(str, found.differences))
 
 
@@ -277,9 +277,9 @@ def test_a_port_that_comes_from_the_environment_is_probed_there(serve, upstream)
     upstream()
     inherited = over("", health=("health", "health :{$HEALTH_PORT}"))
     env = {"env": [{"name": "HEALTH_PORT", "value": "8099"}]}
-    revision = serve.render({}, inherited.but(container=inherited.container | env))
+    revision = serve.render({}, inherited.replace(container=inherited.container | env))
     probe = revision.template["spec"]["containers"][0]["livenessProbe"]["httpGet"]
-    assert prober.http_status(serve.all(revision)[0], probe["port"], probe["path"]) == 200
+    assert network.http_status(serve.all(revision)[0], probe["port"], probe["path"]) == 200
 
 
 def test_records_and_files_that_look_like_syntax_are_served_as_set(serve, upstream):

@@ -8,7 +8,7 @@ import dns.query
 import dns.rcode
 import pytest
 
-from cluster_dns.model.messages import Message
+from cluster_dns.model.findings.messages import Message
 from lab.cluster import until
 from lab.queries import API_NAME, resolve
 from lab.releases import as_numbers

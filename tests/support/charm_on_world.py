@@ -7,7 +7,7 @@ from unittest import mock
 from ops import testing
 
 from charm import ClusterDnsCharm
-from juju_edge import leader
+from juju_charm import leader
 from support.world import World
 
 
@@ -23,7 +23,7 @@ class Deployed:
         """Change the state, run a hook or an action, and return the unit's status."""
         self.world.writes = []
         with (
-            mock.patch.object(leader, "connect", return_value=self.world.surroundings),
+            mock.patch.object(leader, "connect", return_value=self.world.dependencies),
             self.world.as_the_network(),
         ):
             state = replace(self.state, **changes)

@@ -7,11 +7,11 @@ import itertools
 from datetime import UTC, datetime
 
 from cluster_dns.kube.connection import ConflictError, RefusedError, TransientError
-from cluster_dns.machine.drift import as_if_applied
-from cluster_dns.model import manifests, names
-from cluster_dns.model.change import Verb
-from cluster_dns.model.messages import Message
-from cluster_dns.model.names import key_of
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.objects.writes import Verb
+from cluster_dns.state_machine.applying.drift import as_if_applied
 
 HOLDS = {
     "equal": lambda found, wanted: found == wanted,
@@ -98,7 +98,7 @@ class ModelApi:
         request = f"{verb} {kind} {name}".strip()
         if (code := self.fault_of(verb, kind, name)) == 403:
             raise RefusedError(
-                403, Message.FORBIDDEN(request=request, reason="no", cure="allow it")
+                403, Message.FORBIDDEN(request=request, reason="no", remedy="allow it")
             )
         if code:
             raise TransientError(f"{code} on {request}")

@@ -6,9 +6,9 @@ import json
 
 import msgspec
 
-from cluster_dns.model import manifests, names
-from cluster_dns.model.names import Role
-from cluster_dns.model.option_values import differences
+from cluster_dns.model.inputs.option_values import differences
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Role
 from cluster_dns.options.tenants import record_of
 from cluster_dns.store import packing
 

@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import inherit
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.services import STOCK
-from cluster_dns.model.status import summarise
-from cluster_dns.model.values import is_address
+from cluster_dns.model.answers.values import is_address
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.findings.status import summarise
+from cluster_dns.model.objects.services import STOCK
 from cluster_dns.options import settings
 from cluster_dns.render.server import RevisionInputs, render
 from support import installers
@@ -35,7 +35,7 @@ def refusal(option, value):
     finding = caught.value.finding
     level, message = summarise(finding)
     assert (level, message.startswith(f"{option}: ")) == ("blocked", True), message
-    assert message.endswith(f"; {finding.cure.advice}"), "the cure does not fit into a status"
+    assert message.endswith(f"; {finding.remedy.advice}"), "the remedy does not fit into a status"
     return finding.worded()
 
 

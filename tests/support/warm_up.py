@@ -4,7 +4,7 @@ import gc
 import importlib
 
 for module in (
-    *("charm", "cluster_dns.actions", "juju_edge.leader", "support.warm_hook"),
+    *("charm", "cluster_dns.actions", "juju_charm.leader", "support.warm_hook"),
     *("dns.rdtypes.IN.A", "httpcore2", "ops._main", "ops.hookcmds", "pkgutil"),
 ):
     importlib.import_module(module)

@@ -20,19 +20,19 @@ import yaml
 from cluster_dns import actions
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
-from cluster_dns.kube import metrics, prober
-from cluster_dns.kube.surroundings import Surroundings
-from cluster_dns.model import manifests, names
-from cluster_dns.model.change import Verb
-from cluster_dns.model.intent import Intent, RecordRequest, RecordRequests
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Key, key_of
-from cluster_dns.model.observed import WORKLOADS, is_running
-from cluster_dns.model.rules import Rules
-from cluster_dns.model.status import in_full
-from cluster_dns.session import Session
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.findings.messages import InputError
+from cluster_dns.model.findings.status import in_full
+from cluster_dns.model.inputs.intent import Intent, RecordRequest, RecordRequests
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Key, key_of
+from cluster_dns.model.objects.writes import Verb
+from cluster_dns.model.state.observed import WORKLOADS, is_running
+from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.probing import metrics, network
+from cluster_dns.reconciler.session import Session
 from cluster_dns.store import stored_record
-from juju_edge import commands
+from juju_charm import commands
 from lab.install import ROOT
 from support.installers import thing
 from support.model_api import ModelApi, timestamp
@@ -81,14 +81,14 @@ class InjectedError(Exception):
 
 
 logging.getLogger("cluster_dns").addHandler(_RaiseBugs(logging.ERROR))
-VOICE = functools.partial(commands.to_set, "app")
+FORMAT_COMMAND = functools.partial(commands.to_set, "app")
 
 
 class ModelSession(Session):
     """The real session, on a model cluster that plays the peer relation too."""
 
     def __init__(self, world, intent, crash_after=None):
-        super().__init__(intent, lambda: world.surroundings, world.show_progress, VOICE)
+        super().__init__(intent, lambda: world.dependencies, world.show_progress, FORMAT_COMMAND)
         self.world, self.crash_after = world, crash_after
 
     def reconcile(self, request=None):
@@ -100,7 +100,10 @@ class ModelSession(Session):
         world.mirror = outcome.record or world.mirror
         world.published = outcome.published or world.published
         world.replies = outcome.replies
-        world.hook_seconds, world.findings = world.now - started, in_full(outcome.findings, VOICE)
+        world.hook_seconds, world.findings = (
+            world.now - started,
+            in_full(outcome.findings, FORMAT_COMMAND),
+        )
         return outcome
 
 
@@ -129,8 +132,8 @@ class World(ModelApi):
     # The hook
 
     @property
-    def surroundings(self):
-        return Surroundings(self, lambda: True, self, self, self.queried)
+    def dependencies(self):
+        return Dependencies(self, lambda: True, self, self, self.queried)
 
     def intent(self, options, install=1):
         asked = (
@@ -168,7 +171,7 @@ class World(ModelApi):
     def as_the_network(self):
         """Some actions ask and scrape pods by themselves, and must not do so for real."""
         with (
-            mock.patch.object(prober, "ask", self.ask),
+            mock.patch.object(network, "ask", self.ask),
             mock.patch.object(metrics, "scrape", return_value=None),
         ):
             yield

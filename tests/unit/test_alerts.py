@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from juju_edge import monitoring
+from juju_charm import monitoring
 from lab.install import prometheus
 
 TOPOLOGY = {"model": "m", "model_uuid": "0123456789", "application": "dns"}

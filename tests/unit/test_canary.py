@@ -2,8 +2,8 @@
 
 import pytest
 
-from cluster_dns.model.names import key_of
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import key_of
 from support.world import MISTYPED_UPSTREAM, RECORD, WRONG_ANSWER, World, name_of
 
 MISTYPED = {"upstreams": MISTYPED_UPSTREAM}

@@ -7,7 +7,7 @@ import pytest
 from ops import testing
 
 from charm import ClusterDnsCharm
-from cluster_dns.model.names import Key
+from cluster_dns.model.objects.names import Key
 from support import installers
 from support.charm_on_world import Deployed, tenant
 from support.record_requests import entry

@@ -15,7 +15,8 @@ import trustme
 import yaml
 from click.testing import CliRunner
 
-from cluster_dns.cli import kubeconfig, main, running
+from cluster_dns.authentication import kubeconfig
+from cluster_dns.cli import main, running
 from cluster_dns.cli.output import Output, Reply
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import Table

@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 import trustme
 
-from cluster_dns.kube import credentials
+from cluster_dns.authentication import credentials
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import TransientError
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.names import Key
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.objects.names import Key
 from lab import network
 from lab.api import kubeconfig
 

@@ -6,8 +6,8 @@ import pytest
 
 from cluster_dns.dns.corefile.directives import matching_name
 from cluster_dns.dns.questions import Answer
-from cluster_dns.model.names import Key
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Key
 from support import corefiles, installers
 from support.corefiles import CORP, PARTS
 from support.world import RECORD, World

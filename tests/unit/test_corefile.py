@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from cluster_dns import templates
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.providers import inherit
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.messages import InputError, StatusError
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.findings.messages import InputError, StatusError
 from cluster_dns.options.settings import parse
 from support import installers
 from support.rendering import corefile, target

@@ -1,13 +1,13 @@
 """Doing as a blocked status says leads back to `active`, and costs no answer on the way.
 
-The cures that need a real API server are followed in tests/cluster.
+The remedies that need a real API server are followed in tests/cluster.
 """
 
 import pytest
 
 from cluster_dns.actions import rollback
-from cluster_dns.model.names import Key
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Key
 from support import installers
 from support.world import RECORD, ModelSession, World
 
@@ -15,11 +15,11 @@ SERVICE, THEIRS = Key("Service", "kube-dns"), Key("Deployment", "coredns")
 RIVAL = Key("Deployment", "rival")
 
 
-def blocked_with(world, cure, options=None, **arguments):
+def blocked_with(world, remedy, options=None, **arguments):
     level, message = world.hook(options or {}, **arguments)
-    assert (level, cure in world.findings) == ("blocked", True), message
+    assert (level, remedy in world.findings) == ("blocked", True), message
     if world.answering():
-        world.after_tick = lambda: world.answering() or pytest.fail("the cure cost DNS")
+        world.after_tick = lambda: world.answering() or pytest.fail("the remedy cost DNS")
 
 
 def recovers(world, options=None, **arguments):
@@ -58,7 +58,7 @@ def test_deleting_a_record_that_cannot_be_read(world):
 
 
 def test_restoring_the_credentials_of_the_right_cluster(world):
-    mirror, world.mirror = world.mirror, world.mirror.but(cluster="another")
+    mirror, world.mirror = world.mirror, world.mirror.replace(cluster="another")
     blocked_with(world, "restore them")
     world.mirror = mirror
     recovers(world)
@@ -106,7 +106,7 @@ def test_scaling_one_of_two_workloads_to_zero():
 
 
 @pytest.mark.parametrize(
-    ("change", "cure", "options", "request_"),
+    ("change", "remedy", "options", "request_"),
     [
         ({"pod": {"hostNetwork": True}}, "set dns-provider=none", {"dns-provider": "none"}, None),
         ({"container": {"args": ["-conf", "/baked"]}}, "`inherit clear=true`", {}, Request.FORGET),
@@ -119,14 +119,14 @@ def test_scaling_one_of_two_workloads_to_zero():
     ],
     ids=["host-network", "baked-in", "unparsable"],
 )
-def test_what_cannot_be_taken_over(change, cure, options, request_):
+def test_what_cannot_be_taken_over(change, remedy, options, request_):
     world = World(installers.plain(**change))
-    blocked_with(world, cure)
+    blocked_with(world, remedy)
     recovers(world, options, request=request_)
 
 
 @pytest.mark.parametrize(
-    ("held", "cure"),
+    ("held", "remedy"),
     [
         ({"domain": "new.example"}, {"domain": "cluster.local"}),
         (
@@ -135,10 +135,10 @@ def test_what_cannot_be_taken_over(change, cure, options, request_):
         ),
     ],
 )
-def test_the_option_that_a_hold_names(world, held, cure):
-    [(option, value)] = cure.items()
+def test_the_option_that_a_hold_names(world, held, remedy):
+    [(option, value)] = remedy.items()
     blocked_with(world, f"run `juju config app {option}={value}`", held)
-    recovers(world, held | cure)
+    recovers(world, held | remedy)
 
 
 def test_the_option_that_a_reinstall_would_drop():

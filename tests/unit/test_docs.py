@@ -7,10 +7,10 @@ import pytest
 import yaml
 from msgspec.structs import asdict
 
-from cluster_dns.machine import phases
-from cluster_dns.machine.predecessor import stages
-from cluster_dns.model.record import UNDER_NONE, Phase
+from cluster_dns.model.state.record import UNDER_NONE, Phase
 from cluster_dns.options import settings
+from cluster_dns.state_machine import phases
+from cluster_dns.state_machine.predecessor import stages
 from lab import reference
 from lab.install import ROOT, conda
 

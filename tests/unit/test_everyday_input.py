@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cluster_dns.model.fact_key import FactKind
+from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.options.settings import parse
 from support import installers
 from support.rendering import refusal, target

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.history import HistoryEntry
-from cluster_dns.model.record import Record
-from cluster_dns.model.request import Request
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.record import Record
 from cluster_dns.store import packing, stored_history, stored_record
 from support import older_formats
 from support.older_formats import body_of

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from cluster_dns.dns.questions import Answer
-from cluster_dns.model import manifests
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests
 from support import installers
 from support.record_requests import entry
 from support.world import HISTORY, MISTYPED_UPSTREAM, World

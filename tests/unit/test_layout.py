@@ -14,16 +14,17 @@ LAYERS = (
     "options",
     "render",
     "store",
-    "machine",
+    "state_machine",
+    "authentication",
     "kube",
-    "writer",
-    "turn",
-    "session",
+    "probing",
+    "observation",
+    "reconciler",
     "actions",
     "watcher",
     "cli",
 )
-RANK = {part: rank for rank, part in enumerate(LAYERS)}
+RANK = {part: rank for rank, part in enumerate(LAYERS)} | {"probing": LAYERS.index("kube")}
 PACKAGE = ROOT / "src/cluster_dns"
 
 
@@ -42,30 +43,31 @@ def inner():
 
 
 def test_no_part_imports_a_later_one():
-    assert ("turn", "machine") in inner()
+    assert ("reconciler", "state_machine") in inner()
     assert [(part, used) for part, used in inner() if RANK[used] > RANK[part]] == []
 
 
 def test_the_watcher_can_neither_decide_nor_write():
     used = {".".join(module[1:3]) for part, module in imports() if part == "watcher"}
-    assert {each for each in used if each.startswith(("kube.", "machine", "writer", "turn"))} == {
+    assert {each for each in used if each.startswith(("kube.", "state_machine", "reconciler"))} == {
         "kube.connection",
-        "kube.credentials",
         "kube.watch",
     }
 
 
 def test_looking_does_not_decide():
-    assert not inner() & {("kube", "machine"), ("kube", "render")}
+    assert not inner() & {("observation", "state_machine"), ("observation", "render")}
 
 
 def test_the_core_is_pure_and_nothing_knows_juju():
     reaching_out = {
-        part for part, module in imports() if {"httpx2", "socket", "prober"} & {*module}
+        part for part, module in imports() if {"httpx2", "socket", "network"} & {*module}
     }
-    assert reaching_out == {"kube", "actions", "cli"}
+    assert reaching_out == {"kube", "probing", "observation", "actions", "cli"}
     assert not [part for part, module in imports() if module[0] == "ops"]
-    assert not [part for part, module in imports() if (part, module[0]) == ("machine", "time")]
+    assert not [
+        part for part, module in imports() if (part, module[0]) == ("state_machine", "time")
+    ]
 
 
 @pytest.mark.parametrize(("field", "owner"), [("phase", "decide.py"), ("stage", "stages.py")])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster_dns.model.names import Key
+from cluster_dns.model.objects.names import Key
 from support import installers
 from support.world import World
 
@@ -17,7 +17,7 @@ def kubespray():
 
 
 @pytest.mark.parametrize(
-    ("manifests", "writer", "manager", "cure"),
+    ("manifests", "writer", "manager", "remedy"),
     [
         (kubespray(), "kubectl", "kubespray", "dns_mode=manual"),
         (installers.k0s(), "k0s", "k0s", "--disable-components=coredns"),
@@ -29,11 +29,11 @@ def kubespray():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_manager_is_named(manifests, writer, manager, cure):
+def test_the_manager_is_named(manifests, writer, manager, remedy):
     world = World(manifests)
     assert world.hook({}).level == "active"
     written = {"managedFields": [{"manager": writer, "fieldsV1": {}}]}
     world.edit(COREDNS, {"metadata": written, "spec": {"replicas": 1}})
     world.tick()
     message = world.hook({}).message
-    assert (message.startswith(f"{manager} put "), cure in message) == (True, True), message
+    assert (message.startswith(f"{manager} put "), remedy in message) == (True, True), message

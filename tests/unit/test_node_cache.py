@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_dns.model import manifests, names
-from cluster_dns.model.names import Key
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Key
 from support import installers
 from support.world import RECORD, World, name_of
 

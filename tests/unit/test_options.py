@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given
 
-from cluster_dns.model import images
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.redaction import redact
-from cluster_dns.model.rules import Resolver
+from cluster_dns.model.answers.rules import Resolver
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.objects import images
 from cluster_dns.options.settings import parse
 from support.rendering import hostile, refusal, target, words
 from support.world import World

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from cluster_dns.actions import plan
-from cluster_dns.model.names import Key
+from cluster_dns.model.objects.names import Key
 from cluster_dns.options.config_file import defaults
 from support import installers
 from support.world import ModelSession, World

@@ -2,9 +2,9 @@
 
 import pytest
 
-from cluster_dns.model.names import key_of
-from cluster_dns.model.request import Request
-from cluster_dns.model.rules import Rules
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import key_of
 from support.world import API_NAME, World, name_of
 
 BEFORE, AFTER = (

@@ -18,14 +18,15 @@ from hypothesis.stateful import (
 from cluster_dns import actions
 from cluster_dns.actions import rollback
 from cluster_dns.dns import compare_answers
-from cluster_dns.machine import draining, status
-from cluster_dns.model import manifests, names
-from cluster_dns.model.change import Verb
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.names import Key, key_of
-from cluster_dns.model.observed import WORKLOADS
-from cluster_dns.model.record import UNDER_NONE
-from cluster_dns.model.request import Request
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Key, key_of
+from cluster_dns.model.objects.writes import Verb
+from cluster_dns.model.state.observed import WORKLOADS
+from cluster_dns.model.state.record import UNDER_NONE
+from cluster_dns.state_machine import status
+from cluster_dns.state_machine.routing import drain
 from cluster_dns.store import stored_history, stored_record
 from support import installers, older_formats
 from support.model_api import CrashError
@@ -140,7 +141,7 @@ class Promises(RuleBasedStateMachine):
             assert known.phase != "serving" or re.search("kube-proxy|node cache", message), message
         else:
             assert level == "blocked"
-            assert "; " in message, f"it gives no cure: {message}"
+            assert "; " in message, f"it gives no remedy: {message}"
 
     def removes_dns(self):
         accepted = self.world.record.options if self.world.record else {}
@@ -404,10 +405,10 @@ def forget_refusals(monkeypatch):
 
 
 def count_deleted_objects(monkeypatch):
-    from cluster_dns.kube import observe
+    from cluster_dns.observation import for_repair
 
-    monkeypatch.setattr(observe, "_being_deleted", lambda objects: set())
-    monkeypatch.setattr(draining, "is_from_outside", lambda *_: False)  # as under Cilium
+    monkeypatch.setattr(for_repair, "_being_deleted", lambda objects: set())
+    monkeypatch.setattr(drain, "is_from_outside", lambda *_: False)  # as under Cilium
 
 
 def let_the_first_finding_speak(monkeypatch):

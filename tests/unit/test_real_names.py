@@ -7,10 +7,10 @@ from ops import testing
 
 from cluster_dns.dns import compare_answers
 from cluster_dns.dns.questions import Answer, Question
-from cluster_dns.model import hold
-from cluster_dns.model.hold import Check
-from cluster_dns.model.names import Key, key_of
-from cluster_dns.model.request import Request
+from cluster_dns.model.answers import hold
+from cluster_dns.model.answers.hold import Check
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Key, key_of
 from support import installers
 from support.charm_on_world import Deployed
 from support.world import World
@@ -190,7 +190,7 @@ def test_a_services_srv_may_have_another_priority_but_not_another_port(new, diff
         return {each: Answer("NOERROR", (records[each.server],)) for each in questions}
 
     check = Check(
-        "_https._tcp.web.prod.svc.cluster.local", kind="SRV", test=hold.Test.SAME_AS_BEFORE
+        "_https._tcp.web.prod.svc.cluster.local", kind="SRV", test=hold.CheckKind.SAME_AS_BEFORE
     )
     pods = Question("new", ""), Question("old", "")
     found = compare_answers.compare(types.SimpleNamespace(ask=ask), *pods, [check])

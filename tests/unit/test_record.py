@@ -2,8 +2,8 @@
 
 import pytest
 
-from cluster_dns.model.names import Key
-from cluster_dns.model.request import Request
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Key
 from support import installers
 from support.world import RECORD, World
 

@@ -16,9 +16,9 @@ import ops
 import pytest
 from scenario.mocking import _MockModelBackend
 
-from cluster_dns import turn
-from cluster_dns.model.names import Key, key_of
-from cluster_dns.writer import Writer
+from cluster_dns.model.objects.names import Key, key_of
+from cluster_dns.reconciler import driver
+from cluster_dns.reconciler.writer import Writer
 from support import faults, installers, older_formats
 from support.charm_on_world import Deployed, tenant
 from support.model_api import CrashError
@@ -135,12 +135,12 @@ def functions_of_the_second_half():
     def code_in(number, *entrances):
         return called_during(functools.partial(broken_and_changed, deployed(), number), *entrances)
 
-    second = code_in(-1, turn.look_further, turn.decide, Writer.write)
-    first = code_in(-2, turn.observe.for_repair, turn.repair, Writer.write_repair)
+    second = code_in(-1, driver.look_further, driver.decide, Writer.write)
+    first = code_in(-2, driver.for_repair.for_repair, driver.repair, Writer.write_repair)
     first |= code_in(-3, World.tick)  # the model shares a few with the charm
-    reporting = ("messages.py", "model/status.py", "redaction.py", "turn.py", "step.py")
+    reporting = ("messages.py", "findings/status.py", "redaction.py", "driver.py", "state_machine/plan.py")
     codes = {each for each in second - first if not each.co_filename.endswith(reporting)}
-    codes -= {turn.decide.__code__}
+    codes -= {driver.decide.__code__}
     functions = (each for each in gc.get_objects() if isinstance(each, types.FunctionType))
     found = [each for each in functions if each.__code__ in codes and "<" not in each.__qualname__]
     return sorted(found, key=lambda each: (each.__module__, each.__qualname__))
@@ -258,8 +258,8 @@ def test_slow_hooks_that_each_die_after_one_write_still_come_to_rest(start):
 def test_what_an_earlier_release_accepted_is_served_on_and_can_be_corrected():
     world = deployed()
     old = world.record.options | {"records": faults.MANY_ADDRESSES, "replicas": "one"}
-    source = world.record.active.source.but(options=old)
-    known = world.record.but(options=old, active=world.record.active.but(source=source))
+    source = world.record.active.source.replace(options=old)
+    known = world.record.replace(options=old, active=world.record.active.replace(source=source))
     world.put(older_formats.stored(older_formats.format_1(known), 1))
     break_dns(world, [WORKLOAD])
     assert world.hook(old).level == "blocked"

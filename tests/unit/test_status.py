@@ -5,18 +5,18 @@ import re
 
 import pytest
 
-from cluster_dns import turn
-from cluster_dns.model import managers
-from cluster_dns.model.messages import Message
-from cluster_dns.model.names import Key
-from cluster_dns.model.redaction import redact
-from cluster_dns.model.status import Severity, summarise
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.findings.status import Severity, summarise
+from cluster_dns.model.objects import installers as managers
+from cluster_dns.model.objects.names import Key
+from cluster_dns.reconciler import driver
 from support import installers
 from support.world import World
 
 DOWN, TYPO = (
-    Message.DOWN(cause="it is", cure="act"),
-    Message.BAD_OPTION(option="a", fault="b", cure="c"),
+    Message.DOWN(cause="it is", remedy="act"),
+    Message.BAD_OPTION(option="a", fault="b", remedy="c"),
 )
 WELL = Message.UNMANAGED()
 
@@ -58,7 +58,7 @@ def test_a_hook_that_runs_out_of_time_reports_what_its_last_write_did(monkeypatc
     world = World()
     world.hook({})
     del world.objects[Key("Service", "kube-dns")]
-    monkeypatch.setattr(turn, "BUDGET", 1)
+    monkeypatch.setattr(driver, "BUDGET", 1)
     world.before_change = lambda _: world.sleep(2)
     assert world.hook({}).message.endswith("2/2 pods serving")
     assert world.writes == ["create Service kube-dns"]
@@ -119,7 +119,7 @@ def test_what_only_looks_like_one_is_not(text):
 LONG = {
     "provider": "kube-dns",
     "version": "1.26.7",
-    "cure": "do as this says",
+    "remedy": "do as this says",
     "detail": " (a" * 99,
 }
 
@@ -133,11 +133,13 @@ def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
         level, text = summarise(finding, *others)
         assert len(text.encode()) <= 120, text
         if finding.severity is Severity.PROBLEM:
-            assert (level, bool(finding.cure.advice)) == ("blocked", True)
-            assert finding.cure.advice in text or finding.brief.cure.advice in text, text
+            assert (level, bool(finding.remedy.advice)) == ("blocked", True)
+            assert finding.remedy.advice in text or finding.brief.remedy.advice in text, text
 
 
-@pytest.mark.parametrize("cure", managers.CURES.values())
-def test_every_managers_cure_fits(cure):
-    finding = Message.CONTESTED(manager="Canonical Kubernetes", workload="Deployment a", cure=cure)
-    assert cure in summarise(finding).message
+@pytest.mark.parametrize("remedy", managers.REMEDIES.values())
+def test_every_managers_cure_fits(remedy):
+    finding = Message.CONTESTED(
+        manager="Canonical Kubernetes", workload="Deployment a", remedy=remedy
+    )
+    assert remedy in summarise(finding).message

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster_dns.model.intent import RecordRequest, RecordRequests
+from cluster_dns.model.inputs.intent import RecordRequest, RecordRequests
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import settings_of
 from support import faults

@@ -8,11 +8,11 @@ import httpx2
 import pytest
 
 from cluster_dns.kube import watch
-from cluster_dns.kube.watch import Sign
-from cluster_dns.model.names import Key
-from cluster_dns.watcher import orders, pacing
+from cluster_dns.kube.watch import WatchEvent
+from cluster_dns.model.objects.names import Key
+from cluster_dns.watcher import config, pacing
 from cluster_dns.watcher.pacing import Pacing
-from juju_edge import waking
+from juju_charm import waking
 
 
 def calls_in(seconds, pace, causes, succeeds=True):
@@ -85,16 +85,16 @@ def test_a_watch_goes_on_where_it_was_and_starts_anew_if_that_has_expired(monkey
     http = httpx2.Client(base_url="http://mock", transport=httpx2.MockTransport(serve))
     signs = watch.follow(types.SimpleNamespace(http=http), Key("Pod", ""), "")
     assert list(itertools.islice(signs, 5)) == [
-        *[Sign.CHANGED] * 3,
-        Sign.UNAUTHORISED,
-        Sign.FORBIDDEN,
+        *[WatchEvent.CHANGED] * 3,
+        WatchEvent.UNAUTHORISED,
+        WatchEvent.FORBIDDEN,
     ]
 
 
 def test_a_hook_waits_by_itself_while_the_watchers_calls_do_not_come(tmp_path, monkeypatch):
     monkeypatch.setattr(waking.shutil, "which", lambda _: "juju-exec")
     assert waking.Waking(tmp_path, "app/0").can_be_relied_on
-    orders.write(tmp_path / ".watcher.json", orders.Reminder(wake_at=1))
+    config.write(tmp_path / ".watcher.json", config.Reminder(wake_at=1))
     unheard = waking.Waking(tmp_path, "app/0")
     assert (unheard.can_be_relied_on, len(unheard.faults())) == (False, 1)
     monkeypatch.setenv("CLUSTER_DNS_WOKEN", "")

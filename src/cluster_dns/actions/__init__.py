@@ -17,13 +17,13 @@ from cluster_dns.actions import (
     verify,
 )
 from cluster_dns.actions.result import Result
-from cluster_dns.machine.rollback import to_set
-from cluster_dns.model.messages import finding_of, first_few
-from cluster_dns.model.record import Record
-from cluster_dns.model.redaction import redact
+from cluster_dns.model.findings.messages import finding_of, first_few
+from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.state.record import Record
 from cluster_dns.options.results import Value, serialised
-from cluster_dns.session import Session
-from cluster_dns.turn import Outcome
+from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.rollout.rollback import to_set
 
 _ACTIONS: dict[str, Callable[..., Result]] = {
     "diagnose": diagnose.show,
@@ -75,6 +75,6 @@ def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
     """Return the results as Juju takes them."""
     try:
         values, failure, outcome = perform(name, session, parameters)
-        return Reply(serialised(values, session.voice), failure, outcome)
+        return Reply(serialised(values, session.format_command), failure, outcome)
     except Exception as error:
-        return Reply({}, finding_of(error).worded(session.voice), None)
+        return Reply({}, finding_of(error).worded(session.format_command), None)

@@ -1,21 +1,21 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
 from cluster_dns.actions.result import Result
-from cluster_dns.machine import rollback
-from cluster_dns.machine.repair import paused_by
-from cluster_dns.model.messages import first_few
-from cluster_dns.model.observed import is_running
-from cluster_dns.model.option_values import as_typed
-from cluster_dns.model.record import Phase
-from cluster_dns.model.request import Request
-from cluster_dns.model.services import selector_of
-from cluster_dns.model.settings import NONE
-from cluster_dns.model.status import Cure, in_full, worst_first
+from cluster_dns.model.findings.messages import first_few
+from cluster_dns.model.findings.status import Remedy, in_full, worst_first
+from cluster_dns.model.inputs.option_values import as_typed
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.inputs.settings import NONE
+from cluster_dns.model.objects.services import selector_of
+from cluster_dns.model.state.observed import is_running
+from cluster_dns.model.state.record import Phase
 from cluster_dns.options.results import Value
 from cluster_dns.options.settings import settings_of
 from cluster_dns.options.shown import shown
-from cluster_dns.session import Session
-from cluster_dns.turn import Outcome
+from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import rollback
 
 _ROLLED_BACK = (
     "DNS is rolled back, and this would undo that; first make it final, as the status says"
@@ -25,13 +25,13 @@ _ROLLED_BACK = (
 def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
     level, message = session.status(outcome.findings)
     phase = outcome.record.phase if outcome.record else Phase.UNMANAGED
-    findings = in_full(outcome.findings, session.voice)
+    findings = in_full(outcome.findings, session.format_command)
     return {"status": level, "message": message, "findings": findings, "phase": phase.value}
 
 
 def failure_of(session: Session, outcome: Outcome) -> str:
     worst = worst_first(outcome.findings)[0]
-    return "" if worst.severity.level == "active" else worst.worded(session.voice)
+    return "" if worst.severity.level == "active" else worst.worded(session.format_command)
 
 
 def _reconcile_with(session: Session, request: Request, must_end_active: bool = True) -> Result:
@@ -94,8 +94,10 @@ def inherit(session: Session, clear: bool) -> Result:
 
 def hand_back(session: Session) -> Result:
     if not _is_none(session):
-        cure = Cure("set dns-provider=none", {"dns-provider": NONE}).worded(session.voice)
-        return Result({}, f"the charm would take it over again; first {cure}")
+        remedy = Remedy("set dns-provider=none", {"dns-provider": NONE}).worded(
+            session.format_command
+        )
+        return Result({}, f"the charm would take it over again; first {remedy}")
     if not session.observe().record.predecessor:
         return Result({}, "there is nothing to hand back: the charm took over no DNS")
     return _reconcile_with(session, Request.HAND_BACK)

@@ -9,17 +9,17 @@ from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.portable import Packer
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import environment_of, visible_files
-from cluster_dns.machine import rollback
-from cluster_dns.model import images
-from cluster_dns.model.option_values import Options
-from cluster_dns.model.record import ServerConfig
-from cluster_dns.model.redaction import HIDDEN
+from cluster_dns.model.findings.redaction import HIDDEN
+from cluster_dns.model.inputs.option_values import Options
+from cluster_dns.model.objects import images
+from cluster_dns.model.state.record import ServerConfig
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import as_text, parts_of, to_restore
 from cluster_dns.options.shown import shown
 from cluster_dns.options.text import dump
+from cluster_dns.reconciler.session import Session
 from cluster_dns.render import patching
-from cluster_dns.session import Session
+from cluster_dns.state_machine.rollout import rollback
 
 _OF_THIS_CLUSTER = ("handover-service", "management-mode", "none-policy", "service-ip")
 _AFFECT_ANSWERS = ("dnsConfig", "dnsPolicy", "hostAliases")

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cluster_dns.actions.result import Result
-from cluster_dns.machine import rollback
-from cluster_dns.model.history import HistoryEntry
-from cluster_dns.model.messages import StatusError, bad_option, first_few, shorten
-from cluster_dns.model.names import key_of
-from cluster_dns.model.option_values import Options, as_typed, with_changes
-from cluster_dns.model.record import Phase, Record
+from cluster_dns.model.findings.messages import StatusError, bad_option, first_few, shorten
+from cluster_dns.model.inputs.option_values import Options, as_typed, with_changes
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.record import Phase, Record
 from cluster_dns.options.results import AsJson, AsYaml, Value, to_restore
 from cluster_dns.options.shown import shown
-from cluster_dns.session import Session
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.rollout import rollback
 from cluster_dns.store import stored_history, stored_record
 
 _LONGEST_VALUE = 40
@@ -38,8 +38,8 @@ def stored(session: Session) -> tuple[Record, list[HistoryEntry]]:
         return record, stored_history.read(configmap, record)
     except stored_history.DamagedError:
         copy = key_of(stored_history.set_aside(configmap or {}))
-        cure = f"the next change moves it to {copy}, and starts anew"
-        raise bad_option("history", "it is damaged", cure) from None
+        remedy = f"the next change moves it to {copy}, and starts anew"
+        raise bad_option("history", "it is damaged", remedy) from None
 
 
 def _moments(entries: list[HistoryEntry], options: Options) -> list[Moment]:

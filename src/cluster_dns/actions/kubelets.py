@@ -1,10 +1,10 @@
 """Whether kubelets give their pods this DNS."""
 
-from cluster_dns.dns.witness import Examiner
+from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.kube.client import Cluster
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.services import addresses
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.objects.services import addresses
+from cluster_dns.model.state.observed import Observed
 
 MOST_NODES = 20
 
@@ -12,7 +12,7 @@ MOST_NODES = 20
 def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
     """Return what is wrong, and what could not be read."""
     assert observed.service
-    domain, wrong = Examiner.of(observed).domain, list[str]()
+    domain, wrong = HealthQuery.of(observed).domain, list[str]()
     nodes = cluster.first("Node", MOST_NODES + 1)
     for node in nodes[:MOST_NODES]:
         name = node["metadata"]["name"]

@@ -6,29 +6,38 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions import rehearsal, theirs
+from cluster_dns.actions import theirs
 from cluster_dns.actions.result import Result
-from cluster_dns.kube import views
-from cluster_dns.machine import admission, drift, forecast, nodes, ownership
-from cluster_dns.machine.contract.config_diff import ConfigDiff
-from cluster_dns.machine.repair import paused_by
-from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import managers, manifests, names
-from cluster_dns.model.hold import Difference
-from cluster_dns.model.intent import Intent
-from cluster_dns.model.messages import HeldError, InputError, StatusError, bad_option
-from cluster_dns.model.names import Json, Key, key_of
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.option_values import Options, with_changes
-from cluster_dns.model.redaction import redact
-from cluster_dns.model.request import Request
-from cluster_dns.model.settings import Mode
-from cluster_dns.model.status import Cure, Finding, Severity, Voice, summarise, worst_first
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
+from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.findings.status import (
+    CommandFormatter,
+    Finding,
+    Remedy,
+    Severity,
+    summarise,
+    worst_first,
+)
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.option_values import Options, with_changes
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.inputs.settings import Mode
+from cluster_dns.model.objects import installers, manifests, names
+from cluster_dns.model.objects.names import Json, Key, key_of
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.observation import views
 from cluster_dns.options import config_file, text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import AsYaml, ConfigFile, Value, as_text
 from cluster_dns.options.settings import settings_of
-from cluster_dns.session import Session
+from cluster_dns.reconciler import canary_only, simulation
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine import nodes, ownership, validation
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
+from cluster_dns.state_machine.applying import drift
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.repair import paused_by
 
 MOST_LISTED = 30
 
@@ -40,7 +49,7 @@ def _proposed(intent: Intent, typed: str) -> Options:
             pairs = list(text.table(pairs[0][1], *OPTIONS).items())
         return with_changes(intent.options, config_file.changes_in(pairs))
     except InputError as error:
-        raise bad_option("options", str(error), error.cure or "use e.g. replicas=3") from None
+        raise bad_option("options", str(error), error.remedy or "use e.g. replicas=3") from None
 
 
 def _comparable(manifest: Json | None) -> list[str]:
@@ -77,13 +86,13 @@ def _diff(before: Observed, after: Observed) -> str:
     return "\n".join(lines)
 
 
-def _describe(steps: list[Step], voice: Voice) -> str:
+def _describe(steps: list[Plan], format_command: CommandFormatter) -> str:
     lines = [
         line
-        for step in steps
-        for line in (*(entry.why for entry in step.entries), *map(str, step.changes))
+        for plan in steps
+        for line in (*(entry.why for entry in plan.entries), *map(str, plan.changes))
     ]
-    level, message = summarise(*steps[-1].findings, voice=voice)
+    level, message = summarise(*steps[-1].findings, format_command=format_command)
     if lines or level != "active":
         lines.append(f"end {level}: {message}")
     return "\n".join(f"{n}. {line}" for n, line in enumerate(lines, 1)) or "nothing to do"
@@ -102,29 +111,30 @@ def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
 def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     """Return why the options would be held, if they would. Any other objection is raised."""
     try:
-        step, intent = ownership.claim(intent, observed)
-        admission.accept(step, intent, observed)
+        plan, intent = ownership.claim(intent, observed)
+        validation.accept(plan, intent, observed)
     except HeldError as error:
         return error
     return None
 
 
-def _answers_that_change(intent: Intent, observed: Observed, first: Step) -> list[Difference]:
+def _answers_that_change(intent: Intent, observed: Observed, first: Plan) -> list[Difference]:
     if not first.record.incoming:
         return []
-    context = Context(intent, first.record.upkeep, observed)
+    context = Context(intent, first.record.settings, observed)
     return ConfigDiff(first.record, context, first.record.incoming.revision).changes()
 
 
-def _advice(intent: Intent, after: Observed, voice: Voice) -> str:
+def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -> str:
     saved = after.record.predecessor
-    manager = after.service and managers.may_delete_service(
+    manager = after.service and installers.may_delete_service(
         after.service, saved.workload if saved else None
     )
     if not manager or settings_of(intent.options).deletion_protection:
         return ""
-    cure = Cure("set deletion-protection=true", {"deletion-protection": True})
-    return f"{manager} deletes the DNS Service when its DNS is turned off; {cure.worded(voice)}"
+    remedy = Remedy("set deletion-protection=true", {"deletion-protection": True})
+    cause = f"{manager} deletes the DNS Service when its DNS is turned off"
+    return f"{cause}; {remedy.worded(format_command)}"
 
 
 def _listed(losses: Sequence[Difference]) -> str:
@@ -145,27 +155,27 @@ def _try_canary(
     """Return how it went, the answers that would be lost, and why the change would not be made."""
     if not observed.service:
         return "not run, as there is no DNS to compare with", [], ""
-    step = rehearsal.run(session, intent)
-    if not (incoming := step.record.incoming):
+    plan = canary_only.run(session, intent)
+    if not (incoming := plan.record.incoming):
         return "not needed, as no pod would be replaced", [], ""
     if incoming.proven:
-        return "passed, by readiness alone" if step.record.was_uncompared else "passed", [], ""
+        return "passed, by readiness alone" if plan.record.was_uncompared else "passed", [], ""
     reasons = (
-        each for each in worst_first(step.findings) if each.severity is not Severity.DEGRADED
+        each for each in worst_first(plan.findings) if each.severity is not Severity.DEGRADED
     )
-    return "failed", list(step.record.hold.from_answers), _why(next(reasons), session, intent)
+    return "failed", list(plan.record.hold.from_answers), _why(next(reasons), session, intent)
 
 
 def _why(finding: Finding, session: Session, intent: Intent) -> str:
     """Word a finding. Until these options are applied, a confirmation would be of other ones."""
     stored = session.last_look.record.options if session.last_look else None
-    if "confirm=true" in finding.cure.otherwise and stored not in (None, intent.options):
-        otherwise = f"apply these options first, and then {finding.cure.otherwise}"
-        finding = finding._replace(cure=finding.cure._replace(otherwise=otherwise))
-    return finding.worded(session.voice)
+    if "confirm=true" in finding.remedy.otherwise and stored not in (None, intent.options):
+        otherwise = f"apply these options first, and then {finding.remedy.otherwise}"
+        finding = finding._replace(remedy=finding.remedy._replace(otherwise=otherwise))
+    return finding.worded(session.format_command)
 
 
-def _node_counter(session: Session) -> forecast.NodeCounter:
+def _node_counter(session: Session) -> simulation.NodeCounter:
     """The nodes are read only if a DaemonSet would change."""
     read = functools.cache(lambda: list(map(views.node, session.cluster.each("Node"))))
     return lambda spec: sum(nodes.gets_daemon(node, spec) for node in read())
@@ -173,20 +183,20 @@ def _node_counter(session: Session) -> forecast.NodeCounter:
 
 def show(session: Session, options: str, canary: bool = False) -> Result:
     proposed = _proposed(session.intent, options)
-    intent, voice = replace(session.intent, options=proposed), session.voice
+    intent, format_command = replace(session.intent, options=proposed), session.format_command
     observed = session.observe(intent)
     if canary and (pause := paused_by(intent, observed) or paused_by(session.intent, observed)):
         return Result(
             {}, f"no canary is started, as the charm is paused by {pause}; unpause it first"
         )
     intent, observed = _unpaused(intent, observed)
-    if obstacle := intent.obstacle or observed.obstacle:
-        raise StatusError(obstacle)
+    if blocking_error := intent.blocking_error or observed.blocking_error:
+        raise StatusError(blocking_error)
     lost, held = list[Difference](), ""
     if hold := _hold(intent, observed):
         lost, held = list(hold.reasons), _why(hold.finding, session, intent)
         intent = replace(intent, request=Request.CONFIRM)
-        as_shown = observed.record.but(hold=observed.record.hold.with_text(lost))
+        as_shown = observed.record.replace(hold=observed.record.hold.with_text(lost))
         observed = replace(observed, record=as_shown)
     tried: dict[str, Value] = {}
     if canary:
@@ -195,7 +205,9 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             if held
             else _try_canary(session, intent, observed)
         )
-    steps, futures = zip(*forecast.run_ahead(intent, observed, _node_counter(session)), strict=True)
+    steps, futures = zip(
+        *simulation.run_ahead(intent, observed, _node_counter(session)), strict=True
+    )
     if not canary and (answered := steps[-1].record.hold.from_answers):  # as its canary showed
         lost, held = (
             [*lost, *answered],
@@ -205,7 +217,10 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
     changes = _answers_that_change(intent, observed, steps[0])
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
-    described, advice = _describe(list(steps), voice), _advice(intent, futures[-1], voice)
+    described, advice = (
+        _describe(list(steps), format_command),
+        _advice(intent, futures[-1], format_command),
+    )
     sections, takeover = {}, {}
     if observed.record.options is None and steps[0].record.predecessor:
         takeover = theirs.summary(session, observed, steps[0].record)

@@ -9,17 +9,17 @@ from lightkube import operators
 
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.kube import metrics
 from cluster_dns.kube.client import OURS, Cluster
-from cluster_dns.model import names
-from cluster_dns.model.messages import StatusError
-from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.rules import Resolver
-from cluster_dns.model.settings import MAIN_CONTAINER
+from cluster_dns.model.answers.rules import Resolver
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.inputs.settings import MAIN_CONTAINER
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Role
+from cluster_dns.model.state.observed import Observed
 from cluster_dns.options.pods import amount
 from cluster_dns.options.results import Command, Table
-from cluster_dns.session import Session
+from cluster_dns.probing import metrics
+from cluster_dns.reconciler.session import Session
 
 MIB = 2**20
 CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
@@ -93,7 +93,7 @@ def show(session: Session) -> Result:
             {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)},
         )
 
-    asked = observed.record.upkeep.resources
+    asked = observed.record.settings.resources
     option = {name: dict(each) for name, each in asked.items() if name != MAIN_CONTAINER}
     rows = []
     for container in containers:

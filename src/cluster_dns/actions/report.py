@@ -18,10 +18,10 @@ class Urgency(IntEnum):
 class Report:
     problems: list[tuple[Urgency, str]] = field(default_factory=list)
     sections: dict[str, str] = field(default_factory=dict)
-    unseen: list[str] = field(default_factory=list)  # what could not be looked at, and why
+    unreadable: list[str] = field(default_factory=list)  # what could not be looked at, and why
 
-    def found(self, urgency: Urgency, what: str, cure: str) -> None:
-        self.problems.append((urgency, f"{what}; {cure}" if cure else what))
+    def found(self, urgency: Urgency, what: str, remedy: str) -> None:
+        self.problems.append((urgency, f"{what}; {remedy}" if remedy else what))
 
     @property
     def worst_first(self) -> list[str]:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import dns.rdatatype
 
 from cluster_dns.actions.result import Result
-from cluster_dns.dns.questions import Asker, Question
-from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import prober
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, bad_option, quote
-from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.services import addresses
+from cluster_dns.dns.health_query import HealthQuery
+from cluster_dns.dns.questions import DnsClient, Question
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, bad_option, quote
+from cluster_dns.model.objects.names import Role
+from cluster_dns.model.objects.services import addresses
+from cluster_dns.model.state.observed import Observed
 from cluster_dns.options.results import AsJson, Table
-from cluster_dns.session import Session
+from cluster_dns.probing import network
+from cluster_dns.reconciler.session import Session
 
 OUT_OF_REACH = (
     "no DNS pod is ready, or this unit can neither reach pods nor forward their ports; see `status`"
@@ -23,7 +23,7 @@ OUT_OF_REACH = (
 
 
 class Servers(NamedTuple):
-    asker: Asker
+    client: DnsClient
     questions: dict[str, Question]  # by pod, and for the Service
     cached: frozenset[str]  # those of them that a node cache answers
     protocols: tuple[bool, ...] = (False, True)  # whether each is TCP
@@ -31,18 +31,18 @@ class Servers(NamedTuple):
 
 def servers_of(session: Session, observed: Observed) -> Servers | None:
     """From outside the cluster's network, only pods can be asked, and only over TCP."""
-    examiner = Examiner.of(observed)
+    health_query = HealthQuery.of(observed)
     pods = [p for p in observed.pods if p.name in observed.endpoints and p.addresses]
     if not pods or not observed.service:
         return None
-    questions = {pod.name: examiner.for_pod(pod) for pod in pods}
+    questions = {pod.name: health_query.for_pod(pod) for pod in pods}
     caches = frozenset(pod.name for pod in pods if pod.role is Role.CACHE)
     ports = [(each.server, each.port) for each in questions.values()]
-    if observed.probes.reaches_pods or session.surroundings.prober.accepts_connections(ports):
-        service = examiner.for_service(addresses(observed.service)[0])
-        return Servers(prober, {"service": service} | questions, caches and caches | {"service"})
+    if observed.probes.reaches_pods or session.dependencies.prober.accepts_connections(ports):
+        service = health_query.for_service(addresses(observed.service)[0])
+        return Servers(network, {"service": service} | questions, caches and caches | {"service"})
     tunnel = session.cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
-    tunnel.ask([examiner.for_pod(pods[0])])
+    tunnel.ask([health_query.for_pod(pods[0])])
     return None if tunnel.is_refused else Servers(tunnel, questions, caches, (True,))
 
 
@@ -73,7 +73,7 @@ def show(session: Session, name: str, type: str) -> Result:
     asked = {
         who: question._replace(name=name, kind=kind) for who, question in servers.questions.items()
     }
-    replies = servers.asker.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
+    replies = servers.client.ask(asked.values(), tries=2, patience=network.AS_A_CLIENT)
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cluster_dns.options.results import Value
-from cluster_dns.turn import Outcome
+from cluster_dns.reconciler.driver import Outcome
 
 
 class Result(NamedTuple):

@@ -8,17 +8,17 @@ from dataclasses import replace
 from cluster_dns.actions.changing import failure_of, status_of
 from cluster_dns.actions.history import stored
 from cluster_dns.actions.result import Result
-from cluster_dns.machine import rollback
-from cluster_dns.machine.repair import paused_by
-from cluster_dns.model import manifests, names
-from cluster_dns.model.history import HistoryEntry
-from cluster_dns.model.messages import bad_option, first_few, quote
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import MANAGED, Phase, Record, Revision
-from cluster_dns.model.request import Request
-from cluster_dns.model.status import worst_first
+from cluster_dns.model.findings.messages import bad_option, first_few, quote
+from cluster_dns.model.findings.status import worst_first
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import MANAGED, Phase, Record, Revision
 from cluster_dns.options.results import to_restore
-from cluster_dns.session import Session
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import rollback
 
 
 def _essence(revision: Revision) -> str:
@@ -31,7 +31,7 @@ def _essence(revision: Revision) -> str:
 def _differs(old: Revision | None, active: Revision) -> bool:
     if not old:
         return True
-    tenantless = (each.source.but(tenants=()) for each in (old, active))
+    tenantless = (each.source.replace(tenants=()) for each in (old, active))
     is_tenants_doing = operator.eq(*tenantless) and old.source != active.source
     return _essence(old) != _essence(active) and not is_tenants_doing
 

@@ -6,12 +6,12 @@ from typing import Any
 from cluster_dns.dns import served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
-from cluster_dns.model import images
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import FORWARDERS, NAMED, POD_PARTS, Facts
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Revision, ServerConfig
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import FORWARDERS, NAMED, POD_PARTS, Facts
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.objects import images
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import Revision, ServerConfig
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
@@ -61,7 +61,7 @@ class Serving:
             revision.source.tenants,
         )
         try:
-            target = server.render(self.settings.but(**changes), inputs)
+            target = server.render(self.settings.replace(**changes), inputs)
         except StatusError:
             return self.facts
         return served.read(inherit.config_of(target.revision), self.configmaps, self._traits)

@@ -7,11 +7,11 @@ from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import visible_files
-from cluster_dns.model.fact_key import FactKind
-from cluster_dns.model.messages import shorten
-from cluster_dns.model.redaction import redact
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.findings.messages import shorten
+from cluster_dns.model.findings.redaction import redact
 from cluster_dns.options.results import AsYaml, Table
-from cluster_dns.session import Session
+from cluster_dns.reconciler.session import Session
 
 MOST_OF_A_KIND = 40
 

@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.machine import health, target
-from cluster_dns.machine.components.node_cache import fitness
-from cluster_dns.machine.decide import decide
-from cluster_dns.machine.predecessor import survey
-from cluster_dns.model import images, manifests, names
-from cluster_dns.model.messages import finding_of
-from cluster_dns.model.names import Role, key_of
-from cluster_dns.model.observed import Observed, Pod, is_running
-from cluster_dns.model.record import Record
-from cluster_dns.model.services import addresses
-from cluster_dns.model.status import Severity, in_full
+from cluster_dns.model.findings.messages import finding_of
+from cluster_dns.model.findings.status import Severity, in_full
+from cluster_dns.model.objects import images, manifests, names
+from cluster_dns.model.objects.names import Role, key_of
+from cluster_dns.model.objects.services import addresses
+from cluster_dns.model.state.observed import Observed, Pod, is_running
+from cluster_dns.model.state.record import Record
 from cluster_dns.options.results import Table
 from cluster_dns.options.settings import readable, settings_of
-from cluster_dns.session import Session
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine import health
+from cluster_dns.state_machine.components.node_cache import fitness
+from cluster_dns.state_machine.decide import decide
+from cluster_dns.state_machine.predecessor import survey
+from cluster_dns.state_machine.rollout import target
 
 
 def _state(pod: Pod, observed: Observed) -> str:
@@ -95,22 +96,26 @@ def _node_cache(record: Record, observed: Observed) -> str:
 
 def show(session: Session) -> Result:
     observed = session.observe()
-    record, step = observed.record, decide(session.intent, observed)
-    level, message = session.status(step.findings)
-    notes = [each.worded(session.voice) for each in step.findings if each.severity is Severity.NOTE]
+    record, plan = observed.record, decide(session.intent, observed)
+    level, message = session.status(plan.findings)
+    notes = [
+        each.worded(session.format_command)
+        for each in plan.findings
+        if each.severity is Severity.NOTE
+    ]
     serves = {}
     try:
         serves = _what_serves(record, observed)
         notes += _advice(observed)
     except Exception as error:  # the findings are still worth giving
-        notes.append(finding_of(error).worded(session.voice))
-    reasons = dict.fromkeys((*step.record.hold.reasons, *step.unstored_reasons))
+        notes.append(finding_of(error).worded(session.format_command))
+    reasons = dict.fromkeys((*plan.record.hold.reasons, *plan.unstored_reasons))
     live_addresses = addresses(observed.service) if observed.service else ()
     return Result(
         {
             "status": level,
             "message": message,
-            "findings": in_full(step.findings, session.voice),
+            "findings": in_full(plan.findings, session.format_command),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **serves,

@@ -5,33 +5,35 @@ from dataclasses import replace
 
 from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.serving import Serving
-from cluster_dns.kube import examine, observe
-from cluster_dns.machine import health, target
-from cluster_dns.machine.predecessor import survey
-from cluster_dns.machine.step import Context, Step
-from cluster_dns.model import manifests
-from cluster_dns.model.facts import POD_PARTS
-from cluster_dns.model.messages import StatusError, shorten
-from cluster_dns.model.names import Role, key_of
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.record import Record
-from cluster_dns.model.settings import Upkeep
-from cluster_dns.session import Session
+from cluster_dns.model.answers.facts import POD_PARTS
+from cluster_dns.model.findings.messages import StatusError, shorten
+from cluster_dns.model.inputs.settings import RuntimeSettings
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Role, key_of
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import Record
+from cluster_dns.observation import for_repair
+from cluster_dns.probing.probes import examine
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine import health
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.predecessor import survey
+from cluster_dns.state_machine.rollout import target
 
 _MOST_SETTINGS = 20
 
 
 def as_if_inherited(session: Session, observed: Observed) -> Observed:
     """A revision that sets no option serves what they do, so it stands for their config."""
-    step = survey.discover_predecessor(
-        Step(observed.record), Context(session.intent, Upkeep(), observed)
+    plan = survey.discover_predecessor(
+        Plan(observed.record), Context(session.intent, RuntimeSettings(), observed)
     )
-    if not step.record.predecessor:
+    if not plan.record.predecessor:
         return observed
-    record = step.record.but(active=target.of_options(step.record, {}, observed).revision)
-    observed, sensed = replace(observed, record=record), session.surroundings
-    probes = examine.examine(
-        sensed.prober, sensed.cluster, observed, session.intent.unit, Upkeep(), None
+    record = plan.record.replace(active=target.of_options(plan.record, {}, observed).revision)
+    observed, sensed = replace(observed, record=record), session.dependencies
+    probes = examine(
+        sensed.prober, sensed.cluster, observed, session.intent.unit, RuntimeSettings(), None
     )
     return replace(observed, probes=probes)
 
@@ -63,13 +65,13 @@ def judge(report: Report, session: Session, observed: Observed) -> None:
     for pod in pods:
         if reason := health.trouble([pod], observed) or ("" if pod.ready else "it is not ready"):
             report.found(Urgency.FAILING, f"Pod {pod.name}: {reason}", "")
-    for node, dead in observe.others_dead_pods(session.cluster, observed.service).items():
+    for node, dead in for_repair.others_dead_pods(session.cluster, observed.service).items():
         what = f"{dead.count:,} of its pods have died on {node} ({dead.reason})"
         report.found(
             Urgency.FAILING if dead.is_flood else Urgency.WASTEFUL, what, "repair that node"
         )
-    for what, cure in _weaknesses(observed):
-        report.found(Urgency.WASTEFUL, what, cure)
+    for what, remedy in _weaknesses(observed):
+        report.found(Urgency.WASTEFUL, what, remedy)
 
 
 def _inherited(record: Record, observed: Observed) -> Iterator[str]:
@@ -109,6 +111,10 @@ def summary(session: Session, observed: Observed, planned: Record) -> dict[str, 
 def what_serves(session: Session) -> Serving:
     """The command tells of the DNS that is there, also where it has never managed any."""
     observed = session.observe()
-    if session.intent.is_command and observed.record.options is None and not observed.obstacle:
+    if (
+        session.intent.is_command
+        and observed.record.options is None
+        and not observed.blocking_error
+    ):
         observed = as_if_inherited(session, observed)
     return Serving(observed)

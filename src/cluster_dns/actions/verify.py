@@ -15,22 +15,22 @@ from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns import compare_answers
 from cluster_dns.dns.checks import sample, zones_to_watch
+from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Answer, record_type
-from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import prober
-from cluster_dns.machine.repair import paused_by
-from cluster_dns.model import manifests, names
-from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.fact_key import FactKind
-from cluster_dns.model.messages import first_few
-from cluster_dns.model.names import Role, key_of
-from cluster_dns.model.observed import Observed, is_running
-from cluster_dns.model.rules import NO_UPSTREAM, is_wildcard
-from cluster_dns.model.services import addresses, selector_of
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.rules import NO_UPSTREAM, is_wildcard
+from cluster_dns.model.findings.messages import first_few
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Role, key_of
+from cluster_dns.model.objects.services import addresses, selector_of
+from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.state.observed import Observed, is_running
 from cluster_dns.options.results import AsJson, Table, Value
-from cluster_dns.options.settings import asked_upkeep
-from cluster_dns.session import Session
+from cluster_dns.options.settings import requested_settings
+from cluster_dns.probing import network
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.repair import paused_by
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
 _CACHED_FOR = 31  # seconds
@@ -73,7 +73,7 @@ def _test_services(
     services = templates.manifests(
         "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
     )
-    zone = f"{names.NAMESPACE}.svc.{Examiner.of(observed).domain}"
+    zone = f"{names.NAMESPACE}.svc.{HealthQuery.of(observed).domain}"
     session.wait_for_lock()
     try:
         for service in services:
@@ -162,14 +162,14 @@ def _ask(
         for check in checks + new
         for tcp in servers.protocols
     }
-    replies = servers.asker.ask(asked.values(), tries=2, patience=prober.AS_A_CLIENT)
+    replies = servers.client.ask(asked.values(), tries=2, patience=network.AS_A_CLIENT)
     deadline = time.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
     open_trials = {t: q for t, q in asked.items() if t.check in new or t.who in servers.cached}
     while time.monotonic() < deadline and (
         early := [q for t, q in open_trials.items() if not _passes(t.check, replies[q])]
     ):
         time.sleep(1)
-        replies |= servers.asker.ask(early, tries=1)
+        replies |= servers.client.ask(early, tries=1)
     return {trial: replies[question] for trial, question in asked.items()}
 
 
@@ -205,14 +205,14 @@ def show(session: Session, outside_name: str) -> Result:
     observed = session.observe()
     if not (servers := servers_of(session, observed)):
         return Result({}, OUT_OF_REACH)
-    domain = Examiner.of(observed).domain
+    domain = HealthQuery.of(observed).domain
     if observed.record.active and Serving(observed).settings.rules.upstreams == (NO_UPSTREAM,):
         outside = ""
     checks = _checks_of_existing_objects(observed, domain) + (
         [VerifyCheck("outside", outside, "A")] if outside else []
     )
     checks += _checks_of_own_rules(observed)
-    required = asked_upkeep(session.intent.options, observed.record.upkeep).required_names
+    required = requested_settings(session.intent.options, observed.record.settings).required_names
     checks += [
         VerifyCheck(f"required {each}", each.name, each.kind, each.answer) for each in required
     ]

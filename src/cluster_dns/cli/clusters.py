@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from cluster_dns.authentication.credentials import Credentials
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import RefusedError
-from cluster_dns.kube.credentials import Credentials
-from cluster_dns.model.change import Change
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Key
-from cluster_dns.model.observed import GUARD_KINDS
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.objects.names import Json, Key
+from cluster_dns.model.objects.writes import Change
+from cluster_dns.model.state.observed import GUARD_KINDS
 
 # Kubernetes's own `view` role leaves these out, and a first look can do without them.
 _NOT_IN_VIEW = ("Node", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", *GUARD_KINDS)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 import yaml
 
-from cluster_dns.model.files import TOP
+from cluster_dns.model.paths import TOP
 
 _ABOUT = """Look at, change and repair a Kubernetes cluster's DNS.
 

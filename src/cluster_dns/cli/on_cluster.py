@@ -10,28 +10,28 @@ from typing import Any
 
 from cluster_dns import actions
 from cluster_dns.actions.changing import failure_of, status_of
-from cluster_dns.cli import kubeconfig
+from cluster_dns.authentication import kubeconfig
 from cluster_dns.cli.clusters import ToLookAt, WithOlderRecord
 from cluster_dns.cli.output import Exit, Reply
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import RefusedError, TransientError
-from cluster_dns.kube.lock import Lock, LockedError
-from cluster_dns.kube.surroundings import Surroundings
-from cluster_dns.machine.repair import paused_by
-from cluster_dns.machine.step import LONGEST_RECHECK
-from cluster_dns.model.intent import Intent, RecordRequests
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import COMMAND_LINE, Json
-from cluster_dns.model.option_values import Options
-from cluster_dns.model.record import Record
-from cluster_dns.model.request import Request
-from cluster_dns.model.settings import NONE
-from cluster_dns.model.status import Cure
+from cluster_dns.kube.lease import Lease, LeaseHeldError
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.findings.status import Remedy
+from cluster_dns.model.inputs.intent import Intent, RecordRequests
+from cluster_dns.model.inputs.option_values import Options
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.inputs.settings import NONE
+from cluster_dns.model.objects.names import COMMAND_LINE, Json
+from cluster_dns.model.state.record import Record
+from cluster_dns.observation.dependencies import Dependencies
 from cluster_dns.options import config_file
 from cluster_dns.options.settings import settings_of
-from cluster_dns.session import Session
+from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.plan import LONGEST_POLL
+from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.store import packing, stored_record
-from cluster_dns.turn import Outcome
 
 OWNER = f"{COMMAND_LINE}/cluster-dns"
 _CHANGING = ("apply", "hand-back", "inherit", "reconcile", "restart", "rollback")
@@ -54,7 +54,7 @@ def _until_it_rests(session: Session, request: Request | None) -> Reply:
     longest = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
     deadline, outcome = time.monotonic() + longest, session.reconcile(request)
     while session.status(outcome.findings).level == "waiting" and time.monotonic() < deadline:
-        is_due = outcome.wake_at and outcome.wake_at <= time.time() + LONGEST_RECHECK
+        is_due = outcome.wake_at and outcome.wake_at <= time.time() + LONGEST_POLL
         if not is_due or not outcome.observed:
             break
         time.sleep(1)
@@ -70,7 +70,7 @@ def _repair(session: Session, record: Record) -> Reply:
     if not record.active:
         raise StatusError(Message.NOTHING_STORED())
     note = Message.ONLY_REPAIRING()
-    session.intent = replace(session.intent, options_are_unknown=True, obstacle=note)
+    session.intent = replace(session.intent, options_are_unknown=True, blocking_error=note)
     outcome = session.reconcile()
     outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
     return _reply_for(session, outcome)
@@ -99,8 +99,8 @@ def _carry_out(name: str, session: Session, record: Record, parameters: dict[str
 
 def _could_not_look(error: StatusError) -> Reply:
     finding = error.finding
-    if isinstance(error, TransientError) and not isinstance(error, LockedError):
-        finding = finding._replace(cure=Cure("check the way to it, or give another --context"))
+    if isinstance(error, TransientError) and not isinstance(error, LeaseHeldError):
+        finding = finding._replace(remedy=Remedy("check the way to it, or give another --context"))
     return Reply({}, finding.worded(), Exit.COULD_NOT_LOOK)
 
 
@@ -152,9 +152,9 @@ def run(
         return _could_not_look(error)
     intent = _intent_for(name, arguments, record, read_config)
     holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
-    lock = Lock(cluster, holder, is_dispensable=name == "repair") if writes else None
-    surroundings = Surroundings(cluster, lambda: True, lock=lock)
-    with Session(intent, lambda: surroundings, show_progress) as session:
+    lock = Lease(cluster, holder, is_dispensable=name == "repair") if writes else None
+    dependencies = Dependencies(cluster, lambda: True, lock=lock)
+    with Session(intent, lambda: dependencies, show_progress) as session:
         try:
             if name in (*_CHANGING, "repair"):
                 session.wait_for_lock(_LOCK_PATIENCE)
@@ -165,6 +165,6 @@ def run(
             return _could_not_look(error)
         except StatusError as error:
             reply = Reply({}, error.finding.worded(), Exit.WRONG)
-    if session.last_look and (obstacle := session.last_look.obstacle):
-        return Reply(reply.values, obstacle.worded(), Exit.COULD_NOT_LOOK)
+    if session.last_look and (blocking_error := session.last_look.blocking_error):
+        return Reply(reply.values, blocking_error.worded(), Exit.COULD_NOT_LOOK)
     return reply

@@ -11,7 +11,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from cluster_dns.model.redaction import redact
+from cluster_dns.model.findings.redaction import redact
 from cluster_dns.options.results import AsJson, Table, Value, as_text
 
 # These say again what another result of that command has.

@@ -6,8 +6,8 @@ from typing import Any
 
 from cluster_dns.cli.output import Exit, Output, Reply
 from cluster_dns.dns.corefile import syntax
-from cluster_dns.model.messages import InputError, StatusError, bad_option, finding_of
-from cluster_dns.model.option_values import Options, as_typed
+from cluster_dns.model.findings.messages import InputError, StatusError, bad_option, finding_of
+from cluster_dns.model.inputs.option_values import Options, as_typed
 from cluster_dns.options import config_file, text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import Table
@@ -16,9 +16,9 @@ from cluster_dns.options.settings import settings_of
 APPLICATION = "cluster-dns"
 
 
-def _as_status(source: str, error: InputError, cure: str) -> StatusError:
+def _as_status(source: str, error: InputError, remedy: str) -> StatusError:
     place = f"line {error.line}: " if error.line else ""
-    return bad_option(source, f"{place}{error}", error.cure or cure)
+    return bad_option(source, f"{place}{error}", error.remedy or remedy)
 
 
 def read_config(path: Path, application: str) -> Options:

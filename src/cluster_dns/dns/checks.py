@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from cluster_dns.dns.questions import record_type
-from cluster_dns.model import facts
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import FORWARDERS, NAMED, OUTSIDE, Facts, Witness
-from cluster_dns.model.hold import Check, Test
-from cluster_dns.model.rules import RequiredName, is_under, is_wildcard
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import FORWARDERS, NAMED, OUTSIDE, Facts, Witness
+from cluster_dns.model.answers.hold import Check, CheckKind
+from cluster_dns.model.answers.rules import RequiredName, is_under, is_wildcard
 
 _RESERVED = ("invalid", "example", "test", "alt", "internal")  # no name in these is on the internet
 MOST_FORWARDERS = 10  # each of these questions leaves the cluster
@@ -96,7 +96,7 @@ def _same_answer_checks(
         yield Check(
             witness.name,
             kind=witness.kind,
-            test=Test.SAME_AS_BEFORE,
+            test=CheckKind.SAME_AS_BEFORE,
             control="" if witness.is_local else name_under(was, outside),
             forwarder_changes=was != will_be or was in changed,
         )
@@ -106,14 +106,14 @@ def _as_set_checks(new: Facts, changed: set[FactKey], asked_for: set[FactKey]) -
     entries = [key for key in new if key in changed and key in asked_for]
     for key in sample(entries, MOST_OF_A_KIND):
         for witness in filter(_can_be_asked, new[key].witnesses):
-            check = Check(witness.name, kind=witness.kind, test=Test.AS_SET)
+            check = Check(witness.name, kind=witness.kind, test=CheckKind.AS_SET)
             expected = new[key].values
             if key.kind is FactKind.RECORD:
                 expected = tuple(each for each in expected if record_type(each) == witness.kind)
             if key.kind is FactKind.REWRITE:
-                yield check.but(control=witness.rewritten_to)
+                yield check.replace(control=witness.rewritten_to)
             elif len("".join(expected)) < _LONGEST_ANSWER:
-                yield check.but(expected=tuple(sorted(expected)))
+                yield check.replace(expected=tuple(sorted(expected)))
 
 
 def choose(old: Facts, new: Facts, set_by_options: set[FactKey]) -> tuple[Check, ...]:
@@ -153,7 +153,7 @@ def unresolved(name: str) -> FactKey:
 
 def of_required_names(required: Iterable[RequiredName]) -> list[Check]:
     return [
-        Check(each.name, kind=each.kind, test=Test.REQUIRED, expected=(each.answer,))
+        Check(each.name, kind=each.kind, test=CheckKind.REQUIRED, expected=(each.answer,))
         for each in required
     ]
 
@@ -168,7 +168,7 @@ def of_stale_answers(old: Facts, new: Facts, zones: Iterable[str]) -> list[Check
         return []
     keys = {zone: FactKey(FactKind.ZONE, zone) if zone else OUTSIDE for zone in zones}
     return [
-        Check(zone, test=Test.KEEPS_CACHE, seconds=old[key].stale_for)
+        Check(zone, test=CheckKind.KEEPS_CACHE, seconds=old[key].stale_for)
         for zone, key in keys.items()
         if key in old and key in new and old[key].stale_for
     ]
@@ -185,6 +185,7 @@ def untouched(checks: Iterable[Check], old: Facts, new: Facts) -> list[Check]:
         check
         for check in checks
         if check.name not in names and not is_under(check.name, zones)
-        if check.test not in (Test.KEEPS_CACHE, Test.REQUIRED) and check.neighbour_of not in names
+        if check.test not in (CheckKind.KEEPS_CACHE, CheckKind.REQUIRED)
+        and check.neighbour_of not in names
         if changed.isdisjoint(facts.forwarder_of(check.name, each) for each in (old, new))
     ]

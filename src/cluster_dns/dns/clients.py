@@ -2,8 +2,8 @@
 
 import re
 
-from cluster_dns.model.fact_key import FactKind
-from cluster_dns.model.facts import Facts
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.facts import Facts
 
 _BY_CLIENT = re.compile(
     r"^(?:acl|autopath|firewall|geoip|transfer|view|whoami)\b"

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from cluster_dns.dns.checks import unresolved
-from cluster_dns.dns.questions import Answer, Asker, Question
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.hold import Check, Difference, Test
-from cluster_dns.model.observed import Comparison
-from cluster_dns.model.rules import RequiredName
+from cluster_dns.dns.questions import Answer, DnsClient, Question
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.hold import Check, CheckKind, Difference
+from cluster_dns.model.answers.rules import RequiredName
+from cluster_dns.model.state.observed import Comparison
 
 Lookup = Callable[[str], Answer]  # by a check's name or control
 _NO_POD = Answer("no reply")
@@ -64,9 +64,9 @@ def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) ->
 
 def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
     was, would_be = old(check.name), new(check.name)
-    if check.test is Test.STILL_EXISTS:
+    if check.test is CheckKind.STILL_EXISTS:
         had, has = (each.outcome == "NOERROR" for each in (was, would_be))
-    elif check.test is Test.REQUIRED:
+    elif check.test is CheckKind.REQUIRED:
         wanted = RequiredName(check.name, check.kind, *check.expected)
         had, has = (wanted.is_met_by(each.records) for each in (was, would_be))
     else:
@@ -107,16 +107,16 @@ def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
 def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -> Difference | None:
     """A check that has failed must be passed, whatever the old pods do now."""
     answer, detail = new(check.name), "" if check.kind == "A" else check.kind
-    if check.test is Test.RESOLVES:
+    if check.test is CheckKind.RESOLVES:
         was = old(check.name)
         replies_alike = _is_a_reply(answer) and _is_a_reply(was) and answer.outcome == was.outcome
         must_resolve = earlier or was.resolved or (check.required and not replies_alike)
         failure = Difference(unresolved(check.name), "", str(answer), check)
         return failure if must_resolve and not answer.resolved else None
-    if check.test is Test.AS_SET:
+    if check.test is CheckKind.AS_SET:
         kind, right = FactKind.NOT_AS_SET, _as_set(check, old, new)
     else:
-        judge = _same_as_before if check.test is Test.SAME_AS_BEFORE else _keeps_records
+        judge = _same_as_before if check.test is CheckKind.SAME_AS_BEFORE else _keeps_records
         kind, right = FactKind.ANSWER, judge(check, old, new, earlier.was if earlier else "")
     return (
         Difference(FactKey(kind, check.name, detail), right, str(answer), check) if right else None
@@ -130,7 +130,7 @@ class _Found(NamedTuple):
 
 
 def _differences(
-    prober: Asker,
+    prober: DnsClient,
     canary: Question,
     old_pod: Question | None,
     checks: Mapping[Check, Difference | None],
@@ -161,14 +161,14 @@ def _differences(
 
 
 def compare(
-    prober: Asker,
+    prober: DnsClient,
     canary: Question,
     old_pod: Question | None,
     checks: Iterable[Check],
     failed_before: Iterable[Difference] = (),
 ) -> Comparison:
     earlier = {each.check: each for each in failed_before}
-    asked = {each: earlier.get(each) for each in checks if each.test is not Test.KEEPS_CACHE}
+    asked = {each: earlier.get(each) for each in checks if each.test is not CheckKind.KEEPS_CACHE}
     found = _differences(prober, canary, old_pod, asked)
     # Upstreams may disagree, and each pod then keeps what its first pick said. A cache holds an
     # answer for each setting of these flags, so with them an upstream is picked anew.

@@ -36,13 +36,13 @@ class Answer(NamedTuple):
         return " ".join(self.records) or self.outcome.replace("NOERROR", "no record")
 
 
-class Asker(Protocol):
+class DnsClient(Protocol):
     def ask(
         self, questions: Iterable[Question], tries: int = ..., patience: float = ...
     ) -> dict[Question, Answer]: ...
 
 
-class Prober(Asker, Protocol):
+class Prober(DnsClient, Protocol):
     def accepts_connections(self, targets: Iterable[tuple[str, int]]) -> bool: ...
 
     def http_status(self, address: str, port: int, path: str) -> int | None: ...

@@ -11,13 +11,13 @@ from ipaddress import ip_address
 
 from cluster_dns.dns.checks import sample
 from cluster_dns.dns.questions import record_type
-from cluster_dns.model import facts
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import NAMED, Facts, with_parents
-from cluster_dns.model.hold import Check, Test
-from cluster_dns.model.names import Json, key_of
-from cluster_dns.model.rules import is_under, is_wildcard, wildcards_over
-from cluster_dns.model.services import addresses
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import NAMED, Facts, with_parents
+from cluster_dns.model.answers.hold import Check, CheckKind
+from cluster_dns.model.answers.rules import is_under, is_wildcard, wildcards_over
+from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.objects.services import addresses
 
 MOST_CHANGED = 20  # names whose neighbours are asked
 MOST_DEPENDENTS = 60
@@ -68,7 +68,9 @@ class ConfigChange:
     ) -> Iterator[Check]:
         if len(name) < _LONGEST and not self.asks_for(name, kind):
             is_diverted = self.diverts(way or name) and (bool(way) or not self._lists(name, "A"))
-            yield Check(name, False, kind, Test.KEEPS_RECORDS, "", is_diverted, (), neighbour_of)
+            yield Check(
+                name, False, kind, CheckKind.KEEPS_RECORDS, "", is_diverted, (), neighbour_of
+            )
 
 
 def _types_of(key: FactKey) -> tuple[str, ...]:
@@ -121,14 +123,14 @@ def _dependents(change: ConfigChange, rewrites: Mapping[str, str]) -> Iterator[C
         MOST_DEPENDENTS,
     ):
         if FactKey(FactKind.RECORD, name) in change.old:
-            yield Check(name, test=Test.KEEPS_RECORDS, forwarder_changes=True)
+            yield Check(name, test=CheckKind.KEEPS_RECORDS, forwarder_changes=True)
     moved = [
         key
         for key in change.keys
         if key.kind is FactKind.ZONE and key in change.old and key in change.new
     ]
     for zone in sample(moved, MOST_CHANGED):
-        yield Check(zone.subject, kind="SOA", test=Test.STILL_EXISTS)
+        yield Check(zone.subject, kind="SOA", test=CheckKind.STILL_EXISTS)
 
 
 def around(change: ConfigChange, domain: str, kept_rewrites: Mapping[str, str]) -> list[Check]:
@@ -189,4 +191,4 @@ def of_services(change: ConfigChange, services: Iterable[Json], domain: str) -> 
             yield from change.keeping(name, "A")
         for asked, kind in wanted:
             if not change.asks_for(asked, kind):
-                yield Check(asked, kind=kind, test=Test.SAME_AS_BEFORE)
+                yield Check(asked, kind=kind, test=CheckKind.SAME_AS_BEFORE)

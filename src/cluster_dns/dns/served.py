@@ -9,13 +9,14 @@ import msgspec
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import record_type
-from cluster_dns.model import facts, manifests
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Json
-from cluster_dns.model.record import OWN_CONFIG, ServerConfig
-from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, within
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
+from cluster_dns.model.answers.rules import WILDCARD, Rules, is_wildcard, within
+from cluster_dns.model.findings.messages import InputError
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
 
 
 def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:

@@ -10,6 +10,7 @@ import msgspec
 from lightkube import ALL_NS, Client, operators
 from lightkube.types import CascadeType, PatchType
 
+from cluster_dns.authentication.credentials import Credentials
 from cluster_dns.kube import raw
 from cluster_dns.kube.connection import (
     LIFETIME,
@@ -18,14 +19,13 @@ from cluster_dns.kube.connection import (
     RefusedError,
     TransientError,
 )
-from cluster_dns.kube.credentials import Credentials
 from cluster_dns.kube.kinds import KINDS, resource_for
-from cluster_dns.model import names
-from cluster_dns.model.change import Change, Verb
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json, Key
+from cluster_dns.model.objects.writes import Change, Verb
 
 if TYPE_CHECKING:
-    from cluster_dns.kube.tunnel import Tunnel
+    from cluster_dns.probing.port_forward import PortForward
 
 PAGE = 500
 ANYWHERE = ALL_NS
@@ -118,10 +118,10 @@ class Cluster:
             f"get the log of {pod}", lambda: list(self._client.log(pod.name, **options))
         )
 
-    def tunnel(self, pods: Mapping[str, str]) -> "Tunnel":
-        from cluster_dns.kube.tunnel import Tunnel  # which most units never need
+    def tunnel(self, pods: Mapping[str, str]) -> "PortForward":
+        from cluster_dns.probing.port_forward import PortForward  # which most units never need
 
-        return Tunnel(self._connection.http, pods)
+        return PortForward(self._connection.http, pods)
 
     def pod_at(self, address: str) -> Key | None:
         """Pods on the host's network share its address, and are then not told apart."""

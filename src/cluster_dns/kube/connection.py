@@ -12,11 +12,11 @@ import msgspec
 from lightkube import ApiError, ConfigError, SingleConfig
 from lightkube.config.client_adapter import ConnectionParams
 
-from cluster_dns.kube.alarm import OutOfTimeError, alarm
-from cluster_dns.kube.credentials import Credentials, unusable
-from cluster_dns.model import names
-from cluster_dns.model.messages import Message, StatusError, bad_option, gist, shorten
-from cluster_dns.model.status import Finding
+from cluster_dns.authentication.credentials import Credentials, unusable
+from cluster_dns.kube.time_limit import OutOfTimeError, alarm
+from cluster_dns.model.findings.messages import Message, StatusError, bad_option, gist, shorten
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.objects import names
 
 READ_TIMEOUT = 8
 WRITE_TIMEOUT = 12  # a webhook gets 10 s by default, and then the server says which one it was
@@ -85,7 +85,7 @@ def _open(config: SingleConfig, credentials: Credentials) -> tuple[lightkube.Cli
 class Connection:
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
         if (user := credentials.config.user) and user.exec and not (user.token or user.token_file):
-            from cluster_dns.kube import credential_plugin  # which few kubeconfigs have
+            from cluster_dns.authentication import credential_plugin  # which few kubeconfigs have
 
             user = credential_plugin.user_of(credentials, user.exec.command)
             credentials = credentials._replace(config=credentials.config._replace(user=user))
@@ -98,8 +98,8 @@ class Connection:
     def time_left(self) -> float:
         return self._ends - time.monotonic()
 
-    def _unusable(self, fault: str, cure: str) -> StatusError:
-        return unusable(self._credentials.source, fault, cure)
+    def _unusable(self, fault: str, remedy: str) -> StatusError:
+        return unusable(self._credentials.source, fault, remedy)
 
     def _connect(self) -> None:
         config = self._credentials.config
@@ -108,8 +108,8 @@ class Connection:
             self.client, self.http = _open(config._replace(cluster=cluster), self._credentials)
         except (ConfigError, ImportError, OSError, ValueError, httpx2.InvalidURL):
             fault = "its server or credentials cannot be loaded"
-            cure = "write a token or a client certificate into it"
-            raise self._unusable(fault, cure) from None
+            remedy = "write a token or a client certificate into it"
+            raise self._unusable(fault, remedy) from None
 
     def _explain(self, error: ApiError, request: str) -> StatusError:
         code = error.response.status_code
@@ -123,12 +123,12 @@ class Connection:
         if code == 401:
             finding = self._unusable("the API server rejects it (401)", "renew it").finding
         elif code == 403:
-            cure = self._credentials.cure_for_403 if " cannot " in reason else "allow it"
-            finding = Message.FORBIDDEN(request=request, reason=reason, cure=cure)
+            remedy = self._credentials.remedy_for_403 if " cannot " in reason else "allow it"
+            finding = Message.FORBIDDEN(request=request, reason=reason, remedy=remedy)
         elif "spec.clusterIPs" in reason:
             fault = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
-            cure = "pick a free address in the service range"
-            finding = bad_option("service-ip", fault, cure).finding
+            remedy = "pick a free address in the service range"
+            finding = bad_option("service-ip", fault, remedy).finding
         else:
             finding = Message.REJECTED(**said)
         return RefusedError(code, finding)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lightkube.generic_resource import create_global_resource, create_namespaced_resource
 
-from cluster_dns.model.names import Key
+from cluster_dns.model.objects.names import Key
 
 
 class Kind(NamedTuple):

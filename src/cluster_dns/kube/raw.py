@@ -7,8 +7,8 @@ from lightkube import ApiError
 
 from cluster_dns.kube.connection import Connection
 from cluster_dns.kube.kinds import path_of
-from cluster_dns.model import names
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json, Key
 
 
 def _checked(response: httpx2.Response) -> Json:

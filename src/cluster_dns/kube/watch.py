@@ -10,7 +10,7 @@ from lightkube import ConfigError
 
 from cluster_dns.kube.connection import Connection
 from cluster_dns.kube.kinds import path_of
-from cluster_dns.model.names import Json, Key
+from cluster_dns.model.objects.names import Json, Key
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # The server sends a bookmark every minute, so a longer silence is a connection that has died.
@@ -19,7 +19,7 @@ _PAUSE, _PAUSE_WHEN_REFUSED = 2, 60  # seconds from one try to the next
 _MOST_REFUSALS = 3
 
 
-class Sign(Enum):
+class WatchEvent(Enum):
     CHANGED = auto()  # or may have, while it was not watched
     FORBIDDEN = auto()
     UNAUTHORISED = auto()
@@ -41,7 +41,7 @@ def _events(http: httpx2.Client, path: str, query: Json) -> Iterator[Json | None
         yield from map(json.loads, reply.iter_lines())
 
 
-def follow(connection: Connection, key: Key, labels: str) -> Iterator[Sign]:
+def follow(connection: Connection, key: Key, labels: str) -> Iterator[WatchEvent]:
     """`Client.watch` reads whole objects, and would miss that its place has expired."""
     path, version, refusals = path_of(key._replace(name="")), "", 0
     query: Json = {"labelSelector": labels}
@@ -57,18 +57,18 @@ def follow(connection: Connection, key: Key, labels: str) -> Iterator[Sign]:
                 version = event["object"]["metadata"]["resourceVersion"] if event else since
                 refusals, is_news = 0, event["type"] != "BOOKMARK" if event else has_gap
                 if is_news:
-                    yield Sign.CHANGED
+                    yield WatchEvent.CHANGED
         except httpx2.HTTPStatusError as error:
             code = error.response.status_code
             if code in (401, 403, 410):
                 version = ""
             if code == 401:
-                yield Sign.UNAUTHORISED
+                yield WatchEvent.UNAUTHORISED
             # An API server that is starting refuses all until it has read the roles.
             refusals = refusals + 1 if code == 403 else 0
             if refusals >= _MOST_REFUSALS:
                 next_try += _PAUSE_WHEN_REFUSED
-                yield Sign.FORBIDDEN
+                yield WatchEvent.FORBIDDEN
         except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError):
             if connection.http is http:  # or another watch has moved on already
                 connection.try_next_server()

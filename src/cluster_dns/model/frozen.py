@@ -6,5 +6,5 @@ import msgspec
 
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)

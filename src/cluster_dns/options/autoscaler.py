@@ -1,8 +1,8 @@
 """The `autoscaler` option: the parameters of the cluster-proportional-autoscaler."""
 
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Json
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError
+from cluster_dns.model.objects.names import Json
 from cluster_dns.options import text
 from cluster_dns.options.text import YamlNode
 
@@ -14,7 +14,7 @@ _LADDERS = ("coresToReplicas", "nodesToReplicas")
 
 def _ladder_step(name: str, node: YamlNode) -> list[int]:
     if not isinstance(node.value, list) or len(node.value) != 2:
-        raise InputError(f"{name} is not a list of pairs", cure="use e.g. [[1, 2], [64, 4]]")
+        raise InputError(f"{name} is not a list of pairs", remedy="use e.g. [[1, 2], [64, 4]]")
     size, replicas = map(text.scalar, node.value)
     return [values.number(size, 0, 10**8), values.number(replicas, 1, 1000)]
 
@@ -44,11 +44,11 @@ def parse(source: str) -> dict[str, Json]:
     if found.keys() & _LADDERS:
         if mixed := found.keys() - {*_LADDERS, "includeUnschedulableNodes"}:
             fault = f"{min(mixed)} does not go with a ladder"
-            raise InputError(fault, cure="keep one or the other")
+            raise InputError(fault, remedy="keep one or the other")
         return {"ladder": found}
     found = LINEAR | found
     if found.get("min", 1) > found.get("max", 1000):
-        raise InputError("min is above max", cure="lower min or raise max")
+        raise InputError("min is above max", remedy="lower min or raise max")
     if not any(found[ratio] for ratio in _RATIOS):
-        raise InputError("coresPerReplica and nodesPerReplica are both 0", cure="raise one")
+        raise InputError("coresPerReplica and nodesPerReplica are both 0", remedy="raise one")
     return {"linear": found}

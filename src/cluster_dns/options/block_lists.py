@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import WILDCARD, is_under
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.rules import WILDCARD, is_under
+from cluster_dns.model.findings.messages import InputError, quote
 from cluster_dns.options import text
 from cluster_dns.options.text import Skipping, YamlNode
 
@@ -35,8 +35,8 @@ def _typed_name(word: str) -> str:
     """Return a name from a plain list, where a word with no dot is more likely prose or a typo."""
     name = _name(word)
     if "." not in name and not word.startswith(WILDCARD):
-        cure = f"take it out, or write *.{name} to block all of it"
-        raise InputError(f"{quote(word)} is a whole top-level domain", cure=cure)
+        remedy = f"take it out, or write *.{name} to block all of it"
+        raise InputError(f"{quote(word)} is a whole top-level domain", remedy=remedy)
     return name
 
 
@@ -49,8 +49,8 @@ def _without_comment(line: str) -> str:
     if not all(map(_LIST_ITEM.fullmatch, words)) or not (is_plain_list or "^" in after):
         return before
     if words and before[-1:].isspace():
-        cure = "use a comma between names, and # before a comment"
-        raise InputError(f"{quote(after.strip())} after the ; may be a comment", cure=cure)
+        remedy = "use a comma between names, and # before a comment"
+        raise InputError(f"{quote(after.strip())} after the ; may be a comment", remedy=remedy)
     return line
 
 
@@ -87,7 +87,7 @@ def parse(source: str) -> Skipping:
             skipped.append((number, line))
         if len(found) + len(skipped) > MAX_BLOCKED:
             fault = f"it has over {MAX_BLOCKED:,} domains"
-            raise InputError(fault, cure="forward to a filtering resolver with upstreams")
+            raise InputError(fault, remedy="forward to a filtering resolver with upstreams")
     if errors and not found:
         raise errors[0]
     widest = frozenset(name for name in found if not is_under(name.partition(".")[2], found))

@@ -2,11 +2,12 @@
 
 import re
 
-from cluster_dns.model import names, values
-from cluster_dns.model.images import PINNED
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.names import Key
-from cluster_dns.model.settings import Scaling
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, quote
+from cluster_dns.model.inputs.settings import Scaling
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.images import PINNED
+from cluster_dns.model.objects.names import Key
 from cluster_dns.options import text
 from cluster_dns.options.text import YamlNode
 
@@ -21,7 +22,7 @@ def service(typed: str) -> Key:
 def service_ips(typed: str) -> tuple[str, ...]:
     found = text.each(YamlNode(1, typed), values.address)
     if len({":" in address for address in found}) < len(found):
-        raise InputError("it has two addresses of one family", cure="give one IPv4 and one IPv6")
+        raise InputError("it has two addresses of one family", remedy="give one IPv4 and one IPv6")
     return found
 
 

@@ -5,9 +5,9 @@ import json
 import re
 from collections.abc import Iterable
 
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, first_few, quote
-from cluster_dns.model.option_values import Changes, Options, with_changes
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, first_few, quote
+from cluster_dns.model.inputs.option_values import Changes, Options, with_changes
 from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.text import YamlNode
@@ -27,7 +27,7 @@ def _name(key: str) -> str:
         return name
     similar = difflib.get_close_matches(key.lower()[:100], OPTIONS, 1)
     raise InputError(
-        f"{quote(key)} is no option", cure=f"use {similar[0]}" if similar else "take it out"
+        f"{quote(key)} is no option", remedy=f"use {similar[0]}" if similar else "take it out"
     )
 
 
@@ -53,7 +53,7 @@ def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
         with text.at(node.line):
             name = _name(key)
             if name in found:
-                raise InputError(f"{name} is given twice", cure="keep one")
+                raise InputError(f"{name} is given twice", remedy="keep one")
             if OPTIONS[name].kind != "secret":
                 found[name] = _typed(name, node)
     return found
@@ -63,7 +63,7 @@ def read(content: str, application: str) -> Options:
     """Return every option. They may stand under an application's name, or by themselves."""
     top = text.load(text.clean(content), verbatim=True, deepest=DEEPEST + 1)
     if not isinstance(top.value, dict):
-        raise InputError("it sets no option", cure=f"write `{application}:` and them under it")
+        raise InputError("it sets no option", remedy=f"write `{application}:` and them under it")
     sections = {
         key: node
         for key, node in top.value.items()
@@ -72,10 +72,10 @@ def read(content: str, application: str) -> Options:
     if sections and len(sections) == len(top.value):
         if len(sections) > 1 and application not in sections:
             fault = f"it is for the applications {first_few(list(sections))}"
-            raise InputError(fault, cure=f"keep one, or name it {application}")
+            raise InputError(fault, remedy=f"keep one, or name it {application}")
         top = sections.get(application) or next(iter(sections.values()))
     elif application in sections:
-        raise InputError(f"some options are not under {application}", cure="indent them")
+        raise InputError(f"some options are not under {application}", remedy="indent them")
     return with_changes(
         defaults(), changes_in(top.value.items() if isinstance(top.value, dict) else ())
     )

@@ -5,13 +5,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.model import values
-from cluster_dns.model.drain import DRAIN, LONG_DRAIN
-from cluster_dns.model.fact_key import FactKind
-from cluster_dns.model.facts import POD_PARTS
-from cluster_dns.model.names import Topology
-from cluster_dns.model.rules import ForwardPolicy
-from cluster_dns.model.settings import AUTO, NONE, Mode, NonePolicy, Scaling
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.facts import POD_PARTS
+from cluster_dns.model.answers.rules import ForwardPolicy
+from cluster_dns.model.inputs.settings import AUTO, NONE, Mode, NonePolicy, Scaling
+from cluster_dns.model.objects.names import Topology
+from cluster_dns.model.state.drain_times import DRAIN, LONG_DRAIN
 from cluster_dns.options import (
     autoscaler,
     block_lists,
@@ -40,7 +40,7 @@ class Option(NamedTuple):
     kind: str = "string"
     default: str | int | None = ""  # None is unset
     shapes_pods: bool = True  # whether it goes into a revision, and so is rolled back with one
-    sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's cure and for `show-config`
+    sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's remedy and for `show-config`
     form: Form = Form.CHECKED
 
 

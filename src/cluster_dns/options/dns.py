@@ -7,15 +7,15 @@ from typing import TypeVar
 
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.questions import record_type
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import (
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.rules import (
     NO_UPSTREAM,
     WILDCARD,
     RequiredName,
     Resolver,
     is_wildcard,
 )
+from cluster_dns.model.findings.messages import InputError, quote
 from cluster_dns.options import cluster, text, zone_lines
 from cluster_dns.options.text import YamlNode
 
@@ -31,9 +31,13 @@ def resolvers(
 ) -> tuple[Resolver, ...]:
     found = text.each(node, read)
     if len(found) > MAX_RESOLVERS:
-        raise InputError(f"{len(found)} resolvers are listed", cure=f"keep {MAX_RESOLVERS} at most")
+        raise InputError(
+            f"{len(found)} resolvers are listed", remedy=f"keep {MAX_RESOLVERS} at most"
+        )
     if len({each.is_tcp for each in found}) > 1:
-        raise InputError("only some resolvers of a list have tcp://", cure="give it to all or none")
+        raise InputError(
+            "only some resolvers of a list have tcp://", remedy="give it to all or none"
+        )
     return found
 
 
@@ -51,7 +55,7 @@ def _resolver_or_service(word: str) -> Resolver:
 def upstreams(source: str) -> tuple[Resolver, ...]:
     found = resolvers(YamlNode(1, source), _resolver_or_none)
     if NO_UPSTREAM in found and found[1:]:
-        raise InputError("`none` stands beside a resolver", cure="keep one or the other")
+        raise InputError("`none` stands beside a resolver", remedy="keep one or the other")
     return found
 
 
@@ -99,7 +103,7 @@ def _table(source: str, read: Callable[[str, YamlNode], tuple[str, T]], most: in
             if not value:
                 raise InputError(f"{quote(key)} has no value")
             if found.setdefault(name, value) != value:
-                raise InputError(f"{quote(key)} is given twice", cure="keep one")
+                raise InputError(f"{quote(key)} is given twice", remedy="keep one")
     return found
 
 
@@ -109,7 +113,7 @@ def stub_domains(source: str) -> dict[str, tuple[Resolver, ...]]:
 
     found = _table(source, read, MAX_STUBS)
     if len({each.service for to in found.values() for each in to} - {None}) > MAX_SERVICES:
-        raise InputError(f"it names over {MAX_SERVICES} Services", cure="give their addresses")
+        raise InputError(f"it names over {MAX_SERVICES} Services", remedy="give their addresses")
     return found
 
 
@@ -119,8 +123,8 @@ def _rewrite(key: str, node: YamlNode) -> tuple[str, str]:
         typed = [f"*{each}" for each in typed]
     name, target = map(values.name_or_wildcard, typed)
     if is_wildcard(name) != is_wildcard(target):
-        cure = "give both one, as in `*.old.example: *.new.example`"
-        raise InputError(f"only one of {name} and {target} has a *", cure=cure)
+        remedy = "give both one, as in `*.old.example: *.new.example`"
+        raise InputError(f"only one of {name} and {target} has a *", remedy=remedy)
     return name, target
 
 
@@ -129,7 +133,7 @@ def rewrites(source: str) -> dict[str, str]:
     for name, target in found.items():
         if target in found:
             fault = f"{name} leads to {target}, which is rewritten too"
-            raise InputError(fault, cure="point it at the final name")
+            raise InputError(fault, remedy="point it at the final name")
     return found
 
 

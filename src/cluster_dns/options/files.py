@@ -3,8 +3,9 @@
 import re
 import ssl
 
-from cluster_dns.model import names, values
-from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, quote
+from cluster_dns.model.objects import names
 from cluster_dns.options import text
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----")
@@ -21,8 +22,8 @@ def files(source: str) -> dict[str, str]:
         with text.at(content.line):
             values.matching(r"[A-Za-z0-9_][-._A-Za-z0-9]{0,199}", name, "a file's name")
             if name in ("Corefile", names.UPSTREAM_CA):
-                cure = "use the corefile or upstream-ca option, or another name"
-                raise InputError(f"{quote(name)} is the charm's own file", cure=cure)
+                remedy = "use the corefile or upstream-ca option, or another name"
+                raise InputError(f"{quote(name)} is the charm's own file", remedy=remedy)
             text.scalar(content)
         found[name] = str(content.value)
     return found
@@ -31,7 +32,7 @@ def files(source: str) -> dict[str, str]:
 def certificates(source: str) -> str:
     """Return the certificates of a PEM bundle, without the notes that it may have between them."""
     if "PRIVATE KEY" in source:
-        raise InputError("it holds a private key", cure="give only the CA's certificates")
+        raise InputError("it holds a private key", remedy="give only the CA's certificates")
     found = []
     for match in _CERTIFICATE.finditer(source):
         body = "".join(match[1].replace("\\n", " ").split())

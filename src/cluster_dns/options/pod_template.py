@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from cluster_dns.model import values
-from cluster_dns.model.manifests import MERGE_KEYS
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.names import Json
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, quote
+from cluster_dns.model.objects.manifests import MERGE_KEYS
+from cluster_dns.model.objects.names import Json
 from cluster_dns.options import text
 from cluster_dns.options.text import YamlNode
 
@@ -30,8 +30,10 @@ def _object(node: YamlNode, model: type[msgspec.Struct], path: str) -> Json:
     for name, value in node.value.items():
         if name not in fields:
             close = difflib.get_close_matches(name, fields, 1)
-            cure = f"use {close[0]}" if close else "see `kubectl explain deployment.spec.template`"
-            raise InputError(f"{path} has no field {quote(name)}", value.line, cure)
+            remedy = (
+                f"use {close[0]}" if close else "see `kubectl explain deployment.spec.template`"
+            )
+            raise InputError(f"{path} has no field {quote(name)}", value.line, remedy)
     if "$patch" in node.value:
         values.matching("delete|replace", text.scalar(node.value["$patch"]), "delete or replace")
     return {name: _typed(each, fields[name], f"{path}.{name}") for name, each in node.value.items()}

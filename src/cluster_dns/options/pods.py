@@ -6,10 +6,10 @@ from decimal import Decimal
 from lightkube.utils.quantity import parse_quantity
 
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.names import Json
-from cluster_dns.model.settings import MAIN_CONTAINER, Resources
+from cluster_dns.model.answers import values
+from cluster_dns.model.findings.messages import InputError, quote
+from cluster_dns.model.inputs.settings import MAIN_CONTAINER, Resources
+from cluster_dns.model.objects.names import Json
 from cluster_dns.options import text
 from cluster_dns.options.text import YamlNode
 
@@ -43,7 +43,7 @@ def _quantity(resource: str, node: YamlNode) -> str:
         )
         if 0 < amount(unit) < 2**20:
             raise InputError(
-                f"{quote(typed)} is less than a megabyte", cure="add a unit, e.g. 70Mi"
+                f"{quote(typed)} is less than a megabyte", remedy="add a unit, e.g. 70Mi"
             )
         return unit
 
@@ -77,7 +77,7 @@ def node_selector(source: str) -> dict[str, str]:
         with text.at(node.line):
             value = values.label_value(text.scalar(node))
             if found.setdefault(values.label_key(key), value) != value:
-                raise InputError(f"{quote(key)} is given twice", cure="keep one")
+                raise InputError(f"{quote(key)} is given twice", remedy="keep one")
         values.few(len(found))
     return found
 
@@ -102,7 +102,7 @@ def _toleration(node: YamlNode) -> Json:
             raise InputError("a toleration needs a key, or `operator: Exists`")
         if typed.get("value"):
             if found["operator"] == "Exists":
-                raise InputError("`operator: Exists` takes no value", cure="use Equal")
+                raise InputError("`operator: Exists` takes no value", remedy="use Equal")
             found["value"] = values.label_value(typed["value"])
         if typed.get("effect"):
             found["effect"] = values.choice(typed["effect"], *_EFFECTS)

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from cluster_dns.model import values
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import ADDRESSES, Rules, is_wildcard
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.rules import ADDRESSES, Rules, is_wildcard
+from cluster_dns.model.findings.messages import InputError, quote
 from cluster_dns.options import text, zone_lines
 from cluster_dns.options.text import Skipping, YamlNode
 from cluster_dns.options.zone_lines import ZoneRecord
@@ -91,7 +91,7 @@ def as_rules(found: Iterable[tuple[int, ZoneRecord]]) -> Rules:
         text.limit(len(kinds), MAX_NAMES)
     if sum(kind != ADDRESSES or is_wildcard(name) for name, kind in data) > MAX_TRIED_IN_TURN:
         fault = f"it has over {MAX_TRIED_IN_TURN:,} wildcards and records that are not addresses"
-        raise InputError(fault, cure="serve that zone whole, with files and corefile-extra")
+        raise InputError(fault, remedy="serve that zone whole, with files and corefile-extra")
     return Rules(
         records={name: tuple(each) for (name, kind), each in data.items() if kind == ADDRESSES},
         other_records={key: tuple(each) for key, each in data.items() if key[1] != ADDRESSES},

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cluster_dns.model.names import Json
-from cluster_dns.model.option_values import Changes
-from cluster_dns.model.redaction import redact, redacted
-from cluster_dns.model.status import Voice, no_commands
+from cluster_dns.model.findings.redaction import redact, redacted
+from cluster_dns.model.findings.status import CommandFormatter, no_commands
+from cluster_dns.model.inputs.option_values import Changes
+from cluster_dns.model.objects.names import Json
 from cluster_dns.options import text
 from cluster_dns.options.shown import for_command, shown
 
@@ -63,7 +63,7 @@ def _readable(prose: str) -> str:
     return "\n".join(line.rstrip() for line in plain)
 
 
-def as_text(value: Value, voice: Voice = no_commands) -> str:
+def as_text(value: Value, format_command: CommandFormatter = no_commands) -> str:
     match value:
         case AsJson(plain):
             return json.dumps(redacted(plain))
@@ -73,7 +73,7 @@ def as_text(value: Value, voice: Voice = no_commands) -> str:
             shown_options = {k: v for k, v in shown(options).items() if v is not None}
             return text.dump({application: shown_options}) if shown_options else ""
         case Command(to_set):
-            return voice(for_command(to_set))
+            return format_command(for_command(to_set))
     return _readable(str(value))
 
 
@@ -95,7 +95,7 @@ def _first_that_fit(value: AsJson) -> AsJson:
     return AsJson(plain)
 
 
-def serialised(values: Mapping[str, Value], voice: Voice) -> dict[str, str]:
+def serialised(values: Mapping[str, Value], format_command: CommandFormatter) -> dict[str, str]:
     """A long value goes on in `key-2` and so on, but JSON stays valid. `left-out` tells of both."""
     found, notes = dict[str, str](), []
     for key, value in values.items():
@@ -105,7 +105,7 @@ def serialised(values: Mapping[str, Value], voice: Voice) -> dict[str, str]:
                 notes.append(
                     f"{key}: it has the first {len(value.value):,} of {len(whole.value):,}"
                 )
-        first, *others = parts_of(as_text(value, voice))
+        first, *others = parts_of(as_text(value, format_command))
         more = {f"{key}-{n}": part for n, part in enumerate(others[: MOST_PARTS - 1], 2)}
         found |= {key: first} | more
         if more:

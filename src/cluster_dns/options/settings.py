@@ -5,11 +5,11 @@ import functools
 from typing import Any
 
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.model.messages import InputError, Message, StatusError, bad_option, quote
-from cluster_dns.model.option_values import Options
-from cluster_dns.model.rules import Rules
-from cluster_dns.model.settings import Settings, Upkeep
-from cluster_dns.model.status import Finding
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.findings.messages import InputError, Message, StatusError, bad_option, quote
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.inputs.option_values import Options
+from cluster_dns.model.inputs.settings import RuntimeSettings, Settings
 from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.text import Skipping
@@ -26,8 +26,8 @@ def _parsed(name: str, typed: str) -> Any:
         return option.parse(cleaned if "\n" in cleaned.strip() else cleaned.strip())
     except InputError as error:
         place = f"line {error.line}: " if error.line and "\n" in typed.strip() else ""
-        cure = error.cure or f"use e.g. {option.example}"
-        return bad_option(name, f"{place}{error}", cure).finding
+        remedy = error.remedy or f"use e.g. {option.example}"
+        return bad_option(name, f"{place}{error}", remedy).finding
 
 
 def _read(options: Options, name: str) -> Any:
@@ -41,7 +41,7 @@ def _rules(fields: dict[str, Any]) -> Rules:
     rules: Rules = fields.get("rules", Rules())
     if both := rules.names & fields.get("rewrites", {}).keys():
         raise bad_option("rewrites", f"{min(both)} is in records too", "keep it in one of them")
-    rules = rules.but(**{k: v for k, v in fields.items() if k in Rules.__struct_fields__})
+    rules = rules.replace(**{k: v for k, v in fields.items() if k in Rules.__struct_fields__})
     rules = rules.over(Rules())
     if looping := rules.looping_cnames():
         fault = f"the CNAME of {looping[0]} leads back to itself"
@@ -102,18 +102,20 @@ def readable(options: Options) -> Options:
     return found
 
 
-def asked_upkeep(options: Options, stored: Upkeep) -> Upkeep:
+def requested_settings(options: Options, stored: RuntimeSettings) -> RuntimeSettings:
     """Return what the options come to, or what is stored if they will be refused."""
     try:
-        return settings_of(options).upkeep
+        return settings_of(options).runtime
     except Exception:  # admission meets the same fault, and reports it
         return stored
 
 
-def with_orders_to_stand_back(options: Options, stored: Upkeep) -> Upkeep:
+def with_orders_to_stand_back(options: Options, stored: RuntimeSettings) -> RuntimeSettings:
     """These few count even while another option is wrong, or too slow to read."""
     for name in ("management-mode", "dns-provider", "none-policy"):
         with contextlib.suppress(StatusError):
             field = OPTIONS[name].field
-            stored = stored.but(**{field: _read(options, name) or getattr(Upkeep(), field)})
+            stored = stored.replace(
+                **{field: _read(options, name) or getattr(RuntimeSettings(), field)}
+            )
     return stored

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.option_values import Changes
-from cluster_dns.model.redaction import HIDDEN, redact, redact_comments, redacted
+from cluster_dns.model.findings.messages import InputError
+from cluster_dns.model.findings.redaction import HIDDEN, redact, redact_comments, redacted
+from cluster_dns.model.inputs.option_values import Changes
 from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS, Form
 

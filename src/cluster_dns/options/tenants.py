@@ -10,14 +10,15 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from cluster_dns.dns.corefile import entries, syntax
-from cluster_dns.model import manifests, values
-from cluster_dns.model.facts import RECORD_TYPES, with_parents
-from cluster_dns.model.intent import RecordRequest, RecordRequests
-from cluster_dns.model.messages import InputError, Message
-from cluster_dns.model.record import Grant
-from cluster_dns.model.rules import Rules, is_under, is_wildcard, wildcards_over
-from cluster_dns.model.settings import Settings
-from cluster_dns.model.status import Finding
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.facts import RECORD_TYPES, with_parents
+from cluster_dns.model.answers.rules import Rules, is_under, is_wildcard, wildcards_over
+from cluster_dns.model.findings.messages import InputError, Message
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.inputs.intent import RecordRequest, RecordRequests
+from cluster_dns.model.inputs.settings import Settings
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.state.record import Grant
 from cluster_dns.options import records, zone_lines
 from cluster_dns.options.zone_lines import ZoneRecord
 
@@ -91,7 +92,7 @@ def as_rules(grants: Sequence[Grant], settings: Settings) -> Rules:
             ]
         )
     }
-    return rules.but(delegated=frozenset(rules.names), carved_out=carved_out)
+    return rules.replace(delegated=frozenset(rules.names), carved_out=carved_out)
 
 
 def _entries(payload: str) -> dict[str, Mapping[str, Any]]:
@@ -145,7 +146,7 @@ def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[
                 grant = Grant(*_read_record(entry), request.application, digest)
                 found.append(ruling._replace(grant=grant))
             except InputError as error:
-                why = "; ".join(filter(None, (str(error), error.cure)))
+                why = "; ".join(filter(None, (str(error), error.remedy)))
                 found.append(ruling.refused(RequestStatus.INVALID_DATA, why))
     return found
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from cluster_dns.model.messages import InputError, quote
+from cluster_dns.model.findings.messages import InputError, quote
 
 MAX_CHARACTERS = 1_000_000
 MAX_VALUES = 100_000  # with YAML aliases expanded
@@ -36,7 +36,7 @@ class Skipping(NamedTuple):
 
 def clean(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
-        raise InputError(f"it is over {MAX_CHARACTERS:,} characters", cure="shorten it")
+        raise InputError(f"it is over {MAX_CHARACTERS:,} characters", remedy="shorten it")
     text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").replace("\xa0", " "))
     if odd := re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", text):
         line = text.count("\n", 0, odd.start()) + 1
@@ -59,7 +59,7 @@ def at(line: int) -> Iterator[None]:
 
 def limit(count: int, most: int) -> None:
     if count > most:
-        raise InputError(f"it has over {most:,} entries", cure="serve them from a stub domain")
+        raise InputError(f"it has over {most:,} entries", remedy="serve them from a stub domain")
 
 
 def _tidied(text: str) -> str:

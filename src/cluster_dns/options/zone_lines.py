@@ -12,10 +12,10 @@ import dns.rdatatype
 import dns.ttl
 from dns.rdtypes.ANY.TXT import TXT
 
-from cluster_dns.model import values
-from cluster_dns.model.facts import RECORD_TYPES
-from cluster_dns.model.messages import InputError, quote
-from cluster_dns.model.rules import within
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.facts import RECORD_TYPES
+from cluster_dns.model.answers.rules import within
+from cluster_dns.model.findings.messages import InputError, quote
 from cluster_dns.options import text
 
 MAX_LINES = 5_000
@@ -93,10 +93,10 @@ def take_out(lines: list[str]) -> tuple[list[tuple[int, str]], list[str]]:
 def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
     kind, data = record.rdtype.name, record.to_text()
     if kind not in KINDS:
-        cure = "serve that zone whole, with files and corefile-extra"
-        raise InputError(f"the type {kind} cannot be served from here", cure=cure)
+        remedy = "serve that zone whole, with files and corefile-extra"
+        raise InputError(f"the type {kind} cannot be served from here", remedy=remedy)
     if len(data) > MAX_DATA:
-        raise InputError(f"a record is over {MAX_DATA:,} characters", cure="shorten it")
+        raise InputError(f"a record is over {MAX_DATA:,} characters", remedy="shorten it")
     if kind in ("A", "AAAA"):
         data = values.address(data)
     elif kind in ("CNAME", "MX", "NS", "PTR", "SRV"):
@@ -122,7 +122,7 @@ class _Reader:
                 self._ttl = dns.ttl.from_text(ttl)
             case _:
                 raise InputError(
-                    f"{quote(' '.join(words))} cannot be used here", cure="take it out"
+                    f"{quote(' '.join(words))} cannot be used here", remedy="take it out"
                 )
 
     def _owner_of(self, typed: str, kind: str) -> dns.name.Name:
@@ -137,10 +137,10 @@ class _Reader:
             self._origin = owner
         is_bare = not is_absolute and not self._has_origin
         if is_bare and ("." not in typed.removeprefix("*.") or values.is_address(typed)):
-            raise InputError(f"{quote(typed)} is in no zone", cure=_ASK_FOR_ORIGIN)
+            raise InputError(f"{quote(typed)} is in no zone", remedy=_ASK_FOR_ORIGIN)
         if not is_absolute and is_in_full:
             fault = f"{quote(typed)} would get its zone a second time"
-            raise InputError(fault, cure="end it with a dot, or leave the zone out")
+            raise InputError(fault, remedy="end it with a dot, or leave the zone out")
         return owner
 
     @property
@@ -160,7 +160,7 @@ class _Reader:
         name = self._owner_of(owner, kind)
         self._owner = name.to_text()
         if kind in ("ALIAS", "ANAME"):
-            raise InputError(f"{kind} is a provider's own type", cure="put that name in rewrites")
+            raise InputError(f"{kind} is a provider's own type", remedy="put that name in rewrites")
         if kind in _OF_SIGNING:
             yield None
             return
@@ -180,7 +180,7 @@ class _Reader:
             and "." not in target
             and not self._has_origin
         ):
-            raise InputError(f"{quote(target)} is in no zone", cure=_ASK_FOR_ORIGIN)
+            raise InputError(f"{quote(target)} is in no zone", remedy=_ASK_FOR_ORIGIN)
         if kind == "SOA":
             self._apex = name
         # Records lie over the other answers, so they need no zone or name server of their own.
@@ -198,9 +198,9 @@ def parse(lines: list[tuple[int, str]]) -> Iterator[tuple[int, ZoneRecord | None
                 raise
             except (dns.exception.DNSException, ValueError) as error:
                 reason = str(error).rpartition(": ")[2].rstrip(".")
-                cure = "write name [ttl] [IN] TYPE data"
+                remedy = "write name [ttl] [IN] TYPE data"
                 raise InputError(
-                    f"{quote(line.strip())} is no record ({reason})", cure=cure
+                    f"{quote(line.strip())} is no record ({reason})", remedy=remedy
                 ) from None
         yield from ((number, each) for each in found)
 

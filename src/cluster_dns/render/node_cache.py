@@ -3,10 +3,10 @@
 from cluster_dns import templates
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.providers.base import PATIENCE
-from cluster_dns.model import images, manifests, names
-from cluster_dns.model.drain import KUBELETS_EXTRA, LINGER, LONG_DRAIN
-from cluster_dns.model.names import Json, Role, key_of
-from cluster_dns.model.record import DnsService, NodeCache, Record
+from cluster_dns.model.objects import images, manifests, names
+from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.state.drain_times import KUBELETS_EXTRA, LINGER, LONG_DRAIN
+from cluster_dns.model.state.record import DnsService, NodeCache, Record
 from cluster_dns.render import placement, server
 
 _SIZE = {"requests": {"cpu": "25m", "memory": "60Mi"}}
@@ -34,14 +34,14 @@ def _config(cache: NodeCache, service: DnsService, domain: str) -> Json:
 
 
 def _template(cache: NodeCache, service: DnsService, record: Record, config: Json) -> Json:
-    upkeep, pinned = record.upkeep, PROVIDERS["coredns"].images["coredns"]
+    settings, pinned = record.settings, PROVIDERS["coredns"].images["coredns"]
     [template] = templates.manifests(
         "node-cache/pod.yaml.j2",
         labels=cache.labels | {names.OWNED: "true", names.ROLE: Role.CACHE},
         pull_secrets=cache.pull_secrets,
         config=key_of(config).name,
-        image=images.choose(pinned, "", "", upkeep.registry, record.cluster_registry),
-        resources=placement.resources(_SIZE, upkeep.resources.get("cache", {})),
+        image=images.choose(pinned, "", "", settings.registry, record.cluster_registry),
+        resources=placement.resources(_SIZE, settings.resources.get("cache", {})),
         port=service.pod_port,
         port_names=server.PORT_NAMES | service.port_names,
         ports=_PORTS,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cluster_dns.model.manifests import MERGE_KEYS
-from cluster_dns.model.names import Json
+from cluster_dns.model.objects.manifests import MERGE_KEYS
+from cluster_dns.model.objects.names import Json
 
 DIRECTIVE = "$patch"
 

@@ -2,9 +2,9 @@
 
 import copy
 
-from cluster_dns.model import names
-from cluster_dns.model.names import Json, Topology
-from cluster_dns.model.settings import Resources, Settings
+from cluster_dns.model.inputs.settings import Resources, Settings
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json, Topology
 from cluster_dns.options.pods import amount
 
 _NODE_FAILURES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from cluster_dns.model import manifests
-from cluster_dns.model.messages import bad_option
-from cluster_dns.model.names import Json
+from cluster_dns.model.findings.messages import bad_option
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Json
 from cluster_dns.options.pods import CONTAINERS
 from cluster_dns.render import patching
 

@@ -15,20 +15,24 @@ from cluster_dns.dns.providers.base import (
     Provider,
     ProviderInputs,
 )
-from cluster_dns.model import drain, images, manifests, names
-from cluster_dns.model.drain import LINGER
-from cluster_dns.model.fact_key import FactKey
-from cluster_dns.model.frozen import Frozen
-from cluster_dns.model.images import Version
-from cluster_dns.model.messages import (
+from cluster_dns.model.answers.fact_key import FactKey
+from cluster_dns.model.answers.rules import Resolver, Rules
+from cluster_dns.model.findings.messages import (
     InputError,
     Message,
     StatusError,
     bad_option,
     cannot_take_over,
 )
-from cluster_dns.model.names import Json, Role, key_of
-from cluster_dns.model.record import (
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.inputs.settings import MAIN_CONTAINER, Settings
+from cluster_dns.model.objects import images, manifests, names
+from cluster_dns.model.objects.images import Version
+from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.state import drain_times
+from cluster_dns.model.state.drain_times import LINGER
+from cluster_dns.model.state.record import (
     MAX_BYTES,
     OWN_CONFIG,
     DnsService,
@@ -36,9 +40,6 @@ from cluster_dns.model.record import (
     Revision,
     ServerConfig,
 )
-from cluster_dns.model.rules import Resolver, Rules
-from cluster_dns.model.settings import MAIN_CONTAINER, Settings
-from cluster_dns.model.status import Finding
 from cluster_dns.options.pods import amount
 from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import placement, pod_template
@@ -66,8 +67,8 @@ class RevisionInputs(Frozen, frozen=True):
 
 class TooLargeError(StatusError):
     def __init__(self, fault: str, option: str = "options") -> None:
-        cure = "serve some names from a stub domain"
-        super().__init__(Message.BAD_OPTION(option=option, fault=fault, cure=cure))
+        remedy = "serve some names from a stub domain"
+        super().__init__(Message.BAD_OPTION(option=option, fault=fault, remedy=remedy))
         self.fault = fault
 
 
@@ -115,10 +116,10 @@ def _configure(
     except InputError as error:
         fault = f"line {error.line}: {error}"
         if settings.corefile:
-            raise bad_option("corefile", fault, error.cure) from None
-        cure = "correct it and run `inherit`, or set the corefile option"
+            raise bad_option("corefile", fault, error.remedy) from None
+        remedy = "correct it and run `inherit`, or set the corefile option"
         what = f"the Corefile in ConfigMap {inherited.source}"
-        raise cannot_take_over(what, fault, cure) from None
+        raise cannot_take_over(what, fault, remedy) from None
 
 
 def configmap(prefix: str, files: Json, binary: Json) -> Json:
@@ -152,9 +153,11 @@ def _rules(settings: Settings, inputs: RevisionInputs) -> Rules:
             raise bad_option("stub-domains", fault, "create it, or correct its name")
         return msgspec.structs.replace(resolver, address=address)
 
-    rules = settings.rules.but(address_only=frozenset(inputs.address_only))
+    rules = settings.rules.replace(address_only=frozenset(inputs.address_only))
     if settings.resolver_services:
-        rules = rules.but(stubs={z: tuple(map(with_address, to)) for z, to in rules.stubs.items()})
+        rules = rules.replace(
+            stubs={z: tuple(map(with_address, to)) for z, to in rules.stubs.items()}
+        )
     return rules.over(as_rules(inputs.tenants, settings)) if inputs.tenants else rules
 
 
@@ -188,7 +191,7 @@ def _annotations_that_fit(inherited: ServerConfig, provider: Provider) -> dict[s
 def _render(settings: Settings, encoded: bytes) -> Target:
     inputs = msgspec.json.decode(encoded, type=RevisionInputs)
     provider, service = PROVIDERS[inputs.provider], inputs.service
-    settings = settings.but(rules=_rules(settings, inputs))
+    settings = settings.replace(rules=_rules(settings, inputs))
     inherited = inputs.inherited or ServerConfig("")
     own = inherited if inherited.provider == provider.name else ServerConfig("")
     chosen = _images(settings, inputs, provider, own)
@@ -230,7 +233,7 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             port_names=PORT_NAMES | service.port_names,
             grace=configuration.grace,
             linger=LINGER,
-            drain=drain.longest(settings.drain),
+            drain=drain_times.longest(settings.drain),
             patience=PATIENCE,
             launch=own.launch if keeps_image else None,
         )

@@ -14,13 +14,13 @@ import msgspec
 from cluster_dns.dns.checks import unresolved
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.scaler import read_scaler
-from cluster_dns.model import names
-from cluster_dns.model.history import HistoryEntry, numbered
-from cluster_dns.model.hold import Test
-from cluster_dns.model.names import Json, Key
-from cluster_dns.model.option_values import Options, with_changes
-from cluster_dns.model.record import Record, Revision
-from cluster_dns.model.settings import Scaling, Upkeep
+from cluster_dns.model.answers.hold import CheckKind
+from cluster_dns.model.inputs.option_values import Options, with_changes
+from cluster_dns.model.inputs.settings import RuntimeSettings, Scaling
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json, Key
+from cluster_dns.model.state.history import HistoryEntry, numbered
+from cluster_dns.model.state.record import Record, Revision
 from cluster_dns.options import settings
 from cluster_dns.store import packing
 
@@ -101,7 +101,10 @@ def _hold(record: Json) -> Json:
     incoming, reasons = record.get("incoming", {}), []
     differences = {(d["subject"], d.get("detail", "A")): d for d in incoming.get("differences", ())}
     for check in incoming.get("checks", ()):
-        name, is_refusal = check["name"], check.get("test", Test.RESOLVES) == Test.RESOLVES
+        name, is_refusal = (
+            check["name"],
+            check.get("test", CheckKind.RESOLVES) == CheckKind.RESOLVES,
+        )
         if is_refusal and check.get("failed"):
             key = unresolved(name)
             reasons.append({"key": key, "would_be": "no answer", "check": check})
@@ -130,17 +133,17 @@ def _from_format_2(record: Json) -> None:
         record |= {"options": _operators(options), "tenants": _grants(options)}
 
 
-def _upkeep(record: Record, live: Mapping[Key, Json]) -> Upkeep:
+def _upkeep(record: Record, live: Mapping[Key, Json]) -> RuntimeSettings:
     """Where an option that was accepted then does not parse now, what runs stands in for it."""
     options = record.options or {}
     readable = settings.readable(options)
-    upkeep = settings.settings_of(readable).upkeep
+    runtime = settings.settings_of(readable).runtime
     unreadable = options.keys() - readable.keys()
     if "replicas" in unreadable:
-        upkeep = upkeep.but(replicas=Scaling.UNMANAGED)
+        runtime = runtime.replace(replicas=Scaling.UNMANAGED)
     if "autoscaler" in unreadable and (scaler := live.get(Key("Deployment", names.AUTOSCALER))):
-        upkeep = upkeep.but(autoscaler=read_scaler(scaler, _configmaps(live)).parameters)
-    return upkeep
+        runtime = runtime.replace(autoscaler=read_scaler(scaler, _configmaps(live)).parameters)
+    return runtime
 
 
 def _configmaps(live: Mapping[Key, Json]) -> dict[str, Json]:
@@ -153,10 +156,10 @@ def _with_whole_inheritance(record: Record, live: Mapping[Key, Json]) -> Record:
     if not inherited or not predecessor:
         return record
     if inherited.launch:
-        return record.but(inherited=inherit.with_account(inherited, predecessor))
+        return record.replace(inherited=inherit.with_account(inherited, predecessor))
     with contextlib.suppress(inherit.UnreadableError):
         whole = inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
-        return record.but(inherited=whole)
+        return record.replace(inherited=whole)
     return record
 
 
@@ -168,7 +171,7 @@ def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
     found = _with_whole_inheritance(
         msgspec.json.decode(msgspec.json.encode(plain), type=Record), live
     )
-    return found.but(upkeep=_upkeep(found, live))
+    return found.replace(settings=_upkeep(found, live))
 
 
 def history(configmap: Json, known: Record) -> list[HistoryEntry]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from cluster_dns.model import manifests, names
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Role
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, Role
 
 
 def pack(value: object) -> str:

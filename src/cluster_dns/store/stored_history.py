@@ -2,10 +2,10 @@
 
 import msgspec
 
-from cluster_dns.model import manifests, names
-from cluster_dns.model.history import HistoryEntry, numbered
-from cluster_dns.model.names import Json, Key, Role
-from cluster_dns.model.record import Record
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, Key, Role
+from cluster_dns.model.state.history import HistoryEntry, numbered
+from cluster_dns.model.state.record import Record
 from cluster_dns.store import packing
 
 FORMAT = 2
@@ -48,9 +48,11 @@ def set_aside(damaged: Json) -> Json:
 
 def extend(entries: list[HistoryEntry], new: list[HistoryEntry], when: str) -> list[HistoryEntry]:
     """A hook that died after writing its entries makes them again; they count once."""
-    if [entry.but(when="", change=0) for entry in entries[-len(new) :]] == new:
+    if [entry.replace(when="", change=0) for entry in entries[-len(new) :]] == new:
         return entries
-    return [*entries, *(entry.but(when=when) for entry in numbered(new, entries))][-MAX_ENTRIES:]
+    return [*entries, *(entry.replace(when=when) for entry in numbered(new, entries))][
+        -MAX_ENTRIES:
+    ]
 
 
 def to_configmap(entries: list[HistoryEntry]) -> Json:

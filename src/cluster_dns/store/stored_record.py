@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from cluster_dns.model import names
-from cluster_dns.model.messages import Message, StatusError
-from cluster_dns.model.names import Json, Key, Role
-from cluster_dns.model.record import Record
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Json, Key, Role
+from cluster_dns.model.state.record import Record
 from cluster_dns.store import packing
 
 FORMAT = 3

@@ -10,9 +10,9 @@ import time
 
 from cluster_dns.kube import watch
 from cluster_dns.kube.connection import Connection
-from cluster_dns.kube.watch import Sign
-from cluster_dns.watcher import orders
-from cluster_dns.watcher.orders import Orders, Subject
+from cluster_dns.kube.watch import WatchEvent
+from cluster_dns.watcher import config
+from cluster_dns.watcher.config import Subject, WatcherConfig
 from cluster_dns.watcher.pacing import Pacing
 
 _LOOK_EVERY = 0.5  # seconds, at the reminder
@@ -21,10 +21,10 @@ _LEAST_LIFE = 30  # or credentials that are rejected would start one watcher aft
 
 
 class Watcher:
-    def __init__(self, given: Orders, lock: int) -> None:
+    def __init__(self, given: WatcherConfig, lock: int) -> None:
         self._orders, self._lock, self._pacing = given, lock, Pacing()
-        self._signs: queue.SimpleQueue[tuple[Subject, Sign]] = queue.SimpleQueue()
-        self._last_signs: dict[Subject, Sign] = {}
+        self._signs: queue.SimpleQueue[tuple[Subject, WatchEvent]] = queue.SimpleQueue()
+        self._last_signs: dict[Subject, WatchEvent] = {}
 
     def _follow(self, connection: Connection, subject: Subject) -> None:
         try:
@@ -39,16 +39,18 @@ class Watcher:
                 subject, sign = self._signs.get(timeout=max(seconds, 0))
                 if seconds > 0:
                     time.sleep(_GATHER)
-                if sign is Sign.CHANGED or self._last_signs.get(subject) is not sign:
+                if sign is WatchEvent.CHANGED or self._last_signs.get(subject) is not sign:
                     self._pacing.notice(subject, time.monotonic())
                 self._last_signs[subject], seconds = sign, 0
         except queue.Empty:
             return
 
     def _call(self) -> bool:
-        kinds = {each.key.kind for each, sign in self._last_signs.items() if sign is Sign.FORBIDDEN}
+        kinds = {
+            each.key.kind for each, sign in self._last_signs.items() if sign is WatchEvent.FORBIDDEN
+        }
         refused = ",".join(sorted(kinds))
-        command = [word.replace(orders.REFUSED, refused) for word in self._orders.command]
+        command = [word.replace(config.REFUSED, refused) for word in self._orders.command]
         return subprocess.run(command, stdin=subprocess.DEVNULL).returncode == 0
 
     def run(self) -> None:
@@ -57,7 +59,7 @@ class Watcher:
         for subject in self._orders.subjects:
             threading.Thread(target=self._follow, args=(connection, subject), daemon=True).start()
         started, task = time.monotonic(), ""
-        while reminder := orders.read(self._orders.reminder):
+        while reminder := config.read(self._orders.reminder):
             now = time.monotonic()
             if task != (task := reminder.task):
                 pacing.start_afresh()
@@ -65,7 +67,7 @@ class Watcher:
             if until_reminded <= 0:
                 pacing.notice("the time", now)
                 until_reminded = _LOOK_EVERY
-            if Sign.UNAUTHORISED in self._last_signs.values() and now > started + _LEAST_LIFE:
+            if WatchEvent.UNAUTHORISED in self._last_signs.values() and now > started + _LEAST_LIFE:
                 os.close(self._lock)
                 self._call()
                 return

@@ -11,16 +11,16 @@ from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.resolve import name_and_type
 from cluster_dns.actions.result import Result
 from cluster_dns.actions.serving import Serving
+from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Question
-from cluster_dns.dns.witness import Examiner
-from cluster_dns.kube import prober
-from cluster_dns.machine.decide import decide
-from cluster_dns.model.messages import finding_of
-from cluster_dns.model.names import Role
-from cluster_dns.model.observed import Observed
-from cluster_dns.model.status import Severity
-from cluster_dns.session import Session
+from cluster_dns.model.findings.messages import finding_of
+from cluster_dns.model.findings.status import Severity
+from cluster_dns.model.objects.names import Role
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.probing import network
+from cluster_dns.reconciler.session import Session
+from cluster_dns.state_machine.decide import decide
 
 MOST_PROBLEMS = 12
 _MOST_PODS = 50
@@ -37,7 +37,7 @@ def _examine_name(
     lines = list(explain(serving, name))
     if pod:
         question = pod._replace(name=name, kind=kind)
-        answer = prober.ask([question], tries=1, patience=prober.AS_A_CLIENT)[question]
+        answer = network.ask([question], tries=1, patience=network.AS_A_CLIENT)[question]
         how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
         lines.append(f"a pod gives {answer}{how_soon}")
         if not answer.resolved:
@@ -52,13 +52,13 @@ def _examine_servers(
 ) -> None:
     serving = Serving(observed)
     answering = observed.serving(role) if observed.probes.reaches_pods else []
-    pod = Examiner.of(observed).for_pod(answering[0]) if answering else None
+    pod = HealthQuery.of(observed).for_pod(answering[0]) if answering else None
     if name:
         _examine_name(report, serving, pod, name, kind)
     ours = [each for each in observed.with_role(role) if not each.is_being_deleted]
     ours.sort(key=lambda each: -each.restarts)
     if ours[_MOST_PODS:]:
-        report.unseen.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
+        report.unreadable.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
     container = PROVIDERS[serving.revision.provider].resolver
     running = [
         each for each in ours if each.revision in ("", serving.revision.id) and each.addresses
@@ -69,20 +69,20 @@ def _examine_servers(
         caches.sort(key=lambda each: -each.restarts)
         pods.examine(report, observed, caches[:_MOST_PODS], {}, "node caches")
         if caches[_MOST_PODS:]:
-            report.unseen.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
+            report.unreadable.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
     if pod:
         forwarders.examine(report, serving, pod, resolvers)
         forwarders.examine_zone_files(report, serving, pod)
     else:
-        report.unseen.append("the upstreams and stub zones, as no pod answers this unit")
+        report.unreadable.append("the upstreams and stub zones, as no pod answers this unit")
 
 
 def _examine_kubelets(report: Report, session: Session, observed: Observed) -> None:
-    wrong, unseen = kubelets.check(session.cluster, observed)
+    wrong, unreadable = kubelets.check(session.cluster, observed)
     for what in wrong:
-        cure = "correct its clusterDNS or clusterDomain, unless that is a node cache"
-        report.found(Urgency.FAILING, what, cure)
-    report.unseen += unseen
+        remedy = "correct its clusterDNS or clusterDomain, unless that is a node cache"
+        report.found(Urgency.FAILING, what, remedy)
+    report.unreadable += unreadable
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ def _as_far_as_possible(report: Report, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        report.unseen.append(f"{what}: {finding_of(error).cause}")
+        report.unreadable.append(f"{what}: {finding_of(error).cause}")
 
 
 def _screen(report: Report) -> str:
@@ -103,7 +103,7 @@ def _screen(report: Report) -> str:
         title: report.sections.get(title, "")
         for title in ("name", "forwarders", "pods", "node caches", "logs")
     }
-    sections["not looked at"] = "\n".join(report.unseen)
+    sections["not looked at"] = "\n".join(report.unreadable)
     parts += [
         f"{title.capitalize()}:\n{textwrap.indent(body, '  ')}"
         for title, body in sections.items()
@@ -119,12 +119,14 @@ def show(session: Session, name: str) -> Result:
         is_judged_below = finding.severity is Severity.DOWN and observed.record.options is None
         if finding.severity in _URGENCY and not is_judged_below:
             report.found(
-                _URGENCY[finding.severity], finding.cause, finding.cure.worded(session.voice)
+                _URGENCY[finding.severity],
+                finding.cause,
+                finding.remedy.worded(session.format_command),
             )
     if observed.record.active:
         with _as_far_as_possible(report, "some of the pods, logs and forwarders"):
             _examine_servers(report, session, observed, Role.SERVER, name, kind)
-    elif not observed.obstacle and not session.intent.obstacle:
+    elif not observed.blocking_error and not session.intent.blocking_error:
         with _as_far_as_possible(report, "its pods, logs and forwarders"):
             observed = theirs.as_if_inherited(session, observed)
         if observed.record.options is None:  # or an outage is among the findings already

@@ -6,13 +6,13 @@ from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.serving import Serving
 from cluster_dns.dns import checks, compare_answers
 from cluster_dns.dns.questions import Answer, Question
-from cluster_dns.kube import prober
-from cluster_dns.model import values
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
-from cluster_dns.model.messages import InputError, first_few
-from cluster_dns.model.rules import NO_UPSTREAM, Resolver
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import FORWARDERS, NODE_RESOLVERS, OUTSIDE
+from cluster_dns.model.answers.rules import NO_UPSTREAM, Resolver
+from cluster_dns.model.findings.messages import InputError, first_few
 from cluster_dns.options.results import Table
+from cluster_dns.probing import network
 
 SLOW = 0.5  # seconds
 MOST_ZONES = 100
@@ -62,7 +62,7 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
     every = [key for key in serving.facts if key.kind in FORWARDERS]
     zones = checks.zones_to_watch(serving.facts, MOST_ZONES) if every[MOST_ZONES:] else every
     if len(zones) < len(every):
-        report.unseen.append(
+        report.unreadable.append(
             f"{len(every) - len(zones):,} stub zones: one was asked for each list of resolvers"
         )
     label = compare_answers.fresh_label()
@@ -80,7 +80,7 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
         for zone in zones
     }
     questions = [*through.values(), *(each for asked in direct.values() for each in asked.values())]
-    answers = prober.ask(questions, tries=1, patience=prober.AS_A_CLIENT)
+    answers = network.ask(questions, tries=1, patience=network.AS_A_CLIENT)
     rows = []
     for zone in zones:
         answer, origin = answers[through[zone]], serving.origin(zone)
@@ -108,7 +108,7 @@ def examine_zone_files(report: Report, serving: Serving, pod: Question) -> None:
         [key for key in serving.facts if key.kind is FactKind.ZONE_FILE], MOST_ZONES
     )
     asked = {zone: pod._replace(name=zone.subject, kind="SOA") for zone in zones}
-    answers = prober.ask(asked.values(), tries=1)
+    answers = network.ask(asked.values(), tries=1)
     for zone, question in asked.items():
         if answers[question].outcome == "SERVFAIL":
             cause = serving.facts[zone].fault or "its file was not loaded"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from cluster_dns.actions.serving import Serving
-from cluster_dns.kube.alarm import OutOfTimeError, alarm
-from cluster_dns.model import facts
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import NAMED
-from cluster_dns.model.rules import is_under, wildcards_over, within
+from cluster_dns.kube.time_limit import OutOfTimeError, alarm
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import NAMED
+from cluster_dns.model.answers.rules import is_under, wildcards_over, within
 
 _MOST_REWRITES = 4
 

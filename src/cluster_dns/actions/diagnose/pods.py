@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from cluster_dns.actions.diagnose.queries import LINES
 from cluster_dns.actions.report import Report, Urgency
-from cluster_dns.kube import metrics
-from cluster_dns.kube.logs import LogCounts
-from cluster_dns.kube.metrics import Metrics
-from cluster_dns.kube.traffic import metrics_ports
-from cluster_dns.model.messages import first_few
-from cluster_dns.model.observed import Observed, Pod
-from cluster_dns.model.rules import Resolver
+from cluster_dns.model.answers.rules import Resolver
+from cluster_dns.model.findings.messages import first_few
+from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.options.results import Table
+from cluster_dns.probing import metrics
+from cluster_dns.probing.logs import LogCounts
+from cluster_dns.probing.metrics import Metrics
+from cluster_dns.probing.query_counts import metrics_ports
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
@@ -66,14 +66,16 @@ def _of_clients(
 
 def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
     if pod.last_end == "OOMKilled":
-        cure = "run `recommend-resources`, and raise the limit in resources"
+        remedy = "run `recommend-resources`, and raise the limit in resources"
         report.found(
-            Urgency.FAILING, f"Pod {pod.name} was killed for want of memory (OOMKilled)", cure
+            Urgency.FAILING, f"Pod {pod.name} was killed for want of memory (OOMKilled)", remedy
         )
     elif pod.restarts:
-        cure = f"see `kubectl -n kube-system logs --previous --all-containers {pod.name}`"
+        remedy = f"see `kubectl -n kube-system logs --previous --all-containers {pod.name}`"
         report.found(
-            Urgency.SLOW, f"Pod {pod.name} has had {pod.restarts} restart(s) ({pod.last_end})", cure
+            Urgency.SLOW,
+            f"Pod {pod.name} has had {pod.restarts} restart(s) ({pod.last_end})",
+            remedy,
         )
     if not traffic or traffic.queries < ENOUGH_QUERIES:
         return
@@ -123,5 +125,5 @@ def examine(
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
     report.sections[section] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:
-        report.unseen.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
+        report.unreadable.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
     return {to for found in scraped for each in found for to in each.values_of("to")}

@@ -5,10 +5,10 @@ from collections import Counter
 
 from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.logs import LogCounts
-from cluster_dns.model.messages import StatusError, shorten
-from cluster_dns.model.names import Key
-from cluster_dns.model.observed import Pod
+from cluster_dns.model.findings.messages import StatusError, shorten
+from cluster_dns.model.objects.names import Key
+from cluster_dns.model.state.observed import Pod
+from cluster_dns.probing.logs import LogCounts
 
 LINES = 2_000  # from the end of each log
 MOST_PODS = 10
@@ -48,7 +48,9 @@ def examine(
             counts.add(log := cluster.log(Key("Pod", pod.name), container, LINES))
             by_pod.setdefault(pod.name, LogCounts()).add(log)
         except StatusError:
-            report.unseen.append(f"the log of {pod.name}, which takes the right to get pods/log")
+            report.unreadable.append(
+                f"the log of {pod.name}, which takes the right to get pods/log"
+            )
     lines = {
         "failing names": _top(counts.failing_names),
         "failing resolvers": _top(counts.failing_resolvers),
@@ -63,10 +65,10 @@ def examine(
         if queries >= ENOUGH_QUERIES and wasted.total() > MUCH_WASTE * queries:
             example = f"{wasted.most_common(1)[0][0]}.{domain}"
             what = f"{lines['search-path waste']} only try a search suffix, as in {example}"
-            cure = "end such names with a dot, or lower ndots in those pods' dnsConfig"
-            report.found(Urgency.WASTEFUL, what, cure)
+            remedy = "end such names with a dot, or lower ndots in those pods' dnsConfig"
+            report.found(Urgency.WASTEFUL, what, remedy)
     else:
-        report.unseen.append(
+        report.unreadable.append(
             "the busiest clients and search-path waste, which take log-queries=true"
         )
     report.sections["logs"] = "\n".join(

@@ -4,8 +4,8 @@ The charm cannot edit such a file, since it is the operator's own and stays live
 """
 
 from cluster_dns.dns.corefile.servers import Servers
-from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import Rules, is_under
+from cluster_dns.model.answers.rules import Rules, is_under
+from cluster_dns.model.findings.messages import bad_option
 
 
 def check(servers: Servers, rules: Rules) -> None:

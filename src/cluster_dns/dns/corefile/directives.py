@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from cluster_dns.dns.corefile import scope, syntax, versions
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.facts import RECORD_TYPES, Fact, Witness
-from cluster_dns.model.rules import within
+from cluster_dns.model.answers.facts import RECORD_TYPES, Fact, Witness
+from cluster_dns.model.answers.rules import within
 
 _NAME = re.compile(r"(?:(?:[a-z0-9_*-]{1,63})\.)*[a-z][a-z0-9-]{0,62}")
 # A fresh label shows that a pattern matches. The others make a rewritten name one that exists.

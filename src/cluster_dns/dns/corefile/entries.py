@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.rules import TTL, WILDCARD, is_wildcard
+from cluster_dns.model.answers.rules import TTL, WILDCARD, is_wildcard
 
 _ASKED_NAME = "{{ .Name }}"
 _PREFIX = "{{ .Group.prefix }}"

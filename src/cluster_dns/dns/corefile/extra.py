@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from cluster_dns.dns.corefile import scope, syntax, versions
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.messages import StatusError, bad_option
-from cluster_dns.model.rules import within
+from cluster_dns.model.answers.rules import within
+from cluster_dns.model.findings.messages import StatusError, bad_option
 
 # A block takes one of each, so the operator's replaces the base's.
 _SINGLE = (
@@ -39,8 +39,8 @@ _SETTINGS_OF_NAMES = ("except", "fallthrough", "tls_servername", "to")
 _FILE_FIRST = ("file", "hosts", "sign")
 
 
-def _refusal(entry: Entry, fault: str, cure: str) -> StatusError:
-    return bad_option("corefile-extra", f"line {entry.line}: {fault}", cure)
+def _refusal(entry: Entry, fault: str, remedy: str) -> StatusError:
+    return bad_option("corefile-extra", f"line {entry.line}: {fault}", remedy)
 
 
 def _is_server(entry: Entry, files: Mapping[str, str]) -> bool:
@@ -111,8 +111,8 @@ def _check_directive(directive: Entry, domain: str) -> None:
         )
     if shadows:
         fault = f"this `{directive.name}` would hide the cluster's own names under {domain}"
-        cure = "give it a zone or a `fallthrough`, or set the whole corefile"
-        raise _refusal(directive, fault, cure)
+        remedy = "give it a zone or a `fallthrough`, or set the whole corefile"
+        raise _refusal(directive, fault, remedy)
 
 
 def add(servers: Servers, text: str, files: Mapping[str, str], domain: str) -> Servers:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from cluster_dns.dns.corefile import versions
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.images import Version
-from cluster_dns.model.rules import within
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.rules import within
+from cluster_dns.model.objects.images import Version
 
 _TRANSFERRING = ("auto", "file", "kubernetes", "secondary")
 

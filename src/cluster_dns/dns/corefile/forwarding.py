@@ -9,10 +9,10 @@ from cluster_dns.dns.corefile import entries, versions
 from cluster_dns.dns.corefile.scope import Scope
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.facts import with_parents
-from cluster_dns.model.images import Version
-from cluster_dns.model.messages import bad_option
-from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, within
+from cluster_dns.model.answers.facts import with_parents
+from cluster_dns.model.answers.rules import NO_UPSTREAM, ForwardPolicy, Resolver, within
+from cluster_dns.model.findings.messages import bad_option
+from cluster_dns.model.objects.images import Version
 
 Stubs = dict[str, tuple[Resolver, ...]]
 _ONCE_A_PROCESS = ("health", "loop", "pprof", "reload")

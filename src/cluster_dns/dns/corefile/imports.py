@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.messages import InputError
+from cluster_dns.model.findings.messages import InputError
 
 _MOST_FILES = 1000
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model import names
+from cluster_dns.model.objects import names
 
 
 class Ports(NamedTuple):

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from cluster_dns.dns.corefile import entries, forwarding, reading, records, scope, syntax, versions
 from cluster_dns.dns.corefile.servers import Servers, is_reverse
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.images import Version
-from cluster_dns.model.rules import Rules, is_under
+from cluster_dns.model.answers.rules import Rules, is_under
+from cluster_dns.model.objects.images import Version
 
 _BLOCKED_IN_ONE_BLOCK = 100  # CoreDNS's time to start grows with the square of this
 _SERVING_ZONES = ("file", "k8s_external", "kubernetes", "secondary")

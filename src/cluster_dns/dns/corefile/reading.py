@@ -10,11 +10,11 @@ from cluster_dns.dns.corefile import directives, entries, versions
 from cluster_dns.dns.corefile.operability import seconds
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model import facts, values
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import Fact, Facts
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_wildcard
+from cluster_dns.model.answers import facts, values
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import Fact, Facts
+from cluster_dns.model.answers.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_wildcard
+from cluster_dns.model.findings.messages import InputError
 
 # These change how CoreDNS runs, not what it answers.
 _OPERATIONAL = {

@@ -11,9 +11,8 @@ from cluster_dns.dns.corefile import entries, reading, versions
 from cluster_dns.dns.corefile.scope import EarlierRules, is_host_line
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.facts import with_parents
-from cluster_dns.model.images import Version
-from cluster_dns.model.rules import (
+from cluster_dns.model.answers.facts import with_parents
+from cluster_dns.model.answers.rules import (
     TTL,
     WILDCARD,
     Rules,
@@ -22,6 +21,7 @@ from cluster_dns.model.rules import (
     wildcards_over,
     within,
 )
+from cluster_dns.model.objects.images import Version
 
 # An imported file may come to hold any rule, but each rule that is put ahead costs every query.
 _MOST_AHEAD_OF_IMPORTS = 100

@@ -7,8 +7,8 @@ import re
 
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.facts import with_parents
-from cluster_dns.model.rules import is_under
+from cluster_dns.model.answers.facts import with_parents
+from cluster_dns.model.answers.rules import is_under
 
 _HARMLESS = (
     *("cache", "debug", "errors", "health", "loadbalance", "log", "loop", "pprof", "prometheus"),

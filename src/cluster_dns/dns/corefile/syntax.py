@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cluster_dns.model.messages import InputError
+from cluster_dns.model.findings.messages import InputError
 
 MAX_DEPTH = 16
 MAX_EXPANSION = 100_000

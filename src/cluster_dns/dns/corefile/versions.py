@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cluster_dns.model.images import Version
+from cluster_dns.model.objects.images import Version
 
 READY_PLUGIN = (1, 5, 0)
 ONE_API_ENDPOINT = (1, 5, 0)

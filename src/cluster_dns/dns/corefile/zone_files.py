@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 
 from cluster_dns.dns.corefile.servers import Servers, zone_name
-from cluster_dns.model import facts, manifests
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import Fact, Facts, Witness
-from cluster_dns.model.messages import quote
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import Fact, Facts, Witness
+from cluster_dns.model.findings.messages import quote
+from cluster_dns.model.objects import manifests
 
 
 def _fault(error: Exception, text: str) -> str:

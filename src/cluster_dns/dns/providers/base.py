@@ -2,14 +2,14 @@
 
 from typing import NamedTuple, Protocol
 
-from cluster_dns.model.fact_key import FactKey
+from cluster_dns.model.answers.fact_key import FactKey
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.frozen import Frozen
-from cluster_dns.model.images import Version
-from cluster_dns.model.names import Json
-from cluster_dns.model.record import ServerConfig
-from cluster_dns.model.rules import Rules
-from cluster_dns.model.settings import Settings
-from cluster_dns.model.status import Finding
+from cluster_dns.model.inputs.settings import Settings
+from cluster_dns.model.objects.images import Version
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.state.record import ServerConfig
 
 # Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
 # Upstream's probes give a slow pod up to 35 seconds.

@@ -26,13 +26,14 @@ from cluster_dns.dns.providers.base import (
     reads,
     visible_files,
 )
-from cluster_dns.model import drain, manifests, names
-from cluster_dns.model.drain import LINGER
-from cluster_dns.model.messages import Message
-from cluster_dns.model.names import Json
-from cluster_dns.model.record import OWN_CONFIG, ServerConfig
-from cluster_dns.model.rules import Rules
-from cluster_dns.model.settings import MAIN_CONTAINER
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.inputs.settings import MAIN_CONTAINER
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.state import drain_times
+from cluster_dns.model.state.drain_times import LINGER
+from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
 
 _BASE_MEMORY, _PER_BLOCKED_DOMAIN = 50 * 2**20, 3_400  # bytes; each has a server of its own
 FILES = "/etc/cluster-dns"
@@ -97,7 +98,7 @@ class CoreDns:
             for zone in plugin.arguments or servers.zones(server)
         )
         stale_for = {zone: reading.stale_for(servers, zone) for zone in ("", *rules.stubs)}
-        return Reading(rules.but(extras=rules.extras | records), serves_reverse_name, stale_for)
+        return Reading(rules.replace(extras=rules.extras | records), serves_reverse_name, stale_for)
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
@@ -123,7 +124,7 @@ class CoreDns:
         servers = self._base(inputs, base)
         dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
-        lame_duck = drain.longest(settings.drain) - LINGER
+        lame_duck = drain_times.longest(settings.drain) - LINGER
         ports = operability.ensure(
             servers, inputs.domain, has_ready, lame_duck, environment_of(base)
         )
@@ -175,7 +176,7 @@ def _with_files(base: ServerConfig, files: dict[str, str]) -> ServerConfig:
     items = [{"key": name, "path": name} for name in files]
     volume = {"name": "cluster-dns-files", "configMap": {"name": OWN_CONFIG, "items": items}}
     mount = {"name": volume["name"], "mountPath": FILES, "readOnly": True}
-    return base.but(
+    return base.replace(
         files=base.files | files,
         paths=base.paths | {f"{FILES}/{name}": name for name in files},
         pod=base.pod | {"volumes": [*base.pod["volumes"], volume]},

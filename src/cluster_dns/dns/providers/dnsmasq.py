@@ -7,10 +7,10 @@ from typing import NamedTuple
 import dns.rdata
 import dns.rdatatype
 
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import with_parents
-from cluster_dns.model.messages import shorten
-from cluster_dns.model.rules import WILDCARD, Rules, is_wildcard, wildcards_over
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import with_parents
+from cluster_dns.model.answers.rules import WILDCARD, Rules, is_wildcard, wildcards_over
+from cluster_dns.model.findings.messages import shorten
 
 _LONGEST_LINE = 1_000  # that dnsmasq reads
 

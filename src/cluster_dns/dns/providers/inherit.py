@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.providers.scaler import read_scaler
-from cluster_dns.model import managers, manifests
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.messages import InputError
-from cluster_dns.model.names import Json, Key, key_of
-from cluster_dns.model.observed import HPA, is_running
-from cluster_dns.model.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
-from cluster_dns.model.rules import Rules
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.findings.messages import InputError
+from cluster_dns.model.objects import installers, manifests
+from cluster_dns.model.objects.names import Json, Key, key_of
+from cluster_dns.model.state.observed import HPA, is_running
+from cluster_dns.model.state.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
 
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
 _POD_FIELDS = (
@@ -57,9 +57,9 @@ def _copy_files(
         # Where the main file is optional, the ConfigMap that would hold it may be empty as yet.
         would_hold = [] if needs_config else [{"key": "", "path": posixpath.basename(main_path)}]
         if not inherited.source and main_path in _paths(volume, items + would_hold, mounts):
-            inherited = inherited.but(source=name, source_digest=source_digest(configmap))
+            inherited = inherited.replace(source=name, source_digest=source_digest(configmap))
         elif name != inherited.source and (
-            source.get("optional") or not managers.marked_by(configmap)
+            source.get("optional") or not installers.marked_by(configmap)
         ):
             continue  # the operator's own, which stays live
         prefix = "" if name == inherited.source else f"{name}."
@@ -79,7 +79,7 @@ def _copy_files(
             if "items" in ours:
                 ours["items"] = [item for item in items if item not in live]
             volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": theirs}]}
-    return inherited.but(pod=pod, files=files, binary=binary, paths=paths)
+    return inherited.replace(pod=pod, files=files, binary=binary, paths=paths)
 
 
 def _launch_of(container: Json) -> Json:
@@ -113,8 +113,8 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
         pod={field: spec[field] for field in _POD_FIELDS if field in spec}
         | {"volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted]},
         replicas=replicas,
-        labels=managers.portable_marks(manifests.labels(template)),
-        annotations=managers.portable_marks(manifests.annotations(template)),
+        labels=installers.portable_marks(manifests.labels(template)),
+        annotations=installers.portable_marks(manifests.annotations(template)),
         left_behind=tuple(dict.fromkeys(left)),
         launch=Launch(
             spec.get("securityContext", {}),
@@ -126,7 +126,7 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
     if provider.needs_config and inherited.paths.get(main_path) not in inherited.files:
         raise UnreadableError(f"no ConfigMap holds its {main_path}")
     try:
-        return inherited.but(domain=provider.domain(containers, inherited))
+        return inherited.replace(domain=provider.domain(containers, inherited))
     except InputError:
         return inherited  # rendering says what is wrong with it, unless `corefile` replaces it
 
@@ -149,7 +149,7 @@ def with_live_files(inherited: ServerConfig, configmaps: Mapping[str, Json]) -> 
         for path, key in _paths(volume, items, mounts).items():
             if key in data:
                 paths[path], files[path] = path, data[key]
-    return inherited.but(files=files, paths=paths)
+    return inherited.replace(files=files, paths=paths)
 
 
 def served_by(revision: Revision, port: int) -> Rules:
@@ -168,7 +168,7 @@ def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int
     scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)
     config = read(saved.workload["spec"]["template"], configmaps, replicas)
     hpa: Json = next((each["spec"] for each in saved.saved_dependencies if each["kind"] == HPA), {})
-    return with_account(config.but(scaler=scaler, hpa=hpa), saved)
+    return with_account(config.replace(scaler=scaler, hpa=hpa), saved)
 
 
 def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:
@@ -179,7 +179,7 @@ def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:
     if not (account := next((m for m in saved.saved_dependencies if key_of(m) == key), None)):
         return config
     secrets = config.pod.get("imagePullSecrets") or account.get("imagePullSecrets")
-    marks = managers.portable_marks(manifests.annotations(account))
+    marks = installers.portable_marks(manifests.annotations(account))
     marks = {k: v for k, v in marks.items() if not k.startswith(("kubectl.", "meta.helm.sh/"))}
     pod = config.pod | ({"imagePullSecrets": secrets} if secrets else {})
-    return config.but(pod=pod, account_annotations=marks)
+    return config.replace(pod=pod, account_annotations=marks)

@@ -15,12 +15,14 @@ from cluster_dns.dns.providers.base import (
     reads,
     visible_files,
 )
-from cluster_dns.model import drain, manifests, values
-from cluster_dns.model.fact_key import FactKey, FactKind
-from cluster_dns.model.facts import Fact, Witness
-from cluster_dns.model.names import DEFAULT_DOMAIN, Json
-from cluster_dns.model.record import OWN_CONFIG, ServerConfig
-from cluster_dns.model.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_under
+from cluster_dns.model.answers import values
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.facts import Fact, Witness
+from cluster_dns.model.answers.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_under
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Json
+from cluster_dns.model.state import drain_times
+from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
 
 CONFIG = "/etc/cluster-dns"
 _RULES = f"{CONFIG}/rules.conf"
@@ -175,7 +177,7 @@ class KubeDns:
             },
             access=[reads("", "endpoints", "services")],
             # kubedns ignores SIGTERM, so it takes all of this.
-            grace=drain.longest(inputs.settings.drain) + 1,
+            grace=drain_times.longest(inputs.settings.drain) + 1,
             lost=lost,
         )
 

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 
-from cluster_dns.model import manifests
-from cluster_dns.model.names import Json, key_of
-from cluster_dns.model.observed import HPA
-from cluster_dns.model.record import Scaler
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.state.observed import HPA
+from cluster_dns.model.state.record import Scaler
 
 _MODES = ("linear", "ladder")
 

@@ -1,0 +1,1 @@
+"""Find the credentials for a cluster, as kubectl would."""

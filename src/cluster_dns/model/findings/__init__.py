@@ -1,0 +1,1 @@
+"""What can be found about a cluster, and how that is worded as a status."""

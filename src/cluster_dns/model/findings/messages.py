@@ -1,0 +1,327 @@
+"""Everything that the charm can find. Each message gives the cause, then the remedy."""
+
+import logging
+import re
+import traceback
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.findings.status import Finding, Remedy, Severity
+from cluster_dns.model.inputs.option_values import Changes
+
+_DOWN, _DEGRADED, _PROBLEM, _UNDER_WAY, _WELL, _NOTE = Severity
+
+
+class Wording(NamedTuple):
+    """Of `[long|short]` or `[long]`, a status that has no room for the long takes the short."""
+
+    severity: Severity
+    cause: str
+    remedy: str = ""
+    otherwise: str = ""
+
+
+_CHOICE = re.compile(r"\[([^|\]]*)\|?([^\]]*)\]")
+_CONFIRM = "[accept that with |run ]`reconcile confirm=true`"
+
+
+def spelled_out(template: str, briefly: bool = False) -> str:
+    return _CHOICE.sub(r"\2" if briefly else r"\1", template)
+
+
+def _one_line(value: object) -> str:
+    """A pod's last words can hold anything. Juju takes no NUL, nor JSON's surrogate pairs."""
+    text = "".join(each if each.isprintable() else " " for each in redact(str(value)))
+    return re.sub(r"[^\0-\uffff]", lambda found: ascii(found[0])[1:-1], re.sub(" +", " ", text))
+
+
+class Message(Enum):
+    # Health
+    DOWN = _DOWN, "DNS is down: {cause}", "{remedy}"
+    DEGRADED = _DEGRADED, "{serving}/{wanted} pods serving: {reason}", "see the `status` action"
+    SERVING = _WELL, "{provider} {version} at {address}: {serving}/{wanted} pods serving"
+
+    # Options
+    BAD_OPTION = _PROBLEM, "{option}: {fault}", "{remedy}"
+    HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{remedy}", _CONFIRM
+
+    CACHE_IS_ALL = (
+        _UNDER_WAY,
+        "[a change waits: |waiting: ]{reasons} are all there is[ while the forwarder is down]",
+        "repair it[s resolvers]",
+        _CONFIRM,
+    )
+    REQUIRED_NAME = (
+        _DEGRADED,
+        "required name {name} gives {answer}",
+        "run `diagnose`[ with that name]",
+    )
+
+    # Reaching the cluster
+    NO_CREDENTIALS = _PROBLEM, "no credentials[ for the cluster]", "{remedy}"
+    BAD_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {fault}", "{remedy}"
+    NO_CA = _PROBLEM, "kube-control gives no CA", "relate certificates to the cluster's CA charm"
+    CREDENTIALS_PENDING = _UNDER_WAY, "waiting for {what} on the {relation} relation"
+    FORBIDDEN = (
+        _PROBLEM,
+        "[the API server refused {request} (403: {reason})|403 on {request}]",
+        "{remedy}",
+    )
+    REJECTED = (
+        _PROBLEM,
+        "[the API server rejected {request} ({reason})|rejected: {gist}]",
+        "correct what it names",
+    )
+    SERVER_FAILS = (
+        _PROBLEM,
+        "[the API server could not {request} ({reason})|the API server fails: {gist}]",
+        "repair [what it names, then run `reconcile`|that]",
+    )
+    UNREACHABLE = (
+        _UNDER_WAY,
+        "the API server does not answer ({reason})",
+        "the next hook tries again",
+    )
+    TOO_OLD = _PROBLEM, "a node runs Kubernetes {version}", "upgrade it to 1.30 or later"
+    TOOL_FAILS = _PROBLEM, "cannot {what}[ ({reason})]", "repair or remove it, as the log says"
+
+    # Ownership
+    OTHER_CLUSTER = (
+        _PROBLEM,
+        "the credentials now point at another cluster",
+        "restore them",
+        "deploy another application for that cluster",
+    )
+    NEWER_FORMAT = _PROBLEM, "{what} is in the newer format {format}", "refresh the charm"
+    BAD_RECORD = (
+        _PROBLEM,
+        "the stored record cannot be read",
+        "run `kubectl -n kube-system delete configmap cluster-dns-record`"
+        "[, and the next hook rebuilds it]",
+    )
+    NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
+    NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
+    BUG = _PROBLEM, "[the charm met a fault of its own|a bug] ({error})", "report it, with the log"
+    LOCKED = _UNDER_WAY, "[waiting for the lock: ]{holder} is writing"
+    OWNED_BY_JUJU = (
+        _PROBLEM,
+        "application {application}[ in Juju] manages this DNS",
+        "do this through Juju, use `repair` in an outage",
+        "`apply --take-over` if it is gone",
+    )
+    NOT_LEADER = _UNDER_WAY, "waiting for the leader's report"
+    PAUSED = (
+        _WELL,
+        "paused by {what}; {ours} of the charm's pods and {theirs} others [are serving|serve]",
+    )
+    PAUSED_WITHOUT_DNS = _PROBLEM, "paused by {what}, and no pod answers", "unpause it to get DNS"
+
+    # The Service, and others' DNS
+    ADDRESS_TAKEN = (
+        _PROBLEM,
+        "[the DNS address ]{address} is taken by Service {holder}",
+        "move that Service[, then run `reconcile`]",
+    )
+    BEING_DELETED = (
+        _PROBLEM,
+        "{what} is being deleted, [and cannot be made again while|but] {finalizers} holds it",
+        "remove that finalizer, then [run ]`reconcile`[ at once]",
+    )
+    CANNOT_TAKE_OVER = _PROBLEM, "cannot take over[ {what}]: {fault}", "{remedy}"
+    CONTESTED = (
+        _PROBLEM,
+        "{manager} [put {workload} back in service|put its DNS back]",
+        "{remedy}[, then run `reconcile`]",
+    )
+    RIVAL = (
+        _PROBLEM,
+        "{workload} also answers[ behind the DNS Service]",
+        "delete it, run `inherit` to take it over",
+        "set dns-provider=none[ to give way]",
+    )
+    RESCUE = (
+        _PROBLEM,
+        "the charm's pods serve again[, and the rescue lacks their settings]",
+        "run `kubectl -n kube-system delete deployment dns-rescue`",
+    )
+
+    # Rolling out
+    STARTING = _UNDER_WAY, "starting {provider} {version}: {progress}"
+    DRAINING = _UNDER_WAY, "{provider} {version} is serving; draining the old pods"
+    SERVICE_PENDING = _UNDER_WAY, "the pods answer; waiting for kube-proxy to route {address}"
+    FAILED = (
+        _PROBLEM,
+        "[{provider} {version} ]did not start: {reason}[; {meanwhile}]",
+        "correct [the option or the cluster|that]",
+    )
+
+    FAILED_IN_SERVICE = (
+        _PROBLEM,
+        "rolled back[ by itself]: the new pods {cause}[ in service]",
+        "undo the change",
+        "[try it again with |run ]`reconcile`",
+    )
+
+    # The node cache
+    CACHE_STARTING = _UNDER_WAY, "starting the node cache: {serving}/{wanted} pods are ready"
+    CACHE_LEAVING = _UNDER_WAY, "the servers answer by themselves again; draining the node cache"
+    CACHE_UNUSED = (
+        _PROBLEM,
+        "the node cache is not in use: {reason}[; the servers answer by themselves]",
+        "correct that",
+        "set node-cache=false",
+    )
+    CACHE_FAILS = _DEGRADED, "the cache on {node} fails: {reason}", "check that node's network"
+    CACHED = _NOTE, "cached on {serving}/{wanted} nodes[{reason}]"
+    BUDGET_COUNTS_CACHES = (
+        _NOTE,
+        "{what} counts the caches too[, so it lets every server be evicted at once]",
+        "add cluster-dns/role=server to its selector",
+    )
+    NODE_LOCAL = (
+        _NOTE,
+        "options do not reach {what}[, a NodeLocal DNSCache that sends outside names past us]",
+        "replace it with node-cache=true[, as docs/node-cache.md says]",
+    )
+
+    # dns-provider=none
+    UNMANAGED = _WELL, "dns-provider=none: DNS is left as it is, unmanaged"
+    UNTOUCHED = (
+        _WELL,
+        "this cluster's DNS is not managed yet; `plan` shows what a takeover would do",
+    )
+    HANDING_OVER = (
+        _PROBLEM,
+        "[dns-provider=none: ]still serving until yours answers{detail}",
+        "start [your DNS|it] behind Service {service}",
+        "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
+    )
+    WITHDRAWING = _UNDER_WAY, "dns-provider=none: removing the charm's pods"
+    HANDED_OVER = _WELL, "dns-provider=none: your DNS answers at {address}"
+    HANDED_ELSEWHERE = (
+        _WELL,
+        "dns-provider=none: {service} is published; {address} still answers[ for running pods,] "
+        "until [you set ]none-policy=remove",
+    )
+    REMOVED = _WELL, "dns-provider=none: DNS is removed, as asked; `auto` brings it back"
+
+    # Notes
+    OLDER_FORMAT = _NOTE, "the record and the history stay in their owner's older format"
+    ONLY_REPAIRING = _NOTE, "no change was considered"
+    UNPROBED = (
+        _NOTE,
+        "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
+        "grant pods/portforward",
+    )
+    ASLEEP = _NOTE, "asleep between hooks[, as {reason}]", "{remedy}"
+    UNWATCHED = (
+        _NOTE,
+        "cannot watch {kinds}[, so repairs wait for a hook]",
+        "apply deploy/rbac.yaml",
+    )
+    UNANSWERED = _NOTE, "no answer for {zones}", "run `diagnose`"
+    ROLLED_BACK = _NOTE, "rolled back to {revision}[, which the options do not say]", "{remedy}"
+    OUT_OF_REACH = _NOTE, "options do not reach {what}[, which answers queries too]"
+    UNPROTECTED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
+    AVOIDING = _NOTE, "kept off {node}, where {count} pods died[ ({reason})]"
+    DYING = _NOTE, "pods die on {node}[ ({reason})]"
+    NODES_LOST = _NOTE, "not ready: {nodes}"
+    LINGERS = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
+    UNDID = _NOTE, "undid an edit to {what}[, saved in `history`]"
+    NOT_SERVED = _NOTE, "not served, as confirmed[: {what}]"
+    FAILOVER_FLOODS = (
+        _NOTE,
+        "[before CoreDNS 1.14.7 ]`failover` [repeats a failing query thousands of times|floods]",
+        "take it out[ of the Corefile]",
+        "set coredns-image=pinned",
+    )
+    HISTORY_DAMAGED = _NOTE, "the history was damaged[, and is kept in ConfigMap {name}]"
+    PREDECESSOR_EDITED = _NOTE, "ConfigMap {name} was edited[ but is not served]", "run `inherit`"
+    AUTOSCALER_DOWN = _NOTE, "the autoscaler is not running[ ({reason})]"
+    SKIPPED = _NOTE, "{option}: {count} skipped[, the first on line {line}: {example}]"
+    LIMIT_TOO_LOW = (
+        _NOTE,
+        "the memory limit {limit} is too low[ for so many blocked-domains]",
+        "raise it to {need}",
+    )
+    BAD_REQUEST = _NOTE, "{application}'s request {fault}[, so its records stay as they are]"
+    REPLICAS_IDLE = _NOTE, "replicas has no effect on a daemonset"
+    SAFE_TO_DISABLE = _NOTE, "now safe to set dns-provider=none on the control plane"
+    RELATE_FIRST = _NOTE, "relate dns-provider before you turn the control plane's DNS off"
+
+    def __call__(self, to_set: Changes | None = None, /, **values: object) -> Finding:
+        """`to_set` holds the options that follow the remedy, for an edge to word as a command."""
+        severity, *templates = Wording(*self.value)
+        plain = {name: _one_line(value) for name, value in values.items()}
+
+        def filled(briefly: bool) -> Finding:
+            cause, advice, otherwise = (
+                spelled_out(str(each), briefly).format(**plain) for each in templates
+            )
+            return Finding(severity, cause, Remedy(advice, to_set or {}, otherwise))
+
+        return filled(False)._replace(brief=filled(True))
+
+
+class StatusError(Exception):
+    """The charm cannot go on with this, and the finding is what to tell the operator."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.worded())
+        self.finding = finding
+
+
+class HeldError(StatusError):
+    """`reconcile confirm=true` would let it through."""
+
+    def __init__(self, finding: Finding, reasons: Sequence[Difference]) -> None:
+        super().__init__(finding)
+        self.reasons = tuple(reasons)
+
+
+def finding_of(error: Exception) -> Finding:
+    """Any other error is a bug. Its text may hold a credential, so only its place is logged."""
+    if isinstance(error, StatusError):
+        return error.finding
+    name, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger(__name__).error("unexpected %s\n%s", name, place)
+    return Message.BUG(error=name)
+
+
+class InputError(ValueError):
+    """Something that a person typed cannot be read. Whoever catches it knows which option it is."""
+
+    def __init__(self, fault: str, line: int = 0, remedy: str = "") -> None:
+        super().__init__(fault)
+        self.line, self.remedy = line, remedy
+
+
+def bad_option(option: str, fault: str, remedy: str) -> StatusError:
+    return StatusError(Message.BAD_OPTION(option=option, fault=fault, remedy=remedy))
+
+
+def cannot_take_over(what: object, fault: str, remedy: str) -> StatusError:
+    return StatusError(Message.CANNOT_TAKE_OVER(what=what, fault=fault, remedy=remedy))
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def quote(text: str) -> str:
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shorten(text, 60))
+    return f'"{shown}"'
+
+
+def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
+    more = f" and {len(items) - count} more" if len(items) > count else ""
+    return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more
+
+
+def gist(complaint: str) -> str:
+    """Leave out how the API server or the scheduler begins and ends, for a status that is short."""
+    reason = re.sub(r'^(?:Internal error occurred: |[\w.]+ "[^"]*" is \w+: )', "", complaint)
+    return re.split(r"\.? (?:no new claims|preemption:)", reason)[0]

@@ -1,0 +1,139 @@
+"""Findings, and the one status that they add up to."""
+
+import re
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from cluster_dns.model.inputs.option_values import Changes
+
+LONGEST_STATUS = 120  # bytes; no more of a status is shown
+_LEAST_CAUSE = 40
+_GAP = " ... "
+_SEE_STATUS = "see the `status` action"
+# How an edge writes the command that sets these options. Empty if it has none that reads well.
+CommandFormatter = Callable[[Changes], str]
+
+
+class Severity(IntEnum):
+    """Worst first."""
+
+    DOWN = 0
+    DEGRADED = 1
+    PROBLEM = 2  # something is held, has failed or is wrong
+    UNDER_WAY = 3
+    WELL = 4
+    NOTE = 5
+
+    def __str__(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+    @property
+    def level(self) -> str:
+        """Return Juju's name for it."""
+        if self <= Severity.PROBLEM:
+            return "blocked"
+        return "waiting" if self is Severity.UNDER_WAY else "active"
+
+
+class Status(NamedTuple):
+    level: str
+    message: str
+
+
+def no_commands(_: Changes) -> str:
+    return ""
+
+
+class Remedy(NamedTuple):
+    advice: str = ""  # in words that hold for any edge
+    to_set: Changes = {}  # the options that follow the advice, if that is all that it takes
+    otherwise: str = ""
+
+    def worded(self, format_command: CommandFormatter = no_commands) -> str:
+        command = self.to_set and format_command(self.to_set)
+        ways = (f"run `{command}`" if command else self.advice, self.otherwise)
+        return ", or ".join(filter(None, ways))
+
+
+class Finding(NamedTuple):
+    severity: Severity
+    cause: str
+    remedy: Remedy = Remedy()
+    brief: "Finding | None" = None  # the same in fewer words
+
+    def worded(self, format_command: CommandFormatter = no_commands) -> str:
+        return "; ".join(filter(None, (self.cause, self.remedy.worded(format_command))))
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    unique = {(each.severity, each.worded()): each for each in findings}
+    return sorted(unique.values(), key=lambda finding: finding.severity)
+
+
+def in_full(findings: Iterable[Finding], format_command: CommandFormatter) -> str:
+    return "\n".join(
+        f"{each.severity}: {each.worded(format_command)}" for each in worst_first(findings)
+    )
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _squeezed(text: str, room: int) -> str:
+    """The middle goes, since a cause begins with what is wrong and ends with how."""
+    if _size(text) <= room:
+        return text
+    whole, kept = text.encode(), room - len(_GAP)
+    start = re.sub(r" \S{0,15}$", "", whole[: kept * 3 // 5].decode(errors="ignore"))
+    end = whole[len(whole) - kept + _size(start) :].decode(errors="ignore")
+    return start + _GAP + re.sub(r"^\S{0,15} ", "", end)
+
+
+def _wordings(finding: Finding, format_command: CommandFormatter, room: int) -> list[str]:
+    """Return those that fit, the fullest first."""
+    forms = (finding, finding.brief or finding)
+    found = (form.worded(each) for form in forms for each in (format_command, no_commands))
+    return [text for text in found if _size(text) <= room]
+
+
+def _with_room_for_cure(causes: list[str], remedy: str) -> str:
+    if _size(remedy) > LONGEST_STATUS - _LEAST_CAUSE:
+        remedy = _SEE_STATUS
+    room = LONGEST_STATUS - _size(remedy) - len("; ") * (len(causes) - (not remedy))
+    if causes[1:]:  # the outage gives way to its reason, but keeps two fifths of the room
+        causes = [_squeezed(causes[0], max(room - _size(causes[1]), room * 2 // 5)), causes[1]]
+    last = _squeezed(causes[-1], room - sum(map(_size, causes[:-1])))
+    return "; ".join(filter(None, (*causes[:-1], last, remedy)))
+
+
+def _with_notes(message: str, notes: list[Finding], format_command: CommandFormatter) -> str:
+    for number, note in enumerate(notes):
+        pointer = "; more in `status`"
+        room = LONGEST_STATUS - _size(f"{message}; ") - (len(pointer) if notes[number + 1 :] else 0)
+        without_cure = Finding(note.severity, (note.brief or note).cause, Remedy("see `status`"))
+        if not (
+            fitting := _wordings(note, format_command, room)
+            + _wordings(without_cure, format_command, room)
+        ):
+            return _squeezed(message, LONGEST_STATUS - len(pointer)) + pointer
+        message += f"; {fitting[0]}"
+    return message
+
+
+def summarise(*findings: Finding, format_command: CommandFormatter = no_commands) -> Status:
+    """The worst leads. A problem is not hidden behind ill health, nor a note behind good health."""
+    worst, *others = worst_first(findings)
+    level, brief = worst.severity.level, worst.brief or worst
+    problem = next((each for each in others if each.severity is Severity.PROBLEM), None)
+    if problem and worst.severity < Severity.PROBLEM:
+        whole = f"{worst.worded(format_command)}; also {problem.worded(format_command)}"
+        problem = problem.brief or problem
+        short = _with_room_for_cure([brief.cause, f"also {problem.cause}"], problem.remedy.advice)
+        return Status(level, whole if _size(whole) <= LONGEST_STATUS else short)
+    fitting = _wordings(worst, format_command, LONGEST_STATUS)
+    message = fitting[0] if fitting else _with_room_for_cure([brief.cause], brief.remedy.advice)
+    notes = [each for each in others if each.severity is Severity.NOTE]
+    is_well = worst.severity is Severity.WELL
+    return Status(level, _with_notes(message, notes, format_command) if is_well else message)

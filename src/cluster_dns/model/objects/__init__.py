@@ -1,0 +1,1 @@
+"""Kubernetes objects as plain values: their names, how to read them, and writes to them."""

@@ -1,0 +1,300 @@
+"""`Observed`: the cluster at one moment, as plain values."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.rules import RequiredName
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.images import Version
+from cluster_dns.model.objects.names import Json, Key, Role, key_of
+from cluster_dns.model.state.record import Record, Revision
+
+WORKLOADS = ("Deployment", "DaemonSet")
+GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding")
+HPA = "HorizontalPodAutoscaler"
+FLOOD = 10  # dead pods on one node
+# After a deleted pod's deadline, a busy kubelet still has to kill it, clean up and report.
+_SECONDS_TO_VANISH = 30
+
+
+class Pod(Frozen, frozen=True):
+    name: str
+    labels: dict[str, str]
+    annotations: dict[str, str] = {}
+    node: str = ""
+    addresses: tuple[str, ...] = ()
+    created: float = 0
+    ready_since: float | None = None
+    deletion_deadline: float | None = None  # when a pod that is being deleted will be killed
+    restarts: int = 0
+    last_end: str = ""  # why a container of it last stopped
+    trouble: str = ""  # why it cannot run, in the cluster's own words
+    waiting_for: str = ""  # why it does not run yet, likewise
+    unschedulable: str = ""
+    pinned_to: str = ""  # the node that a DaemonSet made it for
+    controller: Key | None = None  # a ReplicaSet or DaemonSet, as a rule
+    owner_is_deleted: bool = False  # whether its workload is being deleted
+    readiness_port: int = 0
+    # Each probe's port, and its path if it is plain HTTP.
+    liveness: tuple[tuple[int, str], ...] = ()
+    uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
+    metrics_ports: tuple[int, ...] = ()  # as far as its manifest tells
+    runs_dnsmasq: bool = False
+
+    @property
+    def role(self) -> Role:
+        return Role(self.labels.get(names.ROLE, "")) if names.OWNED in self.labels else Role.FOREIGN
+
+    @property
+    def revision(self) -> str:
+        return self.labels.get(names.REVISION, "")
+
+    @property
+    def is_being_deleted(self) -> bool:
+        return self.deletion_deadline is not None
+
+    @property
+    def draining_since(self) -> float:
+        return manifests.number(self.annotations.get(names.DRAINING_SINCE, ""))
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since is not None and not self.is_being_deleted
+
+    @property
+    def would_be_replaced(self) -> bool:
+        return self.controller is not None and not self.owner_is_deleted
+
+    @property
+    def blocked_by_anti_affinity(self) -> bool:
+        return "anti-affinity" in self.unschedulable
+
+
+class Node(NamedTuple):
+    name: str
+    ready: bool = True
+    under_pressure: bool = False  # short of disk, memory or process ids
+    labels: dict[str, str] = {}
+    taints: tuple[Json, ...] = ()
+    version: Version | None = None
+    is_dual_stack: bool = False
+
+
+class DeadPods(Frozen, frozen=True):
+    """Our failed pods on one node."""
+
+    count: int
+    reason: str
+    canary: bool = False
+
+    @property
+    def is_flood(self) -> bool:
+        return self.count >= FLOOD or self.canary
+
+
+class Comparison(NamedTuple):
+    """How a canary's answers differ from an old pod's."""
+
+    differences: tuple[Difference, ...] = ()
+    ttl: int = 0  # for how long the old pod may yet have those answers only from its cache
+    is_with_fresh_pod: bool = False
+
+
+@dataclass(frozen=True)
+class Probes:
+    """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
+
+    faults: dict[str, str] = field(default_factory=dict)  # by pod; empty for a right answer
+    reaches_pods: bool = False
+    is_out_of_reach: bool = False  # which is known only once there is a pod to try
+    service_silent: bool = False
+    deletion_denied: bool = False
+    answering_wrongly: frozenset[str] = frozenset()  # those with a fault that is not silence
+    quiet: frozenset[str] = frozenset()  # pods that have left the Service, and get no more queries
+    comparison: Comparison | None = None  # None unless a canary could be asked
+    unmet_names: dict[RequiredName, str] = field(default_factory=dict)  # with what each gives
+    zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
+
+
+class Handover(NamedTuple):
+    """The operator's own DNS Service."""
+
+    fault: str  # what is wrong with it, or with its answer
+    address: str = ""  # empty if it is no such Service at all
+    pods: tuple[Pod, ...] | None = None  # None if it has no selector
+    in_reach: bool = True  # a unit with no kube-proxy of its own reaches no Service
+
+
+@dataclass(frozen=True)
+class Observed:
+    now: float
+    cluster: str
+    record: Record  # the stored one, else the mirror, else a blank one
+    objects: dict[Key, Json]
+    service: Json | None = None
+    pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
+    has_others_pods: bool = False  # they are read only with cause
+    endpoints: frozenset[str] = frozenset()  # the pods that get the Service's queries in the end
+    behind_caches: frozenset[str] = frozenset()  # those that the node caches would forward to
+    dead: dict[str, DeadPods] = field(default_factory=dict)  # ours, by node
+    api_address: str = ""
+    # Our workloads and ended pods that are being deleted. They count as gone, but keep their names.
+    terminating: dict[Key, Json] = field(default_factory=dict)
+    nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
+    services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
+    handover: Handover | None = None
+    lacks_priority_class: bool = False  # the inherited one, which its installer may delete
+    previous_revision: Revision | None = None  # from the history, if the active one fails probation
+    all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
+    service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
+    their_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
+    probes: Probes = field(default_factory=Probes)
+    unreadable: dict[str, StatusError] = field(default_factory=dict)  # kinds that could not be read
+    blocking_error: Finding | None = None  # why this is only enough to repair from
+
+    @property
+    def stored(self) -> Json | None:
+        return self.objects.get(Key("ConfigMap", names.RECORD))
+
+    def all(self, *kinds: str) -> list[Json]:
+        return [manifest for key, manifest in self.objects.items() if key.kind in kinds]
+
+    @property
+    def configmaps(self) -> dict[str, Json]:
+        return {key.name: each for key, each in self.objects.items() if key.kind == "ConfigMap"}
+
+    @property
+    def is_dual_stack(self) -> bool:
+        """The DNS Service need not be, so pods, nodes and other Services are looked at too."""
+        lists = [pod.addresses for pod in self.pods]
+        lists += [service["spec"].get("clusterIPs", ()) for service in self.all("Service")]
+        return any(each[1:] for each in lists) or any(n.is_dual_stack for n in self.nodes.values())
+
+    def free_key(self, kind: str, name: str) -> Key:
+        """Return a key of this name, or of the next one that no deleted object still holds."""
+        taken = self.terminating.keys() | {Key("Pod", pod.name) for pod in self.pods}
+        candidates = (Key(kind, f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+        return next(key for key in candidates if key not in taken)
+
+    # Pods
+
+    def with_role(self, role: Role) -> list[Pod]:
+        return [pod for pod in self.pods if pod.role is role]
+
+    def fault(self, pod: Pod) -> str:
+        return (
+            self.probes.faults.get(pod.name, "")
+            if self.probes.reaches_pods or self.probes.comparison
+            else ""
+        )
+
+    def serving(self, role: Role | None = None) -> list[Pod]:
+        """Return the pods that get queries and answer them. With no role, all but the caches."""
+        return [
+            pod
+            for pod in self.pods
+            if pod.role is role or (role is None and pod.role is not Role.CACHE)
+            if pod.ready and pod.name in self.endpoints and not self.fault(pod)
+        ]
+
+    def with_endpoints(self, selected: Iterable[str], behind_caches: Iterable[str]) -> "Observed":
+        """The servers get the Service's queries too, while a cache is there to send them on."""
+        selected, behind = frozenset(selected), frozenset(behind_caches)
+        is_cached = any(pod.ready and pod.name in selected for pod in self.with_role(Role.CACHE))
+        endpoints = selected | behind if is_cached else selected
+        return replace(self, endpoints=endpoints, behind_caches=behind)
+
+    def is_on_dead_node(self, pod: Pod) -> bool:
+        node = self.nodes.get(pod.node or pod.pinned_to)
+        return node is not None and not node.ready
+
+    def is_alive(self, pod: Pod) -> bool:
+        return not pod.is_being_deleted and not self.is_on_dead_node(pod)
+
+    def is_leaving(self, pod: Pod) -> bool:
+        """A deleted pod may never be reported gone, so it is waited for only so long."""
+        is_due = pod.deletion_deadline and self.now < pod.deletion_deadline + _SECONDS_TO_VANISH
+        return bool(is_due) and not self.is_on_dead_node(pod)
+
+    def is_orphan(self, pod: Pod) -> bool:
+        """Say whether it runs on though its workload is gone, or is being deleted."""
+        ours = filter(manifests.is_ours, self.all(*WORKLOADS))  # a predecessor's may match it too
+        selectors = (workload["spec"]["selector"] for workload in ours)
+        is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
+        return not pod.is_being_deleted and (pod.owner_is_deleted or not is_selected)
+
+    def canary_of(self, revision: Revision, node: str = "") -> Pod | None:
+        canaries = (pod for pod in self.with_role(Role.CANARY) if pod.revision == revision.id)
+        return next((p for p in canaries if self.is_alive(p) and node in ("", p.node)), None)
+
+    @property
+    def endpoints_lag(self) -> bool:
+        """Whether a pod of ours is ready, and the Service has yet to hear of it."""
+        ready = {pod.name for pod in self.with_role(Role.SERVER) if pod.ready}
+        return self.service is not None and not ready <= self.endpoints
+
+    # Workloads
+
+    def workloads(self, role: Role) -> list[Json]:
+        return [each for each in self.all(*WORKLOADS) if manifests.role_of(each) is role]
+
+    def workload_of(self, revision: Revision) -> Json | None:
+        found = (each for each in self.workloads(Role.SERVER) if each["kind"] == revision.kind)
+        return next((w for w in found if w["spec"]["selector"] == revision.selector), None)
+
+    def workload_key(self, revision: Revision) -> Key:
+        """Return the key that its workload has, or would be given."""
+        live = self.workload_of(revision)
+        return key_of(live) if live else self.free_key(revision.kind, revision.account)
+
+    def their_workloads(self, selector: dict[str, str]) -> list[Json]:
+        return [
+            workload
+            for workload in self.workloads(Role.FOREIGN)
+            if manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
+        ]
+
+    def autoscalers(self, workload: Json) -> list[Json]:
+        """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""
+        target = f"{workload['kind']}/{workload['metadata']['name']}".lower()
+        return [
+            deployment
+            for deployment in self.all("Deployment")
+            for container in manifests.pod_spec(deployment)["containers"]
+            if target
+            in (manifests.flag(manifests.arguments(container), "target") or "").lower().split(",")
+        ]
+
+    def metrics_ports(self, pod: Pod) -> dict[str, int]:
+        """Return the port on which each of a server's or a cache's containers shows metrics."""
+        return {
+            container["name"]: port["containerPort"]
+            for workload in self.workloads(pod.role)
+            if manifests.matches(workload["spec"]["selector"], pod.labels)
+            for container in manifests.pod_spec(workload)["containers"]
+            for port in container.get("ports", [])
+            if "metrics" in port.get("name", "")
+        }
+
+
+def is_running(workload: Json | None) -> bool:
+    if workload is None:
+        return False
+    parked = names.PARKED in manifests.pod_spec(workload).get("nodeSelector", {})
+    return not parked and workload["spec"].get("replicas", 1) > 0
+
+
+def node_local_caches(observed: Observed) -> list[Json]:
+    """Return the DaemonSets of upstream's NodeLocal DNSCache."""
+    return [
+        workload
+        for workload in filter(is_running, observed.all("DaemonSet"))
+        if any("node-cache" in each["image"] for each in manifests.pod_spec(workload)["containers"])
+    ]

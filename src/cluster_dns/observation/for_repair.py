@@ -1,0 +1,207 @@
+"""Read what repair needs of the cluster.
+
+With what a change needs besides, an ordinary look takes twelve requests, however large it is.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from lightkube import operators
+
+from cluster_dns.kube.client import ANYWHERE, OURS, Cluster, Selector
+from cluster_dns.kube.connection import TransientError
+from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.settings import RuntimeSettings
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, Key, Role, key_of
+from cluster_dns.model.objects.services import (
+    addresses,
+    find_dns,
+    looks_like_cluster_dns,
+    selector_of,
+    takes_queries,
+    usual_address,
+)
+from cluster_dns.model.state.observed import ACCESS_KINDS, WORKLOADS, DeadPods, Observed, Pod
+from cluster_dns.model.state.record import UNDER_NONE, Record, Stage
+from cluster_dns.observation import views
+from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.store import packing, stored_record
+
+_KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
+_API_SERVICE = Key("Service", "kubernetes", "default")
+
+
+class _Pods(NamedTuple):
+    living: tuple[Pod, ...]
+    dead: dict[str, DeadPods]
+    terminating: dict[Key, Json]
+
+
+def _pods(cluster: Cluster, labels: Selector, namespace: str, owner_is_deleted: set[Key]) -> _Pods:
+    """`doomed` holds the workloads that are being deleted."""
+    living, dead, terminating = [], dict[str, DeadPods](), {}
+    for manifest in cluster.each("Pod", labels, namespace, follow=labels is OURS):
+        phase = manifest.get("status", {}).get("phase")
+        if phase not in ("Failed", "Succeeded"):
+            living.append(views.pod(manifest, owner_is_deleted))
+        elif manifests.is_being_deleted(manifest):
+            # A kubelet also calls a pod failed if it had to be killed as it was being deleted.
+            terminating[key_of(manifest)] = manifest
+        elif phase == "Failed":
+            node = manifest["spec"].get("nodeName", "")
+            dead[node] = views.with_dead(dead.get(node), manifest)
+    return _Pods(tuple(living), dead, terminating)
+
+
+def _being_deleted(objects: dict[Key, Json]) -> set[Key]:
+    return {key for key, each in objects.items() if manifests.is_being_deleted(each)}
+
+
+def _others(cluster: Cluster, service: Json, owner_is_deleted: set[Key]) -> _Pods:
+    labels = {key: operators.equal(value) for key, value in selector_of(service).items()}
+    theirs: Selector = {**labels, names.OWNED: operators.not_exists()}
+    return _pods(cluster, theirs, key_of(service).namespace, owner_is_deleted)
+
+
+def others_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
+    return _others(cluster, service, _being_deleted(observed.objects)).living
+
+
+def others_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
+    return _others(cluster, service, set()).dead if selector_of(service) else {}
+
+
+def _ready_behind(service: str, slices: list[Json]) -> set[str]:
+    return {
+        endpoint.get("targetRef", {}).get("name", "")
+        for each in slices
+        if manifests.labels(each)[names.SLICE_OF] == service
+        for endpoint in each.get("endpoints") or []
+        if endpoint["conditions"].get("ready", True)
+    }
+
+
+def _with_slices(cluster: Cluster, observed: Observed) -> Observed:
+    """Add our own EndpointSlices, and the pods that get the DNS Service's queries."""
+    main, services = observed.service, observed.all("Service")
+    wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
+    selector = {names.SLICE_OF: operators.in_(wanted)}
+    found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
+    # Kubernetes copies a Service's labels to its own slices, that of ownership too.
+    ours = (s for s in found if manifests.labels(s).get(names.SLICE_MANAGER) == names.FIELD_MANAGER)
+    observed = replace(observed, objects=observed.objects | {key_of(each): each for each in ours})
+    selected = _ready_behind(key_of(main).name, found) if main else ()
+    return observed.with_endpoints(selected, _ready_behind(names.SERVERS, found))
+
+
+def _services_in_the_way(
+    cluster: Cluster, observed: Observed, asked: RuntimeSettings
+) -> tuple[Json, ...]:
+    wanted = {usual_address(observed.api_address), *asked.service_ips}
+    wanted |= set(observed.record.service.addresses if observed.record.service else ())
+    return tuple(
+        service
+        for service in cluster.each("Service", namespace=ANYWHERE)
+        if wanted & set(addresses(service))
+        or (looks_like_cluster_dns(service) and key_of(service).namespace != names.NAMESPACE)
+    )
+
+
+def _required(cluster: Cluster, key: Key) -> Json:
+    if found := cluster.get(key):
+        return found
+    raise TransientError(f"{key} is not there")
+
+
+def _listed(cluster: Cluster, kinds: Iterable[str], labels: Selector | None) -> dict[Key, Json]:
+    return {key_of(each): each for kind in kinds for each in cluster.each(kind, labels)}
+
+
+def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) -> Observed:
+    """Repair can do without this, so a fault is only noted."""
+    try:
+        return read()
+    except StatusError as error:
+        return replace(observed, unreadable=observed.unreadable | {kind: error})
+
+
+def with_listed(
+    cluster: Cluster, observed: Observed, kinds: Iterable[str], labels: Selector | None
+) -> Observed:
+    def read(before: Observed, kind: str) -> Observed:
+        return replace(before, objects=before.objects | _listed(cluster, [kind], labels))
+
+    for kind in kinds:
+        observed = _if_readable(observed, kind, functools.partial(read, observed, kind))
+    return observed
+
+
+def with_others_pods(cluster: Cluster, observed: Observed) -> Observed:
+    service = observed.service
+    if not service or not selector_of(service) or observed.has_others_pods:
+        return observed
+    pods = observed.pods + others_pods(cluster, service, observed)
+    return replace(observed, pods=pods, has_others_pods=True)
+
+
+def with_service(cluster: Cluster, observed: Observed, runtime: RuntimeSettings) -> Observed:
+    """Find the DNS Service and what is behind it, or else what has its address."""
+    known, services = observed.record, observed.all("Service")
+    service = find_dns(services, known, runtime, observed.api_address)
+    found = replace(observed, service=service)
+
+    def with_services_in_the_way() -> Observed:
+        return replace(found, services_in_the_way=_services_in_the_way(cluster, found, runtime))
+
+    found = _if_readable(found, "EndpointSlice", lambda: _with_slices(cluster, found))
+    is_blind = "EndpointSlice" in found.unreadable
+    retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
+    strangers = found.endpoints - {pod.name for pod in found.pods}
+    if retiring or strangers or is_blind or known.phase in UNDER_NONE:
+        found = with_others_pods(cluster, found)
+    if is_blind and service:
+        selected = (p for p in found.pods if manifests.selects(selector_of(service), p.labels))
+        ready = (pod.name for pod in selected if pod.ready and pod.role is not Role.CANARY)
+        found = replace(found, endpoints=frozenset(ready))
+    if not service or known.address not in ("", *addresses(service)):
+        found = _if_readable(found, "Service elsewhere", with_services_in_the_way)
+    return found
+
+
+def for_repair(dependencies: Dependencies, intent: Intent, earlier: Observed | None) -> Observed:
+    """No option is read, and no query is sent."""
+    cluster = dependencies.cluster
+    uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
+    if intent.mirror and intent.mirror.cluster not in ("", uid):
+        raise StatusError(Message.OTHER_CLUSTER())
+    objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
+    objects |= _listed(cluster, ["Service", *WORKLOADS], None)
+    if not (stored := objects.get(stored_record.KEY)):
+        packing.refuse_newer(
+            "the stored record's mirror", intent.peer_copy_format, stored_record.FORMAT
+        )
+    known = stored_record.read(stored, objects) if stored else intent.mirror or Record()
+    api_address = known.api_address if known.cluster == uid else ""
+    api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
+    owner_is_deleted = {key for key in _being_deleted(objects) if key.kind in WORKLOADS}
+    pods = _pods(cluster, OURS, names.NAMESPACE, owner_is_deleted)
+    servers = [key for key in owner_is_deleted if manifests.role_of(objects[key]) is Role.SERVER]
+    terminating = pods.terminating | {key: objects.pop(key) for key in servers}
+    observed = Observed(
+        now=dependencies.clock.time(),
+        cluster=uid,
+        record=known,
+        objects=objects,
+        pods=pods.living,
+        dead=pods.dead,
+        api_address=api_address,
+        terminating=terminating,
+    )
+    observed = with_listed(cluster, observed, ACCESS_KINDS, OURS)
+    if known.service:
+        observed = with_service(cluster, observed, known.settings)
+    return observed

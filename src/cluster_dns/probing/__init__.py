@@ -1,0 +1,1 @@
+"""Ask DNS pods real questions, and read their metrics and logs."""

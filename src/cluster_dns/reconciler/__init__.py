@@ -1,0 +1,1 @@
+"""The one loop: a reconcile pass, the driver that repeats it, and what carries out its writes."""

@@ -1,0 +1,49 @@
+"""Hold a change, and let it through. Every reason is confirmed here, and only if it was shown."""
+
+from collections.abc import Sequence
+
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.messages import Message, first_few
+from cluster_dns.model.findings.status import Finding, Remedy
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.state_machine.plan import Plan
+
+
+def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") -> Finding:
+    """`subject` is what would lose them, where they were read from text."""
+    if all(each.key.kind is FactKind.STALE_ANSWERS for each in reasons):
+        return Message.CACHE_IS_ALL(reasons=first_few(reasons, 1))
+    lead = f"{subject} would lose " if subject else ""
+    more = f" and {len(reasons) - 1:,} more" if reasons[1:] else ""
+    briefly = f"would lose {reasons[0].key}{more}" if subject else f"{reasons[0]}{more}"
+    return Message.HELD(
+        remedy.to_set,
+        reasons=lead + first_few(reasons, limit=160),
+        briefly=briefly,
+        remedy=remedy.advice,
+    )
+
+
+def confirm(
+    plan: Plan, intent: Intent, observed: Observed, reasons: Sequence[Difference]
+) -> Plan | None:
+    """Return the step with these reasons waived, or None if they still hold."""
+    # What was shown cannot be stored in another's record, nor before there is one.
+    is_ownership = all(each.key.kind is FactKind.OWNER for each in reasons)
+    was_shown = (
+        is_ownership or observed.record.options is None or observed.record.hold.has_shown(reasons)
+    )
+    if intent.request is not Request.CONFIRM or not was_shown:
+        return None
+    record, checks = plan.record, {each.check for each in reasons}
+    if incoming := record.incoming:
+        incoming = incoming.replace(
+            checks=tuple(each for each in incoming.checks if each not in checks)
+        )
+    standing = (each for each in record.hold.from_answers if each.check not in checks)
+    plan = plan.with_record(incoming=incoming, hold=record.hold.with_answers(standing))
+    return plan.with_history(HistoryEntry(f"confirmed: {first_few(reasons, 20, 160)}"))

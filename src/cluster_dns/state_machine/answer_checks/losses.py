@@ -1,0 +1,138 @@
+"""Find what a target's text shows that it would lose, and how the operator could keep that."""
+
+from collections.abc import Iterator
+
+from cluster_dns.dns import clients
+from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.messages import HeldError, Message, first_few
+from cluster_dns.model.findings.status import Finding, Remedy
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.option_values import as_typed
+from cluster_dns.model.objects.images import PINNED
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.state.record import Record, Revision, Source
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.shown import for_command
+from cluster_dns.render.server import Target
+from cluster_dns.state_machine.answer_checks import hold
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
+from cluster_dns.state_machine.applying import additions
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.rollout import rollback
+
+_WITHOUT_CACHE = Remedy("set node-cache=false", {"node-cache": False})
+_LONGEST_VALUE = 30  # that a remedy spells out
+
+
+def _set(option: str, value: str | int | bool | None) -> Remedy:
+    typed, to_set = as_typed(value), for_command({option: value})
+    is_plain = to_set and value and len(typed) <= _LONGEST_VALUE and typed.split() == [typed]
+    return Remedy(f"set {option}={typed}" if is_plain else f"set {option} as it was", to_set)
+
+
+def _option_to_restore(key: FactKey, record: Record, intent: Intent) -> Remedy:
+    option = next((name for name, each in OPTIONS.items() if key.kind in each.sets), "corefile")
+    earlier = record.latest.source if record.latest else Source()
+    for name in (option, "corefile-extra", "corefile", "files", "upstream-ca"):
+        if earlier.options.get(name) and earlier.options[name] != intent.options.get(name):
+            return _set(name, earlier.options[name])
+    if key.subject in {grant.name for grant in earlier.tenants}:
+        return Remedy("relate dns-record and set delegated-zones")
+    return Remedy(f"set {option} to keep it")
+
+
+def _remedy(key: FactKey, record: Record, intent: Intent, target: Target) -> Remedy:
+    provider = PROVIDERS[target.revision.provider]
+    match key.kind:
+        case FactKind.CONTAINER | FactKind.HOST_PORT:
+            return Remedy("keep your own DNS with dns-provider=none")
+        case FactKind.NEWER_DIRECTIVE:
+            return _set(provider.option, PINNED)
+        case FactKind.REMOVED_DIRECTIVE:
+            return Remedy(f"keep {provider.option} before {key.detail}")
+        case FactKind.CLIENT_ADDRESS:
+            return _WITHOUT_CACHE
+        case FactKind.DOMAIN:
+            return _set("domain", record.domain)
+        case FactKind.HANDOVER_SERVICE:
+            return _set("dns-provider", "none")
+    is_switch = record.provider not in ("", provider.name)
+    if is_switch or key in target.lost or key.kind is FactKind.SERVICE_NAMES:
+        sources = [record.provider, record.inherited.provider if record.inherited else ""]
+        other = next(name for name in (*sources, *PROVIDERS) if name not in ("", provider.name))
+        return _set("dns-provider", other)
+    return _option_to_restore(key, record, intent)
+
+
+def is_new(revision: Revision, record: Record) -> bool:
+    return revision.id not in (each.id for each in (record.active, record.latest) if each)
+
+
+def _hidden_clients(record: Record, context: Context, revision: Revision) -> list[Difference]:
+    """Behind a node cache, servers see only its address. What was confirmed once stays so."""
+    was_cached = record.settings.node_cache
+    if not context.settings.node_cache or (was_cached and not is_new(revision, record)):
+        return []
+    diff = ConfigDiff(record, context, revision)
+    known = clients.directives_that_tell_apart(diff.last if was_cached else {})
+    found = clients.directives_that_tell_apart(diff.new) - known
+    return [Difference(FactKey(FactKind.CLIENT_ADDRESS, each)) for each in sorted(found)]
+
+
+def check_clients(plan: Plan, context: Context, revision: Revision) -> Plan:
+    """This is all that is checked of a revision that a rollback keeps."""
+    if not (held := _hidden_clients(plan.record, context, revision)):
+        return plan
+    if confirmed := hold.confirm(plan, context.intent, context.observed, held):
+        return confirmed
+    raise HeldError(hold.finding(held, _WITHOUT_CACHE, "the node cache"), held)
+
+
+def _find(record: Record, context: Context, target: Target) -> Iterator[Difference]:
+    intent, _, observed = context
+    domains = (record.domain, record.latest.domain if record.latest else "")
+    if record.domain and target.revision.domain not in domains:
+        yield Difference(FactKey(FactKind.DOMAIN, record.domain))
+    if record.handed_to and observed.handover and observed.handover.address:
+        yield Difference(FactKey(FactKind.HANDOVER_SERVICE, record.handed_to))
+    yield from map(Difference, target.lost)
+    yield from _hidden_clients(record, context, target.revision)
+    if is_new(target.revision, record):
+        diff = ConfigDiff(record, context, target.revision)
+        diff.check_imports()
+        diff.check_files()
+        yield from diff.unasked_losses()
+        yield from map(Difference, additions.left_behind(record, observed, target.revision))
+    saved, found = (each.predecessor for each in (observed.record, record))
+    is_replaced = saved and found and key_of(saved.workload) != key_of(found.workload)
+    if saved and is_replaced and intent.inheritance_request(record):
+        yield Difference(FactKey(FactKind.PREDECESSOR, str(key_of(saved.workload))))
+
+
+def _finding(held: list[Difference], record: Record, intent: Intent, target: Target) -> Finding:
+    if intent.inheritance_request(record):
+        return hold.finding(held, Remedy("run `reconcile` to drop the `inherit`"), "`inherit`")
+    subject = f"{target.revision.provider} {target.revision.version}"
+    if held[0].key.kind is FactKind.CLIENT_ADDRESS:
+        subject = "the node cache"
+    return hold.finding(held, _remedy(held[0].key, record, intent, target), subject)
+
+
+def check(plan: Plan, context: Context, target: Target) -> Plan:
+    record, (intent, _, observed) = plan.record, context
+    returning = rollback.brought_back(record, context, target.revision)
+    # Of two ways to say one loss, the later says more.
+    found = {each.key: each for each in (*returning, *_find(record, context, target))}
+    lasting = set(record.hold.waived)
+    if held := [each for key, each in found.items() if key not in lasting]:
+        if not (confirmed := hold.confirm(plan, intent, observed, held)):
+            if returning:
+                raise HeldError(rollback.why_held(returning, record, intent), held)
+            raise HeldError(_finding(held, record, intent, target), held)
+        plan = confirmed
+    if target.lost:
+        plan = plan.with_findings(Message.NOT_SERVED(what=first_few(target.lost, 2)))
+    waived = plan.record.hold.replace(waived=target.lost)
+    return plan.with_findings(*target.hazards).with_record(hold=waived)

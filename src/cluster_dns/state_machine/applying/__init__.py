@@ -1,0 +1,1 @@
+"""Turn the objects that are wanted into writes, and delete those that are not."""

@@ -1,0 +1,44 @@
+"""Turn the objects that the record calls for into writes."""
+
+from collections.abc import Sequence
+
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.inputs.settings import Mode
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import WORKLOADS, Observed
+from cluster_dns.state_machine.applying import additions, drift
+from cluster_dns.state_machine.plan import Context, Plan, Wait
+
+
+def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
+    """It works until it goes, and can be made again only then, so a person must be there."""
+    if not manifests.is_being_deleted(live):
+        return plan
+    finding = Message.BEING_DELETED(what=key_of(live), finalizers=manifests.finalizers(live))
+    return plan.with_findings(finding).with_wait(Wait.IF_CHANGED)
+
+
+def undoing_edit(plan: Plan, edited: Json, observed: Observed) -> Plan:
+    entry = HistoryEntry(f"an edit to {key_of(edited)} is undone", objects=(edited,))
+    return plan.with_history(entry).with_record(undone=(str(key_of(edited)), int(observed.now)))
+
+
+def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
+    _, runtime, observed = context
+    for manifest in wanted:
+        key = key_of(manifest)
+        live, plan = observed.objects.get(key), plan.keeping(key)
+        if (
+            key.kind in observed.unreadable
+        ):  # what is there is not known, so nothing is written over it
+            plan = plan.with_findings(observed.unreadable[key.kind].finding)
+            continue
+        if live and key.kind in WORKLOADS:
+            plan = plan.with_changes(*additions.hand_over(live))
+        changes, undoes_edit = drift.compare(manifest, live, runtime.mode is Mode.ENSURE_EXISTS)
+        if live and undoes_edit:
+            plan = undoing_edit(plan, drift.for_history(live), observed)
+        plan = (report_if_being_deleted(plan, live) if live else plan).with_changes(*changes)
+    return plan

@@ -1,0 +1,150 @@
+"""Decide whether an object needs a write, without making one.
+
+The API server tracks who last set each field. An object is unchanged if the charm still owns
+every field it set, so defaults, and fields that others added, do not count as drift.
+"""
+
+import json
+from typing import Any
+
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.objects.writes import Change, Verb
+
+_TAKEN = object()
+
+
+def last_applied(live: Json) -> Json | None:
+    try:
+        applied = json.loads(manifests.annotations(live).get(names.APPLIED, ""))
+    except ValueError:
+        return None
+    return applied if isinstance(applied, dict) and "metadata" in applied else None
+
+
+def our_fields(live: Json) -> Json:
+    for entry in live["metadata"].get("managedFields", []):
+        if entry["manager"] == names.FIELD_MANAGER and entry["operation"] == "Apply":
+            fields: Json = entry["fieldsV1"]
+            return fields
+    return {}
+
+
+def _item_fields(item: Any, fields: Json) -> Json | None:
+    for path, inner in fields.items():
+        kind, _, text = path.partition(":")
+        if kind == "v" and json.loads(text) == item:
+            return {}
+        if kind == "k" and all(item.get(k, v) == v for k, v in json.loads(text).items()):
+            return dict(inner)
+    return None
+
+
+def _without_taken_fields(wanted: Any, before: Any, fields: Json | None) -> Any:
+    """Return `wanted` less each field that someone took from us and that we have not changed."""
+    if fields is None:
+        return _TAKEN if wanted == before and wanted not in ({}, [], None) else wanted
+    if isinstance(wanted, dict) and isinstance(before, dict) and fields:
+        pairs = (
+            (k, _without_taken_fields(v, before.get(k), fields.get(f"f:{k}")))
+            for k, v in wanted.items()
+        )
+        return {key: value for key, value in pairs if value is not _TAKEN}
+    if isinstance(wanted, list) and isinstance(before, list) and fields:
+        items = (
+            _without_taken_fields(i, _earlier_version(i, before), _item_fields(i, fields))
+            for i in wanted
+        )
+        return [item for item in items if item is not _TAKEN]
+    return wanted
+
+
+def _earlier_version(item: Any, before: list[Any]) -> Any:
+    named = isinstance(item, dict) and "name" in item
+    same = [old for old in before if old == item] or [
+        old for old in before if named and old.get("name") == item["name"]
+    ]
+    return same[0] if same else None
+
+
+def _without_edited_fields(wanted: Json, before: Json, live: Json) -> Json:
+    identity: Json = {"f:name": {}, "f:namespace": {}}  # which nobody owns
+    fields: Json = our_fields(live) | {"f:apiVersion": {}, "f:kind": {}}
+    fields["f:metadata"] = fields.get("f:metadata", {}) | identity
+    kept: Json = _without_taken_fields(wanted, before, fields)
+    return kept
+
+
+def _summary_of(configmap: Json) -> Json:
+    """Stands in for a ConfigMap in its own annotation, which could not hold it."""
+    parts = [configmap.get(part) or {} for part in ("data", "binaryData")]
+    return {"metadata": {}, "digest": manifests.digest(parts)}
+
+
+def is_edited(live: Json) -> bool:
+    """Say whether someone has changed or removed a field that we set."""
+    applied = last_applied(live)
+    if applied is None:
+        return False
+    if live["kind"] == "ConfigMap":
+        return _summary_of(live) != applied
+    return _without_edited_fields(applied, applied, live) != applied
+
+
+def for_history(live: Json) -> Json:
+    """Return the object as it is, in a form that can be applied again."""
+    saved = manifests.portable(live)
+    marks = {k: v for k, v in manifests.annotations(live).items() if k != names.APPLIED}
+    return saved | {"metadata": saved["metadata"] | {"annotations": marks}}
+
+
+def as_if_applied(body: Json) -> Json:
+    """Return the object that applying this would leave: one whose every field is ours."""
+    fields: Json = {f"f:{name}": {} for name in body}
+    fields["f:metadata"] = {"f:labels": {}, "f:annotations": {}}
+    entry = {"manager": names.FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
+    return body | {"metadata": body["metadata"] | {"managedFields": [entry]}}
+
+
+def _with_applied_note(body: Json, wanted: Json) -> Json:
+    stamp = manifests.annotations(body) | {names.APPLIED: manifests.canonical(wanted).decode()}
+    return body | {"metadata": body["metadata"] | {"annotations": stamp}}
+
+
+def _configmap(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+    key, content = key_of(wanted), _summary_of(wanted)
+    apply = Change(Verb.APPLY, key, _with_applied_note(wanted, content))
+    if live is None:
+        return [apply], False
+    if _summary_of(live) == content:
+        return [] if manifests.is_ours(live) else [apply], False
+    before = last_applied(live)
+    if keep_edits and before in (None, content):
+        return [], False
+    return [Change(Verb.DELETE, key), apply], _summary_of(live) != before  # it may be immutable
+
+
+def compare(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+    """Return the writes that `wanted` takes, and whether they undo somebody's edit."""
+    key = key_of(wanted)
+    if key.kind == "ConfigMap":
+        return _configmap(wanted, live, keep_edits)
+    before = live and last_applied(live)
+    if not live or not before:
+        return [Change(Verb.APPLY, key, _with_applied_note(wanted, wanted))], False
+    was_edited = is_edited(live)
+    if before == wanted and (keep_edits or not was_edited):
+        return [], False
+    changes = []
+    if "f:replicas" in our_fields(live).get("f:spec", {}) and "replicas" not in wanted["spec"]:
+        seed = {name: wanted[name] for name in ("apiVersion", "kind")}
+        seed["metadata"] = {"name": key.name, "namespace": key.namespace}
+        seed["spec"] = {"replicas": live["spec"]["replicas"]}
+        changes.append(Change(Verb.SEED, key, seed))
+    if live.get("roleRef") != wanted.get("roleRef"):  # which cannot be changed in place
+        changes.append(Change(Verb.DELETE, key))
+    body = _without_edited_fields(wanted, before, live) if keep_edits else wanted
+    changes.append(Change(Verb.APPLY, key, _with_applied_note(body, wanted)))
+    return changes, was_edited and not keep_edits and _without_edited_fields(
+        wanted, before, live
+    ) != wanted

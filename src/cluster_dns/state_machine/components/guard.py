@@ -1,0 +1,89 @@
+"""Have the API server deny deleting the DNS Service.
+
+That is done for `deletion-protection`, and unasked while Charmed Kubernetes's own DNS is on, since
+turning that off deletes the Service.
+"""
+
+from cluster_dns import templates
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.objects import installers, manifests, names
+from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.state.observed import GUARD_KINDS
+from cluster_dns.model.state.record import Phase
+from cluster_dns.state_machine.applying import converge
+from cluster_dns.state_machine.plan import Context, Plan, Wait
+
+
+def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
+    name = key_of(service).name
+    ways = [f"set deletion-protection=false on {application}"] if is_asked_for else []
+    ways += [
+        f"run `kubectl -n {names.NAMESPACE} annotate service {name} {names.ALLOW_DELETION}=true`"
+    ]
+    denial = f"every pod uses this Service for DNS; to delete it, first {' or '.join(ways)}"
+    return templates.manifests(
+        "common/guard.yaml.j2", service=name, is_asked_for=is_asked_for, denial=denial
+    )
+
+
+def _ensure(plan: Plan, context: Context, service: Json) -> Plan:
+    intent, settings, observed = context
+    earlier_changes = plan.changes
+    policy = _render(service, intent.application, settings.deletion_protection)
+    plan = converge.ensure(plan, context, policy)
+    if observed.unreadable.keys() & GUARD_KINDS:
+        return plan
+    if manifests.annotations(service).get(names.ALLOW_DELETION) == "true":
+        return plan.with_record(guarded=False).with_findings(Message.UNPROTECTED())
+    is_in_place = plan.changes == earlier_changes
+    guarded = is_in_place and bool(plan.record.guarded or observed.probes.deletion_denied)
+    should_deny = settings.deletion_protection or installers.CDK in manifests.labels(service)
+    wait = Wait.IF_CHANGED if should_deny and not guarded else Wait.NO
+    return plan.with_record(guarded=guarded).with_wait(wait)
+
+
+def as_the_option_says(plan: Plan, context: Context) -> Plan:
+    _, settings, observed = context
+    if settings.deletion_protection and observed.service:
+        return _ensure(plan, context, observed.service)
+    refusals = [
+        observed.unreadable[kind].finding for kind in GUARD_KINDS if kind in observed.unreadable
+    ]
+    if refusals and plan.record.guarded:  # it is still there, and cannot be removed
+        return plan.with_findings(*refusals)
+    return plan.with_record(guarded=False if observed.all(*GUARD_KINDS) else None)
+
+
+def while_unmanaged(plan: Plan, context: Context) -> Plan:
+    """Nothing else is pruned then. The guard against cdk-addons is left as it is."""
+    _, settings, observed = context
+    is_labelled = observed.service and installers.CDK in manifests.labels(observed.service)
+    if is_labelled and not settings.deletion_protection:
+        return plan
+    plan = as_the_option_says(plan, context)
+    spare = [key for key in map(key_of, observed.all(*GUARD_KINDS)) if key not in plan.kept]
+    return plan.with_changes(*(Change(Verb.DELETE, key) for key in spare))
+
+
+def keep(plan: Plan, context: Context) -> Plan:
+    intent, _, observed = context
+    record, service = plan.record, observed.service
+    if not service:  # it is about to be back
+        return plan.keeping(*map(key_of, observed.all(*GUARD_KINDS)))
+    labelled = installers.CDK in manifests.labels(service)
+    theirs = observed.their_workloads(record.service.selector if record.service else {})
+    if not any(installers.marked_by(workload) == installers.CDK for workload in theirs):
+        # Its DNS is off, so the label will not come back.
+        if labelled and record.guarded is not None:
+            patch = {"metadata": {"labels": {installers.CDK: None}}}
+            unlabel = Change(Verb.PATCH, key_of(service), patch)
+            return plan.with_changes(unlabel).keeping(*map(key_of, observed.all(*GUARD_KINDS)))
+        if not labelled:
+            return as_the_option_says(plan, context)
+    plan = _ensure(plan, context, service)
+    if (plan.record.guarded or not labelled) and record.phase in (Phase.DRAINING, Phase.SERVING):
+        plan = plan.with_findings(
+            Message.SAFE_TO_DISABLE() if intent.related else Message.RELATE_FIRST()
+        )
+    return plan

@@ -1,0 +1,129 @@
+"""Whether the caches can take the queries, and what to tell the operator of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cluster_dns.model.findings.messages import Message, StatusError, bad_option, shorten
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.state.observed import Observed, Pod, node_local_caches
+from cluster_dns.model.state.record import NodeCache, Record
+from cluster_dns.state_machine import health
+from cluster_dns.state_machine.components import service
+
+_REMEDY = "or set node-cache=false"
+
+
+class CacheCount(NamedTuple):
+    answering: int
+    wanted: int
+    failing: list[Pod]  # ready, so that they would get queries, but they give no right answer
+    trouble: str  # why a node has no cache that answers
+    is_settled: bool  # none is still expected to start
+
+
+def count(observed: Observed) -> CacheCount:
+    workload = next(iter(observed.workloads(Role.CACHE)), None)
+    pods = [pod for pod in observed.with_role(Role.CACHE) if observed.is_alive(pod)]
+    ready = [pod for pod in pods if pod.ready]
+    failing = [pod for pod in ready if observed.probes.faults.get(pod.name)]
+    nodes = len({pod.node or pod.pinned_to for pod in observed.with_role(Role.CACHE)})
+    wanted, is_settled, refusal = nodes, False, ""
+    if workload:
+        wanted = max(nodes, workload.get("status", {}).get("desiredNumberScheduled", 0))
+        age = observed.now - manifests.seconds(workload["metadata"].get("creationTimestamp"))
+        has_every_pod = manifests.is_seen_by_controller(workload) and 0 < nodes == wanted
+        is_settled = has_every_pod or age > health.STARTING_PATIENCE
+        refusal = "" if pods else "none of its pods has been started"
+    is_starting = any(not pod.ready and health.is_starting(pod, observed) for pod in pods)
+    unready = (pod.waiting_for or "a pod is not ready" for pod in pods if not pod.ready)
+    faults = (observed.probes.faults[pod.name] for pod in failing)
+    trouble = next(faults, "") or health.trouble(pods, observed) or next(unready, refusal)
+    answering = len({pod.node for pod in ready if pod not in failing})
+    return CacheCount(answering, wanted, failing, shorten(trouble), is_settled and not is_starting)
+
+
+def servers_answer(observed: Observed) -> bool:
+    return any(pod.ready and not observed.fault(pod) for pod in observed.with_role(Role.SERVER))
+
+
+def is_to_be_used(cache: NodeCache, observed: Observed) -> bool:
+    """While no server answers, the caches' stale answers are all there is."""
+    if not servers_answer(observed):
+        return cache.is_in_use
+    found = count(observed)
+    works = bool(found.answering and observed.behind_caches)
+    return works and (cache.is_in_use or (found.is_settled and not found.failing))
+
+
+def may_soon_be_used(observed: Observed) -> bool:
+    """kube-proxy may not have heard of the servers' Service when the first cache asks it."""
+    found = count(observed)
+    newest = max((pod.ready_since or 0 for pod in observed.with_role(Role.CACHE)), default=0)
+    return not found.is_settled or observed.now - newest < health.ROUTING_PATIENCE
+
+
+def _budgets_over(labels: dict[str, str], observed: Observed) -> list[Json]:
+    theirs = (each for each in observed.all("PodDisruptionBudget") if not manifests.is_ours(each))
+    of_cache = labels | {names.ROLE: Role.CACHE}
+    return [each for each in theirs if manifests.matches(each["spec"].get("selector"), of_cache)]
+
+
+def _obstacles(
+    record: Record, observed: Observed, labels: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    for node in observed.nodes.values():
+        if node.version and node.version < service.PREFER_NODE_SINCE:
+            version = ".".join(map(str, node.version[:2]))
+            yield f"Kubernetes {version} cannot prefer a node's own pod", "upgrade to 1.34"
+    for workload in node_local_caches(observed):
+        yield f"{key_of(workload)}, a NodeLocal DNSCache, answers first", "remove it"
+    live = observed.service
+    if live and live["spec"].get("trafficDistribution", service.SAME_NODE) != service.SAME_NODE:
+        yield "the DNS Service has another trafficDistribution", "remove that"
+    marks = manifests.annotations(live) if live else {}
+    if marks.get("service.kubernetes.io/topology-mode", "").lower() == "auto":
+        yield "the DNS Service has a topology-mode", "remove that annotation"
+    for port in record.service.ports if record.service else ():
+        if port["port"] not in (53, names.METRICS_PORT) and "metrics" not in port.get("name", ""):
+            yield f"no cache serves the DNS Service's port {port['port']}", "do without one"
+    # Any other kind of budget needs a controller with replicas, or it allows no eviction at all.
+    for budget in _budgets_over(labels, observed):
+        if not isinstance(budget["spec"].get("minAvailable"), int):
+            fault = f"{key_of(budget)} would block drains with caches"
+            yield fault, "delete it"
+
+
+def blocking_error(
+    record: Record, observed: Observed, labels: dict[str, str]
+) -> StatusError | None:
+    """Return why this cluster should have no node cache, if there is a reason."""
+    found = _obstacles(record, observed, labels)
+    return next(
+        (bad_option("node-cache", fault, f"{remedy}, {_REMEDY}") for fault, remedy in found), None
+    )
+
+
+def judge(record: Record, observed: Observed) -> Iterator[Finding]:
+    cache = record.node_cache
+    if not cache or not record.settings.node_cache or not record.settings.wants_dns:
+        return
+    if error := blocking_error(record, observed, cache.labels):
+        yield error.finding
+    for budget in _budgets_over(cache.labels, observed):
+        yield Message.BUDGET_COUNTS_CACHES(what=key_of(budget))
+    found = count(observed)
+    if not servers_answer(observed):
+        return
+    if cache.is_in_use:
+        for pod in found.failing[:3]:
+            yield Message.CACHE_FAILS(node=pod.node, reason=observed.probes.faults[pod.name])
+        reason = f" ({found.trouble})" if found.trouble and found.answering < found.wanted else ""
+        yield Message.CACHED(serving=found.answering, wanted=found.wanted, reason=reason)
+    elif may_soon_be_used(observed):
+        yield Message.CACHE_STARTING(serving=found.answering, wanted=found.wanted)
+    elif found.failing:
+        yield Message.CACHE_UNUSED(reason=f"it gets no answer from Service {names.SERVERS}")
+    else:
+        yield Message.CACHE_UNUSED(reason=found.trouble or f"Service {names.SERVERS} leads nowhere")

@@ -1,0 +1,97 @@
+"""How a revision is doing, judged by its pods and their answers, never by a controller's count."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cluster_dns.model.findings.messages import Message, gist, shorten
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Role, Topology
+from cluster_dns.model.state.observed import Observed, Pod
+from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.state_machine.plan import Plan, Wait
+
+SCHEDULING_PATIENCE = 5
+STARTING_PATIENCE = 60  # a pod that is older than this and not ready is no longer waited for
+ROUTING_PATIENCE = 10  # how long kube-proxy may take to hear of a ready pod
+
+
+class PodCount(NamedTuple):
+    serving: int = 0
+    wanted: int = 0
+    complete: bool = False  # every pod that can run is of this revision, and serves
+    trouble: str = ""
+
+
+def trouble(pods: Iterable[Pod], observed: Observed) -> str:
+    """Return the reason, once it is clear, why one of these pods will not serve."""
+    room_is_coming = any(map(observed.is_leaving, observed.with_role(Role.SERVER)))
+    for pod in filter(observed.is_alive, pods):
+        is_stuck = observed.now - pod.created > SCHEDULING_PATIENCE and not room_is_coming
+        if reason := pod.trouble or observed.fault(pod) or (pod.unschedulable if is_stuck else ""):
+            return shorten(reason)
+    return ""
+
+
+def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCount:
+    if not (workload := observed.workload_of(revision)):
+        return PodCount()
+    pods = [
+        pod
+        for pod in observed.pods
+        if manifests.matches(revision.selector, pod.labels)
+        if not pod.is_being_deleted and not pod.owner_is_deleted
+    ]
+    ours = [pod for pod in pods if pod.revision == revision.id]
+    serving = {pod.name for pod in observed.serving(Role.SERVER)}
+    good = [pod for pod in ours if pod.name in serving]
+    avoids = ",".join(record.avoided_nodes)
+    current = [pod for pod in good if pod.annotations.get(names.AVOIDS, "") == avoids]
+    if revision.topology is Topology.DEPLOYMENT:
+        wanted = workload["spec"]["replicas"]
+        count, complete = min(len(good), wanted), len(current) >= wanted > 0
+    else:
+        nodes = {pod.node or pod.pinned_to for pod in pods}
+        live_nodes = {pod.node or pod.pinned_to for pod in filter(observed.is_alive, pods)}
+        # The controller's count can only raise ours: it may know of a node with no pod yet.
+        wanted = max(len(nodes), workload.get("status", {}).get("desiredNumberScheduled", 0))
+        has_every_pod = manifests.is_seen_by_controller(workload) and len(nodes) == wanted
+        count = len({pod.node for pod in good})
+        complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
+    refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
+    reason = "" if complete else trouble(ours, observed) or shorten(gist(refusal))
+    return PodCount(count, wanted, complete, reason)
+
+
+def is_starting(pod: Pod, observed: Observed) -> bool:
+    """Say whether it is young enough, and well enough, to be expected to serve soon."""
+    is_young = observed.now - pod.created < STARTING_PATIENCE
+    return is_young and observed.is_alive(pod) and not trouble([pod], observed)
+
+
+def may_not_be_routed_yet(observed: Observed) -> bool:
+    ready_times = (pod.ready_since or 0 for pod in observed.serving())
+    return observed.now - max(ready_times, default=0) < ROUTING_PATIENCE
+
+
+def wait_for_recovery(plan: Plan, observed: Observed) -> Plan:
+    """The next hook may be five minutes away, so this one sees an outage out if it can."""
+    is_down = not observed.serving()
+    if is_down and any(is_starting(pod, observed) for pod in observed.with_role(Role.SERVER)):
+        return plan.with_wait()
+    if not (active := plan.record.active):
+        return plan
+    if observed.probes.service_silent:
+        return plan.with_wait(Wait.YES if may_not_be_routed_yet(observed) else Wait.IF_CHANGED)
+    count = count_pods(active, plan.record, observed)
+    is_undecided = (
+        not count.complete and not count.trouble and (is_down or not plan.record.incoming)
+    )
+    return plan.with_wait(Wait.IF_CHANGED if is_undecided else Wait.NO)
+
+
+def deaths(record: Record, observed: Observed) -> Finding | None:
+    """Name the worst of the nodes where pods have died, and are still sent."""
+    nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
+    worst = max(nodes, key=lambda node: observed.dead[node].count, default="")
+    return Message.DYING(node=worst, reason=observed.dead[worst].reason) if worst else None

@@ -1,0 +1,223 @@
+"""A function for each phase, and the table of transitions between them.
+
+Each function either does its phase's work and returns the step, or hands over to another phase.
+`target` is the revision that should serve. It is None under `dns-provider=none`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.findings.status import Finding, Remedy
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Role
+from cluster_dns.model.state.record import MANAGED, UNDER_NONE, Phase, Revision
+from cluster_dns.state_machine import components, forwarders, handover, health, nodes
+from cluster_dns.state_machine.answer_checks import hold
+from cluster_dns.state_machine.applying import pruning
+from cluster_dns.state_machine.components import canary, guard, node_cache, service
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
+from cluster_dns.state_machine.predecessor import retirement
+from cluster_dns.state_machine.rollout import probation
+from cluster_dns.state_machine.rollout import progress as rollout
+from cluster_dns.state_machine.rollout.progress import Progress
+from cluster_dns.state_machine.routing import drain
+
+_OUTAGE_RECHECK = 15  # seconds
+TRANSITIONS = {
+    (before, after): reason
+    for befores, after, reason in (
+        (UNDER_NONE, Phase.STARTING, "a provider is wanted"),
+        ((Phase.SERVING, Phase.DRAINING), Phase.STARTING, "the target changes"),
+        ((Phase.FAILED,), Phase.STARTING, "the fault is corrected"),
+        ((Phase.STARTING,), Phase.FAILED, "the new pods fail, or answer otherwise"),
+        ((Phase.STARTING, Phase.FAILED), Phase.DRAINING, "the target answers"),
+        ((Phase.DRAINING,), Phase.SERVING, "the old pods are gone"),
+        ((Phase.SERVING,), Phase.DRAINING, "others' pods are to be parked"),
+        ((*MANAGED, Phase.HANDING_OVER, Phase.OFF), Phase.UNMANAGED, "none, with keep"),
+        ((*MANAGED, Phase.UNMANAGED, Phase.OFF), Phase.HANDING_OVER, "none"),
+        ((*MANAGED, Phase.UNMANAGED, Phase.HANDING_OVER), Phase.OFF, "our pods are withdrawn"),
+    )
+    for before in befores
+}
+
+
+class Transition(NamedTuple):
+    phase: Phase
+    plan: Plan
+    detail: str = ""
+
+
+Result = Plan | Transition
+
+
+def starting(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """The target runs as a canary, and then beside the old pods."""
+    if not target:
+        return _stand_down(plan, context)
+    if rollout.is_active(plan.record, target):
+        return Transition(Phase.DRAINING, rollout.abandon(plan, target), str(target))
+    plan = rollout.set_target(plan, context, target)
+    advanced, progress = rollout.advance(plan, context)
+    if progress.is_complete:
+        return Transition(Phase.DRAINING, _promote(plan, context, target), str(target))
+    if progress.failure:
+        return Transition(Phase.FAILED, plan, progress.failure)
+    finding = Message.STARTING(**_names_of(target), progress=progress.summary)
+    return _look_after_cluster(advanced.with_findings(finding).with_wait(), context)
+
+
+def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """The target did not start. It is left to try on, while what served before still does."""
+    if not target:
+        return _stand_down(plan, context)
+    if rollout.is_active(plan.record, target):
+        return Transition(Phase.DRAINING, rollout.abandon(plan, target), str(target))
+    incoming = plan.record.incoming
+    if not incoming or incoming.revision.id != target.id:
+        return Transition(Phase.STARTING, plan, str(target))
+    advanced, progress = rollout.advance(plan, context)
+    if progress.is_complete:
+        return Transition(Phase.DRAINING, _promote(plan, context, target), str(target))
+    is_retried = context.intent.request in (Request.RETRY, Request.CONFIRM)
+    has_just_proven = advanced.record.incoming and advanced.record.incoming.proven > incoming.proven
+    if not progress.failure and (is_retried or has_just_proven):
+        return Transition(Phase.STARTING, plan, "tried again" if is_retried else "")
+    advanced = advanced.with_findings(_failure(advanced, context, target, progress))
+    if any(each.key.kind is FactKind.STALE_ANSWERS for each in advanced.record.hold.from_answers):
+        now = context.observed.now  # no object changes when a forwarder comes back
+        advanced = advanced.with_wake_at(now + _OUTAGE_RECHECK, now)
+    wait = Wait.NO if progress.failure else Wait.IF_CHANGED
+    return _look_after_cluster(advanced.with_wait(wait), context)
+
+
+def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """The target serves, and the old pods are on their way out."""
+    if leaving := _unless_target_is_active(plan, context, target):
+        return leaving
+    assert target
+    observed, worked = (
+        context.observed,
+        _look_after_cluster(plan.with_record(active=target), context),
+    )
+    has_work = not all(change.is_optional for change in worked.changes)
+    is_busy = has_work or retirement.is_being_retired(plan.record)
+    if not is_busy and not rollout.old_pods_remain(target, observed):
+        return Transition(Phase.SERVING, plan, str(target))
+    wait = Wait.YES if any(map(observed.is_leaving, observed.pods)) else Wait.IF_CHANGED
+    finding = Message.DRAINING(**_names_of(target))
+    return worked.with_findings(finding).with_wait(wait, LONGEST_POLL)
+
+
+def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """Only the target runs. Whatever is deleted or edited is put back."""
+    if leaving := _unless_target_is_active(plan, context, target):
+        return leaving
+    if theirs := retirement.ready_to_be_parked(plan.record, context.observed):
+        return Transition(Phase.DRAINING, plan, str(theirs))
+    return _look_after_cluster(plan.with_record(active=target), context)
+
+
+def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """DNS is left as it is: the charm has never managed it, or was told to keep it running."""
+    if leaving := _transition_under_none(Phase.UNMANAGED, plan, context, target):
+        return leaving
+    if plan.record.options is not None:
+        plan = canary.leave(drain.finish(node_cache.take_away(plan, context), context), context)
+        plan = guard.while_unmanaged(plan, context)
+    if not context.intent.is_command or plan.record.options is not None:
+        return plan.with_findings(Message.UNMANAGED())
+    if not context.observed.serving():
+        return plan.with_findings(
+            Message.DOWN(cause="no pod answers", remedy="see `diagnose` or `plan`")
+        )
+    return plan.with_findings(Message.UNTOUCHED())
+
+
+def handing_over(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """Our pods serve until the operator's do, and are then withdrawn."""
+    if leaving := _transition_under_none(Phase.HANDING_OVER, plan, context, target):
+        return leaving
+    if handover.must_keep_serving(plan.record, context):
+        return handover.keep_serving(plan, context)
+    return handover.withdraw(plan, context)
+
+
+def off(plan: Plan, context: Context, target: Revision | None) -> Result:
+    """Nothing of ours runs. The Service and the record stay."""
+    if leaving := _transition_under_none(Phase.OFF, plan, context, target):
+        return leaving
+    return handover.withdraw(plan.with_record(active=None, avoided={}), context)
+
+
+FUNCTIONS: dict[Phase, Callable[[Plan, Context, Revision | None], Result]] = {
+    Phase.STARTING: starting,
+    Phase.FAILED: failed,
+    Phase.DRAINING: draining_old_pods,
+    Phase.SERVING: serving,
+    Phase.UNMANAGED: unmanaged,
+    Phase.HANDING_OVER: handing_over,
+    Phase.OFF: off,
+}
+
+
+def _promote(plan: Plan, context: Context, target: Revision) -> Plan:
+    return rollout.promote(probation.begin(plan, target, context.observed), target)
+
+
+def _stand_down(plan: Plan, context: Context) -> Transition:
+    return Transition(handover.wanted_phase(plan.record, context), plan)
+
+
+def _unless_target_is_active(
+    plan: Plan, context: Context, target: Revision | None
+) -> Transition | None:
+    if not target:
+        return _stand_down(plan, context)
+    if not rollout.is_active(plan.record, target):
+        return Transition(Phase.STARTING, plan, str(target))
+    return None
+
+
+def _transition_under_none(
+    phase: Phase, plan: Plan, context: Context, target: Revision | None
+) -> Transition | None:
+    if target:
+        return Transition(Phase.STARTING, plan, str(target))
+    transition = _stand_down(plan, context)
+    return None if transition.phase is phase else transition
+
+
+def _names_of(revision: Revision) -> dict[str, str]:
+    return {"provider": revision.provider, "version": revision.version}
+
+
+def _failure(plan: Plan, context: Context, target: Revision, progress: Progress) -> Finding:
+    if progress.is_held:
+        has_served = context.observed.record.active
+        remedy = "undo the change" if has_served else "keep your own DNS with dns-provider=none"
+        return hold.finding(plan.record.hold.from_answers, Remedy(remedy))
+    serving_pods = context.observed.serving()
+    if any(pod.revision != target.id for pod in serving_pods):
+        meanwhile = "the old DNS still serves"
+    else:
+        meanwhile = "some of its pods serve" if serving_pods else "nothing is serving"
+    reason = progress.failure or progress.summary
+    return Message.FAILED(**_names_of(target), reason=reason, meanwhile=meanwhile)
+
+
+def _look_after_cluster(plan: Plan, context: Context) -> Plan:
+    """Do what every managed phase does: make the cluster as the record says."""
+    observed = context.observed
+    if not service.is_in_place(plan.record, observed):
+        return components.keep_all(plan, context)
+    plan = drain.advance(nodes.update_avoided_nodes(plan, context), context)
+    plan = retirement.retire(components.keep_all(plan, context), context)
+    plan = pruning.prune(plan, context)
+    plan = health.wait_for_recovery(plan, observed)
+    plan = forwarders.update(nodes.sweep(plan, context), observed)
+    plan = probation.follow(plan, observed)
+    if plan.record.active and observed.serving(Role.SERVER):
+        plan = plan.with_published(Published(plan.record.address, plan.record.domain))
+    return plan

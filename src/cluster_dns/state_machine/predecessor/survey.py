@@ -1,0 +1,171 @@
+"""Find the DNS that a cluster already has, and record what is to be inherited from it."""
+
+import contextlib
+import copy
+
+from cluster_dns.dns.providers import inherit, scaler
+from cluster_dns.model.findings.messages import StatusError, cannot_take_over
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.objects.services import STOCK, selector_of
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import Observed, is_running
+from cluster_dns.model.state.record import UNDER_NONE, Predecessor, Record, ServerConfig, Stage
+from cluster_dns.state_machine.components import service
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.predecessor.stages import move_to
+
+
+def behind_service(record: Record, observed: Observed) -> list[Json]:
+    """Return others' workloads that the DNS Service selects, or would if it were there."""
+    return observed.their_workloads(
+        selector_of(observed.service) or (record.service or STOCK).selector
+    )
+
+
+def _predecessors_of_lost_record(record: Record, observed: Observed) -> list[Json]:
+    """Return what the charm took over under a record that has since been lost."""
+    if record.predecessor:
+        return []
+    named = [
+        manifests.annotations(ours).get(names.PREDECESSOR)
+        for ours in observed.workloads(Role.SERVER)
+    ]
+    return [
+        each
+        for each in behind_service(record, observed)
+        if str(key_of(each)) in named or names.PARKED in manifests.annotations(each)
+    ]
+
+
+def _workload_to_inherit_from(record: Record, context: Context) -> Json | None:
+    intent, _, observed = context
+    theirs = behind_service(record, observed)
+    forgotten = _predecessors_of_lost_record(record, observed)
+    running = [workload for workload in theirs if is_running(workload)]
+    answering = [pod for pod in observed.with_role(Role.FOREIGN) if pod.name in observed.endpoints]
+    if len(running) > 1:
+        fault = f"{key_of(running[1])} is behind the same Service"
+        raise cannot_take_over(key_of(running[0]), fault, "scale one of them to zero")
+    if record.options is None:  # a first deploy inherits even from DNS that is down
+        if answering and not running and not record.active:
+            what, fault = f"Pod {answering[0].name}", "no Deployment or DaemonSet runs it"
+            remedy = "take it out of the Service, or set dns-provider=none"
+            raise cannot_take_over(what, fault, remedy)
+        return next(iter(running + forgotten + ([] if record.active else theirs)), None)
+    request = intent.inheritance_request(record)
+    if running and (answering or request):
+        return running[0]
+    if request is Request.INHERIT and record.predecessor:
+        saved = record.predecessor.workload
+        return observed.objects.get(key_of(saved), saved)
+    return next(iter(forgotten), None)
+
+
+def _unparked(workload: Json) -> Json:
+    saved = copy.deepcopy(manifests.portable(workload))
+    replicas = saved["metadata"].get("annotations", {}).pop(names.PARKED, "")
+    manifests.pod_spec(saved).get("nodeSelector", {}).pop(names.PARKED, None)
+    if replicas.isdigit() and saved["spec"].get("replicas") == 0:
+        saved["spec"]["replicas"] = int(replicas)
+    return saved
+
+
+def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> list[Json]:
+    specs = [manifests.pod_spec(each) for each in (workload, *scalers)]
+    accounts = {spec.get("serviceAccountName", "default") for spec in specs}
+    configs = {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
+    bindings = [
+        each
+        for each in observed.their_dependencies
+        if any(subject["name"] in accounts for subject in each.get("subjects") or [])
+    ]
+    wanted = {("ServiceAccount", account) for account in accounts}
+    wanted |= {("ClusterRole", binding["roleRef"]["name"]) for binding in bindings}
+    wanted |= {("ConfigMap", name) for name in (*configs, *map(scaler.configmap_of, scalers))}
+    found = [
+        each
+        for each in (*observed.their_dependencies, *observed.all("ConfigMap"))
+        if key_of(each)[:2] in wanted
+    ]
+    hpas = [each for each in observed.their_dependencies if scaler.is_hpa_of(workload, each)]
+    return [manifests.portable(each) for each in found + bindings + hpas]
+
+
+def _record_predecessor(plan: Plan, workload: Json, observed: Observed) -> Plan:
+    """What has since been deleted of one that is known already is kept from the saved copy."""
+    known, scalers = plan.record.predecessor, observed.autoscalers(workload)
+    if not known or key_of(known.workload) != key_of(workload):
+        known = Predecessor(workload)
+    found = (*known.saved_dependencies, *_dependencies(workload, scalers, observed))
+    predecessor = Predecessor(
+        _unparked(workload),
+        tuple(map(_unparked, scalers)) or known.autoscalers,
+        tuple({key_of(each): each for each in found}.values()),
+        Stage.RUNNING if is_running(observed.objects.get(key_of(workload))) else Stage.DONE,
+    )
+    return plan.with_record(predecessor=predecessor)
+
+
+def _settings_of(
+    predecessor: Predecessor, workload: Json, earlier: ServerConfig | None, observed: Observed
+) -> ServerConfig:
+    # A DaemonSet has no replicas, and once it is parked it has no pods either.
+    pods = workload.get("status", {}).get("desiredNumberScheduled", 0)
+    size = predecessor.workload["spec"].get(
+        "replicas", pods or (earlier.replicas if earlier else 0)
+    )
+    try:
+        return inherit.from_predecessor(predecessor, observed.configmaps, size)
+    except inherit.UnreadableError as error:
+        remedy = "run `inherit clear=true` to replace it with stock DNS"
+        raise cannot_take_over(key_of(workload), str(error), remedy) from None
+
+
+def _set_inherited(plan: Plan, inherited: ServerConfig | None, why: str) -> Plan:
+    earlier = plan.record.inherited
+    if inherited == earlier:
+        return plan
+    return plan.with_history(HistoryEntry(why, files=earlier.files if earlier else {})).with_record(
+        inherited=inherited
+    )
+
+
+def discover_predecessor(plan: Plan, context: Context) -> Plan:
+    intent, _, observed = context
+    record = plan.record
+    if not intent.looks_for_predecessor(record):
+        return plan
+    workload = _workload_to_inherit_from(record, context)
+    if not record.service or (workload and observed.service and record.phase in UNDER_NONE):
+        plan = plan.with_record(service=service.describe(observed, workload))
+    if workload:
+        if manifests.pod_spec(workload).get("hostNetwork"):
+            fault = "clients may use it on the host's network"
+            raise cannot_take_over(
+                key_of(workload), fault, "move it to the pod network, or set dns-provider=none"
+            )
+        plan = _record_predecessor(plan, workload, observed)
+    elif record.predecessor and record.predecessor.stage in (Stage.RETURNING, Stage.RETURNED):
+        plan = move_to(plan, Stage.RUNNING, observed.now)
+
+    if intent.inheritance_request(record) is Request.FORGET:
+        return _set_inherited(plan, None, "inherited settings are forgotten")
+    if not workload or not plan.record.predecessor:
+        return plan
+    inherited = _settings_of(plan.record.predecessor, workload, record.inherited, observed)
+    if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
+        plan = plan.with_record(provider=inherited.provider, domain=inherited.domain)
+    return _set_inherited(plan, inherited, f"settings are inherited from {key_of(workload)}")
+
+
+def recover_lost_predecessor(plan: Plan, context: Context) -> Plan:
+    """Under `none` nothing is taken over, but what a lost record said of a takeover is needed."""
+    record, observed = plan.record, context.observed
+    rebuilt = record.options is None
+    stopped = not any(map(is_running, behind_service(record, observed)))
+    if rebuilt or (stopped and _predecessors_of_lost_record(record, observed)):
+        with contextlib.suppress(StatusError):  # `auto` reports it, and `none` must still work
+            return discover_predecessor(plan, context)
+    return plan

@@ -1,0 +1,1 @@
+"""Replace the revision that serves, and go back to an earlier one."""

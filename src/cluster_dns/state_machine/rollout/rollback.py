@@ -1,0 +1,115 @@
+"""Serve an earlier revision, though the options call for another.
+
+A charm cannot set its own options. So a rollback stands until those that shape pods change, and a
+change that would bring back what it undid is held.
+"""
+
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.messages import Message, first_few
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.option_values import Changes, Options
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.record import DnsService, Phase, Record, Revision, Rollback
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.shown import for_command
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.rollout import progress
+
+
+def _value(options: Options, name: str) -> str | int | None:
+    return options.get(name, OPTIONS[name].default)
+
+
+def to_set(now: Options, then: Options) -> Changes:
+    """Return what to set for the options to be as they were. None is to be reset."""
+    return {name: _value(then, name) for name in OPTIONS if _value(then, name) != _value(now, name)}
+
+
+def _shaping(changes: Changes) -> Changes:
+    return {name: value for name, value in changes.items() if OPTIONS[name].shapes_pods}
+
+
+def shaping_changes(now: Options, then: Options) -> Changes:
+    return _shaping(to_set(now, then))
+
+
+def fits(revision: Revision, service: DnsService) -> bool:
+    """Say whether the Service, as it is now, would send queries to this revision's pods."""
+    port = manifests.annotations(revision.template).get(names.PORT)
+    is_selected = manifests.selects(service.selector, manifests.labels(revision.template))
+    return is_selected and port == str(service.pod_port)
+
+
+def to_make_final(rollback: Rollback, intent: Intent) -> Changes:
+    return shaping_changes(intent.options, rollback.revision.source.options)
+
+
+def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
+    asked_by = record.rollback.install if record.rollback else None
+    is_ours = asked_by == intent.install or None in (asked_by, intent.install)
+    return record.rollback if is_ours else None
+
+
+def in_force(record: Record, intent: Intent) -> Rollback | None:
+    rollback = _of_this_install(record, intent)
+    return rollback if rollback and not shaping_changes(intent.options, rollback.options) else None
+
+
+def finding(rollback: Rollback, intent: Intent) -> Finding:
+    changes = for_command(to_make_final(rollback, intent))
+    if rollback.cause:
+        return Message.FAILED_IN_SERVICE(changes, cause=rollback.cause)
+    remedy = "apply `export` to make that final"
+    return Message.ROLLED_BACK(changes, revision=rollback.revision.id, remedy=remedy)
+
+
+def brought_back(record: Record, context: Context, target: Revision) -> list[Difference]:
+    """Return what a rollback undid, and this target would serve again."""
+    rollback, intent = _of_this_install(record, context.intent), context.intent
+    if not rollback or target.id == rollback.revision.id:
+        return []
+    undone = shaping_changes(rollback.options, rollback.revision.source.options)
+    unchanged = undone.keys() - to_set(intent.options, rollback.options).keys()
+    if unchanged or not rollback.undone or not record.active:
+        return [Difference(FactKey(FactKind.ROLLED_BACK, name)) for name in sorted(unchanged)]
+    return ConfigDiff(record, context, target).brought_back(rollback.undone)
+
+
+def why_held(returning: list[Difference], record: Record, intent: Intent) -> Finding:
+    assert record.rollback
+    final = to_make_final(record.rollback, intent)
+    undone = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
+    return Message.HELD(
+        for_command({name: value for name, value in final.items() if name in undone}),
+        reasons=f"it brings back what was rolled back, in {first_few(returning, limit=160)}",
+        briefly=f"it undoes the rollback of {returning[0].key}",
+        remedy="correct that too",
+    )
+
+
+def carry_out(plan: Plan, intent: Intent) -> Plan:
+    """Begin the rollback that is asked for, or drop one that has failed."""
+    record, standing = plan.record, in_force(plan.record, intent)
+    revision = intent.rollback_to and intent.rollback_to.replaced_revision
+    if revision and intent.request is Request.ROLL_BACK:
+        undone = standing.undone if standing else record.active
+        return plan.with_history(HistoryEntry(f"rolling back to {revision}")).with_record(
+            rollback=Rollback(revision, intent.options, intent.install, undone),
+            hold=record.hold.with_text(()).replace(request=None),
+        )
+    if standing and standing.cause and intent.request in (Request.RETRY, Request.CONFIRM):
+        entry = HistoryEntry(f"{standing.undone} is tried again")
+        return plan.with_history(entry).with_record(rollback=None)
+    is_dropped = record.phase is Phase.FAILED and intent.request is Request.RETRY
+    if not standing or not record.active or not is_dropped:
+        return plan
+    # It could not go back. What serves stays, though that may be an earlier rollback.
+    is_as_options_say = standing.undone and standing.undone.id == record.active.id
+    plan = plan.with_history(HistoryEntry(f"the rollback to {standing.revision} is dropped"))
+    kept = None if is_as_options_say else standing.replace(revision=record.active)
+    return progress.drop_incoming(plan).with_record(rollback=kept)

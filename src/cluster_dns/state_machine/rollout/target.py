@@ -1,0 +1,138 @@
+"""The revision that the options call for, and what keeps one from being served."""
+
+from cluster_dns.dns.corefile.servers import Servers
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.model.answers.rules import WILDCARD, is_wildcard, within
+from cluster_dns.model.findings.messages import InputError, bad_option
+from cluster_dns.model.inputs.option_values import Options
+from cluster_dns.model.inputs.settings import AUTO, Settings
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Role, key_of
+from cluster_dns.model.state.observed import Observed, is_running
+from cluster_dns.model.state.record import MAX_BYTES, Record, Revision, Source, Stage
+from cluster_dns.options import tenants
+from cluster_dns.options.settings import readable, settings_of
+from cluster_dns.render import server
+from cluster_dns.render.server import RevisionInputs, Target, TooLargeError
+from cluster_dns.state_machine.answer_checks import losses
+from cluster_dns.store import packing
+
+# At rest a record takes under half of a ConfigMap, so any change from it fits beside it.
+_MOST_AT_REST = MAX_BYTES * 48 // 100
+
+
+def _domain(record: Record, settings: Settings, port: int) -> str:
+    try:
+        written = Servers(settings.corefile, port).domains()
+    except InputError:
+        written = []  # rendering reports it
+    if written and record.domain not in written and "{" not in written[0]:
+        return settings.domain or written[0]
+    return settings.domain or record.domain or DEFAULT_DOMAIN
+
+
+def _priority_class(record: Record, observed: Observed) -> str:
+    """The scheduler would evict a predecessor of lower priority to make room for our pods."""
+    if record.inherited and (own := record.inherited.pod.get("priorityClassName")):
+        return server.CRITICAL if observed.lacks_priority_class else str(own)
+    predecessor = record.predecessor
+    live = observed.objects.get(key_of(predecessor.workload)) if predecessor else None
+    if not predecessor or not live or (predecessor.stage is Stage.DONE and not is_running(live)):
+        return server.CRITICAL
+    theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
+    return server.CRITICAL if theirs.startswith("system-") else theirs
+
+
+def _provider(record: Record, settings: Settings, observed: Observed) -> str:
+    """`auto` is the provider that last served, else the one that has just begun to."""
+    if settings.provider != AUTO:
+        return settings.provider
+    serving = (pod.labels[names.PROVIDER] for pod in observed.serving(Role.SERVER))
+    return record.provider or next(serving, next(iter(PROVIDERS)))
+
+
+def _render(options: Options, inputs: RevisionInputs) -> Target:
+    target = server.render(settings_of(options), inputs)
+    source = Source(options, inputs.inherited, inputs.tenants, inputs.service_addresses)
+    return target._replace(revision=target.revision.replace(source=source))
+
+
+def of_options(record: Record, options: Options, observed: Observed) -> Target:
+    assert record.service
+    settings = settings_of(options)
+    inputs = RevisionInputs(
+        provider=_provider(record, settings, observed),
+        domain=_domain(record, settings, record.service.pod_port),
+        service=record.service,
+        inherited=record.inherited,
+        tenants=record.tenants,
+        service_addresses=record.service_addresses,
+        address_only=tuple(name for name in record.address_only if name in settings.rules.records),
+        cluster_registry=record.cluster_registry,
+        restarted=record.restarted,
+        priority_class=_priority_class(record, observed),
+    )
+    return _render(options, inputs)
+
+
+def of_rollback(
+    record: Record, revision: Revision, options: Options, observed: Observed
+) -> Revision:
+    """It is served as it was rendered then, unless tenants' records or a Service have changed."""
+    source = revision.source
+    has_moved = any(
+        record.service_addresses.get(k, v) != v for k, v in source.service_addresses.items()
+    )
+    if (tenants.serve_the_same(source.tenants, record.tenants) and not has_moved) or readable(
+        source.options
+    ) != source.options:
+        return revision
+    then = record.replace(
+        service_addresses=source.service_addresses | record.service_addresses,
+        inherited=source.inherited,
+        provider=revision.provider,
+        domain=revision.domain,
+    )
+    return of_options(then, options, observed).revision
+
+
+def _check_own_domain(domain: str, settings: Settings) -> None:
+    """Only `corefile` may hide the cluster's names. One name or a narrower stub is as meant."""
+    rules = settings.rules
+    whole = (domain, f"svc.{domain}", f"pod.{domain}")
+    zones = {
+        "stub-domains": [zone for zone in rules.stubs if zone in whole],
+        "blocked-domains": [*rules.blocked],
+        "rewrites": list(filter(is_wildcard, rules.rewrites)),
+        "records": list(filter(is_wildcard, rules.names - rules.rewrites.keys())),
+        "delegated-zones": [zone for each in settings.delegated_zones.values() for zone in each],
+    }
+    for option, entries in zones.items():
+        for entry in entries:
+            zone = entry.removeprefix(WILDCARD)
+            if within(domain, zone) or within(zone, domain):
+                fault = f"{entry} would hide names in the cluster's own domain"
+                raise bad_option(option, fault, "take it out")
+
+
+def check_rules(target: Revision, record: Record, settings: Settings) -> None:
+    assert record.service
+    _check_own_domain(target.domain, settings)
+    if not losses.is_new(target, record):
+        return
+    # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
+    served = inherit.served_by(target, record.service.pod_port)
+    lists = {"upstreams": [served.upstreams], "stub-domains": list(served.stubs.values())}
+    own = (*record.service.addresses, record.node_cache and record.node_cache.address)
+    for option, each in lists.items():
+        for resolver in (resolver for resolvers in each for resolver in resolvers):
+            if resolver.address in own and resolver.port == 53:
+                fault = f"{resolver} is the cluster's own DNS, so a forwarding loop"
+                culprit = option if str(resolver) not in settings.corefile else "corefile"
+                raise bad_option(culprit, fault, "name a resolver outside the cluster")
+
+
+def check_size(record: Record, target: Revision) -> None:
+    at_rest = record.replace(active=target, incoming=None, rollback=None)
+    if (size := packing.size_of(packing.pack(at_rest))) > _MOST_AT_REST:
+        raise TooLargeError(f"it would take {size:,} bytes to store, of {_MOST_AT_REST:,}")

@@ -1,0 +1,17 @@
+"""Word a remedy as a `juju` command."""
+
+import shlex
+
+from cluster_dns.model.inputs.option_values import Changes, as_typed
+
+
+def to_set(application: str, changes: Changes) -> str:
+    """Return nothing where no command of one line would do."""
+    words = ["juju", "config", application]
+    words += [f"{k}={shlex.quote(as_typed(v))}" for k, v in changes.items() if v is not None]
+    if unset := [name for name, value in changes.items() if value is None]:
+        words += ["--reset", ",".join(unset)]
+    line = " ".join(words)
+    # A leading @ would be read as a file's name, and peer data takes no surrogate pair.
+    is_safe = line.isprintable() and "=@" not in line and max(line) <= "\uffff"
+    return line if changes and is_safe else ""

@@ -1,0 +1,144 @@
+"""The leader's part: tell the core what Juju knows, and tell Juju what came of it."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+
+import ops
+
+from cluster_dns.authentication.credentials import Credentials
+from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.lease import Lease
+from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.findings.status import Status, in_full, summarise
+from cluster_dns.model.inputs.intent import Intent, RecordRequests
+from cluster_dns.model.inputs.option_values import Options
+from cluster_dns.model.state.record import Record
+from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.reconciler.session import Session
+from juju_charm import commands, credentials, dns_provider, dns_record, kube_control, observability
+from juju_charm.attempts import Attempts
+from juju_charm.peers import Peers
+from juju_charm.waking import Waking
+
+
+def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Dependencies:
+    cluster = Cluster(credentials.find(model, stored, is_leaving))
+    lock = Lease(cluster, f"application {model.app.name} in model {model.uuid}")
+    return Dependencies(cluster, functools.partial(is_still_leader, model), lock=lock)
+
+
+def is_still_leader(model: ops.Model) -> bool:
+    """`Unit.is_leader` remembers its answer for as long as the lease lasts, so it comes second."""
+    try:
+        return ops.hookcmds.is_leader()
+    except (ops.hookcmds.Error, OSError):
+        return model.unit.is_leader()
+
+
+class Leader:
+    def __init__(
+        self,
+        charm: ops.CharmBase,
+        stored: ops.BoundStoredState,
+        attempts: Attempts,
+        is_leaving: bool,
+        may_be_leaving: bool,
+    ) -> None:
+        model, self._keeps_tenants = charm.model, is_leaving or may_be_leaving
+        self._model, self._stored, self._attempts = model, stored, attempts
+        self.waking = Waking(charm.charm_dir, model.unit.name)
+        self._credentials: Credentials | None = None
+        self._peers, self._is_leaving = Peers(model), is_leaving
+        self._format_command = functools.partial(commands.to_set, model.app.name)
+
+    def _options(self) -> Options:
+        typed = self._model.config.items()
+        return {k: v for k, v in typed if isinstance(v, str | int) and k != "kubeconfig"}
+
+    def _connect(self) -> Dependencies:
+        dependencies = connect(self._model, self._stored, self._is_leaving)
+        self._credentials = dependencies.cluster.credentials
+        return dependencies
+
+    def _intent(self, may_wait: bool) -> Intent:
+        model, peers, attempts = self._model, self._peers, self._attempts
+        needed = Attempts()  # without these, a change could be taken for a reinstall
+        options = needed.to("read the options", self._options)
+        from_peers = needed.to(
+            "read the peer relation", lambda: (peers.id, peers.mirror, peers.peer_copy_format)
+        )
+        install, mirror, peer_copy_format = from_peers or (None, None, 0)
+        # A unit that is leaving sees its relations end, though their records must stay.
+        requests = (
+            RecordRequests((), False)
+            if self._keeps_tenants
+            else dns_record.requests(model, attempts)
+        )
+        return Intent(
+            options=options or {},
+            model=model.uuid,
+            unit=model.unit.name,
+            install=install,
+            mirror=mirror,
+            peer_copy_format=peer_copy_format,
+            cluster_registry=attempts.to("read kube-control", lambda: kube_control.registry(model))
+            or "",
+            related=bool(attempts.to("read dns-provider", lambda: dns_provider.is_related(model))),
+            record_requests=requests,
+            options_are_unknown=options is None,
+            is_woken_again=not may_wait and self.waking.can_be_relied_on,
+            blocking_error=next(iter(needed.failures), None),
+        )
+
+    def session(self, show_progress: Callable[[str], None], may_wait: bool = True) -> Session:
+        """An action waits for its result. A hook need not, if it will be woken again."""
+
+        def show_if_possible(message: str) -> None:
+            with contextlib.suppress(ops.ModelError):
+                show_progress(message)
+
+        return Session(
+            self._intent(may_wait), self._connect, show_if_possible, self._format_command
+        )
+
+    def _stay_awake(self, outcome: Outcome) -> None:
+        record = outcome.record or self._peers.mirror or Record()
+        self.waking.arrange(
+            None if self._is_leaving else self._credentials, record, outcome.wake_at
+        )
+
+    def _show_version(self, record: Record | None) -> None:
+        version = record.active.version if record and record.active else ""
+        if record and version != self._stored.version:  # as each call costs a process
+            self._model.unit.set_workload_version(version)
+            self._stored.version = version
+
+    def share(self, outcome: Outcome) -> Status:
+        """Return the unit's status."""
+        model, peers, attempts = self._model, self._peers, self._attempts
+        attempts.to("start the watcher", lambda: self._stay_awake(outcome))
+        attempts.to(
+            "write to the monitoring relations", lambda: observability.publish(model, outcome)
+        )
+        dns_record.publish(model, outcome.replies, attempts)
+        attempts.to(
+            "write to dns-provider",
+            lambda: dns_provider.publish(model, outcome.published or peers.published),
+        )
+        attempts.to("set the workload's version", lambda: self._show_version(outcome.record))
+        found = (*outcome.findings, *self.waking.faults())
+        findings = (*found, *attempts.failures)
+        status = summarise(*findings, format_command=self._format_command)
+        attempts.to(
+            "write to the peers",
+            lambda: peers.share(outcome, status, in_full(findings, self._format_command)),
+        )
+        attempts.to(
+            "set the status",
+            lambda: setattr(model.app, "status", ops.StatusBase.from_name(*status)),
+        )
+        if attempts.failures and not is_still_leader(model):
+            return summarise(Message.NOT_LEADER())  # which is why they failed
+        return summarise(*found, *attempts.failures, format_command=self._format_command)

@@ -1,0 +1,85 @@
+"""The peer relation: the record's mirror, and what other units report and publish."""
+
+import functools
+import json
+from typing import TYPE_CHECKING, Any
+
+import ops
+
+from cluster_dns.model.findings.messages import StatusError
+from cluster_dns.model.findings.status import Status
+
+if TYPE_CHECKING:
+    from cluster_dns.model.state.record import Record
+    from cluster_dns.reconciler.driver import Outcome
+
+
+class Peers:
+    def __init__(self, model: ops.Model) -> None:
+        self._model = model
+
+    @property
+    def _relation(self) -> ops.Relation | None:
+        return self._model.get_relation("peers")
+
+    def _get(self, key: str) -> str:
+        return self._relation.data[self._model.app].get(key, "") if self._relation else ""
+
+    @property
+    def id(self) -> int | None:
+        return self._relation.id if self._relation else None
+
+    @property
+    def status(self) -> Status | None:
+        return Status(self._get("status"), self._get("message")) if self._get("status") else None
+
+    @property
+    def findings(self) -> str:
+        """All that the leader's last hook found, of which the status shows the worst."""
+        return self._get("findings")
+
+    @property
+    def count(self) -> int:
+        return len(self._relation.units) if self._relation else 0
+
+    @property
+    def published(self) -> tuple[str, str]:
+        return self._get("address"), self._get("domain")
+
+    @functools.cached_property
+    def _stored(self) -> Any:
+        try:
+            return json.loads(self._get("record"))
+        except ValueError:
+            return {}
+
+    @functools.cached_property
+    def mirror(self) -> "Record | None":
+        """A mirror that cannot be read is no loss: the cluster has the record itself."""
+        from cluster_dns.store import stored_record
+
+        try:
+            return stored_record.read(self._stored, {})
+        except StatusError:
+            return None
+
+    @property
+    def peer_copy_format(self) -> int:
+        from cluster_dns.store import packing
+
+        return packing.format_of(self._stored)
+
+    def share(self, outcome: "Outcome", status: Status, findings: str) -> None:
+        from cluster_dns.store import stored_record
+
+        if not self._relation:
+            return
+        # A new leader's name changes the data, which wakes the old leader to step back.
+        data = {"leader": self._model.unit.name}
+        data |= {"status": status.level, "message": status.message, "findings": findings}
+        if outcome.published:
+            data |= outcome.published._asdict()
+        if outcome.record and outcome.record != self.mirror:
+            configmap = stored_record.to_configmap(outcome.record)
+            data["record"] = json.dumps({part: configmap[part] for part in ("data", "binaryData")})
+        self._relation.data[self._model.app].update(data)
