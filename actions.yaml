@@ -65,6 +65,10 @@ rollback:
       type: integer
       minimum: 1
       description: Go back to what served before the change of this number.
+    confirm:
+      type: boolean
+      default: false
+      description: Go back even if a name would then stop resolving, or get another answer.
   additionalProperties: false
 history:
   description: Show each change with its old and new values, newest first.

@@ -12,6 +12,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces, nodes, services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [endpoints, pods], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  # These two rules find Cilium in a namespace of its own.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [get]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
   - apiGroups: [rbac.authorization.k8s.io]

@@ -40,7 +40,8 @@ spec:
   replicas: 2
   selector: {matchLabels: {app: dns-rescue}}
   template:
-    metadata: {labels: {app: dns-rescue, k8s-app: kube-dns}}
+    # With this role it also gets the queries of node caches, and of a Service that is narrowed.
+    metadata: {labels: {app: dns-rescue, k8s-app: kube-dns, cluster-dns/role: server}}
     spec:
       serviceAccountName: dns-rescue
       priorityClassName: system-cluster-critical

@@ -35,6 +35,7 @@ class ClusterDnsCharm(ops.CharmBase):
         logging.getLogger().setLevel(logging.INFO)  # each line costs a process
         gc.set_threshold(100_000)  # imports make many objects, and little garbage
         self._stored.set_default(is_leaving=False, credentials="", version=None, departed_at=0.0)
+        self._stored.set_default(lease_sighting="[]")
         self._peers, self._attempts = Peers(self.model), Attempts()
         self._may_be_leaving = False
         on = self.on
@@ -72,20 +73,22 @@ class ClusterDnsCharm(ops.CharmBase):
         self._set_status(leader.share(outcome))
 
     def _on_upgrade(self, event: ops.HookEvent) -> None:
-        self._dismiss_watcher()  # which runs the old code
+        self._dismiss_watcher("it runs the code from before a refresh")
         self._on_hook(event)
 
-    def _dismiss_watcher(self) -> None:
-        self._attempts.to("end the watcher", WatcherProcess(self.charm_dir).dismiss)
+    def _dismiss_watcher(self, reason: str) -> None:
+        self._attempts.to("end the watcher", lambda: WatcherProcess(self.charm_dir).dismiss(reason))
 
     def _follow(self) -> None:
-        self._dismiss_watcher()
+        self._dismiss_watcher("this unit is not the leader")
         attempts, peers, self._stored.credentials = self._attempts, self._peers, ""
         status = attempts.to("read the peer relation", lambda: peers.status)
         attempts.to(
             "write to dns-provider", lambda: dns_provider.publish(self.model, peers.published)
         )
-        attempts.to("write to cos-agent", lambda: observability.withdraw(self.model))
+        attempts.to(
+            "write to cos-agent", lambda: observability.publish_without_targets(self.model, peers)
+        )
         self._set_status(status or summarise(Message.NOT_LEADER(), *attempts.failures))
 
     def _on_relation_departed(self, event: ops.RelationDepartedEvent) -> None:
@@ -106,7 +109,7 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _on_removal(self, _: ops.HookEvent) -> None:
         """DNS stays. With the last unit, another application may have it without asking."""
-        self._dismiss_watcher()
+        self._dismiss_watcher("this unit is being removed")
         if not self.unit.is_leader() or (planned := self._planned_units()) is None:
             return
         # An application is marked as dying before its units, which then all still count as planned.
@@ -142,6 +145,7 @@ class ClusterDnsCharm(ops.CharmBase):
             self._set_status(leader.share(outcome))
         if name == "status" and values:
             values["last-hook"] = findings  # which has what only writing shows, such as a 403
+            values["watcher-error"] = leader.waking.last_error
             notes = (values["notes"], *(each.worded() for each in leader.waking.notes()))
             values["notes"] = "\n".join(filter(None, notes))
         _set_results(event, values)

@@ -38,8 +38,8 @@ runpy.run_path("src/charm.py", run_name="__main__")
 _METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of", "of_services")
 _COMPARING = (
     "dns.compare_answers.compare",
-    "kube.observe_change._some_services",
-    *(f"machine.contract.config_diff.ConfigDiff.{m}" for m in _METHODS),
+    "observation.for_change._some_services",
+    *(f"state_machine.answer_checks.config_diff.ConfigDiff.{m}" for m in _METHODS),
 )
 
 

@@ -2,19 +2,20 @@
 
 import contextlib
 import functools
+import json
 from collections.abc import Callable
 
 import ops
 
-from cluster_dns.authentication.credentials import Credentials
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.lease import Lease
+from cluster_dns.kube.clock import Clock
+from cluster_dns.kube.lease import Lease, Sighting
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Status, in_full, summarise
 from cluster_dns.model.inputs.intent import Intent, RecordRequests
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.state.record import Record
-from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
 from juju_charm import commands, credentials, dns_provider, dns_record, kube_control, observability
@@ -25,8 +26,8 @@ from juju_charm.waking import Waking
 
 def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Dependencies:
     cluster = Cluster(credentials.find(model, stored, is_leaving))
-    lock = Lease(cluster, f"application {model.app.name} in model {model.uuid}")
-    return Dependencies(cluster, functools.partial(is_still_leader, model), lock=lock)
+    lease = Lease(cluster, Clock(), f"application {model.app.name} in model {model.uuid}")
+    return Dependencies(cluster, Clock(), lease, functools.partial(is_still_leader, model))
 
 
 def is_still_leader(model: ops.Model) -> bool:
@@ -49,7 +50,7 @@ class Leader:
         model, self._keeps_tenants = charm.model, is_leaving or may_be_leaving
         self._model, self._stored, self._attempts = model, stored, attempts
         self.waking = Waking(charm.charm_dir, model.unit.name)
-        self._credentials: Credentials | None = None
+        self._dependencies: Dependencies | None = None
         self._peers, self._is_leaving = Peers(model), is_leaving
         self._format_command = functools.partial(commands.to_set, model.app.name)
 
@@ -58,18 +59,18 @@ class Leader:
         return {k: v for k, v in typed if isinstance(v, str | int) and k != "kubeconfig"}
 
     def _connect(self) -> Dependencies:
-        dependencies = connect(self._model, self._stored, self._is_leaving)
-        self._credentials = dependencies.cluster.credentials
-        return dependencies
+        self._dependencies = connect(self._model, self._stored, self._is_leaving)
+        self._dependencies.lease.sighting = Sighting(*json.loads(str(self._stored.lease_sighting)))
+        return self._dependencies
 
     def _intent(self, may_wait: bool) -> Intent:
         model, peers, attempts = self._model, self._peers, self._attempts
         needed = Attempts()  # without these, a change could be taken for a reinstall
         options = needed.to("read the options", self._options)
         from_peers = needed.to(
-            "read the peer relation", lambda: (peers.id, peers.mirror, peers.peer_copy_format)
+            "read the peer relation", lambda: (peers.id, peers.peer_copy, peers.peer_copy_format)
         )
-        install, mirror, peer_copy_format = from_peers or (None, None, 0)
+        install, peer_copy, peer_copy_format = from_peers or (None, None, 0)
         # A unit that is leaving sees its relations end, though their records must stay.
         requests = (
             RecordRequests((), False)
@@ -81,14 +82,14 @@ class Leader:
             model=model.uuid,
             unit=model.unit.name,
             install=install,
-            mirror=mirror,
+            peer_copy=peer_copy,
             peer_copy_format=peer_copy_format,
             cluster_registry=attempts.to("read kube-control", lambda: kube_control.registry(model))
             or "",
             related=bool(attempts.to("read dns-provider", lambda: dns_provider.is_related(model))),
             record_requests=requests,
             options_are_unknown=options is None,
-            is_woken_again=not may_wait and self.waking.can_be_relied_on,
+            has_watcher=not may_wait and self.waking.can_be_relied_on,
             blocking_error=next(iter(needed.failures), None),
         )
 
@@ -104,10 +105,12 @@ class Leader:
         )
 
     def _stay_awake(self, outcome: Outcome) -> None:
-        record = outcome.record or self._peers.mirror or Record()
-        self.waking.arrange(
-            None if self._is_leaving else self._credentials, record, outcome.wake_at
-        )
+        record = outcome.record or self._peers.peer_copy or Record()
+        dependencies = None if self._is_leaving else self._dependencies
+        if dependencies:
+            self._stored.lease_sighting = json.dumps(dependencies.lease.sighting)
+        credentials = dependencies.cluster.credentials if dependencies else None
+        self.waking.arrange(credentials, record, outcome.requeue)
 
     def _show_version(self, record: Record | None) -> None:
         version = record.active.version if record and record.active else ""
@@ -120,7 +123,8 @@ class Leader:
         model, peers, attempts = self._model, self._peers, self._attempts
         attempts.to("start the watcher", lambda: self._stay_awake(outcome))
         attempts.to(
-            "write to the monitoring relations", lambda: observability.publish(model, outcome)
+            "write to the monitoring relations",
+            lambda: observability.publish(model, outcome, peers),
         )
         dns_record.publish(model, outcome.replies, attempts)
         attempts.to(

@@ -5,19 +5,25 @@ from typing import TYPE_CHECKING
 
 import ops
 
+from juju_charm.peers import Peers
+
 if TYPE_CHECKING:
     from cluster_dns.reconciler.driver import Outcome
 
 _CHARM = "cluster-dns"
 
 
-def withdraw(model: ops.Model) -> None:
-    """Each unit has an agent of its own. Only the leader's scrapes, or all would count twice."""
+def publish_without_targets(model: ops.Model, peers: Peers) -> None:
+    """Give this unit's agent the leader's alert rules, and nothing to scrape.
+
+    Only the leader's agent scrapes, or all would count twice. The agents take their rules from any
+    one unit, and keep their last copy when a unit's data is emptied.
+    """
     for relation in model.relations["cos-agent"]:
-        relation.data[model.unit]["config"] = ""
+        relation.data[model.unit]["config"] = peers.agent_config
 
 
-def publish(model: ops.Model, outcome: "Outcome") -> None:
+def publish(model: ops.Model, outcome: "Outcome", peers: Peers) -> None:
     scrapers, agents = model.relations["metrics-endpoint"], model.relations["cos-agent"]
     grafanas = model.relations["grafana-dashboard"]
     if not (scrapers or agents or grafanas) or not outcome.observed:
@@ -28,7 +34,11 @@ def publish(model: ops.Model, outcome: "Outcome") -> None:
     record = outcome.record
     should_have_pods = bool(record and (record.active or record.settings.wants_dns))
     jobs = monitoring.scrape_jobs(outcome.observed)
-    rules = monitoring.alert_rules(topology, should_have_pods, outcome.observed.probes.unmet_names)
+    if outcome.observed.probes.forwarders_asked_at is not None or not (
+        record and record.settings.required_names
+    ):
+        peers.failing_names = list(map(str, outcome.observed.probes.unmet_names))
+    rules = monitoring.alert_rules(topology, should_have_pods, peers.failing_names)
     for relation in scrapers:
         data = {
             "scrape_metadata": topology | {"charm_name": _CHARM},
@@ -56,3 +66,4 @@ def publish(model: ops.Model, outcome: "Outcome") -> None:
             "log_slots": [],
         }
         relation.data[model.unit]["config"] = json.dumps(config)
+        peers.agent_config = json.dumps(config | {"metrics_scrape_jobs": []})

@@ -25,6 +25,10 @@ class Peers:
     def _get(self, key: str) -> str:
         return self._relation.data[self._model.app].get(key, "") if self._relation else ""
 
+    def _set(self, key: str, value: str) -> None:
+        if self._relation and value != self._get(key):
+            self._relation.data[self._model.app][key] = value
+
     @property
     def id(self) -> int | None:
         return self._relation.id if self._relation else None
@@ -46,6 +50,24 @@ class Peers:
     def published(self) -> tuple[str, str]:
         return self._get("address"), self._get("domain")
 
+    @property
+    def agent_config(self) -> str:
+        """What each other unit gives its `cos-agent` relation."""
+        return self._get("cos-agent")
+
+    @agent_config.setter
+    def agent_config(self, config: str) -> None:
+        self._set("cos-agent", config)
+
+    @property
+    def failing_names(self) -> list[str]:
+        """The required names that failed when they were last asked."""
+        return self._get("failing-names").splitlines()
+
+    @failing_names.setter
+    def failing_names(self, names: list[str]) -> None:
+        self._set("failing-names", "\n".join(names))
+
     @functools.cached_property
     def _stored(self) -> Any:
         try:
@@ -54,7 +76,7 @@ class Peers:
             return {}
 
     @functools.cached_property
-    def mirror(self) -> "Record | None":
+    def peer_copy(self) -> "Record | None":
         """A mirror that cannot be read is no loss: the cluster has the record itself."""
         from cluster_dns.store import stored_record
 
@@ -79,7 +101,7 @@ class Peers:
         data |= {"status": status.level, "message": status.message, "findings": findings}
         if outcome.published:
             data |= outcome.published._asdict()
-        if outcome.record and outcome.record != self.mirror:
+        if outcome.record and outcome.record != self.peer_copy:
             configmap = stored_record.to_configmap(outcome.record)
             data["record"] = json.dumps({part: configmap[part] for part in ("data", "binaryData")})
         self._relation.data[self._model.app].update(data)

@@ -11,8 +11,10 @@ from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.state.record import Record
+from cluster_dns.state_machine import components
+from cluster_dns.state_machine.plan import Requeue
 from cluster_dns.watcher import config
-from cluster_dns.watcher.config import Reminder, WatcherConfig
+from cluster_dns.watcher.config import WakeRequest, WatcherConfig
 from juju_charm.watcher_process import WatcherProcess
 
 _WOKEN = "CLUSTER_DNS_WOKEN"  # set in a hook that the watcher has called, to what it may not watch
@@ -24,7 +26,7 @@ class Waking:
     def __init__(self, charm_folder: Path, unit: str) -> None:
         self._process, self._unit = WatcherProcess(charm_folder), unit
         self._program, self._is_woken = shutil.which("juju-exec"), _WOKEN in os.environ
-        self._before = config.read(self._process.reminder)
+        self._before = config.read(self._process.wake_request)
 
     @property
     def _unanswered_since(self) -> float | None:
@@ -57,27 +59,33 @@ class Waking:
             return [Message.ASLEEP(reason="the watcher is not running", remedy="run `reconcile`")]
         return self.faults()
 
+    @property
+    def last_error(self) -> str:
+        return self._process.last_error
+
     def arrange(
-        self, credentials: Credentials | None, record: Record, wake_at: float | None
+        self, credentials: Credentials | None, record: Record, requeue: Requeue | None
     ) -> None:
-        """Start the watcher if it is missing, or if its code or its orders have changed."""
+        """Ask for the next call. Start the watcher if it is missing or out of date."""
+        process = self._process
         if not self._program or not credentials:
-            self._process.dismiss()
+            process.dismiss("there are no credentials, or the unit is leaving")
             return
         if self._is_woken and not self._before:
             return  # this call was already waiting when its watcher was dismissed
         command = (self._program, "-u", self._unit, _DISPATCH)
-        given = WatcherConfig(
-            credentials, config.subjects_for(record), command, self._process.reminder
-        )
+        watches = config.watches_for(record, components.kinds_in_use(record, {}))
+        given = WatcherConfig(credentials, watches, command, process.wake_request, process.log)
         digest = manifests.digest([repr(given), os.stat(config.__file__).st_mtime_ns])
-        stays = self._before and self._before.orders == digest and self._process.is_running
+        stays = self._before and self._before.config_digest == digest and process.is_running
         if not stays:
-            self._process.end()
-            wake_at = time.time()  # which shows that its calls come through
-        task = f"{record.phase} {record.latest and record.latest.id}"
-        reminder = Reminder(self._unanswered_since or wake_at, task, digest, self._refused)
-        if reminder != self._before:
-            config.write(self._process.reminder, reminder)
+            process.end("its code, credentials or watches have changed")
+            requeue = Requeue(0, is_in_progress=False)  # which shows that its calls come through
+        wake_at = self._unanswered_since or (time.time() + requeue.after if requeue else None)
+        request = WakeRequest(
+            wake_at, bool(requeue and requeue.is_in_progress), digest, self._refused
+        )
+        if request != self._before:
+            config.write(process.wake_request, request)
         if not stays:
-            self._process.start(pickle.dumps(given))
+            process.start(pickle.dumps(given))

@@ -24,7 +24,14 @@ def _takes(lock: IO[str]) -> bool:
 class WatcherProcess:
     def __init__(self, charm_folder: Path) -> None:
         self._lock = charm_folder / ".watcher.lock"  # holds the id of the process that has it
-        self.reminder = charm_folder / ".watcher.json"
+        self.wake_request = charm_folder / ".watcher.json"
+        self.log = charm_folder / ".watcher.log"
+
+    @property
+    def last_error(self) -> str:
+        logs = (path for path in (Path(f"{self.log}.1"), self.log) if path.exists())
+        lines = (line for path in logs for line in path.read_text(errors="replace").splitlines())
+        return next((line for line in reversed(list(lines)) if " ERROR " in line), "")
 
     @property
     def is_running(self) -> bool:
@@ -33,20 +40,22 @@ class WatcherProcess:
         with self._lock.open() as lock:
             return not _takes(lock)
 
-    def end(self) -> None:
-        """A call that it has made may be this very hook, so that is left to finish."""
+    def end(self, reason: str) -> None:
+        """Kill the watcher. A call that it has made may be this very hook, so that goes on."""
         if self.is_running:
             with contextlib.suppress(ProcessLookupError, ValueError):
                 os.kill(int(self._lock.read_text()), signal.SIGKILL)
+            with self.log.open("a") as log:
+                print(time.strftime("%F %T"), "INFO stopped by a hook, as", reason, file=log)
         deadline = time.monotonic() + _ENDS_WITHIN
         while self.is_running and time.monotonic() < deadline:
             time.sleep(0.01)
 
-    def dismiss(self) -> None:
-        self.reminder.unlink(missing_ok=True)
-        self.end()
+    def dismiss(self, reason: str) -> None:
+        self.wake_request.unlink(missing_ok=True)
+        self.end(reason)
 
-    def start(self, orders: bytes) -> None:
+    def start(self, config: bytes) -> None:
         """It gets none of the hook's files, as Juju waits until a hook's output is closed."""
         # juju-exec refuses to run in what looks like a hook.
         environment = {
@@ -69,5 +78,5 @@ class WatcherProcess:
             )
             lock.write(str(process.pid))
         assert process.stdin
-        with process.stdin as pipe:  # it ends by itself if this hook dies before they are sent
-            pipe.write(orders)
+        with process.stdin as pipe:  # it ends by itself if this hook dies before that is sent
+            pipe.write(config)

@@ -201,9 +201,9 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
 
     cluster.delete("configmaps", "cluster-dns-record")
     bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
-    bag["record"] = mirror = json.dumps(json.loads(bag["record"]) | newer)
+    bag["record"] = peer_copy = json.dumps(json.loads(bag["record"]) | newer)
     blocks("6", "mirror is in the newer format 9")
-    assert bag["record"] == mirror
+    assert bag["record"] == peer_copy
 
 
 def test_credentials_for_another_cluster_block(deploy, cluster, writes):

@@ -15,7 +15,7 @@ from cluster_dns.dns import real_names
 from cluster_dns.dns.corefile import versions
 from cluster_dns.kube.client import Cluster
 from cluster_dns.model.inputs.intent import Intent
-from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler import canary_only
 from cluster_dns.reconciler.session import Session
 from cluster_dns.render import server

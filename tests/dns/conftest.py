@@ -7,7 +7,7 @@ import pytest
 
 from cluster_dns import templates
 from cluster_dns.model.objects.services import STOCK
-from cluster_dns.model.state.record import NodeCache, Record
+from cluster_dns.model.state.record import NodeCache, Record, Revisions
 from cluster_dns.render import node_cache
 from lab import network
 from lab.cluster import Cluster, is_ready, until
@@ -78,8 +78,9 @@ def serve(cluster, release, upstream):
 
     def cache_for(server):
         """Start a node cache that forwards to this pod."""
-        record = Record(service=STOCK, domain="cluster.local", node_cache=NodeCache({}, (), server))
-        _, config, workload = node_cache.render(record, set())
+        revisions = Revisions(domain="cluster.local")
+        record = Record(service=STOCK, revisions=revisions, node_cache=NodeCache({}, (), server))
+        _, config, workload = node_cache.render(record, {}, set())
         template = workload["spec"]["template"]
         return address_of(run(template["spec"], config))
 

@@ -22,10 +22,7 @@ class Deployed:
     def fire(self, event=None, **changes):
         """Change the state, run a hook or an action, and return the unit's status."""
         self.world.writes = []
-        with (
-            mock.patch.object(leader, "connect", return_value=self.world.dependencies),
-            self.world.as_the_network(),
-        ):
+        with mock.patch.object(leader, "connect", return_value=self.world.connect()):
             state = replace(self.state, **changes)
             self.state = self.context.run(event or self.on.update_status(), state)
         return self.state.unit_status

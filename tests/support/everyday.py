@@ -1,6 +1,6 @@
 """Options that mean the same under every provider, with the answers that they should give."""
 
-from cluster_dns.model.state.record import Grant
+from cluster_dns.model.state.revision import Grant
 from lab.queries import API_NAME
 from lab.upstream import ANSWER
 from support.corefiles import CORP

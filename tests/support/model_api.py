@@ -1,5 +1,6 @@
-"""A model of the API server, with the interface of `kube.client.Cluster`.
+"""A model of the API server, and a client for it with the interface of `kube.client.Cluster`.
 
+The server shares no code with the product, so that what the product misreads is not misread here.
 Stored objects are replaced and never changed, so they can be handed out without copying.
 """
 
@@ -8,10 +9,8 @@ from datetime import UTC, datetime
 
 from cluster_dns.kube.connection import ConflictError, RefusedError, TransientError
 from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import key_of
-from cluster_dns.model.objects.writes import Verb
-from cluster_dns.state_machine.applying.drift import as_if_applied
+from cluster_dns.model.objects.names import Key
+from cluster_dns.model.objects.writes import Apply, Create, Delete, DeleteFailedPods, Patch
 
 HOLDS = {
     "equal": lambda found, wanted: found == wanted,
@@ -20,6 +19,22 @@ HOLDS = {
     "exists": lambda found, _: found is not None,
     "not_exists": lambda found, _: found is None,
 }
+# Like every list here, each of these is owned whole. The API server tracks a template's parts.
+ATOMIC = ("selector", "template", "roleRef")
+UNOWNED = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
+
+
+def key_of(manifest):
+    metadata = manifest["metadata"]
+    return Key(manifest["kind"], metadata["name"], metadata.get("namespace", "kube-system"))
+
+
+def labels_of(manifest):
+    return manifest["metadata"].get("labels") or {}
+
+
+def is_deleted(manifest):
+    return "deletionTimestamp" in manifest["metadata"]
 
 
 def merged(old, patch):
@@ -35,28 +50,51 @@ def timestamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
+def _fields(value, path=()):
+    """Return each field that can be owned, by its path."""
+    if not isinstance(value, dict) or not value or (path and path[-1] in ATOMIC):
+        return {} if path in UNOWNED else {path: value}
+    return {p: v for name, each in value.items() for p, v in _fields(each, (*path, name)).items()}
+
+
+def _with(whole, path, value):
+    inner = _with(whole.get(path[0]) or {}, path[1:], value) if path[1:] else value
+    return {name: each for name, each in (whole | {path[0]: inner}).items() if each is not None}
+
+
+def _as_fields_v1(paths):
+    tree = {}
+    for path in paths:
+        node = tree
+        for name in path:
+            node = node.setdefault(f"f:{name}", {})
+    return tree
+
+
 class CrashError(BaseException):
-    """The hook dies."""
+    """The process dies."""
+
+
+class InvalidError(Exception):
+    """The API server answers 422."""
 
 
 class ModelApi:
-    time_to_sweep, credentials = 100, None
-
     def __init__(self):
         self.now, self.objects, self.numbers = 100_000.0, {}, itertools.count()
         self.writes, self.crash_after = [], None
         self.fault_of = lambda verb, kind, name: None  # the status that a request fails with
-        self.before_change = self.before_save = lambda _: None
+        self.before_write = self.before_save = lambda _: None
+        self._owners = {}  # the paths of each manager and operation, by an object's UID
 
     def put(self, manifest):
         key = key_of(manifest)
         old = self.objects.get(key, {"metadata": {}})
         spec = dict(manifest.get("spec", {}))
         if key.kind == "Deployment":
-            spec.setdefault("replicas", old.get("spec", {}).get("replicas", 1))
+            spec.setdefault("replicas", 1)
         if key.kind == "Service":
-            address = spec.setdefault("clusterIP", "10.152.183.200")
-            spec |= {"clusterIPs": [address], "ipFamilies": ["IPv4"]}
+            spec |= self._addresses(key, spec.get("clusterIP"), old.get("spec", {}))
         given = {
             "generation": old["metadata"].get("generation", 0) + (old.get("spec", {}) != spec),
             "uid": old["metadata"].get("uid", str(next(self.numbers))),
@@ -69,18 +107,58 @@ class ModelApi:
         live = {"status": old.get("status", {})} | manifest | ({"spec": spec} if spec else {})
         self.objects[key] = live | {"metadata": manifest["metadata"] | given}
 
+    def _addresses(self, key, asked, old_spec):
+        taken = {each["spec"]["clusterIP"] for each in self.all("Service") if key_of(each) != key}
+        free = (address for n in range(200, 250) if (address := f"10.152.183.{n}") not in taken)
+        address = old_spec.get("clusterIP") or asked or next(free)
+        if address in taken or asked not in (None, address):
+            raise InvalidError(f"spec.clusterIPs: {asked} cannot be given")
+        return {"clusterIP": address, "clusterIPs": [address], "ipFamilies": ["IPv4"]}
+
+    def _owners_of(self, key):
+        return (
+            self._owners.get(self.objects[key]["metadata"]["uid"], {})
+            if key in self.objects
+            else {}
+        )
+
+    def _put_owned(self, manifest, owners):
+        entries = [
+            {"manager": manager, "operation": operation, "fieldsV1": _as_fields_v1(paths)}
+            for (manager, operation), paths in owners.items()
+            if paths
+        ]
+        self.put(_with(manifest, ("metadata", "managedFields"), entries))
+        self._owners[self.objects[key_of(manifest)]["metadata"]["uid"]] = owners
+
+    def apply(self, manifest, manager):
+        """Apply server-side and by force. A field that no manager wants any more is removed."""
+        key, wanted = key_of(manifest), _fields(manifest)
+        live, owners = self.objects.get(key, manifest), dict(self._owners_of(key))
+        before, given_up = _fields(live), owners.pop((manager, "Apply"), set()) - wanted.keys()
+        changed = {path for path, value in wanted.items() if before.get(path) != value}
+        for path in given_up.difference(*owners.values()):
+            live = _with(live, path, None)
+        for path in changed:
+            live = _with(live, path, wanted[path])
+        owners = {name: paths - changed for name, paths in owners.items()}
+        self._put_owned(live, owners | {(manager, "Apply"): set(wanted)})
+
+    def edit(self, key, patch, manager="an-operator"):
+        """Patch an object, or make one. Whoever changes a field owns it afterwards."""
+        old = self.objects.get(key, {})
+        before, after = _fields(old), _fields(live := merged(old, patch))
+        changed = {
+            path for path in before.keys() | after.keys() if before.get(path) != after.get(path)
+        }
+        owners = {name: paths - changed for name, paths in self._owners_of(key).items()}
+        owners[manager, "Update"] = owners.get((manager, "Update"), set()) | changed & after.keys()
+        self._put_owned(live, owners)
+
     def update(self, key, patch):
         """Change an object as a controller would, taking no field from anyone."""
-        self.objects[key] = merged(self.objects[key], patch)
-
-    def edit(self, key, patch):
-        """Change an object's spec as a person would, who then owns it."""
-        live = merged(self.objects[key], patch)
-        owners = [
-            each | {"fieldsV1": merged(each["fieldsV1"], {"f:spec": None})}
-            for each in live["metadata"].get("managedFields", [])
-        ]
-        self.put(merged(live, {"metadata": {"managedFields": owners}}))
+        if (live := merged(self.objects[key], patch)) != self.objects[key]:
+            self.objects[key] = live
 
     def delete(self, key, grace=0):
         metadata = self.objects[key]["metadata"]
@@ -92,39 +170,54 @@ class ModelApi:
     def all(self, *kinds):
         return [each for key, each in self.objects.items() if key.kind in kinds]
 
-    # What the charm calls
 
-    def _may(self, verb, kind, name=""):
+class ModelClient:
+    """One process's link to a `World`. Its clock is `skew` seconds ahead."""
+
+    time_to_sweep, credentials = 100, None
+
+    def __init__(self, world, skew=0):
+        self._world, self._skew = world, skew
+
+    def _request(self, verb, kind, name=""):
+        self._world.spend(self._world.latency)
         request = f"{verb} {kind} {name}".strip()
-        if (code := self.fault_of(verb, kind, name)) == 403:
-            raise RefusedError(
-                403, Message.FORBIDDEN(request=request, reason="no", remedy="allow it")
-            )
+        if (code := self._world.fault_of(verb, kind, name)) == 403:
+            finding = Message.FORBIDDEN(request=request, reason="no", remedy="allow it")
+            raise RefusedError(403, finding)
         if code:
             raise TransientError(f"{code} on {request}")
 
-    def get(self, key):
-        self._may("get", key.kind, key.name)
-        return self.objects.get(key)
+    def _wrote(self, what):
+        self._world.writes.append(what)
+        if len(self._world.writes) == self._world.crash_after:
+            raise CrashError
 
-    def each(self, kind, labels=None, namespace=names.NAMESPACE, follow=False):
-        self._may("list", kind)
+    def now(self):
+        return self._world.now + self._skew
+
+    def get(self, key):
+        self._request("get", key.kind, key.name)
+        return self._world.objects.get(key)
+
+    def each(self, kind, labels=None, namespace="kube-system", follow=False):
+        self._request("list", kind)
         return [
             each
-            for each in self.all(kind)
-            if namespace in ("*", each["metadata"]["namespace"])
+            for each in self._world.all(kind)
+            if namespace in ("*", each["metadata"].get("namespace"))
             if all(
-                HOLDS[operator.op_name](manifests.labels(each).get(label), operator.value)
+                HOLDS[operator.op_name](labels_of(each).get(label), operator.value)
                 for label, operator in (labels or {}).items()
             )
         ]
 
     def first(self, kind, count):
-        self._may("list", kind)
-        return self.all(kind)[:count]
+        self._request("list", kind)
+        return self._world.all(kind)[:count]
 
     def count(self, kind):
-        return len(self.all(kind))
+        return len(self._world.all(kind))
 
     def kubelet_settings(self, node):
         raise TransientError("the model has no kubelet")
@@ -132,40 +225,50 @@ class ModelApi:
     def log(self, pod, container, lines):
         return []
 
+    def wait_for_change(self, kind, seconds):
+        self._world.wait_for_change(kind, seconds)
+
     def denies_deleting(self, key):
-        return bool(self.all("ValidatingAdmissionPolicyBinding"))
+        return bool(self._world.all("ValidatingAdmissionPolicyBinding"))
 
-    def _wrote(self, what):
-        self.writes.append(what)
-        if len(self.writes) == self.crash_after:
-            raise CrashError
-
-    def save(self, configmap, as_read):
-        self._may("save", "ConfigMap", key_of(configmap).name)
-        if self.objects.get(key_of(configmap)) is not as_read:
+    def save(self, manifest, as_read):
+        world, key = self._world, key_of(manifest)
+        self._request("save", key.kind, key.name)
+        if world.objects.get(key) is not as_read:
             raise ConflictError("it has changed")
-        self.before_save(configmap)
-        self.put(merged(as_read, configmap) | {"binaryData": configmap["binaryData"]})
-        self._wrote(key_of(configmap).name)
-        return self.objects[key_of(configmap)]
+        if key.kind == "Lease":  # which is not counted among the writes
+            world.put(manifest)
+            return world.objects[key]
+        world.before_save(manifest)
+        world.put(merged(as_read, manifest) | {"binaryData": manifest["binaryData"]})
+        self._wrote(key.name)
+        return world.objects[key]
 
     def create(self, manifest):
-        if manifest["kind"] != "Event" and key_of(manifest) not in self.objects:
-            self.put(manifest)
+        if manifest["kind"] != "Event" and key_of(manifest) not in self._world.objects:
+            self._world.edit(key_of(manifest), manifest, "cluster-dns")
 
-    def make(self, change):
-        self.before_change(change)
-        verb, key, body = change.verb, change.key, change.body
-        self._may(verb, key.kind, key.name)
-        if verb is Verb.APPLY:
-            if key.kind == "Deployment" and "selector" not in body.get("spec", {}):
-                # It leaves out the fields that someone has edited, so those stay.
-                body = body | {"spec": merged(self.objects[key]["spec"], body.get("spec", {}))}
-            self.put(as_if_applied(body))
-        elif verb is Verb.CREATE:
-            self.create(body)
-        elif verb is Verb.PATCH:
-            self.put(merged(self.objects[key], body))
-        elif verb in (Verb.DELETE, Verb.SWEEP):
-            self.remove(verb, key, body)
-        self._wrote(str(change))
+    def write(self, write):
+        world, key = self._world, write.key
+        self._request(type(write).__name__.lower(), key.kind, key.name)
+        if key.kind == "Lease":
+            world.objects.pop(key, None)
+            return
+        world.before_write(write)
+        try:
+            match write:
+                case Apply():
+                    world.apply(write.manifest, write.field_manager)
+                case Create():
+                    self.create(write.manifest)
+                case Patch() if key in world.objects:
+                    world.edit(key, write.patch, "cluster-dns")
+                case Delete():
+                    world.remove(key, write.leaves_pods, write.grace_seconds)
+                case DeleteFailedPods():
+                    world.remove_failed_pods()
+        except InvalidError as error:
+            raise RefusedError(
+                422, Message.REJECTED(request=write, reason=error, gist=error)
+            ) from None
+        self._wrote(str(write))

@@ -17,6 +17,11 @@ NEW_IN_FORMAT_2 = (
     *("changed_since_target", "cluster_registry", "held", "held_request", "unanswered_zones"),
     *("changed_since_served", "rollback", "watch", "workload_deleted_at"),
 )
+RENAMED_IN_FORMAT_4 = {
+    "canary_error": "fault",
+    "canary_node": "fit_node",
+    "mismatch_first_seen_at": "doubted_at",
+}
 
 
 def body_of(configmap):
@@ -24,6 +29,9 @@ def body_of(configmap):
 
 
 def stored(plain, number):
+    if number == 3:
+        body = {"record.json.xz": packing.pack(plain)}
+        return packing.configmap(names.RECORD, Role.RECORD, {"format": "3"}, body)
     body = base64.b64encode(gzip.compress(json.dumps(plain).encode())).decode()
     return packing.configmap(names.RECORD, Role.RECORD, {"format": str(number)}, {BODY: body})
 
@@ -41,9 +49,34 @@ def _without_blanks(plain):
     return {key: value for key, value in plain.items() if value not in (None, [], {}, "")}
 
 
+def format_3(known):
+    plain = _plain(known)
+    for part in ("ownership", "accepted", "takeover", "revisions"):
+        plain |= plain.pop(part, {})
+    forwarders, undone = plain.pop("forwarders", {}), plain.pop("undone_edit", None)
+    plain |= {"upkeep": plain.pop("settings", None), "undone": undone and list(undone.values())}
+    plain |= {"unanswered_zones": forwarders.pop("unanswered", None), "watch": forwarders}
+    plain["guarded"] = {"effective": True, "untested": False}.get(plain.pop("guard", ""))
+    plain.pop("draining", None)
+    if service := plain.get("service"):
+        service.pop("helm_release", None)
+        plain["prefers_node"] = service.pop("prefers_node", None)
+    plain.get("probation", {}).pop("excused_crashes", None)
+    if incoming := plain.get("incoming"):
+        stage = incoming.pop("stage", "preparing")
+        incoming |= {
+            "proven": stage == "scaling" or None,
+            "has_services": stage != "preparing" or None,
+        }
+        for new, old in RENAMED_IN_FORMAT_4.items():
+            incoming[old] = incoming.pop(new, None)
+        plain["incoming"] = _without_blanks(incoming)
+    return _without_blanks(plain) | {"options": known.options}
+
+
 def _incoming_of_format_2(known):
     incoming, failed = (
-        _plain(known.incoming),
+        format_3(known)["incoming"],
         {each.check: each for each in known.hold.from_answers},
     )
     incoming["refusal"] = incoming.pop("fault", "")
@@ -58,7 +91,7 @@ def _incoming_of_format_2(known):
 
 
 def format_2(known):
-    plain, options = _plain(known), _with_tenants(known.options, known.tenants)
+    plain, options = format_3(known), _with_tenants(known.options, known.accepted.tenants)
     for field in ("hold", "only_tenants_change", "rollback", "tenants", "upkeep"):
         plain.pop(field, None)
     plain |= {"frontend": plain.pop("service", None), "waived": _plain(known.hold.waived)}
@@ -96,6 +129,6 @@ def format_1(known):
         plain["incoming"]["checks"] = [
             check.name
             for check in known.incoming.checks
-            if check.kind == "A" and check.test != "as-set"
+            if check.kind == "A" and check.test not in ("as-set", "keeps-cache")
         ]
     return plain

@@ -1,58 +1,41 @@
-"""A model of a cluster, for driving the real `Reconciler` through thousands of histories.
+"""A model of a cluster, for driving the real reconciler through thousands of histories.
 
 It proves nothing about Kubernetes; tests/cluster does that. Time is a number, and controllers act
-only in `tick`. It also plays the hook's clock, and answers its DNS questions.
+only in `tick`. It also plays the hook's clock.
 """
 
-import contextlib
 import functools
+import hashlib
 import json
 import logging
-import re
 import sys
-import types
 from dataclasses import replace
-from typing import NamedTuple
-from unittest import mock
+from datetime import datetime
 
 import yaml
 
 from cluster_dns import actions
-from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.questions import Answer
-from cluster_dns.model.answers.rules import Rules
-from cluster_dns.model.findings.messages import InputError
+from cluster_dns.kube.lease import Lease
 from cluster_dns.model.findings.status import in_full
 from cluster_dns.model.inputs.intent import Intent, RecordRequest, RecordRequests
-from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Key, key_of
-from cluster_dns.model.objects.writes import Verb
-from cluster_dns.model.state.observed import WORKLOADS, is_running
-from cluster_dns.observation.dependencies import Dependencies
-from cluster_dns.probing import metrics, network
+from cluster_dns.model.objects import names
+from cluster_dns.model.objects.names import Key
+from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.session import Session
 from cluster_dns.store import stored_record
 from juju_charm import commands
 from lab.install import ROOT
 from support.installers import thing
-from support.model_api import ModelApi, timestamp
+from support.model_api import ModelApi, ModelClient, is_deleted, key_of, labels_of, timestamp
+from support.model_dns import API_ADDRESS, API_NAME, MISTYPED_UPSTREAM, ModelNetwork, read_process
 
 RECORD, HISTORY = Key("ConfigMap", names.RECORD), Key("ConfigMap", names.HISTORY)
 NODES = ("node-1", "node-2")
-API_NAME, API_ADDRESS = "kubernetes.default.svc.cluster.local", "10.152.183.1"
-MISTYPED_UPSTREAM = "10.0.0.66"  # nothing ever answers there
+WORKLOADS = ("Deployment", "DaemonSet")
 WRONG_ANSWER = {"records": f"{API_NAME} 192.0.2.66"}
 FOREGROUND = "foregroundDeletion"
 ACTIONS = yaml.safe_load((ROOT / "actions.yaml").read_text())
-_rules = {}
-
-
-class Process(NamedTuple):
-    """What runs in a pod."""
-
-    rules: Rules
-    address: str
-    forwards_to: str = ""  # the address that a node cache sends all to
 
 
 def name_of(manifest):
@@ -64,8 +47,17 @@ def owner_of(pod):
 
 
 def is_ready(pod):
-    ready = manifests.condition(pod, "Ready").get("status") == "True"
-    return ready and not manifests.is_being_deleted(pod)
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    return conditions.get("Ready") == "True" and not is_deleted(pod)
+
+
+def selects(selector, manifest):
+    return bool(selector) and selector.items() <= labels_of(manifest).items()
+
+
+def wanted_pods(workload):
+    is_parked = "cluster-dns/parked" in workload["spec"]["template"]["spec"].get("nodeSelector", {})
+    return 0 if is_parked else workload["spec"].get("replicas", len(NODES))
 
 
 class _RaiseBugs(logging.Handler):
@@ -88,37 +80,38 @@ class ModelSession(Session):
     """The real session, on a model cluster that plays the peer relation too."""
 
     def __init__(self, world, intent, crash_after=None):
-        super().__init__(intent, lambda: world.dependencies, world.show_progress, FORMAT_COMMAND)
+        super().__init__(intent, world.connect, world.show_progress, FORMAT_COMMAND)
         self.world, self.crash_after = world, crash_after
 
-    def reconcile(self, request=None):
+    def reconcile(self, request=None, seconds=None):
         world = self.world
         world.writes, world.crash_after, started = [], self.crash_after, world.now
         world.seen = world._watched()
-        outcome = super().reconcile(request)
-        world.wake_at = outcome.wake_at
-        world.mirror = outcome.record or world.mirror
+        with self:
+            outcome = super().reconcile(request, seconds)
+        world.wake_at = outcome.requeue and world.now + outcome.requeue.after
+        world.peer_copy = outcome.record or world.peer_copy
         world.published = outcome.published or world.published
         world.replies = outcome.replies
-        world.hook_seconds, world.findings = (
-            world.now - started,
-            in_full(outcome.findings, FORMAT_COMMAND),
-        )
+        world.hook_seconds = world.now - started
+        world.findings = in_full(outcome.findings, FORMAT_COMMAND)
         return outcome
 
 
 class World(ModelApi):
+    latency, tick_seconds = 0, 3
+
     def __init__(self, installed=()):
         super().__init__()
         self.processes, self.owners = {}, {}  # by pod; an owner is a workload's UID
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
-        self.may_forward_ports = False
+        self.may_forward_ports, self.silent_resolvers = False, set()
         self.queried_until = 0  # when old pods stop getting queries; None if nothing shows that
         self.is_awake, self.wake_at, self.seen = False, None, {}
         self.endpoints_lag = 0  # for how many more ticks no new pod becomes an endpoint
         self.heard_of = set()
         self.after_tick, self.show_progress = lambda: None, lambda _: None
-        self.mirror = self.published = None
+        self.peer_copy = self.published = None
         self.before_stop = lambda pod, grace: None
         self.tenants, self.reads_all_relations = {}, True  # what each application asks for
         self.put(thing("Namespace", names.NAMESPACE))
@@ -131,9 +124,11 @@ class World(ModelApi):
 
     # The hook
 
-    @property
-    def dependencies(self):
-        return Dependencies(self, lambda: True, self, self, self.queried)
+    def connect(self, holder="application app"):
+        client = ModelClient(self)
+        network, forwarded = ModelNetwork(self), ModelNetwork(self, is_forwarded=True)
+        lease = Lease(client, self, holder)
+        return Dependencies(client, self, lease, lambda: True, network, lambda *_: forwarded)
 
     def intent(self, options, install=1):
         asked = (
@@ -142,14 +137,12 @@ class World(ModelApi):
         )
         requests = RecordRequests(tuple(asked), self.reads_all_relations)
         return Intent(
-            options, "model", "app/0", install, self.mirror, "", True, record_requests=requests
+            options, "model", "app/0", install, self.peer_copy, "", True, record_requests=requests
         )
 
     def hook(self, options, install=1, request=None, crash_after=None):
         """Run a hook, and return its status. It dies after `crash_after` writes."""
-        intent = replace(
-            self.intent(options, install), is_woken_again=self.is_awake and not request
-        )
+        intent = replace(self.intent(options, install), has_watcher=self.is_awake and not request)
         session = ModelSession(self, intent, crash_after)
         return session.status(session.reconcile(request).findings)
 
@@ -161,27 +154,18 @@ class World(ModelApi):
         ) or self._watched() != self.seen
 
     def _watched(self):
-        ours = {key: each for key, each in self.objects.items() if manifests.is_ours(each)}
+        ours = {key: each for key, each in self.objects.items() if names.OWNED in labels_of(each)}
         ours = {
             key: each for key, each in ours.items() if key != Key("EndpointSlice", names.SERVERS)
         }
         return ours, self.service, self.endpoints(), self.endpoints(names.SERVERS)
-
-    @contextlib.contextmanager
-    def as_the_network(self):
-        """Some actions ask and scrape pods by themselves, and must not do so for real."""
-        with (
-            mock.patch.object(network, "ask", self.ask),
-            mock.patch.object(metrics, "scrape", return_value=None),
-        ):
-            yield
 
     def run(self, action, options, install=1, /, **parameters):
         """Run an action, and return its results, with its failure among them if it has one."""
         declared = ACTIONS[action].get("params", {})
         defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
         session = ModelSession(self, self.intent(options, install))
-        with self.as_the_network():
+        with session:
             reply = actions.run(action, session, defaults | parameters)
         return reply.values | ({"failure": reply.failure} if reply.failure else {})
 
@@ -189,14 +173,18 @@ class World(ModelApi):
     def record(self):
         return stored_record.read(self.objects[RECORD], {}) if RECORD in self.objects else None
 
-    def time(self):
+    def monotonic(self):
         assert len(self.writes) < 200, f"the hook does not come to rest: {self.writes[-8:]}"
         return self.now
 
-    monotonic = time
-
     def sleep(self, seconds):
         self.now += seconds
+
+    def spend(self, seconds):
+        """Requests and questions take no time here. They do in `TimedWorld`."""
+
+    def repeat(self, seconds, work):
+        pass
 
     def wait_for_change(self, kind, seconds):
         self.tick()
@@ -211,85 +199,57 @@ class World(ModelApi):
         found = self.objects.get(Key("EndpointSlice", service), {}).get("endpoints", [])
         return [each["targetRef"]["name"] for each in found]
 
+    def answer(self, process, question):
+        """Return what a server says."""
+        records = {API_NAME: (API_ADDRESS,)} | process.records
+        if question.kind == "PTR":
+            return Answer("NOERROR", (f"{API_NAME}.",))
+        if (name := process.rewrites.get(question.name, question.name)) in records:
+            return Answer("NOERROR", records[name])
+        if name.endswith(".cluster.local"):
+            return Answer("NXDOMAIN")
+        if self.silent_resolvers.issuperset(process.upstreams):
+            return Answer("no reply")
+        if MISTYPED_UPSTREAM in process.upstreams or self.upstream_is_down:
+            return Answer("SERVFAIL")
+        return Answer("NXDOMAIN", is_recursive=True)
+
     def answering(self):
         """Return the servers behind the DNS Service, or its caches, that give the right answer."""
-        running = set(self._behind(self.service["spec"]["clusterIP"]) if self.service else ())
+        running = set(self.behind(self.service["spec"]["clusterIP"]) if self.service else ())
         for cache in [name for name in running if self.processes[name].forwards_to]:
-            running = running - {cache} | set(self._behind(self.processes[cache].forwards_to))
-        return {name for name in running if API_NAME not in self.processes[name].rules.records}
+            running = running - {cache} | set(self.behind(self.processes[cache].forwards_to))
+        return {name for name in running if API_NAME not in self.processes[name].records}
 
-    def _behind(self, address):
-        """With no ready endpoint, kube-proxy takes those that are kept for queries in flight."""
-        services = (each for each in self.all("Service") if each["spec"]["clusterIP"] == address)
-        name = next(map(name_of, services), "")
-        kept = self.objects.get(
-            Key("EndpointSlice", names.drain_slice("reroute", name, "IPv4")), {}
-        )
+    def behind(self, address):
+        """Return the pods that get queries sent to a Service.
+
+        With no ready endpoint, kube-proxy takes those that are listed as terminating but serving.
+        """
+        services = [each for each in self.all("Service") if each["spec"]["clusterIP"] == address]
+        ports = [port for each in services for port in each["spec"].get("ports", ())]
+        targets = [p["targetPort"] for p in ports if (p["port"], p["protocol"]) == (53, "UDP")]
+        if not any(target in (53, "dns", "udp-53") for target in targets):
+            return []
+        name = name_of(services[0])
+        kept = self.objects.get(Key("EndpointSlice", f"cluster-dns-drain-{name}-ipv4"), {})
         addresses = [each["addresses"][0] for each in kept.get("endpoints", ())]
         ready = [pod for pod in self.endpoints(name) if pod in self.processes]
         return ready or [pod for pod, each in self.processes.items() if each.address in addresses]
 
-    def _process_at(self, address):
-        behind = (self.processes[name] for name in self._behind(address))
-        direct = (each for each in self.processes.values() if each.address == address)
-        return next(behind, None) or next(direct, None)
-
-    def _answer(self, question):
-        if not self.reaches_pods or not (process := self._process_at(question.server)):
-            return Answer("no reply")
-        if process.forwards_to and not (process := self._process_at(process.forwards_to)):
-            return Answer("SERVFAIL")
-        assert not process.forwards_to, "a cache forwards to a cache"
-        records = {API_NAME: (API_ADDRESS,)} | process.rules.records
-        if question.kind == "PTR":
-            return Answer("NOERROR", (f"{API_NAME}.",))
-        if (name := process.rules.rewrites.get(question.name, question.name)) in records:
-            return Answer("NOERROR", records[name])
-        if name.endswith(".cluster.local"):
-            return Answer("NXDOMAIN")
-        is_mistyped = MISTYPED_UPSTREAM in map(str, process.rules.upstreams)
-        outcome = "SERVFAIL" if is_mistyped or self.upstream_is_down else "NXDOMAIN"
-        return Answer(outcome, is_recursive=outcome != "SERVFAIL")
-
-    def ask(self, questions, tries=3, patience=1):
-        return {question: self._answer(question) for question in questions}
-
-    def accepts_connections(self, targets):
-        return self.reaches_pods and any(
-            a == API_ADDRESS or self._process_at(a) for a, _ in targets
-        )
-
-    def queried(self, cluster, observed, pods):
-        self.sleep(1)
-        is_busy = self.queried_until is None or self.now < self.queried_until
-        return frozenset(pod.name for pod in pods if is_busy)
-
-    def http_status(self, address, port, path):
-        return 200
-
-    def tunnel(self, pods):
-        def ask(questions, tries=1, patience=1):
-            with mock.patch.object(self, "reaches_pods", self.may_forward_ports):
-                return self.ask(questions)
-
-        return types.SimpleNamespace(ask=ask, is_refused=not self.may_forward_ports)
-
-    def refuses_connections(self, address, port):
-        return False
-
     # Deleting
 
-    def remove(self, verb, key, how):
-        keeps_pods = how.get("propagationPolicy") == "Orphan"
-        if verb is Verb.SWEEP:
-            for pod in self.all("Pod"):
-                if pod["status"].get("phase") == "Failed":
-                    self.delete(key_of(pod))
-        elif key.kind == "ReplicaSet":
+    def remove_failed_pods(self):
+        for pod in self.all("Pod"):
+            if pod["status"].get("phase") == "Failed":
+                self.delete(key_of(pod))
+
+    def remove(self, key, keeps_pods=False, grace=None):
+        if key.kind == "ReplicaSet":
             for pod in [pod for pod in self.all("Pod") if owner_of(pod).get("name") == key.name]:
                 self.release(pod) if keeps_pods else self.stop(pod)
         elif key.kind == "Pod" and key in self.objects:
-            self.stop(self.objects[key], how.get("gracePeriodSeconds"))
+            self.stop(self.objects[key], grace)
         elif key in self.objects:
             for pod in self.pods_of(self.objects[key]) if keeps_pods else ():
                 self.release(pod) if key.kind == "DaemonSet" else self.owners.pop(name_of(pod))
@@ -300,7 +260,7 @@ class World(ModelApi):
         self.update(key_of(pod), {"metadata": {"ownerReferences": []}})
 
     def stop(self, pod, grace=None):
-        is_server = manifests.labels(pod).get(names.ROLE) in ("server", "draining")
+        is_server = labels_of(pod).get(names.ROLE) in ("server", "draining")
         self.before_stop(pod, grace)
         self.delete(key_of(pod), grace=grace + 2 if grace else 10 if is_server else 1)
 
@@ -322,13 +282,16 @@ class World(ModelApi):
 
     def clear_finalizers(self, key):
         self.update(key, {"metadata": {"finalizers": None}})
-        if manifests.is_being_deleted(self.objects[key]):
+        if is_deleted(self.objects[key]):
             self.delete(key)
 
     # The controllers
 
     def tick(self):
-        self.now += 3
+        self.now += self.tick_seconds
+        self.run_controllers()
+
+    def run_controllers(self):
         for name in NODES:
             labels = {"kubernetes.io/os": "linux"}
             ready = {"type": "Ready", "status": str(name not in self.dead_nodes)}
@@ -339,6 +302,7 @@ class World(ModelApi):
             self._run(pod)
         for workload in self.all(*WORKLOADS):
             self._control(workload)
+        self._autoscale()
         self._collect_garbage()
         self._list_endpoints()
         self.after_tick()
@@ -346,7 +310,7 @@ class World(ModelApi):
     def _run(self, pod):
         """Be the scheduler, the kubelet and the node controller."""
         key, node = key_of(pod), pod["spec"].get("nodeName")
-        deadline = manifests.seconds(pod["metadata"].get("deletionTimestamp"))
+        deadline = pod["metadata"].get("deletionTimestamp")
         if node in self.dead_nodes:
             self.processes.pop(key.name, None)
             if is_ready(pod):  # ContainersReady stays as the kubelet left it
@@ -354,7 +318,7 @@ class World(ModelApi):
             if owner_of(pod).get("kind") != "DaemonSet" and "canary" not in key.name:
                 self.stop(pod)
         elif deadline:
-            if deadline <= self.now:
+            if datetime.fromisoformat(deadline).timestamp() <= self.now:
                 self.processes.pop(key.name, None)
                 del self.objects[key]
         elif key.name not in self.processes and pod["status"].get("phase") != "Failed":
@@ -368,14 +332,17 @@ class World(ModelApi):
             waiting = {"waiting": {"reason": "ErrImagePull"}}
             self.update(key, {"status": {"containerStatuses": [self._container(image, waiting)]}})
             return
-        sources = [source for _, source in manifests.configmap_sources(spec)]
+        volumes = [
+            each
+            for v in spec.get("volumes", ())
+            for each in v.get("projected", {}).get("sources", [v])
+        ]
+        sources = [each["configMap"] for each in volumes if "configMap" in each]
         configmaps = {s["name"]: self.objects.get(Key("ConfigMap", s["name"])) for s in sources}
         if not all(configmaps.values()):
             return
         address = f"10.1.{next(self.numbers)}.1"
-        is_cache = manifests.labels(pod).get(names.ROLE) == "cache"
-        forwards_to = re.findall(r"forward \. (\S+)", str(configmaps))[0] if is_cache else ""
-        self.processes[key.name] = Process(self._rules_of(spec, configmaps), address, forwards_to)
+        self.processes[key.name] = read_process(spec, configmaps.values(), address)
         kinds = ["Ready"] * (not spec.get("readinessGates")) + ["ContainersReady"]
         since = {"status": "True", "lastTransitionTime": timestamp(self.now)}
         status = {"podIPs": [{"ip": address}], "conditions": [{"type": k, **since} for k in kinds]}
@@ -385,36 +352,25 @@ class World(ModelApi):
     def _container(image, state):
         return {"image": image, "ready": False, "restartCount": 0, "state": state}
 
-    @staticmethod
-    def _rules_of(spec, configmaps):
-        data = [each.get("data") for each in configmaps.values()]
-        if (key := manifests.digest([spec["containers"], data])) not in _rules:
-            try:
-                inherited = inherit.read({"metadata": {}, "spec": spec}, configmaps)
-                _rules[key] = PROVIDERS[inherited.provider].read(inherited, 53)
-            except (inherit.UnreadableError, InputError):
-                _rules[key] = Rules()  # an autoscaler, or DNS that the charm cannot read
-        return _rules[key]
-
     def _live_nodes(self):
         return [node for node in NODES if node not in self.dead_nodes]
 
     def _control(self, workload):
         """Surge, and never go below the wanted number of ready pods."""
         key = key_of(workload)
-        if manifests.is_being_deleted(workload) or workload["spec"].get("paused"):
+        if is_deleted(workload) or workload["spec"].get("paused"):
             return
-        wanted = workload["spec"].get("replicas", len(NODES)) if is_running(workload) else 0
-        version = manifests.digest(workload["spec"]["template"])
+        wanted = wanted_pods(workload)
+        version = hashlib.sha1(json.dumps(workload["spec"]["template"]).encode()).hexdigest()[:10]
         for pod in self.all("Pod"):
             self._claim(workload, version, pod)
         mine = [
             pod
             for pod in self.pods_of(workload)
-            if not manifests.is_being_deleted(pod) and pod["status"].get("phase") != "Failed"
+            if not is_deleted(pod) and pod["status"].get("phase") != "Failed"
         ]
         stays = workload["spec"].get("updateStrategy", {}).get("type") == "OnDelete"
-        new = [pod for pod in mine if stays or manifests.labels(pod)["version"] == version]
+        new = [pod for pod in mine if stays or labels_of(pod)["version"] == version]
         places = [node for node in NODES if node not in {pod["spec"]["nodeName"] for pod in new}]
         if key.kind == "Deployment":
             places = (self._live_nodes() * wanted)[len(new) : wanted]
@@ -431,8 +387,8 @@ class World(ModelApi):
 
     def _claim(self, workload, version, pod):
         """A Deployment adopts a ReplicaSet's pods, but a bare pod only if it is of its template."""
-        name, labels, uid = name_of(pod), manifests.labels(pod), workload["metadata"]["uid"]
-        if not manifests.matches(workload["spec"]["selector"], labels):
+        name, labels, uid = name_of(pod), labels_of(pod), workload["metadata"]["uid"]
+        if not selects(workload["spec"]["selector"]["matchLabels"], pod):
             if self.owners.get(name) == uid:
                 del self.owners[name]
         elif name not in self.owners and "canary" not in name:
@@ -452,12 +408,21 @@ class World(ModelApi):
 
     def _create_pod(self, workload, version, node):
         template, name = workload["spec"]["template"], f"{name_of(workload)}-{next(self.numbers)}"
-        labels = manifests.labels(template) | {"version": version}
+        labels = labels_of(template) | {"version": version}
         spec = template["spec"] | {"nodeName": node}
-        pod = thing("Pod", name, labels, manifests.annotations(template), spec=spec)
+        pod = thing("Pod", name, labels, template["metadata"].get("annotations"), spec=spec)
         pod["metadata"] |= self._owned_by(workload, version)
         self.owners[name] = workload["metadata"]["uid"]
         self.put(pod)
+
+    def _autoscale(self):
+        """An HPA does nothing at zero replicas."""
+        for spec in (each["spec"] for each in self.all("HorizontalPodAutoscaler")):
+            key = Key("Deployment", spec["scaleTargetRef"]["name"])
+            if key in self.objects and 0 < wanted_pods(self.objects[key]) < spec["minReplicas"]:
+                self.edit(
+                    key, {"spec": {"replicas": spec["minReplicas"]}}, "kube-controller-manager"
+                )
 
     def _collect_garbage(self):
         kept = set()
@@ -467,7 +432,7 @@ class World(ModelApi):
             elif not self.pods_of(workload):
                 self.clear_finalizers(key_of(workload))
         for pod in self.all("Pod"):
-            is_ours = manifests.labels(pod).get(names.ROLE) == "draining"
+            is_ours = labels_of(pod).get(names.ROLE) == "draining"
             if (
                 name_of(pod) in self.owners
                 and self.owners[name_of(pod)] not in kept
@@ -479,14 +444,15 @@ class World(ModelApi):
         self.endpoints_lag = max(self.endpoints_lag - 1, 0)
         services = {name_of(each): each for each in self.all("Service")}
         for each in self.all("EndpointSlice"):
-            if names.SLICE_MANAGER not in manifests.labels(each) and name_of(each) not in services:
+            if names.SLICE_MANAGER not in labels_of(each) and name_of(each) not in services:
                 self.delete(key_of(each))
         ready = list(filter(is_ready, self.all("Pod")))
         self.heard_of = self.heard_of if self.endpoints_lag else set(map(name_of, ready))
         for name, service in services.items():
             selector = service["spec"].get("selector")
-            pods = [name_of(p) for p in ready if manifests.selects(selector, manifests.labels(p))]
+            pods = [name_of(p) for p in ready if selects(selector, p)]
             pods = [pod for pod in pods if pod in self.heard_of]
             endpoints = [{"targetRef": {"name": pod}, "conditions": {}} for pod in pods]
-            labels = manifests.labels(service) | {names.SLICE_OF: name}
-            self.put(thing("EndpointSlice", name, labels, endpoints=endpoints))
+            labels = labels_of(service) | {names.SLICE_OF: name}
+            if self.objects.get(Key("EndpointSlice", name), {}).get("endpoints") != endpoints:
+                self.put(thing("EndpointSlice", name, labels, endpoints=endpoints))

@@ -4,7 +4,8 @@ import pytest
 
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import key_of
-from support.world import MISTYPED_UPSTREAM, RECORD, WRONG_ANSWER, World, name_of
+from support.model_dns import MISTYPED_UPSTREAM
+from support.world import RECORD, WRONG_ANSWER, World, name_of
 
 MISTYPED = {"upstreams": MISTYPED_UPSTREAM}
 
@@ -55,7 +56,7 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
 def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
     refusal = world.hook(MISTYPED)
     del world.objects[RECORD]
-    world.mirror = None
+    world.peer_copy = None
     assert world.hook(MISTYPED) == refusal
 
 

@@ -102,7 +102,10 @@ def test_a_tenants_records_go_with_the_tenant_and_not_with_this_application(whos
         charm.fire(charm.on.relation_departed(charm.relation(relation.endpoint), remote_unit=0))
     charm.fire(charm.on.relation_broken(charm.relation(relation.endpoint)))
     record = charm.world.record
-    assert (bool(record.tenants), record.released) == (whose == "ours", whose == "ours")
+    assert (bool(record.accepted.tenants), record.ownership.released) == (
+        whose == "ours",
+        whose == "ours",
+    )
 
 
 @pytest.mark.parametrize("whose", ["theirs", "ours"])
@@ -114,14 +117,17 @@ def test_so_do_those_of_a_tenant_that_has_no_unit(whose):
         charm.fire(charm.on.stop(), relations=others, planned_units=0)
     else:
         charm.fire(relations=others)
-    assert bool(charm.world.record.tenants) == (whose == "ours")
+    assert bool(charm.world.record.accepted.tenants) == (whose == "ours")
 
 
 @pytest.mark.parametrize(("planned", "is_released"), [(0, True), (1, False)])
 def test_the_cluster_is_released_with_the_last_unit(planned, is_released):
     charm = Deployed()
     charm.fire(charm.on.stop(), planned_units=planned)
-    assert (charm.world.record.released, bool(charm.world.answering())) == (is_released, True)
+    assert (charm.world.record.ownership.released, bool(charm.world.answering())) == (
+        is_released,
+        True,
+    )
 
 
 def test_no_alert_waits_for_pods_that_were_handed_over():

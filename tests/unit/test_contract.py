@@ -220,9 +220,9 @@ def test_a_predecessors_autoscaler_is_carried_on_by_its_own_rule():
     world = taken_over(
         [*installers.gke(), installers.thing("ConfigMap", "kube-dns-autoscaler", data=rule)]
     )
-    assert world.get(Key("ConfigMap", "cluster-dns-autoscaler"))["data"] == rule
+    assert world.objects.get(Key("ConfigMap", "cluster-dns-autoscaler"))["data"] == rule
     world.hook({"replicas": "3"})
-    assert not world.get(Key("Deployment", "cluster-dns-autoscaler"))
+    assert not world.objects.get(Key("Deployment", "cluster-dns-autoscaler"))
 
 
 def test_resolvers_that_options_do_not_reach_are_noted():
@@ -249,11 +249,10 @@ class NewPodsAnswerOtherwise(World):
 
     names, old_pods_fail = (), False
 
-    def _answer(self, question):
-        process = self._process_at(question.server)
-        if question.name in self.names and process and "new.example" not in process.rules.records:
+    def answer(self, process, question):
+        if question.name in self.names and "new.example" not in process.records:
             return Answer("SERVFAIL") if self.old_pods_fail else Answer("NOERROR", ("192.0.2.66",))
-        return super()._answer(question)
+        return super().answer(process, question)
 
 
 OLD = {"records": "a.example 192.0.2.1\nb.example 192.0.2.2"}

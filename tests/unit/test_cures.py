@@ -8,6 +8,7 @@ import pytest
 from cluster_dns.actions import rollback
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Key
+from cluster_dns.model.state.record import Ownership
 from support import installers
 from support.world import RECORD, ModelSession, World
 
@@ -58,9 +59,12 @@ def test_deleting_a_record_that_cannot_be_read(world):
 
 
 def test_restoring_the_credentials_of_the_right_cluster(world):
-    mirror, world.mirror = world.mirror, world.mirror.replace(cluster="another")
+    peer_copy, world.peer_copy = (
+        world.peer_copy,
+        world.peer_copy.replace(ownership=Ownership("another")),
+    )
     blocked_with(world, "restore them")
-    world.mirror = mirror
+    world.peer_copy = peer_copy
     recovers(world)
 
 
@@ -153,7 +157,7 @@ def test_a_rollback_stands_while_a_new_install_is_held_and_ends_with_the_next_in
     for address in ("192.0.2.1", "192.0.2.2"):
         world.hook({"records": f"a.example {address}"})
     blocked_with(world, "would lose the record a.example", install=2)
-    result = rollback.run(ModelSession(world, world.intent({}, install=2)), "")
+    result = rollback.run(ModelSession(world, world.intent({}, install=2)), "", False)
     assert (result.failure, "192.0.2.1" in str(world.record.active.config)) == ("", True)
     assert "rolled back to" in world.hook({}, install=2).message
     assert "records='a.example 192.0.2.1'`" in world.findings

@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 from cluster_dns.model.state.record import UNDER_NONE, Phase
 from cluster_dns.options import settings
 from cluster_dns.state_machine import phases
-from cluster_dns.state_machine.predecessor import stages
+from cluster_dns.state_machine.predecessor import takeover
+from cluster_dns.state_machine.rollout import stages
 from lab import reference
 from lab.install import ROOT, conda
 
@@ -64,10 +65,10 @@ def test_every_relation_is_there_with_its_interface():
 
 def test_each_diagram_is_its_table_of_transitions():
     diagrams = re.findall(r"```mermaid(.+?)```", (ROOT / "docs/design.md").read_text(), re.S)
-    for diagram, machine in zip(diagrams, (phases, stages), strict=True):
+    for diagram, machine in zip(diagrams, (phases, stages, takeover), strict=True):
         arrows = re.findall(r"^ +(\w+) --> (\w+): (.+)$", diagram, re.M)
         drawn = {
-            (start, end.replace("_", "-")): why
+            (start.replace("_", "-"), end.replace("_", "-")): why
             for group, end, why in arrows
             for start in {"any": Phase, "none": UNDER_NONE}.get(group, [group])
             if start != end.replace("_", "-")

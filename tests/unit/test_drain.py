@@ -20,7 +20,7 @@ def run(world, options, queried_for):
         if SERVICE in first_changed:
             world.queried_until = queried_for and first_changed[SERVICE] + queried_for
 
-    world.before_change = note
+    world.before_write = note
     levels = [world.hook(options).level for _ in range(8)]
     assert (levels[-1], "blocked" in levels) == ("active", False)
     assert world.service["spec"]["selector"] == {"k8s-app": "kube-dns"}
@@ -92,7 +92,7 @@ def test_none_in_the_middle_of_a_drain_leaves_no_pod_of_it_behind(policy):
 def test_a_clock_that_is_a_little_behind_cuts_no_drain_off():
     world = World()
     world.hook({})
-    stopped, world.is_awake = stops(world), True
+    stopped, world.is_awake, world.queried_until = stops(world), True, NEVER_SHOWS
     while not any(manifests.labels(pod)[names.ROLE] == "draining" for pod in world.all("Pod")):
         world.tick()
         world.hook({"cache-ttl": 9})

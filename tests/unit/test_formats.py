@@ -35,12 +35,15 @@ def test_format_1_opens_whole():
     opened = read(stored["record"])
     # Whole, since all that it held can be written again.
     assert holds(older_formats.format_1(opened), body_of(stored["record"]))
-    assert (opened.phase, opened.provider) == ("serving", "coredns")
+    assert (opened.phase, opened.revisions.provider) == ("serving", "coredns")
     assert read(json.loads(stored["peers"]["record"])) == opened
     assert stored_history.read(stored["history"], opened)[-1].after == "serving"
 
     world = World([stored["record"]])
-    assert world.hook(opened.options, opened.install, request=Request.CONFIRM).level == "active"
+    assert (
+        world.hook(opened.options, opened.ownership.install, request=Request.CONFIRM).level
+        == "active"
+    )
     assert "mine.example" in world.record.active.config["data"]["Corefile"]
 
 
@@ -79,6 +82,7 @@ def test_format_2_opens_whole():
     opened = read(stored["record"])
     written, original = older_formats.format_2(opened), body_of(stored["record"])
     original.pop("held", None)  # a digest of what was shown, which the next hook shows again
+    original.pop("workload_deleted_at")  # which counted for ten seconds
     assert written == original
     assert (opened.phase, opened.hold.request) == ("failed", "inherit")
     assert (opened.hold.waived[0].subject, opened.incoming.checks[0].required) == ("whoami", True)
@@ -104,9 +108,9 @@ def test_format_3_and_the_historys_format_2_open_whole():
     [record], [history] = (
         map(packing.unpack, stored[k]["binaryData"].values()) for k in ("record", "history")
     )
-    assert holds(msgspec.json.decode(msgspec.json.encode(opened)), record)
+    assert holds(older_formats.format_3(opened), record)
     assert all(map(holds, msgspec.json.decode(msgspec.json.encode(entries)), history))
-    assert (len(entries), opened.tenants[0].name) == (len(history), "www.shop.example")
+    assert (len(entries), opened.accepted.tenants[0].name) == (len(history), "www.shop.example")
     assert (opened.phase, len(opened.hold.reasons), bool(opened.probation)) == ("failed", 1, True)
 
 

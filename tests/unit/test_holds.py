@@ -7,8 +7,9 @@ from cluster_dns.dns.questions import Answer
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests
 from support import installers
+from support.model_dns import MISTYPED_UPSTREAM
 from support.record_requests import entry
-from support.world import HISTORY, MISTYPED_UPSTREAM, World
+from support.world import HISTORY, World
 
 GOOD, BAD = {"records": "a.example 192.0.2.1"}, {"records": "a.example 192.0.2.66"}
 ZONES = {"delegated-zones": "shop: shop.example"}
@@ -16,18 +17,17 @@ ZONES = {"delegated-zones": "shop: shop.example"}
 
 def served(world):
     [pod, *_] = world.answering()
-    return {name: found[0] for name, found in world.processes[pod].rules.records.items()}
+    return {name: found[0] for name, found in world.processes[pod].records.items()}
 
 
 class StubsCanBeDead(World):
-    def _answer(self, question):
-        process = self._process_at(question.server)
-        for zone, resolvers in process.rules.stubs.items() if process else ():
+    def answer(self, process, question):
+        for zone, resolvers in process.stubs.items():
             if question.name.endswith(zone):
                 return Answer(
                     "SERVFAIL" if MISTYPED_UPSTREAM in map(str, resolvers) else "NXDOMAIN"
                 )
-        return super()._answer(question)
+        return super().answer(process, question)
 
 
 def test_every_reason_is_shown_before_it_can_be_confirmed():
@@ -59,10 +59,9 @@ def test_thousands_of_reasons_are_all_shown_and_one_more_is_held_again():
 class OnePodSettingBreaksTheWayOut(World):
     """No reading of the config shows this typo, so only the old pods' answers do."""
 
-    def _answer(self, question):
-        process = self._process_at(question.server)
-        is_broken = process and process.rules.log_queries and question.name.endswith("invalid")
-        return Answer("SERVFAIL") if is_broken else super()._answer(question)
+    def answer(self, process, question):
+        is_broken = "log\n" in process.config and question.name.endswith("invalid")
+        return Answer("SERVFAIL") if is_broken else super().answer(process, question)
 
 
 def test_a_refusal_stands_whatever_else_changes_the_target_until_its_cause_is_gone():

@@ -2,9 +2,12 @@
 
 import ast
 import re
+import subprocess
+import sys
 
 import pytest
 
+from cluster_dns.model.state.record import Record
 from lab.install import ROOT
 
 LAYERS = (
@@ -24,7 +27,7 @@ LAYERS = (
     "watcher",
     "cli",
 )
-RANK = {part: rank for rank, part in enumerate(LAYERS)} | {"probing": LAYERS.index("kube")}
+RANK = {part: rank for rank, part in enumerate(LAYERS)}
 PACKAGE = ROOT / "src/cluster_dns"
 
 
@@ -63,22 +66,95 @@ def test_the_core_is_pure_and_nothing_knows_juju():
     reaching_out = {
         part for part, module in imports() if {"httpx2", "socket", "network"} & {*module}
     }
-    assert reaching_out == {"kube", "probing", "observation", "actions", "cli"}
+    assert reaching_out == {"kube", "probing", "actions", "cli"}
     assert not [part for part, module in imports() if module[0] == "ops"]
     assert not [
         part for part, module in imports() if (part, module[0]) == ("state_machine", "time")
     ]
 
 
-@pytest.mark.parametrize(("field", "owner"), [("phase", "decide.py"), ("stage", "stages.py")])
-def test_one_place_changes_it(field, owner):
-    calls = (
-        (path.name, node)
+def modules_with(is_found):
+    """Return the modules that have a syntax node like this."""
+    return {
+        str(path.relative_to(PACKAGE).with_suffix("")).removeprefix("state_machine/")
         for path in PACKAGE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.keyword)
-    )
-    assert [name for name, keyword in calls if keyword.arg == field] == [owner]
+        if any(map(is_found, ast.walk(ast.parse(path.read_text()))))
+    }
+
+
+def calls(name):
+    """Return a test for calls of a function or method of this name."""
+    return lambda node: isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == name
+
+
+WRITERS = {
+    "phase": "phases",
+    "ownership": "ownership",
+    "accepted": "validation",
+    "service": "components/service",
+    "takeover": "predecessor/takeover",
+    "revisions": "rollout/stages",
+    "hold": "answer_checks/hold",
+    "rollback": "rollout/rollback",
+    "probation": "rollout/probation",
+    "draining": "routing/drain",
+    "node_cache": "components/node_cache/lifecycle",
+    "forwarders": "forwarders",
+    "avoided": "nodes",
+    "guard": "components/guard",
+    "handed_to": "handover",
+    "undone_edit": "applying/converge",
+    "probers": "decide",
+}
+
+
+@pytest.mark.parametrize("part", Record.__struct_fields__)
+def test_each_part_of_the_record_has_one_writer(part):
+    def writes_it(node):
+        return calls("with_record")(node) and any(
+            each.arg in (part, None) for each in node.keywords
+        )
+
+    assert modules_with(writes_it) == {WRITERS[part]}
+
+
+@pytest.mark.parametrize(
+    ("function", "callers"),
+    [
+        ("reconcile_once", {"reconciler/driver"}),
+        ("repair", {"reconciler/reconcile", "decide", "repair", "components/__init__"}),
+        ("wait_for_change", {"reconciler/live", "reconciler/canary_only", "actions/verify"}),
+        ("choose_route", {"observation/for_change"}),
+        ("port_forward", {"probing/pod_access"}),
+        ("quiet_pods", {"observation/for_change"}),
+    ],
+)
+def test_there_is_one_loop_and_one_way_to_reach_a_pod(function, callers):
+    assert modules_with(calls(function)) == callers
+
+
+def test_one_module_patches_a_selector_and_one_keeps_queries_in_flight():
+    def patches_selector(node):
+        return isinstance(node, ast.Dict) and ast.unparse(node).startswith("{'spec': {'selector'")
+
+    def renders_slice(node):
+        return isinstance(node, ast.Constant) and node.value == "common/drain.yaml.j2"
+
+    assert modules_with(patches_selector) == {"routing/selectors"}
+    assert modules_with(renders_slice) == {"routing/drain"}
+
+
+def test_mypy_checks_each_update(tmp_path):
+    wrong = [
+        "plan.with_record(phase=1)",
+        "plan.record.replace(typo=1)",
+        "plan.record.hold.replace(rest=1)",
+    ]
+    lines = ["from cluster_dns.state_machine.plan import Plan", "plan: Plan", *wrong]
+    (path := tmp_path / "updates.py").write_text("\n".join(lines))
+    mypy = [sys.executable, "-m", "mypy", path]
+    report = subprocess.run(mypy, cwd=ROOT, capture_output=True, text=True).stdout
+    assert re.findall(r"updates.py:(\d+): error", report) == ["3", "4", "5"], report
 
 
 def test_the_core_words_no_juju_command():

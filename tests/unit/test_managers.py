@@ -32,8 +32,7 @@ def kubespray():
 def test_the_manager_is_named(manifests, writer, manager, remedy):
     world = World(manifests)
     assert world.hook({}).level == "active"
-    written = {"managedFields": [{"manager": writer, "fieldsV1": {}}]}
-    world.edit(COREDNS, {"metadata": written, "spec": {"replicas": 1}})
+    world.edit(COREDNS, {"spec": {"replicas": 1}}, writer)
     world.tick()
     message = world.hook({}).message
     assert (message.startswith(f"{manager} put "), remedy in message) == (True, True), message

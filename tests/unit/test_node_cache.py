@@ -48,7 +48,7 @@ def caches(world):
 def test_a_change_to_the_servers_restarts_no_cache(change):
     world = cached()
     before = caches(world)
-    world.before_change = lambda change: change.key == DAEMONSET and pytest.fail(str(change))
+    world.before_write = lambda change: change.key == DAEMONSET and pytest.fail(str(change))
     assert settle(world, ON | change).level == "active"
     assert (caches(world), selected(world)) == (before, "cache")
 
@@ -92,7 +92,7 @@ def test_what_is_deleted_comes_back_though_an_option_is_wrong(key):
 @pytest.mark.parametrize("options", [ON, {}], ids=["kept", "taken away"])
 def test_a_lost_record_is_read_back_from_what_runs(options):
     world = cached()
-    before, world.mirror = caches(world), None
+    before, world.peer_copy = caches(world), None
     del world.objects[RECORD]
     world.after_tick = lambda: world.answering() or pytest.fail("nothing answers")
     assert settle(world, options).level == "active"
@@ -114,7 +114,7 @@ def test_a_node_that_kills_caches_is_kept_off_without_restarting_the_others():
     others = {
         name
         for name in caches(world)
-        if world.get(Key("Pod", name))["spec"]["nodeName"] == "node-1"
+        if world.objects.get(Key("Pod", name))["spec"]["nodeName"] == "node-1"
     }
     labels = manifests.labels(world.objects[DAEMONSET]["spec"]["template"])
     for number in range(10):
@@ -137,7 +137,7 @@ def test_it_leaves_first_under_none(policy):
         if change.key == Key("Deployment", "coredns") and policy != "remove":
             assert not caches(world)
 
-    world.before_change = check
+    world.before_write = check
     assert settle(world, options, Request.HAND_BACK).level == "active"
     for _ in range(8):
         world.tick()

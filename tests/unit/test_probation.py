@@ -2,10 +2,10 @@
 
 import pytest
 
-from cluster_dns.model.answers.rules import Rules
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import key_of
-from support.world import API_NAME, World, name_of
+from support.model_dns import API_NAME
+from support.world import World, name_of
 
 BEFORE, AFTER = (
     {"records": "a.example 192.0.2.1"},
@@ -22,7 +22,7 @@ def world():
     return world
 
 
-def crash(world, times=1, reason="OOMKilled", pods=2):
+def crash(world, times=2, reason="OOMKilled", pods=2):
     ended = {"image": "", "ready": True, "lastState": {"terminated": {"reason": reason}}}
     for pod in world.all("Pod")[:pods]:
         statuses = [ended | {"restartCount": times, "state": {"running": {}}}]
@@ -44,7 +44,7 @@ def test_the_one_before_comes_back_once_and_the_status_and_history_say_so(world)
 
 def test_so_it_does_if_all_pods_go_on_failing_the_clusters_names(world):
     for pod in map(name_of, world.all("Pod")):
-        world.processes[pod] = world.processes[pod]._replace(rules=Rules(records={API_NAME: ()}))
+        world.processes[pod] = world.processes[pod]._replace(records={API_NAME: ()})
     for _ in range(2):
         world.hook(AFTER)
     assert (world.record.active.id, "failed the cluster's names" in world.findings) == (
@@ -63,7 +63,11 @@ def test_another_change_does_not_bring_it_back_but_reconcile_does(world):
 
 
 def one_crash(world):
-    crash(world, pods=1)
+    crash(world, 1, pods=1)
+
+
+def one_event_restarts_every_pod(world):
+    crash(world, 1)
 
 
 def a_node_restarts(world):
@@ -91,7 +95,15 @@ def the_unit_loses_its_way(world):
 
 
 @pytest.mark.parametrize(
-    "event", [one_crash, a_node_restarts, much_later, an_upstreams_outage, the_unit_loses_its_way]
+    "event",
+    [
+        one_crash,
+        one_event_restarts_every_pod,
+        a_node_restarts,
+        much_later,
+        an_upstreams_outage,
+        the_unit_loses_its_way,
+    ],
 )
 def test_nothing_else_sets_it_off(world, event):
     event(world)

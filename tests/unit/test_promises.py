@@ -22,17 +22,17 @@ from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Key, key_of
-from cluster_dns.model.objects.writes import Verb
+from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import WORKLOADS
 from cluster_dns.model.state.record import UNDER_NONE
 from cluster_dns.state_machine import status
-from cluster_dns.state_machine.routing import drain
+from cluster_dns.state_machine.routing import old_pods
 from cluster_dns.store import stored_history, stored_record
 from support import installers, older_formats
 from support.model_api import CrashError
+from support.model_dns import MISTYPED_UPSTREAM
 from support.world import (
     HISTORY,
-    MISTYPED_UPSTREAM,
     NODES,
     RECORD,
     WRONG_ANSWER,
@@ -80,7 +80,7 @@ class Promises(RuleBasedStateMachine):
         world.is_awake = is_awake
         if has_cilium:
             world.put(installers.cilium())
-        world.before_change, world.before_save = self.check_change, self.check_save
+        world.before_write, world.before_save = self.check_change, self.check_save
         world.after_tick = self.check_answers
         self.theirs, self.address = theirs and Key("Deployment", theirs), address
         self.base = {"service-ip": address} if address == OWN_ADDRESS and not theirs else {}
@@ -91,16 +91,20 @@ class Promises(RuleBasedStateMachine):
 
     # What is checked as it happens
 
-    def check_change(self, change):
-        world, live = self.world, self.world.objects.get(change.key)
+    def check_change(self, write):
+        world, live = self.world, self.world.objects.get(write.key)
         assert self.options.get("management-mode") != "paused"
-        if change.verb is Verb.DELETE and live:
+        if isinstance(write, Delete) and live:
             assert manifests.is_ours(live), "others' objects and the Service stay"
-        if change.key == self.theirs and change.body["spec"].get("replicas") == 0:
+        if (
+            write.key == self.theirs
+            and isinstance(write, Patch)
+            and write.patch["spec"].get("replicas") == 0
+        ):
             selector = world.service["spec"]["selector"]
             assert selector.get(names.ROLE), "it leaves the Service before it stops"
-        if change.key.kind == "Pod" and change.body.get("gracePeriodSeconds", 10) < 10:
-            assert change.key.name not in world.endpoints() or not is_ready(live), "it drains first"
+        if isinstance(write, Delete) and (write.grace_seconds or 10) < 10:
+            assert write.key.name not in world.endpoints() or not is_ready(live), "it drains first"
         if self.removes_dns():
             self.must_serve = False
 
@@ -109,7 +113,7 @@ class Promises(RuleBasedStateMachine):
             return
         new, entries = (
             stored_record.read(configmap, {}),
-            stored_history.read(self.world.get(HISTORY), old),
+            stored_history.read(self.world.objects.get(HISTORY), old),
         )
         if new.phase != old.phase:
             assert new.phase in [each.after for each in entries[-12:]], "the history comes first"
@@ -122,7 +126,7 @@ class Promises(RuleBasedStateMachine):
         if not world.endpoints() and not (world.record and world.record.active):
             self.may_mistype |= self.options.get("upstreams") == MISTYPED_UPSTREAM  # a first start
         for name in world.answering() if not self.may_mistype else ():
-            upstreams = map(str, world.processes[name].rules.upstreams)
+            upstreams = map(str, world.processes[name].upstreams)
             assert MISTYPED_UPSTREAM not in upstreams, "a refusal stands"
 
     def check_status(self, level, message):
@@ -201,7 +205,7 @@ class Promises(RuleBasedStateMachine):
         world, before = self.world, self.world.record and self.world.record.active
         session = ModelSession(world, world.intent(dict(self.options), self.install), crash_after)
         try:
-            result = rollback.run(session, "")
+            result = rollback.run(session, "", False)
         except (CrashError, StatusError):
             return
         if result.outcome:
@@ -235,12 +239,12 @@ class Promises(RuleBasedStateMachine):
     def reinstall(self):
         if not self.world.service and not self.world.record:
             return  # only the mirror has the address
-        self.options, self.install, self.world.mirror = dict(self.base), self.install + 1, None
+        self.options, self.install, self.world.peer_copy = dict(self.base), self.install + 1, None
 
-    @rule(number=st.integers(1, 2))
+    @rule(number=st.integers(1, 3))
     def refresh_from_an_earlier_release(self, number):
         if known := self.world.record:
-            write = older_formats.format_1 if number == 1 else older_formats.format_2
+            write = getattr(older_formats, f"format_{number}")
             self.world.put(older_formats.stored(write(known), number))
             self.hook()
 
@@ -276,11 +280,11 @@ class Promises(RuleBasedStateMachine):
 
     @rule(mirror_too=st.booleans())
     def the_record_is_deleted(self, mirror_too):
-        if not self.world.service and (mirror_too or not self.world.mirror):
+        if not self.world.service and (mirror_too or not self.world.peer_copy):
             return  # nothing would be left that has the address
         self.world.objects.pop(RECORD, None)
         if mirror_too:
-            self.world.mirror = None
+            self.world.peer_copy = None
 
     @rule(pick=st.integers(0, 20), edit=st.booleans())
     def someone_meddles(self, pick, edit):
@@ -408,17 +412,17 @@ def count_deleted_objects(monkeypatch):
     from cluster_dns.observation import for_repair
 
     monkeypatch.setattr(for_repair, "_being_deleted", lambda objects: set())
-    monkeypatch.setattr(drain, "is_from_outside", lambda *_: False)  # as under Cilium
+    monkeypatch.setattr(old_pods, "drain_from_outside", lambda *_: False)  # as under Cilium
 
 
 def let_the_first_finding_speak(monkeypatch):
-    find = status.findings
+    report = status.report
 
-    def unless_something_is_said(step, observed, pause):
-        is_said = any(each.severity.level == "blocked" for each in step.findings)
-        return () if is_said else find(step, observed, pause)
+    def unless_something_is_said(intent, plan, observed, is_written):
+        is_said = any(each.severity.level == "blocked" for each in plan.findings)
+        return plan.findings if is_said else report(intent, plan, observed, is_written)
 
-    monkeypatch.setattr(status, "findings", unless_something_is_said)
+    monkeypatch.setattr(status, "report", unless_something_is_said)
 
 
 DAMAGE = (

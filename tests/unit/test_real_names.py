@@ -87,13 +87,12 @@ def test_a_rollback_and_a_new_forwarder_do_not_wait(world):
 class OldPodsHaveAnAnswerCached(World):
     cached_on = frozenset()
 
-    def _answer(self, question):
-        process = self._process_at(question.server)
+    def answer(self, process, question):
         if question.name == "alias.example" and process in [
             self.processes.get(p) for p in self.cached_on
         ]:
             return Answer("NOERROR", ("192.0.2.66",), ttl=30)
-        return super()._answer(question)
+        return super().answer(process, question)
 
 
 def test_a_difference_that_a_fresh_pod_of_the_old_revision_lacks_holds_nothing():
@@ -111,9 +110,10 @@ def test_a_difference_that_a_fresh_pod_of_the_old_revision_lacks_holds_nothing()
 
 def test_a_stub_domains_service_is_followed(world):
     def stubs():
-        return [str(each) for each in world.processes[min(world.answering())].rules.stubs["consul"]]
+        return [str(each) for each in world.processes[min(world.answering())].stubs["consul"]]
 
     def put(address):
+        world.objects.pop(Key("Service", "dns", "consul"), None)
         world.put(
             installers.thing(
                 "Service", "dns", namespace="consul", spec={"clusterIP": address, "ports": []}
@@ -169,7 +169,7 @@ def test_names_in_a_file_that_is_mounted_as_etc_hosts_survive_a_switch():
     world = World(manifests_)
     world.hook({})
     assert world.hook({"dns-provider": "kube-dns"}).level == "active"
-    assert world.processes[min(world.answering())].rules.records == {"a.example": ("192.0.2.9",)}
+    assert world.processes[min(world.answering())].records == {"a.example": ("192.0.2.9",)}
 
 
 def test_what_pods_get_through_their_account_is_inherited():

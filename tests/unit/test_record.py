@@ -16,7 +16,7 @@ def has_their_name(world):
 
 def lose_the_record(world):
     del world.objects[RECORD]
-    world.mirror = None
+    world.peer_copy = None
 
 
 @pytest.mark.parametrize("running_meanwhile", [False, True])

@@ -17,8 +17,11 @@ import pytest
 from scenario.mocking import _MockModelBackend
 
 from cluster_dns.model.objects.names import Key, key_of
-from cluster_dns.reconciler import driver
+from cluster_dns.reconciler import reconcile
+from cluster_dns.reconciler.live import LiveBackend
 from cluster_dns.reconciler.writer import Writer
+from cluster_dns.state_machine import repair
+from cluster_dns.state_machine.decide import decide
 from support import faults, installers, older_formats
 from support.charm_on_world import Deployed, tenant
 from support.model_api import CrashError
@@ -41,7 +44,7 @@ def assert_back_as_it_was(world, revision, address="10.152.183.10"):
     assert pods, "DNS is not back"
     assert world.service["spec"]["clusterIP"] == address
     for pod in pods:
-        assert set(faults.NAMES) <= world.processes[pod].rules.records.keys()
+        assert set(faults.NAMES) <= world.processes[pod].records.keys()
     assert world.objects[WORKLOAD]["spec"]["template"]["spec"] == revision.template["spec"]
 
 
@@ -135,12 +138,11 @@ def functions_of_the_second_half():
     def code_in(number, *entrances):
         return called_during(functools.partial(broken_and_changed, deployed(), number), *entrances)
 
-    second = code_in(-1, driver.look_further, driver.decide, Writer.write)
-    first = code_in(-2, driver.for_repair.for_repair, driver.repair, Writer.write_repair)
-    first |= code_in(-3, World.tick)  # the model shares a few with the charm
-    reporting = ("messages.py", "findings/status.py", "redaction.py", "driver.py", "state_machine/plan.py")
+    second = code_in(-1, LiveBackend.observe_for_change, reconcile._change)
+    first = code_in(-2, LiveBackend.observe_for_repair, reconcile.repair, Writer.write)
+    reporting = ("messages.py", "findings/status.py", "redaction.py", "state_machine/plan.py")
     codes = {each for each in second - first if not each.co_filename.endswith(reporting)}
-    codes -= {driver.decide.__code__}
+    codes -= {decide.__code__}  # which is what catches the others
     functions = (each for each in gc.get_objects() if isinstance(each, types.FunctionType))
     found = [each for each in functions if each.__code__ in codes and "<" not in each.__qualname__]
     return sorted(found, key=lambda each: (each.__module__, each.__qualname__))
@@ -163,7 +165,7 @@ def test_a_bug_in_any_function_of_the_second_half_stops_no_repair():
             function.__code__ = code
         assert world.answering(), function
         assert all(
-            set(faults.NAMES) <= world.processes[p].rules.records.keys() for p in world.answering()
+            set(faults.NAMES) <= world.processes[p].records.keys() for p in world.answering()
         )
         # Some are reached only when a cache is cold.
         assert InjectedError.__name__ in message or level == "active", (function, message)
@@ -171,7 +173,7 @@ def test_a_bug_in_any_function_of_the_second_half_stops_no_repair():
 
 
 def test_without_the_first_half_a_fault_does_stop_repair(monkeypatch):
-    monkeypatch.setattr(Writer, "write_repair", lambda *_: False)
+    monkeypatch.setattr(repair, "_is_to_serve", lambda *_: False)
     world = deployed()
     world.fault_of = lambda verb, kind, name: 403 if kind == "Node" else None
     broken_and_changed(world, 0)
@@ -185,7 +187,7 @@ def test_a_change_goes_ahead_though_an_optional_component_is_refused(verb):
     world.fault_of = lambda v, kind, _: 403 if v == verb and "Admission" in kind else None
     level, message = world.hook(options | {"dns-provider": "kube-dns"})
     assert (level, "ValidatingAdmissionPolicy" in message) == ("blocked", True)
-    assert (world.record.phase, world.record.provider) == ("serving", "kube-dns")
+    assert (world.record.phase, world.record.revisions.provider) == ("serving", "kube-dns")
     assert world.hook({}).level == "active"
 
 
@@ -209,10 +211,10 @@ def test_a_node_that_kills_pods_is_avoided_whatever_the_pod_template_removes(fie
 def test_a_workload_that_is_deleted_in_a_rollout_comes_back_as_it_served():
     world = deployed()
     revision = world.record.active
-    world.before_change = lambda change: change.key == WORKLOAD and world.sleep(200)
+    world.before_write = lambda change: change.key == WORKLOAD and world.sleep(200)
     world.hook(faults.GOOD | {"cache-ttl": 7})
-    assert world.record.incoming.proven
-    world.before_change = lambda _: None
+    assert world.record.incoming.canary_passed
+    world.before_write = lambda _: None
     world.fault_of = lambda verb, kind, name: 403 if kind == "Node" else None
     break_dns(world, [WORKLOAD])
     world.hook(faults.GOOD | {"cache-ttl": 7})
@@ -259,7 +261,10 @@ def test_what_an_earlier_release_accepted_is_served_on_and_can_be_corrected():
     world = deployed()
     old = world.record.options | {"records": faults.MANY_ADDRESSES, "replicas": "one"}
     source = world.record.active.source.replace(options=old)
-    known = world.record.replace(options=old, active=world.record.active.replace(source=source))
+    known = world.record.replace(
+        accepted=world.record.accepted.replace(options=old),
+        revisions=world.record.revisions.replace(active=world.record.active.replace(source=source)),
+    )
     world.put(older_formats.stored(older_formats.format_1(known), 1))
     break_dns(world, [WORKLOAD])
     assert world.hook(old).level == "blocked"

@@ -10,7 +10,7 @@ from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.findings.status import Severity, summarise
 from cluster_dns.model.objects import installers as managers
 from cluster_dns.model.objects.names import Key
-from cluster_dns.reconciler import driver
+from cluster_dns.reconciler import session
 from support import installers
 from support.world import World
 
@@ -43,7 +43,7 @@ def test_a_predecessor_that_is_back_hides_no_outage():
     world.tick()
     status = world.hook({"management-mode": "ensure-exists"})
     assert status.message.startswith("DNS is down: 0/1 pods serving: ErrImagePull")
-    assert "also something put its DNS back" in status.message
+    assert "also an-operator put its DNS back" in status.message
 
 
 def test_a_first_start_is_no_outage():
@@ -58,8 +58,8 @@ def test_a_hook_that_runs_out_of_time_reports_what_its_last_write_did(monkeypatc
     world = World()
     world.hook({})
     del world.objects[Key("Service", "kube-dns")]
-    monkeypatch.setattr(driver, "BUDGET", 1)
-    world.before_change = lambda _: world.sleep(2)
+    monkeypatch.setattr(session, "HOOK_SECONDS", 1)
+    world.before_write = lambda _: world.sleep(2)
     assert world.hook({}).message.endswith("2/2 pods serving")
     assert world.writes == ["create Service kube-dns"]
 

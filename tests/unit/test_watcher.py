@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from cluster_dns.kube import watch
-from cluster_dns.kube.watch import WatchEvent
+from cluster_dns.kube.watch import EventType
 from cluster_dns.model.objects.names import Key
 from cluster_dns.watcher import config, pacing
 from cluster_dns.watcher.pacing import Pacing
@@ -49,7 +49,7 @@ def test_one_cause_does_not_delay_another_nor_new_work():
     assert pace.next_call() == last + pacing.LEAST_GAP
     pace.called(True, 600)
     pace.notice("crashes", 601)
-    pace.start_afresh()
+    pace.notice("crashes", 601, afresh=True)
     assert pace.next_call() <= 601
 
 
@@ -83,18 +83,18 @@ def test_a_watch_goes_on_where_it_was_and_starts_anew_if_that_has_expired(monkey
 
     monkeypatch.setattr(watch.time, "sleep", lambda _: None)
     http = httpx2.Client(base_url="http://mock", transport=httpx2.MockTransport(serve))
-    signs = watch.follow(types.SimpleNamespace(http=http), Key("Pod", ""), "")
-    assert list(itertools.islice(signs, 5)) == [
-        *[WatchEvent.CHANGED] * 3,
-        WatchEvent.UNAUTHORISED,
-        WatchEvent.FORBIDDEN,
+    signs = watch.follow(types.SimpleNamespace(http=http), Key("Pod", ""), "", False)
+    assert [each.type for each in itertools.islice(signs, 5)] == [
+        *[EventType.CHANGED] * 3,
+        EventType.UNAUTHORISED,
+        EventType.FORBIDDEN,
     ]
 
 
 def test_a_hook_waits_by_itself_while_the_watchers_calls_do_not_come(tmp_path, monkeypatch):
     monkeypatch.setattr(waking.shutil, "which", lambda _: "juju-exec")
     assert waking.Waking(tmp_path, "app/0").can_be_relied_on
-    config.write(tmp_path / ".watcher.json", config.Reminder(wake_at=1))
+    config.write(tmp_path / ".watcher.json", config.WakeRequest(wake_at=1))
     unheard = waking.Waking(tmp_path, "app/0")
     assert (unheard.can_be_relied_on, len(unheard.faults())) == (False, 1)
     monkeypatch.setenv("CLUSTER_DNS_WOKEN", "")

@@ -54,7 +54,7 @@ class Reply(NamedTuple):
 
 def _pending(session: Session) -> dict[str, Value]:
     """An action may run ahead of the hook for a change, and would then seem to contradict it."""
-    record = session.last_look.record if session.last_look else Record()
+    record = session.last_observed.record if session.last_observed else Record()
     if record.options is None or session.intent.options_are_unknown:
         return {}
     is_under_way = record.incoming and record.active and not record.rollback

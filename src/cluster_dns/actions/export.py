@@ -12,7 +12,7 @@ from cluster_dns.dns.providers.base import environment_of, visible_files
 from cluster_dns.model.findings.redaction import HIDDEN
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.objects import images
-from cluster_dns.model.state.record import ServerConfig
+from cluster_dns.model.state.revision import ServerConfig
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import as_text, parts_of, to_restore
 from cluster_dns.options.shown import shown

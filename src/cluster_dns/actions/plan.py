@@ -26,20 +26,27 @@ from cluster_dns.model.inputs.settings import Mode
 from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import Phase
 from cluster_dns.observation import views
 from cluster_dns.options import config_file, text
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.results import AsYaml, ConfigFile, Value, as_text
 from cluster_dns.options.settings import settings_of
-from cluster_dns.reconciler import canary_only, simulation
+from cluster_dns.reconciler import driver, simulation
+from cluster_dns.reconciler.canary_only import CanaryBackend
+from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
+from cluster_dns.reconciler.simulation import SimulatedBackend
 from cluster_dns.state_machine import nodes, ownership, validation
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.applying import drift
+from cluster_dns.state_machine.decide import decide
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by
 
 MOST_LISTED = 30
+_CANARY_SECONDS = 80
+_SIMULATED_SECONDS = 300
 
 
 def _proposed(intent: Intent, typed: str) -> Options:
@@ -86,13 +93,13 @@ def _diff(before: Observed, after: Observed) -> str:
     return "\n".join(lines)
 
 
-def _describe(steps: list[Plan], format_command: CommandFormatter) -> str:
+def _describe(plans: list[Plan], last: Outcome, format_command: CommandFormatter) -> str:
     lines = [
         line
-        for plan in steps
-        for line in (*(entry.why for entry in plan.entries), *map(str, plan.changes))
+        for plan in plans
+        for line in (*(entry.why for entry in plan.history), *(str(w.write) for w in plan.writes))
     ]
-    level, message = summarise(*steps[-1].findings, format_command=format_command)
+    level, message = summarise(*last.findings, format_command=format_command)
     if lines or level != "active":
         lines.append(f"end {level}: {message}")
     return "\n".join(f"{n}. {line}" for n, line in enumerate(lines, 1)) or "nothing to do"
@@ -102,9 +109,9 @@ def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
     """Paused or not, the plan is what would happen once it is not."""
     if settings_of(intent.options).mode is Mode.PAUSED:
         intent = replace(intent, options=intent.options | {"management-mode": Mode.RECONCILE.value})
-    if stored := observed.stored:
+    if stored := observed.record_configmap:
         unmarked = stored | {"metadata": stored["metadata"] | {"annotations": {}}}
-        observed = replace(observed, objects=observed.objects | {key_of(stored): unmarked})
+        observed = observed.replace(objects=observed.objects | {key_of(stored): unmarked})
     return intent, observed
 
 
@@ -155,20 +162,33 @@ def _try_canary(
     """Return how it went, the answers that would be lost, and why the change would not be made."""
     if not observed.service:
         return "not run, as there is no DNS to compare with", [], ""
-    plan = canary_only.run(session, intent)
-    if not (incoming := plan.record.incoming):
-        return "not needed, as no pod would be replaced", [], ""
-    if incoming.proven:
-        return "passed, by readiness alone" if plan.record.was_uncompared else "passed", [], ""
-    reasons = (
-        each for each in worst_first(plan.findings) if each.severity is not Severity.DEGRADED
+    backend = CanaryBackend(session.dependencies)
+    try:
+        for outcome in driver.run(intent, backend, _CANARY_SECONDS):
+            session.show_progress("trying a canary")
+            record = outcome.plan.record if outcome.plan else observed.record
+            has_passed = not record.incoming or record.incoming.canary_passed
+            if (
+                outcome.plan
+                and not outcome.plan.is_read_only
+                and (has_passed or record.phase is Phase.FAILED)
+            ):
+                break
+    finally:
+        backend.clean_up()
+    worst = next(
+        each for each in worst_first(outcome.findings) if each.severity is not Severity.DEGRADED
     )
-    return "failed", list(plan.record.hold.from_answers), _why(next(reasons), session, intent)
+    if not record.incoming and outcome.plan and not outcome.plan.is_read_only:
+        return "not needed, as no pod would be replaced", [], ""
+    if record.incoming and record.incoming.canary_passed:
+        return "passed, by readiness alone" if record.revisions.was_uncompared else "passed", [], ""
+    return "failed", list(record.hold.from_answers), _why(worst, session, intent)
 
 
 def _why(finding: Finding, session: Session, intent: Intent) -> str:
     """Word a finding. Until these options are applied, a confirmation would be of other ones."""
-    stored = session.last_look.record.options if session.last_look else None
+    stored = session.last_observed.record.options if session.last_observed else None
     if "confirm=true" in finding.remedy.otherwise and stored not in (None, intent.options):
         otherwise = f"apply these options first, and then {finding.remedy.otherwise}"
         finding = finding._replace(remedy=finding.remedy._replace(otherwise=otherwise))
@@ -197,7 +217,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
         lost, held = list(hold.reasons), _why(hold.finding, session, intent)
         intent = replace(intent, request=Request.CONFIRM)
         as_shown = observed.record.replace(hold=observed.record.hold.with_text(lost))
-        observed = replace(observed, record=as_shown)
+        observed = observed.replace(record=as_shown)
     tried: dict[str, Value] = {}
     if canary:
         tried["canary"], lost, held = (
@@ -205,25 +225,25 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             if held
             else _try_canary(session, intent, observed)
         )
-    steps, futures = zip(
-        *simulation.run_ahead(intent, observed, _node_counter(session)), strict=True
-    )
-    if not canary and (answered := steps[-1].record.hold.from_answers):  # as its canary showed
+    simulation = SimulatedBackend(observed, _node_counter(session))
+    *_, last = driver.run(replace(intent, has_watcher=False), simulation, _SIMULATED_SECONDS)
+    future, first = simulation.observed, decide(intent, observed)
+    if not canary and (answered := future.record.hold.from_answers):  # as its canary showed
         lost, held = (
             [*lost, *answered],
-            held or _why(worst_first(steps[-1].findings)[0], session, intent),
+            held or _why(worst_first(last.findings)[0], session, intent),
         )
     lost_keys = {loss.key for loss in lost}
-    changes = _answers_that_change(intent, observed, steps[0])
+    changes = _answers_that_change(intent, observed, first)
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     described, advice = (
-        _describe(list(steps), format_command),
-        _advice(intent, futures[-1], format_command),
+        _describe(simulation.plans, last, format_command),
+        _advice(intent, future, format_command),
     )
     sections, takeover = {}, {}
-    if observed.record.options is None and steps[0].record.predecessor:
-        takeover = theirs.summary(session, observed, steps[0].record)
+    if observed.record.options is None and first.record.predecessor:
+        takeover = theirs.summary(session, observed, first.record)
         sections = {"Inherited": takeover["inherited"], "Wrong with it now": takeover["problems"]}
     sections |= {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
     return Result(
@@ -233,12 +253,12 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             "advice": advice,
             "answers": answers,
             "steps": described,
-            "diff": _diff(observed, futures[-1]),
+            "diff": _diff(observed, future),
             "held": held,
             "losses": "\n".join(map(str, lost)),
-            "address": steps[0].record.address,
+            "address": first.record.address,
             "replaces": ConfigFile(intent.application, earlier),
-            "status": summarise(*steps[-1].findings).level,
+            "status": summarise(*last.findings).level,
             **takeover,
             **tried,
         },

@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from typing import NamedTuple
 
 from lightkube import operators
@@ -10,7 +9,6 @@ from lightkube import operators
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.kube.client import OURS, Cluster
-from cluster_dns.model.answers.rules import Resolver
 from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.inputs.settings import MAIN_CONTAINER
 from cluster_dns.model.objects import names
@@ -18,13 +16,14 @@ from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.options.pods import amount
 from cluster_dns.options.results import Command, Table
-from cluster_dns.probing import metrics
+from cluster_dns.probing.metrics import Metrics
 from cluster_dns.reconciler.session import Session
 
 MIB = 2**20
 CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
 _WINDOW = 2  # seconds between two readings of a pod's CPU time
 _MOST_PODS = 10
+_CPU_SECONDS = "process_cpu_seconds_total"
 
 
 class Use(NamedTuple):
@@ -53,27 +52,24 @@ def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
     )
 
 
-def _from_pods(observed: Observed) -> dict[str, Use]:
+def _from_pods(session: Session, observed: Observed) -> dict[str, Use]:
+    access, clock = session.pods(observed), session.dependencies.clock
     targets = [
-        (container, Resolver(pod.addresses[0], port).endpoint)
+        (pod, container, port)
         for pod in observed.serving(Role.SERVER)[:_MOST_PODS]
-        if observed.probes.reaches_pods
         for container, port in observed.metrics_ports(pod).items()
     ]
 
-    def read() -> dict[tuple[str, str], metrics.Usage]:
-        return {target: usage for target in targets if (usage := metrics.process_usage(target[1]))}
+    def read() -> list[tuple[float, Metrics | None]]:
+        return [(clock.monotonic(), access.metrics(pod, port)) for pod, _, port in targets]
 
-    if not (first := read()):
-        return {}
-    time.sleep(_WINDOW)
-    return _peak(
-        [
-            (target[0], Use(max(cpu - first[target][1], 0) / (when - first[target][0]), memory))
-            for target, (when, cpu, memory) in read().items()
-            if target in first
-        ]
-    )
+    first, readings = read(), []
+    clock.sleep(_WINDOW if any(found for _, found in first) else 0)
+    for (_, container, _), (then, old), (now, new) in zip(targets, first, read(), strict=True):
+        if old and new and (memory := new.total("process_resident_memory_bytes")):
+            cpu = new.total(_CPU_SECONDS) - old.total(_CPU_SECONDS)
+            readings.append((container, Use(max(cpu, 0) / (now - then), memory)))
+    return _peak(readings)
 
 
 def show(session: Session) -> Result:
@@ -84,7 +80,7 @@ def show(session: Session) -> Result:
     containers = [each for each in active.template["spec"]["containers"] if each["name"] in own]
     source, use = "metrics-api", _from_metrics_api(session.cluster)
     if not use:
-        source, use = "pod-metrics", _from_pods(observed)
+        source, use = "pod-metrics", _from_pods(session, observed)
     if not use:
         # CoreDNS's own sizing rule. It says nothing of CPU, which follows the query rate.
         things = session.cluster.count("Pod") + session.cluster.count("Service")

@@ -37,13 +37,14 @@ def servers_of(session: Session, observed: Observed) -> Servers | None:
         return None
     questions = {pod.name: health_query.for_pod(pod) for pod in pods}
     caches = frozenset(pod.name for pod in pods if pod.role is Role.CACHE)
-    ports = [(each.server, each.port) for each in questions.values()]
-    if observed.probes.reaches_pods or session.dependencies.prober.accepts_connections(ports):
+    access = session.pods(observed)
+    if access.is_direct:
         service = health_query.for_service(addresses(observed.service)[0])
-        return Servers(network, {"service": service} | questions, caches and caches | {"service"})
-    tunnel = session.cluster.tunnel({pod.addresses[0]: pod.name for pod in pods})
-    tunnel.ask([health_query.for_pod(pods[0])])
-    return None if tunnel.is_refused else Servers(tunnel, questions, caches, (True,))
+        return Servers(
+            access.client, {"service": service} | questions, caches and caches | {"service"}
+        )
+    access.client.ask([health_query.for_pod(pods[0])])
+    return None if access.is_refused else Servers(access.client, questions, caches, (True,))
 
 
 def domain_name(parameter: str, typed: str) -> str:

@@ -14,7 +14,8 @@ from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import MANAGED, Phase, Record, Revision
+from cluster_dns.model.state.record import MANAGED, Phase, Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.options.results import to_restore
 from cluster_dns.reconciler.session import Session
 from cluster_dns.state_machine.repair import paused_by
@@ -90,7 +91,9 @@ def _why_not_now(session: Session, observed: Observed) -> str:
     )
 
 
-def run(session: Session, revision: str | float, change: int | None = None) -> Result:
+def run(
+    session: Session, revision: str | float, confirm: bool, change: int | None = None
+) -> Result:
     if revision != "" and change is not None:
         raise bad_option("change", "revision is given too", "give one of them")
     observed = session.observe()
@@ -102,14 +105,19 @@ def run(session: Session, revision: str | float, change: int | None = None) -> R
         return Result({}, f"nothing was changed: {reason}")
     session.intent = replace(session.intent, rollback_to=entry)
     outcome = session.reconcile(Request.ROLL_BACK)
+    if confirm and outcome.record and outcome.record.hold.from_answers:
+        outcome = session.reconcile(Request.CONFIRM)
     record, failure = outcome.record, failure_of(session, outcome)
     if not record or not record.rollback:
         return Result({}, f"nothing was changed: {failure}", outcome)
-    if record.phase is Phase.FAILED and record.incoming and not record.incoming.proven:
+    if record.phase is Phase.FAILED and record.incoming and not record.incoming.canary_passed:
         reason = (
             first_few(record.hold.from_answers, limit=160) or worst_first(outcome.findings)[0].cause
         )
-        return Result({}, f"nothing was changed: {reason}", session.reconcile(Request.RETRY))
+        remedy = "; accept that with `rollback confirm=true`" if record.hold.from_answers else ""
+        return Result(
+            {}, f"nothing was changed: {reason}{remedy}", session.reconcile(Request.RETRY)
+        )
     final = to_restore(
         session.intent.application, rollback.to_make_final(record.rollback, session.intent)
     )

@@ -11,7 +11,7 @@ from cluster_dns.model.answers.facts import FORWARDERS, NAMED, POD_PARTS, Facts
 from cluster_dns.model.findings.messages import Message, StatusError
 from cluster_dns.model.objects import images
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Revision, ServerConfig
+from cluster_dns.model.state.revision import Revision, ServerConfig
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server

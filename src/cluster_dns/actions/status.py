@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 
 from cluster_dns.actions.result import Result
-from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
 from cluster_dns.model.findings.status import Severity, in_full
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses
-from cluster_dns.model.state.observed import Observed, Pod, is_running
+from cluster_dns.model.state.observed import Observed, Pod, Route, is_running
 from cluster_dns.model.state.record import Record
 from cluster_dns.options.results import Table
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.reconciler.session import Session
 from cluster_dns.state_machine import health
-from cluster_dns.state_machine.components.node_cache import fitness
-from cluster_dns.state_machine.decide import decide
+from cluster_dns.state_machine.components.node_cache import readiness
 from cluster_dns.state_machine.predecessor import survey
 from cluster_dns.state_machine.rollout import target
 
@@ -31,7 +30,7 @@ def _state(pod: Pod, observed: Observed) -> str:
     comparison, incoming = observed.probes.comparison, observed.record.incoming
     if comparison and comparison.differences and incoming and pod.revision == incoming.revision.id:
         return str(comparison.differences[0])
-    return observed.fault(pod) or ("serving" if pod.name in observed.endpoints else "ready")
+    return observed.answer_error(pod) or ("serving" if pod.name in observed.endpoints else "ready")
 
 
 def _pod_table(observed: Observed) -> Table:
@@ -75,7 +74,7 @@ def _what_serves(record: Record, observed: Observed) -> dict[str, str]:
         if is_running(each)
     ]:
         spec, serving = manifests.pod_spec(running[0]), len(observed.serving())
-        provider = next((name for name, each in PROVIDERS.items() if each.recognise(spec)), "other")
+        provider = inherit.provider_of(running[0]) or "other"
         image = spec["containers"][0]["image"]
         count = health.PodCount(serving, running[0]["spec"].get("replicas", serving))
     return {
@@ -90,18 +89,16 @@ def _what_serves(record: Record, observed: Observed) -> dict[str, str]:
 def _node_cache(record: Record, observed: Observed) -> str:
     if not record.node_cache:
         return "off"
-    found, state = fitness.count(observed), "in" if record.node_cache.is_in_use else "not in"
+    found, state = readiness.count(observed), "in" if record.node_cache.is_in_use else "not in"
     return f"{state} use, {found.answering}/{found.wanted} pods answering"
 
 
 def show(session: Session) -> Result:
     observed = session.observe()
-    record, plan = observed.record, decide(session.intent, observed)
-    level, message = session.status(plan.findings)
+    record, (plan, findings) = observed.record, session.inspect(observed)
+    level, message = session.status(findings)
     notes = [
-        each.worded(session.format_command)
-        for each in plan.findings
-        if each.severity is Severity.NOTE
+        each.worded(session.format_command) for each in findings if each.severity is Severity.NOTE
     ]
     serves = {}
     try:
@@ -115,15 +112,15 @@ def show(session: Session) -> Result:
         {
             "status": level,
             "message": message,
-            "findings": in_full(plan.findings, session.format_command),
+            "findings": in_full(findings, session.format_command),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **serves,
             "node-cache": _node_cache(record, observed),
-            "last-provider": record.provider,
+            "last-provider": record.revisions.provider,
             "address": record.address or next(iter(live_addresses), ""),
-            "domain": record.domain,
-            "judged-by": "queries" if observed.probes.reaches_pods else "readiness",
+            "domain": record.revisions.domain,
+            "judged-by": "queries" if observed.probes.route is Route.DIRECT else "readiness",
             "predecessor": str(key_of(record.predecessor.workload)) if record.predecessor else "",
             "pods": _pod_table(observed),
             "notes": "\n".join(dict.fromkeys(notes)),

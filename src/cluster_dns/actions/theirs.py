@@ -1,7 +1,6 @@
 """The DNS that is there before the charm has touched it: what it is, and what is wrong with it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.serving import Serving
@@ -12,13 +11,13 @@ from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
-from cluster_dns.observation import for_repair
-from cluster_dns.probing.probes import examine
+from cluster_dns.observation import for_change, for_repair
+from cluster_dns.probing import probes
 from cluster_dns.reconciler.session import Session
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.predecessor import survey
-from cluster_dns.state_machine.rollout import target
+from cluster_dns.state_machine.rollout import stages, target
 
 _MOST_SETTINGS = 20
 
@@ -30,12 +29,13 @@ def as_if_inherited(session: Session, observed: Observed) -> Observed:
     )
     if not plan.record.predecessor:
         return observed
-    record = plan.record.replace(active=target.of_options(plan.record, {}, observed).revision)
-    observed, sensed = replace(observed, record=record), session.dependencies
-    probes = examine(
-        sensed.prober, sensed.cluster, observed, session.intent.unit, RuntimeSettings(), None
+    revision = target.of_options(plan.record, {}, observed).revision
+    observed = observed.replace(record=stages.with_active(plan, revision).record)
+    dependencies, settings = session.dependencies, RuntimeSettings()
+    observed = for_change.with_answers(dependencies, session.intent.unit, observed, "", None)
+    return for_change.with_forwarders(
+        dependencies, probes.ask_service(dependencies, observed, ""), settings
     )
-    return replace(observed, probes=probes)
 
 
 def _weaknesses(observed: Observed) -> Iterator[tuple[str, str]]:
@@ -80,7 +80,7 @@ def _inherited(record: Record, observed: Observed) -> Iterator[str]:
         size = "as its autoscaler says" if config.scaler or config.hpa else str(config.replicas)
         yield f"from {key_of(record.predecessor.workload)} and ConfigMap {config.source}"
         yield f"image: {', '.join(config.images.values())}"
-        yield f"domain: {config.domain or record.domain}"
+        yield f"domain: {config.domain or record.revisions.domain}"
         yield f"replicas: {size}"
         yield f"files: {', '.join(config.files) or 'none'}"
         yield f"of its pods: resources, {', '.join(config.pod)}"

@@ -24,7 +24,7 @@ from cluster_dns.model.findings.messages import first_few
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses, selector_of
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.observed import Observed, is_running
 from cluster_dns.options.results import AsJson, Table, Value
 from cluster_dns.options.settings import requested_settings
@@ -74,7 +74,7 @@ def _test_services(
         "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
     )
     zone = f"{names.NAMESPACE}.svc.{HealthQuery.of(observed).domain}"
-    session.wait_for_lock()
+    session.dependencies.lease.wait_for(60, session.show_progress)
     try:
         for service in services:
             session.cluster.create(service)
@@ -86,7 +86,7 @@ def _test_services(
         ]
     finally:
         for service in services:
-            session.cluster.make(Change(Verb.DELETE, key_of(service)))
+            session.cluster.write(Delete(key_of(service)))
 
 
 def _passes(check: VerifyCheck, answer: Answer) -> bool:

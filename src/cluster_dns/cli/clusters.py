@@ -11,7 +11,7 @@ from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.connection import RefusedError
 from cluster_dns.model.findings.messages import Message, StatusError
 from cluster_dns.model.objects.names import Json, Key
-from cluster_dns.model.objects.writes import Change
+from cluster_dns.model.objects.writes import Write
 from cluster_dns.model.state.observed import GUARD_KINDS
 
 # Kubernetes's own `view` role leaves these out, and a first look can do without them.
@@ -53,8 +53,8 @@ class ToLookAt(Cluster):
     def denies_deleting(self, key: Key) -> bool:
         return False
 
-    def make(self, change: Change) -> None:
-        raise AssertionError(f"a command that only looks would {change}")
+    def write(self, write: Write) -> None:
+        raise AssertionError(f"a command that only looks would {write}")
 
 
 class WithOlderRecord(Cluster):

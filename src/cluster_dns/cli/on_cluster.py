@@ -3,7 +3,6 @@
 import math
 import os
 import socket
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from cluster_dns.authentication import kubeconfig
 from cluster_dns.cli.clusters import ToLookAt, WithOlderRecord
 from cluster_dns.cli.output import Exit, Reply
 from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.kube.lease import Lease, LeaseHeldError
 from cluster_dns.model.findings.messages import Message, StatusError
@@ -24,24 +24,23 @@ from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import NONE
 from cluster_dns.model.objects.names import COMMAND_LINE, Json
 from cluster_dns.model.state.record import Record
-from cluster_dns.observation.dependencies import Dependencies
 from cluster_dns.options import config_file
 from cluster_dns.options.settings import settings_of
+from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
-from cluster_dns.state_machine.plan import LONGEST_POLL
 from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.store import packing, stored_record
 
 OWNER = f"{COMMAND_LINE}/cluster-dns"
 _CHANGING = ("apply", "hand-back", "inherit", "reconcile", "restart", "rollback")
 _FIRST_INSTALL = -1  # no relation has this id
-_LOCK_PATIENCE = 150  # seconds, which is longer than any hook
+_LEASE_PATIENCE = 150  # seconds, which is longer than any hook
 _LONGEST_DRAIN = 1400
 
 
 def _is_jujus(record: Record) -> bool:
-    return record.owner not in ("", OWNER) and not record.released
+    return record.ownership.owner not in ("", OWNER) and not record.ownership.released
 
 
 def _reply_for(session: Session, outcome: Outcome) -> Reply:
@@ -52,13 +51,7 @@ def _reply_for(session: Session, outcome: Outcome) -> Reply:
 
 def _until_it_rests(session: Session, request: Request | None) -> Reply:
     longest = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
-    deadline, outcome = time.monotonic() + longest, session.reconcile(request)
-    while session.status(outcome.findings).level == "waiting" and time.monotonic() < deadline:
-        is_due = outcome.wake_at and outcome.wake_at <= time.time() + LONGEST_POLL
-        if not is_due or not outcome.observed:
-            break
-        time.sleep(1)
-        outcome = session.reconcile()
+    outcome = session.reconcile(request, longest)
     if outcome.observed and paused_by(session.intent, outcome.observed):
         return Reply(
             {}, f"nothing was changed: {session.status(outcome.findings).message}", Exit.WRONG
@@ -73,7 +66,10 @@ def _repair(session: Session, record: Record) -> Reply:
     session.intent = replace(session.intent, options_are_unknown=True, blocking_error=note)
     outcome = session.reconcile()
     outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
-    return _reply_for(session, outcome)
+    reply = _reply_for(session, outcome)
+    if reply.failure or (outcome.observed and outcome.observed.probes.answering):
+        return reply
+    return Reply(reply.values, Message.UNCONFIRMED().worded(), Exit.COULD_NOT_LOOK)
 
 
 def _action(name: str, session: Session, parameters: dict[str, Any]) -> Reply:
@@ -99,7 +95,7 @@ def _carry_out(name: str, session: Session, record: Record, parameters: dict[str
 
 def _could_not_look(error: StatusError) -> Reply:
     finding = error.finding
-    if isinstance(error, TransientError) and not isinstance(error, LeaseHeldError):
+    if isinstance(error, TransientError):
         finding = finding._replace(remedy=Remedy("check the way to it, or give another --context"))
     return Reply({}, finding.worded(), Exit.COULD_NOT_LOOK)
 
@@ -124,16 +120,18 @@ def _intent_for(
     record: Record,
     read_config: Callable[[str], Options | None],
 ) -> Intent:
-    application = (record.owner or OWNER).partition("/")[2]
+    application = (record.ownership.owner or OWNER).partition("/")[2]
     if name in _CHANGING and _is_jujus(record) and not arguments.get("take_over"):
         raise StatusError(Message.OWNED_BY_JUJU(application=application))
     options = read_config(application) or record.options or config_file.defaults()
     if record.options is None and name not in (*_CHANGING, "plan"):
         options = options | {"dns-provider": NONE}  # so that it tells of the DNS that is there
     # What changes nothing of the owner's is done in the owner's name.
-    as_owner = (_is_jujus(record) and name not in _CHANGING) or (name == "repair" and record.owner)
-    model, _, application = (record.owner if as_owner else OWNER).partition("/")
-    install = _FIRST_INSTALL if record.install is None else record.install
+    as_owner = (_is_jujus(record) and name not in _CHANGING) or (
+        name == "repair" and record.ownership.owner
+    )
+    model, _, application = (record.ownership.owner if as_owner else OWNER).partition("/")
+    install = _FIRST_INSTALL if record.ownership.install is None else record.ownership.install
     unread = RecordRequests((), is_complete=False)  # so tenants' records stay as they are stored
     return Intent(options, model, f"{application}/{COMMAND_LINE}", install, record_requests=unread)
 
@@ -152,19 +150,18 @@ def run(
         return _could_not_look(error)
     intent = _intent_for(name, arguments, record, read_config)
     holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
-    lock = Lease(cluster, holder, is_dispensable=name == "repair") if writes else None
-    dependencies = Dependencies(cluster, lambda: True, lock=lock)
+    dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), holder))
     with Session(intent, lambda: dependencies, show_progress) as session:
         try:
-            if name in (*_CHANGING, "repair"):
-                session.wait_for_lock(_LOCK_PATIENCE)
+            if name in _CHANGING:
+                dependencies.lease.wait_for(_LEASE_PATIENCE, show_progress)
                 record = _record_in(cluster.get(stored_record.KEY))  # which may have changed
                 session.intent = _intent_for(name, arguments, record, read_config)
             reply = _carry_out(name, session, record, arguments)
-        except (TransientError, RefusedError) as error:
+        except (TransientError, RefusedError, LeaseHeldError) as error:
             return _could_not_look(error)
         except StatusError as error:
             reply = Reply({}, error.finding.worded(), Exit.WRONG)
-    if session.last_look and (blocking_error := session.last_look.blocking_error):
+    if session.last_observed and (blocking_error := session.last_observed.blocking_error):
         return Reply(reply.values, blocking_error.worded(), Exit.COULD_NOT_LOOK)
     return reply

@@ -13,7 +13,8 @@ from cluster_dns.model.state.observed import Comparison
 
 Lookup = Callable[[str], Answer]  # by a check's name or control
 _NO_POD = Answer("no reply")
-_PATIENCE = 2.5  # seconds for each of two tries, as some resolvers are that slow
+PATIENCE = 2.5  # seconds for each of two tries, as some resolvers are that slow
+_QUICK = 0.3  # seconds, in which most answers come
 DEFINITE = ("NOERROR", "NXDOMAIN", "REFUSED")
 
 
@@ -53,6 +54,8 @@ def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) ->
     is_a_services = check.kind == "SRV" and ".svc." in check.name and was.records
     if is_a_services and _overlap(_ports_and_targets(was), _ports_and_targets(would_be)):
         return ""
+    if _overlap(was, would_be) and _alike(was, would_be) and was.outcome in DEFINITE:
+        return ""
     if was.outcome not in DEFINITE:  # which proves nothing, so a difference once seen stands
         return "" if str(would_be) == seen_before else seen_before
     if check.control and _may_be_forwarded(was, old(check.control)):
@@ -63,11 +66,14 @@ def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) ->
 
 
 def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
-    was, would_be = old(check.name), new(check.name)
+    would_be = new(check.name)
+    wanted = RequiredName(check.name, check.kind, *check.expected[:1])
+    if check.kind != "PTR" and wanted.is_met_by(would_be.records):
+        return ""
+    was = old(check.name)
     if check.test is CheckKind.STILL_EXISTS:
         had, has = (each.outcome == "NOERROR" for each in (was, would_be))
     elif check.test is CheckKind.REQUIRED:
-        wanted = RequiredName(check.name, check.kind, *check.expected)
         had, has = (wanted.is_met_by(each.records) for each in (was, would_be))
     else:
         had, has = bool(was.records), bool(would_be.records)
@@ -89,7 +95,7 @@ def _is_a_reply(answer: Answer) -> bool:
 def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
     """Return what was set, if the canary does not serve it."""
     would_be = new(check.name)
-    if would_be.outcome == old(check.name).outcome == "REFUSED":
+    if would_be.outcome == "REFUSED" and old(check.name).outcome == "REFUSED":
         return ""  # an `acl` keeps this unit from that name
     if not check.control:
         return (
@@ -108,11 +114,13 @@ def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -
     """A check that has failed must be passed, whatever the old pods do now."""
     answer, detail = new(check.name), "" if check.kind == "A" else check.kind
     if check.test is CheckKind.RESOLVES:
+        if answer.resolved:
+            return None
         was = old(check.name)
         replies_alike = _is_a_reply(answer) and _is_a_reply(was) and answer.outcome == was.outcome
         must_resolve = earlier or was.resolved or (check.required and not replies_alike)
         failure = Difference(unresolved(check.name), "", str(answer), check)
-        return failure if must_resolve and not answer.resolved else None
+        return failure if must_resolve else None
     if check.test is CheckKind.AS_SET:
         kind, right = FactKind.NOT_AS_SET, _as_set(check, old, new)
     else:
@@ -135,7 +143,11 @@ def _differences(
     old_pod: Question | None,
     checks: Mapping[Check, Difference | None],
 ) -> dict[Check, _Found]:
-    """`checks` holds how each has failed before, if it has."""
+    """Return the checks that fail. `checks` holds how each has failed before, if it has.
+
+    A slow answer is waited for only if a verdict depends on it, so that a silent resolver behind
+    the old pods does not delay the change that replaces it.
+    """
     label = fresh_label()
 
     def question(pod: Question, name: str, kind: str) -> Question:
@@ -146,18 +158,30 @@ def _differences(
         (name, check.kind) for check in checks for name in (check.name, check.control) if name
     }
     answers = prober.ask(
-        (question(pod, name, kind) for name, kind in wanted for pod in pods), 2, _PATIENCE
+        (question(pod, name, kind) for name, kind in wanted for pod in pods), 1, _QUICK
     )
+    consulted: set[Question] = set()
+    waited_for: set[Question] = set()
 
     def lookup(pod: Question | None, kind: str) -> Lookup:
-        return lambda name: answers[question(pod, name, kind)] if pod else _NO_POD
+        def answer_to(name: str) -> Answer:
+            if not pod:
+                return _NO_POD
+            consulted.add(asked := question(pod, name, kind))
+            return answers[asked]
 
-    found = {}
-    for check, earlier in checks.items():
-        old, new = lookup(old_pod, check.kind), lookup(canary, check.kind)
-        if difference := _judge(check, old, new, earlier):
-            found[check] = _Found(difference, old(check.name), new(check.name))
-    return found
+        return answer_to
+
+    while True:
+        found = {}
+        for check, earlier in checks.items():
+            old, new = lookup(old_pod, check.kind), lookup(canary, check.kind)
+            if difference := _judge(check, old, new, earlier):
+                found[check] = _Found(difference, old(check.name), new(check.name))
+        if not (slow := {each for each in consulted - waited_for if not answers[each].resolved}):
+            return found
+        answers |= prober.ask(slow, 2, PATIENCE)
+        waited_for |= slow
 
 
 def compare(

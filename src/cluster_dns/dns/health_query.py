@@ -18,7 +18,9 @@ class HealthQuery(NamedTuple):
     def of(cls, observed: Observed, domain: str = "") -> "HealthQuery":
         record = observed.record
         port = record.service.pod_port if record.service else 53
-        return cls(observed.api_address, record.domain or domain or names.DEFAULT_DOMAIN, port)
+        return cls(
+            observed.api_address, record.revisions.domain or domain or names.DEFAULT_DOMAIN, port
+        )
 
     def for_service(self, address: str, domain: str = "", port: int = 53) -> Question:
         name = f"kubernetes.default.svc.{domain or self.domain}"

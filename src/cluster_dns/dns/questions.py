@@ -42,12 +42,27 @@ class DnsClient(Protocol):
     ) -> dict[Question, Answer]: ...
 
 
-class Prober(DnsClient, Protocol):
+class Page(NamedTuple):
+    status: int
+    text: str
+
+
+class PodClient(DnsClient, Protocol):
+    """One route to pods."""
+
+    def http_get(self, address: str, port: int, path: str) -> Page | None: ...
+
+
+class Network(PodClient, Protocol):
+    """The direct route, which also reaches Services and resolvers."""
+
     def accepts_connections(self, targets: Iterable[tuple[str, int]]) -> bool: ...
 
-    def http_status(self, address: str, port: int, path: str) -> int | None: ...
-
     def refuses_connections(self, address: str, port: int) -> bool: ...
+
+
+class PortForwarder(PodClient, Protocol):
+    is_refused: bool
 
 
 def record_type(address: str) -> str:

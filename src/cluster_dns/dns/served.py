@@ -16,7 +16,7 @@ from cluster_dns.model.answers.rules import WILDCARD, Rules, is_wildcard, within
 from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json
-from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
+from cluster_dns.model.state.revision import OWN_CONFIG, ServerConfig
 
 
 def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import httpx2
 import msgspec
 from lightkube import ALL_NS, Client, operators
 from lightkube.types import CascadeType, PatchType
@@ -22,10 +23,15 @@ from cluster_dns.kube.connection import (
 from cluster_dns.kube.kinds import KINDS, resource_for
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key
-from cluster_dns.model.objects.writes import Change, Verb
-
-if TYPE_CHECKING:
-    from cluster_dns.probing.port_forward import PortForward
+from cluster_dns.model.objects.writes import (
+    Apply,
+    Bind,
+    Create,
+    Delete,
+    DeleteFailedPods,
+    Patch,
+    Write,
+)
 
 PAGE = 500
 ANYWHERE = ALL_NS
@@ -118,10 +124,12 @@ class Cluster:
             f"get the log of {pod}", lambda: list(self._client.log(pod.name, **options))
         )
 
-    def tunnel(self, pods: Mapping[str, str]) -> "PortForward":
-        from cluster_dns.probing.port_forward import PortForward  # which most units never need
+    def now(self) -> float:
+        return self._connection.now()
 
-        return PortForward(self._connection.http, pods)
+    @property
+    def http(self) -> httpx2.Client:
+        return self._connection.http
 
     def pod_at(self, address: str) -> Key | None:
         """Pods on the host's network share its address, and are then not told apart."""
@@ -153,22 +161,15 @@ class Cluster:
             lambda: dict(self._client.patch(resource_for(key.kind), key.name, body, **options)),
         )
 
-    def _delete(self, key: Key, how: Json, dry_run: bool = False) -> None:
-        options: Json = {
-            "namespace": key.namespace,
-            "dry_run": dry_run,
-            "grace_period": how.get("gracePeriodSeconds"),
-            "cascade": CascadeType(how["propagationPolicy"])
-            if "propagationPolicy" in how
-            else None,
-        }
+    def _delete(self, write: Delete, dry_run: bool = False) -> None:
+        key = write.key
+        options: Json = {"namespace": key.namespace, "dry_run": dry_run}
+        options["grace_period"] = write.grace_seconds
+        options["cascade"] = CascadeType.ORPHAN if write.leaves_pods else None
         self._connection.write(
             f"delete {key}",
             lambda: self._client.delete(resource_for(key.kind), key.name, **options),
         )
-
-    def delete(self, key: Key) -> None:
-        self.make(Change(Verb.DELETE, key))
 
     def save(self, manifest: Json, as_read: Json | None) -> Json:
         """Write an object, but only if it is still as it was read."""
@@ -184,7 +185,7 @@ class Cluster:
 
     def denies_deleting(self, key: Key) -> bool:
         try:
-            self._delete(key, {}, dry_run=True)
+            self._delete(Delete(key), dry_run=True)
         except RefusedError as error:
             return names.GUARD in str(error) or error.code == 422
         return False
@@ -194,26 +195,22 @@ class Cluster:
         with contextlib.suppress(ConflictError):
             self._create(manifest)
 
-    def make(self, change: Change) -> None:
-        verb, key, body = change.verb, change.key, change.body
-        with _unless_gone():  # what is gone needs no deleting, and the next look sees the rest
-            match verb:
-                case Verb.APPLY:
-                    self._patch(key, body, PatchType.APPLY, force=True)
-                case Verb.SEED:
-                    self._patch(key, body, PatchType.APPLY, field_manager=names.SEED_MANAGER)
-                case Verb.CARRY:
-                    self._patch(key, body, PatchType.APPLY, field_manager=names.CARRY_MANAGER)
-                case Verb.CREATE:
-                    self.create(body)
-                case Verb.PATCH:
-                    self._patch(key, body, PatchType.MERGE)
-                case Verb.BIND:
-                    raw.bind(self._connection, key, body)
-                case Verb.DELETE:
-                    self._delete(key, body)
-                case Verb.SWEEP:
-                    self._sweep(body["count"])
+    def write(self, write: Write) -> None:
+        with _unless_gone():  # what is gone needs no deleting, and the next pass sees the rest
+            match write:
+                case Apply(key, manifest, manager):
+                    force = manager == names.FIELD_MANAGER
+                    self._patch(key, manifest, PatchType.APPLY, field_manager=manager, force=force)
+                case Create():
+                    self.create(write.manifest)
+                case Patch():
+                    self._patch(write.key, write.patch, PatchType.MERGE)
+                case Bind():
+                    raw.bind(self._connection, write.key, write.node)
+                case Delete():
+                    self._delete(write)
+                case DeleteFailedPods():
+                    self._sweep(write.count)
 
     @property
     def time_to_sweep(self) -> float:

@@ -1,5 +1,6 @@
 """The link to the API server. Every request is bounded in time, and every fault is typed."""
 
+import email.utils
 import logging
 import ssl
 import time
@@ -22,6 +23,7 @@ READ_TIMEOUT = 8
 WRITE_TIMEOUT = 12  # a webhook gets 10 s by default, and then the server says which one it was
 MOST_REFUSALS = 3  # of one request, by a server that says to come back later
 LONGEST_PAUSE = 5
+_CLOCKS_AGREE_WITHIN = 2  # seconds
 T = TypeVar("T")
 LIFETIME = 112  # seconds; however slow the server, a hook lets go of its machine in two minutes
 
@@ -50,20 +52,27 @@ class RefusedError(StatusError):
 class _Transport(httpx2.HTTPTransport):
     server_name = ""  # a kubeconfig's `tls-server-name`, which lightkube does not read
     impersonation: tuple[tuple[str, str], ...] = ()
+    clock_offset = 0.0  # how far the API server's clock is ahead of this machine's
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if self.server_name:
             request.extensions["sni_hostname"] = self.server_name
         request.headers.update(httpx2.Headers(self.impersonation, "utf-8"))
-        return super().handle_request(request)
+        response = super().handle_request(request)
+        if date := email.utils.parsedate_tz(response.headers.get("Date", "")):
+            offset = email.utils.mktime_tz(date) + 0.5 - time.time()  # it has whole seconds
+            self.clock_offset = offset if abs(offset) > _CLOCKS_AGREE_WITHIN else 0
+        return response
 
 
-def _open(config: SingleConfig, credentials: Credentials) -> tuple[lightkube.Client, httpx2.Client]:
+def _open(
+    config: SingleConfig, credentials: Credentials
+) -> tuple[lightkube.Client, httpx2.Client, _Transport]:
     """Return lightkube's client, and a plain one on the same connection for `raw.py`."""
-    no_limit = httpx2.Timeout(None)  # the alarm is the limit
+    timeout = httpx2.Timeout(30)  # for other threads; in the main one, the alarm comes first
     # Only through the proxy that the edge names, as no_proxy's ranges mean nothing to this client.
     # `Client` has no setting for TLS, so this borrows the way in which it reads a kubeconfig.
-    parameters = ConnectionParams(no_limit, trust_env=False).httpx_params(config)
+    parameters = ConnectionParams(timeout, trust_env=False).httpx_params(config)
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
     parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
     parameters["transport"] = _Transport(
@@ -74,12 +83,12 @@ def _open(config: SingleConfig, credentials: Credentials) -> tuple[lightkube.Cli
     client = lightkube.Client(
         config,
         names.NAMESPACE,
-        no_limit,
+        timeout,
         field_manager=names.FIELD_MANAGER,
         trust_env=False,
         transport=parameters["transport"],
     )
-    return client, httpx2.Client(**parameters)
+    return client, httpx2.Client(**parameters), parameters["transport"]
 
 
 class Connection:
@@ -98,6 +107,10 @@ class Connection:
     def time_left(self) -> float:
         return self._ends - time.monotonic()
 
+    def now(self) -> float:
+        """Return the time by the API server's clock, which all its clients can agree on."""
+        return time.time() + self._transport.clock_offset
+
     def _unusable(self, fault: str, remedy: str) -> StatusError:
         return unusable(self._credentials.source, fault, remedy)
 
@@ -105,7 +118,9 @@ class Connection:
         config = self._credentials.config
         cluster = msgspec.structs.replace(config.cluster, server=self._servers[0])
         try:
-            self.client, self.http = _open(config._replace(cluster=cluster), self._credentials)
+            self.client, self.http, self._transport = _open(
+                config._replace(cluster=cluster), self._credentials
+            )
         except (ConfigError, ImportError, OSError, ValueError, httpx2.InvalidURL):
             fault = "its server or credentials cannot be loaded"
             remedy = "write a token or a client certificate into it"

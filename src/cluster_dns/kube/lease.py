@@ -1,72 +1,110 @@
-"""The Lease that keeps a command and a hook from writing at once."""
+"""The Lease that keeps two writers from changing DNS at once. Repair does without it."""
 
 import contextlib
-import time
+import math
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.connection import ConflictError, TransientError
+from cluster_dns.kube.clock import Clock
+from cluster_dns.kube.connection import ConflictError, RefusedError
 from cluster_dns.model.findings.messages import Message, StatusError
-from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key
+from cluster_dns.model.objects.writes import Delete
 
-KEY = Key("Lease", names.LOCK)
-DURATION = 30  # seconds, after which a holder that has died counts for nothing
-_RENEWED_AFTER = 8  # which leaves the longest write time to end
+KEY = Key("Lease", names.LEASE)
+DURATION = 15  # seconds without a renewal, after which its holder counts as dead
+_RENEW_EVERY = 4
+_SAFE_FOR = 10  # seconds after a renewal, in which a write may begin
 
 
-class LeaseHeldError(TransientError):
+class LeaseHeldError(StatusError):
     def __init__(self, holder: str) -> None:
-        super().__init__("", Message.LOCKED(holder=holder))
+        super().__init__(Message.LOCKED(holder=holder))
+
+
+class Sighting(NamedTuple):
+    """When this machine first saw another holder's Lease at this resource version."""
+
+    version: str = ""
+    monotonic: float = 0
 
 
 class Lease:
-    """An application's hooks share one name, since leadership keeps those apart."""
+    """The Lease, renewed in the background for as long as it is held.
 
-    def __init__(self, cluster: Cluster, holder: str, is_dispensable: bool = True) -> None:
-        """If it `is_dispensable`, a Lease that cannot be read or written stops no repair."""
-        self._cluster, self._holder, self._is_dispensable = cluster, holder, is_dispensable
-        self._lease: Json | None = None
-        self._renewed: float | None = None
+    As in client-go, it expires when this machine has seen it unchanged for its duration, so no two
+    clocks are compared. An application's hooks share one name, since leadership keeps them apart.
+    """
 
-    def _acquire(self, now: float) -> bool:
-        lease, known = self._cluster.get(KEY), self._lease
-        spec = lease["spec"] if lease else {}
-        age, holder = now - manifests.seconds(spec.get("renewTime")), spec.get("holderIdentity")
-        if holder not in (None, self._holder) and abs(age) < DURATION:
-            raise LeaseHeldError(holder)
-        is_unbroken = bool(lease and known) and holder == self._holder
-        if holder == self._holder and 0 <= age < _RENEWED_AFTER:
-            self._lease, self._renewed = lease, now - age
-            return is_unbroken
-        when = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION, "renewTime": when}
-        metadata = {
-            "name": KEY.name,
-            "namespace": KEY.namespace,
-            "labels": names.OUTLIVES_APPLICATION,
-        }
-        wanted = {"apiVersion": "coordination.k8s.io/v1", "kind": KEY.kind, "metadata": metadata}
-        self._lease, self._renewed = self._cluster.save(wanted | {"spec": spec}, lease), now
-        return is_unbroken
+    def __init__(self, cluster: Cluster, clock: Clock, holder: str) -> None:
+        self._cluster, self._clock, self._holder = cluster, clock, holder
+        self._held: Json | None = None
+        self._renewed_at = -math.inf
+        self._is_renewing = False
+        self.sighting = Sighting()  # a hook is too short to see it expire, so it passes this on
 
-    def hold(self) -> bool:
-        """Take or renew it. Return False if it is new, as what was read before may be stale."""
-        now = time.time()
-        if self._renewed is not None and 0 <= now - self._renewed < _RENEWED_AFTER:
-            return True
+    @property
+    def _is_safe(self) -> bool:
+        return self._clock.monotonic() - self._renewed_at < _SAFE_FOR
+
+    def acquire(self) -> None:
+        """Make sure that it is ours, or raise `LeaseHeldError`."""
+        if self._is_safe:
+            return
         try:
-            return self._acquire(now)
-        except StatusError as error:
-            if isinstance(error, LeaseHeldError | ConflictError) or not self._is_dispensable:
-                raise
-            self._renewed = now
-            return True
+            live = self._cluster.get(KEY)
+            if live and self._is_held_by_another(live):
+                raise LeaseHeldError(live["spec"]["holderIdentity"])
+            self._renew(live)
+        except RefusedError:  # without the right to it, only the record's version protects us
+            self._renewed_at = self._clock.monotonic()
+        if self._held and not self._is_renewing:
+            self._is_renewing = True
+            self._clock.repeat(_RENEW_EVERY, self._renew_if_held)
+
+    def wait_for(self, seconds: float, show_progress: Callable[[str], None]) -> None:
+        """Acquire it, waiting this long for another holder to finish."""
+        deadline = self._clock.monotonic() + seconds
+        while True:
+            try:
+                return self.acquire()
+            except (LeaseHeldError, ConflictError) as error:
+                if self._clock.monotonic() > deadline:
+                    raise
+                show_progress(error.finding.cause)
+                self._clock.sleep(1)
 
     def release(self) -> None:
-        if self._lease:
-            with contextlib.suppress(StatusError):  # it expires, or is another's by now
-                self._is_dispensable = False  # or a fault would pass for holding it
-                self.hold()
-                self._cluster.delete(KEY)
-        self._lease = self._renewed = None
+        is_ours, self._held, self._renewed_at = self._held and self._is_safe, None, -math.inf
+        if is_ours:
+            with contextlib.suppress(StatusError):  # it expires by itself
+                self._cluster.write(Delete(KEY))
+
+    def _is_held_by_another(self, live: Json) -> bool:
+        spec, now = live.get("spec", {}), self._clock.monotonic()
+        if spec.get("holderIdentity") in (None, "", self._holder):
+            return False
+        version = live["metadata"]["resourceVersion"]
+        if self.sighting.version != version or self.sighting.monotonic > now:  # as after a reboot
+            self.sighting = Sighting(version, now)
+        return bool(now - self.sighting.monotonic < spec.get("leaseDurationSeconds", DURATION))
+
+    def _renew(self, as_read: Json | None) -> None:
+        started = self._clock.monotonic()
+        when = datetime.fromtimestamp(self._cluster.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION, "renewTime": when}
+        metadata = {"name": KEY.name, "namespace": KEY.namespace}
+        wanted: Json = {"apiVersion": "coordination.k8s.io/v1", "kind": KEY.kind, "spec": spec}
+        wanted["metadata"] = metadata | {"labels": names.OUTLIVES_APPLICATION}
+        self._held, self._renewed_at = self._cluster.save(wanted, as_read), started
+
+    def _renew_if_held(self) -> bool:
+        """Renew it, and say whether to go on. After a failure, `acquire` finds out why."""
+        if held := self._held:
+            with contextlib.suppress(StatusError):
+                self._renew(held)
+        self._is_renewing = self._held is not None
+        return self._is_renewing

@@ -40,9 +40,10 @@ def delete_failed_pods(connection: Connection, most: int, seconds: float) -> Non
     )
 
 
-def bind(connection: Connection, pod: Key, binding: Json) -> None:
+def bind(connection: Connection, pod: Key, node: str) -> None:
     """A generic resource has no subresources but `scale` and `status`."""
     path = f"{path_of(pod)}/binding"
+    binding = {"metadata": {"name": pod.name}, "target": {"name": node}}
     connection.write(f"bind {pod}", lambda: _checked(connection.http.post(path, json=binding)))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -12,7 +13,13 @@ class OutOfTimeError(Exception):
 
 @contextlib.contextmanager
 def alarm(seconds: float) -> Iterator[None]:
-    """Socket time-outs cover neither a name lookup, a credential plugin nor a trickle of bytes."""
+    """Raise `OutOfTimeError` in the main thread once the time is up.
+
+    Socket time-outs cover neither a name lookup nor a trickle of bytes.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
 
     def ring(*_: object) -> NoReturn:
         raise OutOfTimeError(f"no reply in {seconds:.0f} s")

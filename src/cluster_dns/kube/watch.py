@@ -1,9 +1,10 @@
-"""Follow objects for as long as a process lives. Only their metadata is read."""
+"""Follow objects for as long as a process lives."""
 
 import json
 import time
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import NamedTuple
 
 import httpx2
 from lightkube import ConfigError
@@ -19,10 +20,16 @@ _PAUSE, _PAUSE_WHEN_REFUSED = 2, 60  # seconds from one try to the next
 _MOST_REFUSALS = 3
 
 
-class WatchEvent(Enum):
+class EventType(Enum):
     CHANGED = auto()  # or may have, while it was not watched
+    DELETED = auto()
     FORBIDDEN = auto()
     UNAUTHORISED = auto()
+
+
+class WatchEvent(NamedTuple):
+    type: EventType
+    manifest: Json | None = None
 
 
 def _version_now(http: httpx2.Client, path: str, query: Json) -> str:
@@ -31,18 +38,21 @@ def _version_now(http: httpx2.Client, path: str, query: Json) -> str:
     return str(reply.raise_for_status().json()["metadata"]["resourceVersion"])
 
 
-def _events(http: httpx2.Client, path: str, query: Json) -> Iterator[Json | None]:
+def _events(http: httpx2.Client, path: str, query: Json, is_whole: bool) -> Iterator[Json | None]:
     """Yield None first, once the server has accepted the watch."""
     query = query | {"watch": "true", "allowWatchBookmarks": "true"}
-    headers = {"Accept": _METADATA.format("")}
+    headers = {"Accept": "application/json" if is_whole else _METADATA.format("")}
     with http.stream("GET", path, params=query, headers=headers, timeout=_TIMEOUT) as reply:
         reply.raise_for_status()
         yield None
         yield from map(json.loads, reply.iter_lines())
 
 
-def follow(connection: Connection, key: Key, labels: str) -> Iterator[WatchEvent]:
-    """`Client.watch` reads whole objects, and would miss that its place has expired."""
+def follow(connection: Connection, key: Key, labels: str, is_whole: bool) -> Iterator[WatchEvent]:
+    """Yield each change to these objects, with only their metadata unless `is_whole`.
+
+    `Client.watch` always reads whole objects, and would miss that its place has expired.
+    """
     path, version, refusals = path_of(key._replace(name="")), "", 0
     query: Json = {"labelSelector": labels}
     query["fieldSelector"] = f"metadata.name={key.name}" if key.name else ""
@@ -50,25 +60,28 @@ def follow(connection: Connection, key: Key, labels: str) -> Iterator[WatchEvent
         http, next_try, has_gap = connection.http, time.monotonic() + _PAUSE, not version
         try:
             since = version or _version_now(http, path, query)
-            for event in _events(http, path, query | {"resourceVersion": since}):
+            for event in _events(http, path, query | {"resourceVersion": since}, is_whole):
                 if event and event["type"] == "ERROR":
                     version = ""
                     break
                 version = event["object"]["metadata"]["resourceVersion"] if event else since
-                refusals, is_news = 0, event["type"] != "BOOKMARK" if event else has_gap
-                if is_news:
-                    yield WatchEvent.CHANGED
+                refusals = 0
+                if event and event["type"] != "BOOKMARK":
+                    kind = EventType.DELETED if event["type"] == "DELETED" else EventType.CHANGED
+                    yield WatchEvent(kind, event["object"])
+                elif has_gap and not event:
+                    yield WatchEvent(EventType.CHANGED)
         except httpx2.HTTPStatusError as error:
             code = error.response.status_code
             if code in (401, 403, 410):
                 version = ""
             if code == 401:
-                yield WatchEvent.UNAUTHORISED
+                yield WatchEvent(EventType.UNAUTHORISED)
             # An API server that is starting refuses all until it has read the roles.
             refusals = refusals + 1 if code == 403 else 0
             if refusals >= _MOST_REFUSALS:
                 next_try += _PAUSE_WHEN_REFUSED
-                yield WatchEvent.FORBIDDEN
+                yield WatchEvent(EventType.FORBIDDEN)
         except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError):
             if connection.http is http:  # or another watch has moved on already
                 connection.try_next_server()

@@ -1,4 +1,4 @@
-"""The base of every value that is stored."""
+"""The base of every value that is stored or decided."""
 
 from typing import Any, Self
 
@@ -7,4 +7,5 @@ import msgspec
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True):
     def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed. `lab/mypy_plugin.py` checks their types."""
         return msgspec.structs.replace(self, **changes)

@@ -3,15 +3,16 @@
 import contextlib
 import itertools
 from collections.abc import Iterable
-from dataclasses import replace
 
 from cluster_dns.dns.health_query import HealthQuery
+from cluster_dns.dns.providers import inherit
 from cluster_dns.kube.client import ANYWHERE, OURS, Cluster
 from cluster_dns.kube.connection import RefusedError, TransientError
+from cluster_dns.model.answers.hold import CheckKind
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import Mode, RuntimeSettings
-from cluster_dns.model.objects import installers, manifests, names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import STOCK, addresses, selector_of, takes_queries
 from cluster_dns.model.state import drain_times, probation
@@ -22,25 +23,33 @@ from cluster_dns.model.state.observed import (
     Handover,
     Node,
     Observed,
+    Probes,
 )
-from cluster_dns.model.state.record import Predecessor, Record, Revision, Stage
-from cluster_dns.observation import views
-from cluster_dns.observation.dependencies import Dependencies
+from cluster_dns.model.state.record import (
+    DeletionGuard,
+    Predecessor,
+    PredecessorStage,
+    Record,
+    RolloutStage,
+)
+from cluster_dns.model.state.revision import Revision
+from cluster_dns.observation import cilium, views
 from cluster_dns.observation.for_repair import (
     others_pods,
     with_listed,
     with_others_pods,
     with_service,
 )
-from cluster_dns.probing import query_counts
-from cluster_dns.probing.probes import examine, reaches_services
+from cluster_dns.probing import probes, query_counts
+from cluster_dns.probing.dependencies import Dependencies
+from cluster_dns.probing.pod_access import PodAccess, choose_route
 from cluster_dns.store import stored_history
 
 _MOST_SERVICES = 5_000  # that a sample is drawn from
 _MOST_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
-# A change can do without these, which only optional components have.
-_OPTIONAL_KINDS = ("PodDisruptionBudget", "Role", "RoleBinding", HPA, *GUARD_KINDS)
+_RECENT = 15  # seconds
+_OTHERS_TOO = ("PodDisruptionBudget", HPA)  # kinds in which others' objects get in our way
 
 
 def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
@@ -75,7 +84,8 @@ def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...
 
 
 def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
-    theirs = observed.their_workloads(selector_of(observed.service) or STOCK.selector)
+    theirs = [each for each in observed.workloads(Role.FOREIGN) if inherit.provider_of(each)]
+    theirs += observed.their_workloads(selector_of(observed.service) or STOCK.selector)
     theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
     accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
     if not accounts:
@@ -93,13 +103,13 @@ def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...
 
 
 def _handover(
-    dependencies: Dependencies, observed: Observed, runtime: RuntimeSettings
+    dependencies: Dependencies, observed: Observed, settings: RuntimeSettings
 ) -> Handover | None:
     """Look at the operator's own DNS Service, the one named now or the one last published."""
-    cluster, client = dependencies.cluster, dependencies.prober
+    cluster = dependencies.cluster
     namespace, _, name = observed.record.handed_to.partition("/")
     published = Key("Service", name, namespace) if name else None
-    if not (key := published if runtime.wants_dns else runtime.handover_service):
+    if not (key := published if settings.wants_dns else settings.handover_service):
         return None
     service = cluster.get(key)
     if not service or not takes_queries(service) or manifests.is_being_deleted(service):
@@ -107,29 +117,15 @@ def _handover(
     if observed.service and key == key_of(observed.service):
         return Handover("it names the cluster's DNS Service itself")
     pods = others_pods(cluster, service, observed) if selector_of(service) else None
-    address, health_query = addresses(service)[0], HealthQuery.of(observed, runtime.domain)
+    address, health_query = addresses(service)[0], HealthQuery.of(observed, settings.domain)
     question = health_query.for_service(address)
-    fault = health_query.fault(question, client.ask([question])[question])
-    return Handover(fault, address, pods, not fault or reaches_services(client, observed))
+    error = health_query.fault(question, dependencies.network.ask([question])[question])
+    is_in_reach = not error or PodAccess(dependencies, observed).reaches_services()
+    return Handover(error, address, pods, is_in_reach)
 
 
-def _with_components(cluster: Cluster, observed: Observed) -> Observed:
-    """Kinds that we cannot have made cost no request."""
-    kinds, service = [], observed.service
-    if Key("ServiceAccount", names.AUTOSCALER) in observed.objects:
-        kinds += ["Role", "RoleBinding"]
-    if observed.record.has_hpa:
-        kinds.append(HPA)
-    if observed.record.guarded is not None or (
-        service and installers.CDK in manifests.labels(service)
-    ):
-        kinds += GUARD_KINDS
-    observed = with_listed(cluster, observed, kinds, OURS)
-    return with_listed(cluster, observed, ["PodDisruptionBudget"], None)
-
-
-def _service_addresses(cluster: Cluster, runtime: RuntimeSettings) -> dict[str, str]:
-    found = {key: cluster.get(key) for key in runtime.resolver_services}
+def _service_addresses(cluster: Cluster, settings: RuntimeSettings) -> dict[str, str]:
+    found = {key: cluster.get(key) for key in settings.resolver_services}
     return {
         f"{key.namespace}/{key.name}": address
         for key, service in found.items()
@@ -160,54 +156,126 @@ def _previous_revision(cluster: Cluster, record: Record) -> Revision | None:
     return next((each.replaced_revision for each in found), None)
 
 
-def for_change(
+def _with_objects(
+    cluster: Cluster, intent: Intent, observed: Observed, settings: RuntimeSettings
+) -> Observed:
+    """Add what is needed only in some states, so that an idle hook does not read it."""
+    record, saved = observed.record, observed.record.predecessor
+    observed = observed.replace(
+        nodes=_nodes(cluster, observed),
+        lacks_priority_class=_lacks_priority_class(cluster, record),
+        service_addresses=_service_addresses(cluster, settings),
+    )
+    observed = observed.replace(cilium=cilium.find(cluster, observed, settings))
+    if record.incoming and record.incoming.stage is RolloutStage.PREPARING:
+        observed = observed.replace(all_services=_some_services(cluster))
+    is_returning = (
+        saved
+        and saved.stage is not PredecessorStage.RETURNED
+        and (saved.stage is not PredecessorStage.DONE or intent.request is Request.HAND_BACK)
+    )
+    if saved and is_returning and not settings.wants_dns:
+        return observed.replace(their_dependencies=_saved_dependencies(cluster, saved))
+    record_was_lost = record.options is None and observed.workloads(Role.SERVER)
+    if intent.looks_for_predecessor(record) and (settings.wants_dns or record_was_lost):
+        return observed.replace(their_dependencies=_their_dependencies(cluster, observed))
+    return observed
+
+
+def _with_quiet_pods(
+    dependencies: Dependencies, observed: Observed, least: int, earlier: Observed | None
+) -> Observed:
+    is_recent = earlier and observed.now - earlier.now < drain_times.COUNTING
+    quiet = earlier.probes.quiet if earlier and is_recent else frozenset()
+    if due := [pod for pod in query_counts.due(observed, least) if pod.name not in quiet]:
+        access = PodAccess(dependencies, observed)
+        quiet |= query_counts.quiet_pods(access, dependencies.clock, observed, due)
+        observed = observed.replace(now=dependencies.cluster.now())
+    return observed.replace(probes=observed.probes.replace(quiet=quiet))
+
+
+def _with_guard_tested(cluster: Cluster, observed: Observed) -> Observed:
+    service = observed.service
+    is_untested = observed.record.guard is DeletionGuard.UNTESTED and observed.all(*GUARD_KINDS)
+    if not service or not is_untested or names.ALLOW_DELETION in manifests.annotations(service):
+        return observed
+    is_denied = cluster.denies_deleting(key_of(service))
+    return observed.replace(probes=observed.probes.replace(deletion_denied=is_denied))
+
+
+def _depends_on_forwarders(observed: Observed) -> bool:
+    """Say whether this pass's decision would be another if a forwarder were down."""
+    incoming = observed.record.incoming
+    checks = incoming.checks if incoming and observed.probes.comparison else ()
+    keeps_cache = any(check.test is CheckKind.KEEPS_CACHE for check in checks)
+    return keeps_cache or bool(probation.failure(observed))
+
+
+def with_forwarders(
+    dependencies: Dependencies, observed: Observed, settings: RuntimeSettings
+) -> Observed:
+    """Add how the forwarders answer, unless that is known."""
+    is_known = observed.probes.forwarders_asked_at is not None
+    return observed if is_known else probes.ask_forwarders(dependencies, observed, settings)
+
+
+def _still_known(observed: Observed, earlier: Observed | None) -> Probes:
+    """Return the forwarders' recent failures, as finding those again would take seconds."""
+    known = (
+        earlier.probes if earlier and earlier.record.active == observed.record.active else Probes()
+    )
+    is_recent = observed.now - (known.forwarders_asked_at or 0) < _RECENT
+    if not is_recent or not (known.zone_errors or known.unmet_names):
+        return Probes()
+    return Probes(
+        forwarders_asked_at=known.forwarders_asked_at,
+        zone_errors=known.zone_errors,
+        answering_zones=known.answering_zones,
+        unmet_names=known.unmet_names,
+    )
+
+
+def with_answers(
+    dependencies: Dependencies, unit: str, observed: Observed, domain: str, earlier: Observed | None
+) -> Observed:
+    """Choose the route to the pods, and ask them."""
+    route = choose_route(dependencies.network, observed, unit, earlier)
+    known = _still_known(observed, earlier).replace(route=route)
+    return probes.ask_pods(dependencies, observed.replace(probes=known), domain)
+
+
+def observe(
     dependencies: Dependencies,
     intent: Intent,
     observed: Observed,
-    runtime: RuntimeSettings,
+    settings: RuntimeSettings,
+    kinds: Iterable[str],
     earlier: Observed | None,
 ) -> Observed:
-    """Add the rest to what `for_repair` has read. `upkeep` is what the options ask for."""
+    """Add the rest to what repair has read.
+
+    `settings` is what the options ask for, and `kinds` are those of the optional components.
+    """
     cluster, known = dependencies.cluster, observed.record
-    if not known.service or (
-        not observed.service and runtime.service_ips != known.settings.service_ips
-    ):
-        observed = with_service(cluster, observed, runtime)
-    if not runtime.wants_dns:
+    wants_other_address = settings.service_ips != known.settings.service_ips
+    if not known.service or (not observed.service and wants_other_address):
+        observed = with_service(cluster, observed, settings)
+    if not settings.wants_dns:
         observed = with_others_pods(cluster, observed)
-    observed = _with_components(cluster, observed)
+    needed = set(observed.unreadable)
+    for kind in kinds:
+        observed = with_listed(cluster, observed, [kind], None if kind in _OTHERS_TOO else OURS)
     for kind, error in observed.unreadable.items():
-        if kind not in _OPTIONAL_KINDS or isinstance(error, TransientError):
+        if kind in needed or isinstance(error, TransientError):
             raise error
-    observed = replace(observed, nodes=_nodes(cluster, observed))
-    observed = replace(observed, lacks_priority_class=_lacks_priority_class(cluster, known))
-    observed = replace(observed, service_addresses=_service_addresses(cluster, runtime))
-    if known.incoming and not known.incoming.has_services:
-        observed = replace(observed, all_services=_some_services(cluster))
-    record_was_lost = known.options is None and observed.workloads(Role.SERVER)
-    saved = known.predecessor
-    if (
-        saved
-        and (saved.stage is Stage.RETURNING or intent.request is Request.HAND_BACK)
-        and not runtime.wants_dns
-    ):
-        observed = replace(observed, their_dependencies=_saved_dependencies(cluster, saved))
-    elif intent.looks_for_predecessor(known) and (runtime.wants_dns or record_was_lost):
-        observed = replace(observed, their_dependencies=_their_dependencies(cluster, observed))
-    probes = examine(dependencies.prober, cluster, observed, intent.unit, runtime, earlier)
-    is_recent = earlier and observed.now - earlier.now < drain_times.COUNTING
-    quiet = earlier.probes.quiet if earlier and is_recent else frozenset()
-    if due := [pod for pod in query_counts.due(observed, runtime.drain) if pod.name not in quiet]:
-        queried = dependencies.queried(cluster, replace(observed, probes=probes), due)
-        quiet |= {pod.name for pod in due} - queried
-        observed = replace(observed, now=dependencies.clock.time())
-    probes = replace(probes, quiet=quiet)
-    service = observed.service
-    guard_is_untested = known.guarded is False and observed.all(*GUARD_KINDS)
-    is_lifted = service and names.ALLOW_DELETION in manifests.annotations(service)
-    if service and guard_is_untested and not is_lifted and runtime.mode is not Mode.PAUSED:
-        probes = replace(probes, deletion_denied=cluster.denies_deleting(key_of(service)))
-    observed = replace(observed, probes=probes, handover=_handover(dependencies, observed, runtime))
+    observed = _with_objects(cluster, intent, observed, settings)
+    observed = with_answers(dependencies, intent.unit, observed, settings.domain, earlier)
+    observed = _with_quiet_pods(dependencies, observed, settings.drain, earlier)
+    if settings.mode is not Mode.PAUSED:
+        observed = _with_guard_tested(cluster, observed)
+    observed = observed.replace(handover=_handover(dependencies, observed, settings))
+    if _depends_on_forwarders(observed):
+        observed = with_forwarders(dependencies, observed, settings)
     if probation.failure(observed):
-        return replace(observed, previous_revision=_previous_revision(cluster, known))
+        return observed.replace(previous_revision=_previous_revision(cluster, known))
     return observed

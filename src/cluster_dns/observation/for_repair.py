@@ -5,7 +5,6 @@ With what a change needs besides, an ordinary look takes twelve requests, howeve
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from lightkube import operators
@@ -26,9 +25,8 @@ from cluster_dns.model.objects.services import (
     usual_address,
 )
 from cluster_dns.model.state.observed import ACCESS_KINDS, WORKLOADS, DeadPods, Observed, Pod
-from cluster_dns.model.state.record import UNDER_NONE, Record, Stage
+from cluster_dns.model.state.record import UNDER_NONE, PredecessorStage, Record
 from cluster_dns.observation import views
-from cluster_dns.observation.dependencies import Dependencies
 from cluster_dns.store import packing, stored_record
 
 _KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
@@ -75,27 +73,26 @@ def others_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
     return _others(cluster, service, set()).dead if selector_of(service) else {}
 
 
-def _ready_behind(service: str, slices: list[Json]) -> set[str]:
-    return {
+def _ready_behind(service: str, slices: list[Json]) -> frozenset[str]:
+    return frozenset(
         endpoint.get("targetRef", {}).get("name", "")
         for each in slices
         if manifests.labels(each)[names.SLICE_OF] == service
         for endpoint in each.get("endpoints") or []
         if endpoint["conditions"].get("ready", True)
-    }
+    )
 
 
 def _with_slices(cluster: Cluster, observed: Observed) -> Observed:
-    """Add our own EndpointSlices, and the pods that get the DNS Service's queries."""
+    """Add our own EndpointSlices, and the pods that get each DNS Service's queries."""
     main, services = observed.service, observed.all("Service")
     wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
     selector = {names.SLICE_OF: operators.in_(wanted)}
     found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
     # Kubernetes copies a Service's labels to its own slices, that of ownership too.
     ours = (s for s in found if manifests.labels(s).get(names.SLICE_MANAGER) == names.FIELD_MANAGER)
-    observed = replace(observed, objects=observed.objects | {key_of(each): each for each in ours})
-    selected = _ready_behind(key_of(main).name, found) if main else ()
-    return observed.with_endpoints(selected, _ready_behind(names.SERVERS, found))
+    observed = observed.replace(objects=observed.objects | {key_of(each): each for each in ours})
+    return observed.with_endpoints({name: _ready_behind(name, found) for name in wanted})
 
 
 def _services_in_the_way(
@@ -126,14 +123,14 @@ def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) ->
     try:
         return read()
     except StatusError as error:
-        return replace(observed, unreadable=observed.unreadable | {kind: error})
+        return observed.replace(unreadable=observed.unreadable | {kind: error})
 
 
 def with_listed(
     cluster: Cluster, observed: Observed, kinds: Iterable[str], labels: Selector | None
 ) -> Observed:
     def read(before: Observed, kind: str) -> Observed:
-        return replace(before, objects=before.objects | _listed(cluster, [kind], labels))
+        return before.replace(objects=before.objects | _listed(cluster, [kind], labels))
 
     for kind in kinds:
         observed = _if_readable(observed, kind, functools.partial(read, observed, kind))
@@ -145,38 +142,37 @@ def with_others_pods(cluster: Cluster, observed: Observed) -> Observed:
     if not service or not selector_of(service) or observed.has_others_pods:
         return observed
     pods = observed.pods + others_pods(cluster, service, observed)
-    return replace(observed, pods=pods, has_others_pods=True)
+    return observed.replace(pods=pods, has_others_pods=True)
 
 
-def with_service(cluster: Cluster, observed: Observed, runtime: RuntimeSettings) -> Observed:
+def with_service(cluster: Cluster, observed: Observed, settings: RuntimeSettings) -> Observed:
     """Find the DNS Service and what is behind it, or else what has its address."""
     known, services = observed.record, observed.all("Service")
-    service = find_dns(services, known, runtime, observed.api_address)
-    found = replace(observed, service=service)
+    service = find_dns(services, known, settings, observed.api_address)
+    found = observed.replace(service=service)
 
     def with_services_in_the_way() -> Observed:
-        return replace(found, services_in_the_way=_services_in_the_way(cluster, found, runtime))
+        return found.replace(services_in_the_way=_services_in_the_way(cluster, found, settings))
 
     found = _if_readable(found, "EndpointSlice", lambda: _with_slices(cluster, found))
     is_blind = "EndpointSlice" in found.unreadable
-    retiring = known.predecessor and known.predecessor.stage is not Stage.DONE
+    retiring = known.predecessor and known.predecessor.stage is not PredecessorStage.DONE
     strangers = found.endpoints - {pod.name for pod in found.pods}
     if retiring or strangers or is_blind or known.phase in UNDER_NONE:
         found = with_others_pods(cluster, found)
-    if is_blind and service:
-        selected = (p for p in found.pods if manifests.selects(selector_of(service), p.labels))
-        ready = (pod.name for pod in selected if pod.ready and pod.role is not Role.CANARY)
-        found = replace(found, endpoints=frozenset(ready))
+    if is_blind:
+        found = found.with_endpoints(found.selected_pods())
     if not service or known.address not in ("", *addresses(service)):
         found = _if_readable(found, "Service elsewhere", with_services_in_the_way)
     return found
 
 
-def for_repair(dependencies: Dependencies, intent: Intent, earlier: Observed | None) -> Observed:
-    """No option is read, and no query is sent."""
-    cluster = dependencies.cluster
+def observe(
+    cluster: Cluster, intent: Intent, earlier: Observed | None, unsaved: Record | None = None
+) -> Observed:
+    """Read the record and what serves DNS. `unsaved` stands in for the stored record."""
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
-    if intent.mirror and intent.mirror.cluster not in ("", uid):
+    if intent.peer_copy and intent.peer_copy.ownership.cluster not in ("", uid):
         raise StatusError(Message.OTHER_CLUSTER())
     objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
     objects |= _listed(cluster, ["Service", *WORKLOADS], None)
@@ -184,15 +180,16 @@ def for_repair(dependencies: Dependencies, intent: Intent, earlier: Observed | N
         packing.refuse_newer(
             "the stored record's mirror", intent.peer_copy_format, stored_record.FORMAT
         )
-    known = stored_record.read(stored, objects) if stored else intent.mirror or Record()
-    api_address = known.api_address if known.cluster == uid else ""
+    known = stored_record.read(stored, objects) if stored else intent.peer_copy or Record()
+    known = unsaved or known
+    api_address = known.ownership.api_address if known.ownership.cluster == uid else ""
     api_address = api_address or _required(cluster, _API_SERVICE)["spec"]["clusterIP"]
     owner_is_deleted = {key for key in _being_deleted(objects) if key.kind in WORKLOADS}
     pods = _pods(cluster, OURS, names.NAMESPACE, owner_is_deleted)
     servers = [key for key in owner_is_deleted if manifests.role_of(objects[key]) is Role.SERVER]
     terminating = pods.terminating | {key: objects.pop(key) for key in servers}
     observed = Observed(
-        now=dependencies.clock.time(),
+        now=cluster.now(),
         cluster=uid,
         record=known,
         objects=objects,

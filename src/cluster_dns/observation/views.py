@@ -94,6 +94,7 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
         ),
         deletion_deadline=manifests.seconds(metadata.get("deletionTimestamp")) or None,
         restarts=sum(each["restartCount"] for each in containers),
+        crashes=max((each["restartCount"] for each in containers), default=0),
         last_end=max(
             map(_last_end, containers), key=lambda why: (why == "OOMKilled", why), default=""
         ),
@@ -130,6 +131,7 @@ def node(manifest: Json) -> Node:
     def holds(kind: str) -> bool:
         return bool(manifests.condition(manifest, kind).get("status") == "True")
 
+    network = manifests.condition(manifest, "NetworkUnavailable")
     return Node(
         name=manifest["metadata"]["name"],
         ready=holds("Ready"),
@@ -138,4 +140,5 @@ def node(manifest: Json) -> Node:
         taints=tuple(manifest.get("spec", {}).get("taints", [])),
         version=images.version(manifest["status"].get("nodeInfo", {}).get("kubeletVersion", "")),
         is_dual_stack=len(manifest.get("spec", {}).get("podCIDRs", ())) > 1,
+        runs_cilium=network.get("reason") == "CiliumIsUp",
     )

@@ -18,7 +18,7 @@ from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.intent import RecordRequest, RecordRequests
 from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects import manifests
-from cluster_dns.model.state.record import Grant
+from cluster_dns.model.state.revision import Grant
 from cluster_dns.options import records, zone_lines
 from cluster_dns.options.zone_lines import ZoneRecord
 

@@ -1,19 +1,9 @@
 """Read a pod's own Prometheus metrics."""
 
 import re
-import time
-from typing import NamedTuple
-
-import httpx2
 
 COREDNS_QUERIES = "coredns_dns_request_duration_seconds_count"
 _SAMPLE = re.compile(r"^(\w+)(\{.*\})? (\S+)$", re.M)
-
-
-class Usage(NamedTuple):
-    when: float
-    cpu_seconds: float
-    memory: float
 
 
 class Metrics:
@@ -28,19 +18,3 @@ class Metrics:
     def values_of(self, label: str) -> set[str]:
         pattern = re.compile(rf'[{{,]{label}="([^"]*)"')
         return {value for _, labels, _ in self._samples for value in pattern.findall(labels)}
-
-
-def scrape(endpoint: str) -> Metrics | None:
-    try:
-        # Plain HTTP, so there is nothing to verify, and loading the CAs would only take time.
-        reply = httpx2.get(f"http://{endpoint}/metrics", timeout=2, trust_env=False, verify=False)
-    except httpx2.HTTPError:
-        return None
-    return Metrics(reply.text) if reply.is_success and _SAMPLE.search(reply.text) else None
-
-
-def process_usage(endpoint: str) -> Usage | None:
-    found = scrape(endpoint)
-    if not found or not (memory := found.total("process_resident_memory_bytes")):
-        return None
-    return Usage(time.monotonic(), found.total("process_cpu_seconds_total"), memory)

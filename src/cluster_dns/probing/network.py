@@ -13,7 +13,7 @@ import dns.message
 import dns.rcode
 import dns.rdatatype
 
-from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.dns.questions import Answer, Page, Question
 
 TRIES = 3
 PATIENCE = 1.0  # seconds for each try
@@ -152,13 +152,14 @@ def refuses_connections(address: str, port: int) -> bool:
     return False
 
 
-def http_status(address: str, port: int, path: str) -> int | None:
-    """Return what a kubelet's probe would get, or None if nothing replies."""
-    link = http.client.HTTPConnection(address, port, timeout=PATIENCE)
+def http_get(address: str, port: int, path: str) -> Page | None:
+    """Return a pod's page, or None if nothing replies."""
+    link = http.client.HTTPConnection(address, port, timeout=2 * PATIENCE)
     with (
         contextlib.closing(link),
         contextlib.suppress(OSError, ValueError, http.client.HTTPException),
     ):
         link.request("GET", f"/{path.removeprefix('/')}")
-        return link.getresponse().status
+        reply = link.getresponse()
+        return Page(reply.status, reply.read().decode(errors="replace"))
     return None

@@ -1,129 +1,116 @@
-"""Ask pods over TCP through the API server's port-forward, from where they cannot be reached."""
+"""Reach pods over TCP through the API server's port-forward, from outside the pod network."""
 
-import base64
 import contextlib
 import functools
-import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import dns.exception
 import httpcore2
 import httpx2
-from wsproto.connection import Connection, ConnectionType
-from wsproto.events import BytesMessage, CloseConnection
+from httpx2.websockets import HTTPXWSException, WebSocketSession, WebSocketUpgradeError
 
-from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.dns.questions import Answer, Page, Question
 from cluster_dns.kube.kinds import path_of
 from cluster_dns.model.objects.names import Key
 from cluster_dns.probing import network
 
-_AT_ONCE = 6  # a server answers the questions of one connection in turn
+_CONNECTIONS = 6  # to one pod, since it answers the questions of one connection in turn
 _LONGEST = 20  # seconds for all the questions
-_FAULTS = (OSError, httpx2.HTTPError, httpcore2.TimeoutException, httpcore2.NetworkError)
+_ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError)
 _DATA = b"\0"  # the channel that each message begins with
+_GREETING = 2  # bytes at the start of each channel, which only name the port
 
 
-class _Link:
-    """One forwarded connection. The first message on each channel only names the port."""
+class _Stream:
+    """The bytes of one forwarded connection."""
 
-    def __init__(self, stream: Any) -> None:
-        self._stream, self._frames = stream, Connection(ConnectionType.CLIENT)
-        self._message, self._received, self._to_skip = b"", b"", 2
+    def __init__(self, socket: WebSocketSession) -> None:
+        self._socket, self._received, self._position = socket, b"", _GREETING
 
     def _receive(self, deadline: float) -> None:
-        data = self._stream.read(65_536, max(deadline - time.monotonic(), 0.001))
-        self._frames.receive_data(data or None)
-        for event in self._frames.events():
-            if isinstance(event, CloseConnection):
-                raise ConnectionResetError
-            if isinstance(event, BytesMessage):
-                self._message += event.data
-                if event.message_finished:
-                    self._received += self._message[1:] if self._message[:1] == _DATA else b""
-                    self._message = b""
+        message = self._socket.receive_bytes(max(deadline - time.monotonic(), 0.001))
+        self._received += message[1:] if message.startswith(_DATA) else b""
 
-    def get(self, path: str, patience: float) -> str:
-        """In HTTP/1.0 a reply ends when its connection does."""
-        request = BytesMessage(_DATA + f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    def _read(self, count: int, deadline: float) -> bytes:
+        start, self._position = self._position, self._position + count
+        while len(self._received) < self._position:
+            self._receive(deadline)
+        return self._received[start : self._position]
+
+    def http_get(self, path: str, patience: float) -> Page | None:
+        self._socket.send_bytes(_DATA + f"GET {path} HTTP/1.0\r\n\r\n".encode())
         deadline = time.monotonic() + patience
-        self._stream.write(self._frames.send(request), patience)
-        with contextlib.suppress(ConnectionResetError):
+        with contextlib.suppress(HTTPXWSException):  # in HTTP/1.0, a reply ends with its connection
             while True:
                 self._receive(deadline)
-        return self._received.partition(b"\r\n\r\n")[2].decode(errors="replace")
-
-    def _take(self, count: int, deadline: float) -> bytes:
-        while len(self._received) < self._to_skip + count:
-            self._receive(deadline)
-        taken = self._received[self._to_skip :][:count]
-        self._received, self._to_skip = self._received[self._to_skip + count :], 0
-        return taken
+        head, _, body = self._received[_GREETING:].partition(b"\r\n\r\n")
+        status = re.match(rb"HTTP/\S+ (\d+)", head)
+        return Page(int(status[1]), body.decode(errors="replace")) if status else None
 
     def ask(self, question: Question, patience: float) -> Answer:
         query, started = network.query_for(question), time.monotonic()
-        message = BytesMessage(_DATA + query.to_wire(prepend_length=True))
-        self._stream.write(self._frames.send(message), patience)
-        length = int.from_bytes(self._take(2, started + patience))
-        return network.answer_in(self._take(length, started + patience), query, started)
+        self._socket.send_bytes(_DATA + query.to_wire(prepend_length=True))
+        length = int.from_bytes(self._read(2, started + patience))
+        return network.answer_in(self._read(length, started + patience), query, started)
 
 
 class PortForward:
-    def __init__(self, http: httpx2.Client, pods: Mapping[str, str]) -> None:
-        """`pods` holds each pod's name by its address."""
+    def __init__(self, http: httpx2.Client, pods: Mapping[str, Key]) -> None:
+        """`pods` holds each pod by its address."""
         self._http, self._pods = http, pods
         self.is_refused = False
 
     @contextlib.contextmanager
-    def _open(self, address: str, port: int) -> Iterator[_Link]:
-        headers = {
-            "Connection": "Upgrade",
-            "Upgrade": "websocket",
-            "Sec-WebSocket-Version": "13",
-            "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
-            "Sec-WebSocket-Protocol": "v4.channel.k8s.io",
-        }
-        path = f"{path_of(Key('Pod', self._pods[address]))}/portforward?ports={port}"
-        with self._http.stream("GET", path, headers=headers, timeout=network.AS_A_CLIENT) as reply:
-            if reply.status_code != 101:
-                self.is_refused = True
-                raise ConnectionRefusedError
-            yield _Link(reply.extensions["network_stream"])
+    def _open(self, address: str, port: int) -> Iterator[_Stream]:
+        try:
+            with self._http.websocket(
+                f"{path_of(self._pods[address])}/portforward?ports={port}",
+                subprotocols=["v4.channel.k8s.io"],
+                keepalive_ping_interval_seconds=None,
+                timeout=network.AS_A_CLIENT,
+            ) as socket:
+                yield _Stream(socket)
+        except WebSocketUpgradeError:
+            self.is_refused = True
+            raise
 
-    def get(self, address: str, port: int, path: str) -> str:
-        """Return a page, which is empty if there is none."""
-        with contextlib.suppress(*_FAULTS), self._open(address, port) as link:
-            return link.get(path, 2 * network.PATIENCE)
-        return ""
+    def http_get(self, address: str, port: int, path: str) -> Page | None:
+        with contextlib.suppress(*_ERRORS), self._open(address, port) as stream:
+            return stream.http_get(path, 2 * network.PATIENCE)
+        return None
 
     def _ask_in_turn(
         self, questions: list[Question], patience: float, end: float
     ) -> dict[Question, Answer]:
-        """They are all for one pod. A question that gets no reply spoils the connection."""
+        """Ask one pod. A question that gets no reply spoils its connection for the next."""
         answers, pending = dict.fromkeys(questions, Answer("no reply")), questions[::-1]
         while pending and not self.is_refused and time.monotonic() < end:
             question = pending.pop()
             with (
-                contextlib.suppress(*_FAULTS, dns.exception.DNSException),
-                self._open(question.server, question.port) as link,
+                contextlib.suppress(*_ERRORS, dns.exception.DNSException),
+                self._open(question.server, question.port) as stream,
             ):
-                answers[question] = link.ask(question, patience)
+                answers[question] = stream.ask(question, patience)
                 while pending and time.monotonic() < end:
                     question = pending.pop()
-                    answers[question] = link.ask(question, patience)
+                    answers[question] = stream.ask(question, patience)
         return answers
 
     def ask(
-        self, questions: Iterable[Question], tries: int = 1, patience: float = network.PATIENCE
+        self, questions: Iterable[Question], tries: int = 3, patience: float = network.PATIENCE
     ) -> dict[Question, Answer]:
-        """TCP loses nothing, so one try gets the time of all."""
+        """Ask over TCP, which loses nothing, so one try gets the time of all."""
         by_pod: dict[str, list[Question]] = {}
         for question in dict.fromkeys(questions):
             by_pod.setdefault(question.server, []).append(question)
-        shares = [each[start::_AT_ONCE] for each in by_pod.values() for start in range(_AT_ONCE)]
+        shares = []
+        for own in by_pod.values():
+            count = min(max(len(own) - 1, 1), _CONNECTIONS)  # the first question is a quick one
+            shares += [own[start::count] for start in range(count)]
         end = time.monotonic() + _LONGEST
-        ask = functools.partial(self._ask_in_turn, patience=max(tries * patience, 3), end=end)
-        with ThreadPoolExecutor(2 * _AT_ONCE) as pool:
-            return {q: a for found in pool.map(ask, filter(None, shares)) for q, a in found.items()}
+        ask = functools.partial(self._ask_in_turn, patience=max(tries * patience, 1), end=end)
+        with ThreadPoolExecutor(2 * _CONNECTIONS) as pool:
+            return {q: a for found in pool.map(ask, shares) for q, a in found.items()}

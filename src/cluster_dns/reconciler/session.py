@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cluster_dns.kube.client import Cluster
-from cluster_dns.kube.connection import ConflictError
-from cluster_dns.kube.lease import LeaseHeldError
 from cluster_dns.model.findings.messages import finding_of
 from cluster_dns.model.findings.status import (
     CommandFormatter,
@@ -20,13 +18,19 @@ from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
-from cluster_dns.observation import for_repair
-from cluster_dns.observation.dependencies import Dependencies
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import settings_of
-from cluster_dns.reconciler.driver import Outcome, Reconciler, look_further
-from cluster_dns.state_machine import tenant_replies
+from cluster_dns.probing.dependencies import Dependencies
+from cluster_dns.probing.pod_access import PodAccess
+from cluster_dns.reconciler import driver
+from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.reconciler.live import LiveBackend
+from cluster_dns.state_machine import status, tenant_replies
+from cluster_dns.state_machine.decide import decide
 from cluster_dns.state_machine.plan import Plan
+
+HOOK_SECONDS = 95  # for which a hook or an action waits
+WATCHED_HOOK_SECONDS = 5  # the same for a hook that the watcher will call again
 
 
 @dataclass
@@ -35,7 +39,7 @@ class Session:
     connect: Callable[[], Dependencies]
     show_progress: Callable[[str], None]
     format_command: CommandFormatter = no_commands
-    last_look: Observed | None = None
+    last_observed: Observed | None = None
 
     @functools.cached_property
     def dependencies(self) -> Dependencies:
@@ -49,61 +53,61 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "surroundings" in vars(self) and self.dependencies.lock:
-            self.dependencies.lock.release()
+        if "dependencies" in vars(self):
+            self.dependencies.lease.release()
 
-    def wait_for_lock(self, seconds: float = 60) -> None:
-        """For what writes by itself. It also renews the lock."""
-        lock, clock = self.dependencies.lock, self.dependencies.clock
-        deadline = clock.monotonic() + seconds
-        while lock:
-            try:
-                lock.hold()
-                return
-            except (LeaseHeldError, ConflictError) as error:
-                if clock.monotonic() > deadline:
-                    raise
-                self.show_progress(error.finding.cause)
-                clock.sleep(1)
+    def pods(self, observed: Observed) -> PodAccess:
+        return PodAccess(self.dependencies, observed)
 
     def status(self, findings: Iterable[Finding]) -> Status:
         return summarise(*findings, format_command=self.format_command)
 
     def observe(self, intent: Intent | None = None) -> Observed:
-        """What only a change would need may be missing, and is then named as the obstacle."""
-        intent = intent or self.intent
-        observed = for_repair.for_repair(self.dependencies, intent, None)
+        """Read and ask all that a pass would. What only a change needs may be missing."""
+        intent, backend = intent or self.intent, LiveBackend(self.dependencies)
+        observed = backend.observe_for_repair(intent)
         try:
-            self.last_look = look_further(self.dependencies, intent, observed)
+            observed = backend.observe_for_change(intent, observed)
+            self.last_observed = backend.ask_through_service(intent, observed, is_at_rest=True)
         except Exception as error:
-            self.last_look = replace(observed, blocking_error=finding_of(error))
-        return self.last_look
+            self.last_observed = observed.replace(blocking_error=finding_of(error))
+        return self.last_observed
 
-    def reconcile(self, request: Request | None = None) -> Outcome:
-        shown = ""
+    def inspect(self, observed: Observed) -> tuple[Plan, tuple[Finding, ...]]:
+        """Return what the next pass would do, and the findings until it has."""
+        plan = decide(self.intent, observed)
+        return plan, status.report(self.intent, plan, observed, is_written=False)
 
-        def show_progress(plan: Plan) -> None:
-            nonlocal shown
-            if shown != (shown := self.status(plan.findings).message):
-                self.show_progress(shown)
-
+    def reconcile(self, request: Request | None = None, seconds: float | None = None) -> Outcome:
+        """Run the driver on the real cluster, and return where it got to."""
+        seconds = seconds or (WATCHED_HOOK_SECONDS if self.intent.has_watcher else HOOK_SECONDS)
         try:
-            asked_at = f"{self.dependencies.clock.time():.3f}"
-            intent = replace(self.intent, request=request, asked_at=asked_at)
-            outcome = Reconciler(self.dependencies, intent, show_progress).run()
+            intent = replace(self.intent, request=request, asked_at=f"{self.cluster.now():.3f}")
+            outcome = self._follow(driver.run(intent, LiveBackend(self.dependencies), seconds))
         except Exception as error:
             outcome = Outcome((finding_of(error),))
         try:
             if not outcome.observed and not self.intent.options_are_unknown:
-                settings_of(
-                    self.intent.options
-                )  # what the operator just typed matters most to them
-            elif outcome.observed and self.intent.record_requests.readable:
-                record = outcome.record or Record()
-                tenancy = outcome.tenancy or tenants.read(
-                    self.intent.record_requests, record.tenants
-                )
+                settings_of(self.intent.options)  # what the operator just typed matters most
+            elif outcome.plan and self.intent.record_requests.readable:
+                record, requests = outcome.record or Record(), self.intent.record_requests
+                tenancy = outcome.plan.tenancy or tenants.read(requests, record.accepted.tenants)
                 outcome.replies = tenant_replies.to_requests(tenancy, record)
         except Exception as error:
             outcome.findings = (finding_of(error), *outcome.findings)
+        return outcome
+
+    def _follow(self, outcomes: Iterable[Outcome]) -> Outcome:
+        """Show each new status that is waited on, and return the last outcome."""
+        shown = ""
+        for outcome in outcomes:
+            message = self.status(outcome.findings).message
+            if (
+                outcome.requeue
+                and outcome.requeue.is_in_progress
+                and outcome.requeue.after
+                and message != shown
+            ):
+                self.show_progress(message)
+                shown = message
         return outcome

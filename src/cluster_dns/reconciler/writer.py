@@ -1,4 +1,4 @@
-"""Carry a step out: the history first, then the record, then the changes in order."""
+"""Carry a plan out on the real cluster: the history, then the record, then the writes in order."""
 
 import contextlib
 import logging
@@ -6,128 +6,144 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from cluster_dns.kube.connection import TransientError
+from cluster_dns.kube.connection import ConflictError, TransientError
 from cluster_dns.model.findings.messages import Message, StatusError, finding_of, shorten
 from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, key_of
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.names import Json, Key, key_of
+from cluster_dns.model.objects.writes import DeleteFailedPods, Write
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase, Record
-from cluster_dns.observation.dependencies import Dependencies
-from cluster_dns.state_machine.plan import Plan
+from cluster_dns.probing.dependencies import Dependencies
+from cluster_dns.reconciler.reconcile import Written
+from cluster_dns.state_machine.plan import Plan, PlannedWrite
 from cluster_dns.store import stored_history, stored_record
 
 logger = logging.getLogger(__name__)
 
-MOST_TRIES = 4  # of one change in one hook, should it keep failing or being undone
+MOST_TRIES = 4  # of one write in one run, should it keep failing or being undone
 
 
 class Writer:
-    """One hook's writes."""
+    """The writes of one run."""
 
     def __init__(self, dependencies: Dependencies) -> None:
-        self._cluster, self._clock = dependencies.cluster, dependencies.clock
-        self._may_write, self._lock = dependencies.may_write, dependencies.lock
-        self._tries: Counter[tuple[str, str]] = Counter()
-        self._faults: dict[tuple[str, str], Finding] = {}  # of optional changes
-        self.last_write: float | None = None
-        self.saved: Record | None = None
+        self._dependencies, self._cluster = dependencies, dependencies.cluster
+        self._tries: Counter[str] = Counter()
+        self._errors: dict[str, StatusError] = {}
+        self._options: Options | None = None  # the stored ones, as this run found or left them
+        self.saved_record: Record | None = None
+        self.refused: frozenset[Key] = frozenset()
 
-    def faults(self, plan: Plan) -> list[Finding]:
-        """Return why those of its changes failed that the others went ahead without."""
-        failed = (self._faults.get(_identity(change)) for change in plan.changes if self._faults)
-        return list(filter(None, failed))
+    def write(self, plan: Plan, observed: Observed) -> Written:
+        refused, writes = (
+            self.refused,
+            [each for each in plan.writes if self._is_worth_trying(each)],
+        )
+        # That an edit is undone is saved once it is true. Its time would also differ on each try.
+        first = plan.record
+        if first.undone_edit:
+            first = first.replace(undone_edit=observed.record.undone_edit)
+        must_save = plan.replace(record=first).must_save(observed)
+        if not writes and (plan.is_repair or not must_save):
+            return Written(failures=self._failures(plan))
+        self._check_permission(plan, observed)
+        stored = observed.record_configmap
+        with _if_possible(plan):
+            self._write_history(plan.history, observed.record)
+        with _if_possible(plan):
+            stored = self._save(first, stored) if must_save else self._unchanged(stored)
+        made = [each.write for each in writes if self._try(each, plan, stored)]
+        if (
+            first != plan.record
+            and plan.record.undone_edit
+            and any(str(each.key) == plan.record.undone_edit.what for each in made)
+        ):
+            with _if_possible(plan):
+                self._save(plan.record, stored)
+        for error in (self._errors.get(_identity(each.write)) for each in writes):
+            if isinstance(error, TransientError) and not plan.is_repair:
+                raise error
+        is_retried = plan.is_repair and any(map(self._is_worth_trying, writes))
+        has_changed = (
+            made or is_retried or self.refused != refused or (must_save and not plan.is_repair)
+        )
+        return Written(bool(has_changed), self._failures(plan))
 
-    def write(self, plan: Plan, observed: Observed) -> bool:
-        """Say whether to look again, as after any write."""
-        changes = list(filter(self._is_worth_making, plan.changes))
-        saves, stored = plan.must_save(observed), observed.stored
-        saves_first = saves and not _only_notes_times(plan, observed)
-        if not saves_first and not changes:
-            return False
-        if not self._has_held_the_lock():
-            return True
-        self._write_history(plan.entries, observed.record)
-        if saves_first:
-            stored = self._save(plan.record, stored)
-        made = self._make(changes, stored)
-        if made and saves and not saves_first:
-            self._save(plan.record, stored)
-        return made or saves_first
+    def _failures(self, plan: Plan) -> tuple[Finding, ...]:
+        errors = (self._errors.get(_identity(each.write)) for each in plan.writes if self._errors)
+        return tuple(error.finding for error in errors if error)
 
-    def write_repair(self, plan: Plan, observed: Observed) -> bool:
-        """DNS comes back even where the history or the record cannot be written."""
-        if not (changes := list(filter(self._is_worth_making, plan.changes))):
-            return False
-        if not self._has_held_the_lock():
-            return True
-        saves, saves_last = plan.record != observed.record, _only_notes_times(plan, observed)
-        with _if_possible():
-            self._write_history(plan.entries, observed.record)
-        if saves and not saves_last:
-            with _if_possible():
-                self._save(plan.record, observed.stored)
-        made = self._make(changes, observed.stored)
-        if made and saves and saves_last:
-            with _if_possible():
-                self._save(plan.record, observed.stored)
-        return made
+    def _is_worth_trying(self, planned: PlannedWrite) -> bool:
+        write = planned.write
+        if isinstance(write, DeleteFailedPods):
+            return self._cluster.time_to_sweep > 0 and self._tries[_identity(write)] < MOST_TRIES
+        is_given_up = self._tries[_identity(write)] >= MOST_TRIES
+        if (
+            is_given_up
+            and not planned.is_optional
+            and (error := self._errors.get(_identity(write)))
+        ):
+            raise error
+        return not is_given_up
 
-    def _is_worth_making(self, change: Change) -> bool:
-        too_late = change.verb is Verb.SWEEP and self._cluster.time_to_sweep <= 0
-        return not too_late and self._tries[_identity(change)] < MOST_TRIES
-
-    def _has_held_the_lock(self) -> bool:
-        if not self._may_write():
+    def _check_permission(self, plan: Plan, observed: Observed) -> None:
+        """Raise unless this process is still the one to write. A repair needs no Lease."""
+        if not self._dependencies.is_leader():
             raise StatusError(Message.NOT_LEADER())
-        return not self._lock or self._lock.hold()
+        if plan.is_repair:
+            return
+        known = observed.record.options if observed.record_configmap else None
+        if self._options is not None and known not in (None, self._options, plan.record.options):
+            raise StatusError(Message.SUPERSEDED())
+        self._dependencies.lease.acquire()
+        self._options = known if self._options is None else self._options
 
-    def _note_write(self) -> None:
-        self.last_write = self._clock.monotonic()
+    def _unchanged(self, stored: Json | None) -> Json | None:
+        """Return the record's ConfigMap as it was read, or raise if it has changed since."""
+        latest = self._cluster.get(stored_record.KEY)
+        if (latest or {}).get("metadata") != (stored or {}).get("metadata"):
+            raise ConflictError("the stored record changed meanwhile")
+        return stored
 
     def _save(self, record: Record, as_read: Json | None) -> Json:
         stored = self._cluster.save(stored_record.to_configmap(record), as_read)
-        self.saved = record
-        self._note_write()
+        self.saved_record, self._options = record, record.options
         return stored
 
-    def _make(self, changes: list[Change], stored: Json | None) -> bool:
-        made, passing_fault = False, None
-        for change in changes:
-            if not self._has_held_the_lock():  # leadership too is vouched for only for a moment
-                raise TransientError("the lock was lost meanwhile")
-            if change.takes_away:
-                latest = self._cluster.get(stored_record.KEY)
-                if not latest or not stored or latest["metadata"] != stored["metadata"]:
-                    raise TransientError("the stored record changed meanwhile")
-            logger.info("%s", change)
-            identity = _identity(change)
-            try:
-                self._cluster.make(change)
-            except StatusError as error:
-                if not change.is_optional:
-                    raise
-                may_pass = isinstance(error, TransientError)
-                self._tries[identity] += 1 if may_pass else MOST_TRIES
-                self._faults[identity] = error.finding
-                passing_fault = error if may_pass else passing_fault
-                continue
-            self._tries[identity] += 1
-            self._faults.pop(identity, None)
-            made = True
-            if change.verb is not Verb.SWEEP:  # which repairs nothing, so is no reason to wait on
-                self._note_write()
-        if passing_fault:
-            raise passing_fault
-        return made
+    def _try(self, planned: PlannedWrite, plan: Plan, stored: Json | None) -> bool:
+        """Make one write, and say whether it was made. Only an optional one may fail."""
+        write, identity = planned.write, _identity(planned.write)
+        if not self._dependencies.is_leader():  # which is vouched for only for a moment
+            raise StatusError(Message.NOT_LEADER())
+        if not plan.is_repair:
+            self._dependencies.lease.acquire()
+        if planned.stops_serving:
+            with _if_possible(plan):
+                self._unchanged(stored)
+        logger.info("%s", write)
+        self._tries[identity] += 1
+        try:
+            self._cluster.write(write)
+            self._errors.pop(identity, None)
+        except StatusError as error:
+            self._errors[identity] = error
+            if not isinstance(error, TransientError):
+                self._tries[identity] = MOST_TRIES
+            if not planned.is_optional:
+                raise
+        finally:
+            if self._tries[identity] >= MOST_TRIES:
+                self.refused |= {write.key}
+        return identity not in self._errors
 
     def _write_history(self, entries: tuple[HistoryEntry, ...], record: Record) -> None:
         if not entries:
             return
-        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock.time()))
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._cluster.now()))
         stored = self._cluster.get(stored_history.KEY)
         try:
             known = stored_history.read(stored, record)
@@ -142,7 +158,6 @@ class Writer:
         if extended is known:
             return
         self._cluster.save(stored_history.to_configmap(extended), stored)
-        self._note_write()
         for entry in entries:
             logger.info("%s", redact(entry.why))
             if entry.after in tuple(Phase):
@@ -151,27 +166,18 @@ class Writer:
 
 
 @contextlib.contextmanager
-def _if_possible() -> Iterator[None]:
+def _if_possible(plan: Plan) -> Iterator[None]:
+    """Let a repair go on if the history or the record cannot be reached, but not if it changed."""
     try:
         yield
     except Exception as error:
+        if not plan.is_repair or isinstance(error, ConflictError):
+            raise
         logger.warning("%s", finding_of(error).cause)
 
 
-def _only_notes_times(plan: Plan, observed: Observed) -> bool:
-    """The time of a change differs on each try, so it is saved only once the change is made.
-
-    Otherwise hooks that keep dying after one write would never get to the change.
-    """
-    known = observed.record
-    timeless = plan.record.replace(
-        undone=known.undone, workload_deleted_at=known.workload_deleted_at
-    )
-    return bool(plan.changes and observed.stored) and timeless == known
-
-
-def _identity(change: Change) -> tuple[str, str]:
-    return str(change), manifests.digest(change.body)
+def _identity(write: Write) -> str:
+    return f"{write} {manifests.digest(write)}"
 
 
 def _event(entry: HistoryEntry, when: str) -> Json:

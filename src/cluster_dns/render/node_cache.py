@@ -6,18 +6,19 @@ from cluster_dns.dns.providers.base import PATIENCE
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Json, Role, key_of
 from cluster_dns.model.state.drain_times import KUBELETS_EXTRA, LINGER, LONG_DRAIN
-from cluster_dns.model.state.record import DnsService, NodeCache, Record
+from cluster_dns.model.state.record import NodeCache, Record
+from cluster_dns.model.state.revision import DnsService
 from cluster_dns.render import placement, server
 
 _SIZE = {"requests": {"cpu": "25m", "memory": "60Mi"}}
 _PORTS = {"metrics": names.METRICS_PORT, "ready": 8181, "ready_path": "/ready", "health": 8080}
 
 
-def _service(cache: NodeCache, service: DnsService) -> Json:
+def _service(cache: NodeCache, service: DnsService, selector: dict[str, str]) -> Json:
     return templates.manifests(
         "node-cache/service.yaml.j2",
         address=cache.address,
-        selector=service.selector | {names.ROLE: Role.SERVER},
+        selector=selector,
         port=service.pod_port,
     )[0]
 
@@ -40,7 +41,7 @@ def _template(cache: NodeCache, service: DnsService, record: Record, config: Jso
         labels=cache.labels | {names.OWNED: "true", names.ROLE: Role.CACHE},
         pull_secrets=cache.pull_secrets,
         config=key_of(config).name,
-        image=images.choose(pinned, "", "", settings.registry, record.cluster_registry),
+        image=images.choose(pinned, "", "", settings.registry, record.accepted.cluster_registry),
         resources=placement.resources(_SIZE, settings.resources.get("cache", {})),
         port=service.pod_port,
         port_names=server.PORT_NAMES | service.port_names,
@@ -55,18 +56,18 @@ def _template(cache: NodeCache, service: DnsService, record: Record, config: Jso
     return template
 
 
-def render(record: Record, running: set[str]) -> list[Json]:
+def render(record: Record, selector: dict[str, str], running: set[str]) -> list[Json]:
     """`running` has the revisions of the caches that are there. The Service comes first."""
     cache, service = record.node_cache, record.service
     assert cache
     assert service
     if not cache.address:  # which the API server gives it
-        return [_service(cache, service)]
-    config = _config(cache, service, record.domain)
+        return [_service(cache, service, selector)]
+    config = _config(cache, service, record.revisions.domain)
     template = _template(cache, service, record, config)
     [workload] = templates.manifests(
         "node-cache/workload.yaml.j2",
         replaces_pods=bool(running - {manifests.labels(template)[names.REVISION]}),
         template=placement.avoiding(template, record.avoided_nodes),
     )
-    return [_service(cache, service), config, workload]
+    return [_service(cache, service, selector), config, workload]

@@ -32,14 +32,8 @@ from cluster_dns.model.objects.images import Version
 from cluster_dns.model.objects.names import Json, Role, key_of
 from cluster_dns.model.state import drain_times
 from cluster_dns.model.state.drain_times import LINGER
-from cluster_dns.model.state.record import (
-    MAX_BYTES,
-    OWN_CONFIG,
-    DnsService,
-    Grant,
-    Revision,
-    ServerConfig,
-)
+from cluster_dns.model.state.record import MAX_BYTES
+from cluster_dns.model.state.revision import OWN_CONFIG, DnsService, Grant, Revision, ServerConfig
 from cluster_dns.options.pods import amount
 from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import placement, pod_template

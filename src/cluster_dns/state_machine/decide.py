@@ -1,14 +1,20 @@
-"""The second half of a turn: consider a change. Whatever goes wrong here is a finding."""
-
-from dataclasses import replace
+"""Decide the next step towards what is asked for. Whatever goes wrong here becomes a finding."""
 
 from cluster_dns.model.findings.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.state.history import HistoryEntry
-from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Phase, Revision
-from cluster_dns.state_machine import handover, ownership, phases, requests, status, validation
+from cluster_dns.model.state.drain_times import DRAIN
+from cluster_dns.model.state.observed import Observed, Route
+from cluster_dns.model.state.record import MANAGED
+from cluster_dns.state_machine import (
+    forwarders,
+    handover,
+    health,
+    ownership,
+    phases,
+    requests,
+    validation,
+)
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by, repair
 
@@ -16,68 +22,68 @@ _MOST_PROBERS = 16
 
 
 def decide(intent: Intent, observed: Observed) -> Plan:
-    """Return the next step, with all that is found about the cluster as it is."""
-    pause = paused_by(intent, observed)
+    """Return what to store and write. This reads nothing but its arguments."""
     try:
-        if blocking_error := intent.blocking_error or observed.blocking_error:
-            raise StatusError(blocking_error)
-        plan = _next_step(intent, observed, bool(pause))
-        return plan.with_findings(*status.findings(plan, observed, pause))
+        if error := intent.blocking_error or observed.blocking_error:
+            raise StatusError(error)
+        if intent.request is Request.RELEASE:
+            return _release(intent, observed)
+        return _change(intent, observed)
     except Exception as error:
-        return _only_repairing(intent, observed, error)
+        return without_change(intent, observed, error)
 
 
-def _only_repairing(intent: Intent, observed: Observed, error: Exception) -> Plan:
-    """The first half has made its changes, so this only tells how they turn out."""
+def without_change(intent: Intent, observed: Observed, error: Exception) -> Plan:
+    """Return a plan that only reports the error, and waits for a repair to take effect."""
     repaired = repair(intent, observed)
-    plan = Plan(observed.record, findings=(finding_of(error), *repaired.findings), read_only=True)
-    reasons = error.reasons if isinstance(error, HeldError) else ()
-    plan = replace(plan, unstored_reasons=reasons).with_wait(repaired.wait)
-    try:
-        return plan.with_findings(*status.findings(plan, observed, paused_by(intent, observed)))
-    except Exception as second_error:
-        return plan.with_findings(finding_of(second_error))
+    return Plan(
+        observed.record,
+        findings=(finding_of(error), *repaired.findings),
+        unstored_reasons=error.reasons if isinstance(error, HeldError) else (),
+        requeue=repaired.requeue,
+        is_read_only=True,
+    )
 
 
-def _next_step(intent: Intent, observed: Observed, is_paused: bool) -> Plan:
-    if intent.request is Request.RELEASE:
-        is_ours = observed.stored and observed.record.owner == intent.owner and not is_paused
-        record = observed.record.replace(released=True) if is_ours else observed.record
-        return Plan(record, findings=(Message.UNMANAGED(),), read_only=True)
+def _change(intent: Intent, observed: Observed) -> Plan:
     plan, intent = ownership.claim(intent, observed)
-    plan, context, target = validation.admit(plan, intent, observed)
-    if is_paused:
+    plan, context, target = validation.validate(plan, intent, observed)
+    if paused_by(intent, observed):
         reasons = (*plan.record.hold.from_text, *plan.unstored_reasons)
         return Plan(
-            observed.record, findings=plan.findings, unstored_reasons=reasons, read_only=True
+            observed.record, findings=plan.findings, unstored_reasons=reasons, is_read_only=True
         )
-    # The command may be run from anywhere, so that it once reached pods says nothing.
-    is_new = intent.unit not in plan.record.probers and not intent.is_command
-    if observed.probes.reaches_pods and is_new:
-        plan = plan.with_record(probers=(*plan.record.probers, intent.unit)[-_MOST_PROBERS:])
-    plan = requests.carry_out(plan, context)
-    return _run_phases(plan if target else handover.prepare(plan, context), context, target)
+    plan = requests.carry_out(_with_probers(plan, intent, observed), context)
+    return phases.run(plan if target else handover.prepare(plan, context), context, target)
 
 
-def _run_phases(plan: Plan, context: Context, target: Revision | None) -> Plan:
-    """Run the phase's function, and the next phase's too if it hands over.
+def _release(intent: Intent, observed: Observed) -> Plan:
+    """Leave the active revision serving, with no node cache and no temporary edit."""
+    record = observed.record
+    is_ours = observed.record_configmap and record.ownership.owner == intent.owner
+    if not is_ours or paused_by(intent, observed):
+        return Plan(record, findings=(Message.UNMANAGED(),), is_read_only=True)
+    plan = ownership.release(Plan(record))
+    context = Context(intent, record.settings.replace(node_cache=False, drain=DRAIN), observed)
+    if not record.settings.wants_dns:
+        return phases.run(handover.prepare(plan, context), context, None)
+    return phases.run(plan, context, record.active) if record.active else plan
 
-    This is the only place where the phase changes.
-    """
-    for _ in phases.TRANSITIONS:
-        phase = plan.record.phase
-        result = phases.FUNCTIONS[phase](plan, context, target)
-        if isinstance(result, Plan):
-            return result
-        why = ": ".join(filter(None, (phases.TRANSITIONS[phase, result.phase], result.detail)))
-        entry = HistoryEntry(why, phase, result.phase)
-        plan = (
-            result.plan
-            if result.plan.record.only_tenants_change
-            else result.plan.with_history(entry)
-        )
-        is_over = result.phase is Phase.SERVING
-        plan = plan.with_record(
-            phase=result.phase, only_tenants_change=plan.record.only_tenants_change and not is_over
-        )
-    raise AssertionError("the phases hand over to each other without end")
+
+def _with_probers(plan: Plan, intent: Intent, observed: Observed) -> Plan:
+    """Remember that this unit reaches pods. The command does not, as it runs anywhere."""
+    known = plan.record.probers
+    if intent.request in (Request.RETRY, Request.CONFIRM) and not observed.probes.answering:
+        return plan.with_record(probers=())  # perhaps this unit has lost its route
+    if observed.probes.route is not Route.DIRECT or intent.is_command or intent.unit in known:
+        return plan
+    return plan.with_record(probers=(*known, intent.unit)[-_MOST_PROBERS:])
+
+
+def after_queries(plan: Plan, observed: Observed) -> Plan:
+    """Add what follows from the answers of the Service and the forwarders."""
+    if plan.record.phase in MANAGED and not plan.is_read_only:
+        plan = forwarders.with_answers(plan, observed)
+    if observed.probes.service_silent:
+        plan = plan.requeue_after(in_progress=health.may_not_be_routed_yet(observed))
+    return plan

@@ -1,5 +1,7 @@
 """Keep the list of forwarders that every hook asks a pod about, so that a dead one is named."""
 
+from collections.abc import Iterable
+
 from cluster_dns.dns import checks, served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
@@ -8,32 +10,35 @@ from cluster_dns.model.state.record import Forwarders
 from cluster_dns.state_machine.plan import Plan
 
 MOST_WATCHED = 10
+_MOST_UNANSWERED = 20
 
 
-def _with_outages(watch: Forwarders, observed: Observed) -> Forwarders:
-    faults = {zone: how for zone, how in observed.probes.zones.items() if zone in watch.zones}
-    answered = {*watch.answered, *(zone for zone, how in faults.items() if not how)}
-    down = [zone for zone in answered if faults.get(zone, zone in watch.down_since)]
-    since = {zone: watch.down_since.get(zone, int(observed.now)) for zone in down}
-    return watch.replace(answered=tuple(sorted(answered)), down_since=since)
+def with_new_zones(plan: Plan, zones: Iterable[str]) -> Plan:
+    known = plan.record.forwarders
+    unanswered = tuple(dict.fromkeys((*zones, *known.unanswered)))[:_MOST_UNANSWERED]
+    return plan.with_record(forwarders=known.replace(unanswered=unanswered))
 
 
-def update(plan: Plan, observed: Observed) -> Plan:
-    """It is stored, since reading a large config would slow every idle hook."""
-    record, active = plan.record, plan.record.active
-    unanswered = (zone for zone in record.unanswered_zones if observed.probes.zones.get(zone) != "")
-    plan = plan.with_record(unanswered_zones=tuple(unanswered))
-    if not active or not record.service:
+def follow_active_revision(plan: Plan, observed: Observed) -> Plan:
+    """Read the zones from a new revision. They are stored, as reading is slow for a large one."""
+    known, active, service = plan.record.forwarders, plan.record.active, plan.record.service
+    if not active or not service or known.revision == active.id:
         return plan
-    if record.watch and record.watch.revision == active.id:
-        return plan.with_record(watch=_with_outages(record.watch, observed))
-    traits = ClusterTraits(
-        record.service.pod_port, observed.api_address, False, active.provider, None
-    )
+    traits = ClusterTraits(service.pod_port, observed.api_address, False, active.provider, None)
     facts = served.read(inherit.config_of(active), observed.configmaps, traits)
-    zones = checks.zones_to_watch(facts, MOST_WATCHED)
-    return plan.with_record(
-        watch=Forwarders(
-            active.id, tuple(zone.subject for zone in zones), checks.outside_domain(facts)
-        )
+    zones = tuple(zone.subject for zone in checks.zones_to_watch(facts, MOST_WATCHED))
+    found = Forwarders(active.id, zones, checks.outside_domain(facts), unanswered=known.unanswered)
+    return plan.with_record(forwarders=found)
+
+
+def with_answers(plan: Plan, observed: Observed) -> Plan:
+    """Note which zones have answered, and since when any of those has not."""
+    known, probes = plan.record.forwarders, observed.probes
+    answered = {*known.answered, *probes.answering_zones.intersection(known.zones)}
+    down = answered & {*known.down_since, *probes.zone_errors} - probes.answering_zones
+    found = known.replace(
+        answered=tuple(sorted(answered)),
+        down_since={zone: known.down_since.get(zone, int(observed.now)) for zone in sorted(down)},
+        unanswered=tuple(zone for zone in known.unanswered if zone not in probes.answering_zones),
     )
+    return plan.with_record(forwarders=found)

@@ -1,21 +1,22 @@
 """`dns-provider=none`: give DNS away, without an outage unless one is asked for."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.settings import NonePolicy
-from cluster_dns.model.objects import names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Role
 from cluster_dns.model.state.history import HistoryEntry
-from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import Phase, Record, Stage
+from cluster_dns.model.state.observed import Observed, Pod, Route
+from cluster_dns.model.state.record import Phase, PredecessorStage, Record
 from cluster_dns.state_machine import components, health
-from cluster_dns.state_machine.applying import pruning
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
+from cluster_dns.state_machine.applying import drift, pruning
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published
 from cluster_dns.state_machine.predecessor import retirement
-from cluster_dns.state_machine.rollout import progress
-from cluster_dns.state_machine.routing import drain
+from cluster_dns.state_machine.rollout import progress, stages
+from cluster_dns.state_machine.routing import drain, selectors
 
 STEADY = 10  # seconds for which a replacement's pods must have been ready
 
@@ -30,26 +31,30 @@ def _replacements(observed: Observed) -> list[Pod]:
     return [p for p in theirs if p.name in observed.endpoints or not _is_steady(p, observed)]
 
 
-def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> tuple[str, Wait]:
+class _NotReady(NamedTuple):
+    reason: str = ""
+    will_pass: bool = False
+
+
+def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> _NotReady:
     """Say why these pods are no replacement yet, and whether waiting could help."""
     alive = list(filter(observed.is_alive, pods))
     ready = [pod for pod in alive if pod.ready]
-    for pod in ready:
-        if observed.fault(pod):
-            return f"Pod {pod.name}: {observed.fault(pod)}", Wait.NO
+    if failing := [pod for pod in ready if observed.answer_error(pod)]:
+        return _NotReady(f"Pod {failing[0].name}: {observed.answer_error(failing[0])}")
     if not any(pod.would_be_replaced for pod in alive):
-        return (f"no controller runs Pod {alive[0].name}" if alive else "no pod runs"), Wait.NO
+        return _NotReady(f"no controller runs Pod {alive[0].name}" if alive else "no pod runs")
     placeable = [pod for pod in alive if not pod.blocked_by_anti_affinity]
     if reason := health.trouble(placeable, observed):
-        return reason, Wait.NO
-    if not observed.probes.reaches_pods and not all(pod.readiness_port for pod in ready):
-        return "its pods have no readiness probe, and this unit cannot reach them", Wait.NO
+        return _NotReady(reason)
+    if observed.probes.route is not Route.DIRECT and not all(pod.readiness_port for pod in ready):
+        return _NotReady("its pods have no readiness probe, and this unit cannot reach them")
     if not all(pod.ready for pod in placeable) or not any(pod.would_be_replaced for pod in ready):
         is_young = any(observed.now - pod.created < health.STARTING_PATIENCE for pod in alive)
-        return "its pods are not ready", Wait.YES if is_young else Wait.NO
+        return _NotReady("its pods are not ready", will_pass=is_young)
     if not all(_is_steady(pod, observed) for pod in ready):
-        return "its pods have only just become ready", Wait.YES
-    return "", Wait.NO
+        return _NotReady("its pods have only just become ready", will_pass=True)
+    return _NotReady()
 
 
 def _why_service_not_ready(observed: Observed) -> str:
@@ -57,7 +62,7 @@ def _why_service_not_ready(observed: Observed) -> str:
     if not (theirs := observed.handover):
         return ""
     if not theirs.in_reach:
-        return _why_not_ready(theirs.pods or (), observed)[0]  # readiness decides
+        return _why_not_ready(theirs.pods or (), observed).reason  # readiness decides
     is_unattended = theirs.pods is not None and not any(p.would_be_replaced for p in theirs.pods)
     return theirs.fault or ("no controller runs its pods" if is_unattended else "")
 
@@ -66,17 +71,21 @@ def answers_elsewhere(record: Record, observed: Observed) -> bool:
     return bool(record.handed_to and observed.handover and not _why_service_not_ready(observed))
 
 
+def unpublish(plan: Plan) -> Plan:
+    return plan.with_record(handed_to="")
+
+
 def _publish_handover_service(plan: Plan, context: Context) -> Plan:
-    _, runtime, observed = context
-    key = runtime.handover_service
+    _, settings, observed = context
+    key = settings.handover_service
     name = f"{key.namespace}/{key.name}" if key else ""
     # Once published it stays so: a passing fault must not reconfigure every kubelet.
     may_publish = plan.record.handed_to == name or not _why_service_not_ready(observed)
     if not (observed.handover and observed.handover.address and may_publish):
-        return plan.with_record(handed_to="")
-    domain = plan.record.domain or runtime.domain or DEFAULT_DOMAIN
+        return unpublish(plan)
+    domain = plan.record.revisions.domain or settings.domain or DEFAULT_DOMAIN
     published = Published(observed.handover.address, domain)
-    return plan.with_record(handed_to=name).with_published(published)
+    return plan.with_record(handed_to=name).replace(published=published)
 
 
 def prepare(plan: Plan, context: Context) -> Plan:
@@ -88,11 +97,16 @@ def prepare(plan: Plan, context: Context) -> Plan:
     if not plan.record.node_cache:  # which leaves first
         plan = retirement.give_back(plan, observed)
     incoming = plan.record.incoming
-    if incoming and incoming.proven and not plan.record.active and observed.serving(Role.SERVER):
+    if (
+        incoming
+        and incoming.canary_passed
+        and not plan.record.active
+        and observed.serving(Role.SERVER)
+    ):
         plan = progress.promote(plan, incoming.revision)
-    plan = progress.drop_incoming(plan).with_record(only_tenants_change=False)
-    if not plan.published and plan.record.domain and observed.serving():
-        plan = plan.with_published(Published(plan.record.address, plan.record.domain))
+    plan = stages.caused_by_tenants(progress.drop_incoming(plan), False)
+    if not plan.published and plan.record.revisions.domain and observed.serving():
+        plan = plan.replace(published=Published(plan.record.address, plan.record.revisions.domain))
     return plan
 
 
@@ -100,49 +114,74 @@ def _has_dns(record: Record, observed: Observed) -> bool:
     return bool(record.active or observed.serving(Role.SERVER))
 
 
+def _has_temporary_edits(record: Record, observed: Observed) -> bool:
+    """Say whether anything is left that we made only for a rollout, a drain or the node cache."""
+    active = record.active.id if record.active else ""
+    if record.node_cache or record.draining or observed.all("EndpointSlice"):
+        return True
+    for workload in observed.workloads(Role.SERVER):
+        applied = (drift.last_applied(workload) or workload)["spec"]
+        is_held_back = applied.keys() & workload["spec"].keys() & {"minReadySeconds", "paused"}
+        if is_held_back or manifests.labels(applied["template"]).get(names.REVISION) != active:
+            return True
+    old = [pod for pod in observed.with_role(Role.SERVER) if pod.revision != active]
+    # Once DNS is left as it is, pods that the operator's own controllers make are not ours to mind.
+    old = [pod for pod in old if record.phase is not Phase.UNMANAGED or not pod.controller]
+    is_narrowed = any(map(selectors.is_narrowed_by_us, observed.all("Service")))
+    return is_narrowed or any(map(observed.is_alive, old + observed.with_role(Role.DRAINING)))
+
+
 def must_keep_serving(record: Record, context: Context) -> bool:
-    _, runtime, observed = context
-    is_waiting = runtime.none_policy is NonePolicy.HANDOVER and _has_dns(record, observed)
-    why_not, _ = _why_not_ready(_replacements(observed), observed)
-    return is_waiting and bool(why_not or record.node_cache)
+    _, settings, observed = context
+    if settings.none_policy is NonePolicy.REMOVE or not _has_dns(record, observed):
+        return False
+    is_awaited = _why_not_ready(_replacements(observed), observed).reason or record.node_cache
+    return settings.none_policy is NonePolicy.KEEP or bool(is_awaited)
 
 
 def wanted_phase(record: Record, context: Context) -> Phase:
-    _, runtime, observed = context
-    is_kept = runtime.none_policy is NonePolicy.KEEP and _has_dns(record, observed)
-    if record.options is None or is_kept:
+    _, settings, observed = context
+    if record.options is None:
         return Phase.UNMANAGED
-    # `active` outlives its workload by a turn, so a replacement that fails just then gets it back.
+    if settings.none_policy is NonePolicy.KEEP and _has_dns(record, observed):
+        is_unfinished = record.active and _has_temporary_edits(record, observed)
+        return Phase.HANDING_OVER if is_unfinished else Phase.UNMANAGED
+    # `active` outlives its workload by a pass, so a replacement that fails just then gets it back.
     if must_keep_serving(record, context) or observed.workloads(Role.SERVER):
         return Phase.HANDING_OVER
     return Phase.OFF
 
 
 def keep_serving(plan: Plan, context: Context) -> Plan:
+    """Keep the active revision until the operator's DNS answers, or nothing is left to undo."""
     observed = context.observed
-    plan = pruning.prune(components.keep_all(drain.advance(plan, context), context), context)
+    plan = pruning.prune(components.ensure(drain.advance(plan, context), context), context)
+    plan = health.wait_for_recovery(plan, observed)
+    if context.settings.none_policy is NonePolicy.KEEP:
+        return plan.with_findings(Message.TIDYING()).requeue_after(in_progress=False)
     theirs = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
     free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in theirs}
     blocked = [pod for pod in theirs if pod.blocked_by_anti_affinity and pod.would_be_replaced]
     plan = progress.bind_blocked_pods(plan, blocked, sorted(free_nodes))
 
     replacements = _replacements(observed)
-    why_not, wait = _why_not_ready(replacements, observed)
-    steady_at = max([(pod.ready_since or 0) + STEADY for pod in replacements], default=0)
-    plan = health.wait_for_recovery(plan, observed).with_wait(wait, steady_at - observed.now)
+    why_not, will_pass = _why_not_ready(replacements, observed)
+    if will_pass:
+        steady_at = max((pod.ready_since or 0) + STEADY for pod in replacements)
+        plan = plan.requeue_after(steady_at - observed.now)
     stage = plan.record.predecessor.stage if plan.record.predecessor else None
-    if stage in (Stage.RETURNING, Stage.RETURNED) and not replacements:
-        plan = plan.with_wait(Wait.IF_CHANGED)  # its pods have yet to be made
+    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not replacements:
+        plan = plan.requeue_after(in_progress=False)  # its pods have yet to be made
     return plan.with_findings(_why_still_serving(plan.record, context, why_not if theirs else ""))
 
 
 def _why_still_serving(record: Record, context: Context, why_not: str) -> Finding:
-    _, runtime, observed = context
+    _, settings, observed = context
     if record.node_cache:
         return Message.CACHE_LEAVING()
     if answers_elsewhere(record, observed):
         return Message.HANDED_ELSEWHERE(service=record.handed_to, address=record.address)
-    if runtime.handover_service:
+    if settings.handover_service:
         why_not = f"handover-service: {_why_service_not_ready(observed)}"
     service = record.service.name if record.service else names.SERVICE
     return Message.HANDING_OVER(detail=why_not and f" ({why_not})", service=service)
@@ -150,8 +189,8 @@ def _why_still_serving(record: Record, context: Context, why_not: str) -> Findin
 
 def withdraw(plan: Plan, context: Context) -> Plan:
     observed, active = context.observed, plan.record.active
-    plan = drain.advance(plan, context, withdrawing=True)
-    plan = pruning.prune(components.leave_all(plan, context), context, withdrawing=True)
+    plan = drain.advance(components.teardown(plan, context), context, withdrawing=True)
+    plan = pruning.prune(plan, context, withdrawing=True)
     if observed.workloads(Role.SERVER):
         why = "our pods are withdrawn"
         plan = plan.with_history(
@@ -159,14 +198,14 @@ def withdraw(plan: Plan, context: Context) -> Plan:
         )
     ours = [pod for pod in observed.pods if pod.role in (Role.SERVER, Role.DRAINING, Role.CACHE)]
     if any(map(observed.is_leaving, ours)):
-        plan = plan.with_wait(Wait.YES, LONGEST_POLL)
+        plan = plan.requeue_after(LONGEST_POLL)
     if observed.workloads(Role.SERVER) or any(pod.ready or observed.is_alive(pod) for pod in ours):
-        plan = plan.with_wait(Wait.IF_CHANGED).with_findings(Message.WITHDRAWING())
+        plan = plan.requeue_after(in_progress=False).with_findings(Message.WITHDRAWING())
 
     if observed.serving(Role.FOREIGN) or answers_elsewhere(plan.record, observed):
         address = plan.published.address if plan.published else plan.record.address
         return plan.with_findings(Message.HANDED_OVER(address=address))
     if not plan.record.handed_to:
-        plan = plan.with_published(Published())
+        plan = plan.replace(published=Published())
     is_as_asked = context.settings.none_policy is NonePolicy.REMOVE  # otherwise it is an outage
     return plan.with_findings(Message.REMOVED()) if is_as_asked else plan

@@ -8,8 +8,9 @@ from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Role, Topology
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import Record, Revision
-from cluster_dns.state_machine.plan import Plan, Wait
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
+from cluster_dns.state_machine.plan import Plan
 
 SCHEDULING_PATIENCE = 5
 STARTING_PATIENCE = 60  # a pod that is older than this and not ready is no longer waited for
@@ -28,7 +29,11 @@ def trouble(pods: Iterable[Pod], observed: Observed) -> str:
     room_is_coming = any(map(observed.is_leaving, observed.with_role(Role.SERVER)))
     for pod in filter(observed.is_alive, pods):
         is_stuck = observed.now - pod.created > SCHEDULING_PATIENCE and not room_is_coming
-        if reason := pod.trouble or observed.fault(pod) or (pod.unschedulable if is_stuck else ""):
+        if (
+            reason := pod.trouble
+            or observed.answer_error(pod)
+            or (pod.unschedulable if is_stuck else "")
+        ):
             return shorten(reason)
     return ""
 
@@ -75,19 +80,14 @@ def may_not_be_routed_yet(observed: Observed) -> bool:
 
 
 def wait_for_recovery(plan: Plan, observed: Observed) -> Plan:
-    """The next hook may be five minutes away, so this one sees an outage out if it can."""
-    is_down = not observed.serving()
+    """Ask for another pass while pods that may end an outage, or a shortage, are starting."""
+    is_down, active = not observed.serving(), plan.record.active
     if is_down and any(is_starting(pod, observed) for pod in observed.with_role(Role.SERVER)):
-        return plan.with_wait()
-    if not (active := plan.record.active):
+        return plan.requeue_after()
+    if not active or (plan.record.incoming and not is_down):
         return plan
-    if observed.probes.service_silent:
-        return plan.with_wait(Wait.YES if may_not_be_routed_yet(observed) else Wait.IF_CHANGED)
     count = count_pods(active, plan.record, observed)
-    is_undecided = (
-        not count.complete and not count.trouble and (is_down or not plan.record.incoming)
-    )
-    return plan.with_wait(Wait.IF_CHANGED if is_undecided else Wait.NO)
+    return plan if count.complete or count.trouble else plan.requeue_after(in_progress=False)
 
 
 def deaths(record: Record, observed: Observed) -> Finding | None:

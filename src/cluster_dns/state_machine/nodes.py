@@ -1,14 +1,14 @@
 """Keep our pods off a node that kills them, until a canary shows that it has recovered."""
 
-from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, Key, Role
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import DeleteFailedPods
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Node, Observed
-from cluster_dns.model.state.record import Avoidance, Record, Revision
+from cluster_dns.model.state.record import Avoidance, Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine import health
-from cluster_dns.state_machine.plan import Context, Plan, Wait
+from cluster_dns.state_machine.plan import Context, Plan
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
 LONGEST_HOLD = 6 * 3600
@@ -95,7 +95,7 @@ def _with_recoveries(plan: Plan, observed: Observed) -> Plan:
             if canary and canary.ready and now >= (canary.ready_since or now) + STEADY:
                 avoided[name] = known.replace(lifted=True, until=now)
             elif not canary or not canary.trouble:
-                plan = plan.with_wait(Wait.IF_CHANGED)
+                plan = plan.requeue_after(in_progress=False)
     return plan.with_record(avoided=avoided)
 
 
@@ -123,14 +123,18 @@ def update_avoided_nodes(plan: Plan, context: Context) -> Plan:
     if before != after:
         entry = HistoryEntry("the nodes to avoid change", ",".join(before), ",".join(after))
         plan = plan.with_history(entry)
-    for name in after:
-        plan = plan.with_wake_at(plan.record.avoided[name].until, context.observed.now)
-    for name in after[:3]:
-        known = plan.record.avoided[name]
-        plan = plan.with_findings(
-            Message.AVOIDING(node=name, count=known.count, reason=known.reason)
-        )
+    for delay in (plan.record.avoided[name].until - context.observed.now for name in after):
+        plan = plan.requeue_after(delay, in_progress=False) if delay > 0 else plan
     return plan
+
+
+def retry_now(plan: Plan, now: float) -> Plan:
+    known = plan.record.avoided.items()
+    return plan.with_record(avoided={n: e.replace(until=min(e.until, int(now))) for n, e in known})
+
+
+def forget(plan: Plan) -> Plan:
+    return plan.with_record(avoided={})
 
 
 def sweep(plan: Plan, context: Context) -> Plan:
@@ -142,8 +146,8 @@ def sweep(plan: Plan, context: Context) -> Plan:
     if not is_complete and not any(each.is_flood for each in dead):
         return plan
     count = sum(each.count for each in dead)
-    is_busy = plan.changes or plan.wait is Wait.YES or not observed.serving(Role.SERVER)
-    if is_busy or context.intent.is_woken_again:
+    is_in_progress = plan.requeue and plan.requeue.is_in_progress
+    is_busy = plan.writes or is_in_progress or not observed.serving(Role.SERVER)
+    if is_busy or context.intent.has_watcher:
         count = min(count, SWEEP_MEANWHILE)
-    dead_pods = Key("Pod", f"{names.OWNED}, failed")
-    return plan.with_changes(Change(Verb.SWEEP, dead_pods, {"count": count}, is_optional=True))
+    return plan.with_writes(DeleteFailedPods(Key("Pod", ""), count)).optional_since(plan)

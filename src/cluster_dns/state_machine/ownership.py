@@ -11,11 +11,13 @@ from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Record, Revision, Source
+from cluster_dns.model.state.record import Ownership
+from cluster_dns.model.state.revision import Revision, Source
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import drift
-from cluster_dns.state_machine.components import service
+from cluster_dns.state_machine.components import node_cache, service
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.rollout import progress, stages
 
 
 def _read_back(workload: Json, observed: Observed) -> Revision | None:
@@ -33,71 +35,73 @@ def _read_back(workload: Json, observed: Observed) -> Revision | None:
     return Revision(template, config | {"metadata": metadata}, tuple(role.get("rules", ())))
 
 
-def corrected_by_what_runs(record: Record, observed: Observed) -> Record:
-    """The mirror can lag or be missing, and a stored record can come from an old backup."""
+def start_plan(observed: Observed) -> Plan:
+    """Return a plan that has only the record, corrected by what runs.
+
+    The peers' copy can lag or be missing, and a stored record can come from an old backup.
+    """
+    record, is_stored = observed.record, observed.record_configmap is not None
+    plan = node_cache.recover(Plan(record), observed)
     serving = [pod.revision for pod in observed.serving(Role.SERVER)]
-    known = {
-        each.id for each in (record.active, record.incoming and record.incoming.revision) if each
-    }
-    if observed.stored and (not serving or known & set(serving)):
-        return record
+    known = {each.id for each in (record.active, record.latest) if each}
+    if is_stored and (not serving or known & set(serving)):
+        return plan
     found = [
         (revision, workload)
         for workload in observed.workloads(Role.SERVER)
         if (revision := _read_back(workload, observed))
-        if revision.id in serving or not observed.stored
+        if revision.id in serving or not is_stored
     ]
     if not found:
-        return record
+        return plan
     revision, workload = max(found, key=lambda pair: serving.count(pair[0].id))
-    record = record.replace(
-        owner=manifests.annotations(workload).get(names.OWNER, record.owner),
-        service=record.service or service.describe(observed, workload),
-    )
+    owner = manifests.annotations(workload).get(names.OWNER, record.ownership.owner)
+    plan = plan.with_record(ownership=record.ownership.replace(owner=owner))
+    plan = plan if record.service else service.adopt(plan, observed, workload)
     if record.active and record.active.id in (revision.id, *serving):
-        return record
-    revision = revision.replace(
-        source=Source(record.options or {}, record.inherited, record.tenants)
-    )
-    return record.replace(
-        hold=record.hold.with_answers(()),
-        active=revision,
-        incoming=None,
-        provider=revision.provider,
-        domain=revision.domain,
-    )
+        return plan
+    source = Source(record.options or {}, record.inherited, record.accepted.tenants)
+    return stages.with_active(progress.drop_incoming(plan), revision.replace(source=source))
+
+
+def _held_by_owner(owner: str) -> HeldError:
+    model, _, application = owner.partition("/")
+    reason = Difference(FactKey(FactKind.OWNER, application, model))
+    if model == names.COMMAND_LINE:
+        cause = "the command line has taken this DNS over"
+        finding = Message.HELD(reasons=cause, briefly=cause, remedy="remove this application")
+    else:
+        briefly = f"application {application} manages this DNS"
+        finding = Message.HELD(reasons=reason, briefly=briefly, remedy="remove one of the two")
+    return HeldError(finding, [reason])
 
 
 def claim(intent: Intent, observed: Observed) -> tuple[Plan, Intent]:
-    record = corrected_by_what_runs(observed.record, observed)
-    plan = Plan(record)
-    if record.owner not in ("", intent.owner):
-        model, _, application = record.owner.partition("/")
+    """Return a plan whose record is the caller's, or raise if someone else manages this DNS."""
+    plan = start_plan(observed)
+    known = plan.record.ownership
+    if known.owner not in ("", intent.owner):
         # An application may have what the command set up, unless that was taken from it.
-        was_ours = intent.mirror is not None and intent.mirror.owner == intent.owner
-        if not record.released and (model != names.COMMAND_LINE or was_ours):
-            reasons = [Difference(FactKey(FactKind.OWNER, application, model))]
-            if not (confirmed := hold.confirm(plan, intent, observed, reasons)):
-                briefly, remedy = (
-                    f"application {application} manages this DNS",
-                    "remove one of the two",
-                )
-                if model == names.COMMAND_LINE:
-                    briefly, remedy = (
-                        "the command line has taken this DNS over",
-                        "remove this application",
-                    )
-                raise HeldError(
-                    Message.HELD(
-                        reasons=briefly if model == names.COMMAND_LINE else reasons[0],
-                        briefly=briefly,
-                        remedy=remedy,
-                    ),
-                    reasons,
-                )
+        was_ours = intent.peer_copy and intent.peer_copy.ownership.owner == intent.owner
+        if not known.released and (was_ours or not known.owner.startswith(names.COMMAND_LINE)):
+            error = _held_by_owner(known.owner)
+            if not (confirmed := hold.confirm(plan, intent, observed, error.reasons)):
+                raise error
             # What the other application was shown is not confirmed with that.
             plan, intent = confirmed, replace(intent, request=Request.RETRY)
-        plan = plan.with_history(HistoryEntry("the owner changes", record.owner, intent.owner))
-        plan = plan.with_record(install=None)
-    identity = {"cluster": observed.cluster, "api_address": observed.api_address}
-    return plan.with_record(owner=intent.owner, released=False, **identity), intent
+        plan = plan.with_history(HistoryEntry("the owner changes", known.owner, intent.owner))
+        known = known.replace(install=None)
+    ours = Ownership(observed.cluster, observed.api_address, intent.owner, install=known.install)
+    return plan.with_record(ownership=ours), intent
+
+
+def with_install(plan: Plan, intent: Intent) -> Plan:
+    """Note which deployment's options have been accepted, if that is known yet."""
+    if intent.install is None:
+        return plan
+    return plan.with_record(ownership=plan.record.ownership.replace(install=intent.install))
+
+
+def release(plan: Plan) -> Plan:
+    """Let another application have this DNS without asking."""
+    return plan.with_record(ownership=plan.record.ownership.replace(released=True))

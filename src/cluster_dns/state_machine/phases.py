@@ -12,15 +12,16 @@ from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Role
-from cluster_dns.model.state.record import MANAGED, UNDER_NONE, Phase, Revision
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.record import MANAGED, UNDER_NONE, Phase
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine import components, forwarders, handover, health, nodes
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import pruning
-from cluster_dns.state_machine.components import canary, guard, node_cache, service
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
+from cluster_dns.state_machine.components import canary, guard, service
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published
 from cluster_dns.state_machine.predecessor import retirement
-from cluster_dns.state_machine.rollout import probation
-from cluster_dns.state_machine.rollout import progress as rollout
+from cluster_dns.state_machine.rollout import probation, progress, stages
 from cluster_dns.state_machine.rollout.progress import Progress
 from cluster_dns.state_machine.routing import drain
 
@@ -56,40 +57,42 @@ def starting(plan: Plan, context: Context, target: Revision | None) -> Result:
     """The target runs as a canary, and then beside the old pods."""
     if not target:
         return _stand_down(plan, context)
-    if rollout.is_active(plan.record, target):
-        return Transition(Phase.DRAINING, rollout.abandon(plan, target), str(target))
-    plan = rollout.set_target(plan, context, target)
-    advanced, progress = rollout.advance(plan, context)
-    if progress.is_complete:
+    if progress.is_active(plan.record, target):
+        return Transition(Phase.DRAINING, progress.drop_incoming(plan), str(target))
+    plan = progress.set_target(plan, context, target)
+    advanced, state = progress.advance(plan, context)
+    if state.is_complete:
         return Transition(Phase.DRAINING, _promote(plan, context, target), str(target))
-    if progress.failure:
-        return Transition(Phase.FAILED, plan, progress.failure)
-    finding = Message.STARTING(**_names_of(target), progress=progress.summary)
-    return _look_after_cluster(advanced.with_findings(finding).with_wait(), context)
+    if state.failure:
+        return Transition(Phase.FAILED, plan, state.failure)
+    finding = Message.STARTING(**_names_of(target), progress=state.summary)
+    return _ensure_cluster(advanced.with_findings(finding).requeue_after(), context)
 
 
 def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
     """The target did not start. It is left to try on, while what served before still does."""
     if not target:
         return _stand_down(plan, context)
-    if rollout.is_active(plan.record, target):
-        return Transition(Phase.DRAINING, rollout.abandon(plan, target), str(target))
+    if progress.is_active(plan.record, target):
+        return Transition(Phase.DRAINING, progress.drop_incoming(plan), str(target))
     incoming = plan.record.incoming
     if not incoming or incoming.revision.id != target.id:
         return Transition(Phase.STARTING, plan, str(target))
-    advanced, progress = rollout.advance(plan, context)
-    if progress.is_complete:
+    advanced, state = progress.advance(plan, context)
+    if state.is_complete:
         return Transition(Phase.DRAINING, _promote(plan, context, target), str(target))
     is_retried = context.intent.request in (Request.RETRY, Request.CONFIRM)
-    has_just_proven = advanced.record.incoming and advanced.record.incoming.proven > incoming.proven
-    if not progress.failure and (is_retried or has_just_proven):
+    is_scaling = advanced.record.incoming and advanced.record.incoming.canary_passed
+    has_just_passed = is_scaling and not incoming.canary_passed
+    if not state.failure and (is_retried or has_just_passed):
         return Transition(Phase.STARTING, plan, "tried again" if is_retried else "")
-    advanced = advanced.with_findings(_failure(advanced, context, target, progress))
+    advanced = advanced.with_findings(_failure(advanced, context, target, state))
     if any(each.key.kind is FactKind.STALE_ANSWERS for each in advanced.record.hold.from_answers):
-        now = context.observed.now  # no object changes when a forwarder comes back
-        advanced = advanced.with_wake_at(now + _OUTAGE_RECHECK, now)
-    wait = Wait.NO if progress.failure else Wait.IF_CHANGED
-    return _look_after_cluster(advanced.with_wait(wait), context)
+        # No object changes when a forwarder comes back.
+        advanced = advanced.requeue_after(_OUTAGE_RECHECK, in_progress=False)
+    if not state.failure:
+        advanced = advanced.requeue_after(in_progress=False)
+    return _ensure_cluster(advanced, context)
 
 
 def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> Result:
@@ -97,17 +100,15 @@ def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> 
     if leaving := _unless_target_is_active(plan, context, target):
         return leaving
     assert target
-    observed, worked = (
-        context.observed,
-        _look_after_cluster(plan.with_record(active=target), context),
-    )
-    has_work = not all(change.is_optional for change in worked.changes)
+    observed = context.observed
+    worked = _ensure_cluster(stages.with_active(plan, target), context)
+    has_work = not all(each.is_optional for each in worked.writes)
     is_busy = has_work or retirement.is_being_retired(plan.record)
-    if not is_busy and not rollout.old_pods_remain(target, observed):
+    if not is_busy and not progress.old_pods_remain(target, observed):
         return Transition(Phase.SERVING, plan, str(target))
-    wait = Wait.YES if any(map(observed.is_leaving, observed.pods)) else Wait.IF_CHANGED
-    finding = Message.DRAINING(**_names_of(target))
-    return worked.with_findings(finding).with_wait(wait, LONGEST_POLL)
+    is_leaving = any(map(observed.is_leaving, observed.pods))
+    worked = worked.with_findings(Message.DRAINING(**_names_of(target)))
+    return worked.requeue_after(LONGEST_POLL, in_progress=is_leaving)
 
 
 def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
@@ -116,7 +117,7 @@ def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
         return leaving
     if theirs := retirement.ready_to_be_parked(plan.record, context.observed):
         return Transition(Phase.DRAINING, plan, str(theirs))
-    return _look_after_cluster(plan.with_record(active=target), context)
+    return _ensure_cluster(stages.with_active(plan, target), context)
 
 
 def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
@@ -124,8 +125,7 @@ def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
     if leaving := _transition_under_none(Phase.UNMANAGED, plan, context, target):
         return leaving
     if plan.record.options is not None:
-        plan = canary.leave(drain.finish(node_cache.take_away(plan, context), context), context)
-        plan = guard.while_unmanaged(plan, context)
+        plan = guard.while_unmanaged(canary.teardown(plan, context), context)
     if not context.intent.is_command or plan.record.options is not None:
         return plan.with_findings(Message.UNMANAGED())
     if not context.observed.serving():
@@ -148,7 +148,7 @@ def off(plan: Plan, context: Context, target: Revision | None) -> Result:
     """Nothing of ours runs. The Service and the record stay."""
     if leaving := _transition_under_none(Phase.OFF, plan, context, target):
         return leaving
-    return handover.withdraw(plan.with_record(active=None, avoided={}), context)
+    return handover.withdraw(stages.with_active(nodes.forget(plan), None), context)
 
 
 FUNCTIONS: dict[Phase, Callable[[Plan, Context, Revision | None], Result]] = {
@@ -162,8 +162,24 @@ FUNCTIONS: dict[Phase, Callable[[Plan, Context, Revision | None], Result]] = {
 }
 
 
+def run(plan: Plan, context: Context, target: Revision | None) -> Plan:
+    """Run the phase's function, and the next phase's too if it hands over."""
+    for _ in TRANSITIONS:
+        phase = plan.record.phase
+        result = FUNCTIONS[phase](plan, context, target)
+        if isinstance(result, Plan):
+            return result
+        plan = result.plan.with_record(phase=result.phase)
+        if not plan.record.revisions.only_tenants_change:
+            why = ": ".join(filter(None, (TRANSITIONS[phase, result.phase], result.detail)))
+            plan = plan.with_history(HistoryEntry(why, phase, result.phase))
+        elif result.phase is Phase.SERVING:
+            plan = stages.caused_by_tenants(plan, False)
+    raise AssertionError("the phases hand over to each other without end")
+
+
 def _promote(plan: Plan, context: Context, target: Revision) -> Plan:
-    return rollout.promote(probation.begin(plan, target, context.observed), target)
+    return progress.promote(probation.begin(plan, target, context.observed), target)
 
 
 def _stand_down(plan: Plan, context: Context) -> Transition:
@@ -175,7 +191,7 @@ def _unless_target_is_active(
 ) -> Transition | None:
     if not target:
         return _stand_down(plan, context)
-    if not rollout.is_active(plan.record, target):
+    if not progress.is_active(plan.record, target):
         return Transition(Phase.STARTING, plan, str(target))
     return None
 
@@ -193,8 +209,8 @@ def _names_of(revision: Revision) -> dict[str, str]:
     return {"provider": revision.provider, "version": revision.version}
 
 
-def _failure(plan: Plan, context: Context, target: Revision, progress: Progress) -> Finding:
-    if progress.is_held:
+def _failure(plan: Plan, context: Context, target: Revision, state: Progress) -> Finding:
+    if state.is_held:
         has_served = context.observed.record.active
         remedy = "undo the change" if has_served else "keep your own DNS with dns-provider=none"
         return hold.finding(plan.record.hold.from_answers, Remedy(remedy))
@@ -203,21 +219,27 @@ def _failure(plan: Plan, context: Context, target: Revision, progress: Progress)
         meanwhile = "the old DNS still serves"
     else:
         meanwhile = "some of its pods serve" if serving_pods else "nothing is serving"
-    reason = progress.failure or progress.summary
+    reason = state.failure or state.summary
     return Message.FAILED(**_names_of(target), reason=reason, meanwhile=meanwhile)
 
 
-def _look_after_cluster(plan: Plan, context: Context) -> Plan:
-    """Do what every managed phase does: make the cluster as the record says."""
-    observed = context.observed
+def _ensure_cluster(plan: Plan, context: Context) -> Plan:
+    """Make the cluster as the record says, as every managed phase does."""
+    intent, _, observed = context
     if not service.is_in_place(plan.record, observed):
-        return components.keep_all(plan, context)
-    plan = drain.advance(nodes.update_avoided_nodes(plan, context), context)
-    plan = retirement.retire(components.keep_all(plan, context), context)
+        return components.ensure(plan, context)
+    is_releasing = intent.request is Request.RELEASE
+    plan = nodes.update_avoided_nodes(plan, context)
+    plan = drain.advance(plan, context)
+    plan = components.ensure(plan, context)
+    plan = (
+        retirement.give_back(plan, observed) if is_releasing else retirement.retire(plan, context)
+    )
     plan = pruning.prune(plan, context)
     plan = health.wait_for_recovery(plan, observed)
-    plan = forwarders.update(nodes.sweep(plan, context), observed)
+    plan = nodes.sweep(plan, context)
+    plan = forwarders.follow_active_revision(plan, observed)
     plan = probation.follow(plan, observed)
     if plan.record.active and observed.serving(Role.SERVER):
-        plan = plan.with_published(Published(plan.record.address, plan.record.domain))
+        return plan.replace(published=Published(plan.record.address, plan.record.revisions.domain))
     return plan

@@ -1,28 +1,28 @@
-"""`Step`: what one turn of the machine writes, finds and waits for. Each part adds to it."""
+"""`Plan`: what one reconcile pass is to store, write and report. Each part adds to it."""
 
 import math
-from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Key
-from cluster_dns.model.objects.writes import Change
+from cluster_dns.model.objects.writes import Write
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
 from cluster_dns.options.tenants import Tenancy
 
-LONGEST_POLL = 5  # seconds
+LONGEST_POLL = 5  # seconds between two passes while something is in progress
 
 
-class Wait(IntEnum):
-    NO = 0
-    IF_CHANGED = 1  # only a hook that has written something waits, and not for long
-    YES = 2
+class Requeue(NamedTuple):
+    """When to make another pass, if no object changes sooner."""
+
+    after: float
+    is_in_progress: bool  # whether progress is expected, so that an action waits for it
 
 
 class Published(NamedTuple):
@@ -33,58 +33,64 @@ class Published(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What the machine decides from."""
+    """What the state machine decides from."""
 
     intent: Intent
     settings: RuntimeSettings  # as last accepted, while newer options are refused
     observed: Observed
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The history is written first, then the record, then the changes in order."""
+class PlannedWrite(NamedTuple):
+    write: Write
+    is_optional: bool = False  # whether the writes after it go ahead if it fails
+    stops_serving: bool = False  # so it is made only while the record is as it was read
+
+
+class Plan(Frozen, frozen=True):
+    """A decision as data. The history is written first, then the record, then the writes."""
 
     record: Record
-    entries: tuple[HistoryEntry, ...] = ()
-    changes: tuple[Change, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()
+    writes: tuple[PlannedWrite, ...] = ()
     findings: tuple[Finding, ...] = ()
-    kept: frozenset[Key] = frozenset()  # the objects that are wanted, and so are not pruned
+    wanted: frozenset[Key] = frozenset()  # the objects that are not to be pruned
     unstored_reasons: tuple[Difference, ...] = ()  # for the hold, beyond what the record keeps
     tenancy: Tenancy | None = None  # the rulings on requests, if the options were accepted
-    wait: Wait = Wait.NO
-    recheck_after: int = LONGEST_POLL  # seconds, unless a pod changes sooner
-    wake_at: float | None = None  # when something falls due that is too far off to wait for
+    requeue: Requeue | None = None
     published: Published | None = None  # None leaves it as it is
-    read_only: bool = False
+    is_read_only: bool = False
+    is_repair: bool = False
 
     def must_save(self, observed: Observed) -> bool:
         has_ever_managed = self.record.options is not None
-        must_restore = not observed.stored and not self.read_only
+        must_restore = not observed.record_configmap and not self.is_read_only
         return has_ever_managed and (must_restore or self.record != observed.record)
 
-    def with_record(self, **fields: Any) -> "Plan":
-        return replace(self, record=self.record.replace(**fields))
+    def with_record(self, **parts: Any) -> "Plan":
+        return self.replace(record=self.record.replace(**parts))
 
-    def with_changes(self, *changes: Change) -> "Plan":
-        return replace(self, changes=self.changes + changes)
+    def with_writes(self, *writes: Write, stops_serving: bool = False) -> "Plan":
+        added = (PlannedWrite(each, stops_serving=stops_serving) for each in writes)
+        return self.replace(writes=(*self.writes, *added))
+
+    def optional_since(self, earlier: "Plan") -> "Plan":
+        """Make each write optional that was added since `earlier`."""
+        added = (each._replace(is_optional=True) for each in self.writes[len(earlier.writes) :])
+        return self.replace(writes=(*earlier.writes, *added))
 
     def keeping(self, *keys: Key) -> "Plan":
-        return replace(self, kept=self.kept | set(keys))
+        return self.replace(wanted=self.wanted | set(keys))
 
     def with_history(self, entry: HistoryEntry) -> "Plan":
-        return replace(self, entries=(*self.entries, entry))
+        return self.replace(history=(*self.history, entry))
 
     def with_findings(self, *findings: Finding) -> "Plan":
-        return replace(self, findings=self.findings + findings)
+        return self.replace(findings=self.findings + findings)
 
-    def with_wait(self, wait: Wait = Wait.YES, recheck_after: float = 1) -> "Plan":
-        if wait is Wait.NO:
-            return self
-        seconds = min(self.recheck_after, max(math.ceil(recheck_after), 1))
-        return replace(self, wait=max(self.wait, wait), recheck_after=seconds)
-
-    def with_wake_at(self, when: float, now: float) -> "Plan":
-        return replace(self, wake_at=min(when, self.wake_at or when)) if when > now else self
-
-    def with_published(self, published: Published) -> "Plan":
-        return replace(self, published=published)
+    def requeue_after(self, seconds: float = 1, in_progress: bool = True) -> "Plan":
+        """Ask for another pass. Of several such requests, the earliest counts."""
+        earlier = self.requeue or Requeue(math.inf, False)
+        after = min(earlier.after, max(math.ceil(seconds), 1))
+        if in_progress or earlier.is_in_progress:
+            return self.replace(requeue=Requeue(min(after, LONGEST_POLL), True))
+        return self.replace(requeue=Requeue(after, False))

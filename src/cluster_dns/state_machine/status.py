@@ -1,23 +1,48 @@
-"""What is found about DNS as it is, once the step is decided. The worst finding is the status."""
+"""Report on DNS as it was observed, and on what has been written."""
 
 from collections.abc import Iterator
 
-from cluster_dns.model.findings.messages import Message, first_few, shorten
-from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.findings.messages import Message, finding_of, first_few, shorten
+from cluster_dns.model.findings.status import Finding, Severity
+from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.settings import NonePolicy
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Key, Role
+from cluster_dns.model.objects.names import Key, Role, key_of
 from cluster_dns.model.objects.services import addresses
-from cluster_dns.model.state.observed import Observed, is_running
+from cluster_dns.model.state.observed import Observed, Route, is_running
 from cluster_dns.model.state.record import MANAGED, Phase, Record
 from cluster_dns.state_machine import components, handover, health
+from cluster_dns.state_machine.components import service
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import rollback
 
 UNDONE_SHOWN_FOR = 3600
 
 
-def findings(plan: Plan, observed: Observed, pause: str) -> Iterator[Finding]:
-    record = plan.record
+def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> tuple[Finding, ...]:
+    """Return all findings. Until a plan is written, nothing that it only decided is reported."""
+    record, found = (plan.record if is_written else observed.record), list(plan.findings)
+    if _position(record) != _position(plan.record):
+        found = [each for each in found if each.severity not in (Severity.UNDER_WAY, Severity.WELL)]
+        found.append(Message.NOT_APPLIED())
+    if (edit := plan.record.undone_edit) and edit != record.undone_edit:
+        found.append(Message.EDITED(what=edit.what))
+    try:
+        if (standing := rollback.in_force(record, intent)) and record.phase in MANAGED:
+            found.insert(0, rollback.finding(standing, intent, record))
+        return (*found, *_of_dns(record, observed, paused_by(intent, observed)))
+    except Exception as error:
+        return (*found, finding_of(error))
+
+
+def _position(record: Record) -> tuple[object, ...]:
+    """Return how far a record has come: its phase, its target, and whether that takes queries."""
+    is_scaling = record.incoming and record.incoming.canary_passed
+    return record.phase, record.latest and record.latest.id, is_scaling
+
+
+def _of_dns(record: Record, observed: Observed, pause: str) -> Iterator[Finding]:
     if _is_dns_expected(record, observed):
         yield from _outage(record, observed, pause)
     if pause:
@@ -27,7 +52,7 @@ def findings(plan: Plan, observed: Observed, pause: str) -> Iterator[Finding]:
         elif not _is_dns_expected(record, observed):
             yield Message.PAUSED_WITHOUT_DNS(what=pause)
     if record.active and record.phase in (*MANAGED, Phase.HANDING_OVER):
-        yield from components.judge_all(record, observed)
+        yield from components.status(record, observed)
         yield from _notes(record, observed)
 
 
@@ -44,6 +69,16 @@ def _is_dns_expected(record: Record, observed: Observed) -> bool:
 
 def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]:
     has_service = observed.service is not None and record.address in addresses(observed.service)
+    may_be_silent = observed.probes.service_silent or observed.probes.route is not Route.DIRECT
+    if (
+        observed.service
+        and may_be_silent
+        and record.phase in MANAGED
+        and service.has_wrong_ports(record, observed.service)
+    ):
+        cause = f"{key_of(observed.service)} does not send port 53 to its pods"
+        yield Message.DOWN(cause=cause, remedy="correct its ports")
+        return
     if has_service and observed.serving():
         if not observed.probes.service_silent:
             return
@@ -63,9 +98,9 @@ def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]
 
 def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> tuple[str, str]:
     """Return the cause of an outage, and its remedy."""
-    active, service = record.active, record.service.name if record.service else names.SERVICE
+    active, name = record.active, record.service.name if record.service else names.SERVICE
     workload = observed.workload_of(active) if active else None
-    gone = [] if has_service else [Key("Service", service)]
+    gone = [] if has_service else [Key("Service", name)]
     gone += [Key(active.kind, active.account)] if active and not workload else []
     if record.node_cache and record.node_cache.is_in_use:
         parts = (Key("Service", names.SERVERS), Key("DaemonSet", names.NODE_CACHE))
@@ -104,17 +139,19 @@ def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
     for required, answer in observed.probes.unmet_names.items():
         wanted = f", not {required.answer}" if required.answer else ""
         yield Message.REQUIRED_NAME(name=required, answer=shorten(answer, 60) + wanted)
-    if record.was_uncompared:
+    if record.revisions.was_uncompared:
         yield Message.UNPROBED()
-    if silent := [
-        f"{zone or 'outside names'} ({how})" for zone, how in observed.probes.zones.items() if how
-    ]:
+    errors = observed.probes.zone_errors
+    if silent := [f"{zone or 'outside names'} ({how})" for zone, how in errors.items()]:
         yield Message.UNANSWERED(zones=first_few(silent))
+    for name in record.avoided_nodes[:3]:
+        known = record.avoided[name]
+        yield Message.AVOIDING(node=name, count=known.count, reason=known.reason)
     for key, manifest in observed.terminating.items():
         if key.kind != "Pod":
             yield Message.LINGERS(what=key, finalizers=manifests.finalizers(manifest))
-    if record.undone and observed.now < record.undone[1] + UNDONE_SHOWN_FOR:
-        yield Message.UNDID(what=record.undone[0])
+    if record.undone_edit and observed.now < record.undone_edit.when + UNDONE_SHOWN_FOR:
+        yield Message.UNDID(what=record.undone_edit.what)
     for configmap in observed.all("ConfigMap"):
         if manifests.labels(configmap).get(names.ROLE) == Role.DAMAGED_HISTORY:
             yield Message.HISTORY_DAMAGED(name=configmap["metadata"]["name"])

@@ -2,7 +2,8 @@
 
 from cluster_dns.dns.providers import inherit
 from cluster_dns.model.answers.rules import Rules
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.options.tenants import RequestStatus, Ruling, Tenancy
 
 Replies = dict[int, list[dict[str, str]]]  # by relation

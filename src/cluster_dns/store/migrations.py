@@ -1,4 +1,4 @@
-"""Read the record and the history in each older format. Every migration is here."""
+"""Bring a record or a history of an older format up to date, one format after another."""
 
 import base64
 import contextlib
@@ -20,7 +20,8 @@ from cluster_dns.model.inputs.settings import RuntimeSettings, Scaling
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key
 from cluster_dns.model.state.history import HistoryEntry, numbered
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.state.record import DeletionGuard, Record, Revisions, RolloutStage, Takeover
+from cluster_dns.model.state.revision import Revision, ServerConfig
 from cluster_dns.options import settings
 from cluster_dns.store import packing
 
@@ -133,45 +134,89 @@ def _from_format_2(record: Json) -> None:
         record |= {"options": _operators(options), "tenants": _grants(options)}
 
 
-def _upkeep(record: Record, live: Mapping[Key, Json]) -> RuntimeSettings:
-    """Where an option that was accepted then does not parse now, what runs stands in for it."""
-    options = record.options or {}
+def _moved(record: Json, *fields: str) -> Json:
+    return {field: record.pop(field) for field in fields if field in record}
+
+
+def _stage(incoming: Json, hold: Json) -> RolloutStage:
+    signs = {
+        RolloutStage.SCALING: incoming.get("proven"),
+        RolloutStage.PREPARING: not incoming.get("has_services"),
+        RolloutStage.CANARY_FAILED: incoming.get("fault"),
+        RolloutStage.HELD: any("check" in each for each in hold.get("reasons", ())),
+        RolloutStage.CONFIRMING: incoming.get("doubted_at"),
+    }
+    return next((stage for stage, found in signs.items() if found), RolloutStage.CANARY)
+
+
+def _from_format_3(record: Json) -> None:
+    """Group the fields into parts. A drain that is under way counts its time anew."""
+    if incoming := record.get("incoming"):
+        incoming["stage"] = _stage(incoming, record.get("hold", {}))
+        incoming["canary_error"] = incoming.get("fault", "")
+        incoming["canary_node"] = incoming.get("fit_node", "")
+        incoming["mismatch_first_seen_at"] = incoming.get("doubted_at", 0)
+    if record.get("service"):
+        record["service"] |= _moved(record, "prefers_node")
+    if record.get("probation", {}).get("restarts"):  # which were not counted by pod
+        del record["probation"]
+    if undone := record.get("undone"):
+        record["undone_edit"] = {"what": undone[0], "when": undone[1]}
+    if "guarded" in record:
+        record["guard"] = DeletionGuard.EFFECTIVE if record["guarded"] else DeletionGuard.UNTESTED
+    record["forwarders"] = record.get("watch", {}) | {
+        "unanswered": record.get("unanswered_zones", ())
+    }
+    record["ownership"] = _moved(record, "cluster", "api_address", "owner", "released", "install")
+    record["accepted"] = {"settings": record.get("upkeep", {})} | _moved(
+        record, "options", "tenants", "service_addresses", "cluster_registry", "restarted"
+    )
+    record["takeover"] = _moved(record, "predecessor", "inherited")
+    record["revisions"] = _moved(record, *Revisions.__struct_fields__)
+
+
+def _runtime_settings(options: Options, live: Mapping[Key, Json]) -> RuntimeSettings:
+    """Read the options. Where one no longer parses, what runs stands in for it."""
     readable = settings.readable(options)
-    runtime = settings.settings_of(readable).runtime
-    unreadable = options.keys() - readable.keys()
+    found, unreadable = settings.settings_of(readable).runtime, options.keys() - readable.keys()
     if "replicas" in unreadable:
-        runtime = runtime.replace(replicas=Scaling.UNMANAGED)
+        found = found.replace(replicas=Scaling.UNMANAGED)
     if "autoscaler" in unreadable and (scaler := live.get(Key("Deployment", names.AUTOSCALER))):
-        runtime = runtime.replace(autoscaler=read_scaler(scaler, _configmaps(live)).parameters)
-    return runtime
+        found = found.replace(autoscaler=read_scaler(scaler, _configmaps(live)).parameters)
+    return found
 
 
 def _configmaps(live: Mapping[Key, Json]) -> dict[str, Json]:
     return {key.name: each for key, each in live.items() if key.kind == "ConfigMap"}
 
 
-def _with_whole_inheritance(record: Record, live: Mapping[Key, Json]) -> Record:
-    """Both formats inherited less, and the rest can be read from the predecessor's saved copy."""
-    inherited, predecessor = record.inherited, record.predecessor
+def _whole_inheritance(takeover: Takeover, live: Mapping[Key, Json]) -> ServerConfig | None:
+    """Add what formats 1 and 2 did not inherit, from the predecessor's saved copy."""
+    inherited, predecessor = takeover.inherited, takeover.predecessor
     if not inherited or not predecessor:
-        return record
+        return inherited
     if inherited.launch:
-        return record.replace(inherited=inherit.with_account(inherited, predecessor))
+        return inherit.with_account(inherited, predecessor)
     with contextlib.suppress(inherit.UnreadableError):
-        whole = inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
-        return record.replace(inherited=whole)
-    return record
+        return inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
+    return inherited
 
 
 def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
-    plain = _body(configmap, "record.json.gz")
-    if packing.format_of(configmap) < 2:
-        _from_format_1(plain)
-    _from_format_2(plain)
-    found = _with_whole_inheritance(
-        msgspec.json.decode(msgspec.json.encode(plain), type=Record), live
+    number = packing.format_of(configmap)
+    if number == 3:
+        plain = packing.unpack(configmap["binaryData"]["record.json.xz"])
+    else:
+        plain = _body(configmap, "record.json.gz")
+    for migrate in (_from_format_1, _from_format_2, _from_format_3)[max(number, 1) - 1 :]:
+        migrate(plain)
+    found = msgspec.json.decode(msgspec.json.encode(plain), type=Record)
+    if number == 3:
+        return found
+    return found.replace(
+        takeover=found.takeover.replace(inherited=_whole_inheritance(found.takeover, live)),
+        accepted=found.accepted.replace(settings=_runtime_settings(found.options or {}, live)),
     )
-    return found.replace(settings=_upkeep(found, live))
 
 
 def history(configmap: Json, known: Record) -> list[HistoryEntry]:

@@ -10,21 +10,23 @@ from cluster_dns.model.objects.names import Json, Key, Role
 from cluster_dns.model.state.record import Record
 from cluster_dns.store import packing
 
-FORMAT = 3
+FORMAT = 4
 BODY = "record.json.xz"
 KEY = Key("ConfigMap", names.RECORD)
 
 
 def to_configmap(record: Record) -> Json:
-    """The text keys are a summary for people. Only `format` is read back."""
+    """Return the record's ConfigMap. Of its text keys, only `format` is read back."""
+    body = packing.pack(record)
+    msgspec.convert(packing.unpack(body), Record)  # so that nothing is stored that cannot be read
     summary = {
         "format": str(FORMAT),
         "phase": record.phase.value,
-        "owner": record.owner,
-        "provider": record.provider,
+        "owner": record.ownership.owner,
+        "provider": record.revisions.provider,
         "address": ",".join(record.service.addresses if record.service else ()),
     }
-    return packing.configmap(names.RECORD, Role.RECORD, summary, {BODY: packing.pack(record)})
+    return packing.configmap(names.RECORD, Role.RECORD, summary, {BODY: body})
 
 
 def read(configmap: Json, live: Mapping[Key, Json]) -> Record:

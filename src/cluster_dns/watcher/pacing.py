@@ -4,6 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 
+from cluster_dns.kube.watch import EventType, WatchEvent
+from cluster_dns.model.objects.names import Json, Key, key_of
+from cluster_dns.watcher.config import Watch
+
 LEAST_GAP = 0.5  # seconds between two calls, in which a hook that is pending can start
 LONGEST_GAP = 120
 FREE_CALLS = 10  # for one cause, before the gap starts to double
@@ -15,34 +19,56 @@ def _doubled(times: int) -> float:
 
 
 class Pacing:
-    """Each cause backs off by itself, so a pod that keeps crashing delays no other repair."""
+    """Each cause backs off by itself, and an outage waits for no back-off."""
 
     def __init__(self) -> None:
-        self._pending: set[Hashable] = set()
+        self.pending: set[Hashable] = set()
         self._calls: Counter[Hashable] = Counter()
         self._last_call_for: dict[Hashable, float] = {}
-        self._last_call, self._failures = -math.inf, 0
+        self._last_call, self._failures, self._is_urgent = -math.inf, 0, False
+        self._routing: dict[Key, object] = {}  # what was last seen of a Service or its endpoints
 
-    def notice(self, cause: Hashable, now: float) -> None:
-        if cause not in self._pending and now - self._last_call_for.get(cause, now) > CALM:
+    def notice(self, cause: Hashable, now: float, afresh: bool = False) -> None:
+        is_calm = cause not in self.pending and now - self._last_call_for.get(cause, now) > CALM
+        if afresh or is_calm:
             del self._calls[cause]
-        self._pending.add(cause)
+        self.pending.add(cause)
 
-    def start_afresh(self) -> None:
-        self._calls.clear()
+    def notice_event(self, watch: Watch, event: WatchEvent, now: float) -> None:
+        self.notice(watch, now)
+        if watch.carries_queries and event.manifest:
+            self._is_urgent |= self._may_be_outage(event.manifest, event.type is EventType.DELETED)
+
+    def _may_be_outage(self, manifest: Json, is_deleted: bool) -> bool:
+        """Say whether a Service has gone or been re-aimed, or a slice has lost its last pod."""
+        key, spec = key_of(manifest), manifest.get("spec", {})
+        if key.kind == "Service":
+            state: object = None if is_deleted else (spec.get("selector"), spec.get("ports"))
+        else:
+            ready = (
+                each["conditions"].get("ready", True) for each in manifest.get("endpoints") or ()
+            )
+            state = not is_deleted and any(ready)
+        has_changed = key not in self._routing or self._routing.pop(key) != state
+        if not is_deleted:
+            self._routing[key] = state
+        return has_changed and state is not True
 
     def next_call(self) -> float:
         """Return when it is due, which is never if nothing is pending."""
+        if self._is_urgent:
+            return self._last_call + LEAST_GAP
         times = (
             self._last_call_for.get(cause, -math.inf)
             + _doubled(self._calls[cause] - FREE_CALLS + 1)
-            for cause in self._pending
+            for cause in self.pending
         )
         return max(min(times, default=math.inf), self._last_call + _doubled(self._failures))
 
     def called(self, has_succeeded: bool, now: float) -> None:
-        self._calls.update(self._pending)
+        self._calls.update(self.pending)
         self._last_call, self._failures = now, 0 if has_succeeded else self._failures + 1
-        self._last_call_for |= dict.fromkeys(self._pending, now)
+        self._last_call_for |= dict.fromkeys(self.pending, now)
+        self._is_urgent = False
         if has_succeeded:
-            self._pending.clear()
+            self.pending.clear()

@@ -19,8 +19,8 @@ from cluster_dns.model.findings.status import Severity
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.probing import network
+from cluster_dns.probing.pod_access import PodAccess
 from cluster_dns.reconciler.session import Session
-from cluster_dns.state_machine.decide import decide
 
 MOST_PROBLEMS = 12
 _MOST_PODS = 50
@@ -32,12 +32,12 @@ _URGENCY = {
 
 
 def _examine_name(
-    report: Report, serving: Serving, pod: Question | None, name: str, kind: str
+    report: Report, access: PodAccess, serving: Serving, pod: Question | None, name: str, kind: str
 ) -> None:
     lines = list(explain(serving, name))
     if pod:
         question = pod._replace(name=name, kind=kind)
-        answer = network.ask([question], tries=1, patience=network.AS_A_CLIENT)[question]
+        answer = access.client.ask([question], tries=1, patience=network.AS_A_CLIENT)[question]
         how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
         lines.append(f"a pod gives {answer}{how_soon}")
         if not answer.resolved:
@@ -51,10 +51,11 @@ def _examine_servers(
     report: Report, session: Session, observed: Observed, role: Role, name: str, kind: str
 ) -> None:
     serving = Serving(observed)
-    answering = observed.serving(role) if observed.probes.reaches_pods else []
+    access = session.pods(observed)
+    answering = [pod for pod in observed.serving(role) if pod.name in observed.probes.answering]
     pod = HealthQuery.of(observed).for_pod(answering[0]) if answering else None
     if name:
-        _examine_name(report, serving, pod, name, kind)
+        _examine_name(report, access, serving, pod, name, kind)
     ours = [each for each in observed.with_role(role) if not each.is_being_deleted]
     ours.sort(key=lambda each: -each.restarts)
     if ours[_MOST_PODS:]:
@@ -64,15 +65,15 @@ def _examine_servers(
         each for each in ours if each.revision in ("", serving.revision.id) and each.addresses
     ]
     logs = queries.examine(report, session.cluster, running, container, serving.revision.domain)
-    resolvers = pods.examine(report, observed, ours[:_MOST_PODS], logs)
+    resolvers = pods.examine(report, access, observed, ours[:_MOST_PODS], logs)
     if caches := [each for each in observed.with_role(Role.CACHE) if not each.is_being_deleted]:
         caches.sort(key=lambda each: -each.restarts)
-        pods.examine(report, observed, caches[:_MOST_PODS], {}, "node caches")
+        pods.examine(report, access, observed, caches[:_MOST_PODS], {}, "node caches")
         if caches[_MOST_PODS:]:
             report.unreadable.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
     if pod:
-        forwarders.examine(report, serving, pod, resolvers)
-        forwarders.examine_zone_files(report, serving, pod)
+        forwarders.examine(report, access, serving, pod, resolvers)
+        forwarders.examine_zone_files(report, access, serving, pod)
     else:
         report.unreadable.append("the upstreams and stub zones, as no pod answers this unit")
 
@@ -115,7 +116,7 @@ def _screen(report: Report) -> str:
 def show(session: Session, name: str) -> Result:
     name, kind = name_and_type(name, "A") if name.strip() else ("", "")
     observed, report = session.observe(), Report()
-    for finding in decide(session.intent, observed).findings:
+    for finding in session.inspect(observed)[1]:
         is_judged_below = finding.severity is Severity.DOWN and observed.record.options is None
         if finding.severity in _URGENCY and not is_judged_below:
             report.found(

@@ -13,6 +13,7 @@ from cluster_dns.model.answers.rules import NO_UPSTREAM, Resolver
 from cluster_dns.model.findings.messages import InputError, first_few
 from cluster_dns.options.results import Table
 from cluster_dns.probing import network
+from cluster_dns.probing.pod_access import PodAccess
 
 SLOW = 0.5  # seconds
 MOST_ZONES = 100
@@ -58,7 +59,9 @@ def _judge(
         report.found(Urgency.SLOW, what, f"repair it, or take it out of {origin}")
 
 
-def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: set[str]) -> None:
+def examine(
+    report: Report, access: PodAccess, serving: Serving, pod: Question, seen_in_metrics: set[str]
+) -> None:
     every = [key for key in serving.facts if key.kind in FORWARDERS]
     zones = checks.zones_to_watch(serving.facts, MOST_ZONES) if every[MOST_ZONES:] else every
     if len(zones) < len(every):
@@ -75,12 +78,14 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
         zone: {
             each: Question(each.address, f"direct-{names[zone]}", port=each.port, tcp=each.is_tcp)
             for each in _resolvers(serving, zone, seen_in_metrics)
-            if not each.tls_name and not each.address.startswith(("127.", "::1"))
+            if access.is_direct
+            and not each.tls_name
+            and not each.address.startswith(("127.", "::1"))
         }
         for zone in zones
     }
     questions = [*through.values(), *(each for asked in direct.values() for each in asked.values())]
-    answers = network.ask(questions, tries=1, patience=network.AS_A_CLIENT)
+    answers = access.client.ask(questions, tries=1, patience=network.AS_A_CLIENT)
     rows = []
     for zone in zones:
         answer, origin = answers[through[zone]], serving.origin(zone)
@@ -103,12 +108,12 @@ def examine(report: Report, serving: Serving, pod: Question, seen_in_metrics: se
     )
 
 
-def examine_zone_files(report: Report, serving: Serving, pod: Question) -> None:
+def examine_zone_files(report: Report, access: PodAccess, serving: Serving, pod: Question) -> None:
     zones = checks.sample(
         [key for key in serving.facts if key.kind is FactKind.ZONE_FILE], MOST_ZONES
     )
     asked = {zone: pod._replace(name=zone.subject, kind="SOA") for zone in zones}
-    answers = network.ask(asked.values(), tries=1)
+    answers = access.client.ask(asked.values(), tries=1)
     for zone, question in asked.items():
         if answers[question].outcome == "SERVFAIL":
             cause = serving.facts[zone].fault or "its file was not loaded"

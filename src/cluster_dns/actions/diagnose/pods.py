@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from cluster_dns.actions.diagnose.queries import LINES
 from cluster_dns.actions.report import Report, Urgency
-from cluster_dns.model.answers.rules import Resolver
 from cluster_dns.model.findings.messages import first_few
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.options.results import Table
 from cluster_dns.probing import metrics
 from cluster_dns.probing.logs import LogCounts
 from cluster_dns.probing.metrics import Metrics
-from cluster_dns.probing.query_counts import metrics_ports
+from cluster_dns.probing.pod_access import PodAccess
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
@@ -55,7 +54,7 @@ def _of_clients(
     if not traffic or not traffic.errors:
         return traffic
     if not log:  # then only a pod whose forwarders answer can be judged
-        return None if any(observed.probes.zones.values()) else traffic
+        return None if observed.probes.zone_errors else traffic
     own = float(log.own_failures)
     if own and log.lines >= LINES:  # the rest of the log is taken to be like its end
         own = traffic.errors * own / (own + log.failing_names.total())
@@ -89,6 +88,7 @@ def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
 
 def examine(
     report: Report,
+    access: PodAccess,
     observed: Observed,
     pods: list[Pod],
     logs: dict[str, LogCounts],
@@ -97,12 +97,8 @@ def examine(
     """Return the resolvers that the pods say they have sent queries to."""
 
     def scrape(pod: Pod) -> list[Metrics]:
-        ports = (
-            metrics_ports(pod, observed) if observed.probes.reaches_pods and pod.addresses else ()
-        )
-        return list(
-            filter(None, (metrics.scrape(Resolver(pod.addresses[0], p).endpoint) for p in ports))
-        )
+        ports = access.metrics_ports(pod) if pod.addresses else ()
+        return list(filter(None, (access.metrics(pod, port) for port in ports)))
 
     with ThreadPoolExecutor(10) as pool:
         scraped = list(pool.map(scrape, pods))

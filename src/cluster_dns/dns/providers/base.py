@@ -9,7 +9,7 @@ from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects.images import Version
 from cluster_dns.model.objects.names import Json
-from cluster_dns.model.state.record import ServerConfig
+from cluster_dns.model.state.revision import ServerConfig
 
 # Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
 # Upstream's probes give a slow pod up to 35 seconds.

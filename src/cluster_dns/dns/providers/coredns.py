@@ -33,7 +33,7 @@ from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json
 from cluster_dns.model.state import drain_times
 from cluster_dns.model.state.drain_times import LINGER
-from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
+from cluster_dns.model.state.revision import OWN_CONFIG, ServerConfig
 
 _BASE_MEMORY, _PER_BLOCKED_DOMAIN = 50 * 2**20, 3_400  # bytes; each has a server of its own
 FILES = "/etc/cluster-dns"

@@ -12,7 +12,8 @@ from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.objects import installers, manifests
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import HPA, is_running
-from cluster_dns.model.state.record import OWN_CONFIG, Launch, Predecessor, Revision, ServerConfig
+from cluster_dns.model.state.record import Predecessor
+from cluster_dns.model.state.revision import OWN_CONFIG, Launch, Revision, ServerConfig
 
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
 _POD_FIELDS = (
@@ -183,3 +184,9 @@ def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:
     marks = {k: v for k, v in marks.items() if not k.startswith(("kubectl.", "meta.helm.sh/"))}
     pod = config.pod | ({"imagePullSecrets": secrets} if secrets else {})
     return config.replace(pod=pod, account_annotations=marks)
+
+
+def provider_of(workload: Json) -> str:
+    """Name the provider that a workload runs, if it is one of those that can be inherited from."""
+    spec = manifests.pod_spec(workload)
+    return next((name for name, each in PROVIDERS.items() if each.recognise(spec)), "")

@@ -22,7 +22,7 @@ from cluster_dns.model.answers.rules import NO_UPSTREAM, ForwardPolicy, Resolver
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Json
 from cluster_dns.model.state import drain_times
-from cluster_dns.model.state.record import OWN_CONFIG, ServerConfig
+from cluster_dns.model.state.revision import OWN_CONFIG, ServerConfig
 
 CONFIG = "/etc/cluster-dns"
 _RULES = f"{CONFIG}/rules.conf"

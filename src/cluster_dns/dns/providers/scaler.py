@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.state.observed import HPA
-from cluster_dns.model.state.record import Scaler
+from cluster_dns.model.state.revision import Scaler
 
 _MODES = ("linear", "ladder")
 

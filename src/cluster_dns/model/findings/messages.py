@@ -103,9 +103,19 @@ class Message(Enum):
         "[, and the next hook rebuilds it]",
     )
     NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
+    UNCONFIRMED = (
+        _PROBLEM,
+        "the objects are in place, but no pod could be asked",
+        "grant pods/portforward, or run this on a node",
+    )
     NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
     BUG = _PROBLEM, "[the charm met a fault of its own|a bug] ({error})", "report it, with the log"
     LOCKED = _UNDER_WAY, "[waiting for the lock: ]{holder} is writing"
+    SUPERSEDED = (
+        _PROBLEM,
+        "someone has applied other options meanwhile[, so this has stopped]",
+        "see `history`, and apply yours again if they are to stand",
+    )
     OWNED_BY_JUJU = (
         _PROBLEM,
         "application {application}[ in Juju] manages this DNS",
@@ -165,6 +175,16 @@ class Message(Enum):
         "[try it again with |run ]`reconcile`",
     )
 
+    ROLLING_BACK = _UNDER_WAY, "rolling back to {revision}"
+    ROLLBACK_HELD = (
+        _PROBLEM,
+        "the new pods {cause}[, and going back would lose {reasons}|, and the rollback is held]",
+        "undo the change",
+        "[accept that with |run ]`rollback confirm=true`",
+    )
+    REPAIRING = _UNDER_WAY, "a repair has been written, and has yet to take effect"
+    NOT_APPLIED = _UNDER_WAY, "the next step has not been written yet"
+
     # The node cache
     CACHE_STARTING = _UNDER_WAY, "starting the node cache: {serving}/{wanted} pods are ready"
     CACHE_LEAVING = _UNDER_WAY, "the servers answer by themselves again; draining the node cache"
@@ -199,6 +219,7 @@ class Message(Enum):
         "start [your DNS|it] behind Service {service}",
         "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
     )
+    TIDYING = _UNDER_WAY, "dns-provider=none: undoing a change that was under way"
     WITHDRAWING = _UNDER_WAY, "dns-provider=none: removing the charm's pods"
     HANDED_OVER = _WELL, "dns-provider=none: your DNS answers at {address}"
     HANDED_ELSEWHERE = (
@@ -230,6 +251,7 @@ class Message(Enum):
     DYING = _NOTE, "pods die on {node}[ ({reason})]"
     NODES_LOST = _NOTE, "not ready: {nodes}"
     LINGERS = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
+    EDITED = _NOTE, "{what} was edited", "run `reconcile`[ to undo that]"
     UNDID = _NOTE, "undid an edit to {what}[, saved in `history`]"
     NOT_SERVED = _NOTE, "not served, as confirmed[: {what}]"
     FAILOVER_FLOODS = (

@@ -28,7 +28,7 @@ class Intent:
     model: str
     unit: str
     install: int | None = None  # unknown until the peer relation exists
-    mirror: Record | None = None
+    peer_copy: Record | None = None
     cluster_registry: str = ""
     related: bool = False  # whether anyone takes the DNS address from us
     request: Request | None = None
@@ -37,7 +37,7 @@ class Intent:
     peer_copy_format: int = 0  # a newer one gives no `mirror`
     record_requests: RecordRequests = field(default_factory=RecordRequests)
     options_are_unknown: bool = False
-    is_woken_again: bool = False  # whether a watcher calls when there is more to do
+    has_watcher: bool = False  # whether a watcher calls when there is more to do
     blocking_error: Finding | None = (
         None  # why the edge cannot tell all that a change would depend on
     )

@@ -113,6 +113,13 @@ def portable(manifest: Json) -> Json:
     return {k: v for k, v in manifest.items() if k != "status"} | {"metadata": metadata}
 
 
+def identity_of(manifest: Json) -> Json:
+    """Return the least of an object that can be applied."""
+    key = names.key_of(manifest)
+    metadata = {"name": key.name, "namespace": key.namespace}
+    return {"apiVersion": manifest["apiVersion"], "kind": key.kind, "metadata": metadata}
+
+
 def configmap_sources(spec: Json) -> list[tuple[Json, Json]]:
     """Return each volume of a pod with each ConfigMap source in it."""
     return [
@@ -137,6 +144,13 @@ def as_owner(live: Json) -> Json:
     return {"apiVersion": live["apiVersion"], "kind": live["kind"], "controller": True, **identity}
 
 
-def number(annotation: str) -> float:
-    """Read a time that the charm has noted on an object, where anyone may have edited it."""
-    return float(annotation) if annotation.replace(".", "", 1).isdecimal() else 0
+def managers_of(manifest: Json, *path: str) -> set[str]:
+    """Return the field managers that have set the field at this path."""
+    found = set()
+    for entry in manifest["metadata"].get("managedFields", ()):
+        fields = entry["fieldsV1"]
+        for name in path:
+            fields = (fields or {}).get(f"f:{name}")
+        if fields is not None:
+            found.add(entry["manager"])
+    return found

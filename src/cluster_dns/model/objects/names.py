@@ -15,7 +15,7 @@ SEED_MANAGER = "cluster-dns-seed"  # holds `replicas` until someone else scales 
 
 RECORD = "cluster-dns-record"
 HISTORY = "cluster-dns-history"
-LOCK = "cluster-dns"
+LEASE = "cluster-dns"
 SERVICE = "kube-dns"
 BUDGET = "cluster-dns"
 AUTOSCALER = "cluster-dns-autoscaler"
@@ -43,13 +43,11 @@ APPLIED = "cluster-dns/applied"
 AVOIDS = "cluster-dns/avoids"
 CARRIED = "cluster-dns/carried"
 DOMAIN = "cluster-dns/domain"
-DRAINING_SINCE = "cluster-dns/draining-since"
 OWNER = "cluster-dns/owner"
 PAUSED = "cluster-dns/paused"
 PORT = "cluster-dns/port"
 PREDECESSOR = "cluster-dns/predecessor"
 PREFERS_NODE = "cluster-dns/prefers-node"
-REROUTED = "cluster-dns/rerouted"  # when the Service last went from servers to caches, or back
 RESTARTED = "cluster-dns/restarted"
 VERSION = "cluster-dns/version"
 
@@ -104,5 +102,5 @@ def canary(suffix: str) -> str:
     return f"cluster-dns-canary-{suffix}"
 
 
-def drain_slice(purpose: str, service: str, family: str) -> str:
-    return f"cluster-dns-{purpose}-{service}-{family.lower()}"
+def drain_slice(service: str, family: str) -> str:
+    return f"cluster-dns-drain-{service}-{family.lower()}"

@@ -1,28 +1,52 @@
-"""A write to the cluster, as a value that can be planned, logged and tested."""
+"""Writes to the cluster, as values that can be planned, logged and tested."""
 
-from enum import StrEnum
-from typing import NamedTuple
-
+from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key
 
 
-class Verb(StrEnum):
-    APPLY = "apply"  # server-side, under the charm's field manager
-    SEED = "seed"  # apply `replicas` under a second manager, so that giving it up keeps its value
-    CARRY = "carry"  # apply what others had added, under a manager of its own
-    CREATE = "create"  # unless it exists
-    PATCH = "patch"
-    BIND = "bind"
-    DELETE = "delete"  # its body may hold the options `propagationPolicy` and `gracePeriodSeconds`
-    SWEEP = "sweep"  # delete our dead pods
-
-
-class Change(NamedTuple):
-    verb: Verb
+class _Write(Frozen, frozen=True):
     key: Key
-    body: Json = {}
-    takes_away: bool = False  # whether it stops something from serving
-    is_optional: bool = False  # whether the changes after it go ahead if it fails
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.key}"
+        return f"{type(self).__name__.lower()} {self.key}"
+
+
+class Apply(_Write, frozen=True):
+    """A server-side apply. Under our own field manager it takes fields over from others."""
+
+    manifest: Json
+    field_manager: str = names.FIELD_MANAGER
+
+
+class Create(_Write, frozen=True):
+    """Create the object unless it exists."""
+
+    manifest: Json
+
+
+class Patch(_Write, frozen=True):
+    """A JSON merge patch."""
+
+    patch: Json
+
+
+class Bind(_Write, frozen=True):
+    """Put a pod on a node, as the scheduler would."""
+
+    node: str
+
+
+class Delete(_Write, frozen=True):
+    leaves_pods: bool = False
+    grace_seconds: int | None = None
+
+
+class DeleteFailedPods(_Write, frozen=True):
+    count: int
+
+    def __str__(self) -> str:
+        return f"delete {self.count:,} failed pods"
+
+
+Write = Apply | Create | Patch | Bind | Delete | DeleteFailedPods

@@ -1,5 +1,7 @@
 """The times of a drain, in seconds from when a pod leaves the Service."""
 
+from cluster_dns.model.objects.names import Role
+
 DRAIN = 10  # as long as a large cluster takes to spread a change of endpoints
 LONG_DRAIN = 60  # for a kube-proxy that has tens of thousands of conntrack entries to delete
 # For this long kube-proxy is told that the pod still serves, so it keeps the queries in flight.
@@ -13,6 +15,9 @@ def longest(least: int) -> int:
     return max(least, LONG_DRAIN)
 
 
-def first_count(least: int) -> int:
-    """Return when counting may begin, for a pod that then takes a few seconds to stop."""
-    return least - LINGER
+def first_count(least: int, role: Role) -> int:
+    """Return when to start counting a pod's queries.
+
+    A predecessor's pod may die at once. One of ours answers through the grace period it is given.
+    """
+    return least - (COUNTING if role is Role.FOREIGN else LINGER)

@@ -5,7 +5,8 @@ from typing import Self
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.option_values import Changes
 from cluster_dns.model.objects.names import Json
-from cluster_dns.model.state.record import Phase, Revision
+from cluster_dns.model.state.record import Phase
+from cluster_dns.model.state.revision import Revision
 
 
 class HistoryEntry(Frozen, frozen=True):

@@ -1,8 +1,7 @@
 """`Observed`: the cluster at one moment, as plain values."""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 from cluster_dns.model.answers.hold import Difference
@@ -13,7 +12,9 @@ from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.images import Version
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.objects.services import live_selector
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
@@ -34,6 +35,7 @@ class Pod(Frozen, frozen=True):
     ready_since: float | None = None
     deletion_deadline: float | None = None  # when a pod that is being deleted will be killed
     restarts: int = 0
+    crashes: int = 0  # the restarts of the one container that has most
     last_end: str = ""  # why a container of it last stopped
     trouble: str = ""  # why it cannot run, in the cluster's own words
     waiting_for: str = ""  # why it does not run yet, likewise
@@ -61,10 +63,6 @@ class Pod(Frozen, frozen=True):
         return self.deletion_deadline is not None
 
     @property
-    def draining_since(self) -> float:
-        return manifests.number(self.annotations.get(names.DRAINING_SINCE, ""))
-
-    @property
     def ready(self) -> bool:
         return self.ready_since is not None and not self.is_being_deleted
 
@@ -85,6 +83,7 @@ class Node(NamedTuple):
     taints: tuple[Json, ...] = ()
     version: Version | None = None
     is_dual_stack: bool = False
+    runs_cilium: bool = False
 
 
 class DeadPods(Frozen, frozen=True):
@@ -107,20 +106,35 @@ class Comparison(NamedTuple):
     is_with_fresh_pod: bool = False
 
 
-@dataclass(frozen=True)
-class Probes:
-    """What real queries showed. Silence means nothing unless this unit is known to reach pods."""
+class Route(Enum):
+    """How this process reaches pods."""
 
-    faults: dict[str, str] = field(default_factory=dict)  # by pod; empty for a right answer
-    reaches_pods: bool = False
-    is_out_of_reach: bool = False  # which is known only once there is a pod to try
-    service_silent: bool = False
-    deletion_denied: bool = False
-    answering_wrongly: frozenset[str] = frozenset()  # those with a fault that is not silence
+    UNKNOWN = auto()  # there is no pod to try
+    DIRECT = auto()
+    PORT_FORWARD = auto()
+    NONE = auto()
+
+
+class Probes(Frozen, frozen=True):
+    """What real queries showed."""
+
+    route: Route = Route.UNKNOWN
+    errors: dict[str, str] = {}  # by pod, for those whose answer was wrong or missing
+    answering: frozenset[str] = frozenset()  # the pods whose answer was right
+    answering_wrongly: frozenset[str] = frozenset()
     quiet: frozenset[str] = frozenset()  # pods that have left the Service, and get no more queries
     comparison: Comparison | None = None  # None unless a canary could be asked
-    unmet_names: dict[RequiredName, str] = field(default_factory=dict)  # with what each gives
-    zones: dict[str, str] = field(default_factory=dict)  # how each fails; empty if it answers
+    service_silent: bool = False
+    deletion_denied: bool = False
+    # These wait for resolvers outside the cluster, so most passes of a change leave them out.
+    forwarders_asked_at: float | None = None
+    zone_errors: dict[str, str] = {}
+    answering_zones: frozenset[str] = frozenset()
+    unmet_names: dict[RequiredName, str] = {}  # with what each gives
+
+
+class Cilium(NamedTuple):
+    ignores_node_preference: bool = False
 
 
 class Handover(NamedTuple):
@@ -132,8 +146,7 @@ class Handover(NamedTuple):
     in_reach: bool = True  # a unit with no kube-proxy of its own reaches no Service
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(Frozen, frozen=True):
     now: float
     cluster: str
     record: Record  # the stored one, else the mirror, else a blank one
@@ -141,26 +154,28 @@ class Observed:
     service: Json | None = None
     pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
     has_others_pods: bool = False  # they are read only with cause
+    endpoints_of: dict[str, frozenset[str]] = {}  # the ready pods of each DNS Service
     endpoints: frozenset[str] = frozenset()  # the pods that get the Service's queries in the end
-    behind_caches: frozenset[str] = frozenset()  # those that the node caches would forward to
-    dead: dict[str, DeadPods] = field(default_factory=dict)  # ours, by node
+    dead: dict[str, DeadPods] = {}  # ours, by node
     api_address: str = ""
     # Our workloads and ended pods that are being deleted. They count as gone, but keep their names.
-    terminating: dict[Key, Json] = field(default_factory=dict)
-    nodes: dict[str, Node] = field(default_factory=dict)  # two, and any others that matter
+    terminating: dict[Key, Json] = {}
+    nodes: dict[str, Node] = {}  # two, and any others that matter
     services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
     lacks_priority_class: bool = False  # the inherited one, which its installer may delete
     previous_revision: Revision | None = None  # from the history, if the active one fails probation
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
-    service_addresses: dict[str, str] = field(default_factory=dict)  # of stub domains' resolvers
+    service_addresses: dict[str, str] = {}  # of stub domains' resolvers
     their_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
-    probes: Probes = field(default_factory=Probes)
-    unreadable: dict[str, StatusError] = field(default_factory=dict)  # kinds that could not be read
+    probes: Probes = Probes()
+    cilium: Cilium | None = None
+    refused: frozenset[Key] = frozenset()  # objects that this run has failed to write for good
+    unreadable: dict[str, StatusError] = {}  # kinds that could not be read
     blocking_error: Finding | None = None  # why this is only enough to repair from
 
     @property
-    def stored(self) -> Json | None:
+    def record_configmap(self) -> Json | None:
         return self.objects.get(Key("ConfigMap", names.RECORD))
 
     def all(self, *kinds: str) -> list[Json]:
@@ -188,12 +203,9 @@ class Observed:
     def with_role(self, role: Role) -> list[Pod]:
         return [pod for pod in self.pods if pod.role is role]
 
-    def fault(self, pod: Pod) -> str:
-        return (
-            self.probes.faults.get(pod.name, "")
-            if self.probes.reaches_pods or self.probes.comparison
-            else ""
-        )
+    def answer_error(self, pod: Pod) -> str:
+        """Return what was wrong with the pod's answer, if it was asked and anything was."""
+        return self.probes.errors.get(pod.name, "")
 
     def serving(self, role: Role | None = None) -> list[Pod]:
         """Return the pods that get queries and answer them. With no role, all but the caches."""
@@ -201,15 +213,26 @@ class Observed:
             pod
             for pod in self.pods
             if pod.role is role or (role is None and pod.role is not Role.CACHE)
-            if pod.ready and pod.name in self.endpoints and not self.fault(pod)
+            if pod.ready and pod.name in self.endpoints and not self.answer_error(pod)
         ]
 
-    def with_endpoints(self, selected: Iterable[str], behind_caches: Iterable[str]) -> "Observed":
-        """The servers get the Service's queries too, while a cache is there to send them on."""
-        selected, behind = frozenset(selected), frozenset(behind_caches)
-        is_cached = any(pod.ready and pod.name in selected for pod in self.with_role(Role.CACHE))
-        endpoints = selected | behind if is_cached else selected
-        return replace(self, endpoints=endpoints, behind_caches=behind)
+    def with_endpoints(self, by_service: dict[str, frozenset[str]]) -> "Observed":
+        """Add each Service's ready pods. Servers count as the DNS Service's behind a cache too."""
+        selected = by_service.get(key_of(self.service).name) if self.service else None
+        endpoints = selected or frozenset()
+        if any(pod.ready and pod.name in endpoints for pod in self.with_role(Role.CACHE)):
+            endpoints |= by_service.get(names.SERVERS, frozenset())
+        return self.replace(endpoints_of=by_service, endpoints=endpoints)
+
+    def selected_pods(self) -> dict[str, frozenset[str]]:
+        """Return the endpoints that each Service would have, going by its selector."""
+        ready = [pod for pod in self.pods if pod.ready and pod.role is not Role.CANARY]
+        return {
+            key_of(service).name: frozenset(
+                p.name for p in ready if manifests.selects(live_selector(service), p.labels)
+            )
+            for service in self.all("Service")
+        }
 
     def is_on_dead_node(self, pod: Pod) -> bool:
         node = self.nodes.get(pod.node or pod.pinned_to)
@@ -260,6 +283,12 @@ class Observed:
             for workload in self.workloads(Role.FOREIGN)
             if manifests.selects(selector, manifests.labels(workload["spec"]["template"]))
         ]
+
+    def pods_of(self, workload: Json) -> list[Pod]:
+        """Return the workload's pods. Others' selectors may match ours too, and do not count."""
+        is_theirs = manifests.role_of(workload) is Role.FOREIGN
+        pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_theirs)
+        return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     def autoscalers(self, workload: Json) -> list[Json]:
         """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""

@@ -1,11 +1,12 @@
-"""Whether a revision that has passed its canary fails in service."""
+"""Tell whether a revision that has passed its canary fails in service."""
 
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import MANAGED, Probation, Revision
+from cluster_dns.model.state.record import MANAGED
+from cluster_dns.model.state.revision import Revision
 
 LENGTH = 600  # seconds, so that `update-status` alone looks at least once
-CRASHES = 2  # one may be chance
+CRASHES = 2  # of one pod; a single event can restart every pod once
 WRONG_FOR = 10  # seconds
 
 
@@ -14,37 +15,39 @@ def pods_of(revision: Revision, observed: Observed) -> list[Pod]:
     return [pod for pod in servers if pod.revision == revision.id and observed.is_alive(pod)]
 
 
-def restarts(pods: list[Pod]) -> int:
-    """A container that ended for an unknown reason went down with its node."""
-    return sum(pod.restarts for pod in pods if pod.last_end != "Unknown")
+def crashes(pods: list[Pod]) -> dict[str, int]:
+    """Count each pod's crashes. One that ended for an unknown reason went down with its node."""
+    return {pod.name: pod.crashes for pod in pods if pod.crashes and pod.last_end != "Unknown"}
 
 
 def answer_wrongly(pods: list[Pod], observed: Observed) -> bool:
-    """Silence is no proof, as this unit may have lost its way. A pod that hangs is restarted."""
+    """Say whether all ready pods give a wrong answer.
+
+    Silence is no proof, as this unit may have lost its route. A pod that hangs is restarted.
+    """
     ready = {pod.name for pod in pods if pod.ready}
     return bool(ready) and ready <= observed.probes.answering_wrongly
 
 
-def running(observed: Observed) -> Probation | None:
-    record = observed.record
-    probation = record.probation if record.active and record.phase in MANAGED else None
-    return probation if probation and 0 <= observed.now - probation.since < LENGTH else None
-
-
-def has_outage(observed: Observed) -> bool:
-    """Queries that pile up for a dead forwarder can bring down any revision."""
-    watch, zones = observed.record.watch, observed.probes.zones
-    return bool(watch and any(zones.get(z, z in watch.down_since) for z in watch.answered))
+def is_forwarder_down(observed: Observed) -> bool:
+    """Say whether queries may be piling up for a dead forwarder, which can crash any revision."""
+    known, probes = observed.record.forwarders, observed.probes
+    down = (known.down_since.keys() | probes.zone_errors.keys()) - probes.answering_zones
+    return not down.isdisjoint(known.answered)
 
 
 def failure(observed: Observed) -> str:
     """Return how the active revision has failed its probation, if it has."""
-    probation, active = running(observed), observed.record.active
-    if not probation or not active or has_outage(observed):
+    record = observed.record
+    probation, active = record.probation, record.active
+    if not probation or not active or record.phase not in MANAGED or is_forwarder_down(observed):
+        return ""
+    if not 0 <= observed.now - probation.since < LENGTH:
         return ""
     pods = pods_of(active, observed)
-    if restarts(pods) - probation.restarts >= CRASHES:
-        worst = max(pods, key=lambda pod: pod.restarts)
-        return f"crashed ({worst.trouble or worst.last_end})"
+    counts = crashes(pods)
+    for pod in pods:
+        if counts.get(pod.name, 0) - probation.excused_crashes.get(pod.name, 0) >= CRASHES:
+            return f"crashed ({pod.trouble or pod.last_end})"
     has_lasted = 0 < probation.wrong_since <= observed.now - WRONG_FOR
     return "failed the cluster's names" if has_lasted and answer_wrongly(pods, observed) else ""

@@ -1,19 +1,15 @@
-"""The record: all that the charm must remember, kept in a ConfigMap in the cluster."""
+"""The record: all that must be remembered between hooks, kept in a ConfigMap in the cluster."""
 
 from enum import StrEnum
 
-import msgspec
-
-from cluster_dns.model.answers.fact_key import FactKey
 from cluster_dns.model.answers.hold import Check, Hold
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import RuntimeSettings
-from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, Topology
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.state.revision import DnsService, Grant, Revision, ServerConfig
 
 MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
-OWN_CONFIG = "<the charm's ConfigMap>"  # in an inherited volume, until that has a name
 
 
 class Phase(StrEnum):
@@ -30,140 +26,64 @@ MANAGED = (Phase.STARTING, Phase.DRAINING, Phase.SERVING, Phase.FAILED)
 UNDER_NONE = (Phase.UNMANAGED, Phase.HANDING_OVER, Phase.OFF)
 
 
-class DnsService(Frozen, frozen=True):
-    """The DNS Service, and what it asks of the pods behind it."""
+class Ownership(Frozen, frozen=True):
+    """Which cluster the record is of, and who manages its DNS."""
 
-    name: str = names.SERVICE
-    addresses: tuple[str, ...] = ()
-    selector: dict[str, str] = {}
-    ports: tuple[Json, ...] = ()
-    pod_labels: dict[str, str] = {}  # these satisfy other Services on the same pods too
-    pod_port: int = 53
-    port_names: dict[str, str] = {}  # by "UDP", "TCP" and "metrics"
+    cluster: str = ""  # the UID of kube-system
+    api_address: str = ""  # the right answer for kubernetes.default
+    owner: str = ""  # model UUID/application
+    released: bool = False
+    install: int | None = None  # the peer relation's id, which is new for each deployment
 
 
-class Launch(Frozen, frozen=True):
-    """How an inherited image was started, which a vendor's build may depend on."""
+class Accepted(Frozen, frozen=True):
+    """The last inputs that passed validation."""
 
-    pod_security: Json = {}
-    containers: dict[str, Json] = {}  # the command and security context of each
-
-
-class Scaler(Frozen, frozen=True):
-    """A predecessor's cluster-proportional-autoscaler."""
-
-    image: str
-    parameters: dict[str, Json] = {}
-
-
-class ServerConfig(Frozen, frozen=True):
-    """The settings of a DNS server: the one that was there before, or one of the charm's."""
-
-    provider: str
-    domain: str = ""
-    images: dict[str, str] = {}  # by the name of the charm's own container
-    resources: dict[str, Json] = {}  # likewise
-    files: dict[str, str] = {}  # ConfigMap data, by key
-    binary: dict[str, str] = {}
-    paths: dict[str, str] = {}  # the key of each file that the container sees
-    container: Json = {}  # args, env, envFrom, volumeMounts, ports and workingDir
-    pod: Json = {}  # volumes, placement and the like
-    replicas: int = 0
-    left_behind: tuple[FactKey, ...] = ()  # what no provider can take along
-    source: str = ""  # the ConfigMap that it was read from, and its digest then
-    source_digest: str = ""
-    launch: Launch | None = None
-    labels: dict[str, str] = {}  # of its pods
-    annotations: dict[str, str] = {}
-    scaler: Scaler | None = None
-    hpa: Json = {}  # the spec of its HorizontalPodAutoscaler
-    account_annotations: dict[str, str] = {}
-
-
-class Grant(Frozen, frozen=True):
-    """A record that a tenant asked for, and may have."""
-
-    name: str
-    kind: str
-    data: str
-    ttl: int | None = None
-    application: str = ""
-    request: str = ""  # the digest of what it wrote, which then needs no reading again
-
-
-class Source(Frozen, frozen=True):
-    """What a revision was rendered from."""
-
-    options: Options = {}
-    inherited: ServerConfig | None = None
+    options: Options | None = None  # None until this cluster's DNS has been managed
+    settings: RuntimeSettings = RuntimeSettings()  # what those options came to
     tenants: tuple[Grant, ...] = ()
-    service_addresses: dict[str, str] = {}  # of the stub domains' resolvers, by namespace/name
+    service_addresses: dict[str, str] = {}  # of stub domains' resolvers, by namespace/name
+    cluster_registry: str = ""  # the mirror that kube-control last named
+    restarted: str = ""  # when `restart` was last run
 
 
-class Revision(Frozen, frozen=True):
-    """One exact way of serving DNS, kept as rendered so that it can be repaired as it was."""
-
-    template: Json  # of the pod
-    config: Json  # the ConfigMap
-    access: tuple[Json, ...] = ()  # the rules of its ClusterRole
-    source: Source = Source()
-
-    def _label(self, name: str) -> str:
-        return manifests.labels(self.template)[name]
-
-    @property
-    def id(self) -> str:
-        return self._label(names.REVISION)
-
-    @property
-    def provider(self) -> str:
-        return self._label(names.PROVIDER)
-
-    @property
-    def topology(self) -> Topology:
-        return Topology(self._label(names.TOPOLOGY))
-
-    @property
-    def domain(self) -> str:
-        return manifests.annotations(self.template)[names.DOMAIN]
-
-    @property
-    def version(self) -> str:
-        return manifests.annotations(self.template)[names.VERSION]
-
-    @property
-    def kind(self) -> str:
-        """The kind of the workload that runs it."""
-        return "DaemonSet" if self.topology is Topology.DAEMONSET else "Deployment"
-
-    @property
-    def selector(self) -> Json:
-        """The selector of that workload, which other revisions may share."""
-        keys = (names.ROLE, names.PROVIDER, names.TOPOLOGY)
-        return {"matchLabels": {key: self._label(key) for key in keys}}
-
-    @property
-    def account(self) -> str:
-        """The name of its account and role, and as a rule of its workload."""
-        return names.workload(self.provider)
-
-    def __str__(self) -> str:
-        return f"{self.provider} {self.version} ({self.topology} {self.id})"
+class RolloutStage(StrEnum):
+    PREPARING = "preparing"  # the canary's questions are being chosen
+    CANARY = "canary"
+    CONFIRMING = "confirming"  # an answer differs, which may be only the old pods' cache
+    HELD = "held"  # an answer is known to differ
+    CANARY_FAILED = "canary-failed"  # it gave a wrong answer for the cluster's own name
+    SCALING = "scaling"  # the new pods start beside the old ones, and get queries
 
 
 class Rollout(Frozen, frozen=True):
     revision: Revision
-    since: int
-    proven: bool = False  # its canary answered, so it may take traffic
+    since: int  # from when `rollout-timeout` counts
+    stage: RolloutStage = RolloutStage.PREPARING
     checks: tuple[Check, ...] = ()
-    fault: str = ""  # how its canary failed the cluster's own names, until it is seen not to
-    has_services: bool = False  # whether a sample of real Services is among its checks yet
-    doubted_at: int = 0  # when its canary's answers first differed, which is then to be confirmed
-    fit_node: str = ""  # where the canary ran
+    canary_error: str = ""
+    canary_node: str = ""
+    mismatch_first_seen_at: int = 0
     new_zones: tuple[str, ...] = ()
 
+    @property
+    def canary_passed(self) -> bool:
+        return self.stage is RolloutStage.SCALING
 
-class Stage(StrEnum):
+
+class Revisions(Frozen, frozen=True):
+    """The revision that serves, and the one that is to replace it."""
+
+    active: Revision | None = None
+    incoming: Rollout | None = None
+    provider: str = ""  # the last one that served, which `auto` resolves to
+    domain: str = ""
+    address_only: tuple[str, ...] = ()  # names in `records` that a canary showed to hide answers
+    was_uncompared: bool = False  # whether the last change was rolled out by readiness alone
+    only_tenants_change: bool = False  # in the rollout under way, which the history then omits
+
+
+class PredecessorStage(StrEnum):
     RUNNING = "running"
     DRAINING = "draining"
     PARKING = "parking"
@@ -176,9 +96,22 @@ class Predecessor(Frozen, frozen=True):
     workload: Json
     autoscalers: tuple[Json, ...] = ()
     saved_dependencies: tuple[Json, ...] = ()  # its ConfigMaps, account, roles and HPA
-    stage: Stage = Stage.RUNNING
+    stage: PredecessorStage = PredecessorStage.RUNNING
     since: float = 0  # when that stage began
     generation: int = 0  # of the workload, just before it is parked
+
+    @property
+    def is_being_retired(self) -> bool:
+        return self.stage is PredecessorStage.RUNNING or self.is_leaving
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.stage in (PredecessorStage.DRAINING, PredecessorStage.PARKING)
+
+
+class Takeover(Frozen, frozen=True):
+    predecessor: Predecessor | None = None
+    inherited: ServerConfig | None = None
 
 
 class Avoidance(Frozen, frozen=True):
@@ -204,78 +137,90 @@ class Probation(Frozen, frozen=True):
 
     previous: str  # the id under which the history has that one
     since: int
-    restarts: int = 0  # of its pods, that are not held against it
+    excused_crashes: dict[str, int] = {}  # by pod
     wrong_since: int = 0  # when its pods were first seen to fail the cluster's names
 
 
 class Forwarders(Frozen, frozen=True):
-    """The zones whose forwarders each hook tries. The root is the empty one."""
+    """The zones whose forwarders are checked between changes. The root is the empty one."""
 
-    revision: str
-    zones: tuple[str, ...]
+    revision: str = ""  # that these were read from
+    zones: tuple[str, ...] = ()
     outside: str = "invalid"  # a domain that nothing but the upstreams answers
     answered: tuple[str, ...] = ()  # the zones that have, so that its pods may have answers cached
     down_since: dict[str, int] = {}  # for those of them that do not now
+    unanswered: tuple[str, ...] = ()  # new zones that have not been seen to answer
 
 
 class NodeCache(Frozen, frozen=True):
-    """It takes labels and pull secrets from the servers once, so their changes restart no cache."""
+    """The node cache. It copies labels and pull secrets once, so their changes restart no cache."""
 
     labels: dict[str, str]
     pull_secrets: tuple[Json, ...] = ()
     address: str = ""  # of the Service that it forwards to
     is_in_use: bool = False
 
-    @property
-    def selected_role(self) -> names.Role:
-        """The role of the pods that the DNS Service is to select."""
-        return names.Role.CACHE if self.is_in_use else names.Role.SERVER
+
+class DeletionGuard(StrEnum):
+    ABSENT = "absent"
+    UNTESTED = "untested"
+    EFFECTIVE = "effective"  # the API server was seen to deny deleting the Service
+
+
+class UndoneEdit(Frozen, frozen=True):
+    what: str
+    when: int
 
 
 class Record(Frozen, frozen=True):
+    """The stored state. One module changes each part, as `tests/unit/test_layout.py` lists."""
+
     phase: Phase = Phase.UNMANAGED
-    cluster: str = ""  # the UID of kube-system
-    owner: str = ""  # model UUID/application
-    released: bool = False
-    install: int | None = None  # the peer relation's id, which is new for each deployment
-    options: Options | None = None  # the last that were accepted
-    settings: RuntimeSettings = msgspec.field(
-        default=RuntimeSettings(), name="upkeep"
-    )  # what they came to
-    tenants: tuple[Grant, ...] = ()
-    provider: str = ""  # the last real one, which `auto` resolves to
-    domain: str = ""
-    api_address: str = ""  # the right answer for kubernetes.default
+    ownership: Ownership = Ownership()
+    accepted: Accepted = Accepted()
     service: DnsService | None = None
-    inherited: ServerConfig | None = None
-    predecessor: Predecessor | None = None
-    active: Revision | None = None
-    incoming: Rollout | None = None
-    service_addresses: dict[str, str] = {}
-    address_only: tuple[str, ...] = ()  # names in `records` that a canary showed to hide answers
-    was_uncompared: bool = False  # whether the last change was rolled out by readiness alone
-    only_tenants_change: bool = False  # in the rollout under way, which the history then omits
+    takeover: Takeover = Takeover()
+    revisions: Revisions = Revisions()
     hold: Hold = Hold()
     rollback: Rollback | None = None
     probation: Probation | None = None
+    draining: dict[str, float] = {}  # when each pod was seen to have left a Service, or 0
     node_cache: NodeCache | None = None  # from before its first object until after its last
-    has_hpa: bool = False  # whether there may be one of ours to look for
-    watch: Forwarders | None = None
-    unanswered_zones: tuple[str, ...] = ()  # new ones that have not been seen to answer
-    avoided: dict[str, Avoidance] = {}
-    cluster_registry: str = ""  # the mirror that kube-control last named
-    restarted: str = ""
-    probers: tuple[str, ...] = ()  # units that have reached pods, to which silence means failure
-    prefers_node: bool = False  # whether the charm has made the Service prefer a client's own node
-    guarded: bool | None = None  # whether the Service's deletion was seen to be denied
+    forwarders: Forwarders = Forwarders()
+    avoided: dict[str, Avoidance] = {}  # by node
+    guard: DeletionGuard = DeletionGuard.ABSENT
     handed_to: str = ""  # the handover-service whose address is published
-    undone: tuple[str, int] | None = None  # the last edit that was undone, and when
-    workload_deleted_at: int = 0  # when the charm last deleted one
+    undone_edit: UndoneEdit | None = None
+    probers: tuple[str, ...] = ()  # units that have reached pods, to which silence means failure
+
+    @property
+    def options(self) -> Options | None:
+        return self.accepted.options
+
+    @property
+    def settings(self) -> RuntimeSettings:
+        return self.accepted.settings
+
+    @property
+    def active(self) -> Revision | None:
+        return self.revisions.active
+
+    @property
+    def incoming(self) -> Rollout | None:
+        return self.revisions.incoming
 
     @property
     def latest(self) -> Revision | None:
         """The last target that was accepted, whether or not it serves yet."""
         return self.incoming.revision if self.incoming else self.active
+
+    @property
+    def predecessor(self) -> Predecessor | None:
+        return self.takeover.predecessor
+
+    @property
+    def inherited(self) -> ServerConfig | None:
+        return self.takeover.inherited
 
     @property
     def is_under_way(self) -> bool:

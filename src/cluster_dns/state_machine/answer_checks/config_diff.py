@@ -24,7 +24,8 @@ from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects import images
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import Record, Revision, Rollout, ServerConfig, Source
+from cluster_dns.model.state.record import Record, Rollout
+from cluster_dns.model.state.revision import Revision, ServerConfig, Source
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs
@@ -101,7 +102,7 @@ class ConfigDiff:
         record, intent, settings = self._record, self._context.intent, self._settings
         source = earlier_source(record, intent)
         inherited = record.latest.source.inherited if record.latest else None
-        domain = last.domain or record.domain
+        domain = last.domain or record.revisions.domain
         inputs = RevisionInputs(last.provider, domain, self._service, inherited or record.inherited)
         options = readable(source.options)
         earlier = settings_of(options)
@@ -127,7 +128,7 @@ class ConfigDiff:
 
     def _moving_with_domain(self) -> set[FactKey]:
         """Return the facts that the target has too, with the new domain in place of the old."""
-        was, now = self._record.domain, self._target.domain
+        was, now = self._record.revisions.domain, self._target.domain
         if was in ("", now):
             return set()
         moved = functools.partial(re.compile(rf"(?<![\w-]){re.escape(was)}(?![\w-])").sub, now)
@@ -152,7 +153,7 @@ class ConfigDiff:
         )
 
     def of_services(self, services: Iterable[Json]) -> list[Check]:
-        is_same_domain = self.old and self._record.domain == self._target.domain
+        is_same_domain = self.old and self._record.revisions.domain == self._target.domain
         return (
             [*real_names.of_services(self._change, services, self._target.domain)]
             if is_same_domain
@@ -188,18 +189,23 @@ class ConfigDiff:
         entries |= {FactKey(FactKind.ZONE_RECORD, *key) for key in rules.other_records}
         entries |= {FactKey(FactKind.BLOCK, zone) for zone in rules.blocked}
         old = dict(self.old)
-        if self._record.domain not in ("", target.domain):  # which a Service's PTR record names
+        if self._record.revisions.domain not in (
+            "",
+            target.domain,
+        ):  # which a Service's PTR record names
             old.pop(FactKey(FactKind.SERVICE_NAMES), None)
         record, runtime = self._record, self._context.settings
         earlier = (
             settings_of(readable(record.active.source.options)).rules if record.active else rules
         )
         kept = {name: to for name, to in rules.rewrites.items() if earlier.rewrites.get(name) == to}
-        watched = record.watch.zones if record.watch and not record.rollback else ()
+        watched = () if record.rollback else record.forwarders.zones
+        # A rollback is not held by a name that only the change which it undoes has required.
+        then = self._settings.required_names if record.rollback else runtime.required_names
         chosen = (
             *checks.choose(old, self.new, entries),
             *real_names.around(self._change, target.domain, kept),
-            *checks.of_required_names(runtime.required_names),
+            *checks.of_required_names(r for r in runtime.required_names if r in then),
             *checks.of_stale_answers(old, self.new, watched),
         )
         return Rollout(
@@ -217,5 +223,5 @@ class ConfigDiff:
 
 def earlier_source(record: Record, intent: Intent) -> Source:
     """Return what made the last target. What an earlier install had set does not count as unset."""
-    is_same_install = intent.install is not None and intent.install == record.install
+    is_same_install = intent.install is not None and intent.install == record.ownership.install
     return record.latest.source if record.latest and is_same_install else Source()

@@ -1,16 +1,33 @@
 """Hold a change, and let it through. Every reason is confirmed here, and only if it was shown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from cluster_dns.model.answers.fact_key import FactKind
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.fact_key import FactKey, FactKind
+from cluster_dns.model.answers.hold import MOST_STORED, Difference
 from cluster_dns.model.findings.messages import Message, first_few
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import RolloutStage
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.rollout import stages
+
+
+def with_answers(plan: Plan, reasons: Iterable[Difference]) -> Plan:
+    """Replace the reasons that a canary showed."""
+    return plan.with_record(hold=plan.record.hold.with_answers(reasons))
+
+
+def with_text(plan: Plan, reasons: Sequence[Difference], request: Request | None = None) -> Plan:
+    """Replace the reasons that were read from the config, and the request that waits with them."""
+    held = plan.record.hold.with_text(reasons).replace(request=request)
+    return plan.replace(unstored_reasons=tuple(reasons[MOST_STORED:])).with_record(hold=held)
+
+
+def with_waived(plan: Plan, losses: tuple[FactKey, ...]) -> Plan:
+    return plan.with_record(hold=plan.record.hold.replace(waived=losses))
 
 
 def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") -> Finding:
@@ -41,9 +58,8 @@ def confirm(
         return None
     record, checks = plan.record, {each.check for each in reasons}
     if incoming := record.incoming:
-        incoming = incoming.replace(
-            checks=tuple(each for each in incoming.checks if each not in checks)
-        )
-    standing = (each for each in record.hold.from_answers if each.check not in checks)
-    plan = plan.with_record(incoming=incoming, hold=record.hold.with_answers(standing))
+        remaining = tuple(each for each in incoming.checks if each not in checks)
+        stage = RolloutStage.CANARY if incoming.stage is RolloutStage.HELD else incoming.stage
+        plan = stages.with_rollout(plan, incoming.replace(checks=remaining, stage=stage))
+    plan = with_answers(plan, (e for e in record.hold.from_answers if e.check not in checks))
     return plan.with_history(HistoryEntry(f"confirmed: {first_few(reasons, 20, 160)}"))

@@ -12,7 +12,8 @@ from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import as_typed
 from cluster_dns.model.objects.images import PINNED
 from cluster_dns.model.objects.names import key_of
-from cluster_dns.model.state.record import Record, Revision, Source
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision, Source
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.shown import for_command
 from cluster_dns.render.server import Target
@@ -55,12 +56,12 @@ def _remedy(key: FactKey, record: Record, intent: Intent, target: Target) -> Rem
         case FactKind.CLIENT_ADDRESS:
             return _WITHOUT_CACHE
         case FactKind.DOMAIN:
-            return _set("domain", record.domain)
+            return _set("domain", record.revisions.domain)
         case FactKind.HANDOVER_SERVICE:
             return _set("dns-provider", "none")
-    is_switch = record.provider not in ("", provider.name)
+    is_switch = record.revisions.provider not in ("", provider.name)
     if is_switch or key in target.lost or key.kind is FactKind.SERVICE_NAMES:
-        sources = [record.provider, record.inherited.provider if record.inherited else ""]
+        sources = [record.revisions.provider, record.inherited.provider if record.inherited else ""]
         other = next(name for name in (*sources, *PROVIDERS) if name not in ("", provider.name))
         return _set("dns-provider", other)
     return _option_to_restore(key, record, intent)
@@ -92,9 +93,9 @@ def check_clients(plan: Plan, context: Context, revision: Revision) -> Plan:
 
 def _find(record: Record, context: Context, target: Target) -> Iterator[Difference]:
     intent, _, observed = context
-    domains = (record.domain, record.latest.domain if record.latest else "")
-    if record.domain and target.revision.domain not in domains:
-        yield Difference(FactKey(FactKind.DOMAIN, record.domain))
+    domains = (record.revisions.domain, record.latest.domain if record.latest else "")
+    if record.revisions.domain and target.revision.domain not in domains:
+        yield Difference(FactKey(FactKind.DOMAIN, record.revisions.domain))
     if record.handed_to and observed.handover and observed.handover.address:
         yield Difference(FactKey(FactKind.HANDOVER_SERVICE, record.handed_to))
     yield from map(Difference, target.lost)
@@ -109,6 +110,11 @@ def _find(record: Record, context: Context, target: Target) -> Iterator[Differen
     is_replaced = saved and found and key_of(saved.workload) != key_of(found.workload)
     if saved and is_replaced and intent.inheritance_request(record):
         yield Difference(FactKey(FactKind.PREDECESSOR, str(key_of(saved.workload))))
+
+
+def of_rollback(record: Record, context: Context, revision: Revision) -> list[Difference]:
+    """Return what going back to this revision would lose, beyond undoing the options."""
+    return list(_find(record, context, Target(revision, (), (), ())))
 
 
 def _finding(held: list[Difference], record: Record, intent: Intent, target: Target) -> Finding:
@@ -134,5 +140,4 @@ def check(plan: Plan, context: Context, target: Target) -> Plan:
         plan = confirmed
     if target.lost:
         plan = plan.with_findings(Message.NOT_SERVED(what=first_few(target.lost, 2)))
-    waived = plan.record.hold.replace(waived=target.lost)
-    return plan.with_findings(*target.hazards).with_record(hold=waived)
+    return hold.with_waived(plan.with_findings(*target.hazards), target.lost)

@@ -6,9 +6,10 @@ from typing import Any
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, key_of
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import Apply
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.render import patching
 from cluster_dns.state_machine.applying import drift
 
@@ -99,13 +100,11 @@ def for_new_workload(wanted: Json, record: Record, observed: Observed) -> Json:
     return wanted | {"metadata": metadata, "spec": wanted["spec"] | {"template": template}}
 
 
-def hand_over(live: Json) -> list[Change]:
+def hand_over(live: Json) -> list[Apply]:
     """Give them to another field manager, so that they stay, and can be removed by hand."""
     applied = drift.last_applied(live)
     note = manifests.annotations(applied).get(names.CARRIED) if applied else None
     if not note:
         return []
-    key = key_of(live)
-    body = {name: live[name] for name in ("apiVersion", "kind")}
-    body["metadata"] = {"name": key.name, "namespace": key.namespace}
-    return [Change(Verb.CARRY, key, body | {"spec": {"template": json.loads(note)}})]
+    body = manifests.identity_of(live) | {"spec": {"template": json.loads(note)}}
+    return [Apply(key_of(live), body, names.CARRY_MANAGER)]

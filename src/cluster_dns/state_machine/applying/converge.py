@@ -8,8 +8,9 @@ from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import WORKLOADS, Observed
+from cluster_dns.model.state.record import UndoneEdit
 from cluster_dns.state_machine.applying import additions, drift
-from cluster_dns.state_machine.plan import Context, Plan, Wait
+from cluster_dns.state_machine.plan import Context, Plan
 
 
 def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
@@ -17,16 +18,27 @@ def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
     if not manifests.is_being_deleted(live):
         return plan
     finding = Message.BEING_DELETED(what=key_of(live), finalizers=manifests.finalizers(live))
-    return plan.with_findings(finding).with_wait(Wait.IF_CHANGED)
+    return plan.with_findings(finding).requeue_after(in_progress=False)
 
 
 def undoing_edit(plan: Plan, edited: Json, observed: Observed) -> Plan:
     entry = HistoryEntry(f"an edit to {key_of(edited)} is undone", objects=(edited,))
-    return plan.with_history(entry).with_record(undone=(str(key_of(edited)), int(observed.now)))
+    undone = UndoneEdit(str(key_of(edited)), int(observed.now))
+    return plan.with_history(entry).with_record(undone_edit=undone)
+
+
+def forget_undone_edit(plan: Plan) -> Plan:
+    return plan.with_record(undone_edit=None)
+
+
+def ensure_repaired(plan: Plan, context: Context, wanted: Sequence[Json], is_down: bool) -> Plan:
+    """Make what is missing. The options may now allow an edit, so only an outage undoes one."""
+    missing = [each for each in wanted if key_of(each) not in context.observed.objects]
+    return ensure(plan, context, wanted if is_down else missing)
 
 
 def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
-    _, runtime, observed = context
+    _, settings, observed = context
     for manifest in wanted:
         key = key_of(manifest)
         live, plan = observed.objects.get(key), plan.keeping(key)
@@ -36,9 +48,9 @@ def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
             plan = plan.with_findings(observed.unreadable[key.kind].finding)
             continue
         if live and key.kind in WORKLOADS:
-            plan = plan.with_changes(*additions.hand_over(live))
-        changes, undoes_edit = drift.compare(manifest, live, runtime.mode is Mode.ENSURE_EXISTS)
+            plan = plan.with_writes(*additions.hand_over(live))
+        changes, undoes_edit = drift.compare(manifest, live, settings.mode is Mode.ENSURE_EXISTS)
         if live and undoes_edit:
             plan = undoing_edit(plan, drift.for_history(live), observed)
-        plan = (report_if_being_deleted(plan, live) if live else plan).with_changes(*changes)
+        plan = (report_if_being_deleted(plan, live) if live else plan).with_writes(*changes)
     return plan

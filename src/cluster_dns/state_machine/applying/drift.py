@@ -5,11 +5,11 @@ every field it set, so defaults, and fields that others added, do not count as d
 """
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, key_of
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import Apply, Delete, Write
 
 _TAKEN = object()
 
@@ -98,53 +98,47 @@ def for_history(live: Json) -> Json:
     return saved | {"metadata": saved["metadata"] | {"annotations": marks}}
 
 
-def as_if_applied(body: Json) -> Json:
-    """Return the object that applying this would leave: one whose every field is ours."""
-    fields: Json = {f"f:{name}": {} for name in body}
-    fields["f:metadata"] = {"f:labels": {}, "f:annotations": {}}
-    entry = {"manager": names.FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
-    return body | {"metadata": body["metadata"] | {"managedFields": [entry]}}
-
-
 def _with_applied_note(body: Json, wanted: Json) -> Json:
     stamp = manifests.annotations(body) | {names.APPLIED: manifests.canonical(wanted).decode()}
     return body | {"metadata": body["metadata"] | {"annotations": stamp}}
 
 
-def _configmap(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+class Drift(NamedTuple):
+    writes: tuple[Write, ...] = ()
+    undoes_edit: bool = False
+
+
+def _compare_configmap(wanted: Json, live: Json | None, keep_edits: bool) -> Drift:
     key, content = key_of(wanted), _summary_of(wanted)
-    apply = Change(Verb.APPLY, key, _with_applied_note(wanted, content))
+    apply = Apply(key, _with_applied_note(wanted, content))
     if live is None:
-        return [apply], False
+        return Drift((apply,))
     if _summary_of(live) == content:
-        return [] if manifests.is_ours(live) else [apply], False
+        return Drift(() if manifests.is_ours(live) else (apply,))
     before = last_applied(live)
     if keep_edits and before in (None, content):
-        return [], False
-    return [Change(Verb.DELETE, key), apply], _summary_of(live) != before  # it may be immutable
+        return Drift()
+    return Drift((Delete(key), apply), _summary_of(live) != before)  # it may be immutable
 
 
-def compare(wanted: Json, live: Json | None, keep_edits: bool) -> tuple[list[Change], bool]:
+def compare(wanted: Json, live: Json | None, keep_edits: bool) -> Drift:
     """Return the writes that `wanted` takes, and whether they undo somebody's edit."""
     key = key_of(wanted)
     if key.kind == "ConfigMap":
-        return _configmap(wanted, live, keep_edits)
+        return _compare_configmap(wanted, live, keep_edits)
     before = live and last_applied(live)
     if not live or not before:
-        return [Change(Verb.APPLY, key, _with_applied_note(wanted, wanted))], False
+        return Drift((Apply(key, _with_applied_note(wanted, wanted)),))
     was_edited = is_edited(live)
     if before == wanted and (keep_edits or not was_edited):
-        return [], False
-    changes = []
+        return Drift()
+    writes: list[Write] = []
     if "f:replicas" in our_fields(live).get("f:spec", {}) and "replicas" not in wanted["spec"]:
-        seed = {name: wanted[name] for name in ("apiVersion", "kind")}
-        seed["metadata"] = {"name": key.name, "namespace": key.namespace}
-        seed["spec"] = {"replicas": live["spec"]["replicas"]}
-        changes.append(Change(Verb.SEED, key, seed))
+        # A field that its only manager gives up is reset, so a second manager holds it.
+        seed = manifests.identity_of(live) | {"spec": {"replicas": live["spec"]["replicas"]}}
+        writes.append(Apply(key, seed, names.SEED_MANAGER))
     if live.get("roleRef") != wanted.get("roleRef"):  # which cannot be changed in place
-        changes.append(Change(Verb.DELETE, key))
-    body = _without_edited_fields(wanted, before, live) if keep_edits else wanted
-    changes.append(Change(Verb.APPLY, key, _with_applied_note(body, wanted)))
-    return changes, was_edited and not keep_edits and _without_edited_fields(
-        wanted, before, live
-    ) != wanted
+        writes.append(Delete(key))
+    unedited = _without_edited_fields(wanted, before, live)
+    writes.append(Apply(key, _with_applied_note(unedited if keep_edits else wanted, wanted)))
+    return Drift(tuple(writes), was_edited and not keep_edits and unedited != wanted)

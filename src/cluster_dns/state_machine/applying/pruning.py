@@ -1,13 +1,13 @@
 """Delete what is ours and that nothing needs. Nothing goes while a pod may still depend on it."""
 
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, Key, Role
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import WORKLOADS, Observed
 from cluster_dns.state_machine.applying import drift
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
-from cluster_dns.state_machine.routing import drain
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.routing import old_pods
 
 _USED_BY_NAME = (
     *("ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role", "ServiceAccount", "ConfigMap"),
@@ -23,13 +23,21 @@ def _names_in_use(observed: Observed) -> set[str]:
     return found
 
 
-def _delete(plan: Plan, key: Key, live: Json, how: Json | None = None) -> Plan:
-    """`how` is given for what serves."""
-    if drift.is_edited(live):
-        entry = HistoryEntry(f"{key} is removed, with edits", objects=(drift.for_history(live),))
-        plan = plan.with_history(entry)
-    takes_away = how is not None
-    return plan.with_changes(Change(Verb.DELETE, key, how or {}, takes_away, not takes_away))
+def _noting_edits(plan: Plan, live: Json) -> Plan:
+    if not drift.is_edited(live):
+        return plan
+    why = f"{key_of(live)} is removed, with edits"
+    return plan.with_history(HistoryEntry(why, objects=(drift.for_history(live),)))
+
+
+def _prune_servers(plan: Plan, context: Context, workload: Json, withdrawing: bool) -> Plan:
+    pods = context.observed.pods_of(workload)
+    if not withdrawing and not old_pods.are_replaced(pods, plan.record, context.observed):
+        return plan
+    if from_outside := old_pods.drain_from_outside(plan.record, context):
+        plan = old_pods.free_pods_of(plan, workload, pods)
+    deletion = Delete(key_of(workload), leaves_pods=from_outside)
+    return _noting_edits(plan, workload).with_writes(deletion, stops_serving=True)
 
 
 def prune(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
@@ -38,26 +46,16 @@ def prune(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
     # An account goes after its roles, since it is what makes the next hook look for them.
     for key in sorted(observed.objects, key=lambda key: key.kind == "ServiceAccount"):
         live = observed.objects[key]
-        is_spare = manifests.is_ours(live) and key not in plan.kept and key.name != names.RECORD
+        is_spare = manifests.is_ours(live) and key not in plan.wanted and key.name != names.RECORD
         if not is_spare or manifests.is_being_deleted(live):
             continue
         if key.kind in WORKLOADS and manifests.role_of(live) is Role.SERVER:
-            selector = live["spec"]["selector"]
-            pods = [pod for pod in observed.pods if manifests.matches(selector, pod.labels)]
-            if not withdrawing and not drain.are_replaced(pods, plan.record, observed):
-                continue
-            if drain.is_from_outside(plan.record, context):
-                plan = drain.free_pods_of(plan, live, pods)
-                plan = _delete(plan, key, live, drain.WITHOUT_ITS_PODS)
-            else:
-                plan = _delete(plan, key, live, {}).with_record(
-                    workload_deleted_at=int(observed.now)
-                )
+            plan = _prune_servers(plan, context, live, withdrawing)
         elif key.kind not in _USED_BY_NAME or key.name not in in_use:
-            plan = _delete(plan, key, live)
+            plan = _noting_edits(plan, live).with_writes(Delete(key)).optional_since(plan)
         elif any(
             key.name in pod.uses and (observed.is_leaving(pod) or observed.is_orphan(pod))
             for pod in observed.pods
         ):
-            plan = plan.with_wait(Wait.IF_CHANGED, LONGEST_POLL)  # so as to leave no litter
+            plan = plan.requeue_after(LONGEST_POLL, in_progress=False)  # it is pruned then
     return plan

@@ -1,16 +1,17 @@
 """The cluster-proportional-autoscaler, with its rights and its parameters."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from cluster_dns import templates
 from cluster_dns.model.findings.messages import Message, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.settings import RuntimeSettings, Scaling
-from cluster_dns.model.objects import images
-from cluster_dns.model.objects.names import Json, Role
+from cluster_dns.model.objects import images, names
+from cluster_dns.model.objects.names import Json, Key, Role
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.options.autoscaler import LINEAR
 from cluster_dns.render import placement
 from cluster_dns.state_machine import health
@@ -22,34 +23,39 @@ _SIZE = {"requests": {"cpu": "5m", "memory": "20Mi"}}
 
 
 def _render(
-    scaled: Revision, runtime: RuntimeSettings, record: Record, observed: Observed
+    scaled: Revision, settings: RuntimeSettings, record: Record, observed: Observed
 ) -> list[Json]:
     theirs = record.inherited.scaler if record.inherited else None
-    parameters = runtime.autoscaler or (theirs and theirs.parameters) or {"linear": LINEAR}
+    parameters = settings.autoscaler or (theirs and theirs.parameters) or {"linear": LINEAR}
     # Their image is known to be at hand, so it stays until the operator asks for ours.
-    image = theirs.image if theirs and runtime.replicas is Scaling.AUTO else ""
+    image = theirs.image if theirs and settings.replicas is Scaling.AUTO else ""
     return templates.manifests(
         "common/autoscaler.yaml.j2",
         target=observed.workload_key(scaled).name,
         parameters={mode: json.dumps(each) for mode, each in parameters.items()},
         image=images.choose(
-            images.AUTOSCALER, "", image, runtime.registry, record.cluster_registry
+            images.AUTOSCALER, "", image, settings.registry, record.accepted.cluster_registry
         ),
         has_health_check=not image,
-        resources=placement.resources(_SIZE, runtime.resources.get("autoscaler", {})),
+        resources=placement.resources(_SIZE, settings.resources.get("autoscaler", {})),
         server=placement.avoiding(scaled.template, record.avoided_nodes)["spec"],
     )
 
 
-def keep(plan: Plan, context: Context) -> Plan:
-    _, runtime, observed = context
+def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
+    is_wanted = server.scaling(record.settings, record) is Scaling.PROPORTIONAL
+    return is_wanted or Key("ServiceAccount", names.AUTOSCALER) in objects
+
+
+def ensure(plan: Plan, context: Context) -> Plan:
+    _, settings, observed = context
     scaled = server.deployed(plan.record)
-    if not scaled or server.scaling(runtime, plan.record) is not Scaling.PROPORTIONAL:
+    if not scaled or server.scaling(settings, plan.record) is not Scaling.PROPORTIONAL:
         return plan
-    return converge.ensure(plan, context, _render(scaled, runtime, plan.record, observed))
+    return converge.ensure(plan, context, _render(scaled, settings, plan.record, observed))
 
 
-def judge(record: Record, observed: Observed) -> Iterator[Finding]:
+def status(record: Record, observed: Observed) -> Iterator[Finding]:
     pods = (pod for pod in observed.with_role(Role.AUTOSCALER) if not observed.is_orphan(pod))
     if reason := health.trouble(pods, observed):
         yield Message.AUTOSCALER_DOWN(reason=shorten(reason, 80))

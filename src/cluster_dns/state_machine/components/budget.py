@@ -7,7 +7,7 @@ from cluster_dns.state_machine.components import server
 from cluster_dns.state_machine.plan import Context, Plan
 
 
-def keep(plan: Plan, context: Context) -> Plan:
+def ensure(plan: Plan, context: Context) -> Plan:
     """A pod that two budgets match can never be evicted, so anyone else's takes ours away."""
     observed = context.observed
     if not (revision := server.deployed(plan.record)):

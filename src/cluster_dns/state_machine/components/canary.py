@@ -3,9 +3,10 @@
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import selector_of, takes_queries
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import Create, Delete
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.render import placement
 from cluster_dns.state_machine.applying import additions
 from cluster_dns.state_machine.plan import Context, Plan
@@ -48,8 +49,8 @@ def _render(
 def _wanted(record: Record, observed: Observed) -> list[tuple[Revision, str]]:
     """Return each revision to run, with a node where it is the node that is in doubt."""
     incoming = record.incoming
-    found = [(incoming.revision, "")] if incoming and not incoming.proven else []
-    if found and incoming and incoming.doubted_at and record.active:
+    found = [(incoming.revision, "")] if incoming and not incoming.canary_passed else []
+    if found and incoming and incoming.mismatch_first_seen_at and record.active:
         found.append((record.active, ""))  # with nothing cached, it shows what the old config does
     due = [node for node in record.avoided_nodes if observed.now >= record.avoided[node].until]
     return found + [(record.active, node) for node in due if record.active]
@@ -69,15 +70,15 @@ def _ensure(plan: Plan, observed: Observed, wanted: list[tuple[Revision, str]]) 
                 config,
                 node,
             )
-            plan = plan.with_changes(Change(Verb.CREATE, key_of(pod), pod))
+            plan = plan.with_writes(Create(key_of(pod), pod))
     others = (pod for pod in observed.with_role(Role.CANARY) if pod.name not in kept)
     stale = [Key("Pod", pod.name) for pod in others if not pod.is_being_deleted]
-    return plan.with_changes(*(Change(Verb.DELETE, key) for key in stale))
+    return plan.with_writes(*map(Delete, stale))
 
 
-def keep(plan: Plan, context: Context) -> Plan:
+def ensure(plan: Plan, context: Context) -> Plan:
     return _ensure(plan, context.observed, _wanted(plan.record, context.observed))
 
 
-def leave(plan: Plan, context: Context) -> Plan:
+def teardown(plan: Plan, context: Context) -> Plan:
     return _ensure(plan, context.observed, [])

@@ -4,15 +4,17 @@ That is done for `deletion-protection`, and unasked while Charmed Kubernetes's o
 turning that off deletes the Service.
 """
 
+from collections.abc import Mapping
+
 from cluster_dns import templates
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.objects import installers, manifests, names
-from cluster_dns.model.objects.names import Json, key_of
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.names import Json, Key, key_of
+from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import GUARD_KINDS
-from cluster_dns.model.state.record import Phase
+from cluster_dns.model.state.record import DeletionGuard, Phase, Record
 from cluster_dns.state_machine.applying import converge
-from cluster_dns.state_machine.plan import Context, Plan, Wait
+from cluster_dns.state_machine.plan import Context, Plan
 
 
 def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
@@ -29,18 +31,25 @@ def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
 
 def _ensure(plan: Plan, context: Context, service: Json) -> Plan:
     intent, settings, observed = context
-    earlier_changes = plan.changes
+    earlier_writes = plan.writes
     policy = _render(service, intent.application, settings.deletion_protection)
     plan = converge.ensure(plan, context, policy)
     if observed.unreadable.keys() & GUARD_KINDS:
         return plan
     if manifests.annotations(service).get(names.ALLOW_DELETION) == "true":
-        return plan.with_record(guarded=False).with_findings(Message.UNPROTECTED())
-    is_in_place = plan.changes == earlier_changes
-    guarded = is_in_place and bool(plan.record.guarded or observed.probes.deletion_denied)
+        return plan.with_record(guard=DeletionGuard.UNTESTED).with_findings(Message.UNPROTECTED())
+    was_denied = plan.record.guard is DeletionGuard.EFFECTIVE or observed.probes.deletion_denied
+    if was_denied and plan.writes == earlier_writes:
+        return plan.with_record(guard=DeletionGuard.EFFECTIVE)
+    plan = plan.with_record(guard=DeletionGuard.UNTESTED)
     should_deny = settings.deletion_protection or installers.CDK in manifests.labels(service)
-    wait = Wait.IF_CHANGED if should_deny and not guarded else Wait.NO
-    return plan.with_record(guarded=guarded).with_wait(wait)
+    return plan.requeue_after(in_progress=False) if should_deny else plan
+
+
+def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
+    services = (each for key, each in objects.items() if key.kind == "Service")
+    is_labelled = any(installers.CDK in manifests.labels(each) for each in services)
+    return is_labelled or record.guard is not DeletionGuard.ABSENT
 
 
 def as_the_option_says(plan: Plan, context: Context) -> Plan:
@@ -50,9 +59,12 @@ def as_the_option_says(plan: Plan, context: Context) -> Plan:
     refusals = [
         observed.unreadable[kind].finding for kind in GUARD_KINDS if kind in observed.unreadable
     ]
-    if refusals and plan.record.guarded:  # it is still there, and cannot be removed
+    if (
+        refusals and plan.record.guard is DeletionGuard.EFFECTIVE
+    ):  # it is still there, and cannot be removed
         return plan.with_findings(*refusals)
-    return plan.with_record(guarded=False if observed.all(*GUARD_KINDS) else None)
+    is_left = observed.all(*GUARD_KINDS)
+    return plan.with_record(guard=DeletionGuard.UNTESTED if is_left else DeletionGuard.ABSENT)
 
 
 def while_unmanaged(plan: Plan, context: Context) -> Plan:
@@ -62,11 +74,11 @@ def while_unmanaged(plan: Plan, context: Context) -> Plan:
     if is_labelled and not settings.deletion_protection:
         return plan
     plan = as_the_option_says(plan, context)
-    spare = [key for key in map(key_of, observed.all(*GUARD_KINDS)) if key not in plan.kept]
-    return plan.with_changes(*(Change(Verb.DELETE, key) for key in spare))
+    spare = [key for key in map(key_of, observed.all(*GUARD_KINDS)) if key not in plan.wanted]
+    return plan.with_writes(*map(Delete, spare))
 
 
-def keep(plan: Plan, context: Context) -> Plan:
+def ensure(plan: Plan, context: Context) -> Plan:
     intent, _, observed = context
     record, service = plan.record, observed.service
     if not service:  # it is about to be back
@@ -75,14 +87,15 @@ def keep(plan: Plan, context: Context) -> Plan:
     theirs = observed.their_workloads(record.service.selector if record.service else {})
     if not any(installers.marked_by(workload) == installers.CDK for workload in theirs):
         # Its DNS is off, so the label will not come back.
-        if labelled and record.guarded is not None:
+        if labelled and record.guard is not DeletionGuard.ABSENT:
             patch = {"metadata": {"labels": {installers.CDK: None}}}
-            unlabel = Change(Verb.PATCH, key_of(service), patch)
-            return plan.with_changes(unlabel).keeping(*map(key_of, observed.all(*GUARD_KINDS)))
+            unlabel = Patch(key_of(service), patch)
+            return plan.with_writes(unlabel).keeping(*map(key_of, observed.all(*GUARD_KINDS)))
         if not labelled:
             return as_the_option_says(plan, context)
     plan = _ensure(plan, context, service)
-    if (plan.record.guarded or not labelled) and record.phase in (Phase.DRAINING, Phase.SERVING):
+    is_safe = plan.record.guard is DeletionGuard.EFFECTIVE or not labelled
+    if is_safe and record.phase in (Phase.DRAINING, Phase.SERVING):
         plan = plan.with_findings(
             Message.SAFE_TO_DISABLE() if intent.related else Message.RELATE_FIRST()
         )

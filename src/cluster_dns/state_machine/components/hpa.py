@@ -1,12 +1,14 @@
-"""A copy of the predecessor's HorizontalPodAutoscaler. Its own idles while it is parked."""
+"""A copy of the predecessor's HorizontalPodAutoscaler, aimed at our Deployment."""
 
 import copy
+from collections.abc import Mapping
 
 from cluster_dns import templates
 from cluster_dns.model.inputs.settings import Scaling
-from cluster_dns.model.objects.names import Json
+from cluster_dns.model.objects.names import Json, Key
 from cluster_dns.model.state.observed import HPA
-from cluster_dns.model.state.record import Revision
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.components import server
 from cluster_dns.state_machine.plan import Context, Plan
@@ -22,20 +24,21 @@ def _for_containers(rule: Json, revision: Revision) -> Json:
     return rule
 
 
-def leave(plan: Plan, context: Context) -> Plan:
-    observed = context.observed
-    is_left = plan.record.has_hpa and bool(observed.all(HPA) or HPA in observed.unreadable)
-    return plan.with_record(has_hpa=is_left)
+def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
+    """Say whether the predecessor had one, or another predecessor may just have replaced that."""
+    saved = record.predecessor
+    had_one = saved and any(each["kind"] == HPA for each in saved.saved_dependencies)
+    return bool(had_one or (saved and saved.is_being_retired))
 
 
-def keep(plan: Plan, context: Context) -> Plan:
-    _, runtime, observed = context
+def ensure(plan: Plan, context: Context) -> Plan:
+    _, settings, observed = context
     inherited, scaled = plan.record.inherited, server.deployed(plan.record)
-    if not scaled or not inherited or not inherited.hpa or runtime.replicas is not Scaling.AUTO:
-        return leave(plan, context)
+    if not scaled or not inherited or not inherited.hpa or settings.replicas is not Scaling.AUTO:
+        return plan
     wanted = templates.manifests(
         "common/hpa.yaml.j2",
         target=observed.workload_key(scaled).name,
         rule=_for_containers(inherited.hpa, scaled),
     )
-    return converge.ensure(plan.with_record(has_hpa=True), context, wanted)
+    return converge.ensure(plan, context, wanted)

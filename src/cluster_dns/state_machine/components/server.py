@@ -5,38 +5,45 @@ from collections.abc import Iterator
 from cluster_dns import templates
 from cluster_dns.model.findings.messages import Message, first_few
 from cluster_dns.model.findings.status import Finding
-from cluster_dns.model.inputs.settings import RuntimeSettings, Scaling
-from cluster_dns.model.objects.names import Json, Role, Topology, key_of
-from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import Record, Revision
+from cluster_dns.model.inputs.settings import Mode, RuntimeSettings, Scaling
+from cluster_dns.model.objects.names import Json, Key, Role, Topology, key_of
+from cluster_dns.model.objects.writes import Patch
+from cluster_dns.model.state.observed import ACCESS_KINDS, Observed, is_running
+from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.render import placement
 from cluster_dns.state_machine import health
-from cluster_dns.state_machine.applying import additions, converge
+from cluster_dns.state_machine.applying import additions, converge, drift
 from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.state_machine.routing import drain
+from cluster_dns.state_machine.rollout import stages
+from cluster_dns.state_machine.routing import old_pods
 
 DEFAULT_REPLICAS = 2
 
 
-def scaling(runtime: RuntimeSettings, record: Record) -> int | Scaling:
+def scaling(settings: RuntimeSettings, record: Record) -> int | Scaling:
     """`auto` means as inherited, so a predecessor that was scaled goes on being so."""
-    if runtime.replicas is not Scaling.AUTO or not record.inherited:
-        return runtime.replicas
+    if settings.replicas is not Scaling.AUTO or not record.inherited:
+        return settings.replicas
     if record.inherited.hpa:
         return Scaling.UNMANAGED
     return Scaling.PROPORTIONAL if record.inherited.scaler else Scaling.AUTO
 
 
+def _usual_replicas(record: Record) -> int:
+    return (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
+
+
 def _replicas(
-    revision: Revision, runtime: RuntimeSettings, record: Record, observed: Observed
+    revision: Revision, settings: RuntimeSettings, record: Record, observed: Observed
 ) -> int:
     """Return 0 where the count is not the charm's to set."""
     if revision.topology is Topology.DAEMONSET:
         return 0
-    if isinstance(runtime.replicas, int):
-        return runtime.replicas
-    usual = (record.inherited.replicas if record.inherited else 0) or DEFAULT_REPLICAS
-    if scaling(runtime, record) is Scaling.AUTO:
+    if isinstance(settings.replicas, int):
+        return settings.replicas
+    usual = _usual_replicas(record)
+    if scaling(settings, record) is Scaling.AUTO:
         return usual
     if observed.workload_of(revision):
         return 0
@@ -50,16 +57,16 @@ def _replicas(
 
 
 def _workload(revision: Revision, record: Record, context: Context) -> Json:
-    _, runtime, observed = context
+    _, settings, observed = context
     return templates.manifests(
         "common/workload.yaml.j2",
         kind=revision.kind,
         name=observed.workload_key(revision).name,
-        owner=record.owner,
+        owner=record.ownership.owner,
         predecessor=str(key_of(record.predecessor.workload)) if record.predecessor else "",
-        replicas=_replicas(revision, runtime, record, observed),
+        replicas=_replicas(revision, settings, record, observed),
         selector=revision.selector,
-        keeps_old_pods=drain.keeps_old_pods(revision, record, context),
+        keeps_old_pods=old_pods.must_be_kept(revision, record, context),
         template=placement.avoiding(revision.template, record.avoided_nodes),
     )[0]
 
@@ -78,8 +85,8 @@ def _access(account: str, revisions: list[Revision]) -> list[Json]:
 def running(record: Record) -> list[Revision]:
     """Return the revisions that have pods: the active one, and one that has passed its canary."""
     incoming = record.incoming
-    proven = incoming.revision if incoming and incoming.proven else None
-    return [each for each in (record.active, proven) if each]
+    passed = incoming.revision if incoming and incoming.canary_passed else None
+    return [each for each in (record.active, passed) if each]
 
 
 def deployed(record: Record) -> Revision | None:
@@ -100,11 +107,44 @@ def render(record: Record, context: Context) -> list[Json]:
     return list({key_of(manifest): manifest for manifest in found}.values())
 
 
-def keep(plan: Plan, context: Context) -> Plan:
+def ensure(plan: Plan, context: Context) -> Plan:
     return converge.ensure(plan, context, render(plan.record, context))
 
 
-def judge(record: Record, observed: Observed) -> Iterator[Finding]:
+def _scale_up_from_zero(plan: Plan, context: Context, live: Json) -> Plan:
+    """Set the replicas where someone else scales the Deployment, as an HPA does nothing at zero."""
+    applied = drift.last_applied(live)
+    is_ours_to_set = not applied or "replicas" in applied["spec"]
+    if (
+        live["spec"].get("replicas") != 0
+        or is_ours_to_set
+        or context.settings.mode is not Mode.RECONCILE
+    ):
+        return plan
+    plan = converge.undoing_edit(plan, drift.for_history(live), context.observed)
+    return plan.with_writes(
+        Patch(key_of(live), {"spec": {"replicas": _usual_replicas(plan.record)}})
+    )
+
+
+def repair(plan: Plan, context: Context) -> Plan:
+    observed, active = context.observed, plan.record.active
+    assert active
+    live = observed.workload_of(active)
+    is_down = not observed.serving() or (live is not None and not is_running(live))
+    needed = [Key(kind, active.account) for kind in ACCESS_KINDS if kind not in observed.unreadable]
+    if (
+        live
+        and not is_down
+        and all(k in observed.objects for k in (*needed, key_of(active.config)))
+    ):
+        return plan  # which spares an idle hook the rendering
+    plan = stages.restart_if_workload_is_gone(plan, observed)
+    plan = converge.ensure_repaired(plan, context, render(plan.record, context), is_down)
+    return _scale_up_from_zero(plan, context, live) if live else plan
+
+
+def status(record: Record, observed: Observed) -> Iterator[Finding]:
     if not (active := record.active):
         return
     count = health.count_pods(active, record, observed)

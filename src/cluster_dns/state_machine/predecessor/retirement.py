@@ -3,28 +3,25 @@
 Its pods may die the moment they are told to, so they leave the Service first.
 """
 
-from cluster_dns.dns.providers import inherit
+from cluster_dns.dns.providers import inherit, scaler
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
-from cluster_dns.model.objects.writes import Change, Verb
-from cluster_dns.model.state import drain_times
+from cluster_dns.model.objects.writes import Create, Delete, Patch
 from cluster_dns.model.state.drain_times import DRAIN
 from cluster_dns.model.state.history import HistoryEntry
-from cluster_dns.model.state.observed import WORKLOADS, Observed, Pod, is_running
-from cluster_dns.model.state.record import Predecessor, Record, Stage
+from cluster_dns.model.state.observed import HPA, WORKLOADS, Observed, is_running
+from cluster_dns.model.state.record import Predecessor, PredecessorStage, Record
 from cluster_dns.state_machine import health
-from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.state_machine.predecessor import survey
-from cluster_dns.state_machine.predecessor.stages import move_to
-from cluster_dns.state_machine.routing import selectors
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.predecessor import survey, takeover
+from cluster_dns.state_machine.routing import drain
 
-HOLD = DRAIN - 3  # then kube-proxy is left to forget the old pods, while they still answer
 LONGEST_PARKING = 30  # seconds for which a stopped workload's pods are expected to go
 
 
 def is_being_retired(record: Record) -> bool:
-    return record.predecessor is not None and record.predecessor.stage is not Stage.DONE
+    return record.predecessor is not None and record.predecessor.is_being_retired
 
 
 def ready_to_be_parked(record: Record, observed: Observed) -> Key | None:
@@ -33,64 +30,73 @@ def ready_to_be_parked(record: Record, observed: Observed) -> Key | None:
         return None
     key = key_of(record.predecessor.workload)
     count = health.count_pods(record.active, record, observed)
-    has_begun = record.predecessor.stage is not Stage.RUNNING
-    can_replace = count.complete or (has_begun and count.serving)
+    can_replace = count.complete or (record.predecessor.is_leaving and count.serving)
     return key if can_replace and is_running(observed.objects.get(key)) else None
 
 
 def retire(plan: Plan, context: Context) -> Plan:
+    """Take the predecessor one stage further."""
     observed, predecessor = context.observed, plan.record.predecessor
-    if not predecessor or predecessor.stage is Stage.DONE:
-        return _report_others(plan, observed)
+    if not predecessor or predecessor.stage is PredecessorStage.DONE:
+        return _report_others(_delete_its_hpa(plan, observed), observed)
+    if not predecessor.is_being_retired:  # a removed application had given it back
+        return takeover.move_to(plan, PredecessorStage.RUNNING, observed.now)
     live = observed.objects.get(key_of(predecessor.workload))
     if not live or not is_running(live):
-        return _wait_for_its_pods(plan, observed, predecessor, live)
+        return _wait_for_its_pods(_delete_its_hpa(plan, observed), observed, predecessor, live)
     if not ready_to_be_parked(plan.record, observed):
-        return move_to(selectors.widen(plan, observed), Stage.RUNNING, observed.now)
-    return _STAGES[predecessor.stage](plan, context, predecessor, live)
+        return takeover.move_to(plan, PredecessorStage.RUNNING, observed.now)
+    return _STAGES[predecessor.stage](plan.requeue_after(LONGEST_POLL), context, predecessor, live)
 
 
 def _running(plan: Plan, context: Context, predecessor: Predecessor, live: Json) -> Plan:
-    """Stop its autoscalers, hold on to its pods, and take them out of the Services."""
-    observed = context.observed
-    plan = _hold_its_pods(plan, context, live)
-    scalers = (observed.objects.get(key_of(each)) for each in predecessor.autoscalers)
-    plan = plan.with_changes(*(_park(each) for each in scalers if each and is_running(each)))
-    if wide := selectors.wide(_services(live, observed)):
-        return selectors.narrow(plan, wide).with_wait()
-    return move_to(plan, Stage.DRAINING, observed.now).with_wait()
+    """Stop its autoscalers, and then begin the drain."""
+    scalers = (context.observed.objects.get(key_of(each)) for each in predecessor.autoscalers)
+    if running := [_park(each) for each in scalers if each and is_running(each)]:
+        return plan.with_writes(*running, stops_serving=True)
+    return takeover.move_to(plan, PredecessorStage.DRAINING, context.observed.now)
 
 
 def _draining(plan: Plan, context: Context, predecessor: Predecessor, live: Json) -> Plan:
-    """Let the queries in flight finish, then let kube-proxy forget its pods, then park it."""
-    observed, elapsed = context.observed, context.observed.now - predecessor.since
-    if selectors.wide(_services(live, observed)):  # its manager has put the selector back
-        return move_to(plan, Stage.DONE, observed.now)
-    if 0 <= elapsed < HOLD:
-        return _hold_its_pods(plan.with_wait(recheck_after=HOLD - elapsed), context, live)
-    least = context.settings.drain
-    plan = plan.with_wait(recheck_after=least - drain_times.COUNTING - elapsed)
-    if 0 <= elapsed < least or any(map(manifests.is_ours, observed.all("EndpointSlice"))):
+    """Park it once its pods have drained."""
+    if not drain.has_drained(context.observed.pods_of(live), plan, context):
         return plan
-    is_quiet = {pod.name for pod in _ready_pods(live, observed)} <= observed.probes.quiet
-    if not is_quiet and 0 <= elapsed < drain_times.longest(least):
-        return plan
-    plan = plan.with_record(
-        predecessor=predecessor.replace(generation=live["metadata"]["generation"])
+    plan = takeover.with_predecessor(
+        plan, predecessor.replace(generation=live["metadata"]["generation"])
     )
     plan = plan.with_history(HistoryEntry(f"{key_of(live)} is parked; `hand-back` restores it"))
-    return move_to(plan, Stage.PARKING, observed.now).with_changes(_park(live))
+    plan = takeover.move_to(plan, PredecessorStage.PARKING, context.observed.now)
+    return plan.with_writes(_park(live), stops_serving=True)
 
 
 def _parking(plan: Plan, context: Context, predecessor: Predecessor, live: Json) -> Plan:
-    """It still runs. Either the hook died before parking it, or someone has started it again."""
-    is_untouched = live["metadata"]["generation"] == predecessor.generation
-    if is_untouched and not selectors.wide(_services(live, context.observed)):
-        return plan.with_changes(_park(live))
-    return move_to(plan, Stage.DONE, context.observed.now)
+    """Park it if a hook died before doing so, and give up if someone has started it again."""
+    if live["metadata"]["generation"] != predecessor.generation:
+        return takeover.move_to(plan, PredecessorStage.DONE, context.observed.now)
+    is_drained = drain.has_drained(context.observed.pods_of(live), plan, context)
+    return plan.with_writes(_park(live), stops_serving=True) if is_drained else plan
 
 
-_STAGES = {Stage.RUNNING: _running, Stage.DRAINING: _draining, Stage.PARKING: _parking}
+_STAGES = {
+    PredecessorStage.RUNNING: _running,
+    PredecessorStage.DRAINING: _draining,
+    PredecessorStage.PARKING: _parking,
+}
+
+
+def _delete_its_hpa(plan: Plan, observed: Observed) -> Plan:
+    """Delete a parked predecessor's HPA, which `hand-back` makes again.
+
+    Its selector takes our pods too, and pods that two HPAs select are scaled by neither.
+    """
+    before, saved = plan, plan.record.predecessor
+    if not saved or is_running(observed.objects.get(key_of(saved.workload))):
+        return plan
+    for live in (each for each in observed.all(HPA) if scaler.is_hpa_of(saved.workload, each)):
+        others = (each for each in saved.saved_dependencies if key_of(each) != key_of(live))
+        saved = saved.replace(saved_dependencies=(*others, manifests.portable(live)))
+        plan = takeover.with_predecessor(plan, saved).with_writes(Delete(key_of(live)))
+    return plan.optional_since(before)
 
 
 def _wait_for_its_pods(
@@ -105,8 +111,8 @@ def _wait_for_its_pods(
     is_still_counted = live is not None and _counts_pods(live)
     patience = LONGEST_PARKING if pods_remain else DRAIN if is_still_counted else 0
     if 0 <= elapsed < patience:
-        return plan.with_wait()
-    return move_to(plan, Stage.DONE, observed.now).with_wait()
+        return plan.requeue_after()
+    return takeover.move_to(plan, PredecessorStage.DONE, observed.now)
 
 
 def _counts_pods(live: Json) -> bool:
@@ -139,41 +145,32 @@ def _report_others(plan: Plan, observed: Observed) -> Plan:
 
 
 def give_back(plan: Plan, observed: Observed) -> Plan:
-    """Under `none`: undo a takeover that is under way, or one that `hand-back` names."""
-    plan, predecessor = selectors.widen(plan, observed), plan.record.predecessor
-    if not predecessor or predecessor.stage in (Stage.DONE, Stage.RETURNED):
+    """Undo a takeover that is under way, or one that `hand-back` names."""
+    before, predecessor = plan, plan.record.predecessor
+    if not predecessor or predecessor.stage in (PredecessorStage.DONE, PredecessorStage.RETURNED):
         return plan
-    changes, access = [], {key_of(each): each for each in observed.their_dependencies}
+    others = {key_of(each): each for each in observed.their_dependencies}
     for saved in (*predecessor.saved_dependencies, *predecessor.autoscalers, predecessor.workload):
-        live = observed.objects.get(key_of(saved)) or access.get(key_of(saved))
-        if live is None and predecessor.stage is Stage.RETURNING:
+        live = observed.objects.get(key_of(saved)) or others.get(key_of(saved))
+        is_wanted = predecessor.stage is PredecessorStage.RETURNING or saved["kind"] == HPA
+        if live is None and is_wanted:
             labels = manifests.labels(saved) | names.OUTLIVES_APPLICATION
             restored = saved | {"metadata": saved["metadata"] | {"labels": labels}}
+            added = plan.with_writes(Create(key_of(saved), restored))
             # One may not create a role that grants more than one has, and it may start without.
-            is_access = saved["kind"] not in (*WORKLOADS, "ConfigMap")
-            changes.append(Change(Verb.CREATE, key_of(saved), restored, is_optional=is_access))
+            plan = (
+                added if saved["kind"] in (*WORKLOADS, "ConfigMap") else added.optional_since(plan)
+            )
         elif live and names.PARKED in manifests.annotations(live):
             mark = {"annotations": {names.PARKED: None}}
             patch = {"metadata": mark, "spec": _size(saved, parked=False)}
-            changes.append(Change(Verb.PATCH, key_of(saved), patch))
-    if not all(change.is_optional for change in changes):
-        return plan.with_changes(*changes).with_wait()
-    return move_to(plan, Stage.RETURNED, observed.now)
-
-
-def _services(workload: Json, observed: Observed) -> list[Json]:
-    return selectors.services_of(manifests.labels(workload["spec"]["template"]), observed)
-
-
-def _ready_pods(workload: Json, observed: Observed) -> list[Pod]:
-    theirs, selector = observed.with_role(Role.FOREIGN), workload["spec"]["selector"]
-    return [pod for pod in theirs if pod.ready and manifests.matches(selector, pod.labels)]
-
-
-def _hold_its_pods(plan: Plan, context: Context, live: Json) -> Plan:
-    observed = context.observed
-    services, pods = _services(live, observed), _ready_pods(live, observed)
-    return selectors.keep_in_flight(plan, context, services, pods)
+            plan = plan.with_writes(Patch(key_of(saved), patch))
+    if any(
+        not each.is_optional or each.write.key not in observed.refused
+        for each in plan.writes[len(before.writes) :]
+    ):
+        return plan.requeue_after()
+    return takeover.move_to(plan, PredecessorStage.RETURNED, observed.now)
 
 
 def _size(workload: Json, parked: bool) -> Json:
@@ -183,7 +180,7 @@ def _size(workload: Json, parked: bool) -> Json:
     return {"replicas": 0 if parked else workload["spec"].get("replicas") or 1}
 
 
-def _park(live: Json) -> Change:
+def _park(live: Json) -> Patch:
     mark = {names.PARKED: str(live["spec"].get("replicas", "true"))}
     patch = {"metadata": {"annotations": mark}, "spec": _size(live, parked=True)}
-    return Change(Verb.PATCH, key_of(live), patch, takes_away=True)
+    return Patch(key_of(live), patch)

@@ -8,13 +8,14 @@ from cluster_dns.model.findings.messages import StatusError, cannot_take_over
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Role, key_of
-from cluster_dns.model.objects.services import STOCK, selector_of
-from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.objects.services import NODE_LOCAL, STOCK, selector_of, takes_queries
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import UNDER_NONE, Predecessor, Record, ServerConfig, Stage
+from cluster_dns.model.state.record import UNDER_NONE, Predecessor, PredecessorStage, Record
+from cluster_dns.model.state.revision import ServerConfig
 from cluster_dns.state_machine.components import service
 from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.state_machine.predecessor.stages import move_to
+from cluster_dns.state_machine.predecessor import takeover
+from cluster_dns.state_machine.rollout import stages
 
 
 def behind_service(record: Record, observed: Observed) -> list[Json]:
@@ -39,9 +40,32 @@ def _predecessors_of_lost_record(record: Record, observed: Observed) -> list[Jso
     ]
 
 
+def _looks_like_dns(workload: Json) -> bool:
+    ports = (
+        p for each in manifests.pod_spec(workload)["containers"] for p in each.get("ports", ())
+    )
+    return bool(inherit.provider_of(workload)) or any(p.get("protocol") == "UDP" for p in ports)
+
+
+def _left_out_by_mistake(record: Record, observed: Observed) -> list[Json]:
+    """Return running DNS servers that a wrong selector keeps from the DNS Service.
+
+    One that has a Service of its own is not the cluster's.
+    """
+    if not observed.service or record.active:
+        return []
+    others = (s for s in observed.all("Service") if s is not observed.service and takes_queries(s))
+    selectors = [selector_of(each) for each in others if key_of(each).name not in NODE_LOCAL]
+    taken = [workload for each in selectors for workload in observed.their_workloads(each)]
+    theirs = filter(is_running, observed.workloads(Role.FOREIGN))
+    return [each for each in theirs if inherit.provider_of(each) and each not in taken]
+
+
 def _workload_to_inherit_from(record: Record, context: Context) -> Json | None:
     intent, _, observed = context
     theirs = behind_service(record, observed)
+    if not any(map(_looks_like_dns, theirs)):
+        theirs = _left_out_by_mistake(record, observed) or theirs
     forgotten = _predecessors_of_lost_record(record, observed)
     running = [workload for workload in theirs if is_running(workload)]
     answering = [pod for pod in observed.with_role(Role.FOREIGN) if pod.name in observed.endpoints]
@@ -103,9 +127,11 @@ def _record_predecessor(plan: Plan, workload: Json, observed: Observed) -> Plan:
         _unparked(workload),
         tuple(map(_unparked, scalers)) or known.autoscalers,
         tuple({key_of(each): each for each in found}.values()),
-        Stage.RUNNING if is_running(observed.objects.get(key_of(workload))) else Stage.DONE,
+        PredecessorStage.RUNNING
+        if is_running(observed.objects.get(key_of(workload)))
+        else PredecessorStage.DONE,
     )
-    return plan.with_record(predecessor=predecessor)
+    return takeover.with_predecessor(plan, predecessor)
 
 
 def _settings_of(
@@ -123,15 +149,6 @@ def _settings_of(
         raise cannot_take_over(key_of(workload), str(error), remedy) from None
 
 
-def _set_inherited(plan: Plan, inherited: ServerConfig | None, why: str) -> Plan:
-    earlier = plan.record.inherited
-    if inherited == earlier:
-        return plan
-    return plan.with_history(HistoryEntry(why, files=earlier.files if earlier else {})).with_record(
-        inherited=inherited
-    )
-
-
 def discover_predecessor(plan: Plan, context: Context) -> Plan:
     intent, _, observed = context
     record = plan.record
@@ -139,7 +156,7 @@ def discover_predecessor(plan: Plan, context: Context) -> Plan:
         return plan
     workload = _workload_to_inherit_from(record, context)
     if not record.service or (workload and observed.service and record.phase in UNDER_NONE):
-        plan = plan.with_record(service=service.describe(observed, workload))
+        plan = service.adopt(plan, observed, workload)
     if workload:
         if manifests.pod_spec(workload).get("hostNetwork"):
             fault = "clients may use it on the host's network"
@@ -147,17 +164,22 @@ def discover_predecessor(plan: Plan, context: Context) -> Plan:
                 key_of(workload), fault, "move it to the pod network, or set dns-provider=none"
             )
         plan = _record_predecessor(plan, workload, observed)
-    elif record.predecessor and record.predecessor.stage in (Stage.RETURNING, Stage.RETURNED):
-        plan = move_to(plan, Stage.RUNNING, observed.now)
+    elif record.predecessor and record.predecessor.stage in (
+        PredecessorStage.RETURNING,
+        PredecessorStage.RETURNED,
+    ):
+        plan = takeover.move_to(plan, PredecessorStage.RUNNING, observed.now)
 
     if intent.inheritance_request(record) is Request.FORGET:
-        return _set_inherited(plan, None, "inherited settings are forgotten")
+        return takeover.with_inherited(plan, None, "inherited settings are forgotten")
     if not workload or not plan.record.predecessor:
         return plan
     inherited = _settings_of(plan.record.predecessor, workload, record.inherited, observed)
     if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
-        plan = plan.with_record(provider=inherited.provider, domain=inherited.domain)
-    return _set_inherited(plan, inherited, f"settings are inherited from {key_of(workload)}")
+        plan = stages.with_provider(plan, inherited.provider, inherited.domain)
+    return takeover.with_inherited(
+        plan, inherited, f"settings are inherited from {key_of(workload)}"
+    )
 
 
 def recover_lost_predecessor(plan: Plan, context: Context) -> Plan:

@@ -7,19 +7,20 @@ from typing import NamedTuple
 from cluster_dns.model.findings.messages import first_few, shorten
 from cluster_dns.model.objects.names import Key, Role
 from cluster_dns.model.objects.services import addresses
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.writes import Bind
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import Record, Revision, Rollout
+from cluster_dns.model.state.record import Record, Rollout, RolloutStage
+from cluster_dns.model.state.revision import Revision
 from cluster_dns.options.settings import readable, settings_of
-from cluster_dns.state_machine import health, nodes
+from cluster_dns.state_machine import forwarders, health, nodes
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.components import service
-from cluster_dns.state_machine.plan import Context, Plan, Wait
-from cluster_dns.state_machine.rollout import verdict
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.rollout import stages, verdict
 
 CRASH_SHOWS_WITHIN = 8
-MOST_UNANSWERED = 20
 
 
 class Progress(NamedTuple):
@@ -34,129 +35,119 @@ def is_active(record: Record, revision: Revision) -> bool:
 
 
 def set_target(plan: Plan, context: Context, target: Revision) -> Plan:
-    """A check that the last target failed is put to this one too, unless it changes just that."""
+    """Begin a rollout to the target, unless one is under way.
+
+    A check that the last target failed is put to this one too, unless it changes just that.
+    """
     record = plan.record
     if record.incoming and record.incoming.revision.id == target.id:
         return plan
     diff = ConfigDiff(record, context, target)
     standing = diff.still_to_pass(record.hold.from_answers)
-    incoming = diff.rollout_of(target)
-    checks = dict.fromkeys((*incoming.checks, *(each.check for each in standing if each.check)))
-    return plan.with_record(
-        incoming=incoming.replace(checks=tuple(checks)), hold=record.hold.with_answers(standing)
-    )
+    rollout = diff.rollout_of(target)
+    checks = dict.fromkeys((*rollout.checks, *(each.check for each in standing if each.check)))
+    plan = stages.with_rollout(plan, rollout.replace(checks=tuple(checks)))
+    return hold.with_answers(plan, standing)
 
 
 def drop_incoming(plan: Plan) -> Plan:
-    return plan.with_record(incoming=None, hold=plan.record.hold.with_answers(()))
-
-
-def abandon(plan: Plan, active: Revision) -> Plan:
-    return drop_incoming(plan).with_record(active=active)
+    return hold.with_answers(stages.with_rollout(plan, None), ())
 
 
 def promote(plan: Plan, revision: Revision) -> Plan:
-    if (old := plan.record.active) and not plan.record.only_tenants_change:
-        entry = HistoryEntry.of_replacing("what serves is replaced", old, str(revision))
-        plan = plan.with_history(entry)
-    new_zones = plan.record.incoming.new_zones if plan.record.incoming else ()
-    unanswered = tuple(dict.fromkeys((*new_zones, *plan.record.unanswered_zones)))
-    return drop_incoming(plan).with_record(
-        active=revision,
-        provider=revision.provider,
-        domain=revision.domain,
-        unanswered_zones=unanswered[:MOST_UNANSWERED],
-    )
+    """Make the revision the active one, and save the one that it replaces in the history."""
+    record = plan.record
+    if record.active and not record.revisions.only_tenants_change:
+        why = "what serves is replaced"
+        plan = plan.with_history(HistoryEntry.of_replacing(why, record.active, str(revision)))
+    plan = forwarders.with_new_zones(plan, record.incoming.new_zones if record.incoming else ())
+    return stages.with_active(drop_incoming(plan), revision)
 
 
 def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
-    _, runtime, observed = context
-    record, incoming = plan.record, plan.record.incoming
-    assert incoming
-    if not service.is_in_place(record, observed):
+    """Do the work of the rollout's stage, and say how far it has come."""
+    _, settings, observed = context
+    if not service.is_in_place(plan.record, observed):
         return plan, Progress("its Service is not there yet")
-    if incoming.proven and would_strand_active(record, incoming.revision, observed):
-        incoming = incoming.replace(proven=False)
-        plan = plan.with_record(incoming=incoming)
-    plan, progress = (_start_pods if incoming.proven else _prove)(plan, context, incoming)
+    plan = stages.restart_if_workload_is_gone(plan, observed)
     assert plan.record.incoming
-    is_late = observed.now - plan.record.incoming.since > runtime.rollout_timeout
+    was_scaling = plan.record.incoming.canary_passed
+    plan, progress = (
+        _scale(plan, context) if was_scaling else _try_canary(_prepare(plan, context), context)
+    )
+    rollout = plan.record.incoming
+    assert rollout
+    is_late = observed.now - rollout.since > settings.rollout_timeout
     if is_late and not progress.failure and not progress.is_complete:
-        new = [pod for pod in observed.pods if pod.revision == incoming.revision.id]
+        new = [pod for pod in observed.pods if pod.revision == rollout.revision.id]
         cause = next((f" ({shorten(pod.waiting_for)})" for pod in new if pod.waiting_for), "")
-        failure = f"{progress.summary} after {runtime.rollout_timeout} s{cause}"
+        failure = f"{progress.summary} after {settings.rollout_timeout} s{cause}"
         progress = progress._replace(failure=failure)
-    is_all_there_is = {pod.revision for pod in observed.serving()} == {incoming.revision.id}
-    if progress.failure and incoming.proven and is_all_there_is:
+    is_all_there_is = {pod.revision for pod in observed.serving()} == {rollout.revision.id}
+    if progress.failure and was_scaling and is_all_there_is:
         return plan, Progress(is_complete=True)  # it is what serves, though short of pods
     return plan, progress
 
 
-def would_strand_active(record: Record, incoming: Revision, observed: Observed) -> bool:
-    """Say whether their shared workload is gone, so that it must first come back as it was."""
-    active = record.active
-    if not active or observed.workload_of(active):
-        return False
-    return (active.kind, active.selector) == (incoming.kind, incoming.selector)
+def _prepare(plan: Plan, context: Context) -> Plan:
+    """Add a sample of real Services to the checks, once they have been read."""
+    record, services = plan.record, context.observed.all_services
+    rollout = record.incoming
+    assert rollout
+    if rollout.stage is not RolloutStage.PREPARING or services is None:
+        return plan
+    added = ConfigDiff(record, context, rollout.revision).of_services(services)
+    checks = tuple(dict.fromkeys((*rollout.checks, *added)))
+    return stages.with_rollout(plan, rollout.replace(stage=RolloutStage.CANARY, checks=checks))
 
 
-def _prove(plan: Plan, context: Context, incoming: Rollout) -> tuple[Plan, Progress]:
+def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     observed, record = context.observed, plan.record
-    if not incoming.has_services and observed.all_services is not None:
-        added = ConfigDiff(record, context, incoming.revision).of_services(observed.all_services)
-        incoming = incoming.replace(
-            checks=tuple(dict.fromkeys((*incoming.checks, *added))), has_services=True
-        )
-        plan = plan.with_record(incoming=incoming)
-        record = plan.record
-    canary = observed.canary_of(incoming.revision)
-    was_refused = incoming.fault or record.hold.from_answers
-    has_something_to_protect = record.active or observed.endpoints or was_refused
-    if not has_something_to_protect and (waiting := _keep_services_names(plan, observed)):
-        return waiting, Progress("its records are checked")
+    rollout = record.incoming
+    assert rollout
+    canary = observed.canary_of(rollout.revision)
+    if not (record.active or observed.endpoints or verdict.has_failed(record)):
+        return _start_without_canary(plan, observed, canary)
+    if not canary:
+        return plan, Progress("it has no canary yet", _why_canaries_die(plan, context))
     # Were its workload missing, the new template would be all that the cluster had.
     active_is_there = not record.active or observed.workload_of(record.active)
-    passes = canary and active_is_there and verdict.passes(canary, record, observed)
-    if passes or not has_something_to_protect:
-        node = canary.node if canary else ""
-        proven = incoming.replace(
-            proven=True, since=int(observed.now), fit_node=node, fault="", has_services=True
-        )
-        plan = plan.with_record(
-            incoming=proven,
-            hold=record.hold.with_answers(()),
-            was_uncompared=bool(canary and not observed.probes.comparison),
-        )
+    if active_is_there and verdict.passes(canary, record, observed):
+        plan = stages.begin_scaling(hold.with_answers(plan, ()), canary, observed)
         return plan, Progress("its pods are starting")
-    if not canary:
-        return plan, Progress("its canary is not ready", _why_canaries_die(plan, context))
-    if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, incoming, observed)):
+    if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, rollout, observed)):
         return bind_blocked_pods(plan, [canary], hosts), Progress("its canary is starting")
-    plan = verdict.remember(plan, canary, observed)
+    plan = verdict.record_answers(plan, canary, observed)
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
-        plan = plan.with_wait(Wait.IF_CHANGED, CRASH_SHOWS_WITHIN - up_for)
+        plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), in_progress=False)
     is_unasked = canary.ready and not observed.probes.comparison
-    failure = health.trouble([canary], observed) or (incoming.fault if is_unasked else "")
+    failure = health.trouble([canary], observed) or (rollout.canary_error if is_unasked else "")
     reasons = plan.record.hold.from_answers
     if verdict.was_asked(canary, observed) and reasons and not failure:
         return plan, Progress(failure=first_few(reasons, limit=160), is_held=True)
-    return plan, Progress(
-        "its answers are compared" if canary.ready else "its canary is not ready", failure
-    )
+    summary = "its answers are compared" if canary.ready else "its canary is not ready"
+    return plan, Progress(summary, failure)
 
 
-def _keep_services_names(plan: Plan, observed: Observed) -> Plan | None:
-    """With no old pod to show it, a record for a Service's address would take that one's PTR."""
-    record, incoming = plan.record, plan.record.incoming
-    assert incoming
-    if not (records := settings_of(readable(incoming.revision.source.options)).rules.records):
-        return None
+def _start_without_canary(
+    plan: Plan, observed: Observed, canary: Pod | None
+) -> tuple[Plan, Progress]:
+    """Start the pods at once, as nothing serves that a canary would protect.
+
+    With no old pod to show it, a record for a Service's address would take that one's PTR.
+    """
+    rollout = plan.record.incoming
+    assert rollout
+    records = settings_of(readable(rollout.revision.source.options)).rules.records
     taken = {each for service in observed.all_services or () for each in addresses(service)}
-    hiding = {name for name, found in records.items() if taken & set(found)}
-    if incoming.has_services and hiding <= set(record.address_only):
-        return None
-    return plan.with_record(address_only=tuple(sorted({*record.address_only, *hiding})))
+    known = plan.record.revisions.address_only
+    hiding = {name for name, found in records.items() if taken & set(found)} - set(known)
+    if hiding or (records and rollout.stage is RolloutStage.PREPARING):
+        return stages.with_address_only(plan, (*known, *hiding)), Progress(
+            "its records are checked"
+        )
+    return stages.begin_scaling(plan, canary, observed), Progress("its pods are starting")
 
 
 def _why_canaries_die(plan: Plan, context: Context) -> str:
@@ -183,13 +174,14 @@ def _beside_others(record: Record, incoming: Rollout, observed: Observed) -> lis
 def bind_blocked_pods(plan: Plan, pods: list[Pod], hosts: Iterable[str]) -> Plan:
     """Place pods that only the outgoing pods' required anti-affinity keeps from being scheduled."""
     for pod, node in zip(pods, hosts, strict=False):
-        body = {"metadata": {"name": pod.name}, "target": {"name": pod.pinned_to or node}}
-        plan = plan.with_changes(Change(Verb.BIND, Key("Pod", pod.name), body))
+        plan = plan.with_writes(Bind(Key("Pod", pod.name), pod.pinned_to or node))
     return plan
 
 
-def _start_pods(plan: Plan, context: Context, incoming: Rollout) -> tuple[Plan, Progress]:
-    _, runtime, observed = context
+def _scale(plan: Plan, context: Context) -> tuple[Plan, Progress]:
+    _, settings, observed = context
+    incoming = plan.record.incoming
+    assert incoming
     count = health.count_pods(incoming.revision, plan.record, observed)
     summary = f"{count.serving}/{count.wanted} pods serving"
     blocked = [
@@ -199,9 +191,9 @@ def _start_pods(plan: Plan, context: Context, incoming: Rollout) -> tuple[Plan, 
         if pod.blocked_by_anti_affinity and not pod.is_being_deleted
     ]
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
-    is_placed_as_inherited = plan.record.inherited and not runtime.node_selector
+    is_placed_as_inherited = plan.record.inherited and not settings.node_selector
     theirs = observed.with_role(Role.FOREIGN) if is_placed_as_inherited else []
-    hosts = sorted({pod.node for pod in theirs if pod.ready}) or [incoming.fit_node]
+    hosts = sorted({pod.node for pod in theirs if pod.ready}) or [incoming.canary_node]
     if blocked and all(hosts) and not count.complete:
         return bind_blocked_pods(plan, blocked, itertools.cycle(hosts)), Progress(summary)
     return plan, Progress(summary, count.trouble, count.complete)

@@ -13,9 +13,11 @@ from cluster_dns.model.inputs.option_values import Changes, Options
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
-from cluster_dns.model.state.record import DnsService, Phase, Record, Revision, Rollback
+from cluster_dns.model.state.record import Phase, Record, Rollback
+from cluster_dns.model.state.revision import DnsService, Revision
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.shown import for_command
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.rollout import progress
@@ -60,12 +62,23 @@ def in_force(record: Record, intent: Intent) -> Rollback | None:
     return rollback if rollback and not shaping_changes(intent.options, rollback.options) else None
 
 
-def finding(rollback: Rollback, intent: Intent) -> Finding:
-    changes = for_command(to_make_final(rollback, intent))
+def finding(rollback: Rollback, intent: Intent, record: Record) -> Finding:
+    """Say how far the rollback has come in this record, and how to make it final."""
+    changes, revision = for_command(to_make_final(rollback, intent)), rollback.revision.id
+    if record.active and rollback.undone and record.active.id == rollback.undone.id != revision:
+        if rollback.cause and record.hold.from_answers:
+            reasons = first_few(record.hold.from_answers)
+            return Message.ROLLBACK_HELD(cause=rollback.cause, reasons=reasons)
+        return Message.ROLLING_BACK(revision=revision)
     if rollback.cause:
         return Message.FAILED_IN_SERVICE(changes, cause=rollback.cause)
-    remedy = "apply `export` to make that final"
-    return Message.ROLLED_BACK(changes, revision=rollback.revision.id, remedy=remedy)
+    return Message.ROLLED_BACK(
+        changes, revision=revision, remedy="apply `export` to make that final"
+    )
+
+
+def with_rollback(plan: Plan, rollback: Rollback | None) -> Plan:
+    return plan.with_record(rollback=rollback)
 
 
 def brought_back(record: Record, context: Context, target: Revision) -> list[Difference]:
@@ -98,10 +111,8 @@ def carry_out(plan: Plan, intent: Intent) -> Plan:
     revision = intent.rollback_to and intent.rollback_to.replaced_revision
     if revision and intent.request is Request.ROLL_BACK:
         undone = standing.undone if standing else record.active
-        return plan.with_history(HistoryEntry(f"rolling back to {revision}")).with_record(
-            rollback=Rollback(revision, intent.options, intent.install, undone),
-            hold=record.hold.with_text(()).replace(request=None),
-        )
+        plan = hold.with_text(plan.with_history(HistoryEntry(f"rolling back to {revision}")), ())
+        return plan.with_record(rollback=Rollback(revision, intent.options, intent.install, undone))
     if standing and standing.cause and intent.request in (Request.RETRY, Request.CONFIRM):
         entry = HistoryEntry(f"{standing.undone} is tried again")
         return plan.with_history(entry).with_record(rollback=None)

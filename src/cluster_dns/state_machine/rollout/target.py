@@ -9,7 +9,8 @@ from cluster_dns.model.inputs.settings import AUTO, Settings
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Role, key_of
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import MAX_BYTES, Record, Revision, Source, Stage
+from cluster_dns.model.state.record import MAX_BYTES, PredecessorStage, Record, Revisions
+from cluster_dns.model.state.revision import Revision, Source
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
@@ -26,9 +27,9 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
         written = Servers(settings.corefile, port).domains()
     except InputError:
         written = []  # rendering reports it
-    if written and record.domain not in written and "{" not in written[0]:
+    if written and record.revisions.domain not in written and "{" not in written[0]:
         return settings.domain or written[0]
-    return settings.domain or record.domain or DEFAULT_DOMAIN
+    return settings.domain or record.revisions.domain or DEFAULT_DOMAIN
 
 
 def _priority_class(record: Record, observed: Observed) -> str:
@@ -37,7 +38,11 @@ def _priority_class(record: Record, observed: Observed) -> str:
         return server.CRITICAL if observed.lacks_priority_class else str(own)
     predecessor = record.predecessor
     live = observed.objects.get(key_of(predecessor.workload)) if predecessor else None
-    if not predecessor or not live or (predecessor.stage is Stage.DONE and not is_running(live)):
+    if (
+        not predecessor
+        or not live
+        or (predecessor.stage is PredecessorStage.DONE and not is_running(live))
+    ):
         return server.CRITICAL
     theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
     return server.CRITICAL if theirs.startswith("system-") else theirs
@@ -48,7 +53,7 @@ def _provider(record: Record, settings: Settings, observed: Observed) -> str:
     if settings.provider != AUTO:
         return settings.provider
     serving = (pod.labels[names.PROVIDER] for pod in observed.serving(Role.SERVER))
-    return record.provider or next(serving, next(iter(PROVIDERS)))
+    return record.revisions.provider or next(serving, next(iter(PROVIDERS)))
 
 
 def _render(options: Options, inputs: RevisionInputs) -> Target:
@@ -65,11 +70,13 @@ def of_options(record: Record, options: Options, observed: Observed) -> Target:
         domain=_domain(record, settings, record.service.pod_port),
         service=record.service,
         inherited=record.inherited,
-        tenants=record.tenants,
-        service_addresses=record.service_addresses,
-        address_only=tuple(name for name in record.address_only if name in settings.rules.records),
-        cluster_registry=record.cluster_registry,
-        restarted=record.restarted,
+        tenants=record.accepted.tenants,
+        service_addresses=record.accepted.service_addresses,
+        address_only=tuple(
+            name for name in record.revisions.address_only if name in settings.rules.records
+        ),
+        cluster_registry=record.accepted.cluster_registry,
+        restarted=record.accepted.restarted,
         priority_class=_priority_class(record, observed),
     )
     return _render(options, inputs)
@@ -81,17 +88,18 @@ def of_rollback(
     """It is served as it was rendered then, unless tenants' records or a Service have changed."""
     source = revision.source
     has_moved = any(
-        record.service_addresses.get(k, v) != v for k, v in source.service_addresses.items()
+        record.accepted.service_addresses.get(k, v) != v
+        for k, v in source.service_addresses.items()
     )
-    if (tenants.serve_the_same(source.tenants, record.tenants) and not has_moved) or readable(
-        source.options
-    ) != source.options:
+    if (
+        tenants.serve_the_same(source.tenants, record.accepted.tenants) and not has_moved
+    ) or readable(source.options) != source.options:
         return revision
+    addresses = source.service_addresses | record.accepted.service_addresses
     then = record.replace(
-        service_addresses=source.service_addresses | record.service_addresses,
-        inherited=source.inherited,
-        provider=revision.provider,
-        domain=revision.domain,
+        accepted=record.accepted.replace(service_addresses=addresses),
+        takeover=record.takeover.replace(inherited=source.inherited),
+        revisions=record.revisions.replace(provider=revision.provider, domain=revision.domain),
     )
     return of_options(then, options, observed).revision
 
@@ -132,7 +140,8 @@ def check_rules(target: Revision, record: Record, settings: Settings) -> None:
                 raise bad_option(culprit, fault, "name a resolver outside the cluster")
 
 
-def check_size(record: Record, target: Revision) -> None:
-    at_rest = record.replace(active=target, incoming=None, rollback=None)
+def check_size(record: Record, options: Options, target: Revision) -> None:
+    accepted = record.accepted.replace(options=options)
+    at_rest = record.replace(accepted=accepted, revisions=Revisions(target), rollback=None)
     if (size := packing.size_of(packing.pack(at_rest))) > _MOST_AT_REST:
         raise TooLargeError(f"it would take {size:,} bytes to store, of {_MOST_AT_REST:,}")

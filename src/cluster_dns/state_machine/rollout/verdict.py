@@ -6,8 +6,10 @@ from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.answers.hold import CheckKind, Difference
 from cluster_dns.model.findings.messages import shorten
 from cluster_dns.model.state.observed import Comparison, Observed, Pod
-from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.record import Record, RolloutStage
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.rollout import stages
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
 LONGEST_DOUBT = 35  # seconds for a fresh pod to start, or for a cached answer to expire
@@ -20,18 +22,16 @@ def was_asked(canary: Pod, observed: Observed) -> bool:
         canary.ready
         and examined is not None
         and examined.revision.id == canary.revision
-        and examined.has_services
+        and examined.stage is not RolloutStage.PREPARING
     )
 
 
 def _stale_answers(record: Record, observed: Observed) -> Iterator[Difference]:
     """A cache is not thrown away while it is all there is."""
-    watch, now = record.watch, observed.now
-    if not record.incoming or not watch:
-        return
-    for check in record.incoming.checks:
+    watch, now = record.forwarders, observed.now
+    for check in record.incoming.checks if record.incoming else ():
         zone = check.name
-        is_down = check.test is CheckKind.KEEPS_CACHE and observed.probes.zones.get(zone)
+        is_down = check.test is CheckKind.KEEPS_CACHE and zone in observed.probes.zone_errors
         if (
             is_down
             and zone in watch.answered
@@ -46,11 +46,18 @@ def _unconfirmed(record: Record, observed: Observed) -> list[Difference]:
     return [*(each for each in found if each.check in checks), *_stale_answers(record, observed)]
 
 
+def has_failed(record: Record) -> bool:
+    return bool(record.hold.from_answers or (record.incoming and record.incoming.canary_error))
+
+
 def passes(canary: Pod, record: Record, observed: Observed) -> bool:
-    if not was_asked(canary, observed) or observed.fault(canary) or _unconfirmed(record, observed):
+    if (
+        not was_asked(canary, observed)
+        or observed.answer_error(canary)
+        or _unconfirmed(record, observed)
+    ):
         return False
-    has_failed = (record.incoming and record.incoming.fault) or record.hold.from_answers
-    if has_failed and not observed.probes.comparison:
+    if has_failed(record) and not observed.probes.comparison:
         return False  # readiness alone cannot overrule a wrong answer
     return not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
 
@@ -58,36 +65,35 @@ def passes(canary: Pod, record: Record, observed: Observed) -> bool:
 def _is_in_doubt(record: Record, comparison: Comparison, now: float) -> bool:
     """An old pod's cache is no evidence. A takeover has no old revision, so it waits."""
     assert record.incoming
-    waited = now - (record.incoming.doubted_at or now)
+    waited = now - (record.incoming.mismatch_first_seen_at or now)
     if record.active:
         return not comparison.is_with_fresh_pod and waited < LONGEST_DOUBT
     # A TTL that counts down may have been nearly over, so the longest of a usual cache is waited.
     return comparison.ttl > 0 and waited < LONGEST_DOUBT
 
 
-def remember(plan: Plan, canary: Pod, observed: Observed) -> Plan:
-    record, incoming, comparison = plan.record, plan.record.incoming, observed.probes.comparison
-    assert incoming
-    if fault := observed.fault(canary):
-        is_first = not incoming.fault and not record.hold.from_answers
-        return (
-            plan.with_record(incoming=incoming.replace(fault=shorten(fault))) if is_first else plan
-        )
-    if not was_asked(canary, observed) or not comparison:
+def record_answers(plan: Plan, canary: Pod, observed: Observed) -> Plan:
+    """Move the rollout to the stage that the canary's answers call for, short of passing."""
+    record, rollout, comparison = plan.record, plan.record.incoming, observed.probes.comparison
+    assert rollout
+    if rollout.stage is RolloutStage.PREPARING:
         return plan
-    found = _unconfirmed(record, observed)
+    if (error := observed.answer_error(canary)) and not has_failed(record):
+        failed = rollout.replace(stage=RolloutStage.CANARY_FAILED, canary_error=shorten(error))
+        return stages.with_rollout(plan, failed)
+    if error or not was_asked(canary, observed) or not comparison:
+        return plan
+    found, address_only = _unconfirmed(record, observed), record.revisions.address_only
     # Where a record is the cause, it is served another way, which makes another revision to try.
-    hiding = {each.check.neighbour_of for each in found if each.check} - {"", *record.address_only}
-    if hiding:
-        return plan.with_record(address_only=tuple(sorted({*record.address_only, *hiding})))
+    if hiding := {each.check.neighbour_of for each in found if each.check} - {"", *address_only}:
+        return stages.with_address_only(plan, (*address_only, *hiding))
     # The first wording of each is kept, or an answer that varies would be stored on every hook.
     known = {each.check: each for each in record.hold.from_answers}
     is_new = any(each.key.kind is FactKind.ANSWER and each.check not in known for each in found)
     if is_new and _is_in_doubt(record, comparison, observed.now):
-        return plan.with_record(
-            incoming=incoming.replace(doubted_at=incoming.doubted_at or int(observed.now))
-        )
-    reasons = (known.get(each.check, each) for each in found)
-    return plan.with_record(
-        incoming=incoming.replace(fault=""), hold=record.hold.with_answers(reasons)
-    )
+        since = rollout.mismatch_first_seen_at or int(observed.now)
+        confirming = rollout.replace(stage=RolloutStage.CONFIRMING, mismatch_first_seen_at=since)
+        return stages.with_rollout(plan, confirming)
+    stage = RolloutStage.HELD if found else RolloutStage.CANARY
+    plan = stages.with_rollout(plan, rollout.replace(stage=stage, canary_error=""))
+    return hold.with_answers(plan, (known.get(each.check, each) for each in found))

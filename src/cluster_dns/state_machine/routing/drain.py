@@ -1,190 +1,198 @@
-"""Let our old pods go, each once it gets no more queries.
+"""The one drain, for our old servers, a predecessor's pods and the node caches.
 
-A pod that is simply deleted drains for a minute by itself. A kubelet keeps to the grace period of
-the first deletion, so that cannot be cut short afterwards. The charm therefore takes old pods from
-their controller and out of the Service, and gives each a short grace period once it is quiet.
+1. An EndpointSlice of ours lists the pods as terminating, so kube-proxy keeps what is in flight.
+2. The Services stop selecting them. The record notes when each is seen to have left.
+3. A few seconds later the EndpointSlice goes, and their queries are counted.
+4. A pod has drained once it is quiet, or after a minute. Its owner then stops it.
+5. The selectors are put back once the pods are gone.
 """
 
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 
+from cluster_dns import templates
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, Key, Role
-from cluster_dns.model.objects.writes import Change, Verb
+from cluster_dns.model.objects.names import Key, Role, key_of
+from cluster_dns.model.objects.services import live_selector, takes_queries, without_role
+from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state import drain_times
+from cluster_dns.model.state.drain_times import LINGER
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import Record, Revision
-from cluster_dns.state_machine import health
-from cluster_dns.state_machine.applying import drift
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
-from cluster_dns.state_machine.predecessor.retirement import is_being_retired
-from cluster_dns.state_machine.routing import selectors
+from cluster_dns.model.state.record import Record
+from cluster_dns.state_machine.applying import converge
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.routing import old_pods, selectors
 
-MOST_PODS = 100  # beyond which pods drain by themselves, as each would cost two writes
-COLLECTION_PATIENCE = 10  # seconds for the garbage collector to delete a workload's pods
-WITHOUT_ITS_PODS = {"propagationPolicy": "Orphan"}
+_MOST_ENDPOINTS = 1000  # in one EndpointSlice
 
 
-def is_from_outside(record: Record, context: Context) -> bool:
-    """Say whether the Service may be narrowed for it. If not, pods are left to their own drain."""
-    _, settings, observed = context
-    is_shared = is_being_retired(record) or any(p.ready for p in observed.with_role(Role.FOREIGN))
-    # Cilium cuts off a backend that one EndpointSlice drops, though another still has it.
-    has_cilium = Key("DaemonSet", "cilium") in observed.objects
-    active = record.active.id if record.active else ""
-    old = sum(pod.revision != active for pod in observed.with_role(Role.SERVER))
-    return settings.wants_dns and not is_shared and not has_cilium and old <= MOST_PODS
+def _server_labels(record: Record) -> dict[str, str]:
+    return manifests.labels(record.active.template) if record.active else {}
 
 
-def are_replaced(pods: list[Pod], record: Record, observed: Observed) -> bool:
-    """Old pods may go once the active revision does as much as they, or all that is wanted."""
-    if not record.active:
-        return not any(pod.ready for pod in pods)
-    count = health.count_pods(record.active, record, observed)
-    serving = sum(pod in pods for pod in observed.serving(Role.SERVER))
-    return count.complete or count.serving >= max(serving, 1)
+def _selectors(record: Record, context: Context) -> dict[str, dict[str, str]]:
+    """Return the desired selector of each Service that sends our pods queries, by its name."""
+    observed, found = context.observed, {}
+    for service in filter(takes_queries, observed.all("Service")):
+        selector = selectors.desired_selector(key_of(service).name, record, context)
+        if service is observed.service or manifests.selects(selector, _server_labels(record)):
+            found[key_of(service).name] = selector
+    return found
 
 
-def _superseded(record: Record, observed: Observed) -> list[Pod]:
-    """Return the pods of other revisions in the active one's workload, once that has moved on."""
-    active = record.active
-    workload = observed.workload_of(active) if active else None
-    if not active or not workload or (record.incoming and record.incoming.proven):
-        return []
-    if manifests.labels(workload["spec"]["template"]).get(names.REVISION) != active.id:
-        return []
-    return [
-        pod
-        for pod in observed.with_role(Role.SERVER)
-        if pod.revision != active.id and not pod.is_being_deleted
-        if manifests.matches(active.selector, pod.labels)
-    ]
+def _is_leaving(pod: Pod, selector: dict[str, str], stopping: Collection[str]) -> bool:
+    """Say whether a Service with this selector is to do without the pod."""
+    is_related = without_role(selector).items() <= pod.labels.items()
+    return is_related and (pod.name in stopping or not manifests.selects(selector, pod.labels))
 
 
-def keeps_old_pods(revision: Revision, record: Record, context: Context) -> bool:
-    """Say whether this revision's controller must leave the old pods to the charm."""
-    observed, active = context.observed, record.active
-    if not active or active.selector != revision.selector or not is_from_outside(record, context):
-        return False
-    if revision.id == active.id:
-        # A ReplicaSet gives up its pods in one write, and a DaemonSet only as they are taken.
-        return revision.kind == "DaemonSet" and bool(_superseded(record, observed))
-    new = (pod for pod in observed.with_role(Role.SERVER) if pod.revision == revision.id)
-    is_refused = manifests.condition(observed.workload_of(revision) or {}, "ReplicaFailure")
-    return not is_refused and not any(pod.unschedulable for pod in new)  # or they must make room
+def _is_selected(pod: Pod, service: str, observed: Observed) -> bool:
+    return manifests.selects(live_selector(observed.objects[Key("Service", service)]), pod.labels)
 
 
-def _old_pods(record: Record, observed: Observed, from_outside: bool) -> list[Pod]:
-    """An orphan's workload was deleted without it, or a finalizer keeps that from taking it."""
-    is_collecting = 0 <= observed.now - record.workload_deleted_at < COLLECTION_PATIENCE
-    superseded = {pod.name for pod in _superseded(record, observed)}
-    return [
-        pod
-        for pod in observed.with_role(Role.SERVER)
-        if (observed.is_orphan(pod) and (pod.owner_is_deleted or not is_collecting))
-        or (pod.name in superseded and (from_outside or not pod.controller))
-    ]
+def _has_left(pod: Pod, services: list[str], observed: Observed) -> bool:
+    """Say whether these Services have dropped the pod, and have others to send queries to."""
+    endpoints = [observed.endpoints_of.get(name, frozenset()) for name in services]
+    is_selected = any(_is_selected(pod, name, observed) for name in services)
+    return not is_selected and all(each and pod.name not in each for each in endpoints)
 
 
-def _replica_set(pod: Pod) -> Key | None:
-    return pod.controller if pod.controller and pod.controller.kind == "ReplicaSet" else None
+def _elapsed(pod: Pod, record: Record, observed: Observed) -> float:
+    left_at = record.draining.get(pod.name)
+    return max(observed.now - left_at, 0) if left_at else 0
 
 
-def _delete(plan: Plan, keys: set[Key], how: Json) -> Plan:
-    return plan.with_changes(
-        *(Change(Verb.DELETE, key, how, takes_away=True) for key in sorted(keys))
-    )
-
-
-def free_pods_of(plan: Plan, workload: Json, pods: list[Pod]) -> Plan:
-    """Left without its Deployment, a ReplicaSet would be adopted by a parked predecessor's."""
-    sets, applied = set(filter(None, map(_replica_set, pods))), drift.last_applied(workload)
-    if not sets or not applied:
-        return plan
-    paused = applied | {"spec": applied["spec"] | {"paused": True}}  # so it makes no other
-    plan = plan.with_changes(*drift.compare(paused, workload, keep_edits=True)[0])
-    return _delete(plan, sets, WITHOUT_ITS_PODS)
-
-
-def _take_out(plan: Plan, observed: Observed, pod: Pod) -> Plan:
-    """With an owner, it holds up no node drain."""
-    metadata: Json = {
-        "labels": {names.ROLE: Role.DRAINING},
-        "annotations": {names.DRAINING_SINCE: f"{observed.now:.1f}"},
-        "ownerReferences": [manifests.as_owner(observed.stored)] if observed.stored else [],
-    }
-    patch = {"metadata": metadata}
-    return plan.with_changes(Change(Verb.PATCH, Key("Pod", pod.name), patch, takes_away=True))
-
-
-def _begin(plan: Plan, context: Context, pods: list[Pod], services: list[Json]) -> Plan:
-    """A ReplicaSet would replace each pod that is taken from it, so it goes first."""
-    observed = context.observed
-    plan = selectors.narrow(plan, services).with_wait(Wait.IF_CHANGED)
-    is_prepared = not plan.changes
-    plan = _delete(plan, set(filter(None, map(_replica_set, pods))), WITHOUT_ITS_PODS)
-    for pod in (pod for pod in pods if not _replica_set(pod)):
-        if not pod.ready:
-            plan = _delete(plan, {Key("Pod", pod.name)}, {"gracePeriodSeconds": drain_times.DRAIN})
-        elif is_prepared:
-            plan = _take_out(plan, observed, pod)
+def _keep_in_flight(plan: Plan, context: Context, service: str, pods: list[Pod]) -> Plan:
+    assert plan.record.service
+    spec = context.observed.objects[Key("Service", service)]["spec"]
+    udp = [each for each in spec["ports"] if each["protocol"] == "UDP"]
+    port = plan.record.service.pod_port
+    for family in spec["ipFamilies"]:
+        addresses = [(a, pod.node) for pod in pods for a in pod.addresses]
+        addresses = [(a, node) for a, node in addresses if (":" in a) == (family == "IPv6")]
+        if addresses:
+            wanted = templates.manifests(
+                "common/drain.yaml.j2",
+                service=service,
+                family=family,
+                ports=[{"name": p.get("name", ""), "port": port, "protocol": "UDP"} for p in udp],
+                pods=sorted(addresses)[:_MOST_ENDPOINTS],
+            )
+            plan = converge.ensure(plan, context, wanted)
     return plan
 
 
-def _end(plan: Plan, context: Context, pod: Pod) -> Plan:
+def route(plan: Plan, context: Context, stopping: Collection[str] = ()) -> Plan:
+    """Give each Service its selector, and keep the queries in flight to the pods that it drops."""
+    observed, desired = context.observed, _selectors(plan.record, context)
+    ready = [pod for pod in observed.pods if pod.ready]
+    dropped = {
+        pod.name: 0.0
+        for pod in ready
+        for name, selector in desired.items()
+        if pod.role in (Role.SERVER, Role.CACHE) and _is_selected(pod, name, observed)
+        if _is_leaving(pod, selector, ())
+    }
+    plan = plan.with_record(draining=plan.record.draining | dropped)
+    draining = [pod for pod in ready if pod.name in plan.record.draining]
+    in_flight = [pod for pod in draining if _elapsed(pod, plan.record, observed) < LINGER]
+    for name, selector in desired.items():
+        pods = [pod for pod in in_flight if _is_leaving(pod, selector, stopping)]
+        pods = [pod for pod in pods if (name, pod.role) != (names.SERVERS, Role.CACHE)]  # a loop
+        plan = _keep_in_flight(plan, context, name, pods)
+    return selectors.ensure(plan, context)
+
+
+def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan:
+    """Bring up to date which pods drain, and since when."""
+    observed, known = context.observed, plan.record.draining
+    from_outside = old_pods.drain_from_outside(plan.record, context)
+    times = {name: known.get(name, 0.0) for name in stopping}
+    desired = _selectors(plan.record.replace(draining=times), context)
+    for pod in (pod for pod in observed.pods if pod.name in stopping or pod.name in known):
+        services = [name for name, each in desired.items() if _is_leaving(pod, each, stopping)]
+        if pod.is_being_deleted:
+            # Were the selector put back sooner, a controller's stale cache could add a dead pod.
+            if from_outside and observed.is_leaving(pod) and pod.role is not Role.FOREIGN:
+                times[pod.name] = known[pod.name]
+        elif pod.name in stopping or (
+            pod.ready
+            and services
+            and pod.role in (Role.SERVER, Role.CACHE)
+            and _elapsed(pod, plan.record, observed) < LINGER
+        ):
+            left_at = min(known.get(pod.name) or observed.now, observed.now)
+            times[pod.name] = left_at if _has_left(pod, services, observed) else 0
+    return plan.with_record(draining=times)
+
+
+def _is_drained(pod: Pod, record: Record, context: Context) -> bool:
     _, settings, observed = context
-    elapsed, key = observed.now - pod.draining_since, Key("Pod", pod.name)
-    if pod.name in observed.probes.quiet or not pod.ready:
-        left = settings.drain - elapsed - drain_times.KUBELETS_EXTRA
-        return _delete(plan, {key}, {"gracePeriodSeconds": max(round(left), 1)})
-    is_back = selectors.wide(selectors.services_of(pod.labels, observed))
-    if is_back or abs(elapsed) >= drain_times.longest(
-        settings.drain
-    ):  # another clock may have set it
-        return _delete(plan, {key}, {})
-    next_look = (
-        drain_times.LINGER
-        if elapsed < drain_times.LINGER
-        else drain_times.first_count(settings.drain)
-    )
-    return plan.with_wait(recheck_after=next_look - elapsed)
+    elapsed = _elapsed(pod, record, observed)
+    least = settings.drain if pod.role is Role.FOREIGN else LINGER
+    is_quiet = pod.name in observed.probes.quiet and elapsed >= least
+    return not pod.ready or is_quiet or elapsed >= drain_times.longest(settings.drain)
 
 
-def _let_go(plan: Plan, context: Context, withdrawing: bool) -> Plan:
-    observed, record = context.observed, plan.record
-    from_outside = not withdrawing and is_from_outside(record, context)
-    old = _old_pods(record, observed, from_outside)
-    if not withdrawing and not are_replaced(old, record, observed):
-        old = []
-    if not from_outside:
-        plan, old = _delete(plan, {_replica_set(p) or Key("Pod", p.name) for p in old}, {}), []
-    draining = [pod for pod in observed.with_role(Role.DRAINING) if not pod.is_being_deleted]
-    just_left = [pod for pod in draining if observed.now - pod.draining_since < drain_times.LINGER]
-    if pods := [*old, *just_left]:
-        services = selectors.services_of(pods[0].labels, observed)
-        in_flight = sorted((pod for pod in pods if pod.ready), key=lambda pod: pod.name)
-        plan = selectors.keep_in_flight(plan, context, services, in_flight)
-        plan = _begin(plan, context, old, services) if old else plan
-    for pod in draining:
-        plan = _end(plan, context, pod)
-    # Any sooner, the controller manager could give the Service a dead pod from its cache.
-    if any(map(observed.is_leaving, observed.with_role(Role.DRAINING))):
-        return plan.with_wait(Wait.IF_CHANGED, LONGEST_POLL)
-    is_over = (
-        not old and not draining and context.settings.wants_dns and not is_being_retired(record)
-    )
-    return selectors.widen(plan, observed) if is_over else plan
+def has_drained(pods: Iterable[Pod], plan: Plan, context: Context) -> bool:
+    """Say whether these pods may all be stopped, as they also may if no Service can drop them."""
+    observed = context.observed
+    refused = {key.kind for key in observed.refused}
+    slices = set(map(key_of, observed.all("EndpointSlice"))) - observed.refused
+    is_drained = not slices and all(_is_drained(pod, plan.record, context) for pod in pods)
+    return is_drained or "Service" in refused
+
+
+def _stop(plan: Plan, context: Context, pod: Pod) -> Plan:
+    """Delete a drained pod of ours. One that may still have clients drains on by itself."""
+    _, settings, observed = context
+    left = settings.drain - _elapsed(pod, plan.record, observed) - drain_times.KUBELETS_EXTRA
+    grace = max(round(left), 1) if pod.name in observed.probes.quiet else None
+    grace = grace if pod.ready else drain_times.DRAIN
+    return plan.with_writes(Delete(Key("Pod", pod.name), grace_seconds=grace), stops_serving=True)
+
+
+def _requeue(plan: Plan, context: Context) -> Plan:
+    _, settings, observed = context
+    for pod in (pod for pod in observed.pods if pod.name in plan.record.draining):
+        elapsed = _elapsed(pod, plan.record, observed)
+        if pod.is_being_deleted or not plan.record.draining[pod.name]:
+            plan = plan.requeue_after(
+                LONGEST_POLL if pod.is_being_deleted else 1, in_progress=False
+            )
+        else:
+            due = LINGER if elapsed < LINGER else drain_times.first_count(settings.drain, pod.role)
+            plan = plan.requeue_after(due - elapsed)
+    return plan
+
+
+def _others_to_stop(record: Record, context: Context) -> list[Pod]:
+    """Return the pods that drain here, though their owners stop them."""
+    _, settings, observed = context
+    pods = [] if settings.node_cache and settings.wants_dns else observed.with_role(Role.CACHE)
+    if record.predecessor and record.predecessor.is_leaving:
+        pods += observed.pods_of(record.predecessor.workload)
+    return [pod for pod in pods if not pod.is_being_deleted]
 
 
 def advance(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
-    """It comes before the workload is applied, which hands the old pods back to its controller."""
-    after = _let_go(replace(plan, changes=()), context, withdrawing)
-    optional = (change._replace(is_optional=True) for change in after.changes)
-    return replace(after, changes=(*plan.changes, *optional))
+    """Take the drain one step further.
 
-
-def finish(plan: Plan, context: Context) -> Plan:
-    """Where DNS is left as it is, pods that a drain has taken would otherwise stay for ever."""
-    observed, superseded = context.observed, _superseded(plan.record, context.observed)
-    taken = (*observed.with_role(Role.DRAINING), *(pod for pod in superseded if not pod.controller))
-    slices = set(map(names.key_of, observed.all("EndpointSlice"))) - plan.kept
-    return _delete(plan, {Key("Pod", p.name) for p in taken if not p.is_being_deleted} | slices, {})
+    This comes before the workload is applied, which hands old pods back to their controller.
+    """
+    before, observed = plan, context.observed
+    if not plan.record.service:
+        return plan
+    ours = old_pods.to_stop(plan.record, context, withdrawing)
+    others = [] if withdrawing else _others_to_stop(plan.record, context)
+    if not old_pods.drain_from_outside(plan.record, context):
+        plan, ours = old_pods.leave_to_drain_by_themselves(plan, ours), []
+    stopping = {pod.name for pod in (*ours, *others)}
+    plan = route(_with_times(plan, context, stopping), context, stopping)
+    is_routed = len(plan.writes) == len(before.writes)
+    plan = old_pods.detach(plan, observed, ours, is_routed)
+    detached = [pod for pod in ours if not old_pods.replica_set_of(pod)]
+    detached += [pod for pod in others if pod.role is Role.CACHE and observed.is_orphan(pod)]
+    for pod in detached:
+        if _is_drained(pod, plan.record, context):
+            plan = _stop(plan, context, pod)
+    return _requeue(plan, context).optional_since(before)

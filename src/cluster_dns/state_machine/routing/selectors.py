@@ -1,69 +1,121 @@
-"""Take pods out of the Service while they run on.
+"""Give the selector that each DNS Service should have. No other module decides one.
 
-Its selector is narrowed to our servers, while an EndpointSlice of ours keeps the queries in flight
-to the other pods alive.
+A selector is narrowed with our role label while pods drain, and while there are node caches. The
+API server marks that edit as ours by its field manager, and only an edit so marked is undone.
 """
 
-from cluster_dns import templates
+from cluster_dns.model.inputs.settings import Mode, NonePolicy
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, Role, key_of
-from cluster_dns.model.objects.services import narrowed_to, selector_of, takes_queries
-from cluster_dns.model.objects.writes import Change, Verb
-from cluster_dns.model.state.observed import Observed, Pod
+from cluster_dns.model.objects.names import Json, Key, Role, key_of
+from cluster_dns.model.objects.services import (
+    live_selector,
+    narrowed_to,
+    selector_of,
+    takes_queries,
+    without_role,
+)
+from cluster_dns.model.objects.writes import Patch
+from cluster_dns.model.state.record import Record
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import Context, Plan
 
-_MOST_ENDPOINTS = 1000  # in one EndpointSlice
+_REROUTED = "cluster-dns/rerouted"  # an annotation that came with format 3 of the record
 
 
-def services_of(labels: dict[str, str], observed: Observed) -> list[Json]:
-    """Return those that send queries to a server with these labels, unless they are narrowed."""
-    services = (each for each in observed.all("Service") if narrowed_to(each) != Role.CACHE)
-    return [s for s in services if takes_queries(s) and manifests.selects(selector_of(s), labels)]
+def is_narrowed_by_us(service: Json) -> bool:
+    is_marked = names.FIELD_MANAGER in manifests.managers_of(service, "spec", "selector")
+    return is_marked and bool(narrowed_to(service)) and not manifests.is_ours(service)
 
 
-def wide(services: list[Json]) -> list[Json]:
-    return [service for service in services if not narrowed_to(service)]
+def is_made_by_us(service: Json, record: Record) -> bool:
+    """Say whether we made the DNS Service, or a person made a bare one in its place."""
+    assert record.service
+    live = {port["port"] for port in service["spec"].get("ports", [])}
+    lacks_port = any(port["port"] not in live for port in record.service.ports)
+    labels = manifests.labels(service)
+    return labels.get(names.ROLE) == Role.SERVICE or (lacks_port and not labels)
 
 
-def _select(service: Json, role: Role | None) -> Change:
-    patch: Json = {"spec": {"selector": {names.ROLE: role}}}
-    if names.REROUTED in manifests.annotations(service):
-        patch["metadata"] = {"annotations": {names.REROUTED: None}}
-    return Change(Verb.PATCH, key_of(service), patch, takes_away=role is not None)
+def may_mend(service: Json, record: Record, context: Context) -> bool:
+    """Say whether edits to the DNS Service are undone. They may lead to others' working DNS."""
+    _, settings, observed = context
+    is_ours = settings.wants_dns and is_made_by_us(service, record)
+    is_serving = settings.wants_dns or (
+        record.active and settings.none_policy is not NonePolicy.REMOVE
+    )
+    is_shared = observed.serving(Role.FOREIGN) and not is_ours
+    return settings.mode is not Mode.ENSURE_EXISTS and bool(is_serving) and not is_shared
 
 
-def narrow(plan: Plan, services: list[Json]) -> Plan:
-    return plan.with_changes(*(_select(service, Role.SERVER) for service in wide(services)))
+def _leads_away(service: Json, record: Record, context: Context) -> bool:
+    assert record.service
+    observed = context.observed
+    has_ready_pods = any(pod.ready for pod in observed.with_role(Role.SERVER))
+    can_move = has_ready_pods or not observed.serving(Role.FOREIGN)
+    is_wrong = not manifests.selects(selector_of(service), record.service.pod_labels)
+    return is_wrong and can_move and may_mend(service, record, context)
 
 
-def widen(plan: Plan, observed: Observed) -> Plan:
-    """While there are node caches, each Service must choose between them and the servers."""
-    if plan.record.node_cache or observed.workloads(Role.CACHE):
-        return plan
-    narrowed = (s for s in observed.all("Service") if narrowed_to(s) and not manifests.is_ours(s))
-    return plan.with_changes(*(_select(service, None) for service in narrowed))
+def _has_caches(record: Record, context: Context) -> bool:
+    _, settings, observed = context
+    is_wanted = record.node_cache and settings.node_cache and settings.wants_dns
+    has_pods = any(map(observed.is_alive, observed.with_role(Role.CACHE)))
+    return bool(is_wanted or has_pods or observed.workloads(Role.CACHE))
 
 
-def keep_in_flight(
-    plan: Plan, context: Context, services: list[Json], pods: list[Pod], purpose: str = "drain"
-) -> Plan:
-    assert plan.record.service
-    found, port = [], plan.record.service.pod_port
-    for service in services:
-        udp = [each for each in service["spec"]["ports"] if each["protocol"] == "UDP"]
-        for family in service["spec"]["ipFamilies"]:
-            found += templates.manifests(
-                "common/drain.yaml.j2",
-                service=key_of(service).name,
-                purpose=purpose,
-                family=family,
-                ports=[{"name": p.get("name", ""), "port": port, "protocol": "UDP"} for p in udp],
-                pods=[
-                    (address, pod.node)
-                    for pod in pods
-                    for address in pod.addresses
-                    if (":" in address) == (family == "IPv6")
-                ][:_MOST_ENDPOINTS],
-            )
-    return converge.ensure(plan, context, [each for each in found if each["endpoints"]])
+def _role(live: Json | None, is_main: bool, record: Record, context: Context) -> Role | None:
+    """Return the role of the only pods that the Service should select, if it is to be narrowed."""
+    is_parking = record.predecessor and record.predecessor.is_leaving
+    is_shared = live and not narrowed_to(live) and context.observed.serving(Role.FOREIGN)
+    if is_main and is_shared and not is_parking:
+        return None  # others' pods that serve are not cut off; the status names them
+    if is_main and record.node_cache and record.node_cache.is_in_use:
+        return Role.CACHE
+    return Role.SERVER if record.draining or is_parking or _has_caches(record, context) else None
+
+
+def _may_narrow(service: Json, is_main: bool, record: Record, context: Context) -> bool:
+    settings = context.settings
+    if narrowed_to(service):
+        is_managed = is_main and settings.wants_dns and settings.mode is Mode.RECONCILE
+        return is_managed or is_narrowed_by_us(service)
+    ours = manifests.labels(record.active.template) if record.active else {}
+    return (is_main or takes_queries(service)) and manifests.selects(selector_of(service), ours)
+
+
+def desired_selector(name: str, record: Record, context: Context) -> dict[str, str]:
+    """Return the selector for the Service of this name, whether or not it exists yet."""
+    assert record.service
+    observed = context.observed
+    live = observed.objects.get(Key("Service", name))
+    if name == names.SERVERS:  # which must never select the caches that forward to it
+        return record.service.selector | {names.ROLE: Role.SERVER}
+    is_main = live is None or live is observed.service
+    if not live or (is_main and _leads_away(live, record, context)):
+        selector = record.service.selector
+    elif _may_narrow(live, is_main, record, context):
+        selector = selector_of(live)
+    else:
+        return live_selector(live)
+    role = _role(live, is_main, record, context)
+    return selector | ({names.ROLE: role} if role else {})
+
+
+def ensure(plan: Plan, context: Context) -> Plan:
+    """Patch each selector that is not as desired. Our own Services are applied whole, elsewhere."""
+    observed = context.observed
+    for service in observed.all("Service"):
+        key, live = key_of(service), live_selector(service)
+        if (
+            manifests.is_ours(service)
+            or (desired := desired_selector(key.name, plan.record, context)) == live
+        ):
+            continue
+        has_others_role = names.ROLE in live and not is_narrowed_by_us(service)
+        if has_others_role or without_role(live) != without_role(desired):
+            plan = converge.undoing_edit(plan, manifests.portable(service), observed)
+        patch: Json = {"spec": {"selector": dict.fromkeys(live) | desired}}
+        if _REROUTED in manifests.annotations(service):
+            patch["metadata"] = {"annotations": {_REROUTED: None}}
+        plan = plan.with_writes(Patch(key, patch), stops_serving=names.ROLE in desired)
+    return plan

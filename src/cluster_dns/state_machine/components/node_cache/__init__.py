@@ -1,12 +1,12 @@
 """A cache on each node, between the DNS Service and the servers."""
 
-from cluster_dns.state_machine.components.node_cache.fitness import blocking_error, judge
-from cluster_dns.state_machine.components.node_cache.upkeep import (
-    forget,
-    keep,
-    labels_from,
+from cluster_dns.state_machine.components.node_cache.lifecycle import (
+    ensure,
+    recover,
     repair,
     take_away,
+    teardown,
 )
+from cluster_dns.state_machine.components.node_cache.readiness import status, validate
 
-__all__ = ["blocking_error", "forget", "judge", "keep", "labels_from", "repair", "take_away"]
+__all__ = ["ensure", "recover", "repair", "status", "take_away", "teardown", "validate"]

@@ -6,11 +6,14 @@ from typing import NamedTuple
 from cluster_dns.model.findings.messages import Message, StatusError, bad_option, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Json, Role, key_of
+from cluster_dns.model.objects.names import Json, Key, Role, key_of
+from cluster_dns.model.objects.services import narrowed_to
 from cluster_dns.model.state.observed import Observed, Pod, node_local_caches
 from cluster_dns.model.state.record import NodeCache, Record
 from cluster_dns.state_machine import health
+from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.components import service
+from cluster_dns.state_machine.plan import Context
 
 _REMEDY = "or set node-cache=false"
 
@@ -27,7 +30,7 @@ def count(observed: Observed) -> CacheCount:
     workload = next(iter(observed.workloads(Role.CACHE)), None)
     pods = [pod for pod in observed.with_role(Role.CACHE) if observed.is_alive(pod)]
     ready = [pod for pod in pods if pod.ready]
-    failing = [pod for pod in ready if observed.probes.faults.get(pod.name)]
+    failing = [pod for pod in ready if observed.probes.errors.get(pod.name)]
     nodes = len({pod.node or pod.pinned_to for pod in observed.with_role(Role.CACHE)})
     wanted, is_settled, refusal = nodes, False, ""
     if workload:
@@ -38,22 +41,38 @@ def count(observed: Observed) -> CacheCount:
         refusal = "" if pods else "none of its pods has been started"
     is_starting = any(not pod.ready and health.is_starting(pod, observed) for pod in pods)
     unready = (pod.waiting_for or "a pod is not ready" for pod in pods if not pod.ready)
-    faults = (observed.probes.faults[pod.name] for pod in failing)
+    faults = (observed.probes.errors[pod.name] for pod in failing)
     trouble = next(faults, "") or health.trouble(pods, observed) or next(unready, refusal)
     answering = len({pod.node for pod in ready if pod not in failing})
     return CacheCount(answering, wanted, failing, shorten(trouble), is_settled and not is_starting)
 
 
 def servers_answer(observed: Observed) -> bool:
-    return any(pod.ready and not observed.fault(pod) for pod in observed.with_role(Role.SERVER))
+    return any(
+        pod.ready and not observed.answer_error(pod) for pod in observed.with_role(Role.SERVER)
+    )
+
+
+def _forwards_elsewhere(observed: Observed) -> bool:
+    """Say whether the API shows that a cache's queries would not reach the servers."""
+    live = observed.objects.get(Key("Service", names.SERVERS))
+    if not live or not observed.endpoints_of.get(names.SERVERS) or drift.is_edited(live):
+        return True
+    ready = (pod for pod in observed.with_role(Role.CACHE) if pod.ready)
+    configs = filter(None, map(observed.configmaps.get, {name for p in ready for name in p.uses}))
+    corefiles = (each.get("data", {}).get("Corefile", "") for each in configs)
+    return any(text and live["spec"]["clusterIP"] not in text.split() for text in corefiles)
 
 
 def is_to_be_used(cache: NodeCache, observed: Observed) -> bool:
-    """While no server answers, the caches' stale answers are all there is."""
+    """Say whether the DNS Service is to select the caches.
+
+    While no server answers, their stale answers are all there is.
+    """
     if not servers_answer(observed):
         return cache.is_in_use
     found = count(observed)
-    works = bool(found.answering and observed.behind_caches)
+    works = bool(found.answering) and not _forwards_elsewhere(observed)
     return works and (cache.is_in_use or (found.is_settled and not found.failing))
 
 
@@ -62,6 +81,11 @@ def may_soon_be_used(observed: Observed) -> bool:
     found = count(observed)
     newest = max((pod.ready_since or 0 for pod in observed.with_role(Role.CACHE)), default=0)
     return not found.is_settled or observed.now - newest < health.ROUTING_PATIENCE
+
+
+def labels_like(server: Json) -> dict[str, str]:
+    """Return a cache's labels. NetworkPolicies go by labels, so it has a server's, less our own."""
+    return {k: v for k, v in manifests.labels(server).items() if not k.startswith("cluster-dns/")}
 
 
 def _budgets_over(labels: dict[str, str], observed: Observed) -> list[Json]:
@@ -79,6 +103,8 @@ def _obstacles(
             yield f"Kubernetes {version} cannot prefer a node's own pod", "upgrade to 1.34"
     for workload in node_local_caches(observed):
         yield f"{key_of(workload)}, a NodeLocal DNSCache, answers first", "remove it"
+    if observed.cilium and observed.cilium.ignores_node_preference:
+        yield "Cilium prefers no node's own pod", "enable its loadBalancer.serviceTopology"
     live = observed.service
     if live and live["spec"].get("trafficDistribution", service.SAME_NODE) != service.SAME_NODE:
         yield "the DNS Service has another trafficDistribution", "remove that"
@@ -95,7 +121,7 @@ def _obstacles(
             yield fault, "delete it"
 
 
-def blocking_error(
+def _blocking_error(
     record: Record, observed: Observed, labels: dict[str, str]
 ) -> StatusError | None:
     """Return why this cluster should have no node cache, if there is a reason."""
@@ -105,23 +131,38 @@ def blocking_error(
     )
 
 
-def judge(record: Record, observed: Observed) -> Iterator[Finding]:
+def validate(record: Record, context: Context) -> None:
+    """Refuse to turn the cache on where it cannot work."""
+    assert record.service
+    labels = {"k8s-app": "kube-dns"} | record.service.pod_labels
+    labels = (
+        labels_like(record.latest.template)
+        if record.latest
+        else labels | (record.inherited.labels if record.inherited else {})
+    )
+    is_new = context.settings.node_cache and not record.settings.node_cache
+    if is_new and (error := _blocking_error(record, context.observed, labels)):
+        raise error
+
+
+def status(record: Record, observed: Observed) -> Iterator[Finding]:
     cache = record.node_cache
     if not cache or not record.settings.node_cache or not record.settings.wants_dns:
         return
-    if error := blocking_error(record, observed, cache.labels):
+    if error := _blocking_error(record, observed, cache.labels):
         yield error.finding
+        return
     for budget in _budgets_over(cache.labels, observed):
         yield Message.BUDGET_COUNTS_CACHES(what=key_of(budget))
     found = count(observed)
     if not servers_answer(observed):
         return
-    if cache.is_in_use:
+    if cache.is_in_use and narrowed_to(observed.service) == Role.CACHE:
         for pod in found.failing[:3]:
-            yield Message.CACHE_FAILS(node=pod.node, reason=observed.probes.faults[pod.name])
+            yield Message.CACHE_FAILS(node=pod.node, reason=observed.probes.errors[pod.name])
         reason = f" ({found.trouble})" if found.trouble and found.answering < found.wanted else ""
         yield Message.CACHED(serving=found.answering, wanted=found.wanted, reason=reason)
-    elif may_soon_be_used(observed):
+    elif cache.is_in_use or may_soon_be_used(observed):
         yield Message.CACHE_STARTING(serving=found.answering, wanted=found.wanted)
     elif found.failing:
         yield Message.CACHE_UNUSED(reason=f"it gets no answer from Service {names.SERVERS}")

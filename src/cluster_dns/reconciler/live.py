@@ -1,0 +1,61 @@
+"""The real cluster, as the backend of a reconcile pass."""
+
+import math
+
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.settings import RuntimeSettings
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import Record
+from cluster_dns.observation import for_change, for_repair
+from cluster_dns.options.settings import requested_settings
+from cluster_dns.probing import probes
+from cluster_dns.probing.dependencies import Dependencies
+from cluster_dns.reconciler.writer import Writer
+from cluster_dns.state_machine import components
+
+
+class LiveBackend(Writer):
+    def __init__(self, dependencies: Dependencies) -> None:
+        super().__init__(dependencies)
+        self.clock = dependencies.clock
+        self._earlier: Observed | None = None  # whose slow findings are not looked for again
+
+    def observe_for_repair(self, intent: Intent, unsaved: Record | None = None) -> Observed:
+        observed = for_repair.observe(self._cluster, intent, self._earlier, unsaved)
+        self.saved_record = observed.record if observed.record_configmap else None
+        return observed.replace(refused=self.refused)
+
+    def observe_for_change(self, intent: Intent, observed: Observed) -> Observed:
+        dependencies, earlier, settings = (
+            self._dependencies,
+            self._earlier,
+            _settings(intent, observed),
+        )
+        if intent.blocking_error:  # no change is considered, but real queries confirm a repair
+            observed = for_change.with_answers(
+                dependencies, intent.unit, observed, settings.domain, earlier
+            )
+        else:
+            kinds = components.kinds_in_use(observed.record, observed.objects)
+            observed = for_change.observe(dependencies, intent, observed, settings, kinds, earlier)
+        self._earlier = observed
+        return observed
+
+    def ask_through_service(self, intent: Intent, observed: Observed, is_at_rest: bool) -> Observed:
+        settings = _settings(intent, observed)
+        observed = probes.ask_service(self._dependencies, observed, settings.domain)
+        if is_at_rest:
+            observed = for_change.with_forwarders(self._dependencies, observed, settings)
+        self._earlier = observed
+        return observed
+
+    def wait(self, observed: Observed, seconds: float) -> None:
+        if observed.endpoints_lag and "EndpointSlice" not in observed.unreadable:
+            self._cluster.wait_for_change("EndpointSlice", 1)
+        else:
+            self._cluster.wait_for_change("Pod", math.ceil(seconds))
+
+
+def _settings(intent: Intent, observed: Observed) -> RuntimeSettings:
+    stored = observed.record.settings
+    return stored if intent.blocking_error else requested_settings(intent.options, stored)

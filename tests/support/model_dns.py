@@ -1,0 +1,109 @@
+"""What the model's DNS pods answer. Their configs are read here without the product's readers."""
+
+import functools
+import json
+import re
+from typing import NamedTuple
+
+from cluster_dns.dns.questions import Answer, Page
+
+API_NAME, API_ADDRESS = "kubernetes.default.svc.cluster.local", "10.152.183.1"
+MISTYPED_UPSTREAM = "10.0.0.66"  # nothing ever answers there
+NODES_RESOLVER = "/etc/resolv.conf"
+
+
+class Process(NamedTuple):
+    """What runs in a pod."""
+
+    address: str
+    records: dict
+    rewrites: dict
+    upstreams: tuple
+    stubs: dict
+    config: str
+    forwards_to: str = ""  # the address that a node cache sends all to
+
+
+@functools.lru_cache(200)
+def _read(text):
+    records = {}
+    for address, hosts in re.findall(r"^\s*(\d+\.\d+\.\d+\.\d+)[ \t]+(.+)", text, re.M):
+        for host in hosts.split():
+            records[host] = (*records.get(host, ()), address)
+    for host, address in re.findall(
+        r"(?:template IN A |host-record=)([\w.-]+)(?:,| \{[^}]*? A )([\d.]+)", text
+    ):
+        records[host.removesuffix(".")] = (address,)
+    rewrites = dict(
+        re.findall(r"rewrite .*?name (?:exact )?([\w.-]+?)\.? ([\w.-]+?)\.?$", text, re.M)
+    )
+    root = re.findall(r"^\.(?::\d+)? \{.*?^\s+forward \. ([^{\n]+)", text, re.M | re.S)
+    upstreams = root[0].split() if root else re.findall(r"(?:^|--)server=([\d.]+)", text, re.M)
+    stubs = re.findall(r"^(\w[\w.-]*?)\.?(?::\d+)? \{[^}]*?forward \. ([^{\n]+)", text, re.M)
+    stubs = {zone: resolvers.split() for zone, resolvers in stubs}
+    return records, rewrites, tuple(upstreams) or (NODES_RESOLVER,), stubs
+
+
+def read_process(spec, configmaps, address):
+    words = [word for each in spec["containers"] for word in each.get("args", ())]
+    text = "\n".join(
+        [*(text for each in configmaps for text in each.get("data", {}).values()), *words]
+    )
+    records, rewrites, upstreams, stubs = _read(text)
+    is_cache = spec["containers"][0].get("name") == "cache"
+    return Process(
+        address, records, rewrites, upstreams, stubs, text, upstreams[0] if is_cache else ""
+    )
+
+
+class ModelNetwork:
+    """The direct route to a `World`'s pods, or the one through its API server."""
+
+    def __init__(self, world, is_forwarded=False):
+        self._world, self._is_forwarded = world, is_forwarded
+
+    @property
+    def is_refused(self):
+        return not self._world.may_forward_ports
+
+    def _process_at(self, address):
+        world = self._world
+        if not (world.may_forward_ports if self._is_forwarded else world.reaches_pods):
+            return None
+        behind = (world.processes[name] for name in world.behind(address))
+        direct = (each for each in world.processes.values() if each.address == address)
+        return next(behind, None) or next(direct, None)
+
+    def _queries(self):
+        """Return how many queries any old pod has had, or None if nothing shows that."""
+        until = self._world.queried_until
+        return None if until is None else int(min(self._world.now, until))
+
+    def answer(self, question):
+        if not (process := self._process_at(question.server)):
+            return Answer("no reply")
+        if question.record_class == "CH":
+            return Answer("NOERROR", (json.dumps(str(self._queries())),))
+        if process.forwards_to and not (process := self._process_at(process.forwards_to)):
+            return Answer("no reply")
+        assert not process.forwards_to, "a cache forwards to a cache"
+        return self._world.answer(process, question)
+
+    def ask(self, questions, tries=3, patience=1):
+        answers = {question: self.answer(question) for question in questions}
+        if any(a.outcome == "no reply" and q.record_class == "IN" for q, a in answers.items()):
+            self._world.spend(tries * patience)
+        return answers
+
+    def http_get(self, address, port, path):
+        if not self._process_at(address) or (path == "/metrics" and self._queries() is None):
+            return None
+        counted = f"coredns_dns_request_duration_seconds_count {self._queries()}"
+        return Page(200, f"coredns_build_info 1\n{counted}\n")
+
+    def accepts_connections(self, targets):
+        found = (a == API_ADDRESS or self._process_at(a) for a, _ in targets)
+        return self._world.reaches_pods and any(found)
+
+    def refuses_connections(self, address, port):
+        return False
