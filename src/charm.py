@@ -114,12 +114,8 @@ class ClusterDnsCharm(ops.CharmBase):
             return
         # An application is marked as dying before its units, which then all still count as planned.
         if not planned or (self._stored.is_leaving and planned > self._peers.count):
-            from cluster_dns.model.inputs.request import Request
-
             with self._leader(is_leaving=True).session(logger.info) as session:
-                if self._attempts.to("look", lambda: session.observe().record.is_under_way):
-                    session.reconcile()  # as no later hook would finish it
-                session.reconcile(Request.RELEASE)
+                session.release()
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")

@@ -57,11 +57,10 @@ def cluster(_cluster, request):
 def deploy(cluster, request):
     apps = []
 
-    def deploy(options=None, units=1, **arguments):
+    def deploy(options=None, units=1, waits=True, **arguments):
         apps.append(app := LabDriver(**arguments))
-        app.every_hook = bool(request.node.get_closest_marker("anywhere")) or bool(
-            {"charm", "juju_exec"} & arguments.keys()
-        )
+        is_shared = request.node.get_closest_marker("anywhere")
+        app.waits, app.every_hook = waits, bool(is_shared or "charm" in arguments or not waits)
         return app.deploy(options, units)
 
     yield deploy

@@ -22,7 +22,7 @@ OURS, ONE = "cluster-dns-coredns", {"replicas": "1"}
 
 
 def awake(deploy, options=ONE, **arguments):
-    app = deploy(options, juju_exec=True, **arguments)
+    app = deploy(options, waits=False, **arguments)
     assert app.rest().level == "active"
     return app
 
@@ -201,7 +201,7 @@ def test_it_backs_off_from_a_hook_that_always_fails_and_lets_others_through(
 
 
 def test_without_juju_exec_a_hook_waits_and_a_note_says_why(deploy):
-    app = deploy(ONE)
+    app = deploy(ONE, juju_exec=False)
     assert (app.status.level, app.watchers()) == ("active", [])
     assert "there is no juju-exec on the PATH" in app.run("status")["notes"]
 

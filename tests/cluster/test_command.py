@@ -106,7 +106,7 @@ def test_it_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
 
 @pytest.mark.long
 def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster, config, tmp_path):
-    app = deploy(OPTIONS, juju_exec=True)
+    app = deploy(OPTIONS, waits=False)
     app.rest()
     before = everything(cluster)
     with reaching_only_the_api_server(tmp_path) as env:

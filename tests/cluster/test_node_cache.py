@@ -99,7 +99,7 @@ def test_it_comes_and_goes_and_changes_to_the_servers_lose_no_query_of_a_reused_
 @needs_preference
 @pytest.mark.long
 def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
-    app = deploy(ON, juju_exec=True)
+    app = deploy(ON, waits=False)
     assert app.rest().level == "active"
     address, servers = cluster.address(), cluster.address("cluster-dns-servers")
 

@@ -1,11 +1,12 @@
 """A cluster that a released charm set up is refreshed to this one."""
 
+import itertools
 import json
 
 import dns.rcode
 import pytest
 
-from lab import releases
+from lab import install, releases
 from lab.install import ROOT
 from lab.juju import HookError
 from lab.juju.application import Hook
@@ -90,7 +91,7 @@ def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, prox
         expected = "serving" if phase in ("starting", "draining") else phase
         assert stored(cluster)["phase"] == expected, app.status
         assert app.config(dict.fromkeys(IN_EACH_PHASE[phase]) | {"cache-ttl": 9}).level == "active"
-    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("3", "serving")
+    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("4", "serving")
     assert "settings are inherited" in app.run("history", limit=200)["changes"]
 
 
@@ -113,6 +114,22 @@ def in_a_hold(app, cluster, proxy):
     return "held: "
 
 
+def in_a_drain(app, cluster, proxy):
+    proxy.after = lambda r: r.method == "PATCH" and "/pods/" in r.path and app.process.kill()
+    with pytest.raises(HookError):
+        app.config({"cache-ttl": 9})
+    proxy.after = lambda _: None
+    assert "cluster-dns/role" in cluster.get("services", "kube-dns")["spec"]["selector"]
+    return "1/1 pods serving"
+
+
+def with_the_node_cache(app, cluster, proxy):
+    if install.MINOR < 34:
+        pytest.skip("no node can be preferred")
+    assert "cached on 1/1" in app.config({"node-cache": True}).message
+    return "cached on 1/1"
+
+
 def in_a_rollback(app, cluster, proxy):
     app.config(BAD)
     app.run("rollback")
@@ -120,10 +137,22 @@ def in_a_rollback(app, cluster, proxy):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("get", [in_a_rollout, in_a_hold, in_a_rollback])
-def test_a_refresh_from_format_2_loses_nothing(deploy, cluster, proxy, tmp_path, get):
-    old = released.charm(tmp_path, released.SECOND_RELEASE)
-    app = deploy(ZONES | GOOD, charm=old, kubeconfig=proxy.kubeconfig)
+@pytest.mark.parametrize(
+    ("release", "get"),
+    [
+        *itertools.product(
+            [released.SECOND_RELEASE, released.THIRD_RELEASE],
+            [in_a_rollout, in_a_hold, in_a_rollback],
+        ),
+        *itertools.product([released.THIRD_RELEASE], [in_a_drain, with_the_node_cache]),
+    ],
+)
+def test_a_refresh_from_a_later_release_loses_nothing(
+    deploy, cluster, proxy, tmp_path, release, get
+):
+    # The old charm must stop where it is killed, so nothing may wake it.
+    old = released.charm(tmp_path, release)
+    app = deploy(ZONES | GOOD, charm=old, kubeconfig=proxy.kubeconfig, juju_exec=False)
     app.every_hook = False
     shop = app.relate("dns-record", "shop")
     app.publish(shop, {"dns_entries": json.dumps([entry("www")])}, as_application=True)
@@ -133,7 +162,9 @@ def test_a_refresh_from_format_2_loses_nothing(deploy, cluster, proxy, tmp_path,
     )
     with no_loss(cluster, "db.example", "www.shop.example"):
         assert expected in app.refresh(ROOT).message
-    assert stored(cluster)["format"] == "3"
+    role = cluster.get("services", "kube-dns")["spec"]["selector"].get("cluster-dns/role")
+    assert role == ("cache" if get is with_the_node_cache else None)
+    assert stored(cluster)["format"] == "4"
     assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
     assert '"approved"' in shop.bags["cluster-dns"]["dns_entries"]
     after = json.loads(app.run("history", limit=200)["entries"])

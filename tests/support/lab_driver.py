@@ -1,6 +1,10 @@
 import contextlib
+import json
+import math
 import shutil
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -11,14 +15,70 @@ from lab.install import ROOT
 from lab.juju import Application, HookError
 from support.warm_hook import WarmHook
 
+LONGEST_WAIT = 200  # seconds
+AFTER_A_WRITE = 30  # for which a hook that has no watcher would wait for its effect
+QUIET = 0.7  # after a hook, in which the watcher would call for what that has written
+
 
 class LabDriver(Application):
-    """Most of a test's CPU would go on hooks that only repeat the one before. Unless `every_hook`
-    is set, a leader that has come to rest is spared those, so one hook must do the whole job.
+    """An application with the watcher on, whose commands return once the watcher's calls end.
+
+    Most of a test's CPU would go on hooks that only repeat the one before. Unless `every_hook` is
+    set, the leader is spared those.
     """
 
-    every_hook = True
-    _deploying = False
+    every_hook, waits = True, True
+    _deploying, _written_at = False, -math.inf
+
+    def __init__(self, juju_exec=True, **arguments):
+        self._calls_may_run = threading.Event()
+        self._calls_may_run.set()
+        super().__init__(juju_exec=juju_exec, **arguments)
+
+    def settle(self):
+        status = super().settle()
+        is_the_test = threading.current_thread() is threading.main_thread()
+        return self.wait_for_watcher() if self.waits and is_the_test else status
+
+    def wait_for_watcher(self):
+        is_held_up = not self._calls_may_run.is_set()
+        self._calls_may_run.set()
+        until(self._has_no_call_due, "the watcher's calls to end", LONGEST_WAIT, period=0.05)
+        if is_held_up:
+            self._calls_may_run.clear()
+        return self.status
+
+    def _has_no_call_due(self):
+        if not (leader := self.state.units.get(self.state.leader)) or not self._juju_exec:
+            return True
+        with self._machine.in_turn():
+            path, last = leader.folder / ".watcher.json", self.runs[-1] if self.runs else None
+            if not last or not path.exists():
+                return True
+            request, now = json.loads(path.read_text()), time.monotonic()
+            is_near = request.get("wake_at", math.inf) <= time.time() + 5
+            is_expected = request.get("is_in_progress") or now - self._written_at < AFTER_A_WRITE
+            has_just_written = (
+                self._written_at >= last.began and now - last.began - last.seconds < QUIET
+            )
+            return not (is_near and is_expected) and not has_just_written and not self._queue
+
+    @contextlib.contextmanager
+    def held_up(self):
+        """Keep the watcher's calls waiting, as another charm's hook on the machine would."""
+        self._calls_may_run.clear()
+        try:
+            yield
+        finally:
+            self._calls_may_run.set()
+
+    def _execute(self, unit, env):
+        self._calls_may_run.wait()
+        return super()._execute(unit, env)
+
+    def close(self):
+        self._calls_may_run.set()
+        super().close()
 
     def check_options(self, options):
         wants_kube_dns = options.get("dns-provider") == "kube-dns"
@@ -52,9 +112,13 @@ class LabDriver(Application):
         echo = hook.name == "peers-relation-changed" and not hook.env["JUJU_REMOTE_UNIT"]
         start_up = self._deploying and hook.name in ("leader-elected", "config-changed", "start")
         at_rest = hook.unit == self.state.leader and self.is_at_rest
-        if at_rest and (echo or start_up) and not self.every_hook:
+        is_spare = (echo and hook.unit == self.state.leader) or (at_rest and start_up)
+        if is_spare and not self.every_hook and (at_rest or self._juju_exec):
             return None
+        logged = len(self.state.log)
         tools = super().dispatch(hook, parameters)
+        if any(" INFO " in line for line in self.state.log[logged:]):
+            self._written_at = time.monotonic()
         status = self.state.units[hook.unit].status
         assert self.charm != ROOT or status.as_shown == status, "the status is cut short"
         return tools

@@ -38,7 +38,11 @@ def _read(text):
         re.findall(r"rewrite .*?name (?:exact )?([\w.-]+?)\.? ([\w.-]+?)\.?$", text, re.M)
     )
     root = re.findall(r"^\.(?::\d+)? \{.*?^\s+forward \. ([^{\n]+)", text, re.M | re.S)
-    upstreams = root[0].split() if root else re.findall(r"(?:^|--)server=([\d.]+)", text, re.M)
+    upstreams = (
+        root[0].split()
+        if root
+        else json.loads(next(iter(re.findall(r'^\[".*"\]$', text, re.M)), "[]"))
+    )
     stubs = re.findall(r"^(\w[\w.-]*?)\.?(?::\d+)? \{[^}]*?forward \. ([^{\n]+)", text, re.M)
     stubs = {zone: resolvers.split() for zone, resolvers in stubs}
     return records, rewrites, tuple(upstreams) or (NODES_RESOLVER,), stubs

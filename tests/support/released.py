@@ -4,7 +4,7 @@ import pytest
 
 from lab.install import ROOT
 
-FIRST_RELEASE, SECOND_RELEASE = "d535eb1", "af0d9ae"
+FIRST_RELEASE, SECOND_RELEASE, THIRD_RELEASE = "d535eb1", "af0d9ae", "44aceaa"
 
 
 def charm(folder, commit=FIRST_RELEASE):

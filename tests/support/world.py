@@ -38,6 +38,11 @@ FOREGROUND = "foregroundDeletion"
 ACTIONS = yaml.safe_load((ROOT / "actions.yaml").read_text())
 
 
+def defaults_of(action):
+    declared = ACTIONS[action].get("params", {})
+    return {name: each["default"] for name, each in declared.items() if "default" in each}
+
+
 def name_of(manifest):
     return manifest["metadata"]["name"]
 
@@ -124,8 +129,8 @@ class World(ModelApi):
 
     # The hook
 
-    def connect(self, holder="application app"):
-        client = ModelClient(self)
+    def connect(self, holder="application app", skew=0):
+        client = ModelClient(self, skew)
         network, forwarded = ModelNetwork(self), ModelNetwork(self, is_forwarded=True)
         lease = Lease(client, self, holder)
         return Dependencies(client, self, lease, lambda: True, network, lambda *_: forwarded)
@@ -162,11 +167,9 @@ class World(ModelApi):
 
     def run(self, action, options, install=1, /, **parameters):
         """Run an action, and return its results, with its failure among them if it has one."""
-        declared = ACTIONS[action].get("params", {})
-        defaults = {name: each["default"] for name, each in declared.items() if "default" in each}
         session = ModelSession(self, self.intent(options, install))
         with session:
-            reply = actions.run(action, session, defaults | parameters)
+            reply = actions.run(action, session, defaults_of(action) | parameters)
         return reply.values | ({"failure": reply.failure} if reply.failure else {})
 
     @property
@@ -383,6 +386,7 @@ class World(ModelApi):
         for pod in new[wanted:] + old[min(needed, sum(map(is_ready, old))) :]:
             self.stop(pod)
         seen = {"observedGeneration": workload["metadata"]["generation"]}
+        seen["readyReplicas"] = sum(map(is_ready, mine))
         self.update(key, {"status": seen | {"desiredNumberScheduled": wanted}})
 
     def _claim(self, workload, version, pod):

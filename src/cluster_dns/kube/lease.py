@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
-from cluster_dns.kube.connection import ConflictError, RefusedError
+from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.model.findings.messages import Message, StatusError
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key
@@ -71,7 +71,7 @@ class Lease:
         while True:
             try:
                 return self.acquire()
-            except (LeaseHeldError, ConflictError) as error:
+            except (LeaseHeldError, TransientError) as error:
                 if self._clock.monotonic() > deadline:
                     raise
                 show_progress(error.finding.cause)

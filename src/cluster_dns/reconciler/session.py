@@ -1,12 +1,13 @@
 """One hook's or action's use of the cluster. Whatever goes wrong becomes a finding here."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 from cluster_dns.kube.client import Cluster
-from cluster_dns.model.findings.messages import finding_of
+from cluster_dns.model.findings.messages import StatusError, finding_of
 from cluster_dns.model.findings.status import (
     CommandFormatter,
     Finding,
@@ -96,6 +97,13 @@ class Session:
         except Exception as error:
             outcome.findings = (finding_of(error), *outcome.findings)
         return outcome
+
+    def release(self) -> None:
+        """See a rollout out, as no later hook would, and then leave DNS for anyone to manage."""
+        with contextlib.suppress(StatusError):
+            if LiveBackend(self.dependencies).observe_for_repair(self.intent).record.is_under_way:
+                self.reconcile()
+        self.reconcile(Request.RELEASE)
 
     def _follow(self, outcomes: Iterable[Outcome]) -> Outcome:
         """Show each new status that is waited on, and return the last outcome."""
