@@ -45,19 +45,28 @@ class Proxy:
                 except (OSError, httpx2.TimeoutException):
                     return  # the hook was killed, or gave up long ago
 
+            def relay(self, watch: httpx2.Response) -> None:
+                self.send_response(200)
+                self.send_header("Connection", "close")
+                self.end_headers()
+                for line in watch.iter_lines():
+                    self.wfile.write(f"{line}\n".encode())
+
             def forward(self) -> None:
                 request = Request(self.command, self.path)
                 proxy.requests.append(request)
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 status = proxy.before(request)
+                status = None if status == HANG and "watch=true" in self.path else status
                 content = json.dumps({"kind": "Status", "code": status, "message": "injected"})
                 if status in (None, HANG):
                     headers = {"Content-Type": self.headers.get("Content-Type", "")}
+                    headers["Accept"] = self.headers.get("Accept", "*/*")
                     with upstream.stream(*request, content=body, headers=headers) as reply:
-                        watching = "watch=true" in self.path
-                        content = (
-                            next(reply.iter_lines(), "") if watching else reply.read().decode()
-                        )
+                        if "watch=true" in self.path and reply.is_success and status is None:
+                            self.relay(reply)
+                            return
+                        content = reply.read().decode()
                     proxy.after(request)
                 content = proxy.rewrite(request, content)
                 if status == HANG:

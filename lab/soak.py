@@ -1,78 +1,189 @@
-"""`make soak`: random changes, crashes and outside edits under load, for a set time."""
+"""`make soak`: draw changes and faults against the real API server, under load, for a set time.
+
+After each round DNS must answer, come to rest with no temporary edit left, and then be left alone.
+No query may be lost in a round whose faults do not themselves take DNS down.
+"""
 
 import argparse
 import contextlib
 import random
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from lab import releases, upstream
+from lab import command, upstream
 from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application, HookError
+from lab.juju.application import ActionError
 from lab.proxy import Proxy, Request
-from lab.queries import API_NAME, Load
+from lab.queries import API_NAME, Load, answers
 
-BAD = ("wrong", "absent.example/coredns:v1", "127.0.0.1")
-CHOICES: dict[str, list[Any]] = {
-    "dns-provider": ["auto", "none", "coredns", "kube-dns", "wrong"],
-    "coredns-image": ["", releases.PACKAGED, "absent.example/coredns:v1"],
+ANSWERS_WITHIN, AT_REST_WITHIN = 30, 240  # seconds after the faults have stopped
+BASE = {"records": "kept.example 192.0.2.7"}
+CHANGES: dict[str, list[Any]] = {
+    "dns-provider": ["auto", "coredns", "kube-dns"],
     "topology": ["deployment", "daemonset"],
-    "replicas": ["1", "2", "3", "unmanaged"],
+    "node-cache": [True, False],
+    "replicas": ["2", "3", "unmanaged"],
     "cache-ttl": [None, 5, 60],
-    "upstreams": ["", "10.1.0.53", "127.0.0.1"],
-    "management-mode": ["reconcile", "ensure-exists"],
 }
+# Each of these lasts for one round, or it would stand in the way of all the rest.
+DETOURS: list[dict[str, Any]] = [
+    {"dns-provider": "wrong"},
+    {"coredns-image": "absent.example/coredns:v1"},
+    {"upstreams": "10.1.0.1:9"},
+    {"dns-provider": "none", "none-policy": "handover"},
+    {"dns-provider": "none", "none-policy": "keep"},
+]
+_WRONG_CLOCK = "import time\nreal = time.time\ntime.time = lambda: real() + {}\n"
+
+
+class Faults:
+    """Each method starts a fault, and `undo` ends it."""
+
+    def __init__(self, app: Application, proxy: Proxy, dice: random.Random) -> None:
+        self._app, self._proxy, self._dice, self._cluster = app, proxy, dice, Cluster()
+        self.undo = contextlib.ExitStack()
+
+    def _intercept(self, before: Callable[[Request], int | None]) -> None:
+        self._proxy.before = before
+        self.undo.callback(setattr, self._proxy, "before", lambda _: None)
+
+    def silent_resolvers(self) -> None:
+        self.undo.enter_context(upstream.behaving(down=True))
+
+    def a_missing_service(self) -> None:
+        self._cluster.delete("services", "kube-dns")
+
+    def a_damaged_service(self) -> None:
+        tcp = {"name": "dns-tcp", "port": 53, "protocol": "TCP"}
+        damage = self._dice.choice([{"ports": [tcp]}, {"selector": {"k8s-app": "other"}}])
+        self._cluster.patch("services", "kube-dns", {"spec": damage})
+
+    def zero_replicas(self) -> None:
+        for name in self._cluster.names("deployments", "cluster-dns/owned"):
+            self._cluster.patch("deployments", name, {"spec": {"replicas": 0}})
+
+    def pod_churn(self) -> None:
+        stop = threading.Event()
+
+        def churn() -> None:
+            while not stop.wait(8):
+                pods = self._cluster.all("pods", "cluster-dns/role=server")
+                for pod in sorted(filter(is_ready, pods), key=str)[1:2]:
+                    self._cluster.delete("pods", pod["metadata"]["name"])
+
+        (thread := threading.Thread(target=churn)).start()
+        self.undo.callback(thread.join)
+        self.undo.callback(stop.set)
+
+    def a_slow_api_server(self) -> None:
+        self._intercept(lambda _: time.sleep(0.3))
+
+    def api_errors(self) -> None:
+        codes = [409, 429, 500, None, None, None]
+        self._intercept(lambda request: self._dice.choice(codes) if request.writes else None)
+
+    def a_denied_write(self) -> None:
+        plural = self._dice.choice(["services", "pods", "replicasets", "endpointslices", "leases"])
+        self._intercept(lambda request: 403 if request.writes and plural in request.path else None)
+
+    def killed_hooks(self) -> None:
+        def kill(request: Request) -> None:
+            if request.writes and self._app.process and self._dice.random() < 0.2:
+                self._app.process.kill()
+
+        self._proxy.after = kill
+        self.undo.callback(setattr, self._proxy, "after", lambda _: None)
+
+    def a_change_of_leader(self) -> None:
+        state = self._app.state
+        self._app.elect(next(unit for unit in state.units if unit != state.leader))
+
+    def a_second_writer(self) -> None:
+        stuck = "{pod-template: 'spec: {volumes: [{name: a, configMap: {name: absent}}]}'}"
+        process = command.start("plan", "--canary", "--options", stuck)
+        self.undo.callback(command.finish, process)
+        self.undo.callback(self._dice.choice([process.terminate, process.kill]))
+
+    def a_wrong_clock(self) -> None:
+        (folder := self._app.folder / "clock").mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(_WRONG_CLOCK.format(self._dice.choice([-35, 35])))
+        self._app.env["PYTHONPATH"] = str(folder)
+        self.undo.callback(self._app.env.pop, "PYTHONPATH")
+
+
+FAULTS = [name for name in vars(Faults) if not name.startswith("_")]
+OUTAGES = {"silent_resolvers", "a_missing_service", "a_damaged_service", "zero_replicas"}
 
 
 class Soak:
     def __init__(self, seed: int) -> None:
-        self.random, self.cluster, self.proxy = random.Random(seed), Cluster(), Proxy()
-        self.app = Application()
-        self.app.use_kubeconfig(self.proxy.kubeconfig)
+        self._dice, self._cluster, proxy = random.Random(seed), Cluster(), Proxy()
+        self.app = Application(kubeconfig=proxy.kubeconfig, juju_exec=True).deploy(BASE, units=2)
+        self.app.rest()
+        self._faults, self._address = Faults(self.app, proxy, self._dice), self._cluster.address()
+        self._proxy = proxy
 
-    def configure(self) -> str:
-        name = self.random.choice([*CHOICES, "dns-provider"])
-        value = self.random.choice(CHOICES[name])
-        # A bad value lasts for one change, or it would stand in the way of all the rest.
-        corrected = {k: CHOICES[k][0] for k, v in self.app.state.config.items() if v in BAD}
-        self.app.config(corrected | {name: value}, settle=False)
-        return f"{name}={value}"
+    def _leftovers(self) -> list[str]:
+        cluster, is_cached = self._cluster, self.app.state.config["node-cache"]
+        roles = "canary,draining" + ("" if is_cached else ",cache")
+        found = cluster.names("pods", f"cluster-dns/role in ({roles})")
+        found += [name for name in cluster.names("endpointslices") if "-drain-" in name]
+        for workload in cluster.all("deployments") + cluster.all("daemonsets"):
+            found += sorted(workload["spec"].keys() & {"minReadySeconds", "paused"})
+        role = cluster.get("services", "kube-dns")["spec"]["selector"].get("cluster-dns/role")
+        return found + [f"the role {role}"] * (role != ("cache" if is_cached else None))
 
-    def delete_something(self) -> str:
-        ready = [pod["metadata"]["name"] for pod in self.cluster.servers() if is_ready(pod)]
-        victims = [("configmaps", "cluster-dns-record"), ("poddisruptionbudgets", "cluster-dns")]
-        plural, name = self.random.choice(victims + [("pods", name) for name in ready[1:2]])
-        self.cluster.delete(plural, name)
-        self.app.fire("update-status", settle=False)
-        return f"delete {name}"
+    def _is_at_rest(self) -> bool:
+        """Say whether it is active and tidy, and whether the next hook then writes nothing."""
+        if self.app.status.level != "active" or self._leftovers():
+            return False
+        before = len(self._proxy.requests)
+        self.app.fire("update-status")
+        return not any(request.writes for request in self._proxy.requests[before:])
 
-    def fault(self) -> str:
-        """Pick what goes wrong with the hooks that follow."""
-        left = self.random.randint(1, 8)
-        kind = self.random.choice(["no fault", "a crash", "API errors"])
+    def _operate(self, change: dict[str, Any], faults: list[str]) -> None:
+        dice = self._dice
+        with self._faults.undo:
+            self.app.config(change)
+            time.sleep(dice.choice([0, 2, 5, 10]))
+            for fault in faults:
+                with contextlib.suppress(HookError):
+                    getattr(self._faults, fault)()
+            if dice.random() < 0.2:
+                with contextlib.suppress(HookError, ActionError):
+                    self.app.run("rollback")
+            time.sleep(dice.choice([5, 15, 30]))
 
-        def crash(request: Request) -> None:
-            nonlocal left
-            left -= request.writes
-            if request.writes and not left and self.app.process:
-                self.app.process.kill()
-
-        def refuse(request: Request) -> int | None:
-            return self.random.choice([409, 429, 500, None, None, None]) if request.writes else None
-
-        self.proxy.after = crash if kind == "a crash" else lambda _: None
-        self.proxy.before = refuse if kind == "API errors" else lambda _: None
-        return kind
-
-    def step(self) -> None:
-        moves: list[Callable[[], str]] = [self.configure] * 3 + [self.delete_something]
-        what = f"{self.random.choice(moves)()}, {self.fault()}"
-        with contextlib.suppress(HookError):
+    def round(self) -> tuple[int, list[str]]:
+        """Return the number of queries that had to be answered, and what went wrong."""
+        dice, before = self._dice, dict(self.app.state.config)
+        name = dice.choice(list(CHANGES))
+        detour = dice.choice([*DETOURS, *[{}] * len(DETOURS)])
+        change, faults = {name: dice.choice(CHANGES[name])} | detour, dice.sample(FAULTS, 2)
+        print(change, *faults, flush=True)
+        problems = []
+        with Load(self._address, names=(API_NAME, "kept.example")) as load:
+            self._operate(change, faults)
+            ending = {name: before.get(name) for name in detour}
+            self.app.config(ending)
             self.app.settle()
-        self.app.elect(self.random.choice(sorted(self.app.state.units)))
-        print(f"{what}\n    {self.app.status.level}: {self.app.status.message[:110]}", flush=True)
+            try:
+                until(lambda: answers(self._address, "kept.example"), "an answer", ANSWERS_WITHIN)
+                until(self._has_come_to_rest, "it to come to rest", AT_REST_WITHIN, period=1)
+            except TimeoutError as error:
+                problems.append(f"{error}: {self.app.status}, {self._leftovers()}")
+        if OUTAGES & {*faults}:
+            return 0, problems
+        return len(load.queries), problems + [f"lost: {query}" for query in load.lost[:5]]
+
+    def _has_come_to_rest(self) -> bool:
+        if "undoes the rollback" in self.app.status.message:
+            self.app.run("reconcile", confirm=True)
+        return self._is_at_rest()
 
 
 def main() -> int:
@@ -81,24 +192,20 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}")
-    soak, base = Soak(arguments.seed), {"records": "kept.example 192.0.2.7"}
-    soak.app.deploy(base, units=2)
-    end = time.monotonic() + arguments.minutes * 60
-    load = Load(
-        soak.cluster.address(), names=(API_NAME, "kept.example"), limit=arguments.minutes * 60 + 600
-    )
-    with upstream.behaving(delay=0.05), load:
+    Cluster.limit_grace(15)
+    soak, end = Soak(arguments.seed), time.monotonic() + arguments.minutes * 60
+    rounds, queries, problems = 0, 0, list[str]()
+    with upstream.behaving(delay=0.05):
         while time.monotonic() < end:
-            with contextlib.suppress(HookError):  # the crash may come late
-                soak.step()
-        soak.proxy.before = soak.proxy.after = lambda _: None
-        soak.app.config(dict.fromkeys(CHOICES) | base)
-        status = soak.app.fire("update-status")
-        until(lambda: all(map(is_ready, soak.cluster.servers())), "the old pods to go")
-    faults = [line for line in soak.app.state.log if " ERROR " in line]
-    print(*faults, *load.lost[:20], sep="\n")
-    print(f"{len(load.queries)} queries sent, {len(load.lost)} lost; it ends {status.level}")
-    return 1 if load.lost or faults or status.level != "active" else 0
+            logged = len(soak.app.state.log)
+            sent, found = soak.round()
+            print(f"    {soak.app.status.level}: {soak.app.status.message}", *found, sep="\n    ")
+            print(*soak.app.state.log[logged:] if found else (), sep="\n", end="", flush=True)
+            rounds, queries, problems = rounds + 1, queries + sent, problems + found
+    problems += [line for line in soak.app.state.log if " ERROR " in line]
+    soak.app.close()
+    print(f"{rounds} rounds, {queries:,} queries that had to be answered, {len(problems)} problems")
+    return 1 if problems else 0
 
 
 if __name__ == "__main__":

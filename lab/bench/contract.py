@@ -100,8 +100,7 @@ def watching() -> Rows:
 
     waking = tuple(f"juju_charm.waking.Waking.{name}" for name in ("__init__", "arrange", "faults"))
     for what, app.functions, most in (
-        ("asking the upstream and ten stub zones", ("kube.examine._ask_zones",), 0.1),
-        ("asking twenty required names", ("kube.examine._ask_required",), 0.05),
+        ("asking eleven zones and twenty required names", ("probing.probes.ask_forwarders",), 0.15),
         ("looking after the watcher", waking, 0.03),
     ):
         added = median(share() for _ in range(3 * ROUNDS))

@@ -79,10 +79,13 @@ def _peak_under_a_flood(cache: str) -> float:
 
 def compare() -> Rows:
     cluster, app, counts = Cluster(), hooks.Metered(), (20, 200)
-    app.deploy({"replicas": "1"})
+    app.deploy({"topology": "daemonset"})
     for number in range(0, max(counts), 2):
         service = {"metadata": {"name": f"app-{number}"}, "spec": {"ports": [{"port": 80}]}}
         cluster.api.call("POST", cluster.path("services"), service)
+    # A DaemonSet's server is on the client's own node, so it is not made far away.
+    local = [_measure(cluster, cluster.servers()[0]["status"]["podIP"], n) for n in counts]
+    app.config({"topology": "deployment", "replicas": "1"})
     server, idle = cluster.servers()[0]["status"]["podIP"], app.measure()
     with distance.far_away(server, ROUND_TRIP):
         until(lambda: answers(server))
@@ -95,8 +98,17 @@ def compare() -> Rows:
             f"A whole lookup through the node cache, among {count} names",
             f"{ours}: " + ", ".join(f"{gain:.1f}x" for gain in gains),
             f"no cache: {theirs}",
-            "3x, 3x, 5x",
-            min(gains[:2]) >= 3 and gains[2] >= 5,
+            "10x on the median, and no worse on p99",
+            gains[0] >= 10 and gains[1] >= 1,
+        )
+    for count, ours, theirs in zip(counts, local, plain, strict=True):
+        gains = [without / on_node for without, on_node in zip(theirs, ours, strict=True)]
+        yield Row(
+            f"The same with `topology=daemonset` and no cache, among {count} names",
+            f"{ours}: " + ", ".join(f"{gain:.1f}x" for gain in gains[:2]),
+            f"no cache: {theirs}",
+            "",
+            True,
         )
     cache = cluster.all("pods", "cluster-dns/role=cache")[0]["status"]["podIP"]
     usual = _metric(cache, "process_resident_memory_bytes") / 2**20

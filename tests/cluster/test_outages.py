@@ -101,7 +101,7 @@ def test_our_hpa_is_the_only_one_to_select_our_pods_and_zero_replicas_are_repair
         status = cluster.get("horizontalpodautoscalers", "cluster-dns")["status"]
         return {each["reason"] for each in status.get("conditions", ())}
 
-    # The lab has no metrics server. The controller asks for metrics only once the selector is its own.
+    # The lab has no metrics, which the controller asks for only once no other HPA has its pods.
     until(lambda: "FailedGetResourceMetric" in reasons(), "the HPA to ask for metrics")
     cluster.patch("deployments", OURS, {"spec": {"replicas": 0}})
     until(lambda: cluster.get("deployments", OURS)["spec"]["replicas"] == 2, "the repair", 15)

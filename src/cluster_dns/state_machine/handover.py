@@ -170,7 +170,7 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
         steady_at = max((pod.ready_since or 0) + STEADY for pod in replacements)
         plan = plan.requeue_after(steady_at - observed.now)
     stage = plan.record.predecessor.stage if plan.record.predecessor else None
-    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not replacements:
+    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not theirs:
         plan = plan.requeue_after(in_progress=False)  # its pods have yet to be made
     return plan.with_findings(_why_still_serving(plan.record, context, why_not if theirs else ""))
 
