@@ -164,8 +164,6 @@ def _set_results(event: ops.ActionEvent, values: dict[str, str]) -> None:
 
 
 if __name__ == "__main__":
-    # The HTTP client loads these if it can, for HTTP/2 and async, which the charm does not use.
-    sys.modules.update(h2=None, anyio=None)  # type: ignore[call-overload]
     try:
         ops.main(ClusterDnsCharm)
     except ops.ModelError as error:

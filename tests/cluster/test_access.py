@@ -209,7 +209,8 @@ def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes
 def test_credentials_for_another_cluster_block(deploy, cluster, writes):
     app = deploy()
     bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
-    elsewhere = stored_record.read(json.loads(bag["record"]), {}).replace(cluster="another-uid")
+    known = stored_record.read(json.loads(bag["record"]), {})
+    elsewhere = known.replace(ownership=known.ownership.replace(cluster="another-uid"))
     bag["record"] = json.dumps(stored_record.to_configmap(elsewhere))
     assert writes(lambda: app.config({"replicas": "3"})) == []
     assert "another cluster" in app.status.message

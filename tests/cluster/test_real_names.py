@@ -14,9 +14,11 @@ from cluster_dns.authentication import credentials
 from cluster_dns.dns import real_names
 from cluster_dns.dns.corefile import versions
 from cluster_dns.kube.client import Cluster
+from cluster_dns.kube.clock import Clock
+from cluster_dns.kube.lease import Lease
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.probing.dependencies import Dependencies
-from cluster_dns.reconciler import canary_only
+from cluster_dns.reconciler.canary_only import CanaryBackend
 from cluster_dns.reconciler.session import Session
 from cluster_dns.render import server
 from lab import releases
@@ -43,17 +45,20 @@ def try_canary(app, change, on_canary=lambda address: None):
         cluster = Cluster(credentials.from_kubeconfig(file.read(), "the test"))
     options = {name: value for name, value in app.state.config.items() if name != "kubeconfig"}
     intent = Intent(options, MODEL_UUID, app.state.leader, min(app.state.relations))
-    undo, seen = canary_only._undo, []
+    clean_up, seen = CanaryBackend.clean_up, []
 
-    def look_first(session, made):
-        pods = [cluster.get(key) for key in made if key.kind == "Pod"]
+    def look_first(backend):
+        pods = [cluster.get(key) for key in backend._made if key.kind == "Pod"]
         active = session.observe().record.active.id
         new = [pod for pod in pods if pod["metadata"]["labels"]["cluster-dns/revision"] != active]
         seen.extend(on_canary(pod["status"]["podIP"]) for pod in new[-1:])
-        undo(session, made)
+        clean_up(backend)
 
-    session = Session(intent, lambda: Dependencies(cluster, lambda: True), print)
-    with mock.patch.object(canary_only, "_undo", look_first):
+    dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), "the test"))
+    with (
+        Session(intent, lambda: dependencies, print) as session,
+        mock.patch.object(CanaryBackend, "clean_up", look_first),
+    ):
         reply = actions.run("plan", session, {"options": json.dumps(change), "canary": True})
     return reply.failure, next(iter(seen), None)
 

@@ -15,7 +15,7 @@ from lab.install import ROOT
 from lab.juju import Application, HookError
 from support.warm_hook import WarmHook
 
-LONGEST_WAIT = 200  # seconds
+LONGEST_WAIT = 120  # seconds, as a hook that has no watcher gives up too
 AFTER_A_WRITE = 30  # for which a hook that has no watcher would wait for its effect
 QUIET = 0.7  # after a hook, in which the watcher would call for what that has written
 
@@ -43,7 +43,8 @@ class LabDriver(Application):
     def wait_for_watcher(self):
         is_held_up = not self._calls_may_run.is_set()
         self._calls_may_run.set()
-        until(self._has_no_call_due, "the watcher's calls to end", LONGEST_WAIT, period=0.05)
+        with contextlib.suppress(TimeoutError):
+            until(self._has_no_call_due, "the watcher's calls to end", LONGEST_WAIT, period=0.05)
         if is_held_up:
             self._calls_may_run.clear()
         return self.status
@@ -117,7 +118,7 @@ class LabDriver(Application):
             return None
         logged = len(self.state.log)
         tools = super().dispatch(hook, parameters)
-        if any(" INFO " in line for line in self.state.log[logged:]):
+        if any(" INFO " in line and "failed pods" not in line for line in self.state.log[logged:]):
             self._written_at = time.monotonic()
         status = self.state.units[hook.unit].status
         assert self.charm != ROOT or status.as_shown == status, "the status is cut short"

@@ -10,7 +10,7 @@ from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.model.findings.messages import Message, StatusError
-from cluster_dns.model.objects import names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key
 from cluster_dns.model.objects.writes import Delete
 
@@ -58,7 +58,10 @@ class Lease:
             live = self._cluster.get(KEY)
             if live and self._is_held_by_another(live):
                 raise LeaseHeldError(live["spec"]["holderIdentity"])
-            self._renew(live)
+            if live and (age := self._age_if_ours(live)) < _RENEW_EVERY:
+                self._held, self._renewed_at = live, self._clock.monotonic() - age
+            else:
+                self._renew(live)
         except RefusedError:  # without the right to it, only the record's version protects us
             self._renewed_at = self._clock.monotonic()
         if self._held and not self._is_renewing:
@@ -91,6 +94,19 @@ class Lease:
         if self.sighting.version != version or self.sighting.monotonic > now:  # as after a reboot
             self.sighting = Sighting(version, now)
         return bool(now - self.sighting.monotonic < spec.get("leaseDurationSeconds", DURATION))
+
+    def _age_if_ours(self, live: Json) -> float:
+        """Return how long ago a hook that then died renewed it, by the API server's clock.
+
+        Without this, hooks that keep dying after one write would only ever renew the Lease.
+        """
+        spec = live.get("spec", {})
+        is_ours = spec.get("holderIdentity") == self._holder
+        return (
+            abs(self._cluster.now() - manifests.seconds(spec.get("renewTime")))
+            if is_ours
+            else math.inf
+        )
 
     def _renew(self, as_read: Json | None) -> None:
         started = self._clock.monotonic()

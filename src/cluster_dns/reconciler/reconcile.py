@@ -59,7 +59,8 @@ def _change(intent: Intent, backend: Backend, observed: Observed) -> tuple[Plan,
     is_at_rest = not (plan.requeue and plan.requeue.is_in_progress)
     observed = backend.ask_through_service(intent, observed, is_at_rest)
     plan = after_queries(plan, observed)
-    return plan, observed, backend.write(plan, observed)
+    saved = backend.write(plan.replace(writes=(), history=()), observed)
+    return plan, observed, written._replace(has_changed=saved.has_changed)
 
 
 def reconcile_once(intent: Intent, backend: Backend) -> PassResult:

@@ -57,6 +57,7 @@ class Writer:
         with _if_possible(plan):
             stored = self._save(first, stored) if must_save else self._unchanged(stored)
         made = [each.write for each in writes if self._try(each, plan, stored)]
+        made = [each for each in made if not isinstance(each, DeleteFailedPods)]  # which can wait
         if (
             first != plan.record
             and plan.record.undone_edit
@@ -80,7 +81,7 @@ class Writer:
     def _is_worth_trying(self, planned: PlannedWrite) -> bool:
         write = planned.write
         if isinstance(write, DeleteFailedPods):
-            return self._cluster.time_to_sweep > 0 and self._tries[_identity(write)] < MOST_TRIES
+            return self._cluster.time_to_sweep > 0 and _identity(write) not in self._errors
         is_given_up = self._tries[_identity(write)] >= MOST_TRIES
         if (
             is_given_up
@@ -136,7 +137,7 @@ class Writer:
             if not planned.is_optional:
                 raise
         finally:
-            if self._tries[identity] >= MOST_TRIES:
+            if self._tries[identity] >= MOST_TRIES and not isinstance(write, DeleteFailedPods):
                 self.refused |= {write.key}
         return identity not in self._errors
 

@@ -150,4 +150,5 @@ def sweep(plan: Plan, context: Context) -> Plan:
     is_busy = plan.writes or is_in_progress or not observed.serving(Role.SERVER)
     if is_busy or context.intent.has_watcher:
         count = min(count, SWEEP_MEANWHILE)
+    plan = plan.requeue_after(in_progress=count >= SWEEP_MEANWHILE)
     return plan.with_writes(DeleteFailedPods(Key("Pod", ""), count)).optional_since(plan)
