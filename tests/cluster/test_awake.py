@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import threading
 import time
@@ -157,6 +158,11 @@ def test_what_it_may_not_watch_is_named_and_the_rest_is_still_watched(deploy, cl
     app = awake(deploy, kubeconfig=limited)
     until(lambda: "cannot watch PodDisruptionBudget" in app.status.message, "the note")
     repairs(cluster)
+    assert "cannot watch PodDisruptionBudget: forbidden" in app.run("status")["watcher-error"]
+    app.elect(app.add_unit())
+    log = (app.state.units["cluster-dns/0"].folder / ".watcher.log").read_text()
+    assert re.search(r"waking a hook for: .*Service kube-dns", log)
+    assert log.endswith("stopped by a hook, as this unit is not the leader\n")
 
 
 def gaps(wakes):

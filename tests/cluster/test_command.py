@@ -132,7 +132,8 @@ def test_repair_brings_all_back_and_the_next_hook_finds_nothing_to_do(
 ):
     charm = {"charm": released.charm(tmp_path, release)} if release else {"name": "dns"}
     options = OPTIONS | {"delegated-zones": "shop: shop.example"}
-    app = deploy(options | ({} if release else {"topology": "daemonset"}), **charm)
+    options |= {} if release else {"topology": "daemonset"}
+    app = deploy(options, juju_exec=False, **charm)  # the command is for when no hook comes
     shop = app.relate("dns-record", "shop")
     app.publish(shop, {"dns_entries": json.dumps([entry("www")])}, as_application=True)
     address, before = cluster.address(), stored(cluster)
@@ -174,27 +175,25 @@ def test_ownership_passes_to_juju_and_back_with_no_lost_query(deploy, cluster, c
     assert command.run("history", *JSON).values["changes"][0]["result"].startswith("serving")
 
 
-def test_a_command_and_a_hook_never_both_write(deploy, cluster, proxy, tmp_path):
-    app = deploy(OPTIONS, kubeconfig=proxy.kubeconfig)
-    env, holders, go_on = {"KUBECONFIG": saved(tmp_path, proxy.kubeconfig)}, [], threading.Event()
+def test_a_repair_goes_past_a_stalled_command_that_holds_the_lease(
+    deploy, cluster, proxy, tmp_path
+):
+    app, holders, go_on = deploy(OPTIONS), [], threading.Event()
 
-    def stall_the_first_repair(request):
+    def stall(request):
         if request.writes and "/services" in request.path:
             holders.append(cluster.api.call("GET", LOCK)["spec"]["holderIdentity"])
-            go_on.wait(6)
+            go_on.wait(60)
 
-    proxy.before = stall_the_first_repair
-    for first, second, holder in (
-        (lambda: command.run("repair", **env), lambda: app.fire("update-status"), "the command on"),
-        (lambda: app.fire("update-status"), lambda: command.run("repair", **env), "application "),
-    ):
-        holders.clear()
-        cluster.delete("services", "kube-dns")
-        (thread := threading.Thread(target=first)).start()
-        until(lambda: holders, "its write")
-        second()
-        thread.join()
-        assert [each.startswith(holder) for each in holders] == [True]
+    proxy.before = stall
+    verify = command.start("verify", KUBECONFIG=saved(tmp_path, proxy.kubeconfig))
+    until(lambda: holders, "the command's write")
+    cluster.delete("services", "kube-dns")
+    until(lambda: cluster.names("services") == ["kube-dns"], "the watcher's repair")
+    assert cluster.api.call("GET", LOCK)["spec"]["holderIdentity"] == holders[0]
+    assert holders[0].startswith("the command on")
+    go_on.set()
+    command.finish(verify)
     assert (app.fire("update-status").level, cluster.api.call("GET", LOCK)) == ("active", {})
 
 

@@ -17,9 +17,9 @@ def phase(cluster):
     return cluster.get("configmaps", "cluster-dns-record")["data"]["phase"]
 
 
-def switch_takeover_and_handover(deploy, cluster, proxy, endure):
+def switch_takeover_and_handover(deploy, cluster, proxy, endure, **arguments):
     installers.install(cluster, installers.plain())
-    app = deploy({"management-mode": "paused"}, units=2, kubeconfig=proxy.kubeconfig)
+    app = deploy({"management-mode": "paused"}, 2, kubeconfig=proxy.kubeconfig, **arguments)
     with no_loss(cluster, "mine.example"):
         endure(app, lambda: app.config({"management-mode": "reconcile"}))
         assert (app.status.level, phase(cluster)) == ("active", "serving")
@@ -44,7 +44,7 @@ def test_a_hook_killed_after_each_write_in_turn(deploy, cluster, proxy):
     def endure(app, start):
         assert 8 <= app.killed_after_every_write(proxy, start) < 60
 
-    switch_takeover_and_handover(deploy, cluster, proxy, endure)
+    switch_takeover_and_handover(deploy, cluster, proxy, endure, juju_exec=False)
 
 
 @pytest.mark.long
@@ -93,7 +93,7 @@ def cut_short(app, proxy, options, path):
 def test_a_takeover_drains_though_it_and_a_none_were_both_cut_short(deploy, cluster, proxy):
     installers.install(cluster, installers.plain())
     steady = time.monotonic() + STEADY + 1
-    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
+    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig, juju_exec=False)
     with no_loss(cluster, "mine.example"):
         cut_short(app, proxy, {"management-mode": "reconcile"}, "/endpointslices/")
         time.sleep(max(steady - time.monotonic(), 0))  # so that `none` trusts their pod at once
@@ -139,7 +139,7 @@ def test_a_record_that_changes_meanwhile_stops_a_deletion(deploy, cluster, proxy
 
 
 def test_a_second_application_changes_nothing_until_it_is_confirmed(deploy, cluster, writes):
-    first, apps = deploy(), []
+    first, apps = deploy(juju_exec=False), []  # or it would restore the record
     assert writes(lambda: apps.append(deploy({"replicas": "1"}, name="second"))) == []
     assert "application cluster-dns " in apps[0].status.message
     cluster.delete("configmaps", "cluster-dns-record")
@@ -183,7 +183,7 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
     deploy, cluster, proxy, resolver
 ):
     address = installers.install(cluster, installers.gke(resolver("192.0.2.10", "mine.example")))
-    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig)
+    app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig, juju_exec=False)
     with no_loss(cluster, "mine.example"):
         cut_short(app, proxy, {"management-mode": "reconcile"}, "/kube-dns-autoscaler")
         cluster.delete("configmaps", "cluster-dns-record")

@@ -29,18 +29,19 @@ def hooks_until(app, words):
 def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     cluster.grow(9)
     app = deploy({"topology": "daemonset"}, kubeconfig=proxy.kubeconfig)
-    add_dead_pods(cluster.parts_api(), "node-7", 1377)
-    cluster.set_fault("node-7", "reject")
     counts = {"numberReady": 8, "numberAvailable": 8, "updatedNumberScheduled": 8}
     # The controller corrects its count at once, so the charm is shown the wrong one each time.
     proxy.rewrite = lambda request, text: (
         text if "/daemonsets" not in request.path else _with_counts(text, counts)
     )
-    status = app.run("status")
+    with app.held_up():
+        add_dead_pods(cluster.parts_api(), "node-7", 1377)
+        cluster.set_fault("node-7", "reject")
+        status = app.run("status")
+        proxy.requests.clear()
     assert (status["serving"], status["wanted"], status["phase"]) == ("9", "9", "serving")
     assert "1377 dead pods on node-7: ContainerStatusUnknown" in status["notes"]
 
-    proxy.requests.clear()
     started = time.monotonic()
     with no_loss(cluster):
         # A slow API server leaves some for the next hook, and a request is cut off after 20 s.

@@ -84,9 +84,10 @@ def test_a_pod_that_was_killed_for_memory_and_an_outage(deploy, cluster, proxy):
     report = app.run("diagnose")["report"]
     assert "was killed for want of memory" in problems(report)[0]
     assert "the right to get pods/log" in report
-    cluster.delete("deployments", "cluster-dns-coredns")
-    until(lambda: not cluster.servers())
-    assert problems(app.run("diagnose")["report"])[0].startswith("DNS is down")
+    with app.held_up():
+        cluster.delete("deployments", "cluster-dns-coredns")
+        until(lambda: not cluster.servers())
+        assert problems(app.run("diagnose")["report"])[0].startswith("DNS is down")
 
 
 def test_which_rule_answers_a_name_and_where_it_came_from(deploy, cluster, resolver):

@@ -43,11 +43,11 @@ class Subject:
 
     def converge(self, keep_edits=False):
         """Return the verbs that it took and whether they undid an edit. A second go takes none."""
-        changes, undoes_edit = drift.compare(self.wanted, self.live, keep_edits)
-        for change in changes:
-            self.client.make(change)
-        assert drift.compare(self.wanted, self.live, keep_edits) == ([], False)
-        return [change.verb for change in changes], undoes_edit
+        writes, undoes_edit = drift.compare(self.wanted, self.live, keep_edits)
+        for write in writes:
+            self.client.write(write)
+        assert drift.compare(self.wanted, self.live, keep_edits) == drift.Drift()
+        return [type(write).__name__.lower() for write in writes], undoes_edit
 
     def patch(self, body, how="strategic"):
         self.kubectl("patch", self.key.kind, self.key.name, f"--type={how}", "-p", json.dumps(body))
@@ -104,7 +104,7 @@ def test_a_kept_edit_gives_way_only_to_a_change_of_that_field(subject):
 
 def test_giving_up_the_replica_count_keeps_it(subject):
     del subject.wanted["spec"]["replicas"]
-    assert subject.converge() == (["seed", "apply"], False)
+    assert subject.converge() == (["apply", "apply"], False)
     assert subject.live["spec"]["replicas"] == 2
 
 

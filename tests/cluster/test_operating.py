@@ -130,10 +130,13 @@ def test_a_real_prometheus_scrapes_every_metric_that_is_used(deploy, cluster, pr
         server.terminate()
         server.wait()
 
-    assert "config" not in agent.bags["cluster-dns/1"]
+    def jobs_of(unit):
+        return json.loads(agent.bags[unit]["config"])["metrics_scrape_jobs"]
+
+    assert jobs_of("cluster-dns/1") == []
     app.elect("cluster-dns/1")
-    assert "config" not in agent.bags["cluster-dns/0"]
-    [job] = json.loads(agent.bags["cluster-dns/1"]["config"])["metrics_scrape_jobs"]
+    assert jobs_of("cluster-dns/0") == []
+    [job] = jobs_of("cluster-dns/1")
     assert job["static_configs"] == config["scrape_configs"][0]["static_configs"]
 
 
@@ -163,7 +166,7 @@ def test_the_tutorials_commands_work_as_written(deploy, cluster):
 
 
 def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):
-    app = deploy()
+    app = deploy(juju_exec=False)  # the manual is for when no hook comes
     manual = (ROOT / "docs/recover.md").read_text()
     *rescue, resume, clean_up = re.findall(r"```sh\n(.*?)```", manual, re.S)
 

@@ -286,10 +286,11 @@ def test_each_management_mode_treats_an_edit_its_own_way(deploy, cluster, writes
         return live["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"]
 
     edit()
-    cluster.patch("services", "kube-dns", {"spec": {"selector": {"k8s-app": "nothing"}}})
     assert f"undid an edit to Deployment {name}" in app.fire("update-status").message
     assert cpu() == "50m"
     assert "cpu: 77m" in app.run("history", entry=1)["objects"]
+    cluster.patch("services", "kube-dns", {"spec": {"selector": {"k8s-app": "nothing"}}})
+    assert "undid an edit to Service kube-dns" in app.fire("update-status").message
     assert resolve(cluster.address())
 
     app.config({"management-mode": "ensure-exists"})

@@ -1,5 +1,6 @@
 """Promise 11: a fix is applied while DNS is down, with the watcher on and the resolvers silent."""
 
+import contextlib
 import signal
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from lab import command, install, upstream
 from lab.cluster import LOCK, until
 from lab.install import ROOT
+from lab.juju.application import HookError
 from lab.queries import Load, answers, resolve
 from support import installers
 from support.network import firewall
@@ -159,25 +161,32 @@ def test_a_command_whose_options_were_replaced_stops_and_says_so(cluster, tmp_pa
     assert resolve(cluster.address(), "a.example") == ["192.0.2.2"]
 
 
+def spec_of(cluster):
+    return cluster.get("deployments", OURS)["spec"]
+
+
 def test_keep_in_the_middle_of_a_rollout_leaves_one_revision_and_others_services_alone(
-    deploy, cluster
+    deploy, cluster, proxy
 ):
-    app = deploy(ONE | {"records": "a.example 192.0.2.1"}, waits=False)
-    app.rest()
+    app = deploy(ONE | {"records": "a.example 192.0.2.1"}, kubeconfig=proxy.kubeconfig)
     mine = {"cluster-dns/role": "server"}
     cluster.apply(installers.service("mine", mine, address=None))
-    before = cluster.get("deployments", OURS)["spec"]
+    before = spec_of(cluster)
+
+    def change_your_mind(request):
+        if request.writes and "minReadySeconds" in spec_of(cluster):
+            proxy.after = lambda _: None
+            app.config({"dns-provider": "none", "none-policy": "keep"}, settle=False)
+            app.process.kill()
+
     with no_loss(cluster, "a.example"):
-        app.config({"records": "a.example 192.0.2.2", "replicas": "2"})
-        until(lambda: "minReadySeconds" in cluster.get("deployments", OURS)["spec"], period=0.02)
-        app.config({"dns-provider": "none", "none-policy": "keep", "replicas": "1"})
+        proxy.after = change_your_mind
+        with contextlib.suppress(HookError):
+            app.config({"records": "a.example 192.0.2.2"})
+        app.settle()
         until(lambda: "left as it is" in app.status.message, "the status")
-    spec = cluster.get("deployments", OURS)["spec"]
-    assert (spec.keys(), selector(cluster), selector(cluster, "mine")) == (
-        before.keys(),
-        PLAIN,
-        mine,
-    )
+    assert spec_of(cluster).keys() == before.keys()
+    assert (selector(cluster), selector(cluster, "mine")) == (PLAIN, mine)
     assert (
         len({pod["metadata"]["labels"]["cluster-dns/revision"] for pod in cluster.servers()}) == 1
     )

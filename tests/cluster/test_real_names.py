@@ -245,7 +245,7 @@ def test_a_twin_of_a_resolver_is_not_taken_for_dead(deploy, resolvers, behaviour
 
 
 def test_what_would_fail_later_is_refused_now(deploy, cluster):
-    app = deploy({"blocked-domains": "invalid", "replicas": "1"})
+    app = deploy({"blocked-domains": "*.invalid", "replicas": "1"})
     probe = {"name": "coredns", "livenessProbe": {"httpGet": {"path": "/healthz"}}}
     for change, cause in (
         ({"upstreams": "10.1.0.1:9"}, "asked for an outside name"),

@@ -164,8 +164,9 @@ def test_a_refresh_from_a_later_release_loses_nothing(
         assert expected in app.refresh(ROOT).message
     role = cluster.get("services", "kube-dns")["spec"]["selector"].get("cluster-dns/role")
     assert role == ("cache" if get is with_the_node_cache else None)
-    assert stored(cluster)["format"] == "4"
     assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
     assert '"approved"' in shop.bags["cluster-dns"]["dns_entries"]
     after = json.loads(app.run("history", limit=200)["entries"])
     assert [each["why"] for each in after[-len(before) :]] == [each["why"] for each in before]
+    app.config({"dns-provider": "none", "none-policy": "remove"})  # any change stores it anew
+    assert stored(cluster)["format"] == "4"

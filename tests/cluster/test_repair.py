@@ -9,7 +9,6 @@ import yaml
 from lab.api import kubeconfig
 from lab.cluster import until
 from lab.install import ROOT
-from lab.juju.application import Hook
 from lab.queries import answers, resolve
 from support import faults, installers
 from support.access import admin, ca, token_of
@@ -25,11 +24,11 @@ def with_tenant(deploy, **arguments):
 
 def comes_back(app, cluster, cause, victim="deployments"):
     address = cluster.address()
-    cluster.delete(victim, "kube-dns" if victim == "services" else "cluster-dns-coredns")
-    until(lambda: not answers(address), "the outage")
-    app.dispatch(Hook(app.state.leader, "update-status"))
-    assert cause in app.status.message, app.status
-    until(lambda: answers(address), "kube-proxy")
+    with app.held_up():
+        cluster.delete(victim, "kube-dns" if victim == "services" else "cluster-dns-coredns")
+        until(lambda: not answers(address), "the outage")
+    until(lambda: answers(address), "the watcher's hook")
+    assert cause in app.wait_for_watcher().message, app.status
     assert [resolve(address, name) for name in faults.NAMES] == [["192.0.2.7"], ["192.0.2.1"]]
     assert app.run("status")["serving"] == "1"
     assert (bool(app.run("diagnose")["report"]), bool(app.run("history")["table"])) == (True, True)

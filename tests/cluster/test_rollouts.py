@@ -26,7 +26,7 @@ def test_a_new_image_corefile_and_size_lose_nothing(deploy, cluster):
 
 @pytest.mark.parametrize("moment", ["PATCH", "DELETE"])
 def test_a_target_that_changes_halfway_loses_nothing(deploy, cluster, proxy, moment):
-    app = deploy(kubeconfig=proxy.kubeconfig)
+    app = deploy(kubeconfig=proxy.kubeconfig, juju_exec=False)  # or it would finish the change
     proxy.after = lambda r: r.method == moment and "/deployments/" in r.path and app.process.kill()
     with no_loss(cluster):
         with pytest.raises(HookError):

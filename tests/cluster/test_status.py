@@ -93,6 +93,7 @@ def test_a_dead_webhook_is_named(deploy, cluster):
         return "policy.example.com" in str(refusal.value)
 
     until(is_in_force, "the webhook")
+    app.waits = False  # as it goes on trying
     status = app.config({"replicas": "2"})
     assert (status.level, '"policy.example.com"' in app.findings) == ("blocked", True)
     cluster.delete(plural, "dead")

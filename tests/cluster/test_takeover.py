@@ -296,8 +296,7 @@ def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):
     assert (replicas("cluster-dns-coredns"), replicas("coredns")) == (3, 0)
 
     app.config({"replicas": "1"})
-    assert cluster.names("horizontalpodautoscalers") == ["ck-dns-coredns"]
-    cluster.delete("horizontalpodautoscalers", "ck-dns-coredns")
+    assert cluster.names("horizontalpodautoscalers") == []
     app.config({"dns-provider": "none", "replicas": "auto"})
     assert app.run("hand-back")["status"] == "active"
     assert cluster.names("horizontalpodautoscalers") == ["ck-dns-coredns"]

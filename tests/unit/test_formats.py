@@ -114,6 +114,13 @@ def test_format_3_and_the_historys_format_2_open_whole():
     assert (opened.phase, len(opened.hold.reasons), bool(opened.probation)) == ("failed", 1, True)
 
 
+def test_format_4_opens_whole():
+    stored = json.loads((FORMATS / "4.json").read_text())["record"]
+    opened, [body] = read(stored), stored["binaryData"].values()
+    assert holds(msgspec.json.decode(msgspec.json.encode(opened)), packing.unpack(body))
+    assert (opened.incoming.stage, opened.node_cache.is_in_use) == ("held", True)
+
+
 def test_the_history_is_bounded_and_keeps_the_newest():
     entries = [HistoryEntry(str(n), files={"f": os.urandom(20_000).hex()}) for n in range(100)]
     configmap = stored_history.to_configmap(entries)

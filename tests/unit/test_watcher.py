@@ -53,6 +53,30 @@ def test_one_cause_does_not_delay_another_nor_new_work():
     assert pace.next_call() <= 601
 
 
+SERVICE = {"kind": "Service", "metadata": {"name": "kube-dns"}, "spec": {"selector": {"a": "b"}}}
+SLICE = {"kind": "EndpointSlice", "metadata": {"name": "s"}, "endpoints": [{"conditions": {}}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "manifest", "is_outage"),
+    [
+        (EventType.DELETED, SERVICE, True),
+        (EventType.CHANGED, SERVICE | {"spec": {"selector": {"a": "c"}}}, True),
+        (EventType.CHANGED, SLICE | {"endpoints": [{"conditions": {"ready": False}}]}, True),
+        (EventType.CHANGED, SLICE | {"endpoints": None}, True),
+        (EventType.CHANGED, SERVICE, False),
+        (EventType.CHANGED, SLICE, False),
+    ],
+)
+def test_only_an_outage_skips_the_back_off(kind, manifest, is_outage):
+    pace, each = Pacing(), config.Watch(Key("Service", "kube-dns"), carries_queries=True)
+    for known in (SERVICE, SLICE):
+        pace.notice_event(each, watch.WatchEvent(EventType.CHANGED, known), 0)
+    calls_in(600, pace, {each: 1})
+    pace.notice_event(each, watch.WatchEvent(kind, manifest), 600)
+    assert (pace.next_call() <= 600) == is_outage
+
+
 def test_what_happens_now_and_then_is_called_for_at_once():
     assert calls_in(3600, Pacing(), {"deleted": 60}) == list(range(0, 3600, 60))
 

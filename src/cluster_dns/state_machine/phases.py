@@ -230,7 +230,7 @@ def _ensure_cluster(plan: Plan, context: Context) -> Plan:
         return components.ensure(plan, context)
     is_releasing = intent.request is Request.RELEASE
     plan = nodes.update_avoided_nodes(plan, context)
-    plan = drain.advance(plan, context)
+    plan = drain.advance(retirement.give_way(plan, observed), context)
     plan = components.ensure(plan, context)
     plan = (
         retirement.give_back(plan, observed) if is_releasing else retirement.retire(plan, context)

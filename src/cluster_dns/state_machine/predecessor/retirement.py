@@ -7,6 +7,7 @@ from cluster_dns.dns.providers import inherit, scaler
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
+from cluster_dns.model.objects.services import live_selector
 from cluster_dns.model.objects.writes import Create, Delete, Patch
 from cluster_dns.model.state.drain_times import DRAIN
 from cluster_dns.model.state.history import HistoryEntry
@@ -32,6 +33,19 @@ def ready_to_be_parked(record: Record, observed: Observed) -> Key | None:
     count = health.count_pods(record.active, record, observed)
     can_replace = count.complete or (record.predecessor.is_leaving and count.serving)
     return key if can_replace and is_running(observed.objects.get(key)) else None
+
+
+def give_way(plan: Plan, observed: Observed) -> Plan:
+    """Stop retiring a predecessor whose manager has put its pods back in the Service."""
+    predecessor = plan.record.predecessor
+    if not predecessor or not predecessor.is_leaving or not observed.service:
+        return plan
+    selector = live_selector(observed.service)
+    is_put_back = any(
+        plan.record.draining.get(pod.name) and manifests.selects(selector, pod.labels)
+        for pod in observed.pods_of(predecessor.workload)
+    )
+    return takeover.move_to(plan, PredecessorStage.DONE, observed.now) if is_put_back else plan
 
 
 def retire(plan: Plan, context: Context) -> Plan:
