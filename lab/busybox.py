@@ -5,7 +5,7 @@ from lab.cluster import Cluster, until
 
 
 def start(cluster: Cluster, name: str, script: str, **container: object) -> None:
-    """The pod sees all of the node's processes."""
+    """Return a pod that sees all of the node's processes."""
     command = ["/bin/busybox", "sh", "-c", f"/bin/busybox --install -s /bin\n{script}"]
     spec: Json = {
         "containers": [{"name": name, "image": "busybox:1", "command": command, **container}],

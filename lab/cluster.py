@@ -53,7 +53,7 @@ def is_ready(pod: Json) -> bool:
 
 
 def _has_stopped_for_deletion(pod: Json) -> bool:
-    """A real kubelet reports such a pod's end a second or two before it removes it."""
+    """Say whether a deleted pod has ended. A real kubelet removes it a second or two later."""
     has_ended = pod["status"].get("phase") in ("Failed", "Succeeded")
     return has_ended and "deletionTimestamp" in pod["metadata"]
 
@@ -145,7 +145,7 @@ class Cluster:
         self._let_the_scheduler_catch_up()
 
     def _let_the_scheduler_catch_up(self) -> None:
-        """It hears of nodes in order: once it acts on a new label, it knows all before that."""
+        """Wait until the scheduler acts on a new label, and so knows all that came before it."""
         name = f"mark-{time.time_ns()}"
         mark = {"lab/mark": name}
         self.patch("nodes", "node-1", {"metadata": {"labels": mark}})

@@ -24,7 +24,7 @@ networking: {{serviceSubnet: {IPV4.services}}}
 
 
 def install(release: str = releases.DEFAULT) -> None:
-    """With the release that it ships, kubeadm is told nothing about DNS."""
+    """Run kubeadm's DNS add-on. With the release that it ships, it is told nothing about DNS."""
     override = "" if release == SHIPS else f"dns: {{imageTag: v{release}}}\n"
     with tempfile.NamedTemporaryFile("w") as config:
         config.write(_CONFIG + override)

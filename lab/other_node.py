@@ -21,7 +21,7 @@ class OtherNode:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """The sockets, threads and processes that are made meanwhile are on that node."""
+        """Put the sockets, threads and processes that are made meanwhile on that node."""
         there = f"/proc/{self._sandbox.pid}/ns/net"
         with open("/proc/thread-self/ns/net") as home, open(there) as away:
             linux.enter_network(away.fileno())

@@ -12,7 +12,7 @@ _PIP = (sys.executable, "-m", "pip")
 
 
 def _install(name: str, source: str | Path) -> None:
-    """Each gets an environment of its own, with only what the project asks for."""
+    """Install into an environment of its own, with only what the project asks for."""
     run(sys.executable, "-m", "venv", "--without-pip", DIST / name)
     run(*_PIP, "--python", DIST / name / "bin/python", "install", source)
 

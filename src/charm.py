@@ -26,7 +26,7 @@ _JUST_NOW = 120  # seconds
 
 
 class ClusterDnsCharm(ops.CharmBase):
-    """Only the leader talks to the cluster, so only it pays for importing what that takes."""
+    """The charm. Only the leader talks to the cluster, so only it imports what that takes."""
 
     _stored = ops.StoredState()  # type: ignore[no-untyped-call]
 
@@ -80,6 +80,7 @@ class ClusterDnsCharm(ops.CharmBase):
         self._attempts.to("end the watcher", lambda: WatcherProcess(self.charm_dir).dismiss(reason))
 
     def _follow(self) -> None:
+        """Repeat the leader's status and address, as every other unit does."""
         self._dismiss_watcher("this unit is not the leader")
         attempts, peers, self._stored.credentials = self._attempts, self._peers, ""
         status = attempts.to("read the peer relation", lambda: peers.status)
@@ -92,14 +93,20 @@ class ClusterDnsCharm(ops.CharmBase):
         self._set_status(status or summarise(Message.NOT_LEADER(), *attempts.failures))
 
     def _on_relation_departed(self, event: ops.RelationDepartedEvent) -> None:
-        """This unit is the one that departs if it is being removed, or its application is."""
+        """Reconcile, or release the cluster if this unit is the one that departs.
+
+        It is, when the unit or its application is being removed.
+        """
         if event.departing_unit == self.unit:
             self._stored.is_leaving = True
         (self._on_removal if self._stored.is_leaving else self._on_hook)(event)
         self._stored.departed_at = time.time()
 
     def _on_relation_broken(self, event: ops.RelationBrokenEvent) -> None:
-        """Where no unit has just departed, nothing shows whose doing the relation's end is."""
+        """Reconcile, or release the cluster if the application is being removed.
+
+        Where no unit has just departed, nothing shows whose doing the relation's end is.
+        """
         self._may_be_leaving = time.time() - float(self._stored.departed_at) > _JUST_NOW
         is_leaving = self._stored.is_leaving or self._planned_units() == 0
         (self._on_removal if is_leaving else self._on_hook)(event)
@@ -108,7 +115,7 @@ class ClusterDnsCharm(ops.CharmBase):
         return Attempts().to("read the goal state", self.app.planned_units)
 
     def _on_removal(self, _: ops.HookEvent) -> None:
-        """DNS stays. With the last unit, another application may have it without asking."""
+        """Leave DNS serving. With the last unit, let another application have it without asking."""
         self._dismiss_watcher("this unit is being removed")
         if not self.unit.is_leader() or (planned := self._planned_units()) is None:
             return
@@ -157,7 +164,7 @@ class ClusterDnsCharm(ops.CharmBase):
 
 
 def _set_results(event: ops.ActionEvent, values: dict[str, str]) -> None:
-    """Linux bounds all of a program's arguments together too, so they go a few at a time."""
+    """Set the results a few at a time, as Linux bounds all of a program's arguments together."""
     pairs = list(values.items())
     for start in range(0, len(pairs), _RESULTS_AT_ONCE):
         event.set_results(dict(pairs[start : start + _RESULTS_AT_ONCE]))

@@ -17,7 +17,7 @@ from lab.agent.site import DOMAIN, KUBELET_PORT, Site
 
 
 def _forward(client: ssl.SSLSocket, headers: list[tuple[bytes, bytes]], pod: socket.socket) -> None:
-    """Each message begins with its channel: 0 for data and 1 for errors."""
+    """Relay a forwarded port. Each message begins with its channel: 0 data, 1 errors."""
     link = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
     link.initiate_upgrade_connection(headers, "/")
     client.sendall(link.send(AcceptConnection(subprotocol="v4.channel.k8s.io")))

@@ -137,7 +137,7 @@ class PodWorker:
             self._reported = status
 
     def _final_status(self) -> Json:
-        """A kubelet reports how a deleted pod ended, just before it goes."""
+        """Report how a deleted pod ended, as a kubelet does just before it goes."""
         ended = [each.status["state"].get("terminated", {}) for each in self.containers]
         return {"phase": "Succeeded" if all(e.get("exitCode") == 0 for e in ended) else "Failed"}
 

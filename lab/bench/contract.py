@@ -52,7 +52,7 @@ class _Timed(Application):
             return subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
 
     def seconds_spent(self, options: dict[str, str]) -> float:
-        """With no options, this times an idle hook."""
+        """Time a change of options, or with none an idle hook."""
         log = self.state.units[self.state.leader].folder / "spent"
         log.write_text("")
         status = self.config(options) if options else self.fire("update-status")

@@ -88,7 +88,7 @@ def _in_turn(*units: tuple[Metered, int]) -> list[Cost]:
 
 
 def let_the_cluster_settle() -> None:
-    """The control plane shares this machine, and works on for a while at what it was given."""
+    """Wait until the control plane, which shares this machine, has nothing left to do."""
     with contextlib.suppress(TimeoutError):  # the empty charm's time then shows it
         until(cpu.machine_is_idle, timeout=240)
 
@@ -101,7 +101,7 @@ def _deployed(units: int = 1) -> Metered:
 
 
 def _connections(app: Metered) -> int:
-    """The audit log does not tell connections apart, so one more hook goes through a proxy."""
+    """Count a hook's connections through a proxy, as the audit log does not show them."""
     with contextlib.closing(Proxy()) as proxy:
         app.use_kubeconfig(proxy.kubeconfig)
         app.measure()

@@ -117,7 +117,7 @@ def _both_ways(terms: Conditions) -> tuple[Run, Run]:
 
 
 def _unused_origins() -> Iterator[tuple[str, int]]:
-    """kube-proxy may delete a stale conntrack entry a minute late, so no origin is used twice."""
+    """Yield source addresses, each once, as kube-proxy may delete a conntrack entry late."""
     subprocess.run(["ip", "route", "add", "local", str(CLIENTS), "dev", "lo"], check=True)
     return itertools.product(map(str, CLIENTS.hosts()), PORTS)
 
@@ -154,7 +154,7 @@ def worst_case() -> Rows:
 
 
 def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
-    """This is kubeadm's, without the `lameduck` that some other installers lack."""
+    """Install kubeadm's DNS, without the `lameduck` that some other installers lack."""
     kubeadm.install()
     corefile = cluster.get("configmaps", "coredns")["data"]["Corefile"]
     for line in ["lameduck 5s"] + ["prometheus :9153"] * (not has_metrics):
@@ -172,7 +172,7 @@ def _take_over(cluster: Cluster, provider: str) -> None:
 
 
 def busy_takeover() -> Rows:
-    """kube-proxy is only sometimes too slow for the least drain, so each is run twice."""
+    """Measure each takeover twice, as kube-proxy is only sometimes too slow for the drain."""
     for has_metrics in (True, False) * 2:
         cluster = _quiet_cluster()
         _install_dns_that_stops_at_once(cluster, has_metrics)

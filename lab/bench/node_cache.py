@@ -54,7 +54,7 @@ def _look_up(cluster: Cluster, names: list[str], seconds: int) -> list[float]:
 
 
 def _measure(cluster: Cluster, server: str, count: int) -> Lookups:
-    """Every other name is a Service in another namespace, and the rest are outside."""
+    """Time lookups, of which every other is for a Service in another namespace."""
     names = [f"site-{n}.example.com" if n % 2 else f"app-{n}.kube-system" for n in range(count)]
     _look_up(cluster, names, WARM_UP)
     before = _metric(server, "coredns_dns_requests_total")
@@ -64,7 +64,7 @@ def _measure(cluster: Cluster, server: str, count: int) -> Lookups:
 
 
 def _peak_under_a_flood(cache: str) -> float:
-    """It is filled with names of both kinds that are never asked again."""
+    """Return the cache's peak memory while it is filled with names that are asked once."""
     file, peak = Path(os.environ["LAB_STATE"], "names"), 0.0
     zones = ("example.com", "example.net", "svc.cluster.local", "default.pod.cluster.local")
     names = (f"10-{n >> 16}-{n >> 8 & 255}-{n & 255}.{z} A\n" for n in range(50_000) for z in zones)

@@ -17,7 +17,7 @@ IDLE_FOR = 70  # seconds, so that each watch gets a bookmark
 
 
 def _answers_again(cluster: Cluster, app: Application, by_hand: bool) -> float:
-    """Its old rules may outlast it, so an answer counts only once the new Service has pods."""
+    """Time a repair. Old rules may outlast the Service, so only the new one's answer counts."""
 
     def delete() -> None:
         cluster.delete("services", "kube-dns")

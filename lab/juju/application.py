@@ -77,7 +77,7 @@ class Application:
         kubeconfig: str | None = None,
         juju_exec: bool = False,
     ) -> None:
-        """`kubeconfig` is given as a secret. Unless it is set or empty, it is the lab's own."""
+        """Set up the machine. `kubeconfig` is given as a secret, and is by default the lab's."""
         self._kubeconfig = kubeconfig
         self.tool_fails: Callable[[list[str]], bool] = lambda _: False  # given its command line
         self.charm, self.model = charm, model
@@ -103,7 +103,7 @@ class Application:
         )
 
     def close(self) -> None:
-        """The machine goes, with no hook."""
+        """End the machine, with no hook."""
         if self._juju_exec:
             self._juju_exec.close()
         self._scratch.cleanup()
@@ -274,7 +274,7 @@ class Application:
         return self.settle()
 
     def _leave(self, relation: Relation, unit: str, is_own_doing: bool) -> None:
-        """A unit sees each remote unit depart and the relation break, and then forgets it."""
+        """Have a unit see each remote unit depart and the relation break, and then forget it."""
         for remote in relation.remote_units(unit):
             relation.departed.setdefault(unit, set()).add(remote)
             self._fire(relation, "departed", [unit], remote, unit if is_own_doing else remote)
@@ -315,7 +315,7 @@ class Application:
             self.elect(others[0])
 
     def remove(self) -> None:
-        """Juju 3 ends the application's relations before it marks any unit as dying."""
+        """Remove the application. Juju 3 ends its relations before it marks any unit as dying."""
         for name in self.state.units:
             self._leave_others(name)
         for unit in self.state.units.values():
@@ -324,7 +324,7 @@ class Application:
             self.remove_unit(name)
 
     def run(self, action: str, unit: str | None = None, **parameters: Any) -> dict[str, str]:
-        """It runs ahead of any hook that is due, with only the parameters that are given."""
+        """Run an action ahead of any hook that is due, with only the parameters that are given."""
         self.check_parameters(action, parameters)
         env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
         with self._machine.in_turn():

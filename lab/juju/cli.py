@@ -74,7 +74,7 @@ def parse(line: str) -> argparse.Namespace:
 
 
 def action_parameters(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Juju reads each value as YAML, so `a: b` is a table unless `--string-args` is given."""
+    """Read each value as YAML, as Juju does unless `--string-args` is given."""
     try:
         return {k: v if arguments.string_args else yaml.safe_load(v) for k, v in arguments.pairs}
     except yaml.YAMLError as error:

@@ -31,7 +31,10 @@ def _word(value: object) -> str:
 
 
 def _compiled() -> jinja2.BytecodeCache | None:
-    """Compiling the templates would otherwise be a tenth of an idle hook."""
+    """Return a cache for compiled templates, if the folder can be written.
+
+    Compiling them would otherwise be a tenth of an idle hook.
+    """
     try:
         (FOLDER / "__pycache__").mkdir(exist_ok=True)
     except OSError:
@@ -62,9 +65,11 @@ def _parse(text: str) -> str:
 
 
 def manifests(template: str, /, **values: Any) -> list[Json]:
+    """Render a YAML template, with every value quoted, and return its documents."""
     text = _environment(_quoted).get_template(template).render(values)
     return list(json.loads(_parse(text)))
 
 
 def text(template: str, /, **values: Any) -> str:
+    """Render a text template, whose values must be plain words."""
     return _environment(_word).get_template(template).render(values)

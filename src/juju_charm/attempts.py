@@ -1,4 +1,7 @@
-"""Hook tools can fail, as on a relation whose other model is gone. That must stop nothing else."""
+"""Turn a hook tool's failure into a finding.
+
+Tools can fail, as on a relation whose other model is gone, and that must stop nothing else.
+"""
 
 import logging
 from collections.abc import Callable
@@ -22,11 +25,13 @@ def failure_to(what: str, error: Exception) -> Finding:
 
 
 class Attempts:
+    """Collects the failures of steps that a hook can do without."""
+
     def __init__(self) -> None:
         self.failures: list[Finding] = []
 
     def to(self, what: str, work: Callable[[], T]) -> T | None:
-        """Return None if it fails."""
+        """Return what `work` returns, or note the failure to do `what` and return None."""
         try:
             return work()
         except Exception as error:

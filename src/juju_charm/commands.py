@@ -6,7 +6,7 @@ from cluster_dns.model.inputs.option_values import Changes, as_typed
 
 
 def to_set(application: str, changes: Changes) -> str:
-    """Return nothing where no command of one line would do."""
+    """Return the `juju config` command for these changes, or nothing if one line will not do."""
     words = ["juju", "config", application]
     words += [f"{k}={shlex.quote(as_typed(v))}" for k, v in changes.items() if v is not None]
     if unset := [name for name, value in changes.items() if value is None]:

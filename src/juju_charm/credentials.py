@@ -38,7 +38,10 @@ def _given(model: ops.Model) -> Json:
 
 
 def _given_or_kept(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Json:
-    """A unit that is leaving has lost its relations, and still has the cluster to release."""
+    """Return the credentials that Juju gives, or the last ones if it cannot.
+
+    A unit that is leaving has lost its relations, and still has the cluster to release.
+    """
     kept = str(stored.credentials)
     try:
         stored.credentials = kept if kept and is_leaving else json.dumps(_given(model))

@@ -31,7 +31,7 @@ def requests(model: ops.Model, attempts: Attempts) -> "RecordRequests":
 
 
 def publish(model: ops.Model, replies: dict[int, list[dict[str, str]]], attempts: Attempts) -> None:
-    """The list is there even if it is empty, since the requirer's library expects it."""
+    """Write the reply to each request. An empty list is written too, as the requirer expects it."""
 
     def write(number: int) -> None:
         if relation := model.get_relation(_ENDPOINT, number):

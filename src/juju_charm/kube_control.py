@@ -53,7 +53,7 @@ def _secret(model: ops.Model, uri: str, key: str) -> str:
 
 
 def request_credentials(model: ops.Model) -> None:
-    """Every unit asks, so that whichever leads next has them already."""
+    """Ask the control plane for a token. Every unit asks, so that the next leader has one."""
     if relation := model.get_relation("kube-control"):
         # Canonical Kubernetes gives a token for this user and group, which deploy/rbac.yaml binds.
         # Charmed Kubernetes gives its administrator's.
@@ -75,6 +75,7 @@ def registry(model: ops.Model) -> str:
 
 
 def access(model: ops.Model) -> Access | None:
+    """Return what the relation gives, None if there is none, or raise while it is incomplete."""
     if not model.get_relation("kube-control"):
         return None
     servers = [str(url) for each in _decoded(model, "api-endpoints", list) for url in each]

@@ -31,7 +31,7 @@ def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) ->
 
 
 def is_still_leader(model: ops.Model) -> bool:
-    """`Unit.is_leader` remembers its answer for as long as the lease lasts, so it comes second."""
+    """Ask Juju whether this unit leads. `Unit.is_leader` may give a remembered answer."""
     try:
         return ops.hookcmds.is_leader()
     except (ops.hookcmds.Error, OSError):
@@ -39,6 +39,8 @@ def is_still_leader(model: ops.Model) -> bool:
 
 
 class Leader:
+    """Joins one hook on the leader to the core."""
+
     def __init__(
         self,
         charm: ops.CharmBase,
@@ -94,7 +96,7 @@ class Leader:
         )
 
     def session(self, show_progress: Callable[[str], None], may_wait: bool = True) -> Session:
-        """An action waits for its result. A hook need not, if it will be woken again."""
+        """Return a session for this hook. Only an action waits, if a hook will be woken again."""
 
         def show_if_possible(message: str) -> None:
             with contextlib.suppress(ops.ModelError):
@@ -119,7 +121,7 @@ class Leader:
             self._stored.version = version
 
     def share(self, outcome: Outcome) -> Status:
-        """Return the unit's status."""
+        """Publish the outcome to every relation and the watcher, and return the unit's status."""
         model, peers, attempts = self._model, self._peers, self._attempts
         attempts.to("start the watcher", lambda: self._stay_awake(outcome))
         attempts.to(

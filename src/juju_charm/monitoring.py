@@ -16,7 +16,7 @@ from cluster_dns.templates import FOLDER
 
 
 def scrape_jobs(observed: Observed) -> list[Json]:
-    """The interface has no service discovery, so the targets are the pods as of this hook."""
+    """Return a job for the pods as they are now, since the interface has no service discovery."""
     targets = [
         {
             "targets": [Resolver(pod.addresses[0], port).endpoint],
@@ -55,6 +55,9 @@ def alert_rules(
 
 @functools.cache
 def dashboard() -> str:
-    """Encoded as cosl's `LZMABase64` does it. Importing cosl would slow every idle hook."""
+    """Return the dashboard, encoded as cosl's `LZMABase64` does it.
+
+    Importing cosl would slow every idle hook.
+    """
     text = (FOLDER / "observability/dashboard.json").read_bytes()
     return base64.b64encode(lzma.compress(text, preset=0)).decode()

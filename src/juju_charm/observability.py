@@ -24,6 +24,7 @@ def publish_without_targets(model: ops.Model, peers: Peers) -> None:
 
 
 def publish(model: ops.Model, outcome: "Outcome", peers: Peers) -> None:
+    """Give each monitoring relation its targets, alert rules and dashboard."""
     scrapers, agents = model.relations["metrics-endpoint"], model.relations["cos-agent"]
     grafanas = model.relations["grafana-dashboard"]
     if not (scrapers or agents or grafanas) or not outcome.observed:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Peers:
+    """The application's data in the peer relation."""
+
     def __init__(self, model: ops.Model) -> None:
         self._model = model
 
@@ -77,7 +79,7 @@ class Peers:
 
     @functools.cached_property
     def peer_copy(self) -> "Record | None":
-        """A mirror that cannot be read is no loss: the cluster has the record itself."""
+        """The copy of the record, if it can be read. The cluster has the record itself."""
         from cluster_dns.store import stored_record
 
         try:
@@ -92,6 +94,7 @@ class Peers:
         return packing.format_of(self._stored)
 
     def share(self, outcome: "Outcome", status: Status, findings: str) -> None:
+        """Write the leader's status, address and record for the other units."""
         from cluster_dns.store import stored_record
 
         if not self._relation:

@@ -23,6 +23,8 @@ OVERDUE = 180  # seconds, which is longer than the watcher ever backs off
 
 
 class Waking:
+    """Keeps the watcher running, and tells it when the next hook is due."""
+
     def __init__(self, charm_folder: Path, unit: str) -> None:
         self._process, self._unit = WatcherProcess(charm_folder), unit
         self._program, self._is_woken = shutil.which("juju-exec"), _WOKEN in os.environ
@@ -53,6 +55,7 @@ class Waking:
         return [Message.UNWATCHED(kinds=self._refused)] if self._refused else []
 
     def notes(self) -> list[Finding]:
+        """Return why hooks are not woken, if they are not."""
         if not self._program:
             return [Message.ASLEEP(reason="there is no juju-exec on the PATH", remedy="")]
         if not self._process.is_running:

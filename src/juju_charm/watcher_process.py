@@ -52,11 +52,15 @@ class WatcherProcess:
             time.sleep(0.01)
 
     def dismiss(self, reason: str) -> None:
+        """End the watcher, and withdraw the request for its next call."""
         self.wake_request.unlink(missing_ok=True)
         self.end(reason)
 
     def start(self, config: bytes) -> None:
-        """It gets none of the hook's files, as Juju waits until a hook's output is closed."""
+        """Start the watcher, detached.
+
+        It gets none of the hook's files, as Juju waits until a hook's output is closed.
+        """
         # juju-exec refuses to run in what looks like a hook.
         environment = {
             name: value for name, value in os.environ.items() if name != "JUJU_CONTEXT_ID"

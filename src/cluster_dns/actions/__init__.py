@@ -53,7 +53,10 @@ class Reply(NamedTuple):
 
 
 def _pending(session: Session) -> dict[str, Value]:
-    """An action may run ahead of the hook for a change, and would then seem to contradict it."""
+    """Return a note if a change is not served yet.
+
+    An action may run ahead of the hook for a change, and would then seem to contradict it.
+    """
     record = session.last_observed.record if session.last_observed else Record()
     if record.options is None or session.intent.options_are_unknown:
         return {}
@@ -65,6 +68,7 @@ def _pending(session: Session) -> dict[str, Value]:
 
 
 def perform(name: str, session: Session, parameters: Mapping[str, Any]) -> Result:
+    """Run an action, and return its values as they are."""
     arguments = {key.replace("-", "_"): value for key, value in parameters.items()}
     values, failure, outcome = _ACTIONS[name](session, **arguments)
     values = {**values, **(_pending(session) if name in _TELL_WHAT_SERVES else {})}
@@ -72,7 +76,7 @@ def perform(name: str, session: Session, parameters: Mapping[str, Any]) -> Resul
 
 
 def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
-    """Return the results as Juju takes them."""
+    """Run an action, and return its results as Juju takes them."""
     try:
         values, failure, outcome = perform(name, session, parameters)
         return Reply(serialised(values, session.format_command), failure, outcome)

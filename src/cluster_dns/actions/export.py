@@ -79,7 +79,7 @@ class _Export:
         self.missing += packer.missing
 
     def add_inherited_rules(self) -> None:
-        """Where what was inherited is no Corefile that serves, it is written as options."""
+        """Write as options what was inherited, where that is no Corefile that serves."""
         provider, own = PROVIDERS[self._inherited.provider], self._settings.rules
         theirs = provider.read(self._inherited, self._serving.service.pod_port)
         both = own.over(theirs)

@@ -30,7 +30,7 @@ class Moment(NamedTuple):
 
 
 def stored(session: Session) -> tuple[Record, list[HistoryEntry]]:
-    """The history is given even where the record cannot be read."""
+    """Return the record and the history, the latter even where the record cannot be read."""
     record, configmap = Record(), session.cluster.get(stored_history.KEY)
     with contextlib.suppress(StatusError):
         record = stored_record.read(session.cluster.get(stored_record.KEY) or {}, {})
@@ -43,7 +43,10 @@ def stored(session: Session) -> tuple[Record, list[HistoryEntry]]:
 
 
 def _moments(entries: list[HistoryEntry], options: Options) -> list[Moment]:
-    """Each entry keeps the values that it replaced, so the options can be followed back."""
+    """Return the entries, newest first, each with the options before and after it.
+
+    Each entry keeps the values that it replaced, so the options can be followed back.
+    """
     found = []
     for position, entry in enumerate(reversed(entries), 1):
         found.append(Moment(position, entry, with_changes(options, entry.options), options))
@@ -56,7 +59,7 @@ def _one_line(value: object) -> str:
 
 
 def _difference(name: str, old: object, new: object) -> str:
-    """Of a long value, only the lines that differ are shown."""
+    """Describe one option's change. Of a long value, only the lines that differ are shown."""
     lines = [str(value or "").splitlines() for value in (old, new)]
     if max(map(len, lines)) < 2:
         was, now = (shorten(_one_line(value), _LONGEST_VALUE) for value in (old, new))
@@ -70,7 +73,7 @@ def _difference(name: str, old: object, new: object) -> str:
 
 
 def _change(moments: list[Moment]) -> dict[str, object]:
-    """`moments` are those of one change, the oldest first."""
+    """Summarise one change from its entries, the oldest first."""
     entries = [moment.entry for moment in moments]
     changed = list(dict.fromkeys(name for entry in entries for name in entry.options))
     old, new = (

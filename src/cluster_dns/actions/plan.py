@@ -106,7 +106,7 @@ def _describe(plans: list[Plan], last: Outcome, format_command: CommandFormatter
 
 
 def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
-    """Paused or not, the plan is what would happen once it is not."""
+    """Return the inputs as they would be with no pause, which is what a plan shows."""
     if settings_of(intent.options).mode is Mode.PAUSED:
         intent = replace(intent, options=intent.options | {"management-mode": Mode.RECONCILE.value})
     if stored := observed.record_configmap:
@@ -196,7 +196,7 @@ def _why(finding: Finding, session: Session, intent: Intent) -> str:
 
 
 def _node_counter(session: Session) -> simulation.NodeCounter:
-    """The nodes are read only if a DaemonSet would change."""
+    """Return a function that counts a DaemonSet's nodes, and reads them only when called."""
     read = functools.cache(lambda: list(map(views.node, session.cluster.each("Node"))))
     return lambda spec: sum(nodes.gets_daemon(node, spec) for node in read())
 

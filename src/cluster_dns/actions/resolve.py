@@ -30,7 +30,10 @@ class Servers(NamedTuple):
 
 
 def servers_of(session: Session, observed: Observed) -> Servers | None:
-    """From outside the cluster's network, only pods can be asked, and only over TCP."""
+    """Return the Service and pods to ask.
+
+    From outside the cluster's network, only pods can be asked, and only over TCP.
+    """
     health_query = HealthQuery.of(observed)
     pods = [p for p in observed.pods if p.name in observed.endpoints and p.addresses]
     if not pods or not observed.service:

@@ -23,7 +23,7 @@ from cluster_dns.state_machine.rollout import rollback
 
 
 def _essence(revision: Revision) -> str:
-    """A restart makes a revision that differs in nothing that could be gone back to."""
+    """Return what identifies a revision, apart from the time of its last restart."""
     marks = manifests.labels(revision.template) | manifests.annotations(revision.template)
     marks.pop(names.RESTARTED, None)
     return manifests.canonical([marks, revision.template["spec"]]).decode().replace(revision.id, "")
@@ -38,7 +38,10 @@ def _differs(old: Revision | None, active: Revision) -> bool:
 
 
 def _is_named(revision: str, asked: str | float) -> bool:
-    """Parameters are read as YAML, to which an id of digits is a number, in one base or another."""
+    """Say whether the parameter names this revision.
+
+    Parameters are read as YAML, to which an id of digits is a number, in one base or another.
+    """
     readings: list[str | float] = [revision]
     for read in (float, functools.partial(int, base=8), functools.partial(int, base=0)):
         with contextlib.suppress(ValueError):
@@ -65,6 +68,7 @@ def _choose(
 
 
 def _obstacle(entry: HistoryEntry, record: Record) -> str:
+    """Return why this entry's revision cannot be gone back to, if there is a reason."""
     revision, service = entry.replaced_revision, record.service
     if not revision:
         return (

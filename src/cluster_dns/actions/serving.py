@@ -19,6 +19,8 @@ from cluster_dns.render.server import RevisionInputs
 
 
 class Serving:
+    """The config that serves, read as facts."""
+
     def __init__(self, observed: Observed) -> None:
         record = self.record = observed.record
         config = record.active and inherit.config_of(record.active)
@@ -113,6 +115,7 @@ class Serving:
         return f"inherited from ConfigMap {inherited.source}" if inherited else "built in"
 
     def origin(self, key: FactKey) -> str:
+        """Say where a fact came from: an option, the inherited config, or the built-in one."""
         if option := self._option_of(key):
             return option
         if key.kind in POD_PARTS:

@@ -23,7 +23,7 @@ _MOST_SETTINGS = 20
 
 
 def as_if_inherited(session: Session, observed: Observed) -> Observed:
-    """A revision that sets no option serves what they do, so it stands for their config."""
+    """Return the cluster with a revision that sets no option, which serves what its DNS does."""
     plan = survey.discover_predecessor(
         Plan(observed.record), Context(session.intent, RuntimeSettings(), observed)
     )
@@ -109,7 +109,7 @@ def summary(session: Session, observed: Observed, planned: Record) -> dict[str, 
 
 
 def what_serves(session: Session) -> Serving:
-    """The command tells of the DNS that is there, also where it has never managed any."""
+    """Return the config that serves. For the command, that may be DNS it never managed."""
     observed = session.observe()
     if (
         session.intent.is_command

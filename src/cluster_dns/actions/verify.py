@@ -55,7 +55,7 @@ class Trial(NamedTuple):
 
 
 def _wait_for_endpoints(session: Session, headless: str) -> None:
-    """An early question would put "no such name" into the pods' caches."""
+    """Wait until the Service has endpoints, or an early "no such name" would be cached."""
     labels, deadline = {names.SLICE_OF: operators.equal(headless)}, time.monotonic() + _SPREAD
     while time.monotonic() < deadline:
         if any(session.cluster.each("EndpointSlice", labels, follow=True)):
@@ -68,7 +68,10 @@ def _wait_for_endpoints(session: Session, headless: str) -> None:
 def _test_services(
     session: Session, observed: Observed, target: str
 ) -> Iterator[list[VerifyCheck]]:
-    """They carry the ownership label, so the next hook removes them if this is killed."""
+    """Make a headless and an ExternalName Service for a while, and yield their checks.
+
+    They carry the ownership label, so the next hook removes them if this is killed.
+    """
     name = f"cluster-dns-verify-{time.time_ns() % 16**8:08x}"  # no cache has heard of it
     services = templates.manifests(
         "common/verify.yaml.j2", name=name, selector=selector_of(observed.service), target=target
@@ -98,7 +101,7 @@ def _passes(check: VerifyCheck, answer: Answer) -> bool:
 
 
 def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
-    """A sample of the operator's own zones, records and blocked domains."""
+    """Return checks for a sample of the operator's own zones, records and blocked domains."""
     facts = Serving(observed).facts if observed.record.active else {}
     label, found = compare_answers.fresh_label(), []
     for zone in zones_to_watch(facts, _MOST_OF_A_KIND)[1:]:
@@ -124,7 +127,7 @@ def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
 
 
 def _checks_of_existing_objects(observed: Observed, domain: str) -> list[VerifyCheck]:
-    """Those that any cluster has the objects for."""
+    """Return the checks that any cluster has the objects for."""
     assert observed.service
     api = f"kubernetes.default.svc.{domain}"
     own = f"{key_of(observed.service).name}.{names.NAMESPACE}.svc.{domain}"
@@ -152,9 +155,10 @@ def _lacking_version(observed: Observed) -> list[str]:
 def _ask(
     servers: Servers, checks: list[VerifyCheck], new: list[VerifyCheck]
 ) -> dict[Trial, Answer]:
-    """The `new` checks are asked again until the pods have heard of their Services.
+    """Ask every server each check.
 
-    So is whatever a node cache may still have from before a change.
+    The `new` checks are asked again until the pods have heard of their Services. So is whatever a
+    node cache may still have from before a change.
     """
     asked = {
         Trial(who, check, tcp): question._replace(name=check.name, kind=check.kind, tcp=tcp)

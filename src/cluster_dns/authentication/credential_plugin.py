@@ -44,7 +44,10 @@ def _encoded(pem: str | None) -> str | None:
 
 
 def user_of(credentials: Credentials, program: str) -> User:
-    """No message quotes what the plugin wrote, which may hold a token."""
+    """Run the plugin, and return its credential.
+
+    No message quotes what the plugin wrote, which may hold a token.
+    """
     try:
         status = json.loads(_output(credentials))["status"]
         certificate, key = (status.get(name) for name in ("clientCertificateData", "clientKeyData"))

@@ -86,7 +86,7 @@ def from_token(servers: list[str], ca: str, token: str, source: str) -> Credenti
 
 
 def from_service_account(remedy_for_403: str = _GRANT) -> Credentials | None:
-    """It reaches the API server by address, so it works without DNS."""
+    """Return the pod's own credentials. They reach the API server by address, without DNS."""
     if "KUBERNETES_SERVICE_HOST" not in os.environ or not Path(SERVICE_ACCOUNT, "token").exists():
         return None
     config = KubeConfig.from_service_account().get()
@@ -95,6 +95,7 @@ def from_service_account(remedy_for_403: str = _GRANT) -> Credentials | None:
 
 
 def from_this_machine(remedy_for_account: str) -> Credentials | None:
+    """Return the pod's service account, or else the unit's own kubeconfig."""
     if found := from_service_account(remedy_for_account):
         return found
     for name in (*os.environ.get("KUBECONFIG", "").split(os.pathsep), "~/.kube/config"):

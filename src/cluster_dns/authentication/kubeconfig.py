@@ -17,7 +17,7 @@ _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 
 
 def _read(path: Path) -> Json:
-    """A path in it counts from its own folder, which merging would forget."""
+    """Read one kubeconfig. Its paths are made absolute, as merging would forget its folder."""
     try:
         document = credentials.document_of(path.read_text("utf-8", "replace") or "{}", str(path))
         for section, part in _SECTIONS.items():
@@ -36,7 +36,7 @@ def _read(path: Path) -> Json:
 
 
 def _merged(documents: list[Json], context: str | None, source: str) -> Json:
-    """The first file that has a name wins."""
+    """Merge kubeconfigs as kubectl does: the first file that has a name wins."""
     named = {s: {k: v for d in documents[::-1] for k, v in d[s].items()} for s in _SECTIONS}
     current = next(filter(None, (each.get("current-context") for each in documents)), None)
     contexts, chosen = named["contexts"], context or current
@@ -49,7 +49,7 @@ def _merged(documents: list[Json], context: str | None, source: str) -> Json:
 
 
 def _proxy_for(server: str) -> str:
-    """Like kubectl, and unlike Python, it takes address ranges in NO_PROXY."""
+    """Return the proxy for this server. As in kubectl, NO_PROXY may have address ranges."""
     url, proxies = urlsplit(server), urllib.request.getproxies()
     if url.hostname == "localhost" or urllib.request.proxy_bypass(url.netloc):
         return ""
@@ -62,6 +62,7 @@ def _proxy_for(server: str) -> str:
 
 
 def find(kubeconfig: str | None, context: str | None) -> Credentials:
+    """Return the credentials of the given or current context."""
     named = [kubeconfig] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)
     paths = [Path(name).expanduser().absolute() for name in named if name]
     usual = Path("~/.kube/config").expanduser()

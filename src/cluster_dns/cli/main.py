@@ -114,7 +114,7 @@ def commands() -> click.Group:
 
 
 def _interrupt(*_: object) -> NoReturn:
-    """What was begun is then undone, and a second Ctrl-C does not cut that short."""
+    """Exit, so that what was begun is undone. A second Ctrl-C does not cut that short."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sys.exit(130)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def sample(items: Sequence[T], most: int) -> list[T]:
-    """Spread the choice evenly, from the first to the last."""
+    """Return at most this many items, spread evenly from the first to the last."""
     if len(items) <= most:
         return list(items)
     return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]
@@ -38,11 +38,15 @@ def outside_domain(*configs: Facts) -> str:
 
 
 def name_under(forwarder: FactKey, outside: str) -> str:
+    """Return a name that goes to this forwarder, with * for a fresh label."""
     return f"*.{outside if forwarder == OUTSIDE else forwarder.subject}"
 
 
 def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator[Check]:
-    """A resolver that is new must answer, whatever the old one does."""
+    """Yield a check for the upstreams and for a sample of the stub domains.
+
+    A resolver that is new must answer, whatever the old one does.
+    """
     outside = outside_domain(old, new)
     yield Check(name_under(OUTSIDE, outside), required=OUTSIDE in changed and OUTSIDE in old)
     zones = [key for key in old if key.kind is FactKind.ZONE and key in new]
@@ -53,7 +57,10 @@ def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator
 
 
 def _sampled(witnesses: dict[FactKey, list[Witness]]) -> Iterator[Witness]:
-    """Each kind of fact has its own share, and each fact one question before any has two."""
+    """Yield a sample of the questions.
+
+    Each kind of fact has its own share, and each fact gets one question before any gets two.
+    """
     for kind in FactKind:
         chosen = sample([w for key, w in witnesses.items() if key.kind is kind], MOST_OF_A_KIND)
         in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*chosen)))
@@ -67,7 +74,10 @@ def _is_pattern(key: FactKey) -> bool:
 def _same_answer_checks(
     old: Facts, new: Facts, changed: set[FactKey], set_by_options: set[FactKey]
 ) -> Iterator[Check]:
-    """A changed fact was asked for or confirmed, so the names that it may act on are left out."""
+    """Yield checks that the facts which did not change still give their answers.
+
+    A changed fact was asked for or confirmed, so the names that it may act on are left out.
+    """
     altered = [(key, each[key]) for key in changed for each in (old, new) if key in each]
     names = {name for _, fact in altered for name in fact.names}
     zones = {zone for _, fact in altered for zone in fact.zones}
@@ -103,6 +113,7 @@ def _same_answer_checks(
 
 
 def _as_set_checks(new: Facts, changed: set[FactKey], asked_for: set[FactKey]) -> Iterator[Check]:
+    """Yield checks that a sample of the new entries are served as they were set."""
     entries = [key for key in new if key in changed and key in asked_for]
     for key in sample(entries, MOST_OF_A_KIND):
         for witness in filter(_can_be_asked, new[key].witnesses):
@@ -117,6 +128,7 @@ def _as_set_checks(new: Facts, changed: set[FactKey], asked_for: set[FactKey]) -
 
 
 def choose(old: Facts, new: Facts, set_by_options: set[FactKey]) -> tuple[Check, ...]:
+    """Return the checks for a canary of the new config."""
     changed = set(facts.differing(old, new))
     checks = (
         *_forwarder_checks(old, new, changed),
@@ -147,6 +159,7 @@ def zones_to_watch(facts: Facts, most: int) -> list[FactKey]:
 
 
 def unresolved(name: str) -> FactKey:
+    """Return the key under which a name that the canary cannot resolve is held."""
     is_outside = name.removeprefix("*.") in _RESERVED
     return FactKey(FactKind.UNRESOLVED, "an outside name" if is_outside else name)
 

@@ -13,6 +13,7 @@ _KINDS = (FactKind.DIRECTIVE, FactKind.ZONE_DIRECTIVE, FactKind.DNSMASQ_ARGUMENT
 
 
 def directives_that_tell_apart(found: Facts) -> set[str]:
+    """Return the directives whose answer depends on the client's address."""
     return {
         key.subject.removesuffix(" {...}")
         for key, fact in found.items()

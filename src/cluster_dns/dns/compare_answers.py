@@ -24,7 +24,10 @@ def fresh_label() -> str:
 
 
 def _overlap(one: Answer, other: Answer) -> bool:
-    """Order and TTL are not kept, and a Service may gain a pod between two questions."""
+    """Say whether two answers share a record or a CNAME, or are the same denial.
+
+    Order and TTL are ignored, and a Service may gain a pod between two questions.
+    """
     if one.alias and one.alias == other.alias:
         return True
     share_records = one.records == other.records or bool({*one.records} & {*other.records})
@@ -32,12 +35,18 @@ def _overlap(one: Answer, other: Answer) -> bool:
 
 
 def _alike(one: Answer, other: Answer) -> bool:
-    """An outside server may give each asker other addresses."""
+    """Say whether two answers have the same code, and both have records or neither has.
+
+    An outside server may give each asker other addresses.
+    """
     return (one.outcome, bool(one.records)) == (other.outcome, bool(other.records))
 
 
 def _may_be_forwarded(answer: Answer, control: Answer) -> bool:
-    """Plugins that answer by themselves offer no recursion, but nor does every outside server."""
+    """Say whether the answer may have come from a forwarder.
+
+    Plugins that answer by themselves offer no recursion, but nor does every outside server.
+    """
     if answer.outcome == "REFUSED" and control.outcome != "REFUSED":
         return False
     return answer.is_recursive or (control.outcome in DEFINITE and not control.is_recursive)
@@ -66,6 +75,7 @@ def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) ->
 
 
 def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
+    """Return the old answer, if the canary has lost its records."""
     would_be = new(check.name)
     wanted = RequiredName(check.name, check.kind, *check.expected[:1])
     if check.kind != "PTR" and wanted.is_met_by(would_be.records):
@@ -88,7 +98,10 @@ def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> 
 
 
 def _is_a_reply(answer: Answer) -> bool:
-    """CoreDNS's own SERVFAIL, for a resolver that is dead, offers no recursion."""
+    """Say whether a failure came from the resolver itself.
+
+    CoreDNS's own SERVFAIL, for a resolver that is dead, offers no recursion.
+    """
     return answer.outcome == "REFUSED" or (answer.outcome == "SERVFAIL" and answer.is_recursive)
 
 
@@ -111,7 +124,10 @@ def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
 
 
 def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -> Difference | None:
-    """A check that has failed must be passed, whatever the old pods do now."""
+    """Return how the canary fails the check, if it does.
+
+    A check that has failed before must be passed, whatever the old pods do now.
+    """
     answer, detail = new(check.name), "" if check.kind == "A" else check.kind
     if check.test is CheckKind.RESOLVES:
         if answer.resolved:
@@ -191,6 +207,7 @@ def compare(
     checks: Iterable[Check],
     failed_before: Iterable[Difference] = (),
 ) -> Comparison:
+    """Ask the canary and the old pod each check, and return how their answers differ."""
     earlier = {each.check: each for each in failed_before}
     asked = {each: earlier.get(each) for each in checks if each.test is not CheckKind.KEEPS_CACHE}
     found = _differences(prober, canary, old_pod, asked)

@@ -8,7 +8,7 @@ from cluster_dns.model.state.observed import Observed, Pod
 
 
 class HealthQuery(NamedTuple):
-    """Knows the one question that any cluster's DNS can answer, and the right answer."""
+    """The one question that any cluster's DNS can answer, and its right answer."""
 
     api_address: str
     domain: str
@@ -34,6 +34,7 @@ class HealthQuery(NamedTuple):
         )
 
     def fault(self, question: Question, answer: Answer) -> str:
+        """Return what is wrong with the answer, if anything is."""
         if self.api_address in answer.records:
             return ""
         return f"asked for {question.name}{' over TCP' if question.tcp else ''}, it gave {answer}"

@@ -26,10 +26,12 @@ class Answer(NamedTuple):
 
     @property
     def resolved(self) -> bool:
+        """Whether it is a definite answer, which a denial also is."""
         return self.outcome in ("NOERROR", "NXDOMAIN")
 
     @property
     def is_a_reply(self) -> bool:
+        """Whether the server replied at all."""
         return self.outcome.isupper()  # as only a response code is
 
     def __str__(self) -> str:

@@ -46,6 +46,7 @@ class ConfigChange:
             self._listed.setdefault(key.subject, []).append(key)
 
     def _lists(self, name: str, kind: str) -> bool:
+        """Say whether the change sets or removes this name and type."""
         if any(FactKey(FactKind.BLOCK, zone) in self.keys for zone in with_parents(name)):
             return True
         keys = (
@@ -54,18 +55,22 @@ class ConfigChange:
         return any(kind in _types_of(key) or "CNAME" in _types_of(key) for key in keys)
 
     def asks_for(self, name: str, kind: str) -> bool:
-        """A directive that could act on any name is no sign that the operator meant this one."""
+        """Say whether the operator has asked for this answer to change.
+
+        A directive that could act on any name is no sign that they meant this one.
+        """
         forwarders = {facts.forwarder_of(name, each) for each in (self.old, self.new)}
         return self._lists(name, kind) or is_under(name, self._zones - {""}) or len(forwarders) > 1
 
     def diverts(self, name: str) -> bool:
-        """Say whether it may take another way than before. If not, its upstream is to blame."""
+        """Say whether the name may take another way. If not, its upstream is to blame."""
         moves = any(facts.forwarder_of(name, each) in self.keys for each in (self.old, self.new))
         return self._is_switch or moves or is_under(name, self._zones) or self._lists(name, "A")
 
     def keeping(
         self, name: str, kind: str, neighbour_of: str = "", way: str = ""
     ) -> Iterator[Check]:
+        """Yield a check that the name keeps its records, unless the change is about it."""
         if len(name) < _LONGEST and not self.asks_for(name, kind):
             is_diverted = self.diverts(way or name) and (bool(way) or not self._lists(name, "A"))
             yield Check(
@@ -82,7 +87,10 @@ def _types_of(key: FactKey) -> tuple[str, ...]:
 def _neighbours(
     change: ConfigChange, key: FactKey, domain: str, known: set[str]
 ) -> Iterator[Check]:
-    """`known` holds the addresses that had records before."""
+    """Yield checks for the names and types around a changed entry.
+
+    `known` holds the addresses that had records before.
+    """
     name = key.subject
     cause = name if key.kind is FactKind.RECORD and not is_wildcard(name) else ""
     for kind in _COMMON_TYPES:
@@ -105,7 +113,10 @@ def _aliases(config: Facts) -> Iterator[tuple[FactKey, str]]:
 
 
 def _dependents(change: ConfigChange, rewrites: Mapping[str, str]) -> Iterator[Check]:
-    """An alias must not stop resolving, whatever becomes of its target."""
+    """Yield checks for the rewrites, CNAMEs and zones that depend on what changes.
+
+    An alias must not stop resolving, whatever becomes of its target.
+    """
     aliases = {
         key.subject: target for key, target in _aliases(change.old) if key not in change.keys
     }
@@ -134,7 +145,10 @@ def _dependents(change: ConfigChange, rewrites: Mapping[str, str]) -> Iterator[C
 
 
 def around(change: ConfigChange, domain: str, kept_rewrites: Mapping[str, str]) -> list[Check]:
-    """`kept_rewrites` holds those that the operator has set, and left as they were."""
+    """Return checks for the neighbours and dependents of what changes.
+
+    `kept_rewrites` holds those that the operator has set, and left as they were.
+    """
     listed = [key for key in change.keys if key.kind in NAMED and key in change.new]
     known = {
         value
@@ -167,6 +181,7 @@ def _spread(services: Iterable[Json], words: set[str]) -> list[Json]:
 
 
 def of_services(change: ConfigChange, services: Iterable[Json], domain: str) -> Iterator[Check]:
+    """Yield checks that a sample of the cluster's Services keep their answers."""
     words = {
         w
         for key in change.keys

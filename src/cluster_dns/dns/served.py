@@ -26,6 +26,7 @@ def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:
 
 
 def of_rules(rules: Rules, domain: str) -> Iterator[tuple[FactKey, Fact]]:
+    """Yield the fact for each of the rules."""
     yield OUTSIDE, Fact(tuple(map(str, rules.upstreams)) or (NODE_RESOLVERS,))
     for zone, resolvers in rules.stubs.items():
         yield FactKey(FactKind.ZONE, zone), Fact(tuple(map(str, resolvers)))
@@ -97,7 +98,10 @@ def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
 def read(
     config: ServerConfig | None, configmaps: Mapping[str, Json], traits: ClusterTraits
 ) -> Facts:
-    """`configmaps` holds the live ones, by name. The result is shared, and must not be changed."""
+    """Return all that a config does.
+
+    `configmaps` holds the live ones, by name. The result is cached, and must not be changed.
+    """
     if not config:
         return {}
     return _read(manifests.canonical(inherit.with_live_files(config, configmaps)), traits)

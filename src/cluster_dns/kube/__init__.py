@@ -1,1 +1,1 @@
-"""All I/O: the API server, through lightkube, and DNS queries to pods."""
+"""The API server: a client over lightkube, watches, the Lease, and time limits."""

@@ -52,6 +52,8 @@ def _unless_gone() -> Iterator[None]:
 
 
 class Cluster:
+    """The API server, with objects as plain dictionaries."""
+
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
         self.credentials, self._connection = credentials, Connection(credentials, lifetime)
         self._followed: dict[str, Json] = {}
@@ -113,6 +115,7 @@ class Cluster:
         return list(itertools.islice(self.each(kind, page_size=count), count))
 
     def count(self, kind: str) -> int:
+        """Count the objects of a kind in all namespaces, without reading them."""
         return raw.count(self._connection, kind)
 
     def kubelet_settings(self, node: str) -> Json:
@@ -132,7 +135,7 @@ class Cluster:
         return self._connection.http
 
     def pod_at(self, address: str) -> Key | None:
-        """Pods on the host's network share its address, and are then not told apart."""
+        """Return the pod that has this address. Pods on a host's network are not told apart."""
 
         def send() -> list[Key]:
             fields: Json = {"status.podIP": address}
@@ -184,6 +187,7 @@ class Cluster:
         raise TransientError(f"{key} is gone")
 
     def denies_deleting(self, key: Key) -> bool:
+        """Say whether an admission policy denies deleting the object, by a dry run."""
         try:
             self._delete(Delete(key), dry_run=True)
         except RefusedError as error:
@@ -191,7 +195,7 @@ class Cluster:
         return False
 
     def create(self, manifest: Json) -> None:
-        """Create it unless it exists."""
+        """Create the object unless it exists."""
         with contextlib.suppress(ConflictError):
             self._create(manifest)
 
@@ -217,7 +221,10 @@ class Cluster:
         return self._connection.time_left - _AFTER_SWEEP
 
     def _sweep(self, count: int) -> None:
-        """The server deletes as it goes, so a request that times out has done some good too."""
+        """Delete our failed pods, a page at a time.
+
+        The server deletes as it goes, so a request that times out has done some good too.
+        """
         with contextlib.suppress(TransientError):  # the next look meets the fault, if it is one
             for _ in range(math.ceil(count / PAGE)):
                 if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:

@@ -1,4 +1,4 @@
-"""This process's own time, behind a class so that a test can stand in for it."""
+"""The process's own time, behind a class so that a test can stand in for it."""
 
 import threading
 import time

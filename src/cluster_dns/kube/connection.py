@@ -1,4 +1,4 @@
-"""The link to the API server. Every request is bounded in time, and every fault is typed."""
+"""The link to the API server. Every request is bounded in time, and every error is typed."""
 
 import email.utils
 import logging
@@ -33,7 +33,7 @@ for _logger in ("httpx2", "httpcore2", "httpx", "httpcore"):
 
 
 class TransientError(StatusError):
-    """Looking again and trying again may well work. If it does not, the finding is what to say."""
+    """An error that a later try may not meet. If it lasts, its finding is what to report."""
 
     def __init__(self, reason: str, finding: Finding | None = None) -> None:
         super().__init__(finding or Message.UNREACHABLE(reason=reason))
@@ -44,6 +44,8 @@ class ConflictError(TransientError):
 
 
 class RefusedError(StatusError):
+    """The API server has refused the request, and would do so again."""
+
     def __init__(self, code: int, finding: Finding) -> None:
         super().__init__(finding)
         self.code = code
@@ -92,6 +94,8 @@ def _open(
 
 
 class Connection:
+    """Sends requests to one of the cluster's API servers, and moves on when that fails."""
+
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
         if (user := credentials.config.user) and user.exec and not (user.token or user.token_file):
             from cluster_dns.authentication import credential_plugin  # which few kubeconfigs have
@@ -172,19 +176,24 @@ class Connection:
             self._connect()
 
     def _pause_for(self, error: ApiError) -> float | None:
-        """A 429 has done nothing, so even a write may be sent again."""
+        """Return how long to wait before sending a request again, or None if it must not be.
+
+        A 429 has done nothing, so even a write may be sent again.
+        """
         asked = error.response.headers.get("Retry-After", "")
         seconds = min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else 0.1
         return seconds if error.response.status_code == 429 and seconds < self.time_left else None
 
     def read(self, description: str, send: Callable[[], T]) -> T:
+        """Send a request that is safe to repeat."""
         return self._request(description, send, READ_TIMEOUT, may_repeat=True)
 
     def write(self, description: str, send: Callable[[], T], seconds: float = WRITE_TIMEOUT) -> T:
-        """It goes to the next server only if it has reached none."""
+        """Send a write. It goes to the next server only if it has reached none."""
         return self._request(description, send, seconds, may_repeat=False)
 
     def once(self, description: str, send: Callable[[], T], seconds: float = READ_TIMEOUT) -> T:
+        """Send a request, and never again."""
         return self._request(description, send, seconds, may_repeat=False, tries_again=False)
 
     def _request(

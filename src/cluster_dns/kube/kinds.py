@@ -45,7 +45,10 @@ KINDS = {
 
 @functools.cache
 def resource_for(kind: str) -> Any:
-    """A generic resource keeps fields that lightkube's models lack, and is quicker to import."""
+    """Return lightkube's generic resource for a kind.
+
+    It keeps fields that lightkube's models lack, and is quicker to import.
+    """
     api_version, plural, namespaced = KINDS[kind]
     group, _, version = api_version.rpartition("/")
     create = create_namespaced_resource if namespaced else create_global_resource

@@ -51,7 +51,7 @@ class Lease:
         return self._clock.monotonic() - self._renewed_at < _SAFE_FOR
 
     def acquire(self) -> None:
-        """Make sure that it is ours, or raise `LeaseHeldError`."""
+        """Take the Lease unless it is ours already, or raise `LeaseHeldError`."""
         if self._is_safe:
             return
         try:

@@ -19,7 +19,10 @@ def _checked(response: httpx2.Response) -> Json:
 
 
 def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int) -> None:
-    """`Client.watch` reconnects when the time is up, and leaves its connection open if stopped."""
+    """Return at the next change to objects of this kind, or when the time is up.
+
+    `Client.watch` reconnects when the time is up, and leaves its connection open if stopped.
+    """
     query: Json = since | {"watch": "true", "timeoutSeconds": seconds}
 
     def fails() -> bool:
@@ -32,7 +35,10 @@ def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int)
 
 
 def delete_failed_pods(connection: Connection, most: int, seconds: float) -> None:
-    """`Client.deletecollection` takes no selector, and would delete every pod in the namespace."""
+    """Delete up to this many of our failed pods in one request.
+
+    `Client.deletecollection` takes no selector, and would delete every pod in the namespace.
+    """
     query: Json = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
     path, query["limit"] = path_of(Key("Pod", "")), most
     connection.once(
@@ -41,14 +47,14 @@ def delete_failed_pods(connection: Connection, most: int, seconds: float) -> Non
 
 
 def bind(connection: Connection, pod: Key, node: str) -> None:
-    """A generic resource has no subresources but `scale` and `status`."""
+    """Bind a pod to a node. A generic resource has no such subresource."""
     path = f"{path_of(pod)}/binding"
     binding = {"metadata": {"name": pod.name}, "target": {"name": node}}
     connection.write(f"bind {pod}", lambda: _checked(connection.http.post(path, json=binding)))
 
 
 def kubelet_settings(connection: Connection, node: str) -> Json:
-    """`Client` has no call that goes through a node's proxy."""
+    """Return a kubelet's config. `Client` has no call that goes through a node's proxy."""
     path, what = (
         f"{path_of(Key('Node', node))}/proxy/configz",
         f"get the kubelet's settings on {node}",
@@ -58,7 +64,10 @@ def kubelet_settings(connection: Connection, node: str) -> Json:
 
 
 def count(connection: Connection, kind: str) -> int:
-    """`Client.list` drops the count of what remains, so it would have to read every object."""
+    """Count the objects of a kind.
+
+    `Client.list` drops the count of what remains, so it would have to read every object.
+    """
     path = f"{path_of(Key(kind, '', '*'))}?limit=1"
     page = connection.read(f"list {kind}", lambda: _checked(connection.http.get(path)))
     return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))

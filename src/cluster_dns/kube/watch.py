@@ -39,7 +39,7 @@ def _version_now(http: httpx2.Client, path: str, query: Json) -> str:
 
 
 def _events(http: httpx2.Client, path: str, query: Json, is_whole: bool) -> Iterator[Json | None]:
-    """Yield None first, once the server has accepted the watch."""
+    """Yield None once the server has accepted the watch, and then each event."""
     query = query | {"watch": "true", "allowWatchBookmarks": "true"}
     headers = {"Accept": "application/json" if is_whole else _METADATA.format("")}
     with http.stream("GET", path, params=query, headers=headers, timeout=_TIMEOUT) as reply:

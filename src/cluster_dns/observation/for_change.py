@@ -53,7 +53,7 @@ _OTHERS_TOO = ("PodDisruptionBudget", HPA)  # kinds in which others' objects get
 
 
 def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
-    """Two nodes tell the version and whether there are several. Others are read only with cause."""
+    """Return two nodes, which tell the version and whether there are several, and any suspect."""
     bad = {node for node, dead in observed.dead.items() if dead.is_flood}
     bad |= {node for node, avoidance in observed.record.avoided.items() if not avoidance.lifted}
     suspects = [
@@ -84,6 +84,7 @@ def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...
 
 
 def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
+    """Return the accounts, roles and HPAs of DNS workloads that are not ours."""
     theirs = [each for each in observed.workloads(Role.FOREIGN) if inherit.provider_of(each)]
     theirs += observed.their_workloads(selector_of(observed.service) or STOCK.selector)
     theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
@@ -105,7 +106,7 @@ def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...
 def _handover(
     dependencies: Dependencies, observed: Observed, settings: RuntimeSettings
 ) -> Handover | None:
-    """Look at the operator's own DNS Service, the one named now or the one last published."""
+    """Check the operator's own DNS Service: the one named now, or the one last published."""
     cluster = dependencies.cluster
     namespace, _, name = observed.record.handed_to.partition("/")
     published = Key("Service", name, namespace) if name else None
@@ -185,6 +186,7 @@ def _with_objects(
 def _with_quiet_pods(
     dependencies: Dependencies, observed: Observed, least: int, earlier: Observed | None
 ) -> Observed:
+    """Add which draining pods get no more queries."""
     is_recent = earlier and observed.now - earlier.now < drain_times.COUNTING
     quiet = earlier.probes.quiet if earlier and is_recent else frozenset()
     if due := [pod for pod in query_counts.due(observed, least) if pod.name not in quiet]:
@@ -195,6 +197,7 @@ def _with_quiet_pods(
 
 
 def _with_guard_tested(cluster: Cluster, observed: Observed) -> Observed:
+    """Add whether the API server denies deleting the DNS Service, if that is untested."""
     service = observed.service
     is_untested = observed.record.guard is DeletionGuard.UNTESTED and observed.all(*GUARD_KINDS)
     if not service or not is_untested or names.ALLOW_DELETION in manifests.annotations(service):

@@ -1,6 +1,7 @@
 """Read what repair needs of the cluster.
 
-With what a change needs besides, an ordinary look takes twelve requests, however large it is.
+With what a change needs besides, an ordinary pass takes twelve requests, however large the cluster
+is.
 """
 
 import functools
@@ -40,7 +41,7 @@ class _Pods(NamedTuple):
 
 
 def _pods(cluster: Cluster, labels: Selector, namespace: str, owner_is_deleted: set[Key]) -> _Pods:
-    """`doomed` holds the workloads that are being deleted."""
+    """List pods. `owner_is_deleted` holds the workloads that are being deleted."""
     living, dead, terminating = [], dict[str, DeadPods](), {}
     for manifest in cluster.each("Pod", labels, namespace, follow=labels is OURS):
         phase = manifest.get("status", {}).get("phase")
@@ -98,6 +99,7 @@ def _with_slices(cluster: Cluster, observed: Observed) -> Observed:
 def _services_in_the_way(
     cluster: Cluster, observed: Observed, asked: RuntimeSettings
 ) -> tuple[Json, ...]:
+    """Return the Services that have the DNS address, or are DNS in another namespace."""
     wanted = {usual_address(observed.api_address), *asked.service_ips}
     wanted |= set(observed.record.service.addresses if observed.record.service else ())
     return tuple(
@@ -119,7 +121,7 @@ def _listed(cluster: Cluster, kinds: Iterable[str], labels: Selector | None) -> 
 
 
 def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) -> Observed:
-    """Repair can do without this, so a fault is only noted."""
+    """Return what `read` gives, or note that the kind is unreadable. Repair can do without it."""
     try:
         return read()
     except StatusError as error:
@@ -129,6 +131,7 @@ def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) ->
 def with_listed(
     cluster: Cluster, observed: Observed, kinds: Iterable[str], labels: Selector | None
 ) -> Observed:
+    """Add the objects of these kinds."""
     def read(before: Observed, kind: str) -> Observed:
         return before.replace(objects=before.objects | _listed(cluster, [kind], labels))
 
@@ -138,6 +141,7 @@ def with_listed(
 
 
 def with_others_pods(cluster: Cluster, observed: Observed) -> Observed:
+    """Add the pods that the DNS Service selects and that are not ours."""
     service = observed.service
     if not service or not selector_of(service) or observed.has_others_pods:
         return observed

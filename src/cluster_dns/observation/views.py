@@ -1,4 +1,4 @@
-"""Boil a pod or a node down to what the state machine needs."""
+"""Summarise a pod or a node as what the state machine needs."""
 
 from collections.abc import Collection, Iterator
 
@@ -14,6 +14,7 @@ _STUCK = (
 
 
 def _trouble(container: Json) -> str:
+    """Return why the container cannot run, if that is clear."""
     waiting = container.get("state", {}).get("waiting", {})
     if waiting.get("reason") in _STUCK:
         return f"{waiting['reason']}: {waiting.get('message', container['image'])}"
@@ -64,7 +65,7 @@ def _waiting_for(container: Json) -> str:
 
 
 def _workload_of(controller: Key) -> Key:
-    """A Deployment names each ReplicaSet after itself."""
+    """Return the workload behind a pod's controller. A ReplicaSet is named after it."""
     if controller.kind != "ReplicaSet":
         return controller
     return Key("Deployment", controller.name.rpartition("-")[0], controller.namespace)
@@ -113,6 +114,7 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
 
 
 def with_dead(before: DeadPods | None, manifest: Json) -> DeadPods:
+    """Add a failed pod to the count for its node."""
     status = manifest["status"]
     ended = [
         each.get("state", {}).get("terminated", {}) for each in status.get("containerStatuses", [])

@@ -74,7 +74,10 @@ def _names_on(line: str, number: int) -> Iterable[str]:
 
 
 def parse(source: str) -> Skipping:
-    """A published list has rules that DNS cannot follow, so a line that is no name is skipped."""
+    """Return the domains to block.
+
+    A published list has rules that DNS cannot follow, so a line that is no name is skipped.
+    """
     found: set[str] = set()
     errors: list[InputError] = []
     skipped, lines = [], source.split("\n")

@@ -32,6 +32,7 @@ def _name(key: str) -> str:
 
 
 def defaults() -> Options:
+    """Return every option that has a default, with that value."""
     found = {name: each.default for name, each in OPTIONS.items() if each.default is not None}
     return {name: str(each) if isinstance(each, str) else each for name, each in found.items()}
 
@@ -47,7 +48,10 @@ def _typed(name: str, node: YamlNode) -> str | int | bool | None:
 
 
 def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
-    """Credentials are the edge's business, so a secret is passed over."""
+    """Return the options that these names and values set.
+
+    A secret is passed over, as credentials do not come from a file of options.
+    """
     found: Changes = {}
     for key, node in pairs:
         with text.at(node.line):

@@ -33,6 +33,8 @@ class Form(StrEnum):
 
 
 class Option(NamedTuple):
+    """One option: its help text, how it is parsed, and what it affects."""
+
     description: str
     parse: Callable[[str], object]
     field: str = ""  # of `Settings` or `Rules`, whose own default stands if the option is empty

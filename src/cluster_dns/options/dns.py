@@ -79,7 +79,7 @@ def _required_name(entry: str) -> RequiredName:
 
 
 def required_names(source: str) -> tuple[RequiredName, ...]:
-    """Entries are parted by commas or lines, and names alone by spaces too."""
+    """Parse `required-names`. Commas or lines part its entries, and spaces part bare names."""
     found: dict[RequiredName, None] = {}
     for number, line in enumerate(source.split("\n"), 1):
         line = re.sub(r'^\s*(?:- |\[)|\]\s*$|(?:^|\s)#[^"]*$', "", line)
@@ -94,6 +94,7 @@ def required_names(source: str) -> tuple[RequiredName, ...]:
 
 
 def _table(source: str, read: Callable[[str, YamlNode], tuple[str, T]], most: int) -> dict[str, T]:
+    """Parse a table with `read` for each entry, and refuse a name that has two values."""
     entries = text.pairs(source)
     text.limit(len(entries), most)
     found: dict[str, T] = {}

@@ -40,6 +40,7 @@ def _object(node: YamlNode, model: type[msgspec.Struct], path: str) -> Json:
 
 
 def _typed(node: YamlNode, kind: Any, path: str) -> Any:
+    """Convert a value to the type that Kubernetes's schema gives its field."""
     if node.is_null:
         return None
     choices = [each for each in typing.get_args(kind) if each is not type(None)]
@@ -71,6 +72,7 @@ def _typed(node: YamlNode, kind: Any, path: str) -> Any:
 
 
 def parse(source: str) -> Json:
+    """Return the patch for the pod template."""
     from lightkube.models.core_v1 import PodTemplateSpec  # which only this option has to pay for
 
     node = text.load(source, deepest=_DEEPEST)

@@ -23,6 +23,7 @@ _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 def amount(quantity: str) -> Decimal:
+    """Return a Kubernetes quantity as a number."""
     # The metrics API's units, which lightkube lacks.
     if digits := {"n": 9, "u": 6}.get(quantity[-1:]):
         return Decimal(quantity[:-1]).scaleb(-digits)

@@ -19,7 +19,10 @@ _PLAIN_WORD = re.compile(r"(?<![^\s;])[^\s.:=;,]++(?!\S)")
 
 
 def _uncommented(line: str, number: int) -> str:
-    """A `;` also separates names and pairs, so it starts a comment only before plain words."""
+    """Return the line without its comment.
+
+    A `;` also separates names and pairs, so it starts a comment only before plain words.
+    """
     semicolon = _SEMICOLON.search(line)
     if semicolon and _PLAIN_WORD.search(line, semicolon.end()):
         line, comment = line[: semicolon.start()], line[semicolon.end() :].partition("#")[0]
@@ -34,6 +37,7 @@ def _uncommented(line: str, number: int) -> str:
 
 
 def _hosts_line(line: str) -> tuple[str, str] | None:
+    """Return the address and the names of a line in the form of a hosts file."""
     address, *names = line.split(None, 1) or [""]
     is_yaml = (
         not names
@@ -48,6 +52,7 @@ def _hosts_line(line: str) -> tuple[str, str] | None:
 
 
 def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord | None]]:
+    """Yield each address record with its line number, and None for a line that is skipped."""
     pairs, others = [], []
     for number, line in enumerate(lines, 1):
         line = _uncommented(line, number) if ";" in line or "#" in line else line
@@ -74,6 +79,7 @@ def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord | None]]:
 
 
 def as_rules(found: Iterable[tuple[int, ZoneRecord]]) -> Rules:
+    """Group records by name and type, and refuse what DNS does not allow."""
     data: dict[tuple[str, str], dict[str, None]] = {}
     kinds: dict[str, set[str]] = {}
     ttls: dict[tuple[str, str], int] = {}

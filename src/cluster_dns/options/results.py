@@ -1,4 +1,4 @@
-"""The values of results, which are redacted as such, and turned into text last."""
+"""The values that actions return. Each is redacted as what it is, and turned into text last."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -42,6 +42,8 @@ class ConfigFile(NamedTuple):
 
 
 class Command(NamedTuple):
+    """Options to set, which the charm or the command shows in its own syntax."""
+
     to_set: Changes
 
 
@@ -49,13 +51,16 @@ Value = str | Table | AsJson | AsYaml | ConfigFile | Command
 
 
 def to_restore(application: str, changes: Changes) -> dict[str, Value]:
-    """`config` is a file of the options to set, and `reset` lists those to unset."""
+    """Return the results `config`, a file of the options to set, and `reset`, those to unset."""
     reset = ",".join(name for name, value in changes.items() if value is None)
     return {"config": ConfigFile(application, changes), "reset": reset}
 
 
 def _readable(prose: str) -> str:
-    """YAML shows text as a block only if it has no tab, control character or trailing space."""
+    """Return the text without credentials, tabs, control characters or trailing spaces.
+
+    Juju shows results as YAML, which writes only such text as a block.
+    """
     lines = (line.expandtabs(4) for line in redact(prose).split("\n"))
     plain = (
         x if x.isprintable() else "".join(c if c.isprintable() else " " for c in x) for x in lines
@@ -64,6 +69,7 @@ def _readable(prose: str) -> str:
 
 
 def as_text(value: Value, format_command: CommandFormatter = no_commands) -> str:
+    """Return a value as text, without credentials."""
     match value:
         case AsJson(plain):
             return json.dumps(redacted(plain))
@@ -78,7 +84,7 @@ def as_text(value: Value, format_command: CommandFormatter = no_commands) -> str
 
 
 def parts_of(whole: str) -> list[str]:
-    """Each part ends with a line, unless one line is too long for a part."""
+    """Split a long text into parts that Juju can take, at line ends where it can."""
     rest, parts = whole.encode(), []
     while len(rest) > MAX_VALUE:
         part = rest[: rest.rfind(b"\n", 0, MAX_VALUE) + 1 or MAX_VALUE].decode(errors="ignore")
@@ -96,7 +102,11 @@ def _first_that_fit(value: AsJson) -> AsJson:
 
 
 def serialised(values: Mapping[str, Value], format_command: CommandFormatter) -> dict[str, str]:
-    """A long value goes on in `key-2` and so on, but JSON stays valid. `left-out` tells of both."""
+    """Return the results as Juju takes them.
+
+    A long value goes on in `key-2` and so on, but JSON is cut so that it stays valid. `left-out`
+    tells of both.
+    """
     found, notes = dict[str, str](), []
     for key, value in values.items():
         if isinstance(value, AsJson):

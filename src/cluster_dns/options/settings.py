@@ -17,7 +17,10 @@ from cluster_dns.options.text import Skipping
 
 @functools.lru_cache(4 * len(OPTIONS))
 def _parsed(name: str, typed: str) -> Any:
-    """Return None for an option that is empty. A fault is returned too, so that it is cached."""
+    """Return an option's value, or None if it is empty.
+
+    An error is returned as a finding, so that it is cached too.
+    """
     option = OPTIONS[name]
     try:
         cleaned = text.clean(typed)
@@ -57,7 +60,7 @@ def _skipped(option: str, lines: list[tuple[int, str]]) -> Finding:
 
 
 def parse(options: Options) -> Settings:
-    """Raise `StatusError` for the first option that is wrong."""
+    """Return the settings, or raise `StatusError` for the first option that is wrong."""
     read = {name: _read(options, name) for name in OPTIONS}
     found = {
         name: each.value if isinstance(each, Skipping) else each for name, each in read.items()
@@ -84,12 +87,12 @@ def _parse_once(items: tuple[tuple[str, str | int | bool], ...]) -> Settings:
 
 
 def settings_of(options: Options) -> Settings:
-    """Like `parse`, but a hook that decides many times reads its options once."""
+    """Parse the options, once for all the passes of a hook."""
     return _parse_once(tuple(sorted(options.items())))
 
 
 def readable(options: Options) -> Options:
-    """Leave out what an earlier release accepted, and this one does not."""
+    """Return the options without those that an earlier release accepted, and this one does not."""
     found = {
         name: value
         for name, value in options.items()
@@ -111,7 +114,10 @@ def requested_settings(options: Options, stored: RuntimeSettings) -> RuntimeSett
 
 
 def with_orders_to_stand_back(options: Options, stored: RuntimeSettings) -> RuntimeSettings:
-    """These few count even while another option is wrong, or too slow to read."""
+    """Return the stored settings, with the options that tell the charm to write less.
+
+    These few count even while another option is wrong, or too slow to read.
+    """
     for name in ("management-mode", "dns-provider", "none-policy"):
         with contextlib.suppress(StatusError):
             field = OPTIONS[name].field

@@ -24,6 +24,7 @@ _HIDE = {Form.CHECKED: redact_comments, Form.FREE_TEXT: redact, Form.DOCUMENT: _
 
 
 def shown(options: Mapping[str, str | int | bool | None]) -> Changes:
+    """Return the options with every credential hidden."""
     return {
         name: _HIDE[OPTIONS[name].form if name in OPTIONS else Form.CHECKED](value)
         if isinstance(value, str)
@@ -33,5 +34,5 @@ def shown(options: Mapping[str, str | int | bool | None]) -> Changes:
 
 
 def for_command(changes: Changes) -> Changes:
-    """A command that would show a credential is not given at all."""
+    """Return the changes if a suggested command may show them, and none if they hold a secret."""
     return changes if shown(changes) == changes else {}

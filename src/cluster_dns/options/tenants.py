@@ -47,6 +47,8 @@ class RequestStatus(StrEnum):
 
 
 class Ruling(NamedTuple):
+    """The decision on one requested record."""
+
     relation: int | None  # None for a grant whose relation cannot be read now
     uuid: str
     status: RequestStatus
@@ -58,6 +60,8 @@ class Ruling(NamedTuple):
 
 
 class Tenancy(NamedTuple):
+    """The decisions on all requests."""
+
     rulings: tuple[Ruling, ...] = ()
     relations: tuple[int, ...] = ()  # that could be read, and so are answered
     findings: tuple[Finding, ...] = ()
@@ -77,7 +81,10 @@ def serve_the_same(these: Iterable[Grant], those: Iterable[Grant]) -> bool:
 
 
 def as_rules(grants: Sequence[Grant], settings: Settings) -> Rules:
-    """A tenant's wildcard leaves out the narrower zones that other tenants have."""
+    """Return the granted records as rules.
+
+    A tenant's wildcard leaves out the narrower zones that other tenants have.
+    """
     rules = records.as_rules((0, record_of(grant)) for grant in grants)
     zones = {zone for each in settings.delegated_zones.values() for zone in each}
     carved_out = {
@@ -96,7 +103,10 @@ def as_rules(grants: Sequence[Grant], settings: Settings) -> Rules:
 
 
 def _entries(payload: str) -> dict[str, Mapping[str, Any]]:
-    """An entry without a UUID cannot be answered, and would make the requirer drop every answer."""
+    """Return a request's entries by UUID.
+
+    One without a UUID cannot be answered, and would make the requirer drop every answer.
+    """
     if len(payload) > MAX_PAYLOAD:
         raise InputError(f"is over {MAX_PAYLOAD:,} characters")
     try:
@@ -130,7 +140,10 @@ def _read_record(entry: Mapping[str, Any]) -> ZoneRecord:
 
 
 def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[Ruling]:
-    """`granted` holds the grants that there are, by the digest of the entry that asked."""
+    """Read each entry of one request.
+
+    `granted` holds the grants that there are, by the digest of the entry that asked.
+    """
     found, characters = [], 0
     for identity, entry in _entries(request.payload).items():
         ruling = Ruling(request.relation, identity, RequestStatus.PENDING)
@@ -152,6 +165,8 @@ def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[
 
 
 class _Judge:
+    """Grants records one after another, within each tenant's zones and quota."""
+
     def __init__(self, settings: Settings) -> None:
         self._rules, self._operators_names = settings.rules, settings.rules.names
         self._holders: dict[str, set[str]] = {}  # of each zone
@@ -167,7 +182,10 @@ class _Judge:
         return Counter(each for name in self._operators_names for each in wildcards_over(name))
 
     def _size(self, grant: Grant) -> int:
-        """Each of the operator's names under a wildcard then needs rules of its own ahead of it."""
+        """Return the bytes of config that a grant takes.
+
+        Each of the operator's names under a wildcard then needs rules of its own ahead of it.
+        """
         rules = [entries.rewrite(grant.name, grant.name)]
         rules += [entries.record(grant.name, grant.kind, [grant.data])]
         if grant.kind in ("A", "AAAA"):
@@ -221,6 +239,7 @@ class _Judge:
 def _without_loops(
     rulings: list[Ruling], settings: Settings, may_go: Callable[[Ruling], bool]
 ) -> list[Ruling]:
+    """Refuse the CNAMEs that lead back to themselves, of those that `may_go` allows."""
     grants = [each.grant for each in rulings if each.grant]
     if not any(grant.kind == "CNAME" for grant in grants):
         return rulings
@@ -236,7 +255,7 @@ def _without_loops(
 
 
 def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> Tenancy:
-    """Read the requests, and rule on none. What cannot be read leaves its grants in force."""
+    """Read the requests, and decide none. What cannot be read leaves its grants in force."""
     by_digest = {grant.request: grant for grant in granted}
     rulings, relations, findings, unreadable = [], [], [], set()
     for request in sorted(requests.readable):
@@ -262,7 +281,11 @@ def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> Tenancy:
 def rule(
     requests: RecordRequests, settings: Settings, granted: tuple[Grant, ...], no_room: bool = False
 ) -> Tenancy:
-    """What was granted goes first, and is not counted out, so no later request can evict it."""
+    """Grant or refuse each requested record.
+
+    What was granted before goes first, and is never refused for the quota, so no later request can
+    evict it.
+    """
     tenancy, judge = read(requests, granted), _Judge(settings)
     had = {(grant.application, record_of(grant)) for grant in granted}
 

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 
 class YamlNode(NamedTuple):
+    """A value with the line that it was written on."""
+
     line: int
     value: "str | list[YamlNode] | dict[str, YamlNode]"
     is_null: bool = False  # whether it is YAML's null, which most options take as text
@@ -35,6 +37,7 @@ class Skipping(NamedTuple):
 
 
 def clean(text: str) -> str:
+    """Return the text without a BOM and with plain line ends, or refuse a control character."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"it is over {MAX_CHARACTERS:,} characters", remedy="shorten it")
     text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").replace("\xa0", " "))
@@ -50,6 +53,7 @@ def is_blank(text: str) -> bool:
 
 @contextlib.contextmanager
 def at(line: int) -> Iterator[None]:
+    """Give an `InputError` this line number, unless it has one."""
     try:
         yield
     except InputError as error:
@@ -70,7 +74,7 @@ def _tidied(text: str) -> str:
 
 
 def _quoted_wildcard(match: re.Match[str]) -> str:
-    """To YAML a * begins an alias. One that is part of a longer text is left alone."""
+    """Quote a wildcard name that begins a value, since to YAML a * begins an alias."""
     before = match.string[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
     starts_value = re.search(r"(?:^|[:,{\[-])\s*$", before) and not before.count('"') % 2
     return f"'{match[1]}'" if starts_value else match[1]
@@ -150,6 +154,7 @@ def _table(flat: list[YamlNode]) -> dict[str, YamlNode]:
 
 
 def scalar(node: YamlNode) -> str:
+    """Return the node's text, or refuse a list or a mapping."""
     if not isinstance(node.value, str):
         raise InputError("a single value belongs here", node.line)
     return node.value.strip()
@@ -203,6 +208,7 @@ def pairs(text: str, deepest: int = MAX_DEPTH) -> list[tuple[str, YamlNode]]:
 
 
 def plain(node: YamlNode) -> object:
+    """Return the node as plain lists, dictionaries and text."""
     if isinstance(node.value, dict):
         return {key: plain(value) for key, value in node.value.items()}
     if isinstance(node.value, list):

@@ -91,6 +91,7 @@ def take_out(lines: list[str]) -> tuple[list[tuple[int, str]], list[str]]:
 
 
 def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
+    """Return the record in its usual form, or refuse one that cannot be served."""
     kind, data = record.rdtype.name, record.to_text()
     if kind not in KINDS:
         remedy = "serve that zone whole, with files and corefile-extra"
@@ -110,6 +111,8 @@ def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
 
 
 class _Reader:
+    """Reads zone-file lines in order, keeping the origin, TTL and owner between them."""
+
     def __init__(self) -> None:
         self._origin, self._ttl, self._owner = dns.name.root, _NO_TTL, ""
         self._apex, self._leaves_dots_out = dns.name.root, False
@@ -126,7 +129,10 @@ class _Reader:
                 )
 
     def _owner_of(self, typed: str, kind: str) -> dns.name.Name:
-        """Providers export an SOA that names its zone, often with no final dot and no $ORIGIN."""
+        """Return a record's full name.
+
+        Providers export an SOA that names its zone, often with no final dot and no $ORIGIN.
+        """
         if kind == "SOA" and typed != "@" and not self._has_origin:
             self._leaves_dots_out = not typed.endswith(".")
         origin = self._origin.to_text(omit_final_dot=True).lower()
@@ -148,7 +154,7 @@ class _Reader:
         return bool(self._origin != dns.name.root)
 
     def read(self, line: str) -> Iterator[ZoneRecord | None]:
-        """Yield None for a line that is skipped."""
+        """Yield the line's record, or None if it is skipped."""
         if line.lstrip().startswith("$"):
             self._directive(line.split())
             return
@@ -189,6 +195,7 @@ class _Reader:
 
 
 def parse(lines: list[tuple[int, str]]) -> Iterator[tuple[int, ZoneRecord | None]]:
+    """Yield each record with its line number, and None for a line that is skipped."""
     reader = _Reader()
     for number, line in lines:
         with text.at(number):

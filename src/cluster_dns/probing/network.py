@@ -35,6 +35,7 @@ def _open(address: str, port: int, tcp: bool) -> socket.socket:
 
 
 def query_for(question: Question) -> dns.message.Message:
+    """Return the DNS message that asks this question."""
     query = dns.message.make_query(
         question.name, question.kind, question.record_class, use_edns=0, payload=4096
     )
@@ -45,6 +46,7 @@ def query_for(question: Question) -> dns.message.Message:
 
 
 def answer_in(wire: bytes, query: dns.message.Message, started: float) -> Answer:
+    """Parse a reply, or raise if it is not to this query."""
     reply = dns.message.from_wire(wire)
     if not query.is_response(reply):
         raise dns.exception.FormError
@@ -63,6 +65,8 @@ def answer_in(wire: bytes, query: dns.message.Message, started: float) -> Answer
 
 
 class _Exchange:
+    """One question on a non-blocking socket."""
+
     def __init__(self, question: Question) -> None:
         self.question, self.started, self.received = question, time.monotonic(), b""
         self.query = query_for(question)
@@ -82,6 +86,7 @@ class _Exchange:
 
 
 def _round(questions: list[Question], patience: float) -> dict[Question, Answer]:
+    """Send all the questions at once, and wait this long for their answers."""
     answers = dict.fromkeys(questions, Answer("no reply", seconds=patience))
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
         for question in questions:
@@ -115,7 +120,10 @@ def _round(questions: list[Question], patience: float) -> dict[Question, Answer]
 def ask(
     questions: Iterable[Question], tries: int = TRIES, patience: float = PATIENCE
 ) -> dict[Question, Answer]:
-    """An answer's time counts from the first try, as a client would have waited that long."""
+    """Return each question's answer, trying again those that get no definite one.
+
+    An answer's time counts from the first try, as a client would have waited that long.
+    """
     answers: dict[Question, Answer] = {}
     pending = list(dict.fromkeys(questions))
     for _ in range(tries):

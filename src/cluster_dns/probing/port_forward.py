@@ -58,8 +58,10 @@ class _Stream:
 
 
 class PortForward:
+    """Asks pods through the API server."""
+
     def __init__(self, http: httpx2.Client, pods: Mapping[str, Key]) -> None:
-        """`pods` holds each pod by its address."""
+        """Keep the connection, and each pod by its address."""
         self._http, self._pods = http, pods
         self.is_refused = False
 

@@ -26,7 +26,10 @@ def _is_for_canary(write: Write, observed: Observed) -> bool:
 
 
 class CanaryBackend(LiveBackend):
-    """All that it makes has the ownership label, so the next hook tidies up if it is killed."""
+    """The real cluster, of which only the canary's objects are written.
+
+    They have the ownership label, so the next hook tidies up if this is killed.
+    """
 
     def __init__(self, dependencies: Dependencies) -> None:
         super().__init__(dependencies)
@@ -49,6 +52,7 @@ class CanaryBackend(LiveBackend):
         return Written(bool(writes) or self._record != observed.record)
 
     def clean_up(self) -> None:
+        """Delete what was made, put back what was changed, and wait for the canary to go."""
         for key, before in reversed(self._made.items()):
             applied = before and drift.last_applied(before)
             for write in drift.compare(applied, None, False).writes if applied else [Delete(key)]:

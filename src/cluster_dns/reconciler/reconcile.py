@@ -16,6 +16,8 @@ from cluster_dns.state_machine.repair import repair
 
 
 class Written(NamedTuple):
+    """What came of writing a plan."""
+
     has_changed: bool = False  # whether the next pass may find something new
     failures: tuple[Finding, ...] = ()  # of optional writes
 
@@ -36,13 +38,16 @@ class Backend(Protocol):
     def ask_through_service(self, intent: Intent, observed: Observed, is_at_rest: bool) -> Observed:
         """Ask the Service, and at rest also the forwarders, which may take seconds."""
 
-    def write(self, plan: Plan, observed: Observed) -> Written: ...
+    def write(self, plan: Plan, observed: Observed) -> Written:
+        """Carry the plan out."""
 
     def wait(self, observed: Observed, seconds: float) -> None:
         """Return once the time is up, or sooner if a pod changes."""
 
 
 class PassResult(NamedTuple):
+    """What one pass found and did."""
+
     findings: tuple[Finding, ...]
     plan: Plan | None = None  # None if the cluster could not be read
     observed: Observed | None = None

@@ -36,6 +36,8 @@ WATCHED_HOOK_SECONDS = 5  # the same for a hook that the watcher will call again
 
 @dataclass
 class Session:
+    """The cluster, for one hook, action or command. Leaving it releases the Lease."""
+
     intent: Intent
     connect: Callable[[], Dependencies]
     show_progress: Callable[[str], None]

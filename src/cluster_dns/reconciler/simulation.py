@@ -47,6 +47,8 @@ class _Clock(Clock):
 
 
 class SimulatedBackend:
+    """A cluster in memory, in which pods start at once and answer as they should."""
+
     refused: frozenset[Key] = frozenset()
 
     def __init__(self, observed: Observed, count_nodes: NodeCounter) -> None:

@@ -39,6 +39,7 @@ class Writer:
         self.refused: frozenset[Key] = frozenset()
 
     def write(self, plan: Plan, observed: Observed) -> Written:
+        """Save the history and the record, and then make each write that is still worth trying."""
         refused, writes = (
             self.refused,
             [each for each in plan.writes if self._is_worth_trying(each)],
@@ -79,6 +80,7 @@ class Writer:
         return tuple(error.finding for error in errors if error)
 
     def _is_worth_trying(self, planned: PlannedWrite) -> bool:
+        """Say whether to try this write again, or raise if a required one has been given up."""
         write = planned.write
         if isinstance(write, DeleteFailedPods):
             return self._cluster.time_to_sweep > 0 and _identity(write) not in self._errors

@@ -57,7 +57,10 @@ def _template(cache: NodeCache, service: DnsService, record: Record, config: Jso
 
 
 def render(record: Record, selector: dict[str, str], running: set[str]) -> list[Json]:
-    """`running` has the revisions of the caches that are there. The Service comes first."""
+    """Return the cache's objects, its Service first.
+
+    `running` has the revisions of the caches that are there.
+    """
     cache, service = record.node_cache, record.service
     assert cache
     assert service

@@ -22,7 +22,7 @@ def _merged_list(base: list[Json], patch: list[Json], key: str) -> list[Json]:
 
 
 def merge(base: Json, patch: Json) -> Json:
-    """The patch wins, and a null in it removes a field."""
+    """Return the base with the patch merged over it. A null in the patch removes a field."""
     result = {} if patch.get(DIRECTIVE) == "replace" else dict(base)
     for field, value in patch.items():
         old = result.get(field)

@@ -31,6 +31,7 @@ def _tolerations(settings: Settings, inherited: list[Json]) -> list[Json]:
 
 
 def values(settings: Settings, inherited: Json) -> Json:
+    """Return the placement values for a pod template: selector, tolerations and affinity."""
     affinity = dict(inherited.get("affinity", {}))
     anti_affinity = affinity.pop("podAntiAffinity", {})
     selector = {"kubernetes.io/os": "linux"} | inherited.get("nodeSelector", {})
@@ -59,7 +60,7 @@ def values(settings: Settings, inherited: Json) -> Json:
 
 
 def resources(base: Resources, asked: Resources) -> Resources:
-    """What was asked for wins, and moves a request or limit that would be in its way."""
+    """Merge requests and limits. What was asked for wins, and moves any that is in its way."""
     requests = base.get("requests", {}) | asked.get("requests", {})
     limits = base.get("limits", {}) | asked.get("limits", {})
     for name in requests.keys() & limits.keys():
@@ -70,6 +71,7 @@ def resources(base: Resources, asked: Resources) -> Resources:
 
 
 def avoiding(template: Json, nodes: list[str]) -> Json:
+    """Return the pod template with a node affinity that keeps it off these nodes."""
     if not nodes:
         return template
     template = copy.deepcopy(template)

@@ -81,7 +81,10 @@ def _for_these_containers(patch: Json, ours: Json) -> Json:
 
 
 def apply(ours: Json, patch: Json, selector: dict[str, str], config: str) -> Json:
-    """`selector` holds the labels that Services select by, and `config` names the ConfigMap."""
+    """Return the pod template with the patch merged in, or raise if the patch is unsafe.
+
+    `selector` holds the labels that Services select by, and `config` names the ConfigMap.
+    """
     if not patch:
         return ours
     merged = patching.merge(ours, _for_these_containers(patch, ours))

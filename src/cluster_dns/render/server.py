@@ -67,6 +67,8 @@ class TooLargeError(StatusError):
 
 
 class Target(NamedTuple):
+    """A rendered revision, and what it could not take over from its inputs."""
+
     revision: Revision
     lost: tuple[FactKey, ...]  # what this provider or release cannot express
     omitted: tuple[FactKey, ...]  # tuning that this release lacks, and that changes no answer
@@ -74,7 +76,7 @@ class Target(NamedTuple):
 
 
 def render(settings: Settings, inputs: RevisionInputs) -> Target:
-    """A hook decides many times over the same input, so this is done once."""
+    """Return the revision for these settings. It is cached, as a hook decides many times."""
     return _render(settings, manifests.canonical(inputs))
 
 
@@ -117,6 +119,7 @@ def _configure(
 
 
 def configmap(prefix: str, files: Json, binary: Json) -> Json:
+    """Return an immutable ConfigMap that is named after its content."""
     content = {"data": files, **({"binaryData": binary} if binary else {})}
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
@@ -173,7 +176,10 @@ def _in_mebibytes(count: float) -> str:
 
 
 def _annotations_that_fit(inherited: ServerConfig, provider: Provider) -> dict[str, str]:
-    """The API server refuses an AppArmor annotation that names no container of the pod."""
+    """Return the inherited annotations that suit this provider's pod.
+
+    The API server refuses an AppArmor annotation that names no container of the pod.
+    """
     return {
         key: value
         for key, value in inherited.annotations.items()

@@ -14,6 +14,7 @@ _MOST_UNANSWERED = 20
 
 
 def with_new_zones(plan: Plan, zones: Iterable[str]) -> Plan:
+    """Note zones that a change has added, to be asked until they answer."""
     known = plan.record.forwarders
     unanswered = tuple(dict.fromkeys((*zones, *known.unanswered)))[:_MOST_UNANSWERED]
     return plan.with_record(forwarders=known.replace(unanswered=unanswered))

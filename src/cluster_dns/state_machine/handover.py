@@ -26,7 +26,11 @@ def _is_steady(pod: Pod, observed: Observed) -> bool:
 
 
 def _replacements(observed: Observed) -> list[Pod]:
-    """The Service hears of a pod a moment after it is ready, so only a steady one is left out."""
+    """Return the operator's pods that are to take our place.
+
+    The Service hears of a pod a moment after it is ready, so only a steady one that it lacks is
+    left out.
+    """
     theirs = observed.with_role(Role.FOREIGN)
     return [p for p in theirs if p.name in observed.endpoints or not _is_steady(p, observed)]
 
@@ -68,6 +72,7 @@ def _why_service_not_ready(observed: Observed) -> str:
 
 
 def answers_elsewhere(record: Record, observed: Observed) -> bool:
+    """Say whether the published `handover-service` answers."""
     return bool(record.handed_to and observed.handover and not _why_service_not_ready(observed))
 
 
@@ -89,7 +94,7 @@ def _publish_handover_service(plan: Plan, context: Context) -> Plan:
 
 
 def prepare(plan: Plan, context: Context) -> Plan:
-    """In any phase, `none` ends a rollout or a takeover, and publishes what answers."""
+    """End any rollout or takeover, and publish the address that answers."""
     observed = context.observed
     plan = _publish_handover_service(plan, context)
     if plan.record.options is None:
@@ -132,6 +137,7 @@ def _has_temporary_edits(record: Record, observed: Observed) -> bool:
 
 
 def must_keep_serving(record: Record, context: Context) -> bool:
+    """Say whether our pods are still needed under `none`."""
     _, settings, observed = context
     if settings.none_policy is NonePolicy.REMOVE or not _has_dns(record, observed):
         return False
@@ -140,6 +146,7 @@ def must_keep_serving(record: Record, context: Context) -> bool:
 
 
 def wanted_phase(record: Record, context: Context) -> Phase:
+    """Return the phase that `none` and its policy call for now."""
     _, settings, observed = context
     if record.options is None:
         return Phase.UNMANAGED
@@ -188,6 +195,7 @@ def _why_still_serving(record: Record, context: Context, why_not: str) -> Findin
 
 
 def withdraw(plan: Plan, context: Context) -> Plan:
+    """Drain and delete our pods."""
     observed, active = context.observed, plan.record.active
     plan = drain.advance(components.teardown(plan, context), context, withdrawing=True)
     plan = pruning.prune(plan, context, withdrawing=True)

@@ -39,6 +39,7 @@ def trouble(pods: Iterable[Pod], observed: Observed) -> str:
 
 
 def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCount:
+    """Count the revision's pods that serve, and those that should."""
     if not (workload := observed.workload_of(revision)):
         return PodCount()
     pods = [
@@ -69,12 +70,13 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
 
 
 def is_starting(pod: Pod, observed: Observed) -> bool:
-    """Say whether it is young enough, and well enough, to be expected to serve soon."""
+    """Say whether the pod is young and healthy enough to be expected to serve soon."""
     is_young = observed.now - pod.created < STARTING_PATIENCE
     return is_young and observed.is_alive(pod) and not trouble([pod], observed)
 
 
 def may_not_be_routed_yet(observed: Observed) -> bool:
+    """Say whether a pod became ready so lately that kube-proxy may not know it."""
     ready_times = (pod.ready_since or 0 for pod in observed.serving())
     return observed.now - max(ready_times, default=0) < ROUTING_PATIENCE
 

@@ -117,6 +117,7 @@ def _with_new_deaths(plan: Plan, observed: Observed) -> Plan:
 
 
 def update_avoided_nodes(plan: Plan, context: Context) -> Plan:
+    """Avoid each node that has begun to kill pods, and use again each that has recovered."""
     before = plan.record.avoided_nodes
     plan = _with_new_deaths(_with_recoveries(plan, context.observed), context.observed)
     after = plan.record.avoided_nodes
@@ -129,6 +130,7 @@ def update_avoided_nodes(plan: Plan, context: Context) -> Plan:
 
 
 def retry_now(plan: Plan, now: float) -> Plan:
+    """Make every avoided node due for its next canary."""
     known = plan.record.avoided.items()
     return plan.with_record(avoided={n: e.replace(until=min(e.until, int(now))) for n, e in known})
 
@@ -138,7 +140,10 @@ def forget(plan: Plan) -> Plan:
 
 
 def sweep(plan: Plan, context: Context) -> Plan:
-    """While pods are missing, a few dead ones stay: only their number shows a node to be bad."""
+    """Delete our failed pods.
+
+    While pods are missing a few stay, as only their number shows a node to be bad.
+    """
     observed, dead = context.observed, context.observed.dead.values()
     if not dead:
         return plan

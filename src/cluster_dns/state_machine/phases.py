@@ -54,7 +54,7 @@ Result = Plan | Transition
 
 
 def starting(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """The target runs as a canary, and then beside the old pods."""
+    """Run the target as a canary, and then beside the old pods."""
     if not target:
         return _stand_down(plan, context)
     if progress.is_active(plan.record, target):
@@ -70,7 +70,7 @@ def starting(plan: Plan, context: Context, target: Revision | None) -> Result:
 
 
 def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """The target did not start. It is left to try on, while what served before still does."""
+    """Leave a target that did not start to try on, while what served before still does."""
     if not target:
         return _stand_down(plan, context)
     if progress.is_active(plan.record, target):
@@ -96,7 +96,7 @@ def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
 
 
 def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """The target serves, and the old pods are on their way out."""
+    """Drain the old pods, now that the target serves."""
     if leaving := _unless_target_is_active(plan, context, target):
         return leaving
     assert target
@@ -112,7 +112,7 @@ def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> 
 
 
 def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """Only the target runs. Whatever is deleted or edited is put back."""
+    """Put back whatever is deleted or edited, now that only the target runs."""
     if leaving := _unless_target_is_active(plan, context, target):
         return leaving
     if theirs := retirement.ready_to_be_parked(plan.record, context.observed):
@@ -121,7 +121,7 @@ def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
 
 
 def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """DNS is left as it is: the charm has never managed it, or was told to keep it running."""
+    """Leave DNS as it is: the charm has never managed it, or was told to keep it running."""
     if leaving := _transition_under_none(Phase.UNMANAGED, plan, context, target):
         return leaving
     if plan.record.options is not None:
@@ -136,7 +136,7 @@ def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
 
 
 def handing_over(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """Our pods serve until the operator's do, and are then withdrawn."""
+    """Serve until the operator's pods do, and then withdraw ours."""
     if leaving := _transition_under_none(Phase.HANDING_OVER, plan, context, target):
         return leaving
     if handover.must_keep_serving(plan.record, context):
@@ -145,7 +145,7 @@ def handing_over(plan: Plan, context: Context, target: Revision | None) -> Resul
 
 
 def off(plan: Plan, context: Context, target: Revision | None) -> Result:
-    """Nothing of ours runs. The Service and the record stay."""
+    """Keep only the Service and the record."""
     if leaving := _transition_under_none(Phase.OFF, plan, context, target):
         return leaving
     return handover.withdraw(stages.with_active(nodes.forget(plan), None), context)

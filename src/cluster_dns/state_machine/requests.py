@@ -14,6 +14,7 @@ from cluster_dns.state_machine.rollout import stages
 
 
 def carry_out(plan: Plan, context: Context) -> Plan:
+    """Change the record as the action asks."""
     intent, settings, observed = context
     predecessor = plan.record.predecessor
     if intent.request is Request.HAND_BACK and predecessor and not settings.wants_dns:

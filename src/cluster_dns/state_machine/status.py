@@ -57,7 +57,10 @@ def _of_dns(record: Record, observed: Observed, pause: str) -> Iterator[Finding]
 
 
 def _is_dns_expected(record: Record, observed: Observed) -> bool:
-    """It is not on a first start, nor where the operator has had it removed or moved."""
+    """Say whether having no DNS would be an outage.
+
+    It is none on a first start, nor where the operator has had DNS removed or moved.
+    """
     if record.options is None:
         return False
     if not record.settings.wants_dns and record.settings.none_policy is NonePolicy.REMOVE:

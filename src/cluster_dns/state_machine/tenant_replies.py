@@ -22,7 +22,7 @@ def _reply(ruling: Ruling, active: Revision | None, served: Rules) -> dict[str, 
 
 
 def to_requests(tenancy: Tenancy, record: Record) -> Replies:
-    """A request is approved only once the revision that serves has its record."""
+    """Return the replies. A request is approved only once the active revision has its record."""
     served, replies = Rules(), Replies({relation: [] for relation in tenancy.relations})
     if record.active and record.service and tenancy.rulings:
         served = inherit.served_by(record.active, record.service.pod_port)

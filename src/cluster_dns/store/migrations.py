@@ -85,7 +85,10 @@ def _operators(options: Options) -> Options:
 
 
 def _grants(options: Options) -> list[Json]:
-    """Whose each is shows at the next hook that can read the relations."""
+    """Return the tenants' records of an old format.
+
+    Whose each is shows at the next hook that can read the relations.
+    """
     lines = re.findall(r"^(\S+)\. ([0-9]*) IN (\w+) (.+)$", str(options.get(_TENANTS, "")), re.M)
     return [
         {"name": name, "kind": kind, "data": data, "ttl": int(ttl) if ttl else None}
@@ -98,7 +101,10 @@ def _source(options: Options, inherited: object) -> Json:
 
 
 def _hold(record: Json) -> Json:
-    """Reasons from text were kept only as a digest. The next hook finds and shows them again."""
+    """Return the hold of a record in format 2.
+
+    Reasons from text were kept only as a digest. The next hook finds and shows them again.
+    """
     incoming, reasons = record.get("incoming", {}), []
     differences = {(d["subject"], d.get("detail", "A")): d for d in incoming.get("differences", ())}
     for check in incoming.get("checks", ()):
@@ -203,6 +209,7 @@ def _whole_inheritance(takeover: Takeover, live: Mapping[Key, Json]) -> ServerCo
 
 
 def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
+    """Read a record of format 1, 2 or 3."""
     number = packing.format_of(configmap)
     if number == 3:
         plain = packing.unpack(configmap["binaryData"]["record.json.xz"])
@@ -220,7 +227,10 @@ def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
 
 
 def history(configmap: Json, known: Record) -> list[HistoryEntry]:
-    """Format 1 did not keep what a revision had inherited, so it is taken to be as it is now."""
+    """Read a history of format 1.
+
+    It did not keep what a revision had inherited, so that is taken to be as it is now.
+    """
     plain = _body(configmap, "history.json.gz")
     for entry in plain:
         if named := re.search(r" (\w+)\)$", entry.get("before", "")):

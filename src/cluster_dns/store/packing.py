@@ -12,7 +12,10 @@ from cluster_dns.model.objects.names import Json, Role
 
 
 def pack(value: object) -> str:
-    """The window spans the whole, so that revisions which differ little take the room of one."""
+    """Return the value as JSON in xz and base64.
+
+    The window spans the whole, so that revisions which differ little take the room of one.
+    """
     plain = manifests.canonical(value)
     window = min(max(len(plain), 2**12), 2**24)
     filters = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": window}]

@@ -20,7 +20,7 @@ class DamagedError(Exception):
 
 
 def read(configmap: Json | None, record: Record) -> list[HistoryEntry]:
-    """`record` supplies what an older format lacks."""
+    """Return the history's entries. `record` supplies what an older format lacks."""
     if not configmap:
         return []
     found = packing.format_of(configmap)
@@ -47,7 +47,10 @@ def set_aside(damaged: Json) -> Json:
 
 
 def extend(entries: list[HistoryEntry], new: list[HistoryEntry], when: str) -> list[HistoryEntry]:
-    """A hook that died after writing its entries makes them again; they count once."""
+    """Return the history with the new entries.
+
+    A hook that died after writing its entries makes them again; they count once.
+    """
     if [entry.replace(when="", change=0) for entry in entries[-len(new) :]] == new:
         return entries
     return [*entries, *(entry.replace(when=when) for entry in numbered(new, entries))][

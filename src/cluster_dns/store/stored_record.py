@@ -30,7 +30,7 @@ def to_configmap(record: Record) -> Json:
 
 
 def read(configmap: Json, live: Mapping[Key, Json]) -> Record:
-    """`live` holds the cluster's objects, for what an older format lacks."""
+    """Return the record. `live` holds the cluster's objects, for what an older format lacks."""
     found = packing.format_of(configmap)
     packing.refuse_newer("the stored record", found, FORMAT)
     try:

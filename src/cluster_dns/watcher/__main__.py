@@ -27,6 +27,8 @@ _LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 class Watcher:
+    """Follows objects and the last hook's timer, and runs `juju-exec` when either calls for it."""
+
     def __init__(self, given: WatcherConfig, lock: int) -> None:
         self._config, self._lock, self._pacing = given, lock, Pacing()
         self._events: queue.SimpleQueue[tuple[Watch, WatchEvent]] = queue.SimpleQueue()

@@ -19,7 +19,7 @@ def _doubled(times: int) -> float:
 
 
 class Pacing:
-    """Each cause backs off by itself, and an outage waits for no back-off."""
+    """Decides when to call. Each cause backs off by itself, and an outage waits for no back-off."""
 
     def __init__(self) -> None:
         self.pending: set[Hashable] = set()
@@ -29,6 +29,7 @@ class Pacing:
         self._routing: dict[Key, object] = {}  # what was last seen of a Service or its endpoints
 
     def notice(self, cause: Hashable, now: float, afresh: bool = False) -> None:
+        """Note a reason to call. `afresh` resets its back-off."""
         is_calm = cause not in self.pending and now - self._last_call_for.get(cause, now) > CALM
         if afresh or is_calm:
             del self._calls[cause]
@@ -66,6 +67,7 @@ class Pacing:
         return max(min(times, default=math.inf), self._last_call + _doubled(self._failures))
 
     def called(self, has_succeeded: bool, now: float) -> None:
+        """Note that a call has ended."""
         self._calls.update(self.pending)
         self._last_call, self._failures = now, 0 if has_succeeded else self._failures + 1
         self._last_call_for |= dict.fromkeys(self.pending, now)

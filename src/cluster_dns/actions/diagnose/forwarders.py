@@ -25,7 +25,7 @@ def _milliseconds(answer: Answer) -> str:
 
 
 def _resolvers(serving: Serving, zone: FactKey, seen_in_metrics: set[str]) -> list[Resolver]:
-    """The node's own resolvers are known only from where the pods have sent queries."""
+    """Return the zone's resolvers. The node's own are known only from the pods' metrics."""
     typed = list(serving.facts[zone].values)
     if typed == [NODE_RESOLVERS]:
         named = {

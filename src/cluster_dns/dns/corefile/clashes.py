@@ -9,7 +9,10 @@ from cluster_dns.model.findings.messages import bad_option
 
 
 def check(servers: Servers, rules: Rules) -> None:
-    """`servers` holds the rendered Corefile with all that it imports."""
+    """Raise if an imported file keeps one of the rules from being served.
+
+    `servers` holds the rendered Corefile with all that it imports.
+    """
     recorded = rules.names - rules.rewrites.keys()
     entries = {
         "stub-domains": [*rules.stubs],

@@ -103,7 +103,7 @@ def _lines(directive: Entry) -> Iterator[str]:
 
 
 def fact_of(directive: Entry, zones: list[str]) -> Fact:
-    """`zones` are those of its server block."""
+    """Return what a directive may do to names. `zones` are those of its server block."""
     # What an import holds is read by itself.
     reach = [] if directive.name == "import" else scope.reach(directive)
     if directive.name == "forward":

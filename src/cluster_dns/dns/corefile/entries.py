@@ -45,18 +45,21 @@ def _template(
 def record(
     name: str, kind: str, data: Iterable[str], ttl: int = TTL, carved_out: Sequence[str] = ()
 ) -> Entry:
-    """With no data, it says that the name has no record of this type."""
+    """Return a `template` that serves this record. With no data, it denies that type."""
     escaped = (re.sub(r'\\[\\"]|[{}"]', lambda match: _ESCAPES[match[0]], each) for each in data)
     return _template(name, kind, (f"{ttl} IN {kind} {each}" for each in escaped), carved_out)
 
 
 def cname(name: str, target: str) -> Entry:
-    """Unlike a rewritten query, which stays in its block, this gets its target from any block."""
+    """Return a `template` that answers the name with a CNAME.
+
+    Unlike a rewritten query, which stays in its block, this gets its target from any block.
+    """
     return _template(name, "CNAME", [f"{TTL} IN CNAME {target.replace('*', _PREFIX)}."])
 
 
 def rewrite(name: str, target: str) -> Entry:
-    """A name that is rewritten to itself is kept from the rules that follow."""
+    """Return a `rewrite` rule. A name that is rewritten to itself skips the rules that follow."""
     if not is_wildcard(name):
         return Entry(["rewrite", "stop", "name", "exact", f"{name}.", f"{target}."])
     put_back = ["answer", "auto"] if name != target else []
@@ -68,11 +71,15 @@ def nxdomain() -> Entry:
 
 
 def nowhere() -> Entry:
-    """Forwarding comes last, so a server that knows no name gets what nothing else answers."""
+    """Return a server block that denies every name, for `upstreams=none` to forward to.
+
+    Forwarding comes last, so it gets only what nothing else answers.
+    """
     return Entry([f".:{_NOWHERE_PORT}"], [Entry(["bind", "127.0.0.1"]), nxdomain()])
 
 
 def copy_of_blocks(zones: Iterable[str]) -> Entry:
+    """Return a `template` that denies the blocked domains inside another server block."""
     return Entry(["template", "ANY", "ANY", *zones], [Entry(["rcode", "NXDOMAIN"])], _BLOCKS)
 
 
@@ -96,6 +103,7 @@ def _ending_otherwise(endings: set[str]) -> str:
 
 
 def no_aaaa_outside(zones: Iterable[str]) -> Entry:
+    """Return a `template` that empties the AAAA answer of every name outside these zones."""
     endings = {f".{zone}." for zone in zones}
     pattern = Entry(["match", f"{_ending_otherwise(endings)}$" if endings else "."])
     return Entry(["template", "IN", "AAAA", "."], [pattern, Entry(["fallthrough"])], _NO_AAAA)
@@ -106,6 +114,7 @@ def is_aaaa_filter(directive: Entry) -> bool:
 
 
 def read_rewrite(directive: Entry) -> tuple[str, str] | None:
+    """Return the name and target of a `rewrite` that is written as the charm writes them."""
     if directive.name != "rewrite" or directive.children:
         return None
     match [word for word in directive.arguments if word not in ("stop", "exact")]:

@@ -75,7 +75,10 @@ def _add_hosts(hosts: Entry, more: Entry) -> None:
 
 
 def _add_directives(server: Entry, directives: list[Entry]) -> None:
-    """They go first, since the first rule or forwarder that matches wins."""
+    """Add the directives to a server block.
+
+    They go first, since the first rule or forwarder that matches wins.
+    """
     first: list[Entry] = []
     replacing: dict[
         int, list[Entry]
@@ -98,6 +101,7 @@ def _add_directives(server: Entry, directives: list[Entry]) -> None:
 
 
 def _check_directive(directive: Entry, domain: str) -> None:
+    """Raise if the directive would hide the cluster's own names."""
     if directive.name == "kubernetes":
         shadows = domain not in map(zone_name, directive.arguments)
     elif directive.name == "template":
@@ -116,6 +120,7 @@ def _check_directive(directive: Entry, domain: str) -> None:
 
 
 def add(servers: Servers, text: str, files: Mapping[str, str], domain: str) -> Servers:
+    """Return the Corefile with the directives and server blocks of `corefile-extra` added."""
     directives, blocks = split(text, files)
     for directive in directives:
         _check_directive(directive, domain)

@@ -19,6 +19,7 @@ class Dropped(NamedTuple):
 
 
 def fit(servers: Servers, release: Version) -> Dropped:
+    """Edit the Corefile so that this release accepts it, and return what had to be left out."""
     dropped = Dropped([], [])
     for server in servers.blocks:
         _rename_proxies(server, release, dropped)
@@ -63,7 +64,10 @@ def _settings(server: Entry, plugin: str) -> list[tuple[Entry, Entry]]:
 
 
 def _fit_arguments(server: Entry, release: Version, dropped: Dropped) -> None:
-    """These changed within a line, so leaving the whole line out would be wrong."""
+    """Adapt the arguments that changed between releases.
+
+    Leaving the whole line out would be wrong for these.
+    """
 
     def newer(word: str, since: Version) -> FactKey:
         return FactKey(FactKind.NEWER_DIRECTIVE, word, _dotted(since))
@@ -115,6 +119,7 @@ def _as_forward_setting(setting: Entry) -> list[Entry] | None:
 
 
 def _rename_proxies(server: Entry, release: Version, dropped: Dropped) -> None:
+    """Turn each `proxy` into a `forward`, for a release that has no `proxy`."""
     word, proxies = versions.WORDS["proxy"], server.all("proxy")
     if word.is_known_to(release) or not proxies:
         return
@@ -139,6 +144,7 @@ def _zones_of(plugin: Entry) -> list[str]:
 
 
 def _move_transfers(server: Entry, release: Version) -> None:
+    """Move zone transfers into or out of the `transfer` plugin, as the release wants."""
     plugins = [plugin for plugin in server.children if plugin.name in _TRANSFERRING]
     if release >= versions.TRANSFER_PLUGIN:
         for plugin in plugins:

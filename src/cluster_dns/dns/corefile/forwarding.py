@@ -20,6 +20,7 @@ _REDIRECTING = ("autopath", "import", "k8s_external", "rewrite")
 
 
 def _point(forward: Entry, to: tuple[Resolver, ...], release: Version, option: str) -> None:
+    """Make a `forward` send its queries to these resolvers."""
     server_names = {resolver.tls_name for resolver in to} - {""}
     if len(server_names) > 1 and release < versions.TLS_NAME_PER_UPSTREAM:
         fault = "CoreDNS before 1.13.2 takes one TLS server name for a list"
@@ -101,7 +102,10 @@ def _plain_block(servers: Servers, zone: str, outer: list[Entry]) -> Entry:
 
 
 def _add_within(server: Entry, stubs: Stubs, release: Version) -> None:
-    """The first forwarder that matches is used, so these go first, the longest zone ahead."""
+    """Add a forwarder for each stub domain to a block that serves other names too.
+
+    The first forwarder that matches is used, so these go first, the longest zone ahead.
+    """
     block = server.block or []
     inside = [e for e in server.all("forward") if stubs.keys() & set(with_parents(_source(e)))]
     ours = {zone: Entry(["forward", zone]) for zone in stubs}
@@ -119,6 +123,7 @@ def _add_within(server: Entry, stubs: Stubs, release: Version) -> None:
 
 
 def set_stubs(servers: Servers, stubs: Stubs, release: Version) -> None:
+    """Send each zone to its resolvers, in a block of its own where nothing else acts on it."""
     domains = servers.domains()
     scopes: dict[int, Scope] = {}
     inside_others: dict[int, tuple[Entry, Stubs]] = {}
@@ -143,7 +148,7 @@ def set_stubs(servers: Servers, stubs: Stubs, release: Version) -> None:
 
 
 def split(servers: Servers) -> None:
-    """Where a block may hold one forwarder, give each zone's a copy of the block that it is in."""
+    """Give each zone's forwarder a copy of its block, for releases that allow one in a block."""
     domains = set(servers.domains())
     for server in servers.blocks:
         forwards, own_zones = server.all("forward"), ("", *servers.zones(server))
@@ -163,7 +168,10 @@ def split(servers: Servers) -> None:
 
 
 def _for_copy(entry: Entry, zone: str, domains: set[str]) -> Entry:
-    """A rewritten query stays in its block, which has no forwarder for names outside its zone."""
+    """Return the directive as it must be in a block for this zone alone.
+
+    A rewritten query stays in its block, which has no forwarder for names outside its zone.
+    """
     name, target = entries.read_rewrite(entry) or ("", zone)
     stays_inside = any(within(target, each) for each in (zone, *domains))
     return entry if stays_inside or not within(name, zone) else entries.cname(name, target)

@@ -26,7 +26,10 @@ def _entries_of(text: str) -> list[Entry]:
 
 
 def follow(entries: list[Entry], path: str, files: Mapping[str, str]) -> list[Entry]:
-    """Each `import` stays, since its files may change, and is followed by what they hold now."""
+    """Return the entries, with each `import` followed by what its files hold now.
+
+    The `import` itself stays, since its files may change.
+    """
     budget = _MOST_FILES
 
     def expand(block: list[Entry], importers: tuple[str, ...]) -> list[Entry]:

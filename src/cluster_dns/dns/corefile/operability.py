@@ -18,6 +18,7 @@ class Ports(NamedTuple):
 
 
 def _ensure_listener(servers: Servers, home: Entry, plugin: str, default: int) -> int:
+    """Make the plugin listen on every address, adding it if need be, and return its port."""
     if not servers.directives(plugin):
         home.add(Entry([plugin, f":{default}"]))
     addresses = [address for entry in servers.directives(plugin) for address in entry.arguments]
@@ -34,6 +35,7 @@ def _ensure_listener(servers: Servers, home: Entry, plugin: str, default: int) -
 
 
 def seconds(duration: str) -> float:
+    """Return a Go duration, such as `1m30s`, in seconds."""
     units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
     parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h)", duration)
     return sum(float(number) * units[unit] for number, unit in parts)
@@ -46,6 +48,7 @@ def ensure(
     least_lame_duck: int,
     environment: Mapping[str, str],
 ) -> Ports:
+    """Add `health`, `ready`, `prometheus` and `lameduck` where they are missing."""
     for entry in (
         each for name in ("health", "ready", "prometheus") for each in servers.directives(name)
     ):

@@ -21,7 +21,10 @@ def rename_domain(servers: Servers, old: str, new: str) -> Servers:
 
 
 def _block_domains(servers: Servers, blocked: frozenset[str]) -> list[Entry]:
-    """CoreDNS finds a server block by lookup, so thousands of these cost other queries nothing."""
+    """Add server blocks that deny the blocked domains, and return them.
+
+    CoreDNS finds a server block by lookup, so thousands of these cost other queries nothing.
+    """
     servers.remove([zone for zone in servers.by_zone if zone and is_under(zone, blocked)])
     zones, added = sorted(blocked), []
     listening = [each for server in servers.answering("")[:1] for each in server.all("bind")]
@@ -32,7 +35,10 @@ def _block_domains(servers: Servers, blocked: frozenset[str]) -> list[Entry]:
 
 
 def _filter_aaaa(servers: Servers) -> None:
-    """It goes last among the templates, and leaves out the zones that the block itself serves."""
+    """Add the filter of AAAA answers to each block that forwards.
+
+    It goes last among the templates, and leaves out the zones that the block itself serves.
+    """
     for server in (each for each in servers.blocks if each.all("forward")):
         own = (each for each in server.children if each.name in _SERVING_ZONES)
         zones = {zone for directive in own for zone in scope.reach(directive)}
@@ -41,12 +47,16 @@ def _filter_aaaa(servers: Servers) -> None:
 
 
 def _with_own_ipv6_hosts(rules: Rules, servers: Servers, files: Mapping[str, str]) -> Rules:
-    """The filter runs before `hosts`, so the base's IPv6 addresses are set again as records."""
+    """Return the rules with the base's IPv6 hosts added as records.
+
+    The filter of AAAA answers runs before `hosts`, and would hide them.
+    """
     base = reading.read(servers, files).records
     return rules.over(Rules(records={k: v for k, v in base.items() if ":" in "".join(v)}))
 
 
 def _cache(server: Entry, seconds: int) -> None:
+    """Set the longest time for which the block caches an answer. 0 turns the cache off."""
     if not seconds:
         server.drop("cache")
         return
@@ -65,6 +75,7 @@ def _cache(server: Entry, seconds: int) -> None:
 def apply(
     servers: Servers, rules: Rules, domain: str, version: Version, files: Mapping[str, str]
 ) -> None:
+    """Edit the Corefile so that it does what the rules say."""
     if rules.upstreams:
         forwarding.set_upstreams(servers, rules.upstreams, version)
     forwarding.set_stubs(servers, rules.stubs, version)

@@ -57,7 +57,10 @@ class Packer:
                     self.missing.append(f"{path}, which `{directive.name}` reads")
 
     def rewrite(self, entries: list[Entry], path: str) -> str:
-        """`path` is the Corefile's own, from which its imports are found."""
+        """Return a Corefile with its imports written out, and its paths replaced by file names.
+
+        `path` is the Corefile's own, from which its imports are found.
+        """
         whole = syntax.expand_snippets(imports.follow(entries, path, self._files))
         for entry in syntax.walk(whole):
             entry.drop("import")

@@ -34,6 +34,7 @@ Records = dict[str, tuple[str, ...]]
 
 
 def resolvers(forward: Entry) -> tuple[Resolver, ...]:
+    """Return the resolvers that a `forward` sends queries to."""
     server_name = "".join(word for e in forward.all("tls_servername") for word in e.arguments)
     found, scheme = [], "tcp://" if entries.FORCED_TCP in forward.children else ""
     if forward.arguments[1:] == [entries.NOWHERE]:
@@ -72,6 +73,7 @@ def hosts_path(hosts: Entry) -> str:
 
 
 def stale_for(servers: Servers, zone: str) -> int:
+    """Return for how many seconds the zone's answers are served after they have expired."""
     caches = (cache for server in servers.answering(zone) for cache in server.all("cache"))
     durations = (
         "".join(each.arguments[:1]) for cache in caches for each in cache.all("serve_stale")
@@ -93,7 +95,10 @@ def _forwarded_zones(forward: Entry, zones: list[str]) -> list[str]:
 
 
 def _is_copy(directive: Entry, zones: list[str], servers: Servers) -> bool:
-    """A stub domain's block may start as a copy of the one around it."""
+    """Say whether the block around this one has the same directive.
+
+    A stub domain's block may start as a copy of the one around it.
+    """
     outer = servers.answering(zones[0].partition(".")[2]) if zones[0] else []
     return any(directive in server.all(directive.name) for server in outer)
 
@@ -109,6 +114,8 @@ def _as_written_by_dnspython(kind: str) -> Callable[[str], str]:
 
 
 class _Reader:
+    """Sorts directives into the rules that are understood, and facts for all the rest."""
+
     def __init__(self, servers: Servers, files: Mapping[str, str]) -> None:
         self._servers, self._files = servers, files
         self._domain = next(iter(servers.domains()), "")
@@ -187,7 +194,7 @@ class _Reader:
 
 
 def read(servers: Servers, files: Mapping[str, str]) -> Rules:
-    """`files` holds the other files that the pod sees, by path."""
+    """Return what the Corefile does. `files` holds the other files that the pod sees, by path."""
     reader = _Reader(servers, files)
     extras, forwards = reader.extras, reader.forwards
     for entry in (each for each in servers.entries if each.words and each.block is None):

@@ -33,7 +33,10 @@ def _put_first(server: Entry, rules: Iterable[Entry]) -> None:
 
 
 def _keeping_what_patterns_cover(rules: Rules, servers: Servers, files: Mapping[str, str]) -> Rules:
-    """A name that the base lists by itself stays as it is under a new wildcard."""
+    """Return the rules with the base's own entries that a new wildcard would cover.
+
+    A name that the base lists by itself stays as it is.
+    """
     patterns = set(filter(is_wildcard, rules.names))
     if not patterns:
         return rules
@@ -46,6 +49,8 @@ def _keeping_what_patterns_cover(rules: Rules, servers: Servers, files: Mapping[
 
 
 class _Layer:
+    """Writes records and rewrites into the server blocks that answer their names."""
+
     def __init__(
         self,
         servers: Servers,
@@ -65,7 +70,7 @@ class _Layer:
                 self._inner_zones.setdefault(WILDCARD + parent, []).append(zone)
 
     def _blocks_of(self, name: str) -> list[Entry]:
-        """A wildcard's names may be spread over several."""
+        """Return the blocks that answer the name. A wildcard's names may be spread over several."""
         zones = [z for z in self._inner_zones.get(name, []) if z not in self._rules.blocked]
         inner = [server for zone in zones for server in self._servers.by_zone[zone]]
         return [*(self._servers.answering(name) or [self._servers.add("")]), *inner]
@@ -78,7 +83,7 @@ class _Layer:
         return [(server, list(its_names)) for server, its_names in found.values()]
 
     def _can_rewrite(self, server: Entry, target: str) -> bool:
-        """A rewritten query stays in its block."""
+        """Say whether this block can answer for the target, as a rewritten query stays in it."""
         if is_wildcard(target) and self._release < versions.REWRITE_PUTS_NAME_BACK:
             return False
         if within(target, self._domain) and server.all("kubernetes"):
@@ -162,6 +167,7 @@ class _Layer:
 
 
 def _override_rewrites(server: Entry, rules: Rules) -> None:
+    """Comment out the base's rewrites of names that the rules set."""
     names = rules.names
     for rewrite in server.all("rewrite"):
         name, _ = entries.read_rewrite(rewrite) or (WILDCARD, "")

@@ -22,7 +22,10 @@ def is_host_line(entry: Entry) -> bool:
 
 
 def _zones(words: list[str]) -> list[str]:
-    """With no zone a plugin takes its block's, and a network stands for a reverse zone."""
+    """Return the zones that these words name.
+
+    With no zone a plugin takes its block's, and a network stands for a reverse zone.
+    """
     return [_REVERSE if "/" in word else zone_name(word) for word in words] or [""]
 
 
@@ -50,6 +53,8 @@ def reach(directive: Entry) -> list[str]:
 
 
 class Scope:
+    """The zones that a server block's directives may act on."""
+
     def __init__(self, server: Entry) -> None:
         self._zones = {zone for directive in server.children for zone in reach(directive)}
         self._above = {parent for zone in self._zones for parent in with_parents(zone)}
@@ -93,7 +98,10 @@ class EarlierRules:
 
 
 def _needed_parts(pattern: str) -> list[str]:
-    """Go by the pattern's plain words: running it here could take for ever, unlike in Go."""
+    """Return the plain words that a name must contain to match the pattern.
+
+    The pattern is not run, as in Python that could take for ever.
+    """
     plain = re.sub(r"\[\.\]", r"\\.", pattern.lower()[:1000])
     for _ in range(4):  # a group or a class may match anything
         plain = re.sub(r"\([^()]*\)|\[[^\]]*\]|\{[0-9,]*\}", "?", plain.replace("(?i)", ""))

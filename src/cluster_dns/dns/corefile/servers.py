@@ -10,7 +10,7 @@ _KEY = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<zone>.*?)(?::(?P<port>[0-9]+|\{\$
 
 
 def zone_name(word: str) -> str:
-    """The root is the empty name."""
+    """Return a zone in lower case with no final dot. The root is the empty name."""
     return word.lower().removesuffix(".")
 
 
@@ -24,7 +24,7 @@ class Servers:
     def __init__(
         self, text: str, port: int, path: str = "", files: Mapping[str, str] | None = None
     ) -> None:
-        """Given its own path and the files beside it, it takes in what it imports."""
+        """Parse a Corefile. Given its own path and the files beside it, follow its imports."""
         entries = syntax.parse(text)
         self.entries = syntax.expand_snippets(
             imports.follow(entries, path, files) if files else entries
@@ -40,6 +40,7 @@ class Servers:
         return [entry for entry in self.entries if entry.block is not None]
 
     def zone_of(self, key: str) -> str | None:
+        """Return the zone of a block's key, or None if it is for another port or protocol."""
         match = _KEY.fullmatch(key.strip('"'))
         if not match or (match["scheme"] or "dns") != "dns":
             return None

@@ -36,6 +36,7 @@ class Entry:
         return [entry for entry in self.block or [] if entry.words]
 
     def all(self, name: str) -> list["Entry"]:
+        """Return the entries in this one's block that have this name."""
         return [entry for entry in self.block or [] if entry.name == name]
 
     def add(self, *entries: "Entry") -> None:
@@ -51,6 +52,7 @@ def _unquote(word: str) -> str:
 
 
 def parse(text: str) -> list[Entry]:
+    """Parse a whole Corefile into its server blocks."""
     return _with_braces(parse_fragment(text))
 
 
@@ -98,7 +100,7 @@ def parse_fragment(text: str) -> list[Entry]:
 
 
 def _with_braces(top: list[Entry]) -> list[Entry]:
-    """A Corefile with one server may leave its braces out."""
+    """Give its block to the one server of a Corefile that leaves its braces out."""
     for index, entry in enumerate(top):
         if entry.words and entry.block is None and entry.name != "import":
             if any(earlier.block is not None for earlier in top[:index]):
@@ -123,6 +125,7 @@ def dump(entries: list[Entry]) -> str:
 
 
 def walk(entries: list[Entry]) -> Iterator[Entry]:
+    """Yield every entry, at any depth."""
     for entry in entries:
         yield entry
         yield from walk(entry.block or [])

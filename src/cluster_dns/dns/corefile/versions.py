@@ -26,6 +26,8 @@ ATTEMPTS_ARE_BOUNDED = (1, 14, 7)
 
 
 class Word(NamedTuple):
+    """The releases that know a plugin or one of its settings."""
+
     added: Version = (0, 0, 0)
     removed: Version | None = None
     renamed_to: str = ""  # from the release that removed it

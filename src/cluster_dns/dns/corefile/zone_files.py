@@ -52,6 +52,7 @@ def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[FactKey, Fact]]
 
 
 def read(servers: Servers, files: Mapping[str, str], working_folder: str) -> Facts:
+    """Return a fact for each record in each zone file that the Corefile serves."""
     served: dict[tuple[str, str], None] = {}  # each once, though a copied block names it again
     for server in servers.blocks:
         roots = [word for root in server.all("root") for word in root.arguments]

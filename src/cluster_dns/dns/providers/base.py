@@ -27,6 +27,8 @@ class ProviderInputs(Frozen, frozen=True):
 
 
 class Configuration(Frozen, frozen=True):
+    """What a provider makes of the settings: its files, and values for its pod template."""
+
     files: dict[str, str]
     values: Json  # for the provider's pod template
     access: list[Json]  # the rules of its ClusterRole
@@ -57,6 +59,8 @@ class Reading(NamedTuple):
 
 
 class Provider(Protocol):
+    """A DNS server that the charm can run."""
+
     name: str
     option: str  # that picks its release
     images: dict[str, str]  # by container; the first is the main one
@@ -81,15 +85,20 @@ class Provider(Protocol):
     def read_in_full(
         self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
     ) -> Reading:
-        """Like `read`, with all the files that it refers to. `reverse_name` is a Service's."""
+        """Read the config with all the files that it refers to.
+
+        `reverse_name` is a Service's, to tell whether Services' PTR records are served.
+        """
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
-    def configure(self, inputs: ProviderInputs) -> Configuration: ...
+    def configure(self, inputs: ProviderInputs) -> Configuration:
+        """Return the files and pod settings that serve these inputs."""
 
 
 def reads(group: str, *resources: str) -> Json:
+    """Return an RBAC rule that allows listing and watching these resources."""
     return {"apiGroups": [group], "resources": list(resources), "verbs": ["list", "watch"]}
 
 

@@ -1,4 +1,4 @@
-"""CoreDNS."""
+"""The CoreDNS provider."""
 
 import posixpath
 import re
@@ -160,7 +160,10 @@ class CoreDns:
 
 
 def _tuning(inputs: ProviderInputs) -> Json:
-    """Collecting garbage half as often is quicker, but takes memory that a limit may not leave."""
+    """Return the container's `GOGC` setting, where it is safe.
+
+    Collecting garbage half as often is quicker, but takes memory that a limit may not leave.
+    """
     settings = inputs.settings
     sizes = [settings.resources.get(name, {}) for name in (MAIN_CONTAINER, "coredns")]
     containers = (settings.pod_template.get("spec") or {}).get("containers") or []
@@ -170,7 +173,10 @@ def _tuning(inputs: ProviderInputs) -> Json:
 
 
 def _with_files(base: ServerConfig, files: dict[str, str]) -> ServerConfig:
-    """They have a folder of their own. One that is named as an inherited file replaces that too."""
+    """Return the config with the `files` option mounted in a folder of its own.
+
+    A file that is named as an inherited one replaces that too.
+    """
     if not files:
         return base
     items = [{"key": name, "path": name} for name in files]
@@ -202,6 +208,7 @@ def _built_in(inputs: ProviderInputs) -> str:
 
 
 def _access(servers: Servers, inputs: ProviderInputs) -> list[Json]:
+    """Return the RBAC rules that this Corefile needs."""
     resources = ["namespaces", "services"]
     if not inputs.version or inputs.version < versions.ENDPOINT_SLICES:
         resources.append("endpoints")

@@ -41,7 +41,7 @@ def _addresses_without_reverse(
 
 
 def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> list[str]:
-    """Return no line for a record that dnsmasq cannot serve."""
+    """Return the lines for a record that is no address, or none if dnsmasq cannot serve it."""
     if is_wildcard(name):
         return []
     if kind == "CNAME":  # which it follows only to a name in its hosts file
@@ -56,6 +56,7 @@ def _other_record(name: str, kind: str, data: tuple[str, ...], rules: Rules) -> 
 
 
 def write(rules: Rules) -> Files:
+    """Return dnsmasq's files for these rules, and what it cannot serve of them."""
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
     lost = [FactKey(FactKind.REWRITE, name) for name in rules.rewrites if name not in aliases]
     hosts, lines = [], [f"address=/{zone}/" for zone in sorted(rules.blocked)]
@@ -77,6 +78,7 @@ def write(rules: Rules) -> Files:
 
 
 def read(config: str) -> Rules:
+    """Return the rules in a config file that `write` has made."""
     records: dict[str, tuple[str, ...]] = {}
     others: dict[tuple[str, str], tuple[str, ...]] = {}
     for name, address in re.findall(r"^address=/([^/]+)/(.+)$", config, re.M):

@@ -28,6 +28,7 @@ class UnreadableError(Exception):
 
 
 def source_digest(configmap: Json) -> str:
+    """Return a hash of the ConfigMap, to tell later whether someone has edited it."""
     data = {k: v for k, v in configmap.get("data", {}).items() if k not in LIVE_KEYS}
     return manifests.digest([data, configmap.get("binaryData", {})])
 
@@ -84,13 +85,17 @@ def _copy_files(
 
 
 def _launch_of(container: Json) -> Json:
-    """The rest of the command is read as arguments, which mean the same."""
+    """Return the container's program and security context.
+
+    The rest of its command is read as arguments, which mean the same.
+    """
     found = {"command": container.get("command", [])[:1]}
     found["securityContext"] = container.get("securityContext", {})
     return {field: value for field, value in found.items() if value}
 
 
 def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> ServerConfig:
+    """Return the settings of a DNS pod template, or raise if it runs no known provider."""
     spec = template["spec"]
     provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
     if not provider:
@@ -163,7 +168,10 @@ def served_by(revision: Revision, port: int) -> Rules:
 
 
 def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int) -> ServerConfig:
-    """`live` holds the cluster's ConfigMaps, of which the autoscaler's may not have been saved."""
+    """Return the settings of a predecessor, with the rule of its autoscaler.
+
+    `live` holds the cluster's ConfigMaps, of which the autoscaler's may not have been saved.
+    """
     configmaps = {key_of(m).name: m for m in saved.saved_dependencies if m["kind"] == "ConfigMap"}
     running = filter(is_running, saved.autoscalers)
     scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)

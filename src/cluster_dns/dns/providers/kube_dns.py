@@ -83,7 +83,7 @@ class KubeDns:
         return Reading(rules, not is_under(reverse_name, {*rules.stubs, *rules.blocked}))
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
-        """Its config imports nothing."""
+        """Do nothing, as its config imports no file."""
 
     def _read(self, inherited: ServerConfig) -> tuple[Rules, list[str]]:
         """Return the rules, and the arguments to dnsmasq that they do not cover."""
@@ -183,7 +183,7 @@ class KubeDns:
 
 
 def _fact_of(argument: str) -> Fact:
-    """dnsmasq writes the zones that an argument is about between slashes."""
+    """Return what a dnsmasq argument may do. Its zones stand between slashes."""
     option, _, value = argument.partition("=")
     words = value.lower().split("/")[1:-1] if value.startswith("/") else []
     zones = [word.strip(".") for word in words if directives.is_name(word.strip("."))]

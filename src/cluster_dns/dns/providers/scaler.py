@@ -21,7 +21,10 @@ def configmap_of(workload: Json) -> str:
 
 
 def read_scaler(workload: Json, configmaps: Mapping[str, Json]) -> Scaler:
-    """Its ConfigMap counts, and its default parameters only until that has been made."""
+    """Return the image and parameters of a cluster-proportional-autoscaler.
+
+    Its ConfigMap counts, and its default parameters only until that has been made.
+    """
     container = _container(workload)
     data = configmaps.get(configmap_of(workload), {}).get("data", {})
     defaults = manifests.flag(manifests.arguments(container), "default-params")

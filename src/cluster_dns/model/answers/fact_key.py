@@ -89,6 +89,8 @@ _WORDING = {
 
 
 class FactKey(Struct, frozen=True, omit_defaults=True):
+    """Identifies one thing that a config does, such as forwarding a zone or serving a record."""
+
     kind: FactKind
     subject: str = ""
     detail: str = ""

@@ -16,7 +16,7 @@ POD_PARTS = (FactKind.POD_ANNOTATION, FactKind.POD_LABEL, FactKind.PULL_SECRET, 
 
 
 class Witness(NamedTuple):
-    """A question whose answer shows a fact at work. In its name, * stands for a fresh label."""
+    """A question whose answer shows that a fact holds. In its name, * is a fresh label."""
 
     name: str
     kind: str = "A"
@@ -25,6 +25,8 @@ class Witness(NamedTuple):
 
 
 class Fact(NamedTuple):
+    """One thing that a config does, with the names that it can affect."""
+
     values: tuple[str, ...] = ()  # it is kept while each of these is
     zones: tuple[str, ...] = ()  # it may act on any name in these; the root is the empty one
     names: tuple[str, ...] = ()  # and on exactly these
@@ -48,15 +50,18 @@ Facts = dict[FactKey, Fact]
 
 
 def add(facts: Facts, key: FactKey, fact: Fact) -> None:
+    """Add the fact, joining it with any that has the same key."""
     facts[key] = facts[key].joined_with(fact) if key in facts else fact
 
 
 def with_parents(name: str) -> list[str]:
+    """Return the name and each zone above it, down to the root, which is empty."""
     labels = name.split(".")
     return [".".join(labels[start:]) for start in range(len(labels) + 1)]
 
 
 def is_kept(key: FactKey, old: Facts, new: Facts) -> bool:
+    """Say whether the new config still has every value that the old one has for this key."""
     return key in new and (old[key] == new[key] or set(old[key].values) <= set(new[key].values))
 
 
@@ -67,6 +72,7 @@ def differing(old: Facts, new: Facts) -> Iterator[FactKey]:
 
 
 def forwarder_of(name: str, facts: Facts) -> FactKey:
+    """Return the key of the narrowest stub domain that holds the name, or of the upstreams."""
     zones = (FactKey(FactKind.ZONE, zone) for zone in with_parents(name))
     return next((zone for zone in zones if zone in facts), OUTSIDE)
 
@@ -79,6 +85,7 @@ def _without_entry(name: str, facts: Facts) -> str:
 
 
 def _wording(key: FactKey, facts: Facts) -> str:
+    """Describe how this config answers the key's name."""
     if key not in facts:
         others = (FactKey(kind, key.subject) for kind in NAMED if key.kind in NAMED)
         other = next((each for each in others if each in facts), None)
@@ -99,7 +106,7 @@ def _fate(fact: Fact) -> str:
 
 
 def describe(key: FactKey, old: Facts, new: Facts) -> Difference:
-    """Add what was and what would be, where that can be read."""
+    """Return the difference for this key, with what it was and would be where that is known."""
     if key.kind in (*FORWARDERS, *NAMED):
         return Difference(key, _wording(key, old), _wording(key, new))
     if key in old and key in new:

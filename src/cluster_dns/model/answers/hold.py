@@ -13,6 +13,8 @@ MOST_STORED = 200  # reasons from text, of which there may be thousands
 
 
 class CheckKind(StrEnum):
+    """What a canary's answer must be to pass a check."""
+
     RESOLVES = "resolves"  # if the old pods resolve it, or if it is required
     SAME_AS_BEFORE = "same-as-before"
     AS_SET = "as-set"
@@ -69,13 +71,16 @@ class Hold(Frozen, frozen=True):
         return tuple(each for each in self.reasons if each.check)
 
     def with_text(self, found: Sequence[Difference]) -> Self:
+        """Return a copy with these reasons in place of those that were read from the config."""
         rest = manifests.digest(found[MOST_STORED:]) if found[MOST_STORED:] else ""
         return self.replace(reasons=(*found[:MOST_STORED], *self.from_answers), rest=rest)
 
     def with_answers(self, found: Iterable[Difference]) -> Self:
+        """Return a copy with these reasons in place of those that a canary showed."""
         return self.replace(reasons=(*self.from_text, *found))
 
     def has_shown(self, reasons: Sequence[Difference]) -> bool:
+        """Say whether the operator has been shown every one of these reasons."""
         asked = Hold().with_text([each for each in reasons if not each.check])
         wanted = {*asked.reasons, *(each for each in reasons if each.check)}
         return wanted <= set(self.reasons) and asked.rest in ("", self.rest)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class Resolver(Struct, frozen=True):
+    """A server that queries are forwarded to."""
+
     address: str
     port: int = 53
     tls_name: str = ""
@@ -45,6 +47,8 @@ NO_UPSTREAM = Resolver("none")
 
 
 class RequiredName(Frozen, frozen=True):
+    """An entry of `required-names`."""
+
     name: str
     kind: str = "A"
     answer: str = ""  # one of its records; empty takes any
@@ -63,7 +67,10 @@ class ForwardPolicy(StrEnum):
 
 
 class Rules(Frozen, frozen=True):
-    """Names are lower-case ASCII with no trailing dot. Records and rewrites may be wildcards."""
+    """Forwarders, records and rewrites.
+
+    Names are lower-case ASCII with no trailing dot. Records and rewrites may be wildcards.
+    """
 
     upstreams: tuple[Resolver, ...] = ()
     stubs: dict[str, tuple[Resolver, ...]] = {}
@@ -93,13 +100,14 @@ class Rules(Frozen, frozen=True):
         return {*self.records, *self.rewrites, *(name for name, _ in self.other_records)}
 
     def is_address_only(self, name: str) -> bool:
+        """Say whether only this name's addresses are ours, and its other types are forwarded."""
         return name in self.delegated or name in self.address_only
 
     def ttl(self, name: str, kind: str = ADDRESSES) -> int:
         return self.ttls.get((name, kind), TTL)
 
     def over(self, base: "Rules") -> "Rules":
-        """Lay these over others. A blocked domain then takes away all that is under it."""
+        """Return these rules laid over the base. A blocked domain takes away all under it."""
         aliases = {*self.rewrites, *(name for name, kind in self.other_records if kind == "CNAME")}
         blocked = base.blocked | self.blocked
         others = {k: v for k, v in base.other_records.items() if k[0] not in aliases}
@@ -124,6 +132,7 @@ class Rules(Frozen, frozen=True):
         )
 
     def forwards(self, zone: str | None) -> bool:
+        """Say whether these rules set the resolvers for this zone. The root is the empty one."""
         return bool(self.upstreams) if zone == "" else zone in self.stubs
 
     def _alias_of(self, name: str) -> str:
@@ -164,10 +173,12 @@ def _unblocked(entries: dict[str, T], blocked: frozenset[str]) -> dict[str, T]:
 
 
 def within(name: str, zone: str) -> bool:
+    """Say whether the name is the zone or lies under it. The root is the empty zone."""
     return zone in (name, "") or name.endswith(f".{zone}")
 
 
 def is_under(name: str, zones: Container[str]) -> bool:
+    """Say whether the name is within any of the zones."""
     return any(zone in zones for zone in with_parents(name))
 
 

@@ -1,4 +1,7 @@
-"""Single values: each is checked against what it may be, so none can carry syntax anywhere."""
+"""Parsers for single values.
+
+Each is checked against what it may be, so that none can carry syntax into a config.
+"""
 
 import ipaddress
 import re
@@ -23,6 +26,7 @@ _TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 
 
 def matching(pattern: str, text: str, what: str) -> str:
+    """Return the text if the whole of it matches, or raise that it is not `what`."""
     if len(text) > 500 or not re.fullmatch(pattern, text):
         raise InputError(f"{quote(text)} is not {what}")
     return text
@@ -35,6 +39,7 @@ def number(text: str, least: int, most: int) -> int:
 
 
 def few(count: int) -> None:
+    """Refuse a list or table with too many entries."""
     if count > MAX_ENTRIES:
         raise InputError(f"it has over {MAX_ENTRIES} entries", remedy="shorten it")
 
@@ -82,6 +87,7 @@ def name_or_wildcard(text: str) -> str:
 
 
 def resolver(text: str) -> Resolver:
+    """Parse address[:port], tcp://address[:port] or tls://address[:port]#server-name."""
     match = _RESOLVER.fullmatch(text) if len(text) < 400 else None
     host = match and (match["bracketed"] or match["plain"] or match["bare"])
     if host and "%" in host and is_address(host.partition("%")[0]):

@@ -16,7 +16,10 @@ _DOWN, _DEGRADED, _PROBLEM, _UNDER_WAY, _WELL, _NOTE = Severity
 
 
 class Wording(NamedTuple):
-    """Of `[long|short]` or `[long]`, a status that has no room for the long takes the short."""
+    """A message's templates.
+
+    Where a template has `[long|short]` or `[long]`, a status with no room takes the short form.
+    """
 
     severity: Severity
     cause: str
@@ -29,11 +32,15 @@ _CONFIRM = "[accept that with |run ]`reconcile confirm=true`"
 
 
 def spelled_out(template: str, briefly: bool = False) -> str:
+    """Return the template with the long or the short form of each choice."""
     return _CHOICE.sub(r"\2" if briefly else r"\1", template)
 
 
 def _one_line(value: object) -> str:
-    """A pod's last words can hold anything. Juju takes no NUL, nor JSON's surrogate pairs."""
+    """Return the value as one printable line, without credentials.
+
+    A pod's last words can hold anything. Juju takes no NUL, nor JSON's surrogate pairs.
+    """
     text = "".join(each if each.isprintable() else " " for each in redact(str(value)))
     return re.sub(r"[^\0-\uffff]", lambda found: ascii(found[0])[1:-1], re.sub(" +", " ", text))
 
@@ -275,7 +282,11 @@ class Message(Enum):
     RELATE_FIRST = _NOTE, "relate dns-provider before you turn the control plane's DNS off"
 
     def __call__(self, to_set: Changes | None = None, /, **values: object) -> Finding:
-        """`to_set` holds the options that follow the remedy, for an edge to word as a command."""
+        """Return the finding, with these values in its templates.
+
+        `to_set` holds the options that carry the remedy out, for the charm or the command to show
+        in its own syntax.
+        """
         severity, *templates = Wording(*self.value)
         plain = {name: _one_line(value) for name, value in values.items()}
 
@@ -289,7 +300,7 @@ class Message(Enum):
 
 
 class StatusError(Exception):
-    """The charm cannot go on with this, and the finding is what to tell the operator."""
+    """An error that stops the work. Its finding is what to tell the operator."""
 
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.worded())
@@ -297,7 +308,7 @@ class StatusError(Exception):
 
 
 class HeldError(StatusError):
-    """`reconcile confirm=true` would let it through."""
+    """A change is held for these reasons, and `reconcile confirm=true` would let it through."""
 
     def __init__(self, finding: Finding, reasons: Sequence[Difference]) -> None:
         super().__init__(finding)
@@ -305,7 +316,10 @@ class HeldError(StatusError):
 
 
 def finding_of(error: Exception) -> Finding:
-    """Any other error is a bug. Its text may hold a credential, so only its place is logged."""
+    """Return the finding for an error.
+
+    Any but a `StatusError` is a bug. Its text may hold a credential, so only its place is logged.
+    """
     if isinstance(error, StatusError):
         return error.finding
     name, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
@@ -334,16 +348,18 @@ def shorten(text: str, limit: int = 200) -> str:
 
 
 def quote(text: str) -> str:
+    """Return the start of the text in quotes, with its control characters escaped."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shorten(text, 60))
     return f'"{shown}"'
 
 
 def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
+    """Join the first items for a message, without credentials, and count the rest."""
     more = f" and {len(items) - count} more" if len(items) > count else ""
     return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more
 
 
 def gist(complaint: str) -> str:
-    """Leave out how the API server or the scheduler begins and ends, for a status that is short."""
+    """Return an error of the API server or the scheduler without its stock beginning and end."""
     reason = re.sub(r'^(?:Internal error occurred: |[\w.]+ "[^"]*" is \w+: )', "", complaint)
     return re.split(r"\.? (?:no new claims|preemption:)", reason)[0]

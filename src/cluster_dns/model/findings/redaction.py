@@ -40,6 +40,7 @@ def _hidden(text: str, patterns: Iterable[str]) -> str:
 
 
 def redact(text: str) -> str:
+    """Return the text with all that looks like a credential hidden."""
     return _hidden(text, _PATTERNS)
 
 
@@ -48,13 +49,16 @@ def redact_comments(text: str) -> str:
 
 
 def _names_a_credential(key: object) -> bool:
-    """A field such as `secretName` only refers to one."""
+    """Say whether a field holds a credential. One such as `secretName` only refers to one."""
     word = str(key).rpartition("/")[2]
     return bool(re.fullmatch(_SECRET_WORD, word, re.I)) and not word.lower().endswith("name")
 
 
 def redacted(value: Any) -> Any:
-    """Return a copy of any plain value. An environment may hold a credential under any name."""
+    """Return a copy of any plain value with its credentials hidden.
+
+    Every environment value is hidden, as it may hold a credential under any name.
+    """
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, list | tuple):

@@ -16,7 +16,7 @@ CommandFormatter = Callable[[Changes], str]
 
 
 class Severity(IntEnum):
-    """Worst first."""
+    """How bad a finding is, worst first."""
 
     DOWN = 0
     DEGRADED = 1
@@ -37,26 +37,34 @@ class Severity(IntEnum):
 
 
 class Status(NamedTuple):
+    """A unit's status, as Juju shows it."""
+
     level: str
     message: str
 
 
 def no_commands(_: Changes) -> str:
+    """Format no remedy as a command, so that its advice is shown."""
     return ""
 
 
 class Remedy(NamedTuple):
+    """What to do about a finding."""
+
     advice: str = ""  # in words that hold for any edge
     to_set: Changes = {}  # the options that follow the advice, if that is all that it takes
     otherwise: str = ""
 
     def worded(self, format_command: CommandFormatter = no_commands) -> str:
+        """Return the remedy as text, with a command to run where there is one."""
         command = self.to_set and format_command(self.to_set)
         ways = (f"run `{command}`" if command else self.advice, self.otherwise)
         return ", or ".join(filter(None, ways))
 
 
 class Finding(NamedTuple):
+    """Something that was found about the cluster or the options, and what to do about it."""
+
     severity: Severity
     cause: str
     remedy: Remedy = Remedy()
@@ -67,11 +75,13 @@ class Finding(NamedTuple):
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the findings by severity, each once."""
     unique = {(each.severity, each.worded()): each for each in findings}
     return sorted(unique.values(), key=lambda finding: finding.severity)
 
 
 def in_full(findings: Iterable[Finding], format_command: CommandFormatter) -> str:
+    """Return every finding in its long form, one on each line."""
     return "\n".join(
         f"{each.severity}: {each.worded(format_command)}" for each in worst_first(findings)
     )
@@ -82,7 +92,10 @@ def _size(text: str) -> int:
 
 
 def _squeezed(text: str, room: int) -> str:
-    """The middle goes, since a cause begins with what is wrong and ends with how."""
+    """Cut the middle out of a text that is too long.
+
+    A cause begins with what is wrong and ends with how, so both ends are kept.
+    """
     if _size(text) <= room:
         return text
     whole, kept = text.encode(), room - len(_GAP)
@@ -92,13 +105,14 @@ def _squeezed(text: str, room: int) -> str:
 
 
 def _wordings(finding: Finding, format_command: CommandFormatter, room: int) -> list[str]:
-    """Return those that fit, the fullest first."""
+    """Return the forms of the finding that fit in the room, the fullest first."""
     forms = (finding, finding.brief or finding)
     found = (form.worded(each) for form in forms for each in (format_command, no_commands))
     return [text for text in found if _size(text) <= room]
 
 
 def _with_room_for_cure(causes: list[str], remedy: str) -> str:
+    """Join the causes and the remedy, shortening the causes so that the remedy fits."""
     if _size(remedy) > LONGEST_STATUS - _LEAST_CAUSE:
         remedy = _SEE_STATUS
     room = LONGEST_STATUS - _size(remedy) - len("; ") * (len(causes) - (not remedy))
@@ -109,6 +123,7 @@ def _with_room_for_cure(causes: list[str], remedy: str) -> str:
 
 
 def _with_notes(message: str, notes: list[Finding], format_command: CommandFormatter) -> str:
+    """Append as many notes as fit in a status."""
     for number, note in enumerate(notes):
         pointer = "; more in `status`"
         room = LONGEST_STATUS - _size(f"{message}; ") - (len(pointer) if notes[number + 1 :] else 0)
@@ -123,7 +138,10 @@ def _with_notes(message: str, notes: list[Finding], format_command: CommandForma
 
 
 def summarise(*findings: Finding, format_command: CommandFormatter = no_commands) -> Status:
-    """The worst leads. A problem is not hidden behind ill health, nor a note behind good health."""
+    """Return the one status that the findings add up to.
+
+    The worst leads. An outage does not hide a problem, and good health does not hide a note.
+    """
     worst, *others = worst_first(findings)
     level, brief = worst.severity.level, worst.brief or worst
     problem = next((each for each in others if each.severity is Severity.PROBLEM), None)

@@ -1,4 +1,4 @@
-"""What an edge tells the core: the options, who it is, and what an action asks for."""
+"""What the charm or the command tells the core: the options, the caller, and any action."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from cluster_dns.model.state.record import UNDER_NONE, Record
 
 
 class RecordRequest(NamedTuple):
+    """What one related application has asked for over `dns-record`."""
+
     relation: int
     application: str
     payload: str  # as the tenant wrote it
@@ -24,6 +26,8 @@ class RecordRequests(NamedTuple):
 
 @dataclass(frozen=True)
 class Intent:
+    """All that the state machine knows of the operator's wishes."""
+
     options: Options
     model: str
     unit: str
@@ -61,4 +65,5 @@ class Intent:
         return None if self.request is Request.RETRY else record.hold.request
 
     def looks_for_predecessor(self, record: Record) -> bool:
+        """Say whether DNS that someone else installed is to be found and inherited from."""
         return record.phase in UNDER_NONE or self.inheritance_request(record) is not None

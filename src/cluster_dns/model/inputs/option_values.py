@@ -15,4 +15,5 @@ def with_changes(options: Options, changes: Changes) -> Options:
 
 
 def as_typed(value: object) -> str:
+    """Return an option's value as an operator would write it."""
     return str(value).lower() if isinstance(value, bool) else str(value).strip()

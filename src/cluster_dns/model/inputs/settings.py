@@ -60,7 +60,7 @@ class RuntimeSettings(Frozen, frozen=True):
 
 
 class Settings(RuntimeSettings, frozen=True, eq=False):
-    """With these, also all that only a new revision depends on."""
+    """All the settings: those above, and those that only a new revision depends on."""
 
     rules: Rules = Rules()
     releases: dict[str, str] = {}  # by provider: an image, a version, "pinned" or empty

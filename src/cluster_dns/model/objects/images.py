@@ -54,19 +54,22 @@ def mirrored(image: str, mirror: str, pinned: str) -> str:
 
 
 def _with_release(image: str, release: str, pinned: str) -> str:
-    """Change only the tag, with or without a `v` as that repository writes it."""
+    """Return the image with another tag, with or without a `v` as its repository writes it."""
     model = tag(image) if version(tag(image)) else tag(pinned)
     return f"{image.removesuffix(_split(image)[2])}:{'v' * model.startswith('v')}{release}"
 
 
 def _may_hold(inherited: str, release: str) -> bool:
-    """A mirror of upstream has upstream's tags, and a vendor's repository only the vendor's."""
+    """Say whether the inherited image's repository is likely to have this release.
+
+    A mirror of upstream has upstream's tags, and a vendor's repository only the vendor's.
+    """
     is_known = inherited.startswith(tuple(f"{r}/" for r in _STOCK_MIRRORS + _UPSTREAM_REGISTRIES))
     return not is_known and _is_vendor_build(tag(inherited)) == _is_vendor_build(release)
 
 
 def choose(pinned: str, asked: str, inherited: str, mirror: str, cluster_mirror: str) -> str:
-    """What is set beats what is inherited, which beats the charm's own release.
+    """Return the image to run: the one that is set, else the inherited one, else our own.
 
     The mirror that the cluster names serves only the images that the charm itself picks.
     """

@@ -47,7 +47,7 @@ def finalizers(manifest: Json) -> str:
 
 
 def role_of(workload: Json) -> Role:
-    """The role is read from the selector, which nobody can edit."""
+    """Return a workload's role. It is read from the selector, which nobody can edit."""
     return Role(workload["spec"]["selector"].get("matchLabels", {}).get(names.ROLE))
 
 
@@ -93,6 +93,7 @@ def matches(selector: Json | None, found: Mapping[str, str]) -> bool:
 
 
 def condition(manifest: Json, kind: str) -> Json:
+    """Return the status condition of this type, or an empty one."""
     found = manifest.get("status", {}).get("conditions") or []
     return next((each for each in found if each["type"] == kind), {})
 
@@ -104,6 +105,7 @@ def is_seen_by_controller(workload: Json) -> bool:
 
 
 def seconds(timestamp: str | None) -> float:
+    """Return a Kubernetes timestamp as seconds since the epoch, or 0 if there is none."""
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
 
 
@@ -131,10 +133,12 @@ def configmap_sources(spec: Json) -> list[tuple[Json, Json]]:
 
 
 def canonical(value: Any) -> bytes:
+    """Return the value as JSON with sorted keys, so that equal values give equal bytes."""
     return msgspec.json.encode(value, order="sorted")
 
 
 def digest(value: Any) -> str:
+    """Return a short hash of the value, for use in a name or a label."""
     return hashlib.sha256(canonical(value)).hexdigest()[:10]
 
 

@@ -81,6 +81,8 @@ class Topology(StrEnum):
 
 
 class Key(NamedTuple):
+    """Identifies a Kubernetes object."""
+
     kind: str
     name: str
     namespace: str = NAMESPACE  # ignored for a kind that has none

@@ -41,6 +41,7 @@ def without_role(selector: dict[str, str]) -> dict[str, str]:
 
 
 def takes_queries(service: Json) -> bool:
+    """Say whether the Service has an address and UDP port 53."""
     ports = service["spec"].get("ports", [])
     return bool(addresses(service)) and any(
         (p["port"], p["protocol"]) == (53, "UDP") for p in ports
@@ -54,6 +55,7 @@ def looks_like_cluster_dns(service: Json) -> bool:
 
 
 def usual_address(api_address: str) -> str:
+    """Return the tenth address of the Service range, where most installers put DNS."""
     return str(ip_address(api_address) + 9)  # the API server has the first of the range
 
 
@@ -71,6 +73,7 @@ def _is_meant_for_dns(service: Json, api_address: str) -> bool:
 def find_dns(
     services: Iterable[Json], record: Record, settings: RuntimeSettings, api: str
 ) -> Json | None:
+    """Return the cluster's DNS Service, or raise if several could be it."""
     services = [service for service in services if not manifests.is_ours(service)]
     if record.service:
         known = record.service

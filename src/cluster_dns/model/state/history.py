@@ -23,6 +23,7 @@ class HistoryEntry(Frozen, frozen=True):
 
     @classmethod
     def of_replacing(cls, why: str, old: Revision, new: str = "") -> Self:
+        """Return an entry that saves the old revision, for `rollback`."""
         without_files = old.replace(config={k: v for k, v in old.config.items() if k != "data"})
         files = old.config["data"]
         return cls(why, str(old), new, files=files, replaced=old.id, revision=without_files)
@@ -34,6 +35,7 @@ class HistoryEntry(Frozen, frozen=True):
 
     @property
     def starts_change(self) -> bool:
+        """Whether this entry begins a new change, and does not continue the last one."""
         was_at_rest = self.before in (Phase.SERVING, Phase.UNMANAGED, Phase.OFF)
         saves = self.options or self.objects or (self.files and not self.before)
         return bool(saves) or was_at_rest or self.after == Phase.STARTING

@@ -26,6 +26,8 @@ _SECONDS_TO_VANISH = 30
 
 
 class Pod(Frozen, frozen=True):
+    """The parts of a pod that decisions depend on."""
+
     name: str
     labels: dict[str, str]
     annotations: dict[str, str] = {}
@@ -116,7 +118,7 @@ class Route(Enum):
 
 
 class Probes(Frozen, frozen=True):
-    """What real queries showed."""
+    """What real DNS queries showed."""
 
     route: Route = Route.UNKNOWN
     errors: dict[str, str] = {}  # by pod, for those whose answer was wrong or missing
@@ -147,6 +149,8 @@ class Handover(NamedTuple):
 
 
 class Observed(Frozen, frozen=True):
+    """The cluster at one moment: its objects, its pods and what they answered."""
+
     now: float
     cluster: str
     record: Record  # the stored one, else the mirror, else a blank one
@@ -179,6 +183,7 @@ class Observed(Frozen, frozen=True):
         return self.objects.get(Key("ConfigMap", names.RECORD))
 
     def all(self, *kinds: str) -> list[Json]:
+        """Return the objects of these kinds."""
         return [manifest for key, manifest in self.objects.items() if key.kind in kinds]
 
     @property
@@ -187,7 +192,7 @@ class Observed(Frozen, frozen=True):
 
     @property
     def is_dual_stack(self) -> bool:
-        """The DNS Service need not be, so pods, nodes and other Services are looked at too."""
+        """Whether any pod, node or Service has two addresses. The DNS Service need not."""
         lists = [pod.addresses for pod in self.pods]
         lists += [service["spec"].get("clusterIPs", ()) for service in self.all("Service")]
         return any(each[1:] for each in lists) or any(n.is_dual_stack for n in self.nodes.values())
@@ -239,15 +244,19 @@ class Observed(Frozen, frozen=True):
         return node is not None and not node.ready
 
     def is_alive(self, pod: Pod) -> bool:
+        """Say whether the pod is neither being deleted nor on a node that is down."""
         return not pod.is_being_deleted and not self.is_on_dead_node(pod)
 
     def is_leaving(self, pod: Pod) -> bool:
-        """A deleted pod may never be reported gone, so it is waited for only so long."""
+        """Say whether a deleted pod is still expected to go.
+
+        It may never be reported gone, so it is waited for only so long.
+        """
         is_due = pod.deletion_deadline and self.now < pod.deletion_deadline + _SECONDS_TO_VANISH
         return bool(is_due) and not self.is_on_dead_node(pod)
 
     def is_orphan(self, pod: Pod) -> bool:
-        """Say whether it runs on though its workload is gone, or is being deleted."""
+        """Say whether the pod runs on though its workload is gone, or is being deleted."""
         ours = filter(manifests.is_ours, self.all(*WORKLOADS))  # a predecessor's may match it too
         selectors = (workload["spec"]["selector"] for workload in ours)
         is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
@@ -273,11 +282,12 @@ class Observed(Frozen, frozen=True):
         return next((w for w in found if w["spec"]["selector"] == revision.selector), None)
 
     def workload_key(self, revision: Revision) -> Key:
-        """Return the key that its workload has, or would be given."""
+        """Return the key that the revision's workload has, or would be given."""
         live = self.workload_of(revision)
         return key_of(live) if live else self.free_key(revision.kind, revision.account)
 
     def their_workloads(self, selector: dict[str, str]) -> list[Json]:
+        """Return the workloads that are not ours and whose pods this selector takes."""
         return [
             workload
             for workload in self.workloads(Role.FOREIGN)
@@ -291,7 +301,7 @@ class Observed(Frozen, frozen=True):
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     def autoscalers(self, workload: Json) -> list[Json]:
-        """Find each cluster-proportional-autoscaler that is aimed at it. An HPA idles at zero."""
+        """Return each cluster-proportional-autoscaler that scales this workload."""
         target = f"{workload['kind']}/{workload['metadata']['name']}".lower()
         return [
             deployment
@@ -314,6 +324,7 @@ class Observed(Frozen, frozen=True):
 
 
 def is_running(workload: Json | None) -> bool:
+    """Say whether the workload exists, and is neither scaled to zero nor parked."""
     if workload is None:
         return False
     parked = names.PARKED in manifests.pod_spec(workload).get("nodeSelector", {})

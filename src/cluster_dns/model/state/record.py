@@ -13,6 +13,8 @@ MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
 
 
 class Phase(StrEnum):
+    """The state machine's state. `state_machine/phases.py` has the transitions."""
+
     UNMANAGED = "unmanaged"
     STARTING = "starting"
     DRAINING = "draining"
@@ -57,6 +59,8 @@ class RolloutStage(StrEnum):
 
 
 class Rollout(Frozen, frozen=True):
+    """A revision on its way to replacing the active one."""
+
     revision: Revision
     since: int  # from when `rollout-timeout` counts
     stage: RolloutStage = RolloutStage.PREPARING
@@ -93,6 +97,8 @@ class PredecessorStage(StrEnum):
 
 
 class Predecessor(Frozen, frozen=True):
+    """The saved copy of the DNS that was taken over, and how far its retirement has come."""
+
     workload: Json
     autoscalers: tuple[Json, ...] = ()
     saved_dependencies: tuple[Json, ...] = ()  # its ConfigMaps, account, roles and HPA
@@ -125,6 +131,8 @@ class Avoidance(Frozen, frozen=True):
 
 
 class Rollback(Frozen, frozen=True):
+    """An earlier revision that serves in place of what the options call for."""
+
     revision: Revision  # to serve in place of what the options call for
     options: Options  # as they were when it was asked for
     install: int | None = None  # that asked for it; it ends with a later one

@@ -41,6 +41,8 @@ def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | No
 
 
 class ConfigDiff:
+    """What serves and what a target would serve, each read as facts."""
+
     def __init__(self, record: Record, context: Context, target: Revision) -> None:
         assert record.service
         self._record, self._context, self._service = record, context, record.service
@@ -73,10 +75,14 @@ class ConfigDiff:
 
     @functools.cached_property
     def last(self) -> Facts:
+        """The facts of the last accepted target."""
         return self._facts(self._last_config)
 
     def unasked_losses(self) -> list[Difference]:
-        """A rollout under way was accepted, so what it gives up is not asked about again."""
+        """Return what the target loses that the options do not ask to change.
+
+        A rollout under way was accepted, so what it gives up is not asked about again.
+        """
         gone = [
             key
             for key in self.old
@@ -94,11 +100,13 @@ class ConfigDiff:
         return [facts.describe(key, self.last, self.new) for key in keys]
 
     def still_to_pass(self, failed: Sequence[Difference]) -> list[Difference]:
+        """Return the failed checks that this target does nothing about."""
         asked = [each.check for each in failed if each.check]
         standing = checks.untouched(asked, self.last, self.new) if failed else []
         return [each for each in failed if each.check in standing]
 
     def _asked_for(self, last: ServerConfig) -> set[FactKey]:
+        """Return the facts that the change of options is about."""
         record, intent, settings = self._record, self._context.intent, self._settings
         source = earlier_source(record, intent)
         inherited = record.latest.source.inherited if record.latest else None
@@ -161,7 +169,10 @@ class ConfigDiff:
         )
 
     def check_files(self) -> None:
-        """CoreDNS starts without a zone file or a hosts file, and then loses their names."""
+        """Raise if a file is gone that the Corefile still names.
+
+        CoreDNS starts without a zone file or a hosts file, and then loses their names.
+        """
         earlier = (
             settings_of(readable(self._record.latest.source.options)).files
             if self._record.latest
@@ -184,6 +195,7 @@ class ConfigDiff:
                 )
 
     def rollout_of(self, target: Revision) -> Rollout:
+        """Return a new rollout of the target, with the checks for its canary."""
         rules, kinds = self._settings.rules, (FactKind.RECORD, FactKind.REWRITE)
         entries = {FactKey(kind, name) for name in rules.names for kind in kinds}
         entries |= {FactKey(FactKind.ZONE_RECORD, *key) for key in rules.other_records}

@@ -31,7 +31,7 @@ def with_waived(plan: Plan, losses: tuple[FactKey, ...]) -> Plan:
 
 
 def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") -> Finding:
-    """`subject` is what would lose them, where they were read from text."""
+    """Return the finding for a hold. `subject` is what would lose these, if that is known."""
     if all(each.key.kind is FactKind.STALE_ANSWERS for each in reasons):
         return Message.CACHE_IS_ALL(reasons=first_few(reasons, 1))
     lead = f"{subject} would lose " if subject else ""
@@ -48,7 +48,7 @@ def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") ->
 def confirm(
     plan: Plan, intent: Intent, observed: Observed, reasons: Sequence[Difference]
 ) -> Plan | None:
-    """Return the step with these reasons waived, or None if they still hold."""
+    """Return the plan with these reasons waived, or None if they still hold."""
     # What was shown cannot be stored in another's record, nor before there is one.
     is_ownership = all(each.key.kind is FactKind.OWNER for each in reasons)
     was_shown = (

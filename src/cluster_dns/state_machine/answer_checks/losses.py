@@ -45,6 +45,7 @@ def _option_to_restore(key: FactKey, record: Record, intent: Intent) -> Remedy:
 
 
 def _remedy(key: FactKey, record: Record, intent: Intent, target: Target) -> Remedy:
+    """Return how the operator could keep what would be lost."""
     provider = PROVIDERS[target.revision.provider]
     match key.kind:
         case FactKind.CONTAINER | FactKind.HOST_PORT:
@@ -72,7 +73,10 @@ def is_new(revision: Revision, record: Record) -> bool:
 
 
 def _hidden_clients(record: Record, context: Context, revision: Revision) -> list[Difference]:
-    """Behind a node cache, servers see only its address. What was confirmed once stays so."""
+    """Return the directives that need the client's address, which a node cache would hide.
+
+    What was confirmed once stays so.
+    """
     was_cached = record.settings.node_cache
     if not context.settings.node_cache or (was_cached and not is_new(revision, record)):
         return []
@@ -83,7 +87,7 @@ def _hidden_clients(record: Record, context: Context, revision: Revision) -> lis
 
 
 def check_clients(plan: Plan, context: Context, revision: Revision) -> Plan:
-    """This is all that is checked of a revision that a rollback keeps."""
+    """Raise if the node cache would hide clients from a revision that a rollback keeps."""
     if not (held := _hidden_clients(plan.record, context, revision)):
         return plan
     if confirmed := hold.confirm(plan, context.intent, context.observed, held):
@@ -127,6 +131,7 @@ def _finding(held: list[Difference], record: Record, intent: Intent, target: Tar
 
 
 def check(plan: Plan, context: Context, target: Target) -> Plan:
+    """Raise `HeldError` if the target would lose something that has not been confirmed."""
     record, (intent, _, observed) = plan.record, context
     returning = rollback.brought_back(record, context, target.revision)
     # Of two ways to say one loss, the later says more.

@@ -73,6 +73,7 @@ def _split(record: Record, observed: Observed, revision: Revision) -> tuple[Json
 
 
 def left_behind(record: Record, observed: Observed, target: Revision) -> list[FactKey]:
+    """Return what others have added to containers that the target does not have."""
     return [
         FactKey(FactKind.HAND_EDIT, field, container["name"])
         for container in _split(record, observed, target)[1]
@@ -87,7 +88,10 @@ def with_additions(revision: Revision, record: Record, observed: Observed) -> Re
 
 
 def for_new_workload(wanted: Json, record: Record, observed: Observed) -> Json:
-    """A successor starts with the additions as ours, and a note of what is to be handed over."""
+    """Return a successor workload with what others added to the one that it replaces.
+
+    It starts with those fields as ours, and a note of what `hand_over` is to give away.
+    """
     incoming = record.incoming
     if not incoming or key_of(wanted) != observed.workload_key(incoming.revision):
         return wanted
@@ -101,7 +105,10 @@ def for_new_workload(wanted: Json, record: Record, observed: Observed) -> Json:
 
 
 def hand_over(live: Json) -> list[Apply]:
-    """Give them to another field manager, so that they stay, and can be removed by hand."""
+    """Return the write that gives carried fields to another field manager.
+
+    They then stay, and can be removed by hand.
+    """
     applied = drift.last_applied(live)
     note = manifests.annotations(applied).get(names.CARRIED) if applied else None
     if not note:

@@ -14,7 +14,10 @@ from cluster_dns.state_machine.plan import Context, Plan
 
 
 def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
-    """It works until it goes, and can be made again only then, so a person must be there."""
+    """Add a finding if a finalizer keeps the object from going.
+
+    It works until it goes, and can be made again only then, so a person must be there.
+    """
     if not manifests.is_being_deleted(live):
         return plan
     finding = Message.BEING_DELETED(what=key_of(live), finalizers=manifests.finalizers(live))
@@ -22,6 +25,7 @@ def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
 
 
 def undoing_edit(plan: Plan, edited: Json, observed: Observed) -> Plan:
+    """Save someone's edit in the history, and note that it is being undone."""
     entry = HistoryEntry(f"an edit to {key_of(edited)} is undone", objects=(edited,))
     undone = UndoneEdit(str(key_of(edited)), int(observed.now))
     return plan.with_history(entry).with_record(undone_edit=undone)
@@ -38,6 +42,7 @@ def ensure_repaired(plan: Plan, context: Context, wanted: Sequence[Json], is_dow
 
 
 def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
+    """Add the writes that make these objects as wanted, and keep them from being pruned."""
     _, settings, observed = context
     for manifest in wanted:
         key = key_of(manifest)

@@ -15,6 +15,7 @@ _TAKEN = object()
 
 
 def last_applied(live: Json) -> Json | None:
+    """Return the object as we last applied it, from its annotation."""
     try:
         applied = json.loads(manifests.annotations(live).get(names.APPLIED, ""))
     except ValueError:
@@ -23,6 +24,7 @@ def last_applied(live: Json) -> Json | None:
 
 
 def our_fields(live: Json) -> Json:
+    """Return the fields that the API server says we own."""
     for entry in live["metadata"].get("managedFields", []):
         if entry["manager"] == names.FIELD_MANAGER and entry["operation"] == "Apply":
             fields: Json = entry["fieldsV1"]
@@ -76,7 +78,7 @@ def _without_edited_fields(wanted: Json, before: Json, live: Json) -> Json:
 
 
 def _summary_of(configmap: Json) -> Json:
-    """Stands in for a ConfigMap in its own annotation, which could not hold it."""
+    """Return a digest that stands for a ConfigMap in its own annotation."""
     parts = [configmap.get(part) or {} for part in ("data", "binaryData")]
     return {"metadata": {}, "digest": manifests.digest(parts)}
 

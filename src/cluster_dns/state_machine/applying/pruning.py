@@ -41,6 +41,7 @@ def _prune_servers(plan: Plan, context: Context, workload: Json, withdrawing: bo
 
 
 def prune(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
+    """Delete each object of ours that the plan does not keep, and that no pod uses."""
     observed = context.observed
     in_use = _names_in_use(observed)
     # An account goes after its roles, since it is what makes the next hook look for them.

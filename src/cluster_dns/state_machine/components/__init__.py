@@ -27,6 +27,8 @@ def _unchanged(plan: Plan, context: Context) -> Plan:
 
 
 class Component(NamedTuple):
+    """One part of what runs, as the functions that each step of a pass calls."""
+
     ensure: Step  # makes its objects as the record says
     status: Callable[[Record, Observed], Iterable[Finding]] = lambda *_: ()
     teardown: Step = _unchanged  # under dns-provider=none, where pruning is not enough

@@ -8,7 +8,10 @@ from cluster_dns.state_machine.plan import Context, Plan
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
-    """A pod that two budgets match can never be evicted, so anyone else's takes ours away."""
+    """Keep a disruption budget, unless someone else's matches our pods.
+
+    A pod that two budgets match can never be evicted.
+    """
     observed = context.observed
     if not (revision := server.deployed(plan.record)):
         return plan

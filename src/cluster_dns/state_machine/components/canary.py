@@ -13,7 +13,7 @@ from cluster_dns.state_machine.plan import Context, Plan
 
 
 def _labels(revision: Revision, observed: Observed) -> dict[str, str]:
-    """NetworkPolicies go by labels, so it has all that a server has, with one exception."""
+    """Return a server's labels with the canary's role, since NetworkPolicies go by labels."""
     labels = dict(manifests.labels(revision.template))
     for service in filter(takes_queries, observed.all("Service")):
         if service["spec"].get("publishNotReadyAddresses"):  # the gate would not keep it out
@@ -24,7 +24,10 @@ def _labels(revision: Revision, observed: Observed) -> dict[str, str]:
 def _render(
     revision: Revision, record: Record, observed: Observed, config: Json, node: str
 ) -> Json:
-    """Given a node, it tests that node instead of the revision. `config` is the live ConfigMap."""
+    """Return the canary's pod.
+
+    Given a node, it tests that node and not the revision. `config` is the live ConfigMap.
+    """
     template = placement.avoiding(revision.template, [] if node else record.avoided_nodes)
     spec = template["spec"] | ({"nodeName": node} if node else {})
     spec["terminationGracePeriodSeconds"] = 1

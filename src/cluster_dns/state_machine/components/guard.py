@@ -53,6 +53,7 @@ def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
 
 
 def as_the_option_says(plan: Plan, context: Context) -> Plan:
+    """Keep or drop the policy, as `deletion-protection` says."""
     _, settings, observed = context
     if settings.deletion_protection and observed.service:
         return _ensure(plan, context, observed.service)
@@ -68,7 +69,10 @@ def as_the_option_says(plan: Plan, context: Context) -> Plan:
 
 
 def while_unmanaged(plan: Plan, context: Context) -> Plan:
-    """Nothing else is pruned then. The guard against cdk-addons is left as it is."""
+    """Keep or delete the policy while nothing else is pruned.
+
+    The one against cdk-addons is left as it is.
+    """
     _, settings, observed = context
     is_labelled = observed.service and installers.CDK in manifests.labels(observed.service)
     if is_labelled and not settings.deletion_protection:
@@ -79,6 +83,7 @@ def while_unmanaged(plan: Plan, context: Context) -> Plan:
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
+    """Keep the policy while the option or cdk-addons calls for it."""
     intent, _, observed = context
     record, service = plan.record, observed.service
     if not service:  # it is about to be back

@@ -15,7 +15,7 @@ from cluster_dns.state_machine.plan import Context, Plan
 
 
 def _for_containers(rule: Json, revision: Revision) -> Json:
-    """A metric may name a container, and ours need not be called as theirs was."""
+    """Return the HPA's spec, with any metric of a container aimed at one that our pods have."""
     ours = [container["name"] for container in revision.template["spec"]["containers"]]
     rule = copy.deepcopy(rule)
     for metric in rule.get("metrics", ()):

@@ -22,7 +22,7 @@ DEFAULT_REPLICAS = 2
 
 
 def scaling(settings: RuntimeSettings, record: Record) -> int | Scaling:
-    """`auto` means as inherited, so a predecessor that was scaled goes on being so."""
+    """Return who sets the replica count. Under `auto`, a predecessor's autoscaler is kept."""
     if settings.replicas is not Scaling.AUTO or not record.inherited:
         return settings.replicas
     if record.inherited.hpa:
@@ -37,7 +37,7 @@ def _usual_replicas(record: Record) -> int:
 def _replicas(
     revision: Revision, settings: RuntimeSettings, record: Record, observed: Observed
 ) -> int:
-    """Return 0 where the count is not the charm's to set."""
+    """Return the replica count to apply, or 0 where it is not the charm's to set."""
     if revision.topology is Topology.DAEMONSET:
         return 0
     if isinstance(settings.replicas, int):
@@ -72,7 +72,7 @@ def _workload(revision: Revision, record: Record, context: Context) -> Json:
 
 
 def _access(account: str, revisions: list[Revision]) -> list[Json]:
-    """During a rollout one account serves two revisions, and has the rights of both."""
+    """Return the account and its role. During a rollout it has the rights of both revisions."""
     rules = [rule for each in revisions if each.account == account for rule in each.access]
     unique = [rule for index, rule in enumerate(rules) if rule not in rules[:index]]
     inherited = (each.source.inherited for each in revisions if each.account == account)
@@ -90,6 +90,7 @@ def running(record: Record) -> list[Revision]:
 
 
 def deployed(record: Record) -> Revision | None:
+    """Return the revision that runs as a Deployment, if any does."""
     return next((each for each in running(record) if each.topology is Topology.DEPLOYMENT), None)
 
 
@@ -128,6 +129,7 @@ def _scale_up_from_zero(plan: Plan, context: Context, live: Json) -> Plan:
 
 
 def repair(plan: Plan, context: Context) -> Plan:
+    """Put back a missing workload, account or config, and in an outage undo edits to them."""
     observed, active = context.observed, plan.record.active
     assert active
     live = observed.workload_of(active)

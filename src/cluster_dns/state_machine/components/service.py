@@ -117,6 +117,7 @@ def _is_dns(service: Json, api_address: str) -> bool:
 
 
 def validate(record: Record, context: Context) -> None:
+    """Raise if `service-ip` or `topology` does not suit the Service that is there."""
     _, settings, observed = context
     assert record.service
     known = record.service.addresses or (addresses(observed.service) if observed.service else ())
@@ -146,6 +147,7 @@ def validate(record: Record, context: Context) -> None:
 
 
 def is_in_place(record: Record, observed: Observed) -> bool:
+    """Say whether the DNS Service exists at its recorded address."""
     return observed.service is not None and record.address in addresses(observed.service)
 
 
@@ -197,6 +199,7 @@ def _mend_ports(plan: Plan, context: Context, stored: DnsService, service: Json)
 
 
 def _prefer_own_node(plan: Plan, observed: Observed, wanted: bool) -> Plan:
+    """Set or remove `trafficDistribution`, unless someone else has set it."""
     service = observed.service
     if not service or not observed.nodes or not plan.record.service:
         return plan
@@ -216,6 +219,7 @@ def _prefer_own_node(plan: Plan, observed: Observed, wanted: bool) -> Plan:
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
+    """Create the Service, or repair its ports and its preference for a client's own node."""
     _, settings, observed = context
     stored, active = plan.record.service, plan.record.active
     assert stored

@@ -116,7 +116,10 @@ def _delete_its_hpa(plan: Plan, observed: Observed) -> Plan:
 def _wait_for_its_pods(
     plan: Plan, observed: Observed, predecessor: Predecessor, live: Json | None
 ) -> Plan:
-    """The Service stays narrow until they are gone, but not for ever: some pods never go."""
+    """End the retirement once the parked workload's pods are gone.
+
+    The Service stays narrow until then, but not for ever: some pods never go.
+    """
     selector, elapsed = predecessor.workload["spec"]["selector"], observed.now - predecessor.since
     pods_remain = any(
         observed.is_alive(pod) and pod.controller and manifests.matches(selector, pod.labels)
@@ -130,7 +133,10 @@ def _wait_for_its_pods(
 
 
 def _counts_pods(live: Json) -> bool:
-    """Its controller shares a cache of pods with the one that would put them back in a Service."""
+    """Say whether the workload's controller still counts any pod.
+
+    It shares a cache of pods with the controller that would put them back in a Service.
+    """
     status = live.get("status", {})
     counted = status.get("replicas") or status.get("numberMisscheduled")
     return bool(counted) or not manifests.is_seen_by_controller(live)

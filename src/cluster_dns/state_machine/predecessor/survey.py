@@ -62,6 +62,7 @@ def _left_out_by_mistake(record: Record, observed: Observed) -> list[Json]:
 
 
 def _workload_to_inherit_from(record: Record, context: Context) -> Json | None:
+    """Return the predecessor's workload, or raise if it cannot be told."""
     intent, _, observed = context
     theirs = behind_service(record, observed)
     if not any(map(_looks_like_dns, theirs)):
@@ -118,7 +119,10 @@ def _dependencies(workload: Json, scalers: list[Json], observed: Observed) -> li
 
 
 def _record_predecessor(plan: Plan, workload: Json, observed: Observed) -> Plan:
-    """What has since been deleted of one that is known already is kept from the saved copy."""
+    """Save a copy of the predecessor in the record.
+
+    What has since been deleted of one that is known already is kept from the earlier copy.
+    """
     known, scalers = plan.record.predecessor, observed.autoscalers(workload)
     if not known or key_of(known.workload) != key_of(workload):
         known = Predecessor(workload)
@@ -150,6 +154,7 @@ def _settings_of(
 
 
 def discover_predecessor(plan: Plan, context: Context) -> Plan:
+    """Find the DNS that is there, and record its Service, its copy and its settings."""
     intent, _, observed = context
     record = plan.record
     if not intent.looks_for_predecessor(record):
@@ -183,7 +188,10 @@ def discover_predecessor(plan: Plan, context: Context) -> Plan:
 
 
 def recover_lost_predecessor(plan: Plan, context: Context) -> Plan:
-    """Under `none` nothing is taken over, but what a lost record said of a takeover is needed."""
+    """Find again the predecessor that a lost record had.
+
+    Under `none` nothing is taken over, but `hand-back` needs it.
+    """
     record, observed = plan.record, context.observed
     rebuilt = record.options is None
     stopped = not any(map(is_running, behind_service(record, observed)))

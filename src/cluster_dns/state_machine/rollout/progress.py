@@ -102,6 +102,7 @@ def _prepare(plan: Plan, context: Context) -> Plan:
 
 
 def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
+    """Judge the canary, and begin scaling once it passes."""
     observed, record = context.observed, plan.record
     rollout = record.incoming
     assert rollout
@@ -151,7 +152,7 @@ def _start_without_canary(
 
 
 def _why_canaries_die(plan: Plan, context: Context) -> str:
-    """A dead canary is a failure only if there is no other node to try."""
+    """Return why the canary died, if there is no other node to try."""
     observed = context.observed
     avoided = nodes.update_avoided_nodes(plan, context).record.avoided
     if avoided.keys() - observed.record.avoided.keys():
@@ -179,6 +180,7 @@ def bind_blocked_pods(plan: Plan, pods: list[Pod], hosts: Iterable[str]) -> Plan
 
 
 def _scale(plan: Plan, context: Context) -> tuple[Plan, Progress]:
+    """Count the new pods, and place any that only the old ones keep from being scheduled."""
     _, settings, observed = context
     incoming = plan.record.incoming
     assert incoming

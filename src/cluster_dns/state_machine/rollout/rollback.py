@@ -37,6 +37,7 @@ def _shaping(changes: Changes) -> Changes:
 
 
 def shaping_changes(now: Options, then: Options) -> Changes:
+    """Return the differences in the options that go into a revision."""
     return _shaping(to_set(now, then))
 
 
@@ -48,6 +49,7 @@ def fits(revision: Revision, service: DnsService) -> bool:
 
 
 def to_make_final(rollback: Rollback, intent: Intent) -> Changes:
+    """Return the options to set, for them to describe the revision that was gone back to."""
     return shaping_changes(intent.options, rollback.revision.source.options)
 
 
@@ -58,6 +60,7 @@ def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
 
 
 def in_force(record: Record, intent: Intent) -> Rollback | None:
+    """Return the rollback, unless the options that go into a revision have changed since."""
     rollback = _of_this_install(record, intent)
     return rollback if rollback and not shaping_changes(intent.options, rollback.options) else None
 
@@ -94,6 +97,7 @@ def brought_back(record: Record, context: Context, target: Revision) -> list[Dif
 
 
 def why_held(returning: list[Difference], record: Record, intent: Intent) -> Finding:
+    """Return the finding for a change that would bring back what a rollback undid."""
     assert record.rollback
     final = to_make_final(record.rollback, intent)
     undone = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}

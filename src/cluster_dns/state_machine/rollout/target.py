@@ -33,7 +33,10 @@ def _domain(record: Record, settings: Settings, port: int) -> str:
 
 
 def _priority_class(record: Record, observed: Observed) -> str:
-    """The scheduler would evict a predecessor of lower priority to make room for our pods."""
+    """Return our pods' priority class.
+
+    It is no higher than a running predecessor's, or the scheduler would evict that to make room.
+    """
     if record.inherited and (own := record.inherited.pod.get("priorityClassName")):
         return server.CRITICAL if observed.lacks_priority_class else str(own)
     predecessor = record.predecessor
@@ -49,7 +52,7 @@ def _priority_class(record: Record, observed: Observed) -> str:
 
 
 def _provider(record: Record, settings: Settings, observed: Observed) -> str:
-    """`auto` is the provider that last served, else the one that has just begun to."""
+    """Return the provider. `auto` is the one that last served, else the one that has begun to."""
     if settings.provider != AUTO:
         return settings.provider
     serving = (pod.labels[names.PROVIDER] for pod in observed.serving(Role.SERVER))
@@ -63,6 +66,7 @@ def _render(options: Options, inputs: RevisionInputs) -> Target:
 
 
 def of_options(record: Record, options: Options, observed: Observed) -> Target:
+    """Render the revision that these options call for."""
     assert record.service
     settings = settings_of(options)
     inputs = RevisionInputs(
@@ -85,7 +89,10 @@ def of_options(record: Record, options: Options, observed: Observed) -> Target:
 def of_rollback(
     record: Record, revision: Revision, options: Options, observed: Observed
 ) -> Revision:
-    """It is served as it was rendered then, unless tenants' records or a Service have changed."""
+    """Return the revision to go back to.
+
+    It is served as it was rendered then, unless tenants' records or a Service have changed.
+    """
     source = revision.source
     has_moved = any(
         record.accepted.service_addresses.get(k, v) != v
@@ -105,7 +112,10 @@ def of_rollback(
 
 
 def _check_own_domain(domain: str, settings: Settings) -> None:
-    """Only `corefile` may hide the cluster's names. One name or a narrower stub is as meant."""
+    """Raise if an option would hide the cluster's own names.
+
+    Only `corefile` may do that. One name, or a narrower stub domain, is taken as meant.
+    """
     rules = settings.rules
     whole = (domain, f"svc.{domain}", f"pod.{domain}")
     zones = {
@@ -124,6 +134,7 @@ def _check_own_domain(domain: str, settings: Settings) -> None:
 
 
 def check_rules(target: Revision, record: Record, settings: Settings) -> None:
+    """Raise if the target would hide the cluster's names, or forward to itself."""
     assert record.service
     _check_own_domain(target.domain, settings)
     if not losses.is_new(target, record):
@@ -141,6 +152,7 @@ def check_rules(target: Revision, record: Record, settings: Settings) -> None:
 
 
 def check_size(record: Record, options: Options, target: Revision) -> None:
+    """Raise if the record would be too large to store with this target."""
     accepted = record.accepted.replace(options=options)
     at_rest = record.replace(accepted=accepted, revisions=Revisions(target), rollback=None)
     if (size := packing.size_of(packing.pack(at_rest))) > _MOST_AT_REST:

@@ -16,7 +16,7 @@ LONGEST_DOUBT = 35  # seconds for a fresh pod to start, or for a cached answer t
 
 
 def was_asked(canary: Pod, observed: Observed) -> bool:
-    """One that is left from an earlier try has not been asked this rollout's checks."""
+    """Say whether the canary has been asked this rollout's checks, and not an earlier one's."""
     examined = observed.record.incoming
     return (
         canary.ready
@@ -27,7 +27,7 @@ def was_asked(canary: Pod, observed: Observed) -> bool:
 
 
 def _stale_answers(record: Record, observed: Observed) -> Iterator[Difference]:
-    """A cache is not thrown away while it is all there is."""
+    """Yield a reason to wait for each forwarder that is down while its answers are cached."""
     watch, now = record.forwarders, observed.now
     for check in record.incoming.checks if record.incoming else ():
         zone = check.name
@@ -51,6 +51,7 @@ def has_failed(record: Record) -> bool:
 
 
 def passes(canary: Pod, record: Record, observed: Observed) -> bool:
+    """Say whether the canary has passed every check, and has stayed up."""
     if (
         not was_asked(canary, observed)
         or observed.answer_error(canary)
@@ -63,7 +64,10 @@ def passes(canary: Pod, record: Record, observed: Observed) -> bool:
 
 
 def _is_in_doubt(record: Record, comparison: Comparison, now: float) -> bool:
-    """An old pod's cache is no evidence. A takeover has no old revision, so it waits."""
+    """Say whether a difference may still be only the old pods' cache.
+
+    A fresh pod of the old revision settles that. A takeover has none, so it waits.
+    """
     assert record.incoming
     waited = now - (record.incoming.mismatch_first_seen_at or now)
     if record.active:

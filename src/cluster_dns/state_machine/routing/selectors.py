@@ -37,7 +37,7 @@ def is_made_by_us(service: Json, record: Record) -> bool:
 
 
 def may_mend(service: Json, record: Record, context: Context) -> bool:
-    """Say whether edits to the DNS Service are undone. They may lead to others' working DNS."""
+    """Say whether edits to the DNS Service are undone. Not if they lead to others' working DNS."""
     _, settings, observed = context
     is_ours = settings.wants_dns and is_made_by_us(service, record)
     is_serving = settings.wants_dns or (

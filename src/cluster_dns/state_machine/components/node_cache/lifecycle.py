@@ -54,6 +54,7 @@ def _objects(record: Record, context: Context) -> list[Json]:
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
+    """Start the caches and send queries to them once they answer, or take them away."""
     _, settings, observed = context
     if not settings.node_cache or not settings.wants_dns:
         return take_away(plan, context)

@@ -77,7 +77,10 @@ def is_to_be_used(cache: NodeCache, observed: Observed) -> bool:
 
 
 def may_soon_be_used(observed: Observed) -> bool:
-    """kube-proxy may not have heard of the servers' Service when the first cache asks it."""
+    """Say whether the caches are still worth waiting for.
+
+    kube-proxy may not have heard of the servers' Service when the first cache asks it.
+    """
     found = count(observed)
     newest = max((pod.ready_since or 0 for pod in observed.with_role(Role.CACHE)), default=0)
     return not found.is_settled or observed.now - newest < health.ROUTING_PATIENCE
@@ -97,6 +100,7 @@ def _budgets_over(labels: dict[str, str], observed: Observed) -> list[Json]:
 def _obstacles(
     record: Record, observed: Observed, labels: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
+    """Yield each reason why this cluster should have no node cache, with its remedy."""
     for node in observed.nodes.values():
         if node.version and node.version < service.PREFER_NODE_SINCE:
             version = ".".join(map(str, node.version[:2]))
