@@ -46,6 +46,8 @@ def reject(api: Api, pod: Json) -> None:
 
 
 class PodWorker:
+    _is_stopping = False
+
     def __init__(self, site: Site, pod: Json) -> None:
         self.site, self.pod = site, pod
         self.folder = site.state / "pods" / f"{pod['metadata']['uid']}-{time.monotonic_ns()}"
@@ -151,17 +153,20 @@ class PodWorker:
             thread.start()
         return threads
 
+    def _has_stopped_for_deletion(self) -> bool:
+        """Go on with the pod's deletion, and say whether that is done."""
+        if not self._is_stopping:
+            self._is_stopping = True  # a kubelet ignores a second, shorter grace period
+            grace = self.pod["metadata"]["deletionGracePeriodSeconds"]
+            self._stop(min(grace, self.site.longest_grace))
+        return not any(container.thread.is_alive() for container in self.containers)
+
     def _run(self) -> None:
-        stopping = False
         while not self._abandoned:
             self._wake.clear()
             try:
                 if "deletionTimestamp" in self.pod["metadata"]:
-                    if not stopping:
-                        stopping = True  # a kubelet ignores a second, shorter grace period
-                        grace = self.pod["metadata"]["deletionGracePeriodSeconds"]
-                        self._stop(min(grace, self.site.longest_grace))
-                    if not any(container.thread.is_alive() for container in self.containers):
+                    if self._has_stopped_for_deletion():
                         _report(self.site.api, self.pod, self._final_status())
                         _finish_deleting(self.site.api, self.pod)
                         break

@@ -28,4 +28,4 @@ def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
             wrong.append(f"the kubelet on {name} points pods at {where}")
         if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
             wrong.append(f"the kubelet on {name} gives pods the domain {theirs or 'of none'}")
-    return wrong, [f"only {MOST_NODES} kubelets were read"] if nodes[MOST_NODES:] else []
+    return wrong, [f"only {MOST_NODES} kubelets were read"] if len(nodes) > MOST_NODES else []

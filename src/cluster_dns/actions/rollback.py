@@ -67,7 +67,7 @@ def _choose(
     return entry
 
 
-def _obstacle(entry: HistoryEntry, record: Record) -> str:
+def _obstacle(entry: HistoryEntry, record: Record) -> str | None:
     """Return why this entry's revision cannot be gone back to, if there is a reason."""
     revision, service = entry.replaced_revision, record.service
     if not revision:
@@ -80,19 +80,17 @@ def _obstacle(entry: HistoryEntry, record: Record) -> str:
     assert service
     if not rollback.fits(revision, service):
         return f"the DNS Service has changed, and would send no query to {revision}"
-    return ""
+    return None
 
 
-def _why_not_now(session: Session, observed: Observed) -> str:
+def _why_not_now(session: Session, observed: Observed) -> str | None:
     if pause := paused_by(session.intent, observed):
         return f"the charm is paused by {pause}; unpause it first"
     if not observed.record.active or observed.record.phase not in MANAGED:
         return "the charm serves no revision now; set dns-provider=auto first"
-    return (
-        ""
-        if observed.record.options is not None
-        else "the stored record is lost; run `reconcile` first"
-    )
+    if observed.record.options is None:
+        return "the stored record is lost; run `reconcile` first"
+    return None
 
 
 def run(

@@ -35,7 +35,7 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
                 else serving.describe(key)
             )
             rows.append((shorten(redact(str(key)), 80), shorten(value, 80), serving.origin(key)))
-        if keys[MOST_OF_A_KIND:]:
+        if len(keys) > MOST_OF_A_KIND:
             rows.append((f"and {len(keys) - MOST_OF_A_KIND:,} more like that", "", ""))
     return rows
 

@@ -91,7 +91,7 @@ def _inherited(record: Record, observed: Observed) -> Iterator[str]:
             shorten(f"{key}: {serving.describe(key)}".removesuffix(": "), 100)
             for key in keys[:_MOST_SETTINGS]
         )
-        if keys[_MOST_SETTINGS:]:
+        if len(keys) > _MOST_SETTINGS:
             yield f"and {len(keys) - _MOST_SETTINGS:,} more settings"
 
 

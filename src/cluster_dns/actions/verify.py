@@ -192,7 +192,7 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
     ]
     failed = [f"{row[1]} on {row[0]} over {row[2]}" for row in rows if row[3] != "ok"]
     rows.sort(key=lambda row: row[3] == "ok")
-    if rows[_MOST_ROWS:]:
+    if len(rows) > _MOST_ROWS:
         warnings = [*warnings, f"{len(rows) - _MOST_ROWS:,} checks are counted, but not listed"]
     results: dict[str, Value] = {
         "passed": str(len(rows) - len(failed)),

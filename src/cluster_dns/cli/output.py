@@ -94,7 +94,8 @@ class Output:
                 spinner.update(Text(message))
                 spinner.start()  # only now, as a credential plugin may have had to ask
             elif message != last:
-                self._remarks.print(Text(last := message))
+                last = message
+                self._remarks.print(Text(message))
 
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)

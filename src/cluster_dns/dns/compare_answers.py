@@ -56,45 +56,50 @@ def _ports_and_targets(answer: Answer) -> Answer:
     return answer._replace(records=tuple(each.split(" ", 2)[-1] for each in answer.records))
 
 
-def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
+def _same_as_before(check: Check, old: Lookup, new: Lookup, seen_before: str | None) -> str | None:
     """Return the old answer, if the new one differs from it."""
     was, would_be = old(check.name), new(check.name)
     # Kubernetes leaves a Service's priority and weight open, and each provider has its own.
     is_a_services = check.kind == "SRV" and ".svc." in check.name and was.records
     if is_a_services and _overlap(_ports_and_targets(was), _ports_and_targets(would_be)):
-        return ""
+        return None
     if _overlap(was, would_be) and _alike(was, would_be) and was.outcome in DEFINITE:
-        return ""
+        return None
     if was.outcome not in DEFINITE:  # which proves nothing, so a difference once seen stands
-        return "" if str(would_be) == seen_before else seen_before
+        return None if str(would_be) == seen_before else seen_before
     if check.control and _may_be_forwarded(was, old(check.control)):
         # Upstreams may disagree, and a denial with an SOA is theirs.
         is_theirs = would_be.has_soa or (bool(would_be.records) and would_be.is_recursive)
-        return "" if check.forwarder_changes or is_theirs or _alike(was, would_be) else str(was)
-    return "" if _overlap(was, would_be) else str(was)
+        return None if check.forwarder_changes or is_theirs or _alike(was, would_be) else str(was)
+    return None if _overlap(was, would_be) else str(was)
 
 
-def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str) -> str:
+def _had_and_has(check: Check, was: Answer, would_be: Answer) -> tuple[bool, bool]:
+    """Say whether the old pod's answer meets the check, and whether the canary's does."""
+    if check.test is CheckKind.STILL_EXISTS:
+        return was.outcome == "NOERROR", would_be.outcome == "NOERROR"
+    if check.test is CheckKind.REQUIRED:
+        wanted = RequiredName(check.name, check.kind, *check.expected[:1])
+        return wanted.is_met_by(was.records), wanted.is_met_by(would_be.records)
+    is_ours = check.kind == "PTR" and f"{check.neighbour_of}." in would_be.records
+    is_displaced = is_ours and not _overlap(was, would_be)  # our record took the place of theirs
+    is_upstreams_denial = would_be.has_soa and would_be.is_recursive and not check.forwarder_changes
+    return bool(was.records), (bool(would_be.records) and not is_displaced) or is_upstreams_denial
+
+
+def _keeps_records(check: Check, old: Lookup, new: Lookup, seen_before: str | None) -> str | None:
     """Return the old answer, if the canary has lost its records."""
     would_be = new(check.name)
     wanted = RequiredName(check.name, check.kind, *check.expected[:1])
     if check.kind != "PTR" and wanted.is_met_by(would_be.records):
-        return ""
+        return None  # without waiting for the old pod
     was = old(check.name)
-    if check.test is CheckKind.STILL_EXISTS:
-        had, has = (each.outcome == "NOERROR" for each in (was, would_be))
-    elif check.test is CheckKind.REQUIRED:
-        had, has = (wanted.is_met_by(each.records) for each in (was, would_be))
-    else:
-        had, has = bool(was.records), bool(would_be.records)
-        if check.kind == "PTR":  # ours would take the place of theirs
-            has &= _overlap(was, would_be) or not any(
-                map(f"{check.neighbour_of}.".__eq__, would_be.records)
-            )
-        has |= would_be.has_soa and would_be.is_recursive and not check.forwarder_changes
+    had, has = _had_and_has(check, was, would_be)
     if has:
-        return ""
-    return str(was) if had else seen_before if was.outcome not in DEFINITE else ""
+        return None
+    if had:
+        return str(was)
+    return None if was.outcome in DEFINITE else seen_before
 
 
 def _is_a_reply(answer: Answer) -> bool:
@@ -105,22 +110,19 @@ def _is_a_reply(answer: Answer) -> bool:
     return answer.outcome == "REFUSED" or (answer.outcome == "SERVFAIL" and answer.is_recursive)
 
 
-def _as_set(check: Check, old: Lookup, new: Lookup) -> str:
+def _as_set(check: Check, old: Lookup, new: Lookup) -> str | None:
     """Return what was set, if the canary does not serve it."""
     would_be = new(check.name)
     if would_be.outcome == "REFUSED" and old(check.name).outcome == "REFUSED":
-        return ""  # an `acl` keeps this unit from that name
+        return None  # an `acl` keeps this unit from that name
     if not check.control:
-        return (
-            ""
-            if (would_be.records or (would_be.outcome,)) == check.expected
-            else " ".join(check.expected)
-        )
+        is_served = (would_be.records or (would_be.outcome,)) == check.expected
+        return None if is_served else " ".join(check.expected)
     target = new(check.control)
     if would_be.alias.endswith(f"{check.control.lstrip('*')}.") or not target.resolved:
-        return ""
+        return None
     is_served = (_alike if target.is_recursive else _overlap)(target, would_be)
-    return "" if is_served else check.control
+    return None if is_served else check.control
 
 
 def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -> Difference | None:
@@ -141,7 +143,7 @@ def _judge(check: Check, old: Lookup, new: Lookup, earlier: Difference | None) -
         kind, right = FactKind.NOT_AS_SET, _as_set(check, old, new)
     else:
         judge = _same_as_before if check.test is CheckKind.SAME_AS_BEFORE else _keeps_records
-        kind, right = FactKind.ANSWER, judge(check, old, new, earlier.was if earlier else "")
+        kind, right = FactKind.ANSWER, judge(check, old, new, earlier.was if earlier else None)
     return (
         Difference(FactKey(kind, check.name, detail), right, str(answer), check) if right else None
     )

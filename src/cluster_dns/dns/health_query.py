@@ -33,8 +33,8 @@ class HealthQuery(NamedTuple):
             pod.addresses[0], domain, int(port) if port.isdigit() else self.port
         )
 
-    def fault(self, question: Question, answer: Answer) -> str:
+    def fault(self, question: Question, answer: Answer) -> str | None:
         """Return what is wrong with the answer, if anything is."""
         if self.api_address in answer.records:
-            return ""
+            return None
         return f"asked for {question.name}{' over TCP' if question.tcp else ''}, it gave {answer}"

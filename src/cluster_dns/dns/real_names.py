@@ -74,7 +74,11 @@ class ConfigChange:
         if len(name) < _LONGEST and not self.asks_for(name, kind):
             is_diverted = self.diverts(way or name) and (bool(way) or not self._lists(name, "A"))
             yield Check(
-                name, False, kind, CheckKind.KEEPS_RECORDS, "", is_diverted, (), neighbour_of
+                name,
+                kind=kind,
+                test=CheckKind.KEEPS_RECORDS,
+                forwarder_changes=is_diverted,
+                neighbour_of=neighbour_of,
             )
 
 
@@ -98,9 +102,10 @@ def _neighbours(
     below = name if is_wildcard(name) else f"*.{name}"
     for other in (name.partition(".")[2], below, f"{name}.svc.{domain}"):
         yield from change.keeping(other, "A") if other else ()
-    for address in change.new[key].values[:2] if cause else ():
-        if address not in known:
-            yield from change.keeping(ip_address(address).reverse_pointer, "PTR", cause)
+    if cause:
+        for address in change.new[key].values[:2]:
+            if address not in known:
+                yield from change.keeping(ip_address(address).reverse_pointer, "PTR", cause)
 
 
 def _aliases(config: Facts) -> Iterator[tuple[FactKey, str]]:

@@ -48,38 +48,54 @@ def _events(http: httpx2.Client, path: str, query: Json, is_whole: bool) -> Iter
         yield from map(json.loads, reply.iter_lines())
 
 
+class _Watch:
+    """One watch, which remembers its place between connections."""
+
+    def __init__(self, key: Key, labels: str, is_whole: bool) -> None:
+        self._path, self._is_whole = path_of(key._replace(name="")), is_whole
+        self._query: Json = {"labelSelector": labels}
+        self._query["fieldSelector"] = f"metadata.name={key.name}" if key.name else ""
+        self._version, self.refusals = "", 0
+
+    def events(self, http: httpx2.Client) -> Iterator[WatchEvent]:
+        """Yield the changes until the connection ends, or the place has expired."""
+        has_gap = not self._version
+        since = self._version or _version_now(http, self._path, self._query)
+        query = self._query | {"resourceVersion": since}
+        for event in _events(http, self._path, query, self._is_whole):
+            if event and event["type"] == "ERROR":
+                self._version = ""
+                return
+            self._version = event["object"]["metadata"]["resourceVersion"] if event else since
+            self.refusals = 0
+            if event and event["type"] != "BOOKMARK":
+                kind = EventType.DELETED if event["type"] == "DELETED" else EventType.CHANGED
+                yield WatchEvent(kind, event["object"])
+            elif has_gap and not event:
+                yield WatchEvent(EventType.CHANGED)
+
+    def note_status(self, code: int) -> None:
+        if code in (401, 403, 410):
+            self._version = ""
+        self.refusals = self.refusals + 1 if code == 403 else 0
+
+
 def follow(connection: Connection, key: Key, labels: str, is_whole: bool) -> Iterator[WatchEvent]:
     """Yield each change to these objects, with only their metadata unless `is_whole`.
 
     `Client.watch` always reads whole objects, and would miss that its place has expired.
     """
-    path, version, refusals = path_of(key._replace(name="")), "", 0
-    query: Json = {"labelSelector": labels}
-    query["fieldSelector"] = f"metadata.name={key.name}" if key.name else ""
+    watch = _Watch(key, labels, is_whole)
     while True:
-        http, next_try, has_gap = connection.http, time.monotonic() + _PAUSE, not version
+        http, next_try = connection.http, time.monotonic() + _PAUSE
         try:
-            since = version or _version_now(http, path, query)
-            for event in _events(http, path, query | {"resourceVersion": since}, is_whole):
-                if event and event["type"] == "ERROR":
-                    version = ""
-                    break
-                version = event["object"]["metadata"]["resourceVersion"] if event else since
-                refusals = 0
-                if event and event["type"] != "BOOKMARK":
-                    kind = EventType.DELETED if event["type"] == "DELETED" else EventType.CHANGED
-                    yield WatchEvent(kind, event["object"])
-                elif has_gap and not event:
-                    yield WatchEvent(EventType.CHANGED)
+            yield from watch.events(http)
         except httpx2.HTTPStatusError as error:
-            code = error.response.status_code
-            if code in (401, 403, 410):
-                version = ""
-            if code == 401:
+            watch.note_status(error.response.status_code)
+            if error.response.status_code == 401:
                 yield WatchEvent(EventType.UNAUTHORISED)
             # An API server that is starting refuses all until it has read the roles.
-            refusals = refusals + 1 if code == 403 else 0
-            if refusals >= _MOST_REFUSALS:
+            if watch.refusals >= _MOST_REFUSALS:
                 next_try += _PAUSE_WHEN_REFUSED
                 yield WatchEvent(EventType.FORBIDDEN)
         except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError):

@@ -132,6 +132,7 @@ def with_listed(
     cluster: Cluster, observed: Observed, kinds: Iterable[str], labels: Selector | None
 ) -> Observed:
     """Add the objects of these kinds."""
+
     def read(before: Observed, kind: str) -> Observed:
         return before.replace(objects=before.objects | _listed(cluster, [kind], labels))
 

@@ -13,7 +13,7 @@ _STUCK = (
 )
 
 
-def _trouble(container: Json) -> str:
+def _trouble(container: Json) -> str | None:
     """Return why the container cannot run, if that is clear."""
     waiting = container.get("state", {}).get("waiting", {})
     if waiting.get("reason") in _STUCK:
@@ -26,7 +26,7 @@ def _trouble(container: Json) -> str:
         if ended.get("reason") == "OOMKilled":  # which its last words say nothing of
             last_words = "OOMKilled, so raise its memory limit"
         return f"CrashLoopBackOff: {last_words or ended.get('reason', 'it exited')}"
-    return ""
+    return None
 
 
 def _last_end(container: Json) -> str:
@@ -99,7 +99,7 @@ def pod(manifest: Json, doomed_workloads: Collection[Key]) -> Pod:
         last_end=max(
             map(_last_end, containers), key=lambda why: (why == "OOMKilled", why), default=""
         ),
-        trouble=next(filter(None, map(_trouble, containers)), ""),
+        trouble=next(filter(None, map(_trouble, containers)), None),
         waiting_for=next(filter(None, map(_waiting_for, containers)), ""),
         unschedulable=f"Unschedulable: {gist(scheduled.get('message', ''))}" if stuck else "",
         pinned_to=_pinned_to(spec),

@@ -54,7 +54,7 @@ def _resolver_or_service(word: str) -> Resolver:
 
 def upstreams(source: str) -> tuple[Resolver, ...]:
     found = resolvers(YamlNode(1, source), _resolver_or_none)
-    if NO_UPSTREAM in found and found[1:]:
+    if NO_UPSTREAM in found and len(found) > 1:
         raise InputError("`none` stands beside a resolver", remedy="keep one or the other")
     return found
 

@@ -39,19 +39,35 @@ def _object(node: YamlNode, model: type[msgspec.Struct], path: str) -> Json:
     return {name: _typed(each, fields[name], f"{path}.{name}") for name, each in node.value.items()}
 
 
+def _list(node: YamlNode, kind: Any, path: str) -> list[Any]:
+    if not isinstance(node.value, list) or any(item.is_null for item in node.value):
+        raise InputError(f"{path} takes a list", node.line)
+    items = [_typed(item, kind, path) for item in node.value]
+    key = MERGE_KEYS.get(path.rpartition(".")[2])
+    if key and not all(item.get(key) for item in items):
+        raise InputError(f"an entry of {path} has no {key}", node.line, "give it one")
+    return items
+
+
+def _scalar(node: YamlNode, kinds: list[Any], path: str) -> object:
+    with text.at(node.line):
+        typed = text.scalar(node)
+        if kinds == [bool]:
+            return values.boolean(typed)
+        if kinds == [int] or (int in kinds and typed.isdecimal()):
+            if re.fullmatch("0o?[0-7]{1,4}", typed):  # as a file's mode is written
+                return int(typed, 8)
+            return int(values.matching("-?[0-9]{1,18}", typed, f"a number, for {path}"))
+    return node.value
+
+
 def _typed(node: YamlNode, kind: Any, path: str) -> Any:
     """Convert a value to the type that Kubernetes's schema gives its field."""
     if node.is_null:
         return None
     choices = [each for each in typing.get_args(kind) if each is not type(None)]
     if typing.get_origin(kind) is list:
-        if not isinstance(node.value, list) or any(item.is_null for item in node.value):
-            raise InputError(f"{path} takes a list", node.line)
-        items = [_typed(item, choices[0], path) for item in node.value]
-        key = MERGE_KEYS.get(path.rpartition(".")[2])
-        if key and not all(item.get(key) for item in items):
-            raise InputError(f"an entry of {path} has no {key}", node.line, "give it one")
-        return items
+        return _list(node, choices[0], path)
     if len(choices) == 1:
         return _typed(node, choices[0], path)
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
@@ -60,15 +76,7 @@ def _typed(node: YamlNode, kind: Any, path: str) -> Any:
         if not isinstance(node.value, dict):
             raise InputError(f"{path} takes names with values", node.line)
         return {name: _typed(each, str, path) for name, each in node.value.items()}
-    with text.at(node.line):
-        typed = text.scalar(node)
-        if kind is bool:
-            return values.boolean(typed)
-        if kind is int or (int in choices and typed.isdecimal()):
-            if re.fullmatch("0o?[0-7]{1,4}", typed):  # as a file's mode is written
-                return int(typed, 8)
-            return int(values.matching("-?[0-9]{1,18}", typed, f"a number, for {path}"))
-    return node.value
+    return _scalar(node, choices or [kind], path)
 
 
 def parse(source: str) -> Json:

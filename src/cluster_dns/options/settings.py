@@ -53,7 +53,7 @@ def _rules(fields: dict[str, Any]) -> Rules:
 
 
 def _skipped(option: str, lines: list[tuple[int, str]]) -> Finding:
-    count = f"{len(lines):,} line{'s' if lines[1:] else ''}"
+    count = f"{len(lines):,} line{'s' if len(lines) > 1 else ''}"
     return Message.SKIPPED(
         option=option, count=count, line=lines[0][0], example=quote(lines[0][1].strip())
     )

@@ -198,7 +198,7 @@ class _Judge:
         used = {who: self._used.get(who, Share(0, 0)) for who in (grant.application, "")}
         return {who: Share(each.records + 1, each.size + size) for who, each in used.items()}
 
-    def _beyond_share(self, grant: Grant) -> str:
+    def _beyond_share(self, grant: Grant) -> str | None:
         while self._uncounted:  # which a hook with no new request is spared
             self._used |= self._with(self._uncounted.pop())
         shares = self._with(grant).items()
@@ -206,9 +206,9 @@ class _Judge:
             if after.records > most.records or after.size > most.size:
                 limit = f"{most.records:,} records and {most.size:,} bytes of the config"
                 return f"{who or 'all applications'} may have {limit} at most"
-        return ""
+        return None
 
-    def _conflict(self, grant: Grant) -> str:
+    def _conflict(self, grant: Grant) -> str | None:
         name, others = grant.name, self._granted.get(grant.name, [])
         if is_under(name, self._rules.blocked):
             return f"{name} is in blocked-domains"
@@ -218,7 +218,7 @@ class _Judge:
             return f"another application has {name}"
         differing = [each for each in others if record_of(each)[:3] != record_of(grant)[:3]]
         has_cname = any(each.kind == "CNAME" for each in (grant, *differing))
-        return f"{name} would have a CNAME and another record" if differing and has_cname else ""
+        return f"{name} would have a CNAME and another record" if differing and has_cname else None
 
     def rule_on(self, ruling: Ruling, is_new: bool) -> Ruling:
         if not (grant := ruling.grant):
@@ -229,8 +229,8 @@ class _Judge:
             return ruling.refused(RequestStatus.PERMISSION_DENIED, why)
         if conflict := self._conflict(grant):
             return ruling.refused(RequestStatus.CONFLICT, conflict)
-        if is_new and (why := self._beyond_share(grant)):
-            return ruling.refused(RequestStatus.FAILURE, why)
+        if is_new and (excess := self._beyond_share(grant)):
+            return ruling.refused(RequestStatus.FAILURE, excess)
         self._uncounted.append(grant)
         self._granted.setdefault(grant.name, []).append(grant)
         return ruling

@@ -30,7 +30,7 @@ def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], client: D
     )
 
 
-def _liveness_error(network: Network, pod: Pod) -> str:
+def _liveness_error(network: Network, pod: Pod) -> str | None:
     """Try the pod's liveness probes. A kubelet would fail them later, on all pods at once."""
     address = pod.addresses[0]
     for port, path in pod.liveness:
@@ -41,7 +41,7 @@ def _liveness_error(network: Network, pod: Pod) -> str:
         # A 5xx may pass as the pod warms up, and a path that is not there never will.
         if path and (page := network.http_get(address, port, path)) and 400 <= page.status < 500:
             return f"its liveness probe gets {page.status} for {path}"
-    return ""
+    return None
 
 
 def _ready_canary(revision: Revision | None, observed: Observed) -> Pod | None:

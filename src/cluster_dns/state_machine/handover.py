@@ -36,7 +36,7 @@ def _replacements(observed: Observed) -> list[Pod]:
 
 
 class _NotReady(NamedTuple):
-    reason: str = ""
+    reason: str | None = None
     will_pass: bool = False
 
 
@@ -61,14 +61,14 @@ def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> _NotReady:
     return _NotReady()
 
 
-def _why_service_not_ready(observed: Observed) -> str:
+def _why_service_not_ready(observed: Observed) -> str | None:
     """Say why the handover-service is not fit to publish."""
     if not (theirs := observed.handover):
-        return ""
+        return None
     if not theirs.in_reach:
         return _why_not_ready(theirs.pods or (), observed).reason  # readiness decides
     is_unattended = theirs.pods is not None and not any(p.would_be_replaced for p in theirs.pods)
-    return theirs.fault or ("no controller runs its pods" if is_unattended else "")
+    return theirs.fault or ("no controller runs its pods" if is_unattended else None)
 
 
 def answers_elsewhere(record: Record, observed: Observed) -> bool:
@@ -81,7 +81,7 @@ def unpublish(plan: Plan) -> Plan:
 
 
 def _publish_handover_service(plan: Plan, context: Context) -> Plan:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     key = settings.handover_service
     name = f"{key.namespace}/{key.name}" if key else ""
     # Once published it stays so: a passing fault must not reconfigure every kubelet.
@@ -138,7 +138,7 @@ def _has_temporary_edits(record: Record, observed: Observed) -> bool:
 
 def must_keep_serving(record: Record, context: Context) -> bool:
     """Say whether our pods are still needed under `none`."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     if settings.none_policy is NonePolicy.REMOVE or not _has_dns(record, observed):
         return False
     is_awaited = _why_not_ready(_replacements(observed), observed).reason or record.node_cache
@@ -147,7 +147,7 @@ def must_keep_serving(record: Record, context: Context) -> bool:
 
 def wanted_phase(record: Record, context: Context) -> Phase:
     """Return the phase that `none` and its policy call for now."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     if record.options is None:
         return Phase.UNMANAGED
     if settings.none_policy is NonePolicy.KEEP and _has_dns(record, observed):
@@ -179,11 +179,11 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
     stage = plan.record.predecessor.stage if plan.record.predecessor else None
     if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not theirs:
         plan = plan.requeue_after(in_progress=False)  # its pods have yet to be made
-    return plan.with_findings(_why_still_serving(plan.record, context, why_not if theirs else ""))
+    return plan.with_findings(_why_still_serving(plan.record, context, why_not if theirs else None))
 
 
-def _why_still_serving(record: Record, context: Context, why_not: str) -> Finding:
-    _, settings, observed = context
+def _why_still_serving(record: Record, context: Context, why_not: str | None) -> Finding:
+    settings, observed = context.settings, context.observed
     if record.node_cache:
         return Message.CACHE_LEAVING()
     if answers_elsewhere(record, observed):
@@ -191,7 +191,7 @@ def _why_still_serving(record: Record, context: Context, why_not: str) -> Findin
     if settings.handover_service:
         why_not = f"handover-service: {_why_service_not_ready(observed)}"
     service = record.service.name if record.service else names.SERVICE
-    return Message.HANDING_OVER(detail=why_not and f" ({why_not})", service=service)
+    return Message.HANDING_OVER(detail=f" ({why_not})" if why_not else "", service=service)
 
 
 def withdraw(plan: Plan, context: Context) -> Plan:

@@ -21,21 +21,19 @@ class PodCount(NamedTuple):
     serving: int = 0
     wanted: int = 0
     complete: bool = False  # every pod that can run is of this revision, and serves
-    trouble: str = ""
+    trouble: str | None = None
 
 
-def trouble(pods: Iterable[Pod], observed: Observed) -> str:
+def trouble(pods: Iterable[Pod], observed: Observed) -> str | None:
     """Return the reason, once it is clear, why one of these pods will not serve."""
     room_is_coming = any(map(observed.is_leaving, observed.with_role(Role.SERVER)))
     for pod in filter(observed.is_alive, pods):
         is_stuck = observed.now - pod.created > SCHEDULING_PATIENCE and not room_is_coming
-        if (
-            reason := pod.trouble
-            or observed.answer_error(pod)
-            or (pod.unschedulable if is_stuck else "")
-        ):
+        if reason := pod.trouble or observed.answer_error(pod):
             return shorten(reason)
-    return ""
+        if is_stuck and pod.unschedulable:
+            return shorten(pod.unschedulable)
+    return None
 
 
 def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCount:
@@ -65,7 +63,7 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         count = len({pod.node for pod in good})
         complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
     refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
-    reason = "" if complete else trouble(ours, observed) or shorten(gist(refusal))
+    reason = None if complete else trouble(ours, observed) or shorten(gist(refusal)) or None
     return PodCount(count, wanted, complete, reason)
 
 

@@ -225,7 +225,7 @@ def _failure(plan: Plan, context: Context, target: Revision, state: Progress) ->
 
 def _ensure_cluster(plan: Plan, context: Context) -> Plan:
     """Make the cluster as the record says, as every managed phase does."""
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     if not service.is_in_place(plan.record, observed):
         return components.ensure(plan, context)
     is_releasing = intent.request is Request.RELEASE

@@ -32,7 +32,7 @@ class Published(NamedTuple):
     domain: str = ""
 
 
-class Context(NamedTuple):
+class Context(Frozen, frozen=True):
     """What the state machine decides from."""
 
     intent: Intent

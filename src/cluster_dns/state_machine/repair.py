@@ -18,12 +18,12 @@ from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.routing import drain, selectors
 
 
-def paused_by(intent: Intent, observed: Observed) -> str:
+def paused_by(intent: Intent, observed: Observed) -> str | None:
     """Name what has paused all writing, if anything has."""
     marks = manifests.annotations(observed.record_configmap) if observed.record_configmap else {}
     if marks.get(names.PAUSED, "false").lower() != "false":
         return f"the annotation {names.PAUSED}"
-    return "management-mode" if _settings(intent, observed.record).mode is Mode.PAUSED else ""
+    return "management-mode" if _settings(intent, observed.record).mode is Mode.PAUSED else None
 
 
 def _settings(intent: Intent, record: Record) -> RuntimeSettings:
@@ -33,7 +33,7 @@ def _settings(intent: Intent, record: Record) -> RuntimeSettings:
 
 
 def _is_to_serve(record: Record, context: Context) -> bool:
-    intent, settings, observed = context
+    intent, settings, observed = context.intent, context.settings, context.observed
     is_ours = record.ownership.owner == intent.owner and record.options is not None
     if not is_ours or not record.active or not record.service or paused_by(intent, observed):
         return False

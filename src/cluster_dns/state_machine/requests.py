@@ -15,7 +15,7 @@ from cluster_dns.state_machine.rollout import stages
 
 def carry_out(plan: Plan, context: Context) -> Plan:
     """Change the record as the action asks."""
-    intent, settings, observed = context
+    intent, settings, observed = context.intent, context.settings, context.observed
     predecessor = plan.record.predecessor
     if intent.request is Request.HAND_BACK and predecessor and not settings.wants_dns:
         plan = plan.with_history(HistoryEntry(f"{key_of(predecessor.workload)} is handed back"))
@@ -26,7 +26,7 @@ def carry_out(plan: Plan, context: Context) -> Plan:
 
 
 def _try_again(plan: Plan, context: Context) -> Plan:
-    intent, settings, observed = context
+    intent, settings, observed = context.intent, context.settings, context.observed
     record, now = plan.record, int(observed.now)
     plan = converge.forget_undone_edit(nodes.retry_now(plan, now))
     if not settings.wants_dns:

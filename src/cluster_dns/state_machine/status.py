@@ -42,7 +42,7 @@ def _position(record: Record) -> tuple[object, ...]:
     return record.phase, record.latest and record.latest.id, is_scaling
 
 
-def _of_dns(record: Record, observed: Observed, pause: str) -> Iterator[Finding]:
+def _of_dns(record: Record, observed: Observed, pause: str | None) -> Iterator[Finding]:
     if _is_dns_expected(record, observed):
         yield from _outage(record, observed, pause)
     if pause:
@@ -70,7 +70,7 @@ def _is_dns_expected(record: Record, observed: Observed) -> bool:
     return bool(record.active or (record.phase is Phase.FAILED and record.predecessor))
 
 
-def _outage(record: Record, observed: Observed, pause: str) -> Iterator[Finding]:
+def _outage(record: Record, observed: Observed, pause: str | None) -> Iterator[Finding]:
     has_service = observed.service is not None and record.address in addresses(observed.service)
     may_be_silent = observed.probes.service_silent or observed.probes.route is not Route.DIRECT
     if (
@@ -110,7 +110,7 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> t
         gone += [key for key in parts if key not in observed.objects]
     if gone:
         return (
-            f"{' and '.join(map(str, gone))} {'are' if gone[1:] else 'is'} gone",
+            f"{' and '.join(map(str, gone))} {'are' if len(gone) > 1 else 'is'} gone",
             "run `reconcile`",
         )
     if not active or not workload:

@@ -131,9 +131,9 @@ def _with_tenants(
 
 def _stay_rolled_back(plan: Plan, context: Context, standing: Rollback) -> Validated:
     """Keep the rollback's revision. Options that shape no pod, such as `replicas`, still count."""
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     options = readable(with_changes(intent.options, rollback.to_make_final(standing, intent)))
-    context = context._replace(settings=settings_of(options).runtime)
+    context = context.replace(settings=settings_of(options).runtime)
     components.validate(plan.record, context)
     plan, revision = _with_tenants(
         plan,
@@ -148,7 +148,7 @@ def _stay_rolled_back(plan: Plan, context: Context, standing: Rollback) -> Valid
 
 
 def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[Plan, Revision]:
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     for node in observed.nodes.values():
         if node.version and node.version < OLDEST_KUBERNETES:
             raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))

@@ -58,7 +58,7 @@ def _examine_servers(
         _examine_name(report, access, serving, pod, name, kind)
     ours = [each for each in observed.with_role(role) if not each.is_being_deleted]
     ours.sort(key=lambda each: -each.restarts)
-    if ours[_MOST_PODS:]:
+    if len(ours) > _MOST_PODS:
         report.unreadable.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
     container = PROVIDERS[serving.revision.provider].resolver
     running = [
@@ -69,7 +69,7 @@ def _examine_servers(
     if caches := [each for each in observed.with_role(Role.CACHE) if not each.is_being_deleted]:
         caches.sort(key=lambda each: -each.restarts)
         pods.examine(report, access, observed, caches[:_MOST_PODS], {}, "node caches")
-        if caches[_MOST_PODS:]:
+        if len(caches) > _MOST_PODS:
             report.unreadable.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
     if pod:
         forwarders.examine(report, access, serving, pod, resolvers)
@@ -97,7 +97,7 @@ def _as_far_as_possible(report: Report, what: str) -> Iterator[None]:
 def _screen(report: Report) -> str:
     problems = report.worst_first
     lines = [f"{n}. {text}" for n, text in enumerate(problems[:MOST_PROBLEMS], 1)]
-    if problems[MOST_PROBLEMS:]:
+    if len(problems) > MOST_PROBLEMS:
         lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
     parts = ["\n".join(lines) or "Nothing wrong was found."]
     sections = {

@@ -63,7 +63,7 @@ def examine(
     report: Report, access: PodAccess, serving: Serving, pod: Question, seen_in_metrics: set[str]
 ) -> None:
     every = [key for key in serving.facts if key.kind in FORWARDERS]
-    zones = checks.zones_to_watch(serving.facts, MOST_ZONES) if every[MOST_ZONES:] else every
+    zones = checks.zones_to_watch(serving.facts, MOST_ZONES) if len(every) > MOST_ZONES else every
     if len(zones) < len(every):
         report.unreadable.append(
             f"{len(every) - len(zones):,} stub zones: one was asked for each list of resolvers"

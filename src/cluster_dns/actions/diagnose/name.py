@@ -60,6 +60,11 @@ def explain(serving: Serving, name: str, rewrites_left: int = _MOST_REWRITES) ->
             yield f"{key} answers it as {rewritten} ({serving.origin(key)})"
             yield from explain(serving, rewritten, 0)
             return
+    yield from _explain_by_zone(serving, name)
+
+
+def _explain_by_zone(serving: Serving, name: str) -> Iterator[str]:
+    """Say what answers a name that no record or rewrite takes."""
     for key in (FactKey(FactKind.ZONE_FILE, zone) for zone in facts.with_parents(name)):
         if key in serving.facts:
             yield f"{key} answers it"

@@ -26,11 +26,12 @@ def check(servers: Servers, rules: Rules) -> None:
                 if server.imported_from:
                     fault = f"the imported {server.imported_from} serves {name}"
                     raise bad_option(option, fault, "keep it in one of them")
-    for server in servers.answering("") if rules.upstreams else ():
-        whole = (each for each in server.all("forward") if each.arguments[:1] == ["."])
-        if imported_from := next((each.imported_from for each in whole), ""):
-            fault = f"the imported {imported_from} forwards all names first"
-            raise bad_option("upstreams", fault, "take that `forward` out")
+    if rules.upstreams:
+        for server in servers.answering(""):
+            whole = (each for each in server.all("forward") if each.arguments[:1] == ["."])
+            if imported_from := next((each.imported_from for each in whole), ""):
+                fault = f"the imported {imported_from} forwards all names first"
+                raise bad_option("upstreams", fault, "take that `forward` out")
     for hosts in (server.all("hosts") for server in servers.blocks):
         imported = [each.imported_from for each in hosts if each.imported_from]
         if recorded and imported and len(hosts) > 1:

@@ -91,10 +91,8 @@ def _ending_otherwise(endings: set[str]) -> str:
     """Return a pattern for text that has none of these endings. Go's have no way to say `not`."""
     last = sorted({ending[-1] for ending in endings})
     is_whole_zone = "." in endings  # only the dot before it is left, which its own name lacks
-    choices = [
-        f"[^{''.join(last).replace('-', '')}{'-' * ('-' in last)}]",
-        *([] if is_whole_zone else ["^"]),
-    ]
+    in_class = "".join(sorted(last, key=lambda character: character == "-"))  # or it is a range
+    choices = [f"[^{in_class}]"] if is_whole_zone else [f"[^{in_class}]", "^"]
     for character in last:
         rest = {ending[:-1] for ending in endings if ending[-1] == character}
         if "" not in rest:
@@ -123,7 +121,9 @@ def read_rewrite(directive: Entry) -> tuple[str, str] | None:
         case ["name", "suffix", name, target, *rest] if name[:1] == target[:1] == ".":
             is_ours = rest == (["answer", "auto"] if name != target else [])
             return (
-                (f"*{zone_name(name)}", f"*{zone_name(target)}") if is_ours and name[1:] else None
+                (f"*{zone_name(name)}", f"*{zone_name(target)}")
+                if is_ours and len(name) > 1
+                else None
             )
     return None
 

@@ -150,15 +150,17 @@ def _point_at(entry: Entry, paths: Mapping[str, str]) -> None:
         2 if entry.name in _FILE_FIRST else 0 if entry.name in _TAKES_NO_FILE else len(entry.words)
     )
     entry.words[start:end] = [paths.get(word.strip('"'), word) for word in entry.words[start:end]]
-    for setting in entry.children if entry.name != "hosts" else ():
-        if setting.name in _SETTINGS_OF_NAMES:
-            continue
-        if entry.name not in _TAKES_NO_FILE or setting.name in ("kubeconfig", "tls"):
-            _point_at(setting, paths)
+    if entry.name != "hosts":
+        for setting in entry.children:
+            if setting.name in _SETTINGS_OF_NAMES:
+                continue
+            if entry.name not in _TAKES_NO_FILE or setting.name in ("kubeconfig", "tls"):
+                _point_at(setting, paths)
 
 
 def point_at_files(servers: Servers, paths: Mapping[str, str]) -> None:
     """Replace each file's name by its path, which `paths` gives."""
-    for entry in servers.entries if paths else ():
-        for directive in [entry] if entry.block is None else entry.children:
-            _point_at(directive, paths)
+    if paths:
+        for entry in servers.entries:
+            for directive in [entry] if entry.block is None else entry.children:
+                _point_at(directive, paths)

@@ -25,12 +25,15 @@ def fit(servers: Servers, release: Version) -> Dropped:
         _rename_proxies(server, release, dropped)
         _move_transfers(server, release)
         _drop_unknown(server, "", release, dropped)
-        _fit_arguments(server, release, dropped)
+        # These changed within a line, so leaving the whole line out would be wrong.
+        for fit_arguments in (_fit_header, _fit_acl, _fit_errors, _fit_serve_stale):
+            fit_arguments(server, release, dropped)
         for plugin in server.children:
             _drop_unknown(plugin, plugin.name, release, dropped)
         endpoints = (each for plugin in server.all("kubernetes") for each in plugin.all("endpoint"))
-        for endpoint in endpoints if release >= versions.ONE_API_ENDPOINT else ():
-            del endpoint.words[2:]
+        if release >= versions.ONE_API_ENDPOINT:
+            for endpoint in endpoints:
+                del endpoint.words[2:]
     return Dropped(*(list(dict.fromkeys(losses)) for losses in dropped))
 
 
@@ -63,15 +66,11 @@ def _settings(server: Entry, plugin: str) -> list[tuple[Entry, Entry]]:
     return [(each, line) for each in server.all(plugin) for line in each.children]
 
 
-def _fit_arguments(server: Entry, release: Version, dropped: Dropped) -> None:
-    """Adapt the arguments that changed between releases.
+def _too_new(word: str, since: Version) -> FactKey:
+    return FactKey(FactKind.NEWER_DIRECTIVE, word, _dotted(since))
 
-    Leaving the whole line out would be wrong for these.
-    """
 
-    def newer(word: str, since: Version) -> FactKey:
-        return FactKey(FactKind.NEWER_DIRECTIVE, word, _dotted(since))
-
+def _fit_header(server: Entry, release: Version, dropped: Dropped) -> None:
     for header, line in _settings(server, "header"):
         if release >= versions.HEADER_SELECTORS and line.name in ("set", "clear"):
             line.words.insert(0, "response")
@@ -79,26 +78,41 @@ def _fit_arguments(server: Entry, release: Version, dropped: Dropped) -> None:
             del line.words[0]
         elif release < versions.HEADER_SELECTORS and line.name == "query":
             header.drop("query")
-            dropped.lost.append(newer("header query", versions.HEADER_SELECTORS))
+            dropped.lost.append(_too_new("header query", versions.HEADER_SELECTORS))
     server.block = [each for each in server.block or [] if each.name != "header" or each.children]
-    for _, line in _settings(server, "acl") if release < versions.ACL_DROP else ():
-        if line.name == "drop":
+
+
+def _fit_acl(server: Entry, release: Version, dropped: Dropped) -> None:
+    for _, line in _settings(server, "acl"):
+        if release < versions.ACL_DROP and line.name == "drop":
             line.words[0] = "block"  # which still keeps those clients out
-            dropped.lost.append(newer("acl drop", versions.ACL_DROP))
-    for _, line in _settings(server, "errors") if release < versions.SHOW_FIRST else ():
-        if line.words[-1] == "show_first":
+            dropped.lost.append(_too_new("acl drop", versions.ACL_DROP))
+
+
+def _fit_errors(server: Entry, release: Version, dropped: Dropped) -> None:
+    for _, line in _settings(server, "errors"):
+        if release < versions.SHOW_FIRST and line.words[-1] == "show_first":
             line.words.pop()
-            dropped.omitted.append(newer("errors show_first", versions.SHOW_FIRST))
-        if release < versions.CONSOLIDATE_LEVEL and line.name == "consolidate" and line.words[3:]:
+            dropped.omitted.append(_too_new("errors show_first", versions.SHOW_FIRST))
+        has_level = line.name == "consolidate" and len(line.words) > 3
+        if release < versions.CONSOLIDATE_LEVEL and has_level:
             del line.words[3:]
-            dropped.omitted.append(newer("errors consolidate's level", versions.CONSOLIDATE_LEVEL))
+            dropped.omitted.append(
+                _too_new("errors consolidate's level", versions.CONSOLIDATE_LEVEL)
+            )
+
+
+def _fit_serve_stale(server: Entry, release: Version, dropped: Dropped) -> None:
+    """Cut `serve_stale` off at the first argument that the release does not know."""
     for cache, line in _settings(server, "cache"):
+        if line.name != "serve_stale":
+            continue
         asks_first = "verify" in line.words
         needs = [versions.STALE_ASKS_FIRST, *([versions.STALE_WAITS_BRIEFLY] if asks_first else [])]
         needs += [versions.STALE_HAS_TTL] * 2
-        for place, since in enumerate(needs if line.name == "serve_stale" else (), 2):
-            if release < since and line.words[place:]:
-                dropped.omitted.append(newer(" ".join(["cache", *line.words]), since))
+        for place, since in enumerate(needs, 2):
+            if release < since and len(line.words) > place:
+                dropped.omitted.append(_too_new(" ".join(["cache", *line.words]), since))
                 del line.words[place:]
         if asks_first and release < versions.STALE_ASKS_FIRST:  # or it would not ask first
             cache.drop("serve_stale")

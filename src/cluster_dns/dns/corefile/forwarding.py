@@ -81,7 +81,7 @@ def trust(servers: Servers, path: str) -> None:
             given = [word for each in forward.all("tls") for word in each.words[1:]]
             forward.drop("tls")
             forward.add(
-                Entry(["tls", *(given[:2] if given[1:] else []), path])
+                Entry(["tls", *(given[:2] if len(given) > 1 else []), path])
             )  # a client's own stay
 
 

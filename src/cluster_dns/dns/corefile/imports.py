@@ -34,7 +34,7 @@ def follow(entries: list[Entry], path: str, files: Mapping[str, str]) -> list[En
 
     def expand(block: list[Entry], importers: tuple[str, ...]) -> list[Entry]:
         nonlocal budget
-        result, origin = [], importers[-1] if importers[1:] else ""
+        result, origin = [], importers[-1] if len(importers) > 1 else ""
         for entry in block:
             inner = entry.block and expand(entry.block, importers)
             result.append(replace(entry, block=inner, imported_from=origin))

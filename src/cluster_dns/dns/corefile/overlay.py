@@ -72,10 +72,7 @@ def _cache(server: Entry, seconds: int) -> None:
             part.words[2:] = [str(most), *least] if longest or least else []
 
 
-def apply(
-    servers: Servers, rules: Rules, domain: str, version: Version, files: Mapping[str, str]
-) -> None:
-    """Edit the Corefile so that it does what the rules say."""
+def _set_forwarders(servers: Servers, rules: Rules, version: Version) -> None:
     if rules.upstreams:
         forwarding.set_upstreams(servers, rules.upstreams, version)
     forwarding.set_stubs(servers, rules.stubs, version)
@@ -83,19 +80,36 @@ def apply(
         forwarding.set_policy(servers, rules.forward_policy)
     if version < versions.SEVERAL_FORWARDS:
         forwarding.split(servers)
+
+
+def _block_for_autopath(servers: Servers, blocked: frozenset[str]) -> None:
+    """Deny the blocked domains inside each block with `autopath`, which never leaves its block."""
+    for server in servers.blocks:
+        if server.all("autopath"):
+            server.block = [entries.copy_of_blocks(sorted(blocked)), *(server.block or [])]
+
+
+def _log(server: Entry, logs_queries: bool) -> None:
+    server.drop("log")
+    if logs_queries:
+        server.add(Entry(["log"]))
+
+
+def apply(
+    servers: Servers, rules: Rules, domain: str, version: Version, files: Mapping[str, str]
+) -> None:
+    """Edit the Corefile so that it does what the rules say."""
+    _set_forwarders(servers, rules, version)
     blocking = set(map(id, _block_domains(servers, rules.blocked))) if rules.blocked else set()
     if rules.filter_aaaa:
         rules = _with_own_ipv6_hosts(rules, servers, files)
     records.apply(servers, rules, domain, version, files)
-    for server in servers.blocks if rules.blocked else ():
-        if server.all("autopath"):  # which tries other names without leaving its block
-            server.block = [entries.copy_of_blocks(sorted(rules.blocked)), *(server.block or [])]
+    if rules.blocked:
+        _block_for_autopath(servers, rules.blocked)
     if rules.filter_aaaa:
         _filter_aaaa(servers)
     for server in servers.blocks:
         if rules.cache_ttl is not None and id(server) not in blocking:
             _cache(server, rules.cache_ttl)
         if rules.log_queries is not None:
-            server.drop("log")
-        if rules.log_queries:
-            server.add(Entry(["log"]))
+            _log(server, rules.log_queries)

@@ -54,9 +54,10 @@ def _addresses_in(lines: Iterable[list[str]]) -> Records:
     """Read the lines of a hosts file, skipping what CoreDNS and dnsmasq skip."""
     found: dict[str, dict[str, None]] = {}
     for words in lines:
-        for word in words[1:] if words and values.is_address(words[0]) else []:
-            with contextlib.suppress(InputError):
-                found.setdefault(values.name(word), {})[values.address(words[0])] = None
+        if words and values.is_address(words[0]):
+            for word in words[1:]:
+                with contextlib.suppress(InputError):
+                    found.setdefault(values.name(word), {})[values.address(words[0])] = None
     return {name: tuple(addresses) for name, addresses in found.items()}
 
 
@@ -203,8 +204,9 @@ def read(servers: Servers, files: Mapping[str, str]) -> Rules:
         zones = servers.zones(server)
         if len(zones) < len(server.words) and server.words != entries.nowhere().words:
             extras[FactKey(FactKind.SERVER_BLOCK, " ".join(server.words))] = Fact()
-        for directive in server.children if zones else []:
-            reader.take(directive, zones)
+        if zones:
+            for directive in server.children:
+                reader.take(directive, zones)
     upstreams = forwards.pop("", ())
     for zone in (zone for zone, to in forwards.items() if upstreams and not to):
         extras[FactKey(FactKind.NODE_RESOLVERS, zone)] = Fact(zones=(zone,), only_forwards=zone)

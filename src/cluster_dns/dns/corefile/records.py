@@ -65,9 +65,10 @@ class _Layer:
         for name, kind in rules.other_records:
             self._other_kinds.setdefault(name, []).append(kind)
         self._inner_zones: dict[str, list[str]] = {}
-        for zone in servers.by_zone if any(map(is_wildcard, rules.names)) else ():
-            for parent in with_parents(zone)[1:]:
-                self._inner_zones.setdefault(WILDCARD + parent, []).append(zone)
+        if any(map(is_wildcard, rules.names)):
+            for zone in servers.by_zone:
+                for parent in with_parents(zone)[1:]:
+                    self._inner_zones.setdefault(WILDCARD + parent, []).append(zone)
 
     def _blocks_of(self, name: str) -> list[Entry]:
         """Return the blocks that answer the name. A wildcard's names may be spread over several."""
@@ -106,9 +107,10 @@ class _Layer:
         for kind in self._other_kinds.get(name, ()):
             data = rules.other_records[name, kind]
             yield entries.record(name, kind, data, rules.ttl(name, kind), carved_out)
-        for kind in ("A", "AAAA") if with_addresses and name in rules.records else ():
-            own = (each for each in rules.records[name] if (":" in each) == (kind == "AAAA"))
-            yield entries.record(name, kind, own, rules.ttl(name), carved_out)
+        if with_addresses and name in rules.records:
+            for kind in ("A", "AAAA"):
+                own = (each for each in rules.records[name] if (":" in each) == (kind == "AAAA"))
+                yield entries.record(name, kind, own, rules.ttl(name), carved_out)
 
     def add_wildcards(self, server: Entry, names: list[str]) -> None:
         has_rewrites = server.all("rewrite") or server.all("import") or self._rules.rewrites

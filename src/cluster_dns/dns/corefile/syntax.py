@@ -56,47 +56,79 @@ def parse(text: str) -> list[Entry]:
     return _with_braces(parse_fragment(text))
 
 
+class _Parser:
+    """Builds the tree from one token at a time."""
+
+    def __init__(self) -> None:
+        self.top: list[Entry] = []
+        self.open_blocks: list[Entry] = []
+        self._current: Entry | None = None  # the entry that this line is still adding to
+        self._line, self._previous = 1, ""
+
+    @property
+    def _siblings(self) -> list[Entry]:
+        block = self.open_blocks[-1].block if self.open_blocks else self.top
+        assert block is not None
+        return block
+
+    def take(self, token: str) -> None:
+        if token == "\n":
+            self._end_line()
+        elif token.startswith("#"):
+            self._comment(token)
+        elif token == "{":
+            self._open()
+        elif token == "}":
+            self._close()
+        else:
+            self._word(token)
+        self._line, self._previous = self._line + token.count("\n"), token
+
+    def _end_line(self) -> None:
+        """End the entry, unless it is a list of zones that goes on after a comma."""
+        if self.open_blocks or not self._current or not self._current.words[-1].endswith(","):
+            self._current = None
+
+    def _comment(self, token: str) -> None:
+        just_opened = self.open_blocks[-1] if self.open_blocks and self._previous == "{" else None
+        if owner := self._current or just_opened:
+            owner.comment = f"{owner.comment} {token}".strip()
+        else:
+            self._siblings.append(Entry([], comment=token.rstrip(), line=self._line))
+
+    def _open(self) -> None:
+        owner = next((entry for entry in reversed(self._siblings) if entry.words), None)
+        if not owner or owner.block is not None:
+            raise InputError("a { has nothing before it", self._line, "put a zone or plugin there")
+        if len(self.open_blocks) == MAX_DEPTH:
+            raise InputError(f"blocks are nested over {MAX_DEPTH} deep", self._line, "close some")
+        owner.block, self._current = [], None
+        self.open_blocks.append(owner)
+
+    def _close(self) -> None:
+        if not self.open_blocks:
+            raise InputError("a } closes nothing", self._line, "remove it")
+        self.open_blocks.pop()
+        self._current = None
+
+    def _word(self, token: str) -> None:
+        if token.startswith('"') and not re.fullmatch(r'"(?:[^"\\]|\\.)*+"', token, re.S):
+            raise InputError("a quote is never closed", self._line, "close it")
+        if self._current:
+            self._current.words.append(token)
+        else:
+            self._current = Entry([token], line=self._line)
+            self._siblings.append(self._current)
+
+
 def parse_fragment(text: str) -> list[Entry]:
     """Read directives and server blocks that stand side by side, or make up an imported file."""
-    top: list[Entry] = []
-    inside: list[Entry] = []
-    current: Entry | None = None  # the entry that this line is still adding to
-    line, previous = 1, ""
+    parser = _Parser()
     for token in _TOKEN.findall(text.removeprefix("\ufeff").replace("\r", "")):
-        siblings = top if not inside else inside[-1].block
-        assert siblings is not None
-        if token == "\n":
-            if not (current and not inside and current.words[-1].endswith(",")):
-                current = None
-        elif token.startswith("#"):
-            if owner := current or (inside[-1] if inside and previous == "{" else None):
-                owner.comment = f"{owner.comment} {token}".strip()
-            else:
-                siblings.append(Entry([], comment=token.rstrip(), line=line))
-        elif token == "{":
-            owner = next((entry for entry in reversed(siblings) if entry.words), None)
-            if not owner or owner.block is not None:
-                raise InputError("a { has nothing before it", line, "put a zone or plugin there")
-            if len(inside) == MAX_DEPTH:
-                raise InputError(f"blocks are nested over {MAX_DEPTH} deep", line, "close some")
-            owner.block, current = [], None
-            inside.append(owner)
-        elif token == "}":
-            if not inside:
-                raise InputError("a } closes nothing", line, "remove it")
-            inside.pop()
-            current = None
-        elif token.startswith('"') and not re.fullmatch(r'"(?:[^"\\]|\\.)*+"', token, re.S):
-            raise InputError("a quote is never closed", line, "close it")
-        elif current:
-            current.words.append(token)
-        else:
-            current = Entry([token], line=line)
-            siblings.append(current)
-        line, previous = line + token.count("\n"), token
-    if inside:
-        raise InputError("a { is never closed", inside[-1].line, "add its }")
-    return top
+        parser.take(token)
+    if parser.open_blocks:
+        raise InputError("a { is never closed", parser.open_blocks[-1].line, "add its }")
+    return parser.top
 
 
 def _with_braces(top: list[Entry]) -> list[Entry]:

@@ -72,7 +72,7 @@ class Hold(Frozen, frozen=True):
 
     def with_text(self, found: Sequence[Difference]) -> Self:
         """Return a copy with these reasons in place of those that were read from the config."""
-        rest = manifests.digest(found[MOST_STORED:]) if found[MOST_STORED:] else ""
+        rest = manifests.digest(found[MOST_STORED:]) if len(found) > MOST_STORED else ""
         return self.replace(reasons=(*found[:MOST_STORED], *self.from_answers), rest=rest)
 
     def with_answers(self, found: Iterable[Difference]) -> Self:

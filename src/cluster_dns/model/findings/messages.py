@@ -12,7 +12,8 @@ from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.findings.status import Finding, Remedy, Severity
 from cluster_dns.model.inputs.option_values import Changes
 
-_DOWN, _DEGRADED, _PROBLEM, _UNDER_WAY, _WELL, _NOTE = Severity
+_DOWN, _DEGRADED, _PROBLEM = Severity.DOWN, Severity.DEGRADED, Severity.PROBLEM
+_UNDER_WAY, _WELL, _NOTE = Severity.UNDER_WAY, Severity.WELL, Severity.NOTE
 
 
 class Wording(NamedTuple):

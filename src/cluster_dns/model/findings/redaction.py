@@ -34,8 +34,9 @@ _WORTH_A_LOOK = re.compile(r"token|secret|passw|credential|key|@", re.I)
 
 
 def _hidden(text: str, patterns: Iterable[str]) -> str:
-    for pattern in patterns if _WORTH_A_LOOK.search(text) else ():
-        text = re.sub(pattern, rf"\1{HIDDEN}", text, flags=re.I | re.M)
+    if _WORTH_A_LOOK.search(text):
+        for pattern in patterns:
+            text = re.sub(pattern, rf"\1{HIDDEN}", text, flags=re.I | re.M)
     return text
 
 

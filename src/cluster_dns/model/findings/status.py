@@ -115,8 +115,9 @@ def _with_room_for_cure(causes: list[str], remedy: str) -> str:
     """Join the causes and the remedy, shortening the causes so that the remedy fits."""
     if _size(remedy) > LONGEST_STATUS - _LEAST_CAUSE:
         remedy = _SEE_STATUS
-    room = LONGEST_STATUS - _size(remedy) - len("; ") * (len(causes) - (not remedy))
-    if causes[1:]:  # the outage gives way to its reason, but keeps two fifths of the room
+    separators = len(causes) if remedy else len(causes) - 1
+    room = LONGEST_STATUS - _size(remedy) - len("; ") * separators
+    if len(causes) > 1:  # the outage gives way to its reason, but keeps two fifths of the room
         causes = [_squeezed(causes[0], max(room - _size(causes[1]), room * 2 // 5)), causes[1]]
     last = _squeezed(causes[-1], room - sum(map(_size, causes[:-1])))
     return "; ".join(filter(None, (*causes[:-1], last, remedy)))
@@ -126,12 +127,15 @@ def _with_notes(message: str, notes: list[Finding], format_command: CommandForma
     """Append as many notes as fit in a status."""
     for number, note in enumerate(notes):
         pointer = "; more in `status`"
-        room = LONGEST_STATUS - _size(f"{message}; ") - (len(pointer) if notes[number + 1 :] else 0)
+        room = (
+            LONGEST_STATUS
+            - _size(f"{message}; ")
+            - (len(pointer) if len(notes) > number + 1 else 0)
+        )
         without_cure = Finding(note.severity, (note.brief or note).cause, Remedy("see `status`"))
-        if not (
-            fitting := _wordings(note, format_command, room)
-            + _wordings(without_cure, format_command, room)
-        ):
+        fitting = _wordings(note, format_command, room)
+        fitting += _wordings(without_cure, format_command, room)
+        if not fitting:
             return _squeezed(message, LONGEST_STATUS - len(pointer)) + pointer
         message += f"; {fitting[0]}"
     return message

@@ -56,7 +56,8 @@ def mirrored(image: str, mirror: str, pinned: str) -> str:
 def _with_release(image: str, release: str, pinned: str) -> str:
     """Return the image with another tag, with or without a `v` as its repository writes it."""
     model = tag(image) if version(tag(image)) else tag(pinned)
-    return f"{image.removesuffix(_split(image)[2])}:{'v' * model.startswith('v')}{release}"
+    prefix = "v" if model.startswith("v") else ""
+    return f"{image.removesuffix(_split(image)[2])}:{prefix}{release}"
 
 
 def _may_hold(inherited: str, release: str) -> bool:

@@ -39,7 +39,7 @@ class Pod(Frozen, frozen=True):
     restarts: int = 0
     crashes: int = 0  # the restarts of the one container that has most
     last_end: str = ""  # why a container of it last stopped
-    trouble: str = ""  # why it cannot run, in the cluster's own words
+    trouble: str | None = None  # why it cannot run, in the cluster's own words
     waiting_for: str = ""  # why it does not run yet, likewise
     unschedulable: str = ""
     pinned_to: str = ""  # the node that a DaemonSet made it for
@@ -142,7 +142,7 @@ class Cilium(NamedTuple):
 class Handover(NamedTuple):
     """The operator's own DNS Service."""
 
-    fault: str  # what is wrong with it, or with its answer
+    fault: str | None  # what is wrong with it, or with its answer
     address: str = ""  # empty if it is no such Service at all
     pods: tuple[Pod, ...] | None = None  # None if it has no selector
     in_reach: bool = True  # a unit with no kube-proxy of its own reaches no Service
@@ -208,9 +208,9 @@ class Observed(Frozen, frozen=True):
     def with_role(self, role: Role) -> list[Pod]:
         return [pod for pod in self.pods if pod.role is role]
 
-    def answer_error(self, pod: Pod) -> str:
+    def answer_error(self, pod: Pod) -> str | None:
         """Return what was wrong with the pod's answer, if it was asked and anything was."""
-        return self.probes.errors.get(pod.name, "")
+        return self.probes.errors.get(pod.name)
 
     def serving(self, role: Role | None = None) -> list[Pod]:
         """Return the pods that get queries and answer them. With no role, all but the caches."""

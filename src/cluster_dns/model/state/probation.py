@@ -36,18 +36,18 @@ def is_forwarder_down(observed: Observed) -> bool:
     return not down.isdisjoint(known.answered)
 
 
-def failure(observed: Observed) -> str:
+def failure(observed: Observed) -> str | None:
     """Return how the active revision has failed its probation, if it has."""
     record = observed.record
     probation, active = record.probation, record.active
     if not probation or not active or record.phase not in MANAGED or is_forwarder_down(observed):
-        return ""
+        return None
     if not 0 <= observed.now - probation.since < LENGTH:
-        return ""
+        return None
     pods = pods_of(active, observed)
     counts = crashes(pods)
     for pod in pods:
         if counts.get(pod.name, 0) - probation.excused_crashes.get(pod.name, 0) >= CRASHES:
             return f"crashed ({pod.trouble or pod.last_end})"
     has_lasted = 0 < probation.wrong_since <= observed.now - WRONG_FOR
-    return "failed the cluster's names" if has_lasted and answer_wrongly(pods, observed) else ""
+    return "failed the cluster's names" if has_lasted and answer_wrongly(pods, observed) else None

@@ -35,7 +35,7 @@ def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") ->
     if all(each.key.kind is FactKind.STALE_ANSWERS for each in reasons):
         return Message.CACHE_IS_ALL(reasons=first_few(reasons, 1))
     lead = f"{subject} would lose " if subject else ""
-    more = f" and {len(reasons) - 1:,} more" if reasons[1:] else ""
+    more = f" and {len(reasons) - 1:,} more" if len(reasons) > 1 else ""
     briefly = f"would lose {reasons[0].key}{more}" if subject else f"{reasons[0]}{more}"
     return Message.HELD(
         remedy.to_set,

@@ -96,7 +96,7 @@ def check_clients(plan: Plan, context: Context, revision: Revision) -> Plan:
 
 
 def _find(record: Record, context: Context, target: Target) -> Iterator[Difference]:
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     domains = (record.revisions.domain, record.latest.domain if record.latest else "")
     if record.revisions.domain and target.revision.domain not in domains:
         yield Difference(FactKey(FactKind.DOMAIN, record.revisions.domain))
@@ -132,7 +132,7 @@ def _finding(held: list[Difference], record: Record, intent: Intent, target: Tar
 
 def check(plan: Plan, context: Context, target: Target) -> Plan:
     """Raise `HeldError` if the target would lose something that has not been confirmed."""
-    record, (intent, _, observed) = plan.record, context
+    record, intent, observed = plan.record, context.intent, context.observed
     returning = rollback.brought_back(record, context, target.revision)
     # Of two ways to say one loss, the later says more.
     found = {each.key: each for each in (*returning, *_find(record, context, target))}

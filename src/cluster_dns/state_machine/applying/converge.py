@@ -43,7 +43,7 @@ def ensure_repaired(plan: Plan, context: Context, wanted: Sequence[Json], is_dow
 
 def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
     """Add the writes that make these objects as wanted, and keep them from being pruned."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     for manifest in wanted:
         key = key_of(manifest)
         live, plan = observed.objects.get(key), plan.keeping(key)

@@ -48,7 +48,7 @@ def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     scaled = server.deployed(plan.record)
     if not scaled or server.scaling(settings, plan.record) is not Scaling.PROPORTIONAL:
         return plan

@@ -30,7 +30,7 @@ def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
 
 
 def _ensure(plan: Plan, context: Context, service: Json) -> Plan:
-    intent, settings, observed = context
+    intent, settings, observed = context.intent, context.settings, context.observed
     earlier_writes = plan.writes
     policy = _render(service, intent.application, settings.deletion_protection)
     plan = converge.ensure(plan, context, policy)
@@ -54,7 +54,7 @@ def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
 
 def as_the_option_says(plan: Plan, context: Context) -> Plan:
     """Keep or drop the policy, as `deletion-protection` says."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     if settings.deletion_protection and observed.service:
         return _ensure(plan, context, observed.service)
     refusals = [
@@ -73,7 +73,7 @@ def while_unmanaged(plan: Plan, context: Context) -> Plan:
 
     The one against cdk-addons is left as it is.
     """
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     is_labelled = observed.service and installers.CDK in manifests.labels(observed.service)
     if is_labelled and not settings.deletion_protection:
         return plan
@@ -84,7 +84,7 @@ def while_unmanaged(plan: Plan, context: Context) -> Plan:
 
 def ensure(plan: Plan, context: Context) -> Plan:
     """Keep the policy while the option or cdk-addons calls for it."""
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     record, service = plan.record, observed.service
     if not service:  # it is about to be back
         return plan.keeping(*map(key_of, observed.all(*GUARD_KINDS)))

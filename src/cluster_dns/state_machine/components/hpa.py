@@ -32,7 +32,7 @@ def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:
 
 
 def ensure(plan: Plan, context: Context) -> Plan:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     inherited, scaled = plan.record.inherited, server.deployed(plan.record)
     if not scaled or not inherited or not inherited.hpa or settings.replicas is not Scaling.AUTO:
         return plan

@@ -57,7 +57,7 @@ def _replicas(
 
 
 def _workload(revision: Revision, record: Record, context: Context) -> Json:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     return templates.manifests(
         "common/workload.yaml.j2",
         kind=revision.kind,

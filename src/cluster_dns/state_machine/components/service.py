@@ -118,7 +118,7 @@ def _is_dns(service: Json, api_address: str) -> bool:
 
 def validate(record: Record, context: Context) -> None:
     """Raise if `service-ip` or `topology` does not suit the Service that is there."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     assert record.service
     known = record.service.addresses or (addresses(observed.service) if observed.service else ())
     if known and not set(settings.service_ips) <= set(known):
@@ -152,7 +152,7 @@ def is_in_place(record: Record, observed: Observed) -> bool:
 
 
 def _create(plan: Plan, context: Context, stored: DnsService) -> Plan:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     wanted = stored.addresses or settings.service_ips
     if held := _who_holds(observed, wanted):
         return plan.with_findings(Message.ADDRESS_TAKEN(address=held[0], holder=held[1]))
@@ -220,7 +220,7 @@ def _prefer_own_node(plan: Plan, observed: Observed, wanted: bool) -> Plan:
 
 def ensure(plan: Plan, context: Context) -> Plan:
     """Create the Service, or repair its ports and its preference for a client's own node."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     stored, active = plan.record.service, plan.record.active
     assert stored
     if observed.service and plan.record.address in ("", *addresses(observed.service)):

@@ -63,7 +63,7 @@ def _left_out_by_mistake(record: Record, observed: Observed) -> list[Json]:
 
 def _workload_to_inherit_from(record: Record, context: Context) -> Json | None:
     """Return the predecessor's workload, or raise if it cannot be told."""
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     theirs = behind_service(record, observed)
     if not any(map(_looks_like_dns, theirs)):
         theirs = _left_out_by_mistake(record, observed) or theirs
@@ -155,7 +155,7 @@ def _settings_of(
 
 def discover_predecessor(plan: Plan, context: Context) -> Plan:
     """Find the DNS that is there, and record its Service, its copy and its settings."""
-    intent, _, observed = context
+    intent, observed = context.intent, context.observed
     record = plan.record
     if not intent.looks_for_predecessor(record):
         return plan

@@ -25,7 +25,7 @@ CRASH_SHOWS_WITHIN = 8
 
 class Progress(NamedTuple):
     summary: str = ""
-    failure: str = ""  # why it will not get further, once that is clear
+    failure: str | None = None  # why it will not get further, once that is clear
     is_complete: bool = False
     is_held: bool = False  # whether that failure is an answer that would change
 
@@ -66,7 +66,7 @@ def promote(plan: Plan, revision: Revision) -> Plan:
 
 def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     """Do the work of the rollout's stage, and say how far it has come."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     if not service.is_in_place(plan.record, observed):
         return plan, Progress("its Service is not there yet")
     plan = stages.restart_if_workload_is_gone(plan, observed)
@@ -123,7 +123,7 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
         # One that answers badly may be dying, and its own last words are the better reason.
         plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), in_progress=False)
     is_unasked = canary.ready and not observed.probes.comparison
-    failure = health.trouble([canary], observed) or (rollout.canary_error if is_unasked else "")
+    failure = health.trouble([canary], observed) or (rollout.canary_error if is_unasked else None)
     reasons = plan.record.hold.from_answers
     if verdict.was_asked(canary, observed) and reasons and not failure:
         return plan, Progress(failure=first_few(reasons, limit=160), is_held=True)
@@ -151,14 +151,14 @@ def _start_without_canary(
     return stages.begin_scaling(plan, canary, observed), Progress("its pods are starting")
 
 
-def _why_canaries_die(plan: Plan, context: Context) -> str:
+def _why_canaries_die(plan: Plan, context: Context) -> str | None:
     """Return why the canary died, if there is no other node to try."""
     observed = context.observed
     avoided = nodes.update_avoided_nodes(plan, context).record.avoided
     if avoided.keys() - observed.record.avoided.keys():
-        return ""
+        return None
     return next(
-        (f"{dead.reason} on {node}" for node, dead in observed.dead.items() if dead.canary), ""
+        (f"{dead.reason} on {node}" for node, dead in observed.dead.items() if dead.canary), None
     )
 
 
@@ -181,7 +181,7 @@ def bind_blocked_pods(plan: Plan, pods: list[Pod], hosts: Iterable[str]) -> Plan
 
 def _scale(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     """Count the new pods, and place any that only the old ones keep from being scheduled."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     incoming = plan.record.incoming
     assert incoming
     count = health.count_pods(incoming.revision, plan.record, observed)

@@ -7,7 +7,9 @@ from cluster_dns.model.state.record import Revisions, Rollout, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.plan import Plan
 
-_PREPARING, _CANARY, _CONFIRMING, _HELD, _CANARY_FAILED, _SCALING = RolloutStage
+_PREPARING, _CANARY = RolloutStage.PREPARING, RolloutStage.CANARY
+_CONFIRMING, _HELD = RolloutStage.CONFIRMING, RolloutStage.HELD
+_CANARY_FAILED, _SCALING = RolloutStage.CANARY_FAILED, RolloutStage.SCALING
 
 TRANSITIONS = {
     (before, after): reason

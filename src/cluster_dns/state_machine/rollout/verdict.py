@@ -29,15 +29,18 @@ def was_asked(canary: Pod, observed: Observed) -> bool:
 def _stale_answers(record: Record, observed: Observed) -> Iterator[Difference]:
     """Yield a reason to wait for each forwarder that is down while its answers are cached."""
     watch, now = record.forwarders, observed.now
-    for check in record.incoming.checks if record.incoming else ():
-        zone = check.name
-        is_down = check.test is CheckKind.KEEPS_CACHE and zone in observed.probes.zone_errors
-        if (
-            is_down
-            and zone in watch.answered
-            and now < watch.down_since.get(zone, now) + check.seconds
-        ):
-            yield Difference(FactKey(FactKind.STALE_ANSWERS, zone or "outside names"), check=check)
+    if record.incoming:
+        for check in record.incoming.checks:
+            zone = check.name
+            is_down = check.test is CheckKind.KEEPS_CACHE and zone in observed.probes.zone_errors
+            if (
+                is_down
+                and zone in watch.answered
+                and now < watch.down_since.get(zone, now) + check.seconds
+            ):
+                yield Difference(
+                    FactKey(FactKind.STALE_ANSWERS, zone or "outside names"), check=check
+                )
 
 
 def _unconfirmed(record: Record, observed: Observed) -> list[Difference]:

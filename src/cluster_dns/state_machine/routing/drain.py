@@ -126,7 +126,7 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
 
 
 def _is_drained(pod: Pod, record: Record, context: Context) -> bool:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     elapsed = _elapsed(pod, record, observed)
     least = settings.drain if pod.role is Role.FOREIGN else LINGER
     is_quiet = pod.name in observed.probes.quiet and elapsed >= least
@@ -144,7 +144,7 @@ def has_drained(pods: Iterable[Pod], plan: Plan, context: Context) -> bool:
 
 def _stop(plan: Plan, context: Context, pod: Pod) -> Plan:
     """Delete a drained pod of ours. One that may still have clients drains on by itself."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     left = settings.drain - _elapsed(pod, plan.record, observed) - drain_times.KUBELETS_EXTRA
     grace = max(round(left), 1) if pod.name in observed.probes.quiet else None
     grace = grace if pod.ready else drain_times.DRAIN
@@ -152,7 +152,7 @@ def _stop(plan: Plan, context: Context, pod: Pod) -> Plan:
 
 
 def _requeue(plan: Plan, context: Context) -> Plan:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     for pod in (pod for pod in observed.pods if pod.name in plan.record.draining):
         elapsed = _elapsed(pod, plan.record, observed)
         if pod.is_being_deleted or not plan.record.draining[pod.name]:
@@ -167,7 +167,7 @@ def _requeue(plan: Plan, context: Context) -> Plan:
 
 def _others_to_stop(record: Record, context: Context) -> list[Pod]:
     """Return the pods that drain here, though their owners stop them."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     pods = [] if settings.node_cache and settings.wants_dns else observed.with_role(Role.CACHE)
     if record.predecessor and record.predecessor.is_leaving:
         pods += observed.pods_of(record.predecessor.workload)

@@ -26,7 +26,7 @@ def drain_from_outside(record: Record, context: Context) -> bool:
     Cilium cuts off a backend that one EndpointSlice drops, though another still has it. So with
     Cilium only pods that cannot drain by themselves are taken out.
     """
-    intent, settings, observed = context
+    intent, settings, observed = context.intent, context.settings, context.observed
     is_retiring = record.predecessor and record.predecessor.is_being_retired
     is_shared = is_retiring or any(pod.ready for pod in observed.with_role(Role.FOREIGN))
     is_staying = settings.wants_dns and intent.request is not Request.RELEASE
@@ -121,7 +121,8 @@ def detach(plan: Plan, observed: Observed, pods: list[Pod], is_routed: bool) -> 
     plan = _delete_replica_sets(plan, pods)
     owners = [manifests.as_owner(observed.record_configmap)] if observed.record_configmap else []
     patch = {"metadata": {"labels": {names.ROLE: Role.DRAINING}, "ownerReferences": owners}}
-    for pod in pods if is_routed else ():
-        if pod.role is Role.SERVER and pod.ready and not replica_set_of(pod):
-            plan = plan.with_writes(Patch(Key("Pod", pod.name), patch), stops_serving=True)
+    if is_routed:
+        for pod in pods:
+            if pod.role is Role.SERVER and pod.ready and not replica_set_of(pod):
+                plan = plan.with_writes(Patch(Key("Pod", pod.name), patch), stops_serving=True)
     return plan

@@ -38,7 +38,7 @@ def is_made_by_us(service: Json, record: Record) -> bool:
 
 def may_mend(service: Json, record: Record, context: Context) -> bool:
     """Say whether edits to the DNS Service are undone. Not if they lead to others' working DNS."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     is_ours = settings.wants_dns and is_made_by_us(service, record)
     is_serving = settings.wants_dns or (
         record.active and settings.none_policy is not NonePolicy.REMOVE
@@ -57,7 +57,7 @@ def _leads_away(service: Json, record: Record, context: Context) -> bool:
 
 
 def _has_caches(record: Record, context: Context) -> bool:
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     is_wanted = record.node_cache and settings.node_cache and settings.wants_dns
     has_pods = any(map(observed.is_alive, observed.with_role(Role.CACHE)))
     return bool(is_wanted or has_pods or observed.workloads(Role.CACHE))

@@ -55,7 +55,7 @@ def _objects(record: Record, context: Context) -> list[Json]:
 
 def ensure(plan: Plan, context: Context) -> Plan:
     """Start the caches and send queries to them once they answer, or take them away."""
-    _, settings, observed = context
+    settings, observed = context.settings, context.observed
     if not settings.node_cache or not settings.wants_dns:
         return take_away(plan, context)
     if not (cache := plan.record.node_cache or _new(plan.record, observed)):

@@ -97,6 +97,18 @@ def _budgets_over(labels: dict[str, str], observed: Observed) -> list[Json]:
     return [each for each in theirs if manifests.matches(each["spec"].get("selector"), of_cache)]
 
 
+def _problems_of_service(record: Record, live: Json | None) -> Iterator[tuple[str, str]]:
+    if live and live["spec"].get("trafficDistribution", service.SAME_NODE) != service.SAME_NODE:
+        yield "the DNS Service has another trafficDistribution", "remove that"
+    marks = manifests.annotations(live) if live else {}
+    if marks.get("service.kubernetes.io/topology-mode", "").lower() == "auto":
+        yield "the DNS Service has a topology-mode", "remove that annotation"
+    ports = record.service.ports if record.service else ()
+    for number, name in ((port["port"], port.get("name", "")) for port in ports):
+        if number not in (53, names.METRICS_PORT) and "metrics" not in name:
+            yield f"no cache serves the DNS Service's port {number}", "do without one"
+
+
 def _obstacles(
     record: Record, observed: Observed, labels: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
@@ -109,15 +121,7 @@ def _obstacles(
         yield f"{key_of(workload)}, a NodeLocal DNSCache, answers first", "remove it"
     if observed.cilium and observed.cilium.ignores_node_preference:
         yield "Cilium prefers no node's own pod", "enable its loadBalancer.serviceTopology"
-    live = observed.service
-    if live and live["spec"].get("trafficDistribution", service.SAME_NODE) != service.SAME_NODE:
-        yield "the DNS Service has another trafficDistribution", "remove that"
-    marks = manifests.annotations(live) if live else {}
-    if marks.get("service.kubernetes.io/topology-mode", "").lower() == "auto":
-        yield "the DNS Service has a topology-mode", "remove that annotation"
-    for port in record.service.ports if record.service else ():
-        if port["port"] not in (53, names.METRICS_PORT) and "metrics" not in port.get("name", ""):
-            yield f"no cache serves the DNS Service's port {port['port']}", "do without one"
+    yield from _problems_of_service(record, observed.service)
     # Any other kind of budget needs a controller with replicas, or it allows no eviction at all.
     for budget in _budgets_over(labels, observed):
         if not isinstance(budget["spec"].get("minAvailable"), int):
