@@ -10,7 +10,7 @@ from lab.install import ROOT
 
 sys.path.append(str(ROOT / "src"))
 
-from cluster_dns.model.findings.messages import Message, Wording, spelled_out
+from cluster_dns.model.findings.messages import Message, MessageTemplate, expand_choices
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.options.declared import OPTIONS, Option
 
@@ -45,13 +45,15 @@ def _row(name: str, option: Option) -> str:
     return f"| `{name}` | {default} | {option.description} |"
 
 
-def _in_full(wording: Wording) -> str:
+def _in_full(wording: MessageTemplate) -> str:
     remedy = Remedy(wording.remedy, otherwise=wording.otherwise)
-    return spelled_out(Finding(wording.severity, wording.cause, remedy).worded())
+    return expand_choices(Finding(wording.severity, wording.cause, remedy).format())
 
 
 def derived_files() -> dict[Path, str]:
-    wordings = sorted((Wording(*each.value) for each in Message), key=lambda each: each.severity)
+    wordings = sorted(
+        (MessageTemplate(*each.value) for each in Message), key=lambda each: each.severity
+    )
     statuses = [f"| {each.severity} | {_in_full(each)} |" for each in wordings]
     page = _with_table(REFERENCE.read_text(), "| severity | message |", statuses)
     options = [_row(name, option) for name, option in OPTIONS.items()]

@@ -13,8 +13,8 @@ import ops
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Status, summarise
 from juju_charm import dns_provider, kube_control, observability
-from juju_charm.attempts import Attempts
 from juju_charm.peers import Peers
+from juju_charm.tool_errors import ToolErrors
 from juju_charm.watcher_process import WatcherProcess
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class ClusterDnsCharm(ops.CharmBase):
         gc.set_threshold(100_000)  # imports make many objects, and little garbage
         self._stored.set_default(is_leaving=False, credentials="", version=None, departed_at=0.0)
         self._stored.set_default(lease_sighting="[]")
-        self._peers, self._attempts = Peers(self.model), Attempts()
+        self._peers, self._tool_errors = Peers(self.model), ToolErrors()
         self._may_be_leaving = False
         on = self.on
         hooks = [on.install, on.start, on.config_changed, on.update_status]
@@ -58,10 +58,10 @@ class ClusterDnsCharm(ops.CharmBase):
         from juju_charm.leader import Leader
 
         is_leaving = is_leaving or bool(self._stored.is_leaving)
-        return Leader(self, self._stored, self._attempts, is_leaving, self._may_be_leaving)
+        return Leader(self, self._stored, self._tool_errors, is_leaving, self._may_be_leaving)
 
     def _on_hook(self, _: ops.HookEvent) -> None:
-        self._attempts.to(
+        self._tool_errors.catch(
             "write to kube-control", lambda: kube_control.request_credentials(self.model)
         )
         if not self.unit.is_leader():
@@ -73,24 +73,26 @@ class ClusterDnsCharm(ops.CharmBase):
         self._set_status(leader.share(outcome))
 
     def _on_upgrade(self, event: ops.HookEvent) -> None:
-        self._dismiss_watcher("it runs the code from before a refresh")
+        self._stop_watcher("it runs the code from before a refresh")
         self._on_hook(event)
 
-    def _dismiss_watcher(self, reason: str) -> None:
-        self._attempts.to("end the watcher", lambda: WatcherProcess(self.charm_dir).dismiss(reason))
+    def _stop_watcher(self, reason: str) -> None:
+        self._tool_errors.catch(
+            "end the watcher", lambda: WatcherProcess(self.charm_dir).stop(reason)
+        )
 
     def _follow(self) -> None:
         """Repeat the leader's status and address, as every other unit does."""
-        self._dismiss_watcher("this unit is not the leader")
-        attempts, peers, self._stored.credentials = self._attempts, self._peers, ""
-        status = attempts.to("read the peer relation", lambda: peers.status)
-        attempts.to(
+        self._stop_watcher("this unit is not the leader")
+        tool_errors, peers, self._stored.credentials = self._tool_errors, self._peers, ""
+        status = tool_errors.catch("read the peer relation", lambda: peers.status)
+        tool_errors.catch(
             "write to dns-provider", lambda: dns_provider.publish(self.model, peers.published)
         )
-        attempts.to(
+        tool_errors.catch(
             "write to cos-agent", lambda: observability.publish_without_targets(self.model, peers)
         )
-        self._set_status(status or summarise(Message.NOT_LEADER(), *attempts.failures))
+        self._set_status(status or summarise(Message.NOT_LEADER(), *tool_errors.failures))
 
     def _on_relation_departed(self, event: ops.RelationDepartedEvent) -> None:
         """Reconcile, or release the cluster if this unit is the one that departs.
@@ -112,11 +114,11 @@ class ClusterDnsCharm(ops.CharmBase):
         (self._on_removal if is_leaving else self._on_hook)(event)
 
     def _planned_units(self) -> int | None:
-        return Attempts().to("read the goal state", self.app.planned_units)
+        return ToolErrors().catch("read the goal state", self.app.planned_units)
 
     def _on_removal(self, _: ops.HookEvent) -> None:
         """Leave DNS serving. With the last unit, let another application have it without asking."""
-        self._dismiss_watcher("this unit is being removed")
+        self._stop_watcher("this unit is being removed")
         if not self.unit.is_leader() or (planned := self._planned_units()) is None:
             return
         # An application is marked as dying before its units, which then all still count as planned.
@@ -126,7 +128,7 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
-        findings = Attempts().to("read the peer relation", lambda: self._peers.findings) or ""
+        findings = ToolErrors().catch("read the peer relation", lambda: self._peers.findings) or ""
         if not self.unit.is_leader():
             if name == "status" and (status := self._peers.status):
                 event.set_results(
@@ -148,8 +150,8 @@ class ClusterDnsCharm(ops.CharmBase):
             self._set_status(leader.share(outcome))
         if name == "status" and values:
             values["last-hook"] = findings  # which has what only writing shows, such as a 403
-            values["watcher-error"] = leader.waking.last_error
-            notes = (values["notes"], *(each.worded() for each in leader.waking.notes()))
+            values["watcher-error"] = leader.watcher.last_error
+            notes = (values["notes"], *(each.format() for each in leader.watcher.notes()))
             values["notes"] = "\n".join(filter(None, notes))
         _set_results(event, values)
         if failure:
@@ -160,7 +162,7 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _set_status(self, status: Status) -> None:
         shown = ops.StatusBase.from_name(*status)
-        self._attempts.to("set the status", lambda: setattr(self.unit, "status", shown))
+        self._tool_errors.catch("set the status", lambda: setattr(self.unit, "status", shown))
 
 
 def _set_results(event: ops.ActionEvent, values: dict[str, str]) -> None:

@@ -98,7 +98,8 @@ def watching() -> Rows:
         spent = app.seconds_spent({})
         return spent / (time.monotonic() - started - spent)
 
-    waking = tuple(f"juju_charm.waking.Waking.{name}" for name in ("__init__", "arrange", "faults"))
+    manager = "juju_charm.watcher_manager.WatcherManager"
+    waking = tuple(f"{manager}.{name}" for name in ("__init__", "ensure", "problems"))
     for what, app.functions, most in (
         ("asking eleven zones and twenty required names", ("probing.probes.ask_forwarders",), 0.15),
         ("looking after the watcher", waking, 0.03),

@@ -44,7 +44,7 @@ class Run(NamedTuple):
     proxy_seconds: list[float]
     late: list[int]  # how many queries went to a pod that had been told to stop
 
-    def in_full(self) -> str:
+    def format_findings(self) -> str:
         return f"{self}; {sum(self.late):,} were sent to a pod that was stopping"
 
     def __str__(self) -> str:
@@ -127,7 +127,13 @@ def fresh_ports() -> Rows:
     for query in ours.load.lost[:10]:
         say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
-    yield Row(what, ours.in_full(), f"apply and prune: {theirs.in_full()}", "0", not ours.load.lost)
+    yield Row(
+        what,
+        ours.format_findings(),
+        f"apply and prune: {theirs.format_findings()}",
+        "0",
+        not ours.load.lost,
+    )
     panels = {"cluster-dns": ours.typical(), "Apply and prune": theirs.typical()}
     (ROOT / "docs/switch.svg").write_text(plot.draw(panels, RATE, SHOWN))
 
@@ -150,7 +156,7 @@ def worst_case() -> Rows:
     cluster, app = _quiet_cluster(), awake()
     run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 2)
     what = "4 switches back to back, a client that reuses its ports"
-    yield Row(what, run.in_full(), "", "none to a stopping pod", not sum(run.late))
+    yield Row(what, run.format_findings(), "", "none to a stopping pod", not sum(run.late))
 
 
 def _install_dns_that_stops_at_once(cluster: Cluster, has_metrics: bool) -> None:
@@ -178,7 +184,7 @@ def busy_takeover() -> Rows:
         _install_dns_that_stops_at_once(cluster, has_metrics)
         run = _with_reused_ports(partial(_take_over, cluster), ["coredns"])
         what = f"A takeover {'with' if has_metrics else 'without'} metrics, and ports reused"
-        yield Row(what, run.in_full(), "", "none to a stopping pod", not sum(run.late))
+        yield Row(what, run.format_findings(), "", "none to a stopping pod", not sum(run.late))
 
 
 def with_node_cache() -> Rows:
@@ -192,8 +198,10 @@ def with_node_cache() -> Rows:
         _let_the_proxy_finish()
 
     run = _with_reused_ports(turn, ["on"])
-    yield Row("Turning the node cache on, with ports reused", run.in_full(), "")
+    yield Row("Turning the node cache on, with ports reused", run.format_findings(), "")
     run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 10)
-    yield Row("20 switches back to back behind it", run.in_full(), "", "0", not run.load.lost)
+    yield Row(
+        "20 switches back to back behind it", run.format_findings(), "", "0", not run.load.lost
+    )
     run = _with_reused_ports(turn, ["off"])
-    yield Row("Turning it off", run.in_full(), "")
+    yield Row("Turning it off", run.format_findings(), "")

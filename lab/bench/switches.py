@@ -14,7 +14,7 @@ from lab.cluster import Cluster, is_ready, until
 from lab.juju import Application
 from lab.queries import answers
 
-ADDRESS, DRAIN = "10.152.183.10", 10
+ADDRESS, MIN_DRAIN_SECONDS = "10.152.183.10", 10
 PROVIDERS = ("kube-dns", "coredns")
 
 
@@ -101,7 +101,7 @@ def switch() -> Rows:
         starts[provider].append(_pod_start(cluster, provider))
         app.config({"management-mode": "reconcile"})
     for provider in PROVIDERS:
-        floor, took = 2 * median(starts[provider]) + DRAIN, median(seconds[provider])
+        floor, took = 2 * median(starts[provider]) + MIN_DRAIN_SECONDS, median(seconds[provider])
         yield Row(
             f"A switch to {provider}, until the old pods are gone",
             f"{took:.1f} s: {took - floor:+.1f} s",

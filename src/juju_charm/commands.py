@@ -2,13 +2,13 @@
 
 import shlex
 
-from cluster_dns.model.inputs.option_values import Changes, as_typed
+from cluster_dns.model.inputs.option_values import Changes, format_value
 
 
 def to_set(application: str, changes: Changes) -> str:
     """Return the `juju config` command for these changes, or nothing if one line will not do."""
     words = ["juju", "config", application]
-    words += [f"{k}={shlex.quote(as_typed(v))}" for k, v in changes.items() if v is not None]
+    words += [f"{k}={shlex.quote(format_value(v))}" for k, v in changes.items() if v is not None]
     if unset := [name for name, value in changes.items() if value is None]:
         words += ["--reset", ",".join(unset)]
     line = " ".join(words)

@@ -10,7 +10,7 @@ from cluster_dns.authentication.credentials import Credentials, unusable
 from cluster_dns.model.findings.messages import Message, StatusError
 from cluster_dns.model.objects.names import Json
 from juju_charm import kube_control
-from juju_charm.attempts import failure_to
+from juju_charm.tool_errors import failure_to
 
 _SECRET = "the kubeconfig secret"
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import ops
 
-from juju_charm.attempts import Attempts
+from juju_charm.tool_errors import ToolErrors
 
 if TYPE_CHECKING:
     from cluster_dns.model.inputs.intent import RecordRequests
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _ENDPOINT, _KEY = "dns-record", "dns_entries"
 
 
-def requests(model: ops.Model, attempts: Attempts) -> "RecordRequests":
+def requests(model: ops.Model, tool_errors: ToolErrors) -> "RecordRequests":
     from cluster_dns.model.inputs.intent import RecordRequest, RecordRequests
 
     def read(relation: ops.Relation) -> RecordRequest:
@@ -22,15 +22,19 @@ def requests(model: ops.Model, attempts: Attempts) -> "RecordRequests":
             relation.id, relation.app.name, relation.data[relation.app].get(_KEY, "")
         )
 
-    relations = attempts.to("list the dns-record relations", lambda: model.relations[_ENDPOINT])
+    relations = tool_errors.catch(
+        "list the dns-record relations", lambda: model.relations[_ENDPOINT]
+    )
     found = [
-        attempts.to(f"read the relation dns-record:{each.id}", functools.partial(read, each))
+        tool_errors.catch(f"read the relation dns-record:{each.id}", functools.partial(read, each))
         for each in relations or ()
     ]
     return RecordRequests(tuple(filter(None, found)), relations is not None and all(found))
 
 
-def publish(model: ops.Model, replies: dict[int, list[dict[str, str]]], attempts: Attempts) -> None:
+def publish(
+    model: ops.Model, replies: dict[int, list[dict[str, str]]], tool_errors: ToolErrors
+) -> None:
     """Write the reply to each request. An empty list is written too, as the requirer expects it."""
 
     def write(number: int) -> None:
@@ -38,4 +42,6 @@ def publish(model: ops.Model, replies: dict[int, list[dict[str, str]]], attempts
             relation.data[model.app][_KEY] = json.dumps(replies[number])
 
     for number in replies:
-        attempts.to(f"answer on the relation dns-record:{number}", functools.partial(write, number))
+        tool_errors.catch(
+            f"answer on the relation dns-record:{number}", functools.partial(write, number)
+        )

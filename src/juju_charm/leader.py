@@ -11,7 +11,7 @@ from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.lease import Lease, Sighting
 from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.findings.status import Status, in_full, summarise
+from cluster_dns.model.findings.status import Status, format_findings, summarise
 from cluster_dns.model.inputs.intent import Intent, RecordRequests
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.state.record import Record
@@ -19,9 +19,9 @@ from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
 from juju_charm import commands, credentials, dns_provider, dns_record, kube_control, observability
-from juju_charm.attempts import Attempts
 from juju_charm.peers import Peers
-from juju_charm.waking import Waking
+from juju_charm.tool_errors import ToolErrors
+from juju_charm.watcher_manager import WatcherManager
 
 
 def connect(model: ops.Model, stored: ops.BoundStoredState, is_leaving: bool) -> Dependencies:
@@ -45,20 +45,20 @@ class Leader:
         self,
         charm: ops.CharmBase,
         stored: ops.BoundStoredState,
-        attempts: Attempts,
+        tool_errors: ToolErrors,
         is_leaving: bool,
         may_be_leaving: bool,
     ) -> None:
         model, self._keeps_tenants = charm.model, is_leaving or may_be_leaving
-        self._model, self._stored, self._attempts = model, stored, attempts
-        self.waking = Waking(charm.charm_dir, model.unit.name)
+        self._model, self._stored, self._tool_errors = model, stored, tool_errors
+        self.watcher = WatcherManager(charm.charm_dir, model.unit.name)
         self._dependencies: Dependencies | None = None
         self._peers, self._is_leaving = Peers(model), is_leaving
         self._format_command = functools.partial(commands.to_set, model.app.name)
 
     def _options(self) -> Options:
-        typed = self._model.config.items()
-        return {k: v for k, v in typed if isinstance(v, str | int) and k != "kubeconfig"}
+        raw = self._model.config.items()
+        return {k: v for k, v in raw if isinstance(v, str | int) and k != "kubeconfig"}
 
     def _connect(self) -> Dependencies:
         self._dependencies = connect(self._model, self._stored, self._is_leaving)
@@ -66,10 +66,10 @@ class Leader:
         return self._dependencies
 
     def _intent(self, may_wait: bool) -> Intent:
-        model, peers, attempts = self._model, self._peers, self._attempts
-        needed = Attempts()  # without these, a change could be taken for a reinstall
-        options = needed.to("read the options", self._options)
-        from_peers = needed.to(
+        model, peers, tool_errors = self._model, self._peers, self._tool_errors
+        needed = ToolErrors()  # without these, a change could be taken for a reinstall
+        options = needed.catch("read the options", self._options)
+        from_peers = needed.catch(
             "read the peer relation", lambda: (peers.id, peers.peer_copy, peers.peer_copy_format)
         )
         install, peer_copy, peer_copy_format = from_peers or (None, None, 0)
@@ -77,7 +77,7 @@ class Leader:
         requests = (
             RecordRequests((), False)
             if self._keeps_tenants
-            else dns_record.requests(model, attempts)
+            else dns_record.requests(model, tool_errors)
         )
         return Intent(
             options=options or {},
@@ -86,12 +86,16 @@ class Leader:
             install=install,
             peer_copy=peer_copy,
             peer_copy_format=peer_copy_format,
-            cluster_registry=attempts.to("read kube-control", lambda: kube_control.registry(model))
+            cluster_registry=tool_errors.catch(
+                "read kube-control", lambda: kube_control.registry(model)
+            )
             or "",
-            related=bool(attempts.to("read dns-provider", lambda: dns_provider.is_related(model))),
+            related=bool(
+                tool_errors.catch("read dns-provider", lambda: dns_provider.is_related(model))
+            ),
             record_requests=requests,
             options_are_unknown=options is None,
-            has_watcher=not may_wait and self.waking.can_be_relied_on,
+            has_watcher=not may_wait and self.watcher.can_be_relied_on,
             blocking_error=next(iter(needed.failures), None),
         )
 
@@ -106,13 +110,13 @@ class Leader:
             self._intent(may_wait), self._connect, show_if_possible, self._format_command
         )
 
-    def _stay_awake(self, outcome: Outcome) -> None:
+    def _ensure_watcher(self, outcome: Outcome) -> None:
         record = outcome.record or self._peers.peer_copy or Record()
         dependencies = None if self._is_leaving else self._dependencies
         if dependencies:
             self._stored.lease_sighting = json.dumps(dependencies.lease.sighting)
         credentials = dependencies.cluster.credentials if dependencies else None
-        self.waking.arrange(credentials, record, outcome.requeue)
+        self.watcher.ensure(credentials, record, outcome.requeue)
 
     def _show_version(self, record: Record | None) -> None:
         version = record.active.version if record and record.active else ""
@@ -122,29 +126,29 @@ class Leader:
 
     def share(self, outcome: Outcome) -> Status:
         """Publish the outcome to every relation and the watcher, and return the unit's status."""
-        model, peers, attempts = self._model, self._peers, self._attempts
-        attempts.to("start the watcher", lambda: self._stay_awake(outcome))
-        attempts.to(
+        model, peers, tool_errors = self._model, self._peers, self._tool_errors
+        tool_errors.catch("start the watcher", lambda: self._ensure_watcher(outcome))
+        tool_errors.catch(
             "write to the monitoring relations",
             lambda: observability.publish(model, outcome, peers),
         )
-        dns_record.publish(model, outcome.replies, attempts)
-        attempts.to(
+        dns_record.publish(model, outcome.replies, tool_errors)
+        tool_errors.catch(
             "write to dns-provider",
             lambda: dns_provider.publish(model, outcome.published or peers.published),
         )
-        attempts.to("set the workload's version", lambda: self._show_version(outcome.record))
-        found = (*outcome.findings, *self.waking.faults())
-        findings = (*found, *attempts.failures)
+        tool_errors.catch("set the workload's version", lambda: self._show_version(outcome.record))
+        found = (*outcome.findings, *self.watcher.problems())
+        findings = (*found, *tool_errors.failures)
         status = summarise(*findings, format_command=self._format_command)
-        attempts.to(
+        tool_errors.catch(
             "write to the peers",
-            lambda: peers.share(outcome, status, in_full(findings, self._format_command)),
+            lambda: peers.share(outcome, status, format_findings(findings, self._format_command)),
         )
-        attempts.to(
+        tool_errors.catch(
             "set the status",
             lambda: setattr(model.app, "status", ops.StatusBase.from_name(*status)),
         )
-        if attempts.failures and not is_still_leader(model):
+        if tool_errors.failures and not is_still_leader(model):
             return summarise(Message.NOT_LEADER())  # which is why they failed
-        return summarise(*found, *attempts.failures, format_command=self._format_command)
+        return summarise(*found, *tool_errors.failures, format_command=self._format_command)

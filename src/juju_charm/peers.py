@@ -1,4 +1,4 @@
-"""The peer relation: the record's mirror, and what other units report and publish."""
+"""The peer relation: a copy of the record, and what other units report and publish."""
 
 import functools
 import json

@@ -51,7 +51,7 @@ class WatcherProcess:
         while self.is_running and time.monotonic() < deadline:
             time.sleep(0.01)
 
-    def dismiss(self, reason: str) -> None:
+    def stop(self, reason: str) -> None:
         """End the watcher, and withdraw the request for its next call."""
         self.wake_request.unlink(missing_ok=True)
         self.end(reason)

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from cluster_dns.state_machine.handover import STEADY
+from cluster_dns.state_machine.handover import STABLE_SECONDS
 from lab.cluster import LOCK, until
 from lab.juju import Hook, HookError
 from lab.proxy import HANG
@@ -92,7 +92,7 @@ def cut_short(app, proxy, options, path):
 
 def test_a_takeover_drains_though_it_and_a_none_were_both_cut_short(deploy, cluster, proxy):
     installers.install(cluster, installers.plain())
-    steady = time.monotonic() + STEADY + 1
+    steady = time.monotonic() + STABLE_SECONDS + 1
     app = deploy({"management-mode": "paused"}, kubeconfig=proxy.kubeconfig, juju_exec=False)
     with no_loss(cluster, "mine.example"):
         cut_short(app, proxy, {"management-mode": "reconcile"}, "/endpointslices/")

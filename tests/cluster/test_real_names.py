@@ -11,7 +11,7 @@ import pytest
 
 from cluster_dns import actions
 from cluster_dns.authentication import credentials
-from cluster_dns.dns import real_names
+from cluster_dns.dns.comparison import real_names
 from cluster_dns.dns.corefile import versions
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock

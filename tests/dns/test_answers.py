@@ -9,7 +9,8 @@ import time
 import dns.query
 import pytest
 
-from cluster_dns.dns import checks, compare_answers, served
+from cluster_dns.dns import served
+from cluster_dns.dns.comparison import checks, compare_answers
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question

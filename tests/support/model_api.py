@@ -174,7 +174,7 @@ class ModelApi:
 class ModelClient:
     """One process's link to a `World`. Its clock is `skew` seconds ahead."""
 
-    time_to_sweep, credentials = 100, None
+    time_for_cleanup, credentials = 100, None
 
     def __init__(self, world, skew=0):
         self._world, self._skew = world, skew
@@ -200,7 +200,7 @@ class ModelClient:
         self._request("get", key.kind, key.name)
         return self._world.objects.get(key)
 
-    def each(self, kind, labels=None, namespace="kube-system", follow=False):
+    def iterate(self, kind, labels=None, namespace="kube-system", follow=False):
         self._request("list", kind)
         return [
             each
@@ -269,6 +269,6 @@ class ModelClient:
                     world.remove_failed_pods()
         except InvalidError as error:
             raise RefusedError(
-                422, Message.REJECTED(request=write, reason=error, gist=error)
+                422, Message.REJECTED(request=write, reason=error, short_reason=error)
             ) from None
         self._wrote(str(write))

@@ -93,10 +93,10 @@ class ModelNetwork:
         assert not process.forwards_to, "a cache forwards to a cache"
         return self._world.answer(process, question)
 
-    def ask(self, questions, tries=3, patience=1):
+    def ask(self, questions, tries=3, timeout=1):
         answers = {question: self.answer(question) for question in questions}
         if any(a.outcome == "no reply" and q.record_class == "IN" for q, a in answers.items()):
-            self._world.spend(tries * patience)
+            self._world.spend(tries * timeout)
         return answers
 
     def http_get(self, address, port, path):

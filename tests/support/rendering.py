@@ -36,7 +36,7 @@ def refusal(option, value):
     level, message = summarise(finding)
     assert (level, message.startswith(f"{option}: ")) == ("blocked", True), message
     assert message.endswith(f"; {finding.remedy.advice}"), "the remedy does not fit into a status"
-    return finding.worded()
+    return finding.format()
 
 
 pieces = st.sampled_from(

@@ -17,7 +17,7 @@ import yaml
 from cluster_dns import actions
 from cluster_dns.dns.questions import Answer
 from cluster_dns.kube.lease import Lease
-from cluster_dns.model.findings.status import in_full
+from cluster_dns.model.findings.status import format_findings
 from cluster_dns.model.inputs.intent import Intent, RecordRequest, RecordRequests
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Key
@@ -99,7 +99,7 @@ class ModelSession(Session):
         world.published = outcome.published or world.published
         world.replies = outcome.replies
         world.hook_seconds = world.now - started
-        world.findings = in_full(outcome.findings, FORMAT_COMMAND)
+        world.findings = format_findings(outcome.findings, FORMAT_COMMAND)
         return outcome
 
 

@@ -19,7 +19,7 @@ from cluster_dns.authentication import kubeconfig
 from cluster_dns.cli import main, running
 from cluster_dns.cli.output import Output, Reply
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.results import Table
+from cluster_dns.results import Table
 from lab import network
 from lab.install import ROOT
 

@@ -338,4 +338,4 @@ def test_a_large_block_list_gets_its_memory_or_names_the_limit():
     [container] = target(options).revision.template["spec"]["containers"]
     assert container["resources"]["requests"]["memory"] == "130Mi"
     [note] = target(options | {"resources": "limits: {memory: 170Mi}"}).hazards
-    assert note.worded().endswith("raise it to 200Mi")
+    assert note.format().endswith("raise it to 200Mi")

@@ -221,7 +221,7 @@ def test_a_value_adds_no_directive_argument_or_key(provider, option, pattern, te
     try:
         revision = target({option: pattern.replace("@", text)}, provider).revision
     except StatusError as error:
-        message = error.finding.worded()
+        message = error.finding.format()
     else:
         assert words(revision) <= words(plain) | {"--server", "--no-resolv"} | ANY_RECORD
         assert shape(revision.template) == shape(plain.template)

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 
 from cluster_dns import actions
 from cluster_dns.actions import rollback
-from cluster_dns.dns import compare_answers
+from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names

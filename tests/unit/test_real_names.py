@@ -5,7 +5,7 @@ import types
 import pytest
 from ops import testing
 
-from cluster_dns.dns import compare_answers
+from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.dns.questions import Answer, Question
 from cluster_dns.model.answers import hold
 from cluster_dns.model.answers.hold import Check

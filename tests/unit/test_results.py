@@ -11,7 +11,7 @@ import subprocess
 import pytest
 import yaml
 
-from cluster_dns.options.results import MAX_VALUE, AsJson, serialised
+from cluster_dns.results import MAX_VALUE, AsJson, serialised
 from lab.install import ROOT, conda
 from lab.juju import cli
 from support import installers

@@ -16,13 +16,13 @@ from support.world import World
 
 DOWN, TYPO = (
     Message.DOWN(cause="it is", remedy="act"),
-    Message.BAD_OPTION(option="a", fault="b", remedy="c"),
+    Message.BAD_OPTION(option="a", problem="b", remedy="c"),
 )
-WELL = Message.UNMANAGED()
+HEALTHY = Message.UNMANAGED()
 
 
 @pytest.mark.parametrize(
-    "findings", list(itertools.permutations([DOWN, TYPO, Message.NOT_LEADER(), WELL]))
+    "findings", list(itertools.permutations([DOWN, TYPO, Message.NOT_LEADER(), HEALTHY]))
 )
 def test_an_outage_leads_whoever_spoke_first(findings):
     assert summarise(*findings) == ("blocked", "DNS is down: it is; act; also a: b; c")
@@ -129,7 +129,7 @@ LONG = {
 def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
     fields = re.findall(r"\{(\w+)\}", " ".join(message.value[1:]))
     finding = message(**dict.fromkeys(fields, word) | LONG | {"service": "kube-dns"})
-    for others in ([], [DOWN], [WELL]):
+    for others in ([], [DOWN], [HEALTHY]):
         level, text = summarise(finding, *others)
         assert len(text.encode()) <= 120, text
         if finding.severity is Severity.PROBLEM:

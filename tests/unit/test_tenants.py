@@ -19,12 +19,12 @@ ZONES = {"delegated-zones": "shop: [shop.example]\nblog: [blog.shop.example, sho
 
 def tenancy(options=None, granted=(), **payloads):
     asked = tuple(RecordRequest(n, *each) for n, each in enumerate(payloads.items()))
-    return tenants.rule(RecordRequests(asked), settings_of(ZONES | (options or {})), granted)
+    return tenants.decide(RecordRequests(asked), settings_of(ZONES | (options or {})), granted)
 
 
 def rule(options=None, granted=(), **requests):
     found = tenancy(options, granted, **{app: json.dumps(each) for app, each in requests.items()})
-    return found.grants, [ruling.status for ruling in found.rulings]
+    return found.grants, [decision.status for decision in found.decisions]
 
 
 def lines(grants):
@@ -81,8 +81,8 @@ def test_a_bad_request_is_denied_by_itself(asked, options, outcome):
 
 
 def test_a_type_that_is_not_served_is_denied_with_those_that_are():
-    [ruling] = tenancy(shop=json.dumps([entry("a", kind="NS", data="ns.example.")])).rulings
-    assert ruling.description.startswith('"NS" is not a valid value; use A, AAAA, ')
+    [decision] = tenancy(shop=json.dumps([entry("a", kind="NS", data="ns.example.")])).decisions
+    assert decision.description.startswith('"NS" is not a valid value; use A, AAAA, ')
 
 
 def test_the_first_application_keeps_a_name():

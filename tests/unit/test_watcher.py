@@ -12,7 +12,7 @@ from cluster_dns.kube.watch import EventType
 from cluster_dns.model.objects.names import Key
 from cluster_dns.watcher import config, pacing
 from cluster_dns.watcher.pacing import Pacing
-from juju_charm import waking
+from juju_charm import watcher_manager
 
 
 def calls_in(seconds, pace, causes, succeeds=True):
@@ -36,8 +36,8 @@ def calls_in(seconds, pace, causes, succeeds=True):
 def test_whatever_keeps_happening_it_backs_off_and_never_gives_up(causes, succeeds):
     times = calls_in(3600, Pacing(), causes, succeeds)
     gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
-    assert min(gaps) >= pacing.LEAST_GAP - 0.01
-    assert max(gaps) <= pacing.LONGEST_GAP + 0.2 < waking.OVERDUE
+    assert min(gaps) >= pacing.MIN_GAP - 0.01
+    assert max(gaps) <= pacing.LONGEST_GAP + 0.2 < watcher_manager.OVERDUE
     assert len(times) < 70  # in an hour
 
 
@@ -46,7 +46,7 @@ def test_one_cause_does_not_delay_another_nor_new_work():
     last = calls_in(600, pace, {"crashes": 1})[-1]
     assert pace.next_call() > 600
     pace.notice("deleted", 600)
-    assert pace.next_call() == last + pacing.LEAST_GAP
+    assert pace.next_call() == last + pacing.MIN_GAP
     pace.called(True, 600)
     pace.notice("crashes", 601)
     pace.notice("crashes", 601, afresh=True)
@@ -116,10 +116,10 @@ def test_a_watch_goes_on_where_it_was_and_starts_anew_if_that_has_expired(monkey
 
 
 def test_a_hook_waits_by_itself_while_the_watchers_calls_do_not_come(tmp_path, monkeypatch):
-    monkeypatch.setattr(waking.shutil, "which", lambda _: "juju-exec")
-    assert waking.Waking(tmp_path, "app/0").can_be_relied_on
+    monkeypatch.setattr(watcher_manager.shutil, "which", lambda _: "juju-exec")
+    assert watcher_manager.WatcherManager(tmp_path, "app/0").can_be_relied_on
     config.write(tmp_path / ".watcher.json", config.WakeRequest(wake_at=1))
-    unheard = waking.Waking(tmp_path, "app/0")
-    assert (unheard.can_be_relied_on, len(unheard.faults())) == (False, 1)
+    unheard = watcher_manager.WatcherManager(tmp_path, "app/0")
+    assert (unheard.can_be_relied_on, len(unheard.problems())) == (False, 1)
     monkeypatch.setenv("CLUSTER_DNS_WOKEN", "")
-    assert waking.Waking(tmp_path, "app/0").can_be_relied_on
+    assert watcher_manager.WatcherManager(tmp_path, "app/0").can_be_relied_on

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from cluster_dns.actions import (
-    changing,
+    changes,
     diagnose,
     export,
     history,
@@ -20,22 +20,22 @@ from cluster_dns.actions.result import Result
 from cluster_dns.model.findings.messages import finding_of, first_few
 from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.state.record import Record
-from cluster_dns.options.results import Value, serialised
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import Value, serialised
 from cluster_dns.state_machine.rollout.rollback import to_set
 
 _ACTIONS: dict[str, Callable[..., Result]] = {
     "diagnose": diagnose.show,
     "export": export.show,
-    "hand-back": changing.hand_back,
+    "hand-back": changes.hand_back,
     "history": history.show,
-    "inherit": changing.inherit,
+    "inherit": changes.inherit,
     "plan": plan.show,
     "recommend-resources": recommend.show,
-    "reconcile": changing.reconcile,
+    "reconcile": changes.reconcile,
     "resolve": resolve.show,
-    "restart": changing.restart,
+    "restart": changes.restart,
     "rollback": rollback.run,
     "show-config": show_config.show,
     "status": status.show,
@@ -81,4 +81,4 @@ def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
         values, failure, outcome = perform(name, session, parameters)
         return Reply(serialised(values, session.format_command), failure, outcome)
     except Exception as error:
-        return Reply({}, finding_of(error).worded(session.format_command), None)
+        return Reply({}, finding_of(error).format(session.format_command), None)

@@ -2,11 +2,11 @@
 
 import json
 
-from cluster_dns.actions import theirs
+from cluster_dns.actions import unmanaged
 from cluster_dns.actions.result import Result
-from cluster_dns.actions.serving import Serving
+from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.dns.corefile import syntax
-from cluster_dns.dns.corefile.portable import Packer
+from cluster_dns.dns.corefile.editing.portable import FileCollector
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import environment_of, visible_files
 from cluster_dns.model.findings.redaction import HIDDEN
@@ -14,11 +14,11 @@ from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.objects import images
 from cluster_dns.model.state.revision import ServerConfig
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.results import as_text, parts_of, to_restore
-from cluster_dns.options.shown import shown
-from cluster_dns.options.text import dump
+from cluster_dns.options.parsers.text import dump
+from cluster_dns.options.redaction import redact_options
 from cluster_dns.reconciler.session import Session
 from cluster_dns.render import patching
+from cluster_dns.results import as_text, parts_of, to_restore
 from cluster_dns.state_machine.rollout import rollback
 
 _OF_THIS_CLUSTER = ("handover-service", "management-mode", "none-policy", "service-ip")
@@ -26,7 +26,7 @@ _AFFECT_ANSWERS = ("dnsConfig", "dnsPolicy", "hostAliases")
 
 
 class _Export:
-    def __init__(self, serving: Serving) -> None:
+    def __init__(self, serving: ServedConfig) -> None:
         self._serving, self._settings = serving, serving.settings
         self._inherited = serving.inherited or ServerConfig("")
         self.options: Options = {
@@ -64,34 +64,34 @@ class _Export:
         files |= {
             f"{path.rpartition('/')[0]}/{name}": text for name, text in settings.files.items()
         }
-        packer = Packer(files, environment, folder, self._serving.service.pod_port)
-        packer.packed |= settings.files
+        collector = FileCollector(files, environment, folder, self._serving.service.pod_port)
+        collector.packed |= settings.files
         is_own = self._inherited.provider == config.provider
         base = settings.corefile or (visible_files(self._inherited).get(path, "") if is_own else "")
         if base:
-            self.options["corefile"] = packer.rewrite(syntax.parse(base), path)
+            self.options["corefile"] = collector.rewrite(syntax.parse(base), path)
         if settings.corefile_extra:
-            self.options["corefile-extra"] = packer.rewrite(
+            self.options["corefile-extra"] = collector.rewrite(
                 syntax.parse_fragment(settings.corefile_extra), path
             )
-        if packer.packed:
-            self.options["files"] = dump(packer.packed)
-        self.missing += packer.missing
+        if collector.packed:
+            self.options["files"] = dump(collector.packed)
+        self.missing += collector.missing
 
     def add_inherited_rules(self) -> None:
         """Write as options what was inherited, where that is no Corefile that serves."""
         provider, own = PROVIDERS[self._inherited.provider], self._settings.rules
-        theirs = provider.read(self._inherited, self._serving.service.pod_port)
-        both = own.over(theirs)
+        foreign = provider.read(self._inherited, self._serving.service.pod_port)
+        both = own.over(foreign)
         if both.upstreams:
             self.options["upstreams"] = ", ".join(map(str, both.upstreams))
-        if theirs.stubs:
+        if foreign.stubs:
             self.options["stub-domains"] = dump(
                 {zone: list(map(str, to)) for zone, to in both.stubs.items()}
             )
-        if theirs.rewrites:
+        if foreign.rewrites:
             self.options["rewrites"] = dump(both.rewrites)
-        if theirs.blocked:
+        if foreign.blocked:
             self.options["blocked-domains"] = "\n".join(
                 zone if "." in zone else f"*.{zone}" for zone in sorted(both.blocked)
             )
@@ -128,7 +128,9 @@ class _Export:
 
     def note_credentials(self) -> None:
         hidden = (
-            name for name, value in shown(self.options).items() if value != self.options[name]
+            name
+            for name, value in redact_options(self.options).items()
+            if value != self.options[name]
         )
         self.missing += [f"a credential in {name}, which is written as {HIDDEN}" for name in hidden]
 
@@ -152,7 +154,7 @@ def _secrets(value: object) -> list[str]:
 
 
 def show(session: Session) -> Result:
-    serving = theirs.what_serves(session)
+    serving = unmanaged.what_serves(session)
     export, inherited = _Export(serving), serving.inherited
     export.add_release()
     has_corefile = PROVIDERS[serving.revision.provider].needs_config
@@ -166,7 +168,7 @@ def show(session: Session) -> Result:
     export.note_credentials()
     # Applied to this application, it must also unset what is set now and is not served.
     unserved = rollback.to_set(session.intent.options, export.options)
-    changes = {k: v for k, v in unserved.items() if OPTIONS[k].shapes_pods} | export.options
+    changes = {k: v for k, v in unserved.items() if OPTIONS[k].affects_revision} | export.options
     values = to_restore(session.intent.application, changes)
     values["parts"] = str(len(parts_of(as_text(values["config"]))))
     return Result(values | {"not-carried": "\n".join(dict.fromkeys(export.missing))})

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from cluster_dns.actions.result import Result
 from cluster_dns.model.findings.messages import StatusError, bad_option, first_few, shorten
-from cluster_dns.model.inputs.option_values import Options, as_typed, with_changes
+from cluster_dns.model.inputs.option_values import Options, format_value, with_changes
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.record import Phase, Record
-from cluster_dns.options.results import AsJson, AsYaml, Value, to_restore
-from cluster_dns.options.shown import shown
+from cluster_dns.options.redaction import redact_options
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import AsJson, AsYaml, Value, to_restore
 from cluster_dns.state_machine.rollout import rollback
 from cluster_dns.store import stored_history, stored_record
 
@@ -22,7 +22,7 @@ _LONGEST_VALUE = 40
 _WIDTH = 76  # which leaves a terminal room for the indentation of a result
 
 
-class Moment(NamedTuple):
+class NumberedEntry(NamedTuple):
     position: int  # 1 is the newest
     entry: HistoryEntry
     before: Options
@@ -42,20 +42,20 @@ def stored(session: Session) -> tuple[Record, list[HistoryEntry]]:
         raise bad_option("history", "it is damaged", remedy) from None
 
 
-def _moments(entries: list[HistoryEntry], options: Options) -> list[Moment]:
+def _numbered_entries(entries: list[HistoryEntry], options: Options) -> list[NumberedEntry]:
     """Return the entries, newest first, each with the options before and after it.
 
     Each entry keeps the values that it replaced, so the options can be followed back.
     """
     found = []
     for position, entry in enumerate(reversed(entries), 1):
-        found.append(Moment(position, entry, with_changes(options, entry.options), options))
+        found.append(NumberedEntry(position, entry, with_changes(options, entry.options), options))
         options = found[-1].before
     return found
 
 
 def _one_line(value: object) -> str:
-    return " ".join(("unset" if value is None else as_typed(value)).split()) or '""'
+    return " ".join(("unset" if value is None else format_value(value)).split()) or '""'
 
 
 def _difference(name: str, old: object, new: object) -> str:
@@ -72,12 +72,12 @@ def _difference(name: str, old: object, new: object) -> str:
     return f"{name}: {', '.join(parts) or 'reordered'}"
 
 
-def _change(moments: list[Moment]) -> dict[str, object]:
+def _change(moments: list[NumberedEntry]) -> dict[str, object]:
     """Summarise one change from its entries, the oldest first."""
     entries = [moment.entry for moment in moments]
     changed = list(dict.fromkeys(name for entry in entries for name in entry.options))
     old, new = (
-        shown({name: options.get(name) for name in changed})
+        redact_options({name: options.get(name) for name in changed})
         for options in (moments[0].before, moments[-1].after)
     )
     causes = [_difference(name, old.get(name), new.get(name)) for name in changed]
@@ -115,7 +115,7 @@ def _lines(change: dict[str, object]) -> Iterator[str]:
         )
 
 
-def _summary(moment: Moment) -> dict[str, object]:
+def _summary(moment: NumberedEntry) -> dict[str, object]:
     entry = moment.entry
     return {
         "entry": moment.position,
@@ -128,7 +128,7 @@ def _summary(moment: Moment) -> dict[str, object]:
     }
 
 
-def _replaced(chosen: list[Moment], start: Options, session: Session) -> dict[str, Value]:
+def _replaced(chosen: list[NumberedEntry], start: Options, session: Session) -> dict[str, Value]:
     """Return what these entries saved, and how to set every option as it was before them."""
     entries = [moment.entry for moment in chosen]
     saved = (each.revision.source.options for each in entries if each.revision)
@@ -151,7 +151,7 @@ def show(
     session: Session, limit: int, entry: int | None = None, change: int | None = None
 ) -> Result:
     record, entries = stored(session)
-    moments = _moments(entries, record.options or session.intent.options)
+    moments = _numbered_entries(entries, record.options or session.intent.options)
     groups = itertools.groupby(moments, key=lambda moment: moment.entry.change)
     by_change = {number: list(group)[::-1] for number, group in groups}
     if entry is not None and not 0 < entry <= len(moments):

@@ -6,15 +6,15 @@ from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.state.observed import Observed
 
-MOST_NODES = 20
+MAX_NODES = 20
 
 
 def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
     """Return what is wrong, and what could not be read."""
     assert observed.service
     domain, wrong = HealthQuery.of(observed).domain, list[str]()
-    nodes = cluster.first("Node", MOST_NODES + 1)
-    for node in nodes[:MOST_NODES]:
+    nodes = cluster.first("Node", MAX_NODES + 1)
+    for node in nodes[:MAX_NODES]:
         name = node["metadata"]["name"]
         try:
             config = cluster.kubelet_settings(name)
@@ -26,6 +26,6 @@ def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
         if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
             where = ", ".join(config.get("clusterDNS") or []) or "no address"
             wrong.append(f"the kubelet on {name} points pods at {where}")
-        if (theirs := config.get("clusterDomain", "").rstrip(".")) != domain:
-            wrong.append(f"the kubelet on {name} gives pods the domain {theirs or 'of none'}")
-    return wrong, [f"only {MOST_NODES} kubelets were read"] if len(nodes) > MOST_NODES else []
+        if (foreign := config.get("clusterDomain", "").rstrip(".")) != domain:
+            wrong.append(f"the kubelet on {name} gives pods the domain {foreign or 'of none'}")
+    return wrong, [f"only {MAX_NODES} kubelets were read"] if len(nodes) > MAX_NODES else []

@@ -1,4 +1,4 @@
-"""The `plan` action: where the options lead, found by running the machine ahead."""
+"""The `plan` action: where the options lead, found by running the state machine on a copy."""
 
 import difflib
 import functools
@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions import theirs
+from cluster_dns.actions import unmanaged
 from cluster_dns.actions.result import Result
 from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
@@ -27,16 +27,17 @@ from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase
-from cluster_dns.observation import views
-from cluster_dns.options import config_file, text
+from cluster_dns.observation import summaries
+from cluster_dns.options import config_file
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.results import AsYaml, ConfigFile, Value, as_text
+from cluster_dns.options.parsers import text
 from cluster_dns.options.settings import settings_of
 from cluster_dns.reconciler import driver, simulation
 from cluster_dns.reconciler.canary_only import CanaryBackend
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
 from cluster_dns.reconciler.simulation import SimulatedBackend
+from cluster_dns.results import AsYaml, ConfigFile, Value, as_text
 from cluster_dns.state_machine import nodes, ownership, validation
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.applying import drift
@@ -44,16 +45,16 @@ from cluster_dns.state_machine.decide import decide
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by
 
-MOST_LISTED = 30
+MAX_LISTED = 30
 _CANARY_SECONDS = 80
 _SIMULATED_SECONDS = 300
 
 
-def _proposed(intent: Intent, typed: str) -> Options:
+def _proposed(intent: Intent, raw: str) -> Options:
     try:
-        pairs = [] if text.is_blank(typed) else text.pairs(text.clean(typed), config_file.DEEPEST)
+        pairs = [] if text.is_blank(raw) else text.pairs(text.clean(raw), config_file.DEEPEST)
         if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file of options
-            pairs = list(text.table(pairs[0][1], *OPTIONS).items())
+            pairs = list(text.mapping(pairs[0][1], *OPTIONS).items())
         return with_changes(intent.options, config_file.changes_in(pairs))
     except InputError as error:
         raise bad_option("options", str(error), error.remedy or "use e.g. replicas=3") from None
@@ -141,12 +142,12 @@ def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -
         return ""
     remedy = Remedy("set deletion-protection=true", {"deletion-protection": True})
     cause = f"{manager} deletes the DNS Service when its DNS is turned off"
-    return f"{cause}; {remedy.worded(format_command)}"
+    return f"{cause}; {remedy.format(format_command)}"
 
 
 def _listed(losses: Sequence[Difference]) -> str:
-    more = [f"and {len(losses) - MOST_LISTED:,} more"] if len(losses) > MOST_LISTED else []
-    return "\n".join([*map(str, losses[:MOST_LISTED]), *more])
+    more = [f"and {len(losses) - MAX_LISTED:,} more"] if len(losses) > MAX_LISTED else []
+    return "\n".join([*map(str, losses[:MAX_LISTED]), *more])
 
 
 def _about(sections: dict[str, str]) -> str:
@@ -192,12 +193,12 @@ def _why(finding: Finding, session: Session, intent: Intent) -> str:
     if "confirm=true" in finding.remedy.otherwise and stored not in (None, intent.options):
         otherwise = f"apply these options first, and then {finding.remedy.otherwise}"
         finding = finding._replace(remedy=finding.remedy._replace(otherwise=otherwise))
-    return finding.worded(session.format_command)
+    return finding.format(session.format_command)
 
 
 def _node_counter(session: Session) -> simulation.NodeCounter:
     """Return a function that counts a DaemonSet's nodes, and reads them only when called."""
-    read = functools.cache(lambda: list(map(views.node, session.cluster.each("Node"))))
+    read = functools.cache(lambda: list(map(summaries.node, session.cluster.iterate("Node"))))
     return lambda spec: sum(nodes.gets_daemon(node, spec) for node in read())
 
 
@@ -243,7 +244,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
     )
     sections, takeover = {}, {}
     if observed.record.options is None and first.record.predecessor:
-        takeover = theirs.summary(session, observed, first.record)
+        takeover = unmanaged.summary(session, observed, first.record)
         sections = {"Inherited": takeover["inherited"], "Wrong with it now": takeover["problems"]}
     sections |= {"Answers that change": answers, "Losses": _listed(lost), "Steps": described}
     return Result(

@@ -14,15 +14,15 @@ from cluster_dns.model.inputs.settings import MAIN_CONTAINER
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.options.pods import amount
-from cluster_dns.options.results import Command, Table
+from cluster_dns.options.parsers.pods import amount
 from cluster_dns.probing.metrics import Metrics
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import Command, Table
 
 MIB = 2**20
 CPU_HEADROOM, MEMORY_HEADROOM = 2, 1.5
 _WINDOW = 2  # seconds between two readings of a pod's CPU time
-_MOST_PODS = 10
+_MAX_PODS = 10
 _CPU_SECONDS = "process_cpu_seconds_total"
 
 
@@ -40,7 +40,9 @@ def _peak(readings: list[tuple[str, Use]]) -> dict[str, Use]:
 
 def _from_metrics_api(cluster: Cluster) -> dict[str, Use]:
     try:
-        pods = list(cluster.each("PodMetrics", {**OURS, names.ROLE: operators.equal(Role.SERVER)}))
+        pods = list(
+            cluster.iterate("PodMetrics", {**OURS, names.ROLE: operators.equal(Role.SERVER)})
+        )
     except StatusError:
         return {}
     return _peak(
@@ -56,7 +58,7 @@ def _from_pods(session: Session, observed: Observed) -> dict[str, Use]:
     access, clock = session.pods(observed), session.dependencies.clock
     targets = [
         (pod, container, port)
-        for pod in observed.serving(Role.SERVER)[:_MOST_PODS]
+        for pod in observed.serving(Role.SERVER)[:_MAX_PODS]
         for container, port in observed.metrics_ports(pod).items()
     ]
 

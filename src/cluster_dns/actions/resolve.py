@@ -13,9 +13,9 @@ from cluster_dns.model.findings.messages import InputError, bad_option, quote
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.options.results import AsJson, Table
 from cluster_dns.probing import network
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import AsJson, Table
 
 OUT_OF_REACH = (
     "no DNS pod is ready, or this unit can neither reach pods nor forward their ports; see `status`"
@@ -50,9 +50,9 @@ def servers_of(session: Session, observed: Observed) -> Servers | None:
     return None if access.is_refused else Servers(access.client, questions, caches, (True,))
 
 
-def domain_name(parameter: str, typed: str) -> str:
+def domain_name(parameter: str, raw: str) -> str:
     try:
-        return values.name(typed)
+        return values.name(raw)
     except InputError as error:
         raise bad_option(parameter, str(error), "use e.g. example.com") from None
 
@@ -77,7 +77,7 @@ def show(session: Session, name: str, type: str) -> Result:
     asked = {
         who: question._replace(name=name, kind=kind) for who, question in servers.questions.items()
     }
-    replies = servers.client.ask(asked.values(), tries=2, patience=network.AS_A_CLIENT)
+    replies = servers.client.ask(asked.values(), tries=2, timeout=network.CLIENT_TIMEOUT)
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

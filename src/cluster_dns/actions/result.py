@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cluster_dns.options.results import Value
 from cluster_dns.reconciler.driver import Outcome
+from cluster_dns.results import Value
 
 
 class Result(NamedTuple):

@@ -5,7 +5,7 @@ import functools
 import operator
 from dataclasses import replace
 
-from cluster_dns.actions.changing import failure_of, status_of
+from cluster_dns.actions.changes import failure_of, status_of
 from cluster_dns.actions.history import stored
 from cluster_dns.actions.result import Result
 from cluster_dns.model.findings.messages import bad_option, first_few, quote
@@ -16,13 +16,13 @@ from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import MANAGED, Phase, Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.options.results import to_restore
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import to_restore
 from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.state_machine.rollout import rollback
 
 
-def _essence(revision: Revision) -> str:
+def _fingerprint(revision: Revision) -> str:
     """Return what identifies a revision, apart from the time of its last restart."""
     marks = manifests.labels(revision.template) | manifests.annotations(revision.template)
     marks.pop(names.RESTARTED, None)
@@ -34,7 +34,7 @@ def _differs(old: Revision | None, active: Revision) -> bool:
         return True
     tenantless = (each.source.replace(tenants=()) for each in (old, active))
     is_tenants_doing = operator.eq(*tenantless) and old.source != active.source
-    return _essence(old) != _essence(active) and not is_tenants_doing
+    return _fingerprint(old) != _fingerprint(active) and not is_tenants_doing
 
 
 def _is_named(revision: str, asked: str | float) -> bool:
@@ -55,19 +55,19 @@ def _choose(
     replacing = [each for each in reversed(entries) if each.replaced]
     if asked != "":
         found = (each for each in replacing if _is_named(each.replaced, asked))
-        option, fault = "revision", f"the history has no revision {quote(str(asked))}"
+        option, problem = "revision", f"the history has no revision {quote(str(asked))}"
     elif change is not None:
         found = (each for each in replacing if each.change == change)
-        option, fault = "change", f"change {change} replaced no revision"
+        option, problem = "change", f"change {change} replaced no revision"
     else:
         found = (each for each in replacing if _differs(each.replaced_revision, active))
-        option, fault = "rollback", "the history has no earlier revision"
+        option, problem = "rollback", "the history has no earlier revision"
     if not (entry := next(found, None)):
-        raise bad_option(option, fault, "run `history` to see which it has")
+        raise bad_option(option, problem, "run `history` to see which it has")
     return entry
 
 
-def _obstacle(entry: HistoryEntry, record: Record) -> str | None:
+def _why_impossible(entry: HistoryEntry, record: Record) -> str | None:
     """Return why this entry's revision cannot be gone back to, if there is a reason."""
     revision, service = entry.replaced_revision, record.service
     if not revision:
@@ -103,7 +103,7 @@ def run(
         return Result({}, f"nothing was changed: {reason}")
     assert observed.record.active
     entry = _choose(stored(session)[1], observed.record.active, revision, change)
-    if reason := _obstacle(entry, observed.record):
+    if reason := _why_impossible(entry, observed.record):
         return Result({}, f"nothing was changed: {reason}")
     session.intent = replace(session.intent, rollback_to=entry)
     outcome = session.reconcile(Request.ROLL_BACK)

@@ -2,21 +2,21 @@
 
 import itertools
 
-from cluster_dns.actions import theirs
+from cluster_dns.actions import unmanaged
 from cluster_dns.actions.result import Result
-from cluster_dns.actions.serving import Serving
+from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import visible_files
 from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.model.findings.messages import shorten
 from cluster_dns.model.findings.redaction import redact
-from cluster_dns.options.results import AsYaml, Table
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import AsYaml, Table
 
-MOST_OF_A_KIND = 40
+MAX_OF_A_KIND = 40
 
 
-def _rows(serving: Serving) -> list[tuple[str, str, str]]:
+def _rows(serving: ServedConfig) -> list[tuple[str, str, str]]:
     rows = [
         (
             f"every name under {serving.revision.domain}",
@@ -26,7 +26,7 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
     ]
     for kind in FactKind:
         keys = [key for key in serving.facts if key.kind is kind]
-        for key in itertools.islice(keys, MOST_OF_A_KIND):
+        for key in itertools.islice(keys, MAX_OF_A_KIND):
             # Each line by itself, since a setting is known to be secret by how its line begins.
             fact = serving.facts[key]
             value = (
@@ -35,13 +35,13 @@ def _rows(serving: Serving) -> list[tuple[str, str, str]]:
                 else serving.describe(key)
             )
             rows.append((shorten(redact(str(key)), 80), shorten(value, 80), serving.origin(key)))
-        if len(keys) > MOST_OF_A_KIND:
-            rows.append((f"and {len(keys) - MOST_OF_A_KIND:,} more like that", "", ""))
+        if len(keys) > MAX_OF_A_KIND:
+            rows.append((f"and {len(keys) - MAX_OF_A_KIND:,} more like that", "", ""))
     return rows
 
 
 def show(session: Session) -> Result:
-    serving = theirs.what_serves(session)
+    serving = unmanaged.what_serves(session)
     untouched = serving.inherited if serving.record.options is None else None
     config = untouched or serving.config
     files = visible_files(inherit.with_live_files(config, serving.configmaps))

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
-from cluster_dns.model.findings.status import Severity, in_full
+from cluster_dns.model.findings.status import Severity, format_findings
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.state.observed import Observed, Pod, Route, is_running
 from cluster_dns.model.state.record import Record
-from cluster_dns.options.results import Table
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import Table
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.components.node_cache import readiness
-from cluster_dns.state_machine.predecessor import survey
+from cluster_dns.state_machine.predecessor import discovery
 from cluster_dns.state_machine.rollout import target
 
 
@@ -26,7 +26,7 @@ def _state(pod: Pod, observed: Observed) -> str:
     if pod.role is Role.DRAINING:
         return "out of the Service"
     if not pod.ready:
-        return pod.trouble or pod.unschedulable or pod.waiting_for or "not ready"
+        return pod.failure_reason or pod.unschedulable or pod.waiting_for or "not ready"
     comparison, incoming = observed.probes.comparison, observed.record.incoming
     if comparison and comparison.differences and incoming and pod.revision == incoming.revision.id:
         return str(comparison.differences[0])
@@ -70,7 +70,7 @@ def _what_serves(record: Record, observed: Observed) -> dict[str, str]:
         count = health.count_pods(record.active, record, observed)
     elif running := [
         each
-        for each in (*survey.behind_service(record, observed), *observed.workloads(Role.SERVER))
+        for each in (*discovery.behind_service(record, observed), *observed.workloads(Role.SERVER))
         if is_running(each)
     ]:
         spec, serving = manifests.pod_spec(running[0]), len(observed.serving())
@@ -98,21 +98,21 @@ def show(session: Session) -> Result:
     record, (plan, findings) = observed.record, session.inspect(observed)
     level, message = session.status(findings)
     notes = [
-        each.worded(session.format_command) for each in findings if each.severity is Severity.NOTE
+        each.format(session.format_command) for each in findings if each.severity is Severity.NOTE
     ]
     serves = {}
     try:
         serves = _what_serves(record, observed)
         notes += _advice(observed)
     except Exception as error:  # the findings are still worth giving
-        notes.append(finding_of(error).worded(session.format_command))
+        notes.append(finding_of(error).format(session.format_command))
     reasons = dict.fromkeys((*plan.record.hold.reasons, *plan.unstored_reasons))
     live_addresses = addresses(observed.service) if observed.service else ()
     return Result(
         {
             "status": level,
             "message": message,
-            "findings": in_full(findings, session.format_command),
+            "findings": format_findings(findings, session.format_command),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **serves,

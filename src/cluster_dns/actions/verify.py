@@ -12,9 +12,9 @@ from cluster_dns import templates
 from cluster_dns.actions import kubelets
 from cluster_dns.actions.resolve import OUT_OF_REACH, Servers, domain_name, servers_of
 from cluster_dns.actions.result import Result
-from cluster_dns.actions.serving import Serving
-from cluster_dns.dns import compare_answers
-from cluster_dns.dns.checks import sample, zones_to_watch
+from cluster_dns.actions.served_config import ServedConfig
+from cluster_dns.dns.comparison import compare_answers
+from cluster_dns.dns.comparison.checks import sample, zones_to_watch
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Answer, record_type
@@ -26,16 +26,16 @@ from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses, selector_of
 from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.options.results import AsJson, Table, Value
 from cluster_dns.options.settings import requested_settings
 from cluster_dns.probing import network
 from cluster_dns.reconciler.session import Session
+from cluster_dns.results import AsJson, Table, Value
 from cluster_dns.state_machine.repair import paused_by
 
 _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS pods to learn of it
 _CACHED_FOR = 31  # seconds
-_MOST_ROWS = 300
-_MOST_OF_A_KIND = 10
+_MAX_ROWS = 300
+_MAX_OF_A_KIND = 10
 _LONGEST_NAME = 200
 
 
@@ -58,7 +58,7 @@ def _wait_for_endpoints(session: Session, headless: str) -> None:
     """Wait until the Service has endpoints, or an early "no such name" would be cached."""
     labels, deadline = {names.SLICE_OF: operators.equal(headless)}, time.monotonic() + _SPREAD
     while time.monotonic() < deadline:
-        if any(session.cluster.each("EndpointSlice", labels, follow=True)):
+        if any(session.cluster.iterate("EndpointSlice", labels, follow=True)):
             break
         session.cluster.wait_for_change("EndpointSlice", 1)
     time.sleep(1)
@@ -102,24 +102,24 @@ def _passes(check: VerifyCheck, answer: Answer) -> bool:
 
 def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
     """Return checks for a sample of the operator's own zones, records and blocked domains."""
-    facts = Serving(observed).facts if observed.record.active else {}
+    facts = ServedConfig(observed).facts if observed.record.active else {}
     label, found = compare_answers.fresh_label(), []
-    for zone in zones_to_watch(facts, _MOST_OF_A_KIND)[1:]:
+    for zone in zones_to_watch(facts, _MAX_OF_A_KIND)[1:]:
         found.append(VerifyCheck(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", None))
-    for zone in sample([key for key in facts if key.kind is FactKind.ZONE_FILE], _MOST_OF_A_KIND):
+    for zone in sample([key for key in facts if key.kind is FactKind.ZONE_FILE], _MAX_OF_A_KIND):
         found.append(VerifyCheck(f"zone {zone.subject}", zone.subject, "SOA"))
     for kind in (FactKind.RECORD, FactKind.ZONE_RECORD, FactKind.REWRITE, FactKind.BLOCK):
         keys = [key for key in facts if key.kind is kind and len(key.subject) < _LONGEST_NAME]
-        for key in sample(keys, _MOST_OF_A_KIND):
-            witness = facts[key].witnesses[0]
+        for key in sample(keys, _MAX_OF_A_KIND):
+            example = facts[key].examples[0]
             expected: str | None = facts[key].values[0]
             if kind is FactKind.REWRITE:  # a made-up name under a wildcard need not exist
                 expected = None if is_wildcard(key.subject) else "NOERROR"
             found.append(
                 VerifyCheck(
                     str(key).removeprefix("the "),
-                    witness.name.replace("*", label),
-                    witness.kind,
+                    example.name.replace("*", label),
+                    example.kind,
                     expected,
                 )
             )
@@ -141,7 +141,7 @@ def _checks_of_existing_objects(observed: Observed, domain: str) -> list[VerifyC
 
 def _lacking_version(observed: Observed) -> list[str]:
     """Name the providers behind the Service that are known to have no dns-version record."""
-    workloads = observed.workloads(Role.SERVER) + observed.their_workloads(
+    workloads = observed.workloads(Role.SERVER) + observed.foreign_workloads(
         selector_of(observed.service)
     )
     specs = [manifests.pod_spec(workload) for workload in workloads if is_running(workload)]
@@ -166,7 +166,7 @@ def _ask(
         for check in checks + new
         for tcp in servers.protocols
     }
-    replies = servers.client.ask(asked.values(), tries=2, patience=network.AS_A_CLIENT)
+    replies = servers.client.ask(asked.values(), tries=2, timeout=network.CLIENT_TIMEOUT)
     deadline = time.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
     open_trials = {t: q for t, q in asked.items() if t.check in new or t.who in servers.cached}
     while time.monotonic() < deadline and (
@@ -192,13 +192,13 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
     ]
     failed = [f"{row[1]} on {row[0]} over {row[2]}" for row in rows if row[3] != "ok"]
     rows.sort(key=lambda row: row[3] == "ok")
-    if len(rows) > _MOST_ROWS:
-        warnings = [*warnings, f"{len(rows) - _MOST_ROWS:,} checks are counted, but not listed"]
+    if len(rows) > _MAX_ROWS:
+        warnings = [*warnings, f"{len(rows) - _MAX_ROWS:,} checks are counted, but not listed"]
     results: dict[str, Value] = {
         "passed": str(len(rows) - len(failed)),
         "failed": str(len(failed)),
-        "table": Table([word.upper() for word in heading], rows[:_MOST_ROWS]),
-        "checks": AsJson([dict(zip(heading, row, strict=True)) for row in rows[:_MOST_ROWS]]),
+        "table": Table([word.upper() for word in heading], rows[:_MAX_ROWS]),
+        "checks": AsJson([dict(zip(heading, row, strict=True)) for row in rows[:_MAX_ROWS]]),
         "warnings": "\n".join(warnings),
     }
     return Result(results, f"failed: {first_few(failed)}" if failed else "")
@@ -210,7 +210,7 @@ def show(session: Session, outside_name: str) -> Result:
     if not (servers := servers_of(session, observed)):
         return Result({}, OUT_OF_REACH)
     domain = HealthQuery.of(observed).domain
-    if observed.record.active and Serving(observed).settings.rules.upstreams == (NO_UPSTREAM,):
+    if observed.record.active and ServedConfig(observed).settings.rules.upstreams == (NO_UPSTREAM,):
         outside = ""
     checks = _checks_of_existing_objects(observed, domain) + (
         [VerifyCheck("outside", outside, "A")] if outside else []

@@ -14,7 +14,7 @@ from lightkube.config.models import User
 from cluster_dns.authentication.credentials import Credentials, unusable
 from cluster_dns.model.findings.messages import quote
 
-_ALONE, _WITH_A_PERSON = 20, 300  # seconds
+_TIMEOUT, _INTERACTIVE_TIMEOUT = 20, 300  # seconds
 
 
 def _output(credentials: Credentials) -> bytes:
@@ -34,7 +34,7 @@ def _output(credentials: Credentials) -> bytes:
         stdin=None if is_interactive else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=sys.stderr if is_interactive else subprocess.DEVNULL,
-        timeout=_WITH_A_PERSON if is_interactive else _ALONE,
+        timeout=_INTERACTIVE_TIMEOUT if is_interactive else _TIMEOUT,
         check=True,
     ).stdout
 
@@ -56,11 +56,11 @@ def user_of(credentials: Credentials, program: str) -> User:
             token=token, client_cert_data=_encoded(certificate), client_key_data=_encoded(key)
         )
     except OSError:
-        fault, remedy = "cannot be started", "install it"
+        problem, remedy = "cannot be started", "install it"
     except subprocess.TimeoutExpired:
-        fault, remedy = "does not finish", "log in, and try it by hand"
+        problem, remedy = "does not finish", "log in, and try it by hand"
     except subprocess.CalledProcessError as error:
-        fault, remedy = f"exits with {error.returncode}", "log in, and try it by hand"
+        problem, remedy = f"exits with {error.returncode}", "log in, and try it by hand"
     except (AttributeError, KeyError, TypeError, ValueError):
-        fault, remedy = "gives no credential", "try it by hand"
-    raise unusable(credentials.source, f"its plugin {quote(program)} {fault}", remedy)
+        problem, remedy = "gives no credential", "try it by hand"
+    raise unusable(credentials.source, f"its plugin {quote(program)} {problem}", remedy)

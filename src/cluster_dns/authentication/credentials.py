@@ -27,13 +27,13 @@ class Credentials(NamedTuple):
     impersonation: tuple[tuple[str, str], ...] = ()  # headers for every request
 
 
-def unusable(source: str, fault: str, remedy: str) -> StatusError:
-    return StatusError(Message.BAD_CREDENTIALS(source=source, fault=fault, remedy=remedy))
+def unusable(source: str, problem: str, remedy: str) -> StatusError:
+    return StatusError(Message.BAD_CREDENTIALS(source=source, problem=problem, remedy=remedy))
 
 
 def not_a_kubeconfig(source: str) -> StatusError:
-    fault = "it is not a kubeconfig with a context and user"
-    return unusable(source, fault, "use `kubectl config view --minify --flatten`")
+    problem = "it is not a kubeconfig with a context and user"
+    return unusable(source, problem, "use `kubectl config view --minify --flatten`")
 
 
 def document_of(text: str, source: str) -> Json:

@@ -41,8 +41,8 @@ def _merged(documents: list[Json], context: str | None, source: str) -> Json:
     current = next(filter(None, (each.get("current-context") for each in documents)), None)
     contexts, chosen = named["contexts"], context or current
     if contexts and chosen not in contexts and (chosen or len(contexts) > 1):
-        fault = f"it has no context {quote(str(chosen))}" if chosen else "no context is current"
-        raise unusable(source, fault, f"give --context, of {first_few(list(contexts), 5)}")
+        problem = f"it has no context {quote(str(chosen))}" if chosen else "no context is current"
+        raise unusable(source, problem, f"give --context, of {first_few(list(contexts), 5)}")
     return {section: list(each.values()) for section, each in named.items()} | {
         "current-context": chosen
     }

@@ -1,1 +1,1 @@
-"""The command line: the same core as the charm's, behind another edge."""
+"""The command line: the charm's own core, without Juju."""

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from cluster_dns import actions
-from cluster_dns.actions.changing import failure_of, status_of
+from cluster_dns.actions.changes import failure_of, status_of
 from cluster_dns.authentication import kubeconfig
-from cluster_dns.cli.clusters import ToLookAt, WithOlderRecord
 from cluster_dns.cli.output import Exit, Reply
+from cluster_dns.cli.restricted_clusters import ReadOnlyCluster, WithOlderRecord
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.connection import RefusedError, TransientError
@@ -35,7 +35,7 @@ from cluster_dns.store import packing, stored_record
 OWNER = f"{COMMAND_LINE}/cluster-dns"
 _CHANGING = ("apply", "hand-back", "inherit", "reconcile", "restart", "rollback")
 _FIRST_INSTALL = -1  # no relation has this id
-_LEASE_PATIENCE = 150  # seconds, which is longer than any hook
+_LEASE_TIMEOUT = 150  # seconds, which is longer than any hook
 _LONGEST_DRAIN = 1400
 
 
@@ -45,16 +45,16 @@ def _is_jujus(record: Record) -> bool:
 
 def _reply_for(session: Session, outcome: Outcome) -> Reply:
     values, failure = status_of(session, outcome), failure_of(session, outcome)
-    code = Exit.WRONG if outcome.observed else Exit.COULD_NOT_LOOK
-    return Reply(values, failure, code if failure else Exit.WELL)
+    code = Exit.PROBLEM if outcome.observed else Exit.UNREACHABLE
+    return Reply(values, failure, code if failure else Exit.OK)
 
 
-def _until_it_rests(session: Session, request: Request | None) -> Reply:
+def _apply(session: Session, request: Request | None) -> Reply:
     longest = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
     outcome = session.reconcile(request, longest)
     if outcome.observed and paused_by(session.intent, outcome.observed):
         return Reply(
-            {}, f"nothing was changed: {session.status(outcome.findings).message}", Exit.WRONG
+            {}, f"nothing was changed: {session.status(outcome.findings).message}", Exit.PROBLEM
         )
     return _reply_for(session, outcome)
 
@@ -69,7 +69,7 @@ def _repair(session: Session, record: Record) -> Reply:
     reply = _reply_for(session, outcome)
     if reply.failure or (outcome.observed and outcome.observed.probes.answering):
         return reply
-    return Reply(reply.values, Message.UNCONFIRMED().worded(), Exit.COULD_NOT_LOOK)
+    return Reply(reply.values, Message.UNCONFIRMED().format(), Exit.UNREACHABLE)
 
 
 def _action(name: str, session: Session, parameters: dict[str, Any]) -> Reply:
@@ -81,7 +81,7 @@ def _action(name: str, session: Session, parameters: dict[str, Any]) -> Reply:
         or values.get("held")
         or (name == "diagnose" and values["problems"] != "0")
     )
-    return Reply(values, failure, Exit.WRONG if is_wrong else Exit.WELL)
+    return Reply(values, failure, Exit.PROBLEM if is_wrong else Exit.OK)
 
 
 def _carry_out(name: str, session: Session, record: Record, parameters: dict[str, Any]) -> Reply:
@@ -90,14 +90,14 @@ def _carry_out(name: str, session: Session, record: Record, parameters: dict[str
     if name != "apply":
         return _action(name, session, parameters)
     confirms = parameters["confirm"] or (parameters["take_over"] and _is_jujus(record))
-    return _until_it_rests(session, Request.CONFIRM if confirms else None)
+    return _apply(session, Request.CONFIRM if confirms else None)
 
 
-def _could_not_look(error: StatusError) -> Reply:
+def _unreachable(error: StatusError) -> Reply:
     finding = error.finding
     if isinstance(error, TransientError):
         finding = finding._replace(remedy=Remedy("check the way to it, or give another --context"))
-    return Reply({}, finding.worded(), Exit.COULD_NOT_LOOK)
+    return Reply({}, finding.format(), Exit.UNREACHABLE)
 
 
 def _record_in(stored: Json | None) -> Record:
@@ -106,7 +106,7 @@ def _record_in(stored: Json | None) -> Record:
 
 def _connect(arguments: dict[str, Any], writes: bool) -> tuple[Cluster, Record]:
     credentials = kubeconfig.find(arguments.pop("kubeconfig"), arguments.pop("context"))
-    cluster = Cluster(credentials, math.inf) if writes else ToLookAt(credentials)
+    cluster = Cluster(credentials, math.inf) if writes else ReadOnlyCluster(credentials)
     record = _record_in(stored := cluster.get(stored_record.KEY))
     is_older = stored and packing.format_of(stored) < stored_record.FORMAT
     if writes and is_older and _is_jujus(record) and not arguments.get("take_over"):
@@ -147,21 +147,21 @@ def run(
     try:
         cluster, record = _connect(arguments, writes)
     except StatusError as error:
-        return _could_not_look(error)
+        return _unreachable(error)
     intent = _intent_for(name, arguments, record, read_config)
     holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
     dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), holder))
     with Session(intent, lambda: dependencies, show_progress) as session:
         try:
             if name in _CHANGING:
-                dependencies.lease.wait_for(_LEASE_PATIENCE, show_progress)
+                dependencies.lease.wait_for(_LEASE_TIMEOUT, show_progress)
                 record = _record_in(cluster.get(stored_record.KEY))  # which may have changed
                 session.intent = _intent_for(name, arguments, record, read_config)
             reply = _carry_out(name, session, record, arguments)
         except (TransientError, RefusedError, LeaseHeldError) as error:
-            return _could_not_look(error)
+            return _unreachable(error)
         except StatusError as error:
-            reply = Reply({}, error.finding.worded(), Exit.WRONG)
+            reply = Reply({}, error.finding.format(), Exit.PROBLEM)
     if session.last_observed and (blocking_error := session.last_observed.blocking_error):
-        return Reply(reply.values, blocking_error.worded(), Exit.COULD_NOT_LOOK)
+        return Reply(reply.values, blocking_error.format(), Exit.UNREACHABLE)
     return reply

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cluster_dns.model.findings.redaction import redact
-from cluster_dns.options.results import AsJson, Table, Value, as_text
+from cluster_dns.results import AsJson, Table, Value, as_text
 
 # These say again what another result of that command has.
 _REPEATED = {
@@ -26,15 +26,15 @@ _LEVEL_STYLES = {"active": "green", "waiting": "yellow", "blocked": "red"}
 
 
 class Exit(IntEnum):
-    WELL = 0
-    COULD_NOT_LOOK = 1
-    WRONG = 2  # or held, or refused
+    OK = 0
+    UNREACHABLE = 1
+    PROBLEM = 2  # or held, or refused
 
 
 class Reply(NamedTuple):
     values: Mapping[str, Value]
     failure: str = ""
-    code: Exit = Exit.WELL
+    code: Exit = Exit.OK
 
 
 def _for_json(value: Value) -> object:

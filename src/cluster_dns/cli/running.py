@@ -7,11 +7,12 @@ from typing import Any
 from cluster_dns.cli.output import Exit, Output, Reply
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.model.findings.messages import InputError, StatusError, bad_option, finding_of
-from cluster_dns.model.inputs.option_values import Options, as_typed
-from cluster_dns.options import config_file, text
+from cluster_dns.model.inputs.option_values import Options, format_value
+from cluster_dns.options import config_file
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.results import Table
+from cluster_dns.options.parsers import text
 from cluster_dns.options.settings import settings_of
+from cluster_dns.results import Table
 
 APPLICATION = "cluster-dns"
 
@@ -45,7 +46,7 @@ def _check(config: Path | None) -> Reply:
             parse(written)
         except InputError as error:
             raise _as_status(name, error, "correct it") from None
-    notes = "\n".join(each.worded() for each in settings.notes)
+    notes = "\n".join(each.format() for each in settings.notes)
     return Reply(
         {"message": "the options can be read; `plan` tries them on a cluster", "notes": notes}
     )
@@ -53,7 +54,7 @@ def _check(config: Path | None) -> Reply:
 
 def _options() -> Reply:
     rows = [
-        (name, "" if each.default is None else as_typed(each.default), each.description)
+        (name, "" if each.default is None else format_value(each.default), each.description)
         for name, each in OPTIONS.items()
         if each.kind != "secret"
     ]
@@ -76,7 +77,7 @@ def run(name: str, as_json: bool, arguments: dict[str, Any]) -> int:
     try:
         reply = _reply(name, arguments, output)
     except Exception as error:
-        code = Exit.WRONG if isinstance(error, StatusError) else Exit.COULD_NOT_LOOK
-        reply = Reply({}, finding_of(error).worded(), code)
+        code = Exit.PROBLEM if isinstance(error, StatusError) else Exit.UNREACHABLE
+        reply = Reply({}, finding_of(error).format(), code)
     output.show(name, reply)
     return reply.code

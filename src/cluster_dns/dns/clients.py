@@ -12,7 +12,7 @@ _BY_CLIENT = re.compile(
 _KINDS = (FactKind.DIRECTIVE, FactKind.ZONE_DIRECTIVE, FactKind.DNSMASQ_ARGUMENT)
 
 
-def directives_that_tell_apart(found: Facts) -> set[str]:
+def client_dependent_directives(found: Facts) -> set[str]:
     """Return the directives whose answer depends on the client's address."""
     return {
         key.subject.removesuffix(" {...}")

@@ -33,7 +33,7 @@ class HealthQuery(NamedTuple):
             pod.addresses[0], domain, int(port) if port.isdigit() else self.port
         )
 
-    def fault(self, question: Question, answer: Answer) -> str | None:
+    def problem(self, question: Question, answer: Answer) -> str | None:
         """Return what is wrong with the answer, if anything is."""
         if self.api_address in answer.records:
             return None

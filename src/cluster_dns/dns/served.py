@@ -11,7 +11,7 @@ from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model.answers import facts
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import NODE_RESOLVERS, OUTSIDE, Fact, Facts, Witness
+from cluster_dns.model.answers.facts import NODE_RESOLVERS, OUTSIDE, ExampleQuestion, Fact, Facts
 from cluster_dns.model.answers.rules import WILDCARD, Rules, is_wildcard, within
 from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.objects import manifests
@@ -19,10 +19,10 @@ from cluster_dns.model.objects.names import Json
 from cluster_dns.model.state.revision import OWN_CONFIG, ServerConfig
 
 
-def _of_name(name: str, values: tuple[str, ...], *witnesses: Witness) -> Fact:
+def _of_name(name: str, values: tuple[str, ...], *examples: ExampleQuestion) -> Fact:
     if is_wildcard(name):
-        return Fact(values, zones=(name.removeprefix(WILDCARD),), witnesses=witnesses)
-    return Fact(values, names=(name,), witnesses=witnesses)
+        return Fact(values, zones=(name.removeprefix(WILDCARD),), examples=examples)
+    return Fact(values, names=(name,), examples=examples)
 
 
 def of_rules(rules: Rules, domain: str) -> Iterator[tuple[FactKey, Fact]]:
@@ -34,18 +34,18 @@ def of_rules(rules: Rules, domain: str) -> Iterator[tuple[FactKey, Fact]]:
     aliases = {n: rules.records[to] for n, to in rules.rewrites.items() if to in rules.records}
     for name, addresses in (rules.records | aliases).items():
         kinds = dict.fromkeys(map(record_type, addresses))
-        witnesses = (Witness(name, kind, is_local=True) for kind in kinds)
-        yield FactKey(FactKind.RECORD, name), _of_name(name, addresses, *witnesses)
+        examples = (ExampleQuestion(name, kind, is_local=True) for kind in kinds)
+        yield FactKey(FactKind.RECORD, name), _of_name(name, addresses, *examples)
     for (name, kind), data in rules.other_records.items():
-        witness = Witness(name, kind, is_local=True)
-        yield FactKey(FactKind.ZONE_RECORD, name, kind), _of_name(name, data, witness)
+        example = ExampleQuestion(name, kind, is_local=True)
+        yield FactKey(FactKind.ZONE_RECORD, name, kind), _of_name(name, data, example)
     for name, target in rules.rewrites.items():
         if name not in aliases:
-            witness = Witness(name, "A", within(target, domain), target)
-            yield FactKey(FactKind.REWRITE, name), _of_name(name, (target,), witness)
+            example = ExampleQuestion(name, "A", within(target, domain), target)
+            yield FactKey(FactKind.REWRITE, name), _of_name(name, (target,), example)
     for zone in sorted(rules.blocked):
-        witnesses = (Witness(each, is_local=True) for each in (zone, WILDCARD + zone))
-        yield FactKey(FactKind.BLOCK, zone), Fact(("NXDOMAIN",), (zone,), (), tuple(witnesses))
+        examples = (ExampleQuestion(each, is_local=True) for each in (zone, WILDCARD + zone))
+        yield FactKey(FactKind.BLOCK, zone), Fact(("NXDOMAIN",), (zone,), (), tuple(examples))
     if rules.filter_aaaa:
         yield FactKey(FactKind.AAAA_FILTER), Fact()
     if rules.forward_policy:
@@ -88,8 +88,8 @@ def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
         key = FactKey(FactKind.ZONE, zone) if zone else OUTSIDE
         found[key] = found[key]._replace(stale_for=seconds)
     if reading.serves_reverse_name:
-        witnesses = (Witness(reverse_name, "PTR", is_local=True),)
-        found[FactKey(FactKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), witnesses=witnesses)
+        examples = (ExampleQuestion(reverse_name, "PTR", is_local=True),)
+        found[FactKey(FactKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), examples=examples)
     if traits.is_dual_stack and provider.serves_dual_stack:
         found[FactKey(FactKind.DUAL_STACK)] = Fact()
     return found

@@ -35,8 +35,10 @@ from cluster_dns.model.objects.writes import (
 
 PAGE = 500
 ANYWHERE = ALL_NS
-_SWEEP_TIMEOUT = 20
-_AFTER_SWEEP = 35  # seconds of a hook's life that are kept for its other work, and a true status
+_CLEANUP_TIMEOUT = 20
+_RESERVED_SECONDS = (
+    35  # seconds of a hook's life that are kept for its other work, and a true status
+)
 
 Selector = Mapping[str, operators.Operator[Any]]
 OURS: Selector = {names.OWNED: operators.exists()}
@@ -70,7 +72,7 @@ class Cluster:
             return self._connection.read(f"get {key}", send)
         return None
 
-    def each(
+    def iterate(
         self,
         kind: str,
         labels: Selector | None = None,
@@ -112,7 +114,7 @@ class Cluster:
             )
 
     def first(self, kind: str, count: int) -> list[Json]:
-        return list(itertools.islice(self.each(kind, page_size=count), count))
+        return list(itertools.islice(self.iterate(kind, page_size=count), count))
 
     def count(self, kind: str) -> int:
         """Count the objects of a kind in all namespaces, without reading them."""
@@ -148,8 +150,8 @@ class Cluster:
         return found[0] if len(found) == 1 else None
 
     def wait_for_change(self, kind: str, seconds: int) -> None:
-        """Return when what `each` last followed of this kind has changed, or the time is up."""
-        with contextlib.suppress(TransientError):  # the next look meets the fault, if it lasts
+        """Return when what `iterate` last followed of this kind has changed, or the time is up."""
+        with contextlib.suppress(TransientError):  # the next pass meets the error, if it lasts
             raw.wait_for_event(self._connection, kind, self._followed[kind], seconds)
 
     def _create(self, manifest: Json) -> Json:
@@ -214,18 +216,18 @@ class Cluster:
                 case Delete():
                     self._delete(write)
                 case DeleteFailedPods():
-                    self._sweep(write.count)
+                    self._delete_failed_pods(write.count)
 
     @property
-    def time_to_sweep(self) -> float:
-        return self._connection.time_left - _AFTER_SWEEP
+    def time_for_cleanup(self) -> float:
+        return self._connection.time_left - _RESERVED_SECONDS
 
-    def _sweep(self, count: int) -> None:
+    def _delete_failed_pods(self, count: int) -> None:
         """Delete our failed pods, a page at a time.
 
         The server deletes as it goes, so a request that times out has done some good too.
         """
-        with contextlib.suppress(TransientError):  # the next look meets the fault, if it is one
+        with contextlib.suppress(TransientError):  # the next pass meets the error, if it is one
             for _ in range(math.ceil(count / PAGE)):
-                if (seconds := min(_SWEEP_TIMEOUT, self.time_to_sweep)) > 0:
+                if (seconds := min(_CLEANUP_TIMEOUT, self.time_for_cleanup)) > 0:
                     raw.delete_failed_pods(self._connection, PAGE, seconds)

@@ -15,13 +15,19 @@ from lightkube.config.client_adapter import ConnectionParams
 
 from cluster_dns.authentication.credentials import Credentials, unusable
 from cluster_dns.kube.time_limit import OutOfTimeError, alarm
-from cluster_dns.model.findings.messages import Message, StatusError, bad_option, gist, shorten
+from cluster_dns.model.findings.messages import (
+    Message,
+    StatusError,
+    bad_option,
+    short_reason,
+    shorten,
+)
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import names
 
 READ_TIMEOUT = 8
 WRITE_TIMEOUT = 12  # a webhook gets 10 s by default, and then the server says which one it was
-MOST_REFUSALS = 3  # of one request, by a server that says to come back later
+MAX_REFUSALS = 3  # of one request, by a server that says to come back later
 LONGEST_PAUSE = 5
 _CLOCKS_AGREE_WITHIN = 2  # seconds
 T = TypeVar("T")
@@ -72,7 +78,7 @@ def _open(
 ) -> tuple[lightkube.Client, httpx2.Client, _Transport]:
     """Return lightkube's client, and a plain one on the same connection for `raw.py`."""
     timeout = httpx2.Timeout(30)  # for other threads; in the main one, the alarm comes first
-    # Only through the proxy that the edge names, as no_proxy's ranges mean nothing to this client.
+    # Only through the credentials' proxy, as no_proxy's ranges mean nothing to this client.
     # `Client` has no setting for TLS, so this borrows the way in which it reads a kubeconfig.
     parameters = ConnectionParams(timeout, trust_env=False).httpx_params(config)
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
@@ -115,8 +121,8 @@ class Connection:
         """Return the time by the API server's clock, which all its clients can agree on."""
         return time.time() + self._transport.clock_offset
 
-    def _unusable(self, fault: str, remedy: str) -> StatusError:
-        return unusable(self._credentials.source, fault, remedy)
+    def _unusable(self, problem: str, remedy: str) -> StatusError:
+        return unusable(self._credentials.source, problem, remedy)
 
     def _connect(self) -> None:
         config = self._credentials.config
@@ -126,14 +132,18 @@ class Connection:
                 config._replace(cluster=cluster), self._credentials
             )
         except (ConfigError, ImportError, OSError, ValueError, httpx2.InvalidURL):
-            fault = "its server or credentials cannot be loaded"
+            problem = "its server or credentials cannot be loaded"
             remedy = "write a token or a client certificate into it"
-            raise self._unusable(fault, remedy) from None
+            raise self._unusable(problem, remedy) from None
 
     def _explain(self, error: ApiError, request: str) -> StatusError:
         code = error.response.status_code
         reason = shorten(error.status.message or error.response.reason_phrase, 240)
-        said = {"request": request, "reason": reason, "gist": shorten(gist(reason), 85)}
+        said = {
+            "request": request,
+            "reason": reason,
+            "short_reason": shorten(short_reason(reason), 85),
+        }
         if code == 500:  # it is up, and says what is not
             return TransientError(reason, Message.SERVER_FAILS(**said))
         if code in (408, 409, 410, 429) or code > 500:
@@ -145,9 +155,9 @@ class Connection:
             remedy = self._credentials.remedy_for_403 if " cannot " in reason else "allow it"
             finding = Message.FORBIDDEN(request=request, reason=reason, remedy=remedy)
         elif "spec.clusterIPs" in reason:
-            fault = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
+            problem = reason.rpartition("spec.clusterIPs")[2].partition("}: ")[2] or reason
             remedy = "pick a free address in the service range"
-            finding = bad_option("service-ip", fault, remedy).finding
+            finding = bad_option("service-ip", problem, remedy).finding
         else:
             finding = Message.REJECTED(**said)
         return RefusedError(code, finding)
@@ -155,8 +165,8 @@ class Connection:
     def _failure(self, error: Exception, description: str) -> StatusError:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             if "mismatch" in str(error):
-                fault = "the API server's certificate is for another name"
-                return self._unusable(fault, "correct server or tls-server-name")
+                problem = "the API server's certificate is for another name"
+                return self._unusable(problem, "correct server or tls-server-name")
             return self._unusable(
                 "its CA does not vouch for the API server", "give it the cluster's CA"
             )
@@ -205,7 +215,7 @@ class Connection:
         tries_again: bool = True,
     ) -> T:
         """Bound one request in time, and turn whatever goes wrong into one of the errors above."""
-        servers_left, refusals_left = len(self._servers) - 1, MOST_REFUSALS - 1
+        servers_left, refusals_left = len(self._servers) - 1, MAX_REFUSALS - 1
         while True:
             try:
                 with alarm(max(min(seconds, self.time_left), 0.001)):
@@ -224,5 +234,5 @@ class Connection:
                     raise self._failure(error, description) from None
                 servers_left -= 1
             except (ConfigError, OSError, KeyError, ValueError):
-                fault = "its token file cannot be read"
-                raise self._unusable(fault, "use a plain token") from None
+                problem = "its token file cannot be read"
+                raise self._unusable(problem, "use a plain token") from None

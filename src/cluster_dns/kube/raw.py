@@ -34,13 +34,13 @@ def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int)
         time.sleep(1)
 
 
-def delete_failed_pods(connection: Connection, most: int, seconds: float) -> None:
+def delete_failed_pods(connection: Connection, maximum: int, seconds: float) -> None:
     """Delete up to this many of our failed pods in one request.
 
     `Client.deletecollection` takes no selector, and would delete every pod in the namespace.
     """
     query: Json = {"labelSelector": names.OWNED, "fieldSelector": "status.phase=Failed"}
-    path, query["limit"] = path_of(Key("Pod", "")), most
+    path, query["limit"] = path_of(Key("Pod", "")), maximum
     connection.once(
         "delete dead pods", lambda: _checked(connection.http.delete(path, params=query)), seconds
     )

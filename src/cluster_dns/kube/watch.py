@@ -17,7 +17,7 @@ _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # The server sends a bookmark every minute, so a longer silence is a connection that has died.
 _TIMEOUT = httpx2.Timeout(10, read=90)
 _PAUSE, _PAUSE_WHEN_REFUSED = 2, 60  # seconds from one try to the next
-_MOST_REFUSALS = 3
+_MAX_REFUSALS = 3
 
 
 class EventType(Enum):
@@ -95,7 +95,7 @@ def follow(connection: Connection, key: Key, labels: str, is_whole: bool) -> Ite
             if error.response.status_code == 401:
                 yield WatchEvent(EventType.UNAUTHORISED)
             # An API server that is starting refuses all until it has read the roles.
-            if watch.refusals >= _MOST_REFUSALS:
+            if watch.refusals >= _MAX_REFUSALS:
                 next_try += _PAUSE_WHEN_REFUSED
                 yield WatchEvent(EventType.FORBIDDEN)
         except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError):

@@ -28,7 +28,7 @@ def find(cluster: Cluster, observed: Observed, settings: RuntimeSettings) -> Cil
     config = observed.configmaps.get(_CONFIG)
     if not agents and (record.is_under_way or record.draining or has_cache_question):
         with contextlib.suppress(RefusedError):
-            agents = list(filter(_is_agent, cluster.each("DaemonSet", namespace=ANYWHERE)))
+            agents = list(filter(_is_agent, cluster.iterate("DaemonSet", namespace=ANYWHERE)))
             if agents and settings.node_cache:
                 config = cluster.get(Key("ConfigMap", _CONFIG, key_of(agents[0]).namespace))
     if not agents and not is_on_nodes:

@@ -33,11 +33,11 @@ from cluster_dns.model.state.record import (
     RolloutStage,
 )
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.observation import cilium, views
+from cluster_dns.observation import cilium, summaries
 from cluster_dns.observation.for_repair import (
-    others_pods,
+    foreign_pods,
+    with_foreign_pods,
     with_listed,
-    with_others_pods,
     with_service,
 )
 from cluster_dns.probing import probes, query_counts
@@ -45,8 +45,8 @@ from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess, choose_route
 from cluster_dns.store import stored_history
 
-_MOST_SERVICES = 5_000  # that a sample is drawn from
-_MOST_NODES_BY_NAME = 20
+_MAX_SERVICES = 5_000  # that a sample is drawn from
+_MAX_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
 _RECENT = 15  # seconds
 _OTHERS_TOO = ("PodDisruptionBudget", HPA)  # kinds in which others' objects get in our way
@@ -66,13 +66,13 @@ def _nodes(cluster: Cluster, observed: Observed) -> dict[str, Node]:
         suspects += observed.with_role(Role.FOREIGN)  # it will have to run beside one of these
     wanted = (bad | {pod.node or pod.pinned_to for pod in suspects}) - {""}
     nowhere_else = bad and all(pod.node in bad for pod in observed.serving(Role.SERVER))
-    if nowhere_else or len(wanted) > _MOST_NODES_BY_NAME:
-        found: Iterable[Json] = cluster.each("Node")
+    if nowhere_else or len(wanted) > _MAX_NODES_BY_NAME:
+        found: Iterable[Json] = cluster.iterate("Node")
     else:
         found = cluster.first("Node", 2)
         unread = sorted(wanted - {key_of(node).name for node in found})
         found += filter(None, (cluster.get(Key("Node", name)) for name in unread))
-    return {node.name: node for node in map(views.node, found)}
+    return {node.name: node for node in map(summaries.node, found)}
 
 
 def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...]:
@@ -83,24 +83,24 @@ def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...
     return tuple(filter(None, map(cluster.get, keys)))
 
 
-def _their_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
+def _foreign_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     """Return the accounts, roles and HPAs of DNS workloads that are not ours."""
-    theirs = [each for each in observed.workloads(Role.FOREIGN) if inherit.provider_of(each)]
-    theirs += observed.their_workloads(selector_of(observed.service) or STOCK.selector)
-    theirs += [scaler for workload in theirs for scaler in observed.autoscalers(workload)]
-    accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in theirs}
+    foreign = [each for each in observed.workloads(Role.FOREIGN) if inherit.provider_of(each)]
+    foreign += observed.foreign_workloads(selector_of(observed.service) or STOCK.selector)
+    foreign += [scaler for workload in foreign for scaler in observed.autoscalers(workload)]
+    accounts = {manifests.pod_spec(each).get("serviceAccountName", "default") for each in foreign}
     if not accounts:
         return ()
     own = accounts - {"default"}  # whose roles are not the DNS's alone
     bindings = [
         binding
-        for binding in cluster.each("ClusterRoleBinding")
+        for binding in cluster.iterate("ClusterRoleBinding")
         for subject in binding.get("subjects") or []
         if subject["name"] in own and subject.get("namespace") == names.NAMESPACE
     ]
     keys = [Key("ServiceAccount", account) for account in sorted(accounts)]
     keys += [Key("ClusterRole", binding["roleRef"]["name"]) for binding in bindings]
-    return (*filter(None, map(cluster.get, keys)), *bindings, *cluster.each(HPA))
+    return (*filter(None, map(cluster.get, keys)), *bindings, *cluster.iterate(HPA))
 
 
 def _handover(
@@ -117,10 +117,10 @@ def _handover(
         return Handover(f"{key.namespace}/{key.name} is no Service with an address and port 53")
     if observed.service and key == key_of(observed.service):
         return Handover("it names the cluster's DNS Service itself")
-    pods = others_pods(cluster, service, observed) if selector_of(service) else None
+    pods = foreign_pods(cluster, service, observed) if selector_of(service) else None
     address, health_query = addresses(service)[0], HealthQuery.of(observed, settings.domain)
     question = health_query.for_service(address)
-    error = health_query.fault(question, dependencies.network.ask([question])[question])
+    error = health_query.problem(question, dependencies.network.ask([question])[question])
     is_in_reach = not error or PodAccess(dependencies, observed).reaches_services()
     return Handover(error, address, pods, is_in_reach)
 
@@ -143,7 +143,7 @@ def _lacks_priority_class(cluster: Cluster, record: Record) -> bool:
 
 
 def _some_services(cluster: Cluster) -> tuple[Json, ...]:
-    services = itertools.islice(cluster.each("Service", namespace=ANYWHERE), _MOST_SERVICES)
+    services = itertools.islice(cluster.iterate("Service", namespace=ANYWHERE), _MAX_SERVICES)
     return tuple(each for each in services if not manifests.is_ours(each))
 
 
@@ -176,20 +176,20 @@ def _with_objects(
         and (saved.stage is not PredecessorStage.DONE or intent.request is Request.HAND_BACK)
     )
     if saved and is_returning and not settings.wants_dns:
-        return observed.replace(their_dependencies=_saved_dependencies(cluster, saved))
+        return observed.replace(foreign_dependencies=_saved_dependencies(cluster, saved))
     record_was_lost = record.options is None and observed.workloads(Role.SERVER)
     if intent.looks_for_predecessor(record) and (settings.wants_dns or record_was_lost):
-        return observed.replace(their_dependencies=_their_dependencies(cluster, observed))
+        return observed.replace(foreign_dependencies=_foreign_dependencies(cluster, observed))
     return observed
 
 
 def _with_quiet_pods(
-    dependencies: Dependencies, observed: Observed, least: int, earlier: Observed | None
+    dependencies: Dependencies, observed: Observed, minimum: int, earlier: Observed | None
 ) -> Observed:
     """Add which draining pods get no more queries."""
-    is_recent = earlier and observed.now - earlier.now < drain_times.COUNTING
+    is_recent = earlier and observed.now - earlier.now < drain_times.QUIET_SECONDS
     quiet = earlier.probes.quiet if earlier and is_recent else frozenset()
-    if due := [pod for pod in query_counts.due(observed, least) if pod.name not in quiet]:
+    if due := [pod for pod in query_counts.due(observed, minimum) if pod.name not in quiet]:
         access = PodAccess(dependencies, observed)
         quiet |= query_counts.quiet_pods(access, dependencies.clock, observed, due)
         observed = observed.replace(now=dependencies.cluster.now())
@@ -264,7 +264,7 @@ def observe(
     if not known.service or (not observed.service and wants_other_address):
         observed = with_service(cluster, observed, settings)
     if not settings.wants_dns:
-        observed = with_others_pods(cluster, observed)
+        observed = with_foreign_pods(cluster, observed)
     needed = set(observed.unreadable)
     for kind in kinds:
         observed = with_listed(cluster, observed, [kind], None if kind in _OTHERS_TOO else OURS)

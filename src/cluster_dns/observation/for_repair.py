@@ -27,7 +27,7 @@ from cluster_dns.model.objects.services import (
 )
 from cluster_dns.model.state.observed import ACCESS_KINDS, WORKLOADS, DeadPods, Observed, Pod
 from cluster_dns.model.state.record import UNDER_NONE, PredecessorStage, Record
-from cluster_dns.observation import views
+from cluster_dns.observation import summaries
 from cluster_dns.store import packing, stored_record
 
 _KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
@@ -43,16 +43,16 @@ class _Pods(NamedTuple):
 def _pods(cluster: Cluster, labels: Selector, namespace: str, owner_is_deleted: set[Key]) -> _Pods:
     """List pods. `owner_is_deleted` holds the workloads that are being deleted."""
     living, dead, terminating = [], dict[str, DeadPods](), {}
-    for manifest in cluster.each("Pod", labels, namespace, follow=labels is OURS):
+    for manifest in cluster.iterate("Pod", labels, namespace, follow=labels is OURS):
         phase = manifest.get("status", {}).get("phase")
         if phase not in ("Failed", "Succeeded"):
-            living.append(views.pod(manifest, owner_is_deleted))
+            living.append(summaries.pod(manifest, owner_is_deleted))
         elif manifests.is_being_deleted(manifest):
             # A kubelet also calls a pod failed if it had to be killed as it was being deleted.
             terminating[key_of(manifest)] = manifest
         elif phase == "Failed":
             node = manifest["spec"].get("nodeName", "")
-            dead[node] = views.with_dead(dead.get(node), manifest)
+            dead[node] = summaries.with_dead(dead.get(node), manifest)
     return _Pods(tuple(living), dead, terminating)
 
 
@@ -60,18 +60,18 @@ def _being_deleted(objects: dict[Key, Json]) -> set[Key]:
     return {key for key, each in objects.items() if manifests.is_being_deleted(each)}
 
 
-def _others(cluster: Cluster, service: Json, owner_is_deleted: set[Key]) -> _Pods:
+def _foreign(cluster: Cluster, service: Json, owner_is_deleted: set[Key]) -> _Pods:
     labels = {key: operators.equal(value) for key, value in selector_of(service).items()}
-    theirs: Selector = {**labels, names.OWNED: operators.not_exists()}
-    return _pods(cluster, theirs, key_of(service).namespace, owner_is_deleted)
+    foreign: Selector = {**labels, names.OWNED: operators.not_exists()}
+    return _pods(cluster, foreign, key_of(service).namespace, owner_is_deleted)
 
 
-def others_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
-    return _others(cluster, service, _being_deleted(observed.objects)).living
+def foreign_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[Pod, ...]:
+    return _foreign(cluster, service, _being_deleted(observed.objects)).living
 
 
-def others_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
-    return _others(cluster, service, set()).dead if selector_of(service) else {}
+def foreign_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
+    return _foreign(cluster, service, set()).dead if selector_of(service) else {}
 
 
 def _ready_behind(service: str, slices: list[Json]) -> frozenset[str]:
@@ -89,14 +89,14 @@ def _with_slices(cluster: Cluster, observed: Observed) -> Observed:
     main, services = observed.service, observed.all("Service")
     wanted = [key_of(each).name for each in services if each is main or takes_queries(each)]
     selector = {names.SLICE_OF: operators.in_(wanted)}
-    found = list(cluster.each("EndpointSlice", selector, follow=True)) if wanted else []
+    found = list(cluster.iterate("EndpointSlice", selector, follow=True)) if wanted else []
     # Kubernetes copies a Service's labels to its own slices, that of ownership too.
     ours = (s for s in found if manifests.labels(s).get(names.SLICE_MANAGER) == names.FIELD_MANAGER)
     observed = observed.replace(objects=observed.objects | {key_of(each): each for each in ours})
     return observed.with_endpoints({name: _ready_behind(name, found) for name in wanted})
 
 
-def _services_in_the_way(
+def _conflicting_services(
     cluster: Cluster, observed: Observed, asked: RuntimeSettings
 ) -> tuple[Json, ...]:
     """Return the Services that have the DNS address, or are DNS in another namespace."""
@@ -104,7 +104,7 @@ def _services_in_the_way(
     wanted |= set(observed.record.service.addresses if observed.record.service else ())
     return tuple(
         service
-        for service in cluster.each("Service", namespace=ANYWHERE)
+        for service in cluster.iterate("Service", namespace=ANYWHERE)
         if wanted & set(addresses(service))
         or (looks_like_cluster_dns(service) and key_of(service).namespace != names.NAMESPACE)
     )
@@ -117,7 +117,7 @@ def _required(cluster: Cluster, key: Key) -> Json:
 
 
 def _listed(cluster: Cluster, kinds: Iterable[str], labels: Selector | None) -> dict[Key, Json]:
-    return {key_of(each): each for kind in kinds for each in cluster.each(kind, labels)}
+    return {key_of(each): each for kind in kinds for each in cluster.iterate(kind, labels)}
 
 
 def _if_readable(observed: Observed, kind: str, read: Callable[[], Observed]) -> Observed:
@@ -141,13 +141,13 @@ def with_listed(
     return observed
 
 
-def with_others_pods(cluster: Cluster, observed: Observed) -> Observed:
+def with_foreign_pods(cluster: Cluster, observed: Observed) -> Observed:
     """Add the pods that the DNS Service selects and that are not ours."""
     service = observed.service
-    if not service or not selector_of(service) or observed.has_others_pods:
+    if not service or not selector_of(service) or observed.has_foreign_pods:
         return observed
-    pods = observed.pods + others_pods(cluster, service, observed)
-    return observed.replace(pods=pods, has_others_pods=True)
+    pods = observed.pods + foreign_pods(cluster, service, observed)
+    return observed.replace(pods=pods, has_foreign_pods=True)
 
 
 def with_service(cluster: Cluster, observed: Observed, settings: RuntimeSettings) -> Observed:
@@ -156,19 +156,19 @@ def with_service(cluster: Cluster, observed: Observed, settings: RuntimeSettings
     service = find_dns(services, known, settings, observed.api_address)
     found = observed.replace(service=service)
 
-    def with_services_in_the_way() -> Observed:
-        return found.replace(services_in_the_way=_services_in_the_way(cluster, found, settings))
+    def with_conflicting_services() -> Observed:
+        return found.replace(conflicting_services=_conflicting_services(cluster, found, settings))
 
     found = _if_readable(found, "EndpointSlice", lambda: _with_slices(cluster, found))
     is_blind = "EndpointSlice" in found.unreadable
     retiring = known.predecessor and known.predecessor.stage is not PredecessorStage.DONE
     strangers = found.endpoints - {pod.name for pod in found.pods}
     if retiring or strangers or is_blind or known.phase in UNDER_NONE:
-        found = with_others_pods(cluster, found)
+        found = with_foreign_pods(cluster, found)
     if is_blind:
         found = found.with_endpoints(found.selected_pods())
     if not service or known.address not in ("", *addresses(service)):
-        found = _if_readable(found, "Service elsewhere", with_services_in_the_way)
+        found = _if_readable(found, "Service elsewhere", with_conflicting_services)
     return found
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from cluster_dns.model.answers import values
 from cluster_dns.model.findings.messages import InputError, first_few, quote
 from cluster_dns.model.inputs.option_values import Changes, Options, with_changes
-from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.text import YamlNode
+from cluster_dns.options.parsers import text
+from cluster_dns.options.parsers.text import YamlNode
 
 DEEPEST = 18  # for a pod-template
 
@@ -37,7 +37,7 @@ def defaults() -> Options:
     return {name: str(each) if isinstance(each, str) else each for name, each in found.items()}
 
 
-def _typed(name: str, node: YamlNode) -> str | int | bool | None:
+def _convert(name: str, node: YamlNode) -> str | int | bool | None:
     kind = OPTIONS[name].kind
     value = node.value if isinstance(node.value, str) else json.dumps(text.plain(node))
     if node.is_null or (not value and kind != "string"):
@@ -54,12 +54,12 @@ def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
     """
     found: Changes = {}
     for key, node in pairs:
-        with text.at(node.line):
+        with text.at_line(node.line):
             name = _name(key)
             if name in found:
                 raise InputError(f"{name} is given twice", remedy="keep one")
             if OPTIONS[name].kind != "secret":
-                found[name] = _typed(name, node)
+                found[name] = _convert(name, node)
     return found
 
 
@@ -75,8 +75,8 @@ def read(content: str, application: str) -> Options:
     }
     if sections and len(sections) == len(top.value):
         if len(sections) > 1 and application not in sections:
-            fault = f"it is for the applications {first_few(list(sections))}"
-            raise InputError(fault, remedy=f"keep one, or name it {application}")
+            problem = f"it is for the applications {first_few(list(sections))}"
+            raise InputError(problem, remedy=f"keep one, or name it {application}")
         top = sections.get(application) or next(iter(sections.values()))
     elif application in sections:
         raise InputError(f"some options are not under {application}", remedy="indent them")

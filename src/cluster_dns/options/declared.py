@@ -11,8 +11,8 @@ from cluster_dns.model.answers.facts import POD_PARTS
 from cluster_dns.model.answers.rules import ForwardPolicy
 from cluster_dns.model.inputs.settings import AUTO, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.model.objects.names import Topology
-from cluster_dns.model.state.drain_times import DRAIN, LONG_DRAIN
-from cluster_dns.options import (
+from cluster_dns.model.state.drain_times import MAX_DRAIN_SECONDS, MIN_DRAIN_SECONDS
+from cluster_dns.options.parsers import (
     autoscaler,
     block_lists,
     cluster,
@@ -41,21 +41,21 @@ class Option(NamedTuple):
     example: str = ""  # for a message about a wrong value
     kind: str = "string"
     default: str | int | None = ""  # None is unset
-    shapes_pods: bool = True  # whether it goes into a revision, and so is rolled back with one
+    affects_revision: bool = True  # whether it goes into a revision, and so is rolled back with one
     sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's remedy and for `show-config`
     form: Form = Form.CHECKED
 
 
 def _choice(*known: str) -> Callable[[str], str]:
-    return lambda typed: values.choice(typed, *known)
+    return lambda raw: values.choice(raw, *known)
 
 
 def _member(known: type[StrEnum]) -> Callable[[str], StrEnum]:
-    return lambda typed: known(values.choice(typed, *known))
+    return lambda raw: known(values.choice(raw, *known))
 
 
-def _seconds(least: int) -> Callable[[str], int]:
-    return lambda typed: values.number(typed, least, 86400)
+def _seconds(minimum: int) -> Callable[[str], int]:
+    return lambda raw: values.number(raw, minimum, 86400)
 
 
 OPTIONS = {
@@ -74,7 +74,7 @@ OPTIONS = {
         "serves.",
         _member(NonePolicy),
         field="none_policy",
-        shapes_pods=False,
+        affects_revision=False,
         default=NonePolicy.HANDOVER.value,
     ),
     "management-mode": Option(
@@ -83,7 +83,7 @@ OPTIONS = {
         "`paused` writes nothing, and still reports.",
         _member(Mode),
         field="mode",
-        shapes_pods=False,
+        affects_revision=False,
         default=Mode.RECONCILE.value,
     ),
     "handover-service": Option(
@@ -91,7 +91,7 @@ OPTIONS = {
         "address is published. The old address keeps answering for pods that are running.",
         cluster.service,
         field="handover_service",
-        shapes_pods=False,
+        affects_revision=False,
         example="dns/my-coredns",
     ),
     "kubeconfig": Option(
@@ -106,7 +106,7 @@ OPTIONS = {
         "DNS is turned off.",
         values.boolean,
         field="deletion_protection",
-        shapes_pods=False,
+        affects_revision=False,
         kind="boolean",
         default=False,
     ),
@@ -121,7 +121,7 @@ OPTIONS = {
         "service range, else any free one. An existing Service never moves.",
         cluster.service_ips,
         field="service_ips",
-        shapes_pods=False,
+        affects_revision=False,
         example="10.152.183.10",
     ),
     "image-registry": Option(
@@ -148,7 +148,7 @@ OPTIONS = {
         "(run the cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).",
         cluster.replicas,
         field="replicas",
-        shapes_pods=False,
+        affects_revision=False,
         default=Scaling.AUTO.value,
         example="3, auto, proportional or unmanaged",
     ),
@@ -158,7 +158,7 @@ OPTIONS = {
         "gives one pod per 256 cores or 16 nodes, and two where there are two nodes.",
         autoscaler.parse,
         field="autoscaler",
-        shapes_pods=False,
+        affects_revision=False,
         example="min: 2",
     ),
     "topology": Option(
@@ -173,7 +173,7 @@ OPTIONS = {
         "cluster names for 5 s and others for 30 s, and needs Kubernetes 1.34.",
         values.boolean,
         field="node_cache",
-        shapes_pods=False,
+        affects_revision=False,
         kind="boolean",
         default=False,
     ),
@@ -275,7 +275,7 @@ OPTIONS = {
         "held, and every hook and `verify` ask for them.",
         dns.required_names,
         field="required_names",
-        shapes_pods=False,
+        affects_revision=False,
         example="db.example, example.com MX",
     ),
     "delegated-zones": Option(
@@ -283,7 +283,7 @@ OPTIONS = {
         "records, e.g. `shop: [shop.example]`.",
         dns.delegated_zones,
         field="delegated_zones",
-        shapes_pods=False,
+        affects_revision=False,
         example="shop: [shop.example]",
     ),
     "cache-ttl": Option(
@@ -328,18 +328,19 @@ OPTIONS = {
     ),
     "drain-seconds": Option(
         "The least time for which an old pod, the charm's or a predecessor's, answers once it has "
-        f"left the Service. While it still gets queries, it goes on for up to {LONG_DRAIN} s.",
-        lambda typed: values.number(typed, DRAIN, 600),
+        "left the Service. While it still gets queries, it goes on for up to "
+        f"{MAX_DRAIN_SECONDS} s.",
+        lambda raw: values.number(raw, MIN_DRAIN_SECONDS, 600),
         field="drain",
         kind="int",
-        default=DRAIN,
+        default=MIN_DRAIN_SECONDS,
         example="30",
     ),
     "rollout-timeout": Option(
         "Seconds before a rollout counts as failed, judged at the next hook.",
         _seconds(1),
         field="rollout_timeout",
-        shapes_pods=False,
+        affects_revision=False,
         kind="int",
         default=300,
         example="300",

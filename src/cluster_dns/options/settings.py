@@ -10,25 +10,25 @@ from cluster_dns.model.findings.messages import InputError, Message, StatusError
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import RuntimeSettings, Settings
-from cluster_dns.options import text
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.text import Skipping
+from cluster_dns.options.parsers import text
+from cluster_dns.options.parsers.text import ParsedWithSkips
 
 
 @functools.lru_cache(4 * len(OPTIONS))
-def _parsed(name: str, typed: str) -> Any:
+def _parsed(name: str, raw: str) -> Any:
     """Return an option's value, or None if it is empty.
 
     An error is returned as a finding, so that it is cached too.
     """
     option = OPTIONS[name]
     try:
-        cleaned = text.clean(typed)
+        cleaned = text.clean(raw)
         if text.is_blank(cleaned):
             return None
         return option.parse(cleaned if "\n" in cleaned.strip() else cleaned.strip())
     except InputError as error:
-        place = f"line {error.line}: " if error.line and "\n" in typed.strip() else ""
+        place = f"line {error.line}: " if error.line and "\n" in raw.strip() else ""
         remedy = error.remedy or f"use e.g. {option.example}"
         return bad_option(name, f"{place}{error}", remedy).finding
 
@@ -47,8 +47,8 @@ def _rules(fields: dict[str, Any]) -> Rules:
     rules = rules.replace(**{k: v for k, v in fields.items() if k in Rules.__struct_fields__})
     rules = rules.over(Rules())
     if looping := rules.looping_cnames():
-        fault = f"the CNAME of {looping[0]} leads back to itself"
-        raise bad_option("records", fault, "give its target an address")
+        problem = f"the CNAME of {looping[0]} leads back to itself"
+        raise bad_option("records", problem, "give its target an address")
     return rules
 
 
@@ -63,7 +63,8 @@ def parse(options: Options) -> Settings:
     """Return the settings, or raise `StatusError` for the first option that is wrong."""
     read = {name: _read(options, name) for name in OPTIONS}
     found = {
-        name: each.value if isinstance(each, Skipping) else each for name, each in read.items()
+        name: each.value if isinstance(each, ParsedWithSkips) else each
+        for name, each in read.items()
     }
     fields = {OPTIONS[name].field: value for name, value in found.items() if value is not None}
     own = {name: value for name, value in fields.items() if name in Settings.__struct_fields__}
@@ -71,7 +72,7 @@ def parse(options: Options) -> Settings:
     own["notes"] = tuple(
         _skipped(name, each.lines)
         for name, each in read.items()
-        if isinstance(each, Skipping) and each.lines
+        if isinstance(each, ParsedWithSkips) and each.lines
     )
     services = (each.service for to in own["rules"].stubs.values() for each in to)
     own["resolver_services"] = tuple(sorted(set(filter(None, services))))
@@ -109,11 +110,11 @@ def requested_settings(options: Options, stored: RuntimeSettings) -> RuntimeSett
     """Return what the options come to, or what is stored if they will be refused."""
     try:
         return settings_of(options).runtime
-    except Exception:  # admission meets the same fault, and reports it
+    except Exception:  # validation meets the same error, and reports it
         return stored
 
 
-def with_orders_to_stand_back(options: Options, stored: RuntimeSettings) -> RuntimeSettings:
+def with_pause_and_none(options: Options, stored: RuntimeSettings) -> RuntimeSettings:
     """Return the stored settings, with the options that tell the charm to write less.
 
     These few count even while another option is wrong, or too slow to read.

@@ -19,20 +19,20 @@ from cluster_dns.model.inputs.intent import RecordRequest, RecordRequests
 from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.state.revision import Grant
-from cluster_dns.options import records, zone_lines
-from cluster_dns.options.zone_lines import ZoneRecord
+from cluster_dns.options.parsers import records, zone_lines
+from cluster_dns.options.parsers.zone_lines import ZoneRecord
 
 MAX_PAYLOAD = 1_000_000  # characters that one relation may hold
 MAX_ANSWERED = 2_000  # entries of one relation; any more get no status
-_MOST_READ = 100_000  # characters of data in a relation's entries that are not yet granted
+_MAX_READ = 100_000  # characters of data in a relation's entries that are not yet granted
 
 
-class Share(NamedTuple):
+class Quota(NamedTuple):
     records: int
     size: int  # bytes of the rendered config
 
 
-OF_ONE_APPLICATION, OF_ALL = Share(250, 160_000), Share(1_000, 500_000)
+APPLICATION_QUOTA, TOTAL_QUOTA = Quota(250, 160_000), Quota(1_000, 500_000)
 
 
 class RequestStatus(StrEnum):
@@ -46,7 +46,7 @@ class RequestStatus(StrEnum):
     PERMISSION_DENIED = "permission_denied"
 
 
-class Ruling(NamedTuple):
+class Decision(NamedTuple):
     """The decision on one requested record."""
 
     relation: int | None  # None for a grant whose relation cannot be read now
@@ -55,20 +55,20 @@ class Ruling(NamedTuple):
     description: str = ""
     grant: Grant | None = None
 
-    def refused(self, status: RequestStatus, why: str) -> "Ruling":
-        return Ruling(self.relation, self.uuid, status, why)
+    def refused(self, status: RequestStatus, why: str) -> "Decision":
+        return Decision(self.relation, self.uuid, status, why)
 
 
-class Tenancy(NamedTuple):
+class TenantDecisions(NamedTuple):
     """The decisions on all requests."""
 
-    rulings: tuple[Ruling, ...] = ()
+    decisions: tuple[Decision, ...] = ()
     relations: tuple[int, ...] = ()  # that could be read, and so are answered
     findings: tuple[Finding, ...] = ()
 
     @property
     def grants(self) -> tuple[Grant, ...]:
-        found = {each.grant for each in self.rulings if each.grant}
+        found = {each.grant for each in self.decisions if each.grant}
         return tuple(sorted(found, key=lambda grant: (str(record_of(grant)), str(grant))))
 
 
@@ -127,44 +127,44 @@ def _read_record(entry: Mapping[str, Any]) -> ZoneRecord:
     for name in ("domain", "host_label", "record_data"):
         if not 0 < len(fields.get(name, "")) <= zone_lines.MAX_DATA or "\n" in fields[name]:
             raise InputError(f"{name} must be one line of 1 to {zone_lines.MAX_DATA:,} characters")
-    domain, label, typed = (
+    domain, label, raw = (
         values.name(fields["domain"]),
         fields["host_label"],
         fields["record_data"],
     )
     values.choice(fields.get("record_class", "IN"), "IN")
-    kind = values.choice(fields.get("record_type", "AAAA" if ":" in typed else "A"), *RECORD_TYPES)
+    kind = values.choice(fields.get("record_type", "AAAA" if ":" in raw else "A"), *RECORD_TYPES)
     ttl = values.number(fields["ttl"], 0, 7 * 86400) if "ttl" in fields else None
-    data = zone_lines.data_of(kind, typed, domain)
+    data = zone_lines.data_of(kind, raw, domain)
     return zone_lines.checked(domain if label == "@" else f"{label}.{domain}", data, ttl)
 
 
-def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[Ruling]:
+def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[Decision]:
     """Read each entry of one request.
 
     `granted` holds the grants that there are, by the digest of the entry that asked.
     """
     found, characters = [], 0
     for identity, entry in _entries(request.payload).items():
-        ruling = Ruling(request.relation, identity, RequestStatus.PENDING)
+        decision = Decision(request.relation, identity, RequestStatus.PENDING)
         digest = manifests.digest([request.application, ascii(entry)])
         if digest in granted:
-            found.append(ruling._replace(grant=granted[digest]))
-        elif characters > _MOST_READ:
-            why = f"it follows over {_MOST_READ:,} characters of other new entries"
-            found.append(ruling.refused(RequestStatus.FAILURE, why))
+            found.append(decision._replace(grant=granted[digest]))
+        elif characters > _MAX_READ:
+            why = f"it follows over {_MAX_READ:,} characters of other new entries"
+            found.append(decision.refused(RequestStatus.FAILURE, why))
         else:
             characters += len(str(entry.get("record_data")))
             try:
                 grant = Grant(*_read_record(entry), request.application, digest)
-                found.append(ruling._replace(grant=grant))
+                found.append(decision._replace(grant=grant))
             except InputError as error:
                 why = "; ".join(filter(None, (str(error), error.remedy)))
-                found.append(ruling.refused(RequestStatus.INVALID_DATA, why))
+                found.append(decision.refused(RequestStatus.INVALID_DATA, why))
     return found
 
 
-class _Judge:
+class _Allocator:
     """Grants records one after another, within each tenant's zones and quota."""
 
     def __init__(self, settings: Settings) -> None:
@@ -175,7 +175,7 @@ class _Judge:
                 self._holders.setdefault(zone, set()).add(application)
         self._granted: dict[str, list[Grant]] = {}  # by name
         self._uncounted: list[Grant] = []
-        self._used: dict[str, Share] = {}  # by application; the empty name is all of them
+        self._used: dict[str, Quota] = {}  # by application; the empty name is all of them
 
     @functools.cached_property
     def _names_under(self) -> Counter[str]:
@@ -193,18 +193,18 @@ class _Judge:
         covered = self._names_under[grant.name] if is_wildcard(grant.name) else 0
         return len(syntax.dump([syntax.Entry([], rules)])) * (1 + covered)
 
-    def _with(self, grant: Grant) -> dict[str, Share]:
+    def _with(self, grant: Grant) -> dict[str, Quota]:
         size = self._size(grant)
-        used = {who: self._used.get(who, Share(0, 0)) for who in (grant.application, "")}
-        return {who: Share(each.records + 1, each.size + size) for who, each in used.items()}
+        used = {who: self._used.get(who, Quota(0, 0)) for who in (grant.application, "")}
+        return {who: Quota(each.records + 1, each.size + size) for who, each in used.items()}
 
-    def _beyond_share(self, grant: Grant) -> str | None:
+    def _over_quota(self, grant: Grant) -> str | None:
         while self._uncounted:  # which a hook with no new request is spared
             self._used |= self._with(self._uncounted.pop())
         shares = self._with(grant).items()
-        for (who, after), most in zip(shares, (OF_ONE_APPLICATION, OF_ALL), strict=True):
-            if after.records > most.records or after.size > most.size:
-                limit = f"{most.records:,} records and {most.size:,} bytes of the config"
+        for (who, after), maximum in zip(shares, (APPLICATION_QUOTA, TOTAL_QUOTA), strict=True):
+            if after.records > maximum.records or after.size > maximum.size:
+                limit = f"{maximum.records:,} records and {maximum.size:,} bytes of the config"
                 return f"{who or 'all applications'} may have {limit} at most"
         return None
 
@@ -220,29 +220,29 @@ class _Judge:
         has_cname = any(each.kind == "CNAME" for each in (grant, *differing))
         return f"{name} would have a CNAME and another record" if differing and has_cname else None
 
-    def rule_on(self, ruling: Ruling, is_new: bool) -> Ruling:
-        if not (grant := ruling.grant):
-            return ruling
+    def decide(self, decision: Decision, is_new: bool) -> Decision:
+        if not (grant := decision.grant):
+            return decision
         zone = next((each for each in with_parents(grant.name) if each in self._holders), "")
         if grant.application and grant.application not in self._holders.get(zone, ()):
             why = f"delegated-zones gives {grant.application} no zone that holds {grant.name}"
-            return ruling.refused(RequestStatus.PERMISSION_DENIED, why)
+            return decision.refused(RequestStatus.PERMISSION_DENIED, why)
         if conflict := self._conflict(grant):
-            return ruling.refused(RequestStatus.CONFLICT, conflict)
-        if is_new and (excess := self._beyond_share(grant)):
-            return ruling.refused(RequestStatus.FAILURE, excess)
+            return decision.refused(RequestStatus.CONFLICT, conflict)
+        if is_new and (excess := self._over_quota(grant)):
+            return decision.refused(RequestStatus.FAILURE, excess)
         self._uncounted.append(grant)
         self._granted.setdefault(grant.name, []).append(grant)
-        return ruling
+        return decision
 
 
 def _without_loops(
-    rulings: list[Ruling], settings: Settings, may_go: Callable[[Ruling], bool]
-) -> list[Ruling]:
+    decisions: list[Decision], settings: Settings, may_go: Callable[[Decision], bool]
+) -> list[Decision]:
     """Refuse the CNAMEs that lead back to themselves, of those that `may_go` allows."""
-    grants = [each.grant for each in rulings if each.grant]
+    grants = [each.grant for each in decisions if each.grant]
     if not any(grant.kind == "CNAME" for grant in grants):
-        return rulings
+        return decisions
     looping = set(settings.rules.over(as_rules(grants, settings)).looping_cnames())
     return [
         each.refused(
@@ -250,56 +250,56 @@ def _without_loops(
         )
         if each.grant and each.grant.name in looping and may_go(each)
         else each
-        for each in rulings
+        for each in decisions
     ]
 
 
-def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> Tenancy:
+def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> TenantDecisions:
     """Read the requests, and decide none. What cannot be read leaves its grants in force."""
     by_digest = {grant.request: grant for grant in granted}
-    rulings, relations, findings, unreadable = [], [], [], set()
+    decisions, relations, findings, unreadable = [], [], [], set()
     for request in sorted(requests.readable):
         try:
-            rulings += _read_request(request, by_digest)
+            decisions += _read_request(request, by_digest)
             relations.append(request.relation)
         except InputError as error:
             unreadable |= {request.application, ""}  # an older format did not say whose a grant is
-            findings.append(Message.BAD_REQUEST(application=request.application, fault=error))
+            findings.append(Message.BAD_REQUEST(application=request.application, problem=error))
     if not requests.is_complete:
         present = {request.application for request in requests.readable}
         unreadable |= {grant.application for grant in granted} - present
-    asked = {record_of(each.grant) for each in rulings if each.grant}
+    asked = {record_of(each.grant) for each in decisions if each.grant}
     kept = [
-        Ruling(None, "", RequestStatus.PENDING, grant=grant)
+        Decision(None, "", RequestStatus.PENDING, grant=grant)
         for grant in granted
         if grant.application in unreadable and (grant.application or record_of(grant) not in asked)
     ]
-    return Tenancy((*kept, *rulings), tuple(relations), tuple(findings))
+    return TenantDecisions((*kept, *decisions), tuple(relations), tuple(findings))
 
 
 @functools.lru_cache(8)
-def rule(
+def decide(
     requests: RecordRequests, settings: Settings, granted: tuple[Grant, ...], no_room: bool = False
-) -> Tenancy:
+) -> TenantDecisions:
     """Grant or refuse each requested record.
 
     What was granted before goes first, and is never refused for the quota, so no later request can
     evict it.
     """
-    tenancy, judge = read(requests, granted), _Judge(settings)
+    tenancy, allocator = read(requests, granted), _Allocator(settings)
     had = {(grant.application, record_of(grant)) for grant in granted}
 
-    def is_new(ruling: Ruling) -> bool:
-        grant = ruling.grant
+    def is_new(decision: Decision) -> bool:
+        grant = decision.grant
         return not grant or had.isdisjoint(
             (who, record_of(grant)) for who in (grant.application, "")
         )
 
-    rulings = list(tenancy.rulings)
-    for place in sorted(range(len(rulings)), key=lambda place: is_new(rulings[place])):
-        each = rulings[place]
+    decisions = list(tenancy.decisions)
+    for place in sorted(range(len(decisions)), key=lambda place: is_new(decisions[place])):
+        each = decisions[place]
         if no_room and each.grant and is_new(each):
             each = each.refused(RequestStatus.FAILURE, "the DNS config has no room for it")
-        rulings[place] = judge.rule_on(each, is_new(each))
-    rulings = _without_loops(_without_loops(rulings, settings, is_new), settings, bool)
-    return tenancy._replace(rulings=tuple(rulings))
+        decisions[place] = allocator.decide(each, is_new(each))
+    decisions = _without_loops(_without_loops(decisions, settings, is_new), settings, bool)
+    return tenancy._replace(decisions=tuple(decisions))

@@ -16,8 +16,8 @@ import dns.rdatatype
 from cluster_dns.dns.questions import Answer, Page, Question
 
 TRIES = 3
-PATIENCE = 1.0  # seconds for each try
-AS_A_CLIENT = 5.0  # what a pod's own resolver waits
+TIMEOUT = 1.0  # seconds for each try
+CLIENT_TIMEOUT = 5.0  # what a pod's own resolver waits
 _AT_ONCE = 200
 
 
@@ -85,9 +85,9 @@ class _Exchange:
         return answer_in(wire, self.query, self.started)
 
 
-def _round(questions: list[Question], patience: float) -> dict[Question, Answer]:
+def _round(questions: list[Question], timeout: float) -> dict[Question, Answer]:
     """Send all the questions at once, and wait this long for their answers."""
-    answers = dict.fromkeys(questions, Answer("no reply", seconds=patience))
+    answers = dict.fromkeys(questions, Answer("no reply", seconds=timeout))
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
         for question in questions:
             try:
@@ -97,7 +97,7 @@ def _round(questions: list[Question], patience: float) -> dict[Question, Answer]
                 )
             except OSError as error:
                 answers[question] = Answer((error.strerror or "no route").lower())
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
             for key, events in ready:
                 exchange = key.data
@@ -118,7 +118,7 @@ def _round(questions: list[Question], patience: float) -> dict[Question, Answer]
 
 
 def ask(
-    questions: Iterable[Question], tries: int = TRIES, patience: float = PATIENCE
+    questions: Iterable[Question], tries: int = TRIES, timeout: float = TIMEOUT
 ) -> dict[Question, Answer]:
     """Return each question's answer, trying again those that get no definite one.
 
@@ -128,7 +128,7 @@ def ask(
     pending = list(dict.fromkeys(questions))
     for _ in range(tries):
         for start in range(0, len(pending), _AT_ONCE):
-            for question, answer in _round(pending[start : start + _AT_ONCE], patience).items():
+            for question, answer in _round(pending[start : start + _AT_ONCE], timeout).items():
                 waited = answers[question].seconds if question in answers else 0
                 answers[question] = answer._replace(seconds=waited + answer.seconds)
         pending = [question for question in pending if not answers[question].resolved]
@@ -142,7 +142,7 @@ def accepts_connections(targets: Iterable[tuple[str, int]]) -> bool:
             with contextlib.suppress(OSError):
                 link = links.enter_context(_open(address, port, tcp=True))
                 selector.register(link, selectors.EVENT_WRITE, link)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
             for key, _ in ready:
                 if not key.data.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
@@ -154,7 +154,7 @@ def accepts_connections(targets: Iterable[tuple[str, int]]) -> bool:
 def refuses_connections(address: str, port: int) -> bool:
     """Say whether the port is known to be closed. Silence does not show that."""
     try:
-        socket.create_connection((address, port), PATIENCE).close()
+        socket.create_connection((address, port), TIMEOUT).close()
     except OSError as error:
         return isinstance(error, ConnectionRefusedError)
     return False
@@ -162,7 +162,7 @@ def refuses_connections(address: str, port: int) -> bool:
 
 def http_get(address: str, port: int, path: str) -> Page | None:
     """Return a pod's page, or None if nothing replies."""
-    link = http.client.HTTPConnection(address, port, timeout=2 * PATIENCE)
+    link = http.client.HTTPConnection(address, port, timeout=2 * TIMEOUT)
     with (
         contextlib.closing(link),
         contextlib.suppress(OSError, ValueError, http.client.HTTPException),

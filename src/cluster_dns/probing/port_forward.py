@@ -40,9 +40,9 @@ class _Stream:
             self._receive(deadline)
         return self._received[start : self._position]
 
-    def http_get(self, path: str, patience: float) -> Page | None:
+    def http_get(self, path: str, timeout: float) -> Page | None:
         self._socket.send_bytes(_DATA + f"GET {path} HTTP/1.0\r\n\r\n".encode())
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         with contextlib.suppress(HTTPXWSException):  # in HTTP/1.0, a reply ends with its connection
             while True:
                 self._receive(deadline)
@@ -50,11 +50,11 @@ class _Stream:
         status = re.match(rb"HTTP/\S+ (\d+)", head)
         return Page(int(status[1]), body.decode(errors="replace")) if status else None
 
-    def ask(self, question: Question, patience: float) -> Answer:
+    def ask(self, question: Question, timeout: float) -> Answer:
         query, started = network.query_for(question), time.monotonic()
         self._socket.send_bytes(_DATA + query.to_wire(prepend_length=True))
-        length = int.from_bytes(self._read(2, started + patience))
-        return network.answer_in(self._read(length, started + patience), query, started)
+        length = int.from_bytes(self._read(2, started + timeout))
+        return network.answer_in(self._read(length, started + timeout), query, started)
 
 
 class PortForward:
@@ -72,7 +72,7 @@ class PortForward:
                 f"{path_of(self._pods[address])}/portforward?ports={port}",
                 subprotocols=["v4.channel.k8s.io"],
                 keepalive_ping_interval_seconds=None,
-                timeout=network.AS_A_CLIENT,
+                timeout=network.CLIENT_TIMEOUT,
             ) as socket:
                 yield _Stream(socket)
         except WebSocketUpgradeError:
@@ -81,11 +81,11 @@ class PortForward:
 
     def http_get(self, address: str, port: int, path: str) -> Page | None:
         with contextlib.suppress(*_ERRORS), self._open(address, port) as stream:
-            return stream.http_get(path, 2 * network.PATIENCE)
+            return stream.http_get(path, 2 * network.TIMEOUT)
         return None
 
     def _ask_in_turn(
-        self, questions: list[Question], patience: float, end: float
+        self, questions: list[Question], timeout: float, end: float
     ) -> dict[Question, Answer]:
         """Ask one pod. A question that gets no reply spoils its connection for the next."""
         answers, pending = dict.fromkeys(questions, Answer("no reply")), questions[::-1]
@@ -95,14 +95,14 @@ class PortForward:
                 contextlib.suppress(*_ERRORS, dns.exception.DNSException),
                 self._open(question.server, question.port) as stream,
             ):
-                answers[question] = stream.ask(question, patience)
+                answers[question] = stream.ask(question, timeout)
                 while pending and time.monotonic() < end:
                     question = pending.pop()
-                    answers[question] = stream.ask(question, patience)
+                    answers[question] = stream.ask(question, timeout)
         return answers
 
     def ask(
-        self, questions: Iterable[Question], tries: int = 3, patience: float = network.PATIENCE
+        self, questions: Iterable[Question], tries: int = 3, timeout: float = network.TIMEOUT
     ) -> dict[Question, Answer]:
         """Ask over TCP, which loses nothing, so one try gets the time of all."""
         by_pod: dict[str, list[Question]] = {}
@@ -113,6 +113,6 @@ class PortForward:
             count = min(max(len(own) - 1, 1), _CONNECTIONS)  # the first question is a quick one
             shares += [own[start::count] for start in range(count)]
         end = time.monotonic() + _LONGEST
-        ask = functools.partial(self._ask_in_turn, patience=max(tries * patience, 1), end=end)
+        ask = functools.partial(self._ask_in_turn, timeout=max(tries * timeout, 1), end=end)
         with ThreadPoolExecutor(2 * _CONNECTIONS) as pool:
             return {q: a for found in pool.map(ask, shares) for q, a in found.items()}

@@ -1,6 +1,6 @@
 """Ask the pods and the Service real questions, and judge their answers."""
 
-from cluster_dns.dns import compare_answers
+from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.questions import DnsClient, Network
 from cluster_dns.model.inputs.settings import RuntimeSettings
@@ -11,7 +11,7 @@ from cluster_dns.model.state.revision import Revision
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
 
-_MOST_NEW_CACHES = 3  # that are asked by port-forward, where each question costs the API server
+_MAX_NEW_CACHES = 3  # that are asked by port-forward, where each question costs the API server
 
 
 def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], client: DnsClient) -> Probes:
@@ -20,7 +20,9 @@ def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], client: D
     asked += [(p.name, query.for_pod(p)._replace(tcp=True)) for p in pods if p.role is Role.CANARY]
     answers = client.ask(question for _, question in asked)
     errors = {
-        name: error for name, each in reversed(asked) if (error := query.fault(each, answers[each]))
+        name: error
+        for name, each in reversed(asked)
+        if (error := query.problem(each, answers[each]))
     }
     replied = {name for name, question in asked if answers[question].is_a_reply}
     return probes.replace(
@@ -80,7 +82,7 @@ def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> lis
         return [pod for pod in ready if pod.role in (Role.SERVER, Role.CANARY, Role.CACHE, *others)]
     is_cache_new = record.node_cache and not record.node_cache.is_in_use
     caches = [pod for pod in ready if pod.role is Role.CACHE and is_cache_new]
-    return [*filter(None, [canary]), *caches[:_MOST_NEW_CACHES]]
+    return [*filter(None, [canary]), *caches[:_MAX_NEW_CACHES]]
 
 
 def ask_pods(dependencies: Dependencies, observed: Observed, domain: str) -> Observed:
@@ -132,8 +134,8 @@ def ask_forwarders(
         for zone in _zones_to_ask(record, pod)
     }
     required = {r: own._replace(name=r.name, kind=r.kind) for r in settings.required_names}
-    patience = compare_answers.PATIENCE if required else 1.5
-    answers = access.client.ask([own, *zones.values(), *required.values()], 2, patience)
+    timeout = compare_answers.TIMEOUT if required else 1.5
+    answers = access.client.ask([own, *zones.values(), *required.values()], 2, timeout)
     if access.is_refused:
         return observed.replace(probes=probes.replace(route=Route.NONE))
     if not answers[own].is_a_reply:  # the silence is the pod's own, or its node's
@@ -147,7 +149,7 @@ def ask_forwarders(
     }
     unmet = {r: str(answers[q]) for r, q in required.items() if not r.is_met_by(answers[q].records)}
     probes = probes.replace(
-        answering=probes.answering | (set() if query.fault(own, answers[own]) else {pod.name}),
+        answering=probes.answering | (set() if query.problem(own, answers[own]) else {pod.name}),
         forwarders_asked_at=observed.now,
         zone_errors=errors,
         answering_zones=frozenset(zones.keys() - errors.keys()),

@@ -8,11 +8,11 @@ from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.probing import metrics
 from cluster_dns.probing.pod_access import PodAccess
 
-_MOST_PODS = 100  # clients are spread evenly, so these stand for any more
+_MAX_PODS = 100  # clients are spread evenly, so these stand for any more
 _SIDECARS_PROBES = ("kubedns_probe_dnsmasq_latency_ms_count", "kubedns_probe_dnsmasq_errors")
 
 
-def due(observed: Observed, least: int) -> list[Pod]:
+def due(observed: Observed, minimum: int) -> list[Pod]:
     """Return the pods that have drained for so long that they may be stopped once quiet."""
     left_at = observed.record.draining
     return [
@@ -20,7 +20,7 @@ def due(observed: Observed, least: int) -> list[Pod]:
         for pod in observed.pods
         if pod.ready and pod.addresses and left_at.get(pod.name)
         if pod.role is not Role.SERVER or pod.name not in observed.endpoints
-        if observed.now - left_at[pod.name] >= drain_times.first_count(least, pod.role)
+        if observed.now - left_at[pod.name] >= drain_times.first_count(minimum, pod.role)
     ]
 
 
@@ -51,10 +51,10 @@ def quiet_pods(access: PodAccess, clock: Clock, observed: Observed, pods: list[P
             return _of_dnsmasq(access, pod, HealthQuery.of(observed))
         return _of_coredns(access, pod)
 
-    counted = pods[:_MOST_PODS]
+    counted = pods[:_MAX_PODS]
     with ThreadPoolExecutor(len(counted)) as pool:
         before = list(pool.map(count, counted))
-        clock.sleep(drain_times.COUNTING)
+        clock.sleep(drain_times.QUIET_SECONDS)
         after = list(pool.map(count, counted))
     readings = zip(counted, before, after, strict=True)
     busy = {pod.name for pod, first, second in readings if first is None or first != second}

@@ -63,7 +63,7 @@ class CanaryBackend(LiveBackend):
         )
         while self.clock.monotonic() < deadline:
             if self._made.keys().isdisjoint(
-                map(key_of, self._cluster.each("Pod", labels, follow=True))
+                map(key_of, self._cluster.iterate("Pod", labels, follow=True))
             ):
                 return
             self._cluster.wait_for_change("Pod", 1)

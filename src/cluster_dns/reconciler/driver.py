@@ -19,7 +19,7 @@ from cluster_dns.state_machine.tenant_replies import Replies
 OVERRUN = 15  # seconds past the deadline, in which passes that keep writing go on
 AFTER_A_WRITE = 30  # seconds for which its effect is waited for
 _RETRY_FOR = 12  # seconds of nothing but transient errors
-_MOST_RETRIES = 5
+_MAX_RETRIES = 5
 _LEASE_POLL = 2
 
 
@@ -49,7 +49,7 @@ class _Retries:
             self._times.clear()
             return False
         self._times.append(self._clock.monotonic())
-        if len(self._times) > _MOST_RETRIES or self._times[-1] - self._times[0] > _RETRY_FOR:
+        if len(self._times) > _MAX_RETRIES or self._times[-1] - self._times[0] > _RETRY_FOR:
             return False
         self._clock.sleep(0.05 * 2 ** len(self._times))
         return True

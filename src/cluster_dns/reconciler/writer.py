@@ -24,7 +24,7 @@ from cluster_dns.store import stored_history, stored_record
 
 logger = logging.getLogger(__name__)
 
-MOST_TRIES = 4  # of one write in one run, should it keep failing or being undone
+MAX_TRIES = 4  # of one write in one run, should it keep failing or being undone
 
 
 class Writer:
@@ -83,8 +83,8 @@ class Writer:
         """Say whether to try this write again, or raise if a required one has been given up."""
         write = planned.write
         if isinstance(write, DeleteFailedPods):
-            return self._cluster.time_to_sweep > 0 and _identity(write) not in self._errors
-        is_given_up = self._tries[_identity(write)] >= MOST_TRIES
+            return self._cluster.time_for_cleanup > 0 and _identity(write) not in self._errors
+        is_given_up = self._tries[_identity(write)] >= MAX_TRIES
         if (
             is_given_up
             and not planned.is_optional
@@ -135,11 +135,11 @@ class Writer:
         except StatusError as error:
             self._errors[identity] = error
             if not isinstance(error, TransientError):
-                self._tries[identity] = MOST_TRIES
+                self._tries[identity] = MAX_TRIES
             if not planned.is_optional:
                 raise
         finally:
-            if self._tries[identity] >= MOST_TRIES and not isinstance(write, DeleteFailedPods):
+            if self._tries[identity] >= MAX_TRIES and not isinstance(write, DeleteFailedPods):
                 self.refused |= {write.key}
         return identity not in self._errors
 

@@ -2,10 +2,14 @@
 
 from cluster_dns import templates
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.dns.providers.base import PATIENCE
+from cluster_dns.dns.providers.base import READINESS_TIMEOUT
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Json, Role, key_of
-from cluster_dns.model.state.drain_times import KUBELETS_EXTRA, LINGER, LONG_DRAIN
+from cluster_dns.model.state.drain_times import (
+    IN_FLIGHT_SECONDS,
+    KUBELET_EXTRA_GRACE,
+    MAX_DRAIN_SECONDS,
+)
 from cluster_dns.model.state.record import NodeCache, Record
 from cluster_dns.model.state.revision import DnsService
 from cluster_dns.render import placement, server
@@ -29,7 +33,7 @@ def _config(cache: NodeCache, service: DnsService, domain: str) -> Json:
         domain=domain,
         port=service.pod_port,
         address=cache.address,
-        lameduck=LONG_DRAIN - LINGER,
+        lameduck=MAX_DRAIN_SECONDS - IN_FLIGHT_SECONDS,
     )
     return server.configmap(names.NODE_CACHE, {"Corefile": corefile}, {})
 
@@ -48,9 +52,9 @@ def _template(cache: NodeCache, service: DnsService, record: Record, config: Jso
         ports=_PORTS,
         other_ports=[],
         launch=None,
-        grace=LONG_DRAIN + KUBELETS_EXTRA,
-        linger=LINGER,
-        patience=PATIENCE,
+        grace=MAX_DRAIN_SECONDS + KUBELET_EXTRA_GRACE,
+        in_flight_seconds=IN_FLIGHT_SECONDS,
+        timeout=READINESS_TIMEOUT,
     )
     template["metadata"]["labels"][names.REVISION] = manifests.digest(template)
     return template

@@ -5,7 +5,7 @@ import copy
 from cluster_dns.model.inputs.settings import Resources, Settings
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Topology
-from cluster_dns.options.pods import amount
+from cluster_dns.options.parsers.pods import amount
 
 _NODE_FAILURES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _LEAVE_AFTER = 30  # seconds on a dead node; Kubernetes's default is 300

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cluster_dns.model.findings.messages import bad_option
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json
-from cluster_dns.options.pods import CONTAINERS
+from cluster_dns.options.parsers.pods import CONTAINERS
 from cluster_dns.render import patching
 
 _DRAINING = "old pods need it to drain without losing a query"
@@ -72,8 +72,8 @@ def _for_these_containers(patch: Json, ours: Json) -> Json:
     containers = (patch.get("spec") or {}).get("containers")
     for each in containers or ():
         if each["name"] not in (*own, *CONTAINERS) and not each.get("image"):
-            fault = f"the container {each['name']} is not in the pod, and has no image"
-            raise bad_option("pod-template", fault, f"name one of {', '.join(sorted(own))}")
+            problem = f"the container {each['name']} is not in the pod, and has no image"
+            raise bad_option("pod-template", problem, f"name one of {', '.join(sorted(own))}")
     if not containers:
         return patch
     kept = [each for each in containers if each["name"] in own or each["name"] not in CONTAINERS]

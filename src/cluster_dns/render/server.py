@@ -10,7 +10,7 @@ import msgspec
 from cluster_dns import templates
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.providers.base import (
-    PATIENCE,
+    READINESS_TIMEOUT,
     Configuration,
     Provider,
     ProviderInputs,
@@ -31,10 +31,10 @@ from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.images import Version
 from cluster_dns.model.objects.names import Json, Role, key_of
 from cluster_dns.model.state import drain_times
-from cluster_dns.model.state.drain_times import LINGER
+from cluster_dns.model.state.drain_times import IN_FLIGHT_SECONDS
 from cluster_dns.model.state.record import MAX_BYTES
 from cluster_dns.model.state.revision import OWN_CONFIG, DnsService, Grant, Revision, ServerConfig
-from cluster_dns.options.pods import amount
+from cluster_dns.options.parsers.pods import amount
 from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import placement, pod_template
 
@@ -60,10 +60,10 @@ class RevisionInputs(Frozen, frozen=True):
 
 
 class TooLargeError(StatusError):
-    def __init__(self, fault: str, option: str = "options") -> None:
+    def __init__(self, problem: str, option: str = "options") -> None:
         remedy = "serve some names from a stub domain"
-        super().__init__(Message.BAD_OPTION(option=option, fault=fault, remedy=remedy))
-        self.fault = fault
+        super().__init__(Message.BAD_OPTION(option=option, problem=problem, remedy=remedy))
+        self.problem = problem
 
 
 class Target(NamedTuple):
@@ -110,12 +110,12 @@ def _configure(
         )
         return PROVIDERS[inputs.provider].configure(provider_inputs)
     except InputError as error:
-        fault = f"line {error.line}: {error}"
+        problem = f"line {error.line}: {error}"
         if settings.corefile:
-            raise bad_option("corefile", fault, error.remedy) from None
+            raise bad_option("corefile", problem, error.remedy) from None
         remedy = "correct it and run `inherit`, or set the corefile option"
         what = f"the Corefile in ConfigMap {inherited.source}"
-        raise cannot_take_over(what, fault, remedy) from None
+        raise cannot_take_over(what, problem, remedy) from None
 
 
 def configmap(prefix: str, files: Json, binary: Json) -> Json:
@@ -123,8 +123,8 @@ def configmap(prefix: str, files: Json, binary: Json) -> Json:
     content = {"data": files, **({"binaryData": binary} if binary else {})}
     size = sum(len(text.encode()) for part in content.values() for text in part.values())
     if size > MAX_BYTES:
-        fault = f"the config would take {size:,} bytes of {MAX_BYTES:,}"
-        raise TooLargeError(fault)
+        problem = f"the config would take {size:,} bytes of {MAX_BYTES:,}"
+        raise TooLargeError(problem)
     name = f"{prefix}-{manifests.digest(content)}"
     metadata = {"name": name, "namespace": names.NAMESPACE, "labels": names.LABELS}
     head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
@@ -146,8 +146,8 @@ def _rules(settings: Settings, inputs: RevisionInputs) -> Rules:
         if not resolver.service:
             return resolver
         if not (address := inputs.service_addresses.get(resolver.address)):
-            fault = f"there is no Service {resolver.address} with an address"
-            raise bad_option("stub-domains", fault, "create it, or correct its name")
+            problem = f"there is no Service {resolver.address} with an address"
+            raise bad_option("stub-domains", problem, "create it, or correct its name")
         return msgspec.structs.replace(resolver, address=address)
 
     rules = settings.rules.replace(address_only=frozenset(inputs.address_only))
@@ -232,9 +232,9 @@ def _render(settings: Settings, encoded: bytes) -> Target:
             port=service.pod_port,
             port_names=PORT_NAMES | service.port_names,
             grace=configuration.grace,
-            linger=LINGER,
+            in_flight_seconds=IN_FLIGHT_SECONDS,
             drain=drain_times.longest(settings.drain),
-            patience=PATIENCE,
+            timeout=READINESS_TIMEOUT,
             launch=own.launch if keeps_image else None,
         )
         patch, selector = settings.pod_template, service.pod_labels

@@ -3,7 +3,7 @@
 from cluster_dns.model.findings.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.state.drain_times import DRAIN
+from cluster_dns.model.state.drain_times import MIN_DRAIN_SECONDS
 from cluster_dns.model.state.observed import Observed, Route
 from cluster_dns.model.state.record import MANAGED
 from cluster_dns.state_machine import (
@@ -18,7 +18,7 @@ from cluster_dns.state_machine import (
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by, repair
 
-_MOST_PROBERS = 16
+_MAX_PROBERS = 16
 
 
 def decide(intent: Intent, observed: Observed) -> Plan:
@@ -64,7 +64,9 @@ def _release(intent: Intent, observed: Observed) -> Plan:
     if not is_ours or paused_by(intent, observed):
         return Plan(record, findings=(Message.UNMANAGED(),), is_read_only=True)
     plan = ownership.release(Plan(record))
-    context = Context(intent, record.settings.replace(node_cache=False, drain=DRAIN), observed)
+    context = Context(
+        intent, record.settings.replace(node_cache=False, drain=MIN_DRAIN_SECONDS), observed
+    )
     if not record.settings.wants_dns:
         return phases.run(handover.prepare(plan, context), context, None)
     return phases.run(plan, context, record.active) if record.active else plan
@@ -77,7 +79,7 @@ def _with_probers(plan: Plan, intent: Intent, observed: Observed) -> Plan:
         return plan.with_record(probers=())  # perhaps this unit has lost its route
     if observed.probes.route is not Route.DIRECT or intent.is_command or intent.unit in known:
         return plan
-    return plan.with_record(probers=(*known, intent.unit)[-_MOST_PROBERS:])
+    return plan.with_record(probers=(*known, intent.unit)[-_MAX_PROBERS:])
 
 
 def after_queries(plan: Plan, observed: Observed) -> Plan:

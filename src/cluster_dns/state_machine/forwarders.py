@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable
 
-from cluster_dns.dns import checks, served
+from cluster_dns.dns import served
+from cluster_dns.dns.comparison import checks
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Forwarders
 from cluster_dns.state_machine.plan import Plan
 
-MOST_WATCHED = 10
-_MOST_UNANSWERED = 20
+MAX_WATCHED = 10
+_MAX_UNANSWERED = 20
 
 
 def with_new_zones(plan: Plan, zones: Iterable[str]) -> Plan:
     """Note zones that a change has added, to be asked until they answer."""
     known = plan.record.forwarders
-    unanswered = tuple(dict.fromkeys((*zones, *known.unanswered)))[:_MOST_UNANSWERED]
+    unanswered = tuple(dict.fromkeys((*zones, *known.unanswered)))[:_MAX_UNANSWERED]
     return plan.with_record(forwarders=known.replace(unanswered=unanswered))
 
 
@@ -27,7 +28,7 @@ def follow_active_revision(plan: Plan, observed: Observed) -> Plan:
         return plan
     traits = ClusterTraits(service.pod_port, observed.api_address, False, active.provider, None)
     facts = served.read(inherit.config_of(active), observed.configmaps, traits)
-    zones = tuple(zone.subject for zone in checks.zones_to_watch(facts, MOST_WATCHED))
+    zones = tuple(zone.subject for zone in checks.zones_to_watch(facts, MAX_WATCHED))
     found = Forwarders(active.id, zones, checks.outside_domain(facts), unanswered=known.unanswered)
     return plan.with_record(forwarders=found)
 

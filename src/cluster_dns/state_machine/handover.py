@@ -18,11 +18,11 @@ from cluster_dns.state_machine.predecessor import retirement
 from cluster_dns.state_machine.rollout import progress, stages
 from cluster_dns.state_machine.routing import drain, selectors
 
-STEADY = 10  # seconds for which a replacement's pods must have been ready
+STABLE_SECONDS = 10  # seconds for which a replacement's pods must have been ready
 
 
-def _is_steady(pod: Pod, observed: Observed) -> bool:
-    return pod.ready and observed.now - (pod.ready_since or 0) >= STEADY
+def _is_stable(pod: Pod, observed: Observed) -> bool:
+    return pod.ready and observed.now - (pod.ready_since or 0) >= STABLE_SECONDS
 
 
 def _replacements(observed: Observed) -> list[Pod]:
@@ -31,8 +31,8 @@ def _replacements(observed: Observed) -> list[Pod]:
     The Service hears of a pod a moment after it is ready, so only a steady one that it lacks is
     left out.
     """
-    theirs = observed.with_role(Role.FOREIGN)
-    return [p for p in theirs if p.name in observed.endpoints or not _is_steady(p, observed)]
+    foreign = observed.with_role(Role.FOREIGN)
+    return [p for p in foreign if p.name in observed.endpoints or not _is_stable(p, observed)]
 
 
 class _NotReady(NamedTuple):
@@ -49,26 +49,26 @@ def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> _NotReady:
     if not any(pod.would_be_replaced for pod in alive):
         return _NotReady(f"no controller runs Pod {alive[0].name}" if alive else "no pod runs")
     placeable = [pod for pod in alive if not pod.blocked_by_anti_affinity]
-    if reason := health.trouble(placeable, observed):
+    if reason := health.failure_reason(placeable, observed):
         return _NotReady(reason)
     if observed.probes.route is not Route.DIRECT and not all(pod.readiness_port for pod in ready):
         return _NotReady("its pods have no readiness probe, and this unit cannot reach them")
     if not all(pod.ready for pod in placeable) or not any(pod.would_be_replaced for pod in ready):
-        is_young = any(observed.now - pod.created < health.STARTING_PATIENCE for pod in alive)
+        is_young = any(observed.now - pod.created < health.STARTUP_TIMEOUT for pod in alive)
         return _NotReady("its pods are not ready", will_pass=is_young)
-    if not all(_is_steady(pod, observed) for pod in ready):
+    if not all(_is_stable(pod, observed) for pod in ready):
         return _NotReady("its pods have only just become ready", will_pass=True)
     return _NotReady()
 
 
 def _why_service_not_ready(observed: Observed) -> str | None:
     """Say why the handover-service is not fit to publish."""
-    if not (theirs := observed.handover):
+    if not (foreign := observed.handover):
         return None
-    if not theirs.in_reach:
-        return _why_not_ready(theirs.pods or (), observed).reason  # readiness decides
-    is_unattended = theirs.pods is not None and not any(p.would_be_replaced for p in theirs.pods)
-    return theirs.fault or ("no controller runs its pods" if is_unattended else None)
+    if not foreign.in_reach:
+        return _why_not_ready(foreign.pods or (), observed).reason  # readiness decides
+    is_unattended = foreign.pods is not None and not any(p.would_be_replaced for p in foreign.pods)
+    return foreign.problem or ("no controller runs its pods" if is_unattended else None)
 
 
 def answers_elsewhere(record: Record, observed: Observed) -> bool:
@@ -84,7 +84,7 @@ def _publish_handover_service(plan: Plan, context: Context) -> Plan:
     settings, observed = context.settings, context.observed
     key = settings.handover_service
     name = f"{key.namespace}/{key.name}" if key else ""
-    # Once published it stays so: a passing fault must not reconfigure every kubelet.
+    # Once published it stays so: a passing error must not reconfigure every kubelet.
     may_publish = plan.record.handed_to == name or not _why_service_not_ready(observed)
     if not (observed.handover and observed.handover.address and may_publish):
         return unpublish(plan)
@@ -166,20 +166,22 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
     plan = health.wait_for_recovery(plan, observed)
     if context.settings.none_policy is NonePolicy.KEEP:
         return plan.with_findings(Message.TIDYING()).requeue_after(in_progress=False)
-    theirs = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
-    free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in theirs}
-    blocked = [pod for pod in theirs if pod.blocked_by_anti_affinity and pod.would_be_replaced]
+    foreign = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
+    free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in foreign}
+    blocked = [pod for pod in foreign if pod.blocked_by_anti_affinity and pod.would_be_replaced]
     plan = progress.bind_blocked_pods(plan, blocked, sorted(free_nodes))
 
     replacements = _replacements(observed)
     why_not, will_pass = _why_not_ready(replacements, observed)
     if will_pass:
-        steady_at = max((pod.ready_since or 0) + STEADY for pod in replacements)
+        steady_at = max((pod.ready_since or 0) + STABLE_SECONDS for pod in replacements)
         plan = plan.requeue_after(steady_at - observed.now)
     stage = plan.record.predecessor.stage if plan.record.predecessor else None
-    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not theirs:
+    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not foreign:
         plan = plan.requeue_after(in_progress=False)  # its pods have yet to be made
-    return plan.with_findings(_why_still_serving(plan.record, context, why_not if theirs else None))
+    return plan.with_findings(
+        _why_still_serving(plan.record, context, why_not if foreign else None)
+    )
 
 
 def _why_still_serving(record: Record, context: Context, why_not: str | None) -> Finding:

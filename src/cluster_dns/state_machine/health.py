@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cluster_dns.model.findings.messages import Message, gist, shorten
+from cluster_dns.model.findings.messages import Message, short_reason, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Role, Topology
@@ -12,24 +12,24 @@ from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.plan import Plan
 
-SCHEDULING_PATIENCE = 5
-STARTING_PATIENCE = 60  # a pod that is older than this and not ready is no longer waited for
-ROUTING_PATIENCE = 10  # how long kube-proxy may take to hear of a ready pod
+SCHEDULING_TIMEOUT = 5
+STARTUP_TIMEOUT = 60  # a pod that is older than this and not ready is no longer waited for
+ROUTING_TIMEOUT = 10  # how long kube-proxy may take to hear of a ready pod
 
 
 class PodCount(NamedTuple):
     serving: int = 0
     wanted: int = 0
     complete: bool = False  # every pod that can run is of this revision, and serves
-    trouble: str | None = None
+    failure_reason: str | None = None
 
 
-def trouble(pods: Iterable[Pod], observed: Observed) -> str | None:
+def failure_reason(pods: Iterable[Pod], observed: Observed) -> str | None:
     """Return the reason, once it is clear, why one of these pods will not serve."""
     room_is_coming = any(map(observed.is_leaving, observed.with_role(Role.SERVER)))
     for pod in filter(observed.is_alive, pods):
-        is_stuck = observed.now - pod.created > SCHEDULING_PATIENCE and not room_is_coming
-        if reason := pod.trouble or observed.answer_error(pod):
+        is_stuck = observed.now - pod.created > SCHEDULING_TIMEOUT and not room_is_coming
+        if reason := pod.failure_reason or observed.answer_error(pod):
             return shorten(reason)
         if is_stuck and pod.unschedulable:
             return shorten(pod.unschedulable)
@@ -63,20 +63,24 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         count = len({pod.node for pod in good})
         complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
     refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
-    reason = None if complete else trouble(ours, observed) or shorten(gist(refusal)) or None
+    reason = (
+        None
+        if complete
+        else failure_reason(ours, observed) or shorten(short_reason(refusal)) or None
+    )
     return PodCount(count, wanted, complete, reason)
 
 
 def is_starting(pod: Pod, observed: Observed) -> bool:
     """Say whether the pod is young and healthy enough to be expected to serve soon."""
-    is_young = observed.now - pod.created < STARTING_PATIENCE
-    return is_young and observed.is_alive(pod) and not trouble([pod], observed)
+    is_young = observed.now - pod.created < STARTUP_TIMEOUT
+    return is_young and observed.is_alive(pod) and not failure_reason([pod], observed)
 
 
 def may_not_be_routed_yet(observed: Observed) -> bool:
     """Say whether a pod became ready so lately that kube-proxy may not know it."""
     ready_times = (pod.ready_since or 0 for pod in observed.serving())
-    return observed.now - max(ready_times, default=0) < ROUTING_PATIENCE
+    return observed.now - max(ready_times, default=0) < ROUTING_TIMEOUT
 
 
 def wait_for_recovery(plan: Plan, observed: Observed) -> Plan:
@@ -87,10 +91,10 @@ def wait_for_recovery(plan: Plan, observed: Observed) -> Plan:
     if not active or (plan.record.incoming and not is_down):
         return plan
     count = count_pods(active, plan.record, observed)
-    return plan if count.complete or count.trouble else plan.requeue_after(in_progress=False)
+    return plan if count.complete or count.failure_reason else plan.requeue_after(in_progress=False)
 
 
-def deaths(record: Record, observed: Observed) -> Finding | None:
+def dying_pods(record: Record, observed: Observed) -> Finding | None:
     """Name the worst of the nodes where pods have died, and are still sent."""
     nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
     worst = max(nodes, key=lambda node: observed.dead[node].count, default="")

@@ -12,8 +12,8 @@ from cluster_dns.state_machine.plan import Context, Plan
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
 LONGEST_HOLD = 6 * 3600
-STEADY = 10
-FORGIVEN_AFTER = 24 * 3600
+STABLE_SECONDS = 10
+FORGOTTEN_AFTER = 24 * 3600
 _OF_EVERY_DAEMON = [  # the tolerations that its controller adds
     {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
     for effect, taints in (
@@ -22,7 +22,7 @@ _OF_EVERY_DAEMON = [  # the tolerations that its controller adds
     )
     for name in taints
 ]
-SWEEP_MEANWHILE = 500  # thousands take a minute, for which nothing more urgent must wait
+CLEANUP_BATCH = 500  # thousands take a minute, for which nothing more urgent must wait
 
 
 def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
@@ -85,21 +85,23 @@ def _with_recoveries(plan: Plan, observed: Observed) -> Plan:
     canaries = {pod.node: pod for pod in observed.with_role(Role.CANARY)}
     for name, known in plan.record.avoided.items():
         node, canary = observed.nodes.get(name), canaries.get(name)
-        looks_well = node and node.ready and not node.under_pressure and name not in observed.dead
+        looks_healthy = (
+            node and node.ready and not node.under_pressure and name not in observed.dead
+        )
         if known.lifted:
-            if now > known.until + FORGIVEN_AFTER:
+            if now > known.until + FORGOTTEN_AFTER:
                 del avoided[name]
         elif node is None:
             del avoided[name]
-        elif now >= known.until and looks_well:
-            if canary and canary.ready and now >= (canary.ready_since or now) + STEADY:
+        elif now >= known.until and looks_healthy:
+            if canary and canary.ready and now >= (canary.ready_since or now) + STABLE_SECONDS:
                 avoided[name] = known.replace(lifted=True, until=now)
-            elif not canary or not canary.trouble:
+            elif not canary or not canary.failure_reason:
                 plan = plan.requeue_after(in_progress=False)
     return plan.with_record(avoided=avoided)
 
 
-def _with_new_deaths(plan: Plan, observed: Observed) -> Plan:
+def _with_newly_avoided(plan: Plan, observed: Observed) -> Plan:
     """Avoid each node that kills pods, unless that would leave them nowhere to run."""
     now, avoided = int(observed.now), dict(plan.record.avoided)
     for name, dead in sorted(observed.dead.items()):
@@ -119,7 +121,7 @@ def _with_new_deaths(plan: Plan, observed: Observed) -> Plan:
 def update_avoided_nodes(plan: Plan, context: Context) -> Plan:
     """Avoid each node that has begun to kill pods, and use again each that has recovered."""
     before = plan.record.avoided_nodes
-    plan = _with_new_deaths(_with_recoveries(plan, context.observed), context.observed)
+    plan = _with_newly_avoided(_with_recoveries(plan, context.observed), context.observed)
     after = plan.record.avoided_nodes
     if before != after:
         entry = HistoryEntry("the nodes to avoid change", ",".join(before), ",".join(after))
@@ -139,7 +141,7 @@ def forget(plan: Plan) -> Plan:
     return plan.with_record(avoided={})
 
 
-def sweep(plan: Plan, context: Context) -> Plan:
+def delete_failed_pods(plan: Plan, context: Context) -> Plan:
     """Delete our failed pods.
 
     While pods are missing a few stay, as only their number shows a node to be bad.
@@ -154,6 +156,6 @@ def sweep(plan: Plan, context: Context) -> Plan:
     is_in_progress = plan.requeue and plan.requeue.is_in_progress
     is_busy = plan.writes or is_in_progress or not observed.serving(Role.SERVER)
     if is_busy or context.intent.has_watcher:
-        count = min(count, SWEEP_MEANWHILE)
-    plan = plan.requeue_after(in_progress=count >= SWEEP_MEANWHILE)
+        count = min(count, CLEANUP_BATCH)
+    plan = plan.requeue_after(in_progress=count >= CLEANUP_BATCH)
     return plan.with_writes(DeleteFailedPods(Key("Pod", ""), count)).optional_since(plan)

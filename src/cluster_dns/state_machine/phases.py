@@ -1,6 +1,6 @@
 """A function for each phase, and the table of transitions between them.
 
-Each function either does its phase's work and returns the step, or hands over to another phase.
+Each function either does its phase's work and returns the plan, or hands over to another phase.
 `target` is the revision that should serve. It is None under `dns-provider=none`.
 """
 
@@ -18,7 +18,7 @@ from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine import components, forwarders, handover, health, nodes
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import pruning
-from cluster_dns.state_machine.components import canary, guard, service
+from cluster_dns.state_machine.components import canary, deletion_guard, service
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published
 from cluster_dns.state_machine.predecessor import retirement
 from cluster_dns.state_machine.rollout import probation, progress, stages
@@ -115,8 +115,8 @@ def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
     """Put back whatever is deleted or edited, now that only the target runs."""
     if leaving := _unless_target_is_active(plan, context, target):
         return leaving
-    if theirs := retirement.ready_to_be_parked(plan.record, context.observed):
-        return Transition(Phase.DRAINING, plan, str(theirs))
+    if foreign := retirement.ready_to_be_parked(plan.record, context.observed):
+        return Transition(Phase.DRAINING, plan, str(foreign))
     return _ensure_cluster(stages.with_active(plan, target), context)
 
 
@@ -125,7 +125,7 @@ def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
     if leaving := _transition_under_none(Phase.UNMANAGED, plan, context, target):
         return leaving
     if plan.record.options is not None:
-        plan = guard.while_unmanaged(canary.teardown(plan, context), context)
+        plan = deletion_guard.while_unmanaged(canary.teardown(plan, context), context)
     if not context.intent.is_command or plan.record.options is not None:
         return plan.with_findings(Message.UNMANAGED())
     if not context.observed.serving():
@@ -237,7 +237,7 @@ def _ensure_cluster(plan: Plan, context: Context) -> Plan:
     )
     plan = pruning.prune(plan, context)
     plan = health.wait_for_recovery(plan, observed)
-    plan = nodes.sweep(plan, context)
+    plan = nodes.delete_failed_pods(plan, context)
     plan = forwarders.follow_active_revision(plan, observed)
     plan = probation.follow(plan, observed)
     if plan.record.active and observed.serving(Role.SERVER):

@@ -13,7 +13,7 @@ from cluster_dns.model.objects.writes import Write
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
-from cluster_dns.options.tenants import Tenancy
+from cluster_dns.options.tenants import TenantDecisions
 
 LONGEST_POLL = 5  # seconds between two passes while something is in progress
 
@@ -55,7 +55,7 @@ class Plan(Frozen, frozen=True):
     findings: tuple[Finding, ...] = ()
     wanted: frozenset[Key] = frozenset()  # the objects that are not to be pruned
     unstored_reasons: tuple[Difference, ...] = ()  # for the hold, beyond what the record keeps
-    tenancy: Tenancy | None = None  # the rulings on requests, if the options were accepted
+    tenancy: TenantDecisions | None = None  # the rulings on requests, if the options were accepted
     requeue: Requeue | None = None
     published: Published | None = None  # None leaves it as it is
     is_read_only: bool = False

@@ -12,7 +12,7 @@ from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import live_selector
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import MANAGED, Phase, Record
-from cluster_dns.options.settings import with_orders_to_stand_back
+from cluster_dns.options.settings import with_pause_and_none
 from cluster_dns.state_machine import components, health, ownership
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.routing import drain, selectors
@@ -29,7 +29,7 @@ def paused_by(intent: Intent, observed: Observed) -> str | None:
 def _settings(intent: Intent, record: Record) -> RuntimeSettings:
     if intent.options_are_unknown:
         return record.settings
-    return with_orders_to_stand_back(intent.options, record.settings)
+    return with_pause_and_none(intent.options, record.settings)
 
 
 def _is_to_serve(record: Record, context: Context) -> bool:

@@ -24,7 +24,9 @@ def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> 
     """Return all findings. Until a plan is written, nothing that it only decided is reported."""
     record, found = (plan.record if is_written else observed.record), list(plan.findings)
     if _position(record) != _position(plan.record):
-        found = [each for each in found if each.severity not in (Severity.UNDER_WAY, Severity.WELL)]
+        found = [
+            each for each in found if each.severity not in (Severity.IN_PROGRESS, Severity.HEALTHY)
+        ]
         found.append(Message.NOT_APPLIED())
     if (edit := plan.record.undone_edit) and edit != record.undone_edit:
         found.append(Message.EDITED(what=edit.what))
@@ -46,9 +48,9 @@ def _of_dns(record: Record, observed: Observed, pause: str | None) -> Iterator[F
     if _is_dns_expected(record, observed):
         yield from _outage(record, observed, pause)
     if pause:
-        ours, theirs = (len(observed.serving(role)) for role in (Role.SERVER, Role.FOREIGN))
-        if ours + theirs:
-            yield Message.PAUSED(what=pause, ours=ours, theirs=theirs)
+        ours, foreign = (len(observed.serving(role)) for role in (Role.SERVER, Role.FOREIGN))
+        if ours + foreign:
+            yield Message.PAUSED(what=pause, ours=ours, foreign=foreign)
         elif not _is_dns_expected(record, observed):
             yield Message.PAUSED_WITHOUT_DNS(what=pause)
     if record.active and record.phase in (*MANAGED, Phase.HANDING_OVER):
@@ -119,17 +121,17 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> t
         remedy = "scale it up, or set management-mode=reconcile"
         return f"{names.key_of(workload)} is scaled to zero", remedy
     count = health.count_pods(active, record, observed)
-    reason = count.trouble or _why_no_pod_serves(record, observed)
+    reason = count.failure_reason or _why_no_pod_serves(record, observed)
     remedy = "see `status` for each pod"
     return f"0/{count.wanted} pods serving: {reason}", remedy
 
 
 def _why_no_pod_serves(record: Record, observed: Observed) -> str:
     pods = [pod for pod in observed.with_role(Role.SERVER) if not pod.is_being_deleted]
-    if reason := health.trouble(pods, observed):
+    if reason := health.failure_reason(pods, observed):
         return reason
-    if deaths := health.deaths(record, observed):
-        return deaths.cause
+    if dying_pods := health.dying_pods(record, observed):
+        return dying_pods.cause
     if pods and all(map(observed.is_on_dead_node, pods)):
         return f"their nodes are not ready ({first_few(sorted({pod.node for pod in pods}))})"
     if any(pod.ready for pod in pods):

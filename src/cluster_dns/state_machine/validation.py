@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cluster_dns.dns.checks import of_required_names
+from cluster_dns.dns.comparison.checks import of_required_names
 from cluster_dns.model.answers.hold import CheckKind
 from cluster_dns.model.findings.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.inputs.intent import Intent
@@ -16,12 +16,12 @@ from cluster_dns.model.state.record import Record, Rollback
 from cluster_dns.model.state.revision import Grant, Revision
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import readable, settings_of
-from cluster_dns.options.tenants import Tenancy
+from cluster_dns.options.tenants import TenantDecisions
 from cluster_dns.render.server import Target, TooLargeError
 from cluster_dns.state_machine import components, handover, ownership
 from cluster_dns.state_machine.answer_checks import hold, losses
 from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.state_machine.predecessor import survey
+from cluster_dns.state_machine.predecessor import discovery
 from cluster_dns.state_machine.rollout import probation, rollback, stages, target
 
 OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
@@ -66,7 +66,7 @@ def accept(plan: Plan, intent: Intent, observed: Observed) -> Validated:
     if not settings.wants_dns:
         if plan.record.options is None and not plan.record.active:
             return Validated(plan, context, None)  # it has never managed this cluster
-        plan = survey.recover_lost_predecessor(plan, context)
+        plan = discovery.recover_lost_predecessor(plan, context)
     elif standing := rollback.in_force(plan.record, intent):
         plan, context, revision = _stay_rolled_back(plan, context, standing)
     else:
@@ -105,8 +105,8 @@ def _with_tenants(
     def granting(grants: tuple[Grant, ...]) -> Record:
         return record.replace(accepted=record.accepted.replace(tenants=grants))
 
-    def rendered(no_room: bool) -> tuple[Tenancy, Revision]:
-        tenancy = tenants.rule(requests, settings, record.accepted.tenants, no_room)
+    def rendered(no_room: bool) -> tuple[TenantDecisions, Revision]:
+        tenancy = tenants.decide(requests, settings, record.accepted.tenants, no_room)
         revision = render(granted := granting(tenancy.grants))
         if losses.is_new(revision, record) or (options != record.options and not record.rollback):
             target.check_size(granted, context.intent.options, revision)
@@ -119,13 +119,13 @@ def _with_tenants(
             tenancy, revision = rendered(no_room=True)
         except TooLargeError as error:
             largest = max(options, key=lambda name: len(str(options[name])), default="options")
-            raise TooLargeError(error.fault, largest) from None
+            raise TooLargeError(error.problem, largest) from None
     plan = plan.replace(tenancy=tenancy).with_record(accepted=granting(tenancy.grants).accepted)
     if record.active and losses.is_new(revision, record):
         served = record.active.source.tenants
-        is_theirs = not tenants.serve_the_same(served, tenancy.grants)
-        is_theirs = is_theirs and render(granting(served)).id == record.active.id
-        plan = stages.caused_by_tenants(plan, is_theirs)
+        is_foreign = not tenants.serve_the_same(served, tenancy.grants)
+        is_foreign = is_foreign and render(granting(served)).id == record.active.id
+        plan = stages.caused_by_tenants(plan, is_foreign)
     return plan.with_findings(*tenancy.findings), revision
 
 
@@ -152,7 +152,7 @@ def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[
     for node in observed.nodes.values():
         if node.version and node.version < OLDEST_KUBERNETES:
             raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))
-    plan = survey.discover_predecessor(plan, context)
+    plan = discovery.discover_predecessor(plan, context)
     components.validate(plan.record, context)
     accepted = plan.record.accepted
     accepted = accepted.replace(

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from cluster_dns.dns.checks import unresolved
+from cluster_dns.dns.comparison.checks import unresolved
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.scaler import read_scaler
 from cluster_dns.model.answers.hold import CheckKind
@@ -239,7 +239,7 @@ def history(configmap: Json, known: Record) -> list[HistoryEntry]:
             revision["source"] = _source(entry.get("served_options", {}), known.inherited)
     stored = msgspec.json.decode(msgspec.json.encode(plain), type=list[HistoryEntry])
     entries = [entry for entry in stored if entry.change]
-    # The first release gave no numbers, and wrote the entries of one step with one time.
+    # The first release gave no numbers, and wrote the entries of one plan with one time.
     for _, step in itertools.groupby((e for e in stored if not e.change), lambda entry: entry.when):
         entries += numbered(list(step), entries)
     return entries

@@ -21,7 +21,7 @@ from cluster_dns.watcher.pacing import Pacing
 logger = logging.getLogger("cluster_dns")
 _POLL = 0.5  # seconds between two reads of the wake request
 _GATHER = 0.05  # one change of an object sets off several others
-_LEAST_LIFE = 30  # or credentials that are rejected would start one watcher after another
+_MIN_LIFE = 30  # or credentials that are rejected would start one watcher after another
 _LOG_BYTES = 64_000  # in each of two files
 _LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
@@ -81,7 +81,7 @@ class Watcher:
             if until_due <= 0:
                 pacing.notice("the time that a hook asked for", now, request.is_in_progress)
                 until_due = _POLL
-            if EventType.UNAUTHORISED in self._refusals.values() and now > started + _LEAST_LIFE:
+            if EventType.UNAUTHORISED in self._refusals.values() and now > started + _MIN_LIFE:
                 logger.error("stopped, as the API server rejects its credentials")
                 os.close(self._lock)
                 self._call()

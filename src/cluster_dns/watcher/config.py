@@ -14,7 +14,7 @@ from cluster_dns.model.state.observed import ACCESS_KINDS, HPA, WORKLOADS
 from cluster_dns.model.state.record import Record
 
 _ALWAYS_WATCHED = ("Pod", *WORKLOADS, "ConfigMap", *ACCESS_KINDS)
-_MOST_RESOLVERS = 10
+_MAX_RESOLVERS = 10
 REFUSED = "{refused}"  # in the command, for the kinds that may not be watched
 
 
@@ -73,5 +73,5 @@ def watches_for(record: Record, kinds: Iterable[str]) -> tuple[Watch, ...]:
         slices = Key("EndpointSlice", "", service.namespace)
         labels = f"{names.SLICE_OF}={service.name},{names.SLICE_MANAGER}!={names.FIELD_MANAGER}"
         found += [Watch(service, "", True), Watch(slices, labels, True)]
-    found += map(Watch, record.settings.resolver_services[:_MOST_RESOLVERS])
+    found += map(Watch, record.settings.resolver_services[:_MAX_RESOLVERS])
     return tuple(dict.fromkeys(found))

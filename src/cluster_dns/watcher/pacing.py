@@ -8,14 +8,14 @@ from cluster_dns.kube.watch import EventType, WatchEvent
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.watcher.config import Watch
 
-LEAST_GAP = 0.5  # seconds between two calls, in which a hook that is pending can start
+MIN_GAP = 0.5  # seconds between two calls, in which a hook that is pending can start
 LONGEST_GAP = 120
 FREE_CALLS = 10  # for one cause, before the gap starts to double
-CALM = 30  # seconds after a call without that cause, which then starts afresh
+RESET_AFTER = 30  # seconds after a call without that cause, which then starts afresh
 
 
 def _doubled(times: int) -> float:
-    return float(min(LEAST_GAP * 2 ** min(max(times, 0), 20), LONGEST_GAP))
+    return float(min(MIN_GAP * 2 ** min(max(times, 0), 20), LONGEST_GAP))
 
 
 class Pacing:
@@ -30,8 +30,10 @@ class Pacing:
 
     def notice(self, cause: Hashable, now: float, afresh: bool = False) -> None:
         """Note a reason to call. `afresh` resets its back-off."""
-        is_calm = cause not in self.pending and now - self._last_call_for.get(cause, now) > CALM
-        if afresh or is_calm:
+        is_reset = (
+            cause not in self.pending and now - self._last_call_for.get(cause, now) > RESET_AFTER
+        )
+        if afresh or is_reset:
             del self._calls[cause]
         self.pending.add(cause)
 
@@ -58,7 +60,7 @@ class Pacing:
     def next_call(self) -> float:
         """Return when it is due, which is never if nothing is pending."""
         if self._is_urgent:
-            return self._last_call + LEAST_GAP
+            return self._last_call + MIN_GAP
         times = (
             self._last_call_for.get(cause, -math.inf)
             + _doubled(self._calls[cause] - FREE_CALLS + 1)

@@ -4,13 +4,13 @@ import contextlib
 import textwrap
 from collections.abc import Iterator
 
-from cluster_dns.actions import kubelets, theirs
+from cluster_dns.actions import kubelets, unmanaged
 from cluster_dns.actions.diagnose import forwarders, pods, queries
 from cluster_dns.actions.diagnose.name import explain
 from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.actions.resolve import name_and_type
 from cluster_dns.actions.result import Result
-from cluster_dns.actions.serving import Serving
+from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import Question
@@ -22,8 +22,8 @@ from cluster_dns.probing import network
 from cluster_dns.probing.pod_access import PodAccess
 from cluster_dns.reconciler.session import Session
 
-MOST_PROBLEMS = 12
-_MOST_PODS = 50
+MAX_PROBLEMS = 12
+_MAX_PODS = 50
 _URGENCY = {
     Severity.DOWN: Urgency.OUTAGE,
     Severity.DEGRADED: Urgency.FAILING,
@@ -32,12 +32,17 @@ _URGENCY = {
 
 
 def _examine_name(
-    report: Report, access: PodAccess, serving: Serving, pod: Question | None, name: str, kind: str
+    report: Report,
+    access: PodAccess,
+    serving: ServedConfig,
+    pod: Question | None,
+    name: str,
+    kind: str,
 ) -> None:
     lines = list(explain(serving, name))
     if pod:
         question = pod._replace(name=name, kind=kind)
-        answer = access.client.ask([question], tries=1, patience=network.AS_A_CLIENT)[question]
+        answer = access.client.ask([question], tries=1, timeout=network.CLIENT_TIMEOUT)[question]
         how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
         lines.append(f"a pod gives {answer}{how_soon}")
         if not answer.resolved:
@@ -50,7 +55,7 @@ def _examine_name(
 def _examine_servers(
     report: Report, session: Session, observed: Observed, role: Role, name: str, kind: str
 ) -> None:
-    serving = Serving(observed)
+    serving = ServedConfig(observed)
     access = session.pods(observed)
     answering = [pod for pod in observed.serving(role) if pod.name in observed.probes.answering]
     pod = HealthQuery.of(observed).for_pod(answering[0]) if answering else None
@@ -58,19 +63,19 @@ def _examine_servers(
         _examine_name(report, access, serving, pod, name, kind)
     ours = [each for each in observed.with_role(role) if not each.is_being_deleted]
     ours.sort(key=lambda each: -each.restarts)
-    if len(ours) > _MOST_PODS:
-        report.unreadable.append(f"all but {_MOST_PODS} of the {len(ours)} pods")
+    if len(ours) > _MAX_PODS:
+        report.unreadable.append(f"all but {_MAX_PODS} of the {len(ours)} pods")
     container = PROVIDERS[serving.revision.provider].resolver
     running = [
         each for each in ours if each.revision in ("", serving.revision.id) and each.addresses
     ]
     logs = queries.examine(report, session.cluster, running, container, serving.revision.domain)
-    resolvers = pods.examine(report, access, observed, ours[:_MOST_PODS], logs)
+    resolvers = pods.examine(report, access, observed, ours[:_MAX_PODS], logs)
     if caches := [each for each in observed.with_role(Role.CACHE) if not each.is_being_deleted]:
         caches.sort(key=lambda each: -each.restarts)
-        pods.examine(report, access, observed, caches[:_MOST_PODS], {}, "node caches")
-        if len(caches) > _MOST_PODS:
-            report.unreadable.append(f"all but {_MOST_PODS} of the {len(caches)} node caches")
+        pods.examine(report, access, observed, caches[:_MAX_PODS], {}, "node caches")
+        if len(caches) > _MAX_PODS:
+            report.unreadable.append(f"all but {_MAX_PODS} of the {len(caches)} node caches")
     if pod:
         forwarders.examine(report, access, serving, pod, resolvers)
         forwarders.examine_zone_files(report, access, serving, pod)
@@ -96,9 +101,9 @@ def _as_far_as_possible(report: Report, what: str) -> Iterator[None]:
 
 def _screen(report: Report) -> str:
     problems = report.worst_first
-    lines = [f"{n}. {text}" for n, text in enumerate(problems[:MOST_PROBLEMS], 1)]
-    if len(problems) > MOST_PROBLEMS:
-        lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
+    lines = [f"{n}. {text}" for n, text in enumerate(problems[:MAX_PROBLEMS], 1)]
+    if len(problems) > MAX_PROBLEMS:
+        lines.append(f"and {len(problems) - MAX_PROBLEMS} more")
     parts = ["\n".join(lines) or "Nothing wrong was found."]
     sections = {
         title: report.sections.get(title, "")
@@ -122,16 +127,16 @@ def show(session: Session, name: str) -> Result:
             report.found(
                 _URGENCY[finding.severity],
                 finding.cause,
-                finding.remedy.worded(session.format_command),
+                finding.remedy.format(session.format_command),
             )
     if observed.record.active:
         with _as_far_as_possible(report, "some of the pods, logs and forwarders"):
             _examine_servers(report, session, observed, Role.SERVER, name, kind)
     elif not observed.blocking_error and not session.intent.blocking_error:
         with _as_far_as_possible(report, "its pods, logs and forwarders"):
-            observed = theirs.as_if_inherited(session, observed)
+            observed = unmanaged.as_if_inherited(session, observed)
         if observed.record.options is None:  # or an outage is among the findings already
-            theirs.judge(report, session, observed)
+            unmanaged.judge(report, session, observed)
         if observed.record.active:
             with _as_far_as_possible(report, "some of its pods, logs and forwarders"):
                 _examine_servers(report, session, observed, Role.FOREIGN, name, kind)

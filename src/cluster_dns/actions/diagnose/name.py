@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from cluster_dns.actions.serving import Serving
+from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.kube.time_limit import OutOfTimeError, alarm
 from cluster_dns.model.answers import facts
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.answers.facts import NAMED
 from cluster_dns.model.answers.rules import is_under, wildcards_over, within
 
-_MOST_REWRITES = 4
+_MAX_REWRITES = 4
 
 
-def _listing(serving: Serving, name: str) -> list[FactKey]:
+def _listing(serving: ServedConfig, name: str) -> list[FactKey]:
     """Return the block, or the records and rewrite, that take the name, by their precedence."""
     blocks = [FactKey(FactKind.BLOCK, zone) for zone in facts.with_parents(name)]
     if blocked := [key for key in blocks if key in serving.facts]:
@@ -36,7 +36,7 @@ def _rewritten(name: str, pattern: str, replacement: str) -> str | None:
     return replacement.lower().rstrip(".") if match else ""
 
 
-def explain(serving: Serving, name: str, rewrites_left: int = _MOST_REWRITES) -> Iterator[str]:
+def explain(serving: ServedConfig, name: str, rewrites_left: int = _MAX_REWRITES) -> Iterator[str]:
     listing = _listing(serving, name)
     for key in listing:
         yield f"{key}: {serving.describe(key)} ({serving.origin(key)})"
@@ -63,7 +63,7 @@ def explain(serving: Serving, name: str, rewrites_left: int = _MOST_REWRITES) ->
     yield from _explain_by_zone(serving, name)
 
 
-def _explain_by_zone(serving: Serving, name: str) -> Iterator[str]:
+def _explain_by_zone(serving: ServedConfig, name: str) -> Iterator[str]:
     """Say what answers a name that no record or rewrite takes."""
     for key in (FactKey(FactKind.ZONE_FILE, zone) for zone in facts.with_parents(name)):
         if key in serving.facts:

@@ -7,16 +7,16 @@ from cluster_dns.actions.diagnose.queries import LINES
 from cluster_dns.actions.report import Report, Urgency
 from cluster_dns.model.findings.messages import first_few
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.options.results import Table
 from cluster_dns.probing import metrics
 from cluster_dns.probing.logs import LogCounts
 from cluster_dns.probing.metrics import Metrics
 from cluster_dns.probing.pod_access import PodAccess
+from cluster_dns.results import Table
 
 ENOUGH_QUERIES = 20  # with fewer, a share means nothing
 MANY_ERRORS = 0.05
 SLOW = 0.1  # seconds, on average
-MOST_ROWS = 10
+MAX_ROWS = 10
 
 
 class Traffic(NamedTuple):
@@ -63,7 +63,7 @@ def _of_clients(
     return Traffic(traffic.queries - own, traffic.cache_hits, traffic.errors - own, seconds)
 
 
-def _judge(report: Report, pod: Pod, traffic: Traffic | None) -> None:
+def _evaluate(report: Report, pod: Pod, traffic: Traffic | None) -> None:
     if pod.last_end == "OOMKilled":
         remedy = "run `recommend-resources`, and raise the limit in resources"
         report.found(
@@ -104,7 +104,7 @@ def examine(
         scraped = list(pool.map(scrape, pods))
     rows = []
     for pod, traffic in zip(pods, map(_traffic, scraped), strict=True):
-        _judge(report, pod, _of_clients(traffic, logs.get(pod.name), observed))
+        _evaluate(report, pod, _of_clients(traffic, logs.get(pod.name), observed))
         seen = traffic or Traffic(0, 0)
         mean = "-" if seen.seconds is None else f"{seen.seconds * 1000:,.1f} ms"
         restarts = f"{pod.restarts} {pod.last_end}".strip()
@@ -119,7 +119,7 @@ def examine(
         )
         rows.append(((-pod.restarts, -(seen.errors or 0)), row))
     heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
-    report.sections[section] = str(Table(heading, [row for _, row in sorted(rows)[:MOST_ROWS]]))
+    report.sections[section] = str(Table(heading, [row for _, row in sorted(rows)[:MAX_ROWS]]))
     if silent := [pod.name for pod, found in zip(pods, scraped, strict=True) if not found]:
         report.unreadable.append(f"the metrics of {first_few(silent)}, which this unit cannot read")
     return {to for found in scraped for each in found for to in each.values_of("to")}

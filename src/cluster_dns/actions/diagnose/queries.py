@@ -11,7 +11,7 @@ from cluster_dns.model.state.observed import Pod
 from cluster_dns.probing.logs import LogCounts
 
 LINES = 2_000  # from the end of each log
-MOST_PODS = 10
+MAX_PODS = 10
 TOP = 5
 ENOUGH_QUERIES = 20
 MUCH_WASTE = 0.3
@@ -43,7 +43,7 @@ def examine(
 ) -> dict[str, LogCounts]:
     """Return what each log that could be read shows."""
     counts, by_pod = LogCounts(), dict[str, LogCounts]()
-    for pod in pods[:MOST_PODS]:
+    for pod in pods[:MAX_PODS]:
         try:
             counts.add(log := cluster.log(Key("Pod", pod.name), container, LINES))
             by_pod.setdefault(pod.name, LogCounts()).add(log)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from cluster_dns.dns.corefile import scope, syntax, versions
 from cluster_dns.dns.corefile.servers import zone_name
 from cluster_dns.dns.corefile.syntax import Entry
-from cluster_dns.model.answers.facts import RECORD_TYPES, Fact, Witness
+from cluster_dns.model.answers.facts import RECORD_TYPES, ExampleQuestion, Fact
 from cluster_dns.model.answers.rules import within
 
 _NAME = re.compile(r"(?:(?:[a-z0-9_*-]{1,63})\.)*[a-z][a-z0-9-]{0,62}")
 # A fresh label shows that a pattern matches. The others make a rewritten name one that exists.
 _FILLERS = ("*", "kubernetes", "kubernetes.default")
-_MOST_WORDS = 8
+_MAX_WORDS = 8
 _REPEATED = r"(?:[*+]\??|\{[0-9,]+\})"
 
 
@@ -57,7 +57,7 @@ def _as_pattern(rule: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
+def _rewrite_examples(directive: Entry) -> Iterator[ExampleQuestion]:
     for filler in _FILLERS:
         match _name_rule(directive):
             case ["regex", pattern, target, *_]:
@@ -70,29 +70,29 @@ def _rewrite_witnesses(directive: Entry) -> Iterator[Witness]:
                 pass
             case _:
                 return
-        yield Witness(zone_name(name), rewritten_to=zone_name(target))
+        yield ExampleQuestion(zone_name(name), rewritten_to=zone_name(target))
 
 
-def _template_witnesses(directive: Entry, zones: list[str]) -> Iterator[Witness]:
+def _template_examples(directive: Entry, zones: list[str]) -> Iterator[ExampleQuestion]:
     asked = "".join(directive.arguments[1:2]).upper()
     kind = asked if asked in RECORD_TYPES else "A"
     for match in directive.all("match"):
         for pattern in match.arguments:
-            yield Witness(matching_name(pattern, "*"), kind)
+            yield ExampleQuestion(matching_name(pattern, "*"), kind)
     for zone in map(zone_name, directive.arguments[2:] or zones):
-        yield Witness(f"*.{zone or 'invalid'}", kind, is_local=not directive.all("match"))
+        yield ExampleQuestion(f"*.{zone or 'invalid'}", kind, is_local=not directive.all("match"))
 
 
-def _witnesses(directive: Entry, zones: list[str]) -> Iterator[Witness]:
+def _examples(directive: Entry, zones: list[str]) -> Iterator[ExampleQuestion]:
     if directive.name == "rewrite":
-        yield from _rewrite_witnesses(directive)
+        yield from _rewrite_examples(directive)
     elif directive.name == "template":
-        yield from _template_witnesses(directive, zones)
+        yield from _template_examples(directive, zones)
     else:  # whatever looks like a zone may be one that it serves
         words = [zone_name(word) for entry in syntax.walk([directive]) for word in entry.arguments]
         named = [word for word in words if "." in word and is_name(word)]
-        for zone in filter(None, [*zones, *named][:_MOST_WORDS]):
-            yield from (Witness(f"*.{zone}"), Witness(zone))
+        for zone in filter(None, [*zones, *named][:_MAX_WORDS]):
+            yield from (ExampleQuestion(f"*.{zone}"), ExampleQuestion(zone))
 
 
 def _lines(directive: Entry) -> Iterator[str]:
@@ -109,14 +109,14 @@ def fact_of(directive: Entry, zones: list[str]) -> Fact:
     if directive.name == "forward":
         reach = reach or [""]
     narrowed = (min(each, zone, key=lambda z: -len(z)) for each in reach for zone in zones)
-    witnesses = (
+    examples = (
         each
-        for each in _witnesses(directive, zones)
+        for each in _examples(directive, zones)
         if is_name(each.name) and any(within(each.name, zone) for zone in zones)
     )
     return Fact(
         values=tuple(_lines(directive)),
         zones=tuple(dict.fromkeys(narrowed)),
-        witnesses=tuple(dict.fromkeys(witnesses)),
+        examples=tuple(dict.fromkeys(examples)),
         rewrite=_as_pattern(_name_rule(directive)),
     )

@@ -9,7 +9,7 @@ from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.findings.messages import InputError
 
-_MOST_FILES = 1000
+_MAX_FILES = 1000
 
 
 def _matching(pattern: str, importer: str, files: Mapping[str, str]) -> list[str]:
@@ -30,7 +30,7 @@ def follow(entries: list[Entry], path: str, files: Mapping[str, str]) -> list[En
 
     The `import` itself stays, since its files may change.
     """
-    budget = _MOST_FILES
+    budget = _MAX_FILES
 
     def expand(block: list[Entry], importers: tuple[str, ...]) -> list[Entry]:
         nonlocal budget

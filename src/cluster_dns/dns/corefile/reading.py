@@ -7,7 +7,7 @@ import dns.exception
 import dns.rdata
 
 from cluster_dns.dns.corefile import directives, entries, versions
-from cluster_dns.dns.corefile.operability import seconds
+from cluster_dns.dns.corefile.editing.required_plugins import seconds
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.answers import facts, values

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from cluster_dns.dns.corefile.servers import Servers, zone_name
 from cluster_dns.model.answers import facts
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import Fact, Facts, Witness
+from cluster_dns.model.answers.facts import ExampleQuestion, Fact, Facts
 from cluster_dns.model.findings.messages import quote
 from cluster_dns.model.objects import manifests
 
 
-def _fault(error: Exception, text: str) -> str:
+def _problem(error: Exception, text: str) -> str:
     place, lines = re.match(r"<string>:([0-9]+):", str(error)), text.split("\n")
     if not place or not 0 < (number := int(place[1]) // 2) <= len(lines):
         return "a line cannot be read"
@@ -34,11 +34,14 @@ def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[FactKey, Fact]]
             allow_directives=("$ORIGIN", "$TTL"),  # $GENERATE could take any time and memory
         )
     except (dns.exception.DNSException, ValueError, KeyError) as error:
-        fault = f"in {posixpath.basename(path)} {_fault(error, text)}"
-        yield FactKey(FactKind.FILE, path), Fact((manifests.digest(text),), (zone,), fault=fault)
-        yield FactKey(FactKind.ZONE_FILE, zone), Fact(fault=fault)
+        problem = f"in {posixpath.basename(path)} {_problem(error, text)}"
+        yield (
+            FactKey(FactKind.FILE, path),
+            Fact((manifests.digest(text),), (zone,), problem=problem),
+        )
+        yield FactKey(FactKind.ZONE_FILE, zone), Fact(problem=problem)
         return
-    yield FactKey(FactKind.ZONE_FILE, zone), Fact(fault="" if text else f"{path} is missing")
+    yield FactKey(FactKind.ZONE_FILE, zone), Fact(problem="" if text else f"{path} is missing")
     for owner, records in parsed.iterate_rdatasets():
         name, kind = zone_name(owner.to_text()), records.rdtype.name
         if kind in ("SOA", "RRSIG", "NSEC"):  # which change with every edit
@@ -46,7 +49,7 @@ def _facts_in(text: str, zone: str, path: str) -> Iterator[tuple[FactKey, Fact]]
         fact = Fact(
             values=tuple(sorted(map(str, records))),
             zones=(name.removeprefix("*."),),
-            witnesses=(Witness(name, kind, is_local=True),),
+            examples=(ExampleQuestion(name, kind, is_local=True),),
         )
         yield FactKey(FactKind.ZONE_RECORD, name, kind), fact
 

@@ -13,7 +13,7 @@ from cluster_dns.model.state.revision import ServerConfig
 
 # Pods on nodes that are short of CPU all turn slow together, and must not all leave the Service.
 # Upstream's probes give a slow pod up to 35 seconds.
-PATIENCE = 36
+READINESS_TIMEOUT = 36
 
 
 class ProviderInputs(Frozen, frozen=True):
@@ -50,7 +50,7 @@ class ClusterTraits(NamedTuple):
     release: Version | None
 
 
-class Reading(NamedTuple):
+class ParsedConfig(NamedTuple):
     rules: Rules
     serves_reverse_name: bool
     stale_for: dict[
@@ -84,7 +84,7 @@ class Provider(Protocol):
 
     def read_in_full(
         self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
-    ) -> Reading:
+    ) -> ParsedConfig:
         """Read the config with all the files that it refers to.
 
         `reverse_name` is a Service's, to tell whether Services' PTR records are served.

@@ -4,24 +4,20 @@ import posixpath
 import re
 
 from cluster_dns import templates
-from cluster_dns.dns.corefile import (
-    clashes,
+from cluster_dns.dns.corefile import import_conflicts, reading, syntax, versions, zone_files
+from cluster_dns.dns.corefile.editing import (
+    compatibility,
     extra,
-    fitting,
     forwarding,
-    operability,
     overlay,
-    reading,
-    syntax,
-    versions,
-    zone_files,
+    required_plugins,
 )
 from cluster_dns.dns.corefile.servers import Servers, is_reverse
 from cluster_dns.dns.providers.base import (
     ClusterTraits,
     Configuration,
+    ParsedConfig,
     ProviderInputs,
-    Reading,
     environment_of,
     reads,
     visible_files,
@@ -32,7 +28,7 @@ from cluster_dns.model.inputs.settings import MAIN_CONTAINER
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json
 from cluster_dns.model.state import drain_times
-from cluster_dns.model.state.drain_times import LINGER
+from cluster_dns.model.state.drain_times import IN_FLIGHT_SECONDS
 from cluster_dns.model.state.revision import OWN_CONFIG, ServerConfig
 
 _BASE_MEMORY, _PER_BLOCKED_DOMAIN = 50 * 2**20, 3_400  # bytes; each has a server of its own
@@ -85,10 +81,10 @@ class CoreDns:
 
     def read_in_full(
         self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
-    ) -> Reading:
+    ) -> ParsedConfig:
         servers, files = self._with_imports(config, traits.port), visible_files(config)
         if traits.release and traits.provider == self.name:
-            fitting.fit(servers, traits.release)
+            compatibility.adapt(servers, traits.release)
         rules = reading.read(servers, files)
         records = zone_files.read(servers, files, config.container.get("workingDir", "/"))
         serves_reverse_name = any(
@@ -98,11 +94,13 @@ class CoreDns:
             for zone in plugin.arguments or servers.zones(server)
         )
         stale_for = {zone: reading.stale_for(servers, zone) for zone in ("", *rules.stubs)}
-        return Reading(rules.replace(extras=rules.extras | records), serves_reverse_name, stale_for)
+        return ParsedConfig(
+            rules.replace(extras=rules.extras | records), serves_reverse_name, stale_for
+        )
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
-            clashes.check(self._with_imports(config, port), rules)
+            import_conflicts.check(self._with_imports(config, port), rules)
 
     def _base(self, inputs: ProviderInputs, base: ServerConfig) -> Servers:
         settings = inputs.settings
@@ -122,10 +120,14 @@ class CoreDns:
         certificates = {names.UPSTREAM_CA: settings.upstream_ca} if settings.upstream_ca else {}
         base = _with_files(inputs.inherited or _STOCK, settings.files | certificates)
         servers = self._base(inputs, base)
-        dropped = fitting.fit(servers, version) if inputs.version else fitting.Dropped([], [])
+        dropped = (
+            compatibility.adapt(servers, version)
+            if inputs.version
+            else compatibility.Dropped([], [])
+        )
         has_ready = not inputs.version or version >= versions.READY_PLUGIN
-        lame_duck = drain_times.longest(settings.drain) - LINGER
-        ports = operability.ensure(
+        lame_duck = drain_times.longest(settings.drain) - IN_FLIGHT_SECONDS
+        ports = required_plugins.ensure(
             servers, inputs.domain, has_ready, lame_duck, environment_of(base)
         )
         # `corefile` stands in for all that was inherited, from whichever provider.
@@ -149,11 +151,11 @@ class CoreDns:
                 "volumes": base.pod["volumes"],
             },
             access=_access(servers, inputs),
-            grace=LINGER + ports.lame_duck + 5,
+            grace=IN_FLIGHT_SECONDS + ports.lame_duck + 5,
             lost=[*rules.extras, *dropped.lost],
             omitted=dropped.omitted,
             hazards=[Message.FAILOVER_FLOODS()]
-            if fitting.failover_floods(servers, version)
+            if compatibility.failover_floods(servers, version)
             else [],
             memory=_BASE_MEMORY + _PER_BLOCKED_DOMAIN * len(rules.blocked),
         )

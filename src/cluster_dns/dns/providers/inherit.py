@@ -13,7 +13,7 @@ from cluster_dns.model.objects import installers, manifests
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import HPA, is_running
 from cluster_dns.model.state.record import Predecessor
-from cluster_dns.model.state.revision import OWN_CONFIG, Launch, Revision, ServerConfig
+from cluster_dns.model.state.revision import OWN_CONFIG, ContainerLaunch, Revision, ServerConfig
 
 LIVE_KEYS = ("NodeHosts",)  # k3s rewrites this one as nodes come and go
 _POD_FIELDS = (
@@ -76,11 +76,11 @@ def _copy_files(
         live = [item for item in items if item["key"] in LIVE_KEYS]
         if live and "configMap" in volume:
             # The later source wins while it exists; without it, the copy serves.
-            theirs = {"name": name, "optional": True, "items": live}
+            foreign = {"name": name, "optional": True, "items": live}
             ours = {k: v for k, v in volume.pop("configMap").items() if k != "defaultMode"}
             if "items" in ours:
                 ours["items"] = [item for item in items if item not in live]
-            volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": theirs}]}
+            volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": foreign}]}
     return inherited.replace(pod=pod, files=files, binary=binary, paths=paths)
 
 
@@ -122,7 +122,7 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
         labels=installers.portable_marks(manifests.labels(template)),
         annotations=installers.portable_marks(manifests.annotations(template)),
         left_behind=tuple(dict.fromkeys(left)),
-        launch=Launch(
+        launch=ContainerLaunch(
             spec.get("securityContext", {}),
             {name: _launch_of(each) for name, each in containers.items()},
         ),

@@ -4,20 +4,21 @@ import json
 import posixpath
 import re
 
-from cluster_dns.dns.corefile import directives, extra, reading
+from cluster_dns.dns.corefile import directives, reading
+from cluster_dns.dns.corefile.editing import extra
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers import dnsmasq
 from cluster_dns.dns.providers.base import (
     ClusterTraits,
     Configuration,
+    ParsedConfig,
     ProviderInputs,
-    Reading,
     reads,
     visible_files,
 )
 from cluster_dns.model.answers import values
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import Fact, Witness
+from cluster_dns.model.answers.facts import ExampleQuestion, Fact
 from cluster_dns.model.answers.rules import NO_UPSTREAM, ForwardPolicy, Resolver, Rules, is_under
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Json
@@ -78,9 +79,9 @@ class KubeDns:
 
     def read_in_full(
         self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
-    ) -> Reading:
+    ) -> ParsedConfig:
         rules = self.read(config, traits.port)
-        return Reading(rules, not is_under(reverse_name, {*rules.stubs, *rules.blocked}))
+        return ParsedConfig(rules, not is_under(reverse_name, {*rules.stubs, *rules.blocked}))
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Do nothing, as its config imports no file."""
@@ -190,7 +191,7 @@ def _fact_of(argument: str) -> Fact:
     is_forwarder = option == "--server" and len(zones) == len(words) <= 1
     return Fact(
         zones=tuple(zones) or ("",),
-        witnesses=tuple(Witness(f"*.{zone}") for zone in zones),
+        examples=tuple(ExampleQuestion(f"*.{zone}") for zone in zones),
         only_forwards="".join(zones) if is_forwarder else None,
     )
 

@@ -15,7 +15,7 @@ NAMED = (FactKind.RECORD, FactKind.REWRITE, FactKind.ZONE_RECORD, FactKind.BLOCK
 POD_PARTS = (FactKind.POD_ANNOTATION, FactKind.POD_LABEL, FactKind.PULL_SECRET, FactKind.VOLUME)
 
 
-class Witness(NamedTuple):
+class ExampleQuestion(NamedTuple):
     """A question whose answer shows that a fact holds. In its name, * is a fresh label."""
 
     name: str
@@ -30,9 +30,9 @@ class Fact(NamedTuple):
     values: tuple[str, ...] = ()  # it is kept while each of these is
     zones: tuple[str, ...] = ()  # it may act on any name in these; the root is the empty one
     names: tuple[str, ...] = ()  # and on exactly these
-    witnesses: tuple[Witness, ...] = ()
+    examples: tuple[ExampleQuestion, ...] = ()
     only_forwards: str | None = None  # the zone, if it is a forwarder and no more
-    fault: str = ""  # why it cannot be read, if it is a zone file
+    problem: str = ""  # why it cannot be read, if it is a zone file
     stale_for: int = 0  # seconds for which a forwarder's answers outlive it
     applies_to: tuple[str, ...] = ()  # the zones of a forward policy, which are only shown
     rewrite: tuple[str, str] | None = None  # the pattern and its replacement, if it is a rewrite
@@ -42,7 +42,7 @@ class Fact(NamedTuple):
             values=self.values + other.values,
             zones=self.zones + other.zones,
             names=self.names + other.names,
-            witnesses=self.witnesses + other.witnesses,
+            examples=self.examples + other.examples,
         )
 
 
@@ -81,7 +81,7 @@ def _without_entry(name: str, facts: Facts) -> str:
     """Say what becomes of a name that has no entry, if a zone file takes it."""
     keys = (FactKey(FactKind.ZONE_FILE, zone) for zone in with_parents(name))
     file = next((facts[key] for key in keys if key in facts), None)
-    return "" if not file else f"unknown, as {file.fault}" if file.fault else "NXDOMAIN"
+    return "" if not file else f"unknown, as {file.problem}" if file.problem else "NXDOMAIN"
 
 
 def _wording(key: FactKey, facts: Facts) -> str:
@@ -102,7 +102,7 @@ def _wording(key: FactKey, facts: Facts) -> str:
 
 
 def _fate(fact: Fact) -> str:
-    return f"unknown, as {fact.fault}" if fact.fault else "served"
+    return f"unknown, as {fact.problem}" if fact.problem else "served"
 
 
 def describe(key: FactKey, old: Facts, new: Facts) -> Difference:

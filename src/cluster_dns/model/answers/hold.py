@@ -9,7 +9,7 @@ from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests
 
-MOST_STORED = 200  # reasons from text, of which there may be thousands
+MAX_STORED = 200  # reasons from text, of which there may be thousands
 
 
 class CheckKind(StrEnum):
@@ -72,8 +72,8 @@ class Hold(Frozen, frozen=True):
 
     def with_text(self, found: Sequence[Difference]) -> Self:
         """Return a copy with these reasons in place of those that were read from the config."""
-        rest = manifests.digest(found[MOST_STORED:]) if len(found) > MOST_STORED else ""
-        return self.replace(reasons=(*found[:MOST_STORED], *self.from_answers), rest=rest)
+        rest = manifests.digest(found[MAX_STORED:]) if len(found) > MAX_STORED else ""
+        return self.replace(reasons=(*found[:MAX_STORED], *self.from_answers), rest=rest)
 
     def with_answers(self, found: Iterable[Difference]) -> Self:
         """Return a copy with these reasons in place of those that a canary showed."""

@@ -32,13 +32,13 @@ def matching(pattern: str, text: str, what: str) -> str:
     return text
 
 
-def number(text: str, least: int, most: int) -> int:
-    if not re.fullmatch(r"\+?[0-9]{1,9}", text) or not least <= int(text) <= most:
-        raise InputError(f"{quote(text)} is not a whole number from {least} to {most}")
+def number(text: str, minimum: int, maximum: int) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,9}", text) or not minimum <= int(text) <= maximum:
+        raise InputError(f"{quote(text)} is not a whole number from {minimum} to {maximum}")
     return int(text)
 
 
-def few(count: int) -> None:
+def check_count(count: int) -> None:
     """Refuse a list or table with too many entries."""
     if count > MAX_ENTRIES:
         raise InputError(f"it has over {MAX_ENTRIES} entries", remedy="shorten it")
@@ -91,8 +91,8 @@ def resolver(text: str) -> Resolver:
     match = _RESOLVER.fullmatch(text) if len(text) < 400 else None
     host = match and (match["bracketed"] or match["plain"] or match["bare"])
     if host and "%" in host and is_address(host.partition("%")[0]):
-        fault = f"{quote(text)} is on a node's link, which a pod cannot use"
-        raise InputError(fault, remedy="give an address that is routed")
+        problem = f"{quote(text)} is on a node's link, which a pod cannot use"
+        raise InputError(problem, remedy="give an address that is routed")
     if not match or not host or not is_address(host):
         raise InputError(f"{quote(text)} is not an address")
     port, tail = match["port"], match["tail"]

@@ -13,10 +13,10 @@ from cluster_dns.model.findings.status import Finding, Remedy, Severity
 from cluster_dns.model.inputs.option_values import Changes
 
 _DOWN, _DEGRADED, _PROBLEM = Severity.DOWN, Severity.DEGRADED, Severity.PROBLEM
-_UNDER_WAY, _WELL, _NOTE = Severity.UNDER_WAY, Severity.WELL, Severity.NOTE
+_IN_PROGRESS, _HEALTHY, _NOTE = Severity.IN_PROGRESS, Severity.HEALTHY, Severity.NOTE
 
 
-class Wording(NamedTuple):
+class MessageTemplate(NamedTuple):
     """A message's templates.
 
     Where a template has `[long|short]` or `[long]`, a status with no room takes the short form.
@@ -32,7 +32,7 @@ _CHOICE = re.compile(r"\[([^|\]]*)\|?([^\]]*)\]")
 _CONFIRM = "[accept that with |run ]`reconcile confirm=true`"
 
 
-def spelled_out(template: str, briefly: bool = False) -> str:
+def expand_choices(template: str, briefly: bool = False) -> str:
     """Return the template with the long or the short form of each choice."""
     return _CHOICE.sub(r"\2" if briefly else r"\1", template)
 
@@ -50,14 +50,14 @@ class Message(Enum):
     # Health
     DOWN = _DOWN, "DNS is down: {cause}", "{remedy}"
     DEGRADED = _DEGRADED, "{serving}/{wanted} pods serving: {reason}", "see the `status` action"
-    SERVING = _WELL, "{provider} {version} at {address}: {serving}/{wanted} pods serving"
+    SERVING = _HEALTHY, "{provider} {version} at {address}: {serving}/{wanted} pods serving"
 
     # Options
-    BAD_OPTION = _PROBLEM, "{option}: {fault}", "{remedy}"
+    BAD_OPTION = _PROBLEM, "{option}: {problem}", "{remedy}"
     HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{remedy}", _CONFIRM
 
     CACHE_IS_ALL = (
-        _UNDER_WAY,
+        _IN_PROGRESS,
         "[a change waits: |waiting: ]{reasons} are all there is[ while the forwarder is down]",
         "repair it[s resolvers]",
         _CONFIRM,
@@ -70,9 +70,9 @@ class Message(Enum):
 
     # Reaching the cluster
     NO_CREDENTIALS = _PROBLEM, "no credentials[ for the cluster]", "{remedy}"
-    BAD_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {fault}", "{remedy}"
+    BAD_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {problem}", "{remedy}"
     NO_CA = _PROBLEM, "kube-control gives no CA", "relate certificates to the cluster's CA charm"
-    CREDENTIALS_PENDING = _UNDER_WAY, "waiting for {what} on the {relation} relation"
+    CREDENTIALS_PENDING = _IN_PROGRESS, "waiting for {what} on the {relation} relation"
     FORBIDDEN = (
         _PROBLEM,
         "[the API server refused {request} (403: {reason})|403 on {request}]",
@@ -80,16 +80,16 @@ class Message(Enum):
     )
     REJECTED = (
         _PROBLEM,
-        "[the API server rejected {request} ({reason})|rejected: {gist}]",
+        "[the API server rejected {request} ({reason})|rejected: {short_reason}]",
         "correct what it names",
     )
     SERVER_FAILS = (
         _PROBLEM,
-        "[the API server could not {request} ({reason})|the API server fails: {gist}]",
+        "[the API server could not {request} ({reason})|the API server fails: {short_reason}]",
         "repair [what it names, then run `reconcile`|that]",
     )
     UNREACHABLE = (
-        _UNDER_WAY,
+        _IN_PROGRESS,
         "the API server does not answer ({reason})",
         "the next hook tries again",
     )
@@ -118,7 +118,7 @@ class Message(Enum):
     )
     NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
     BUG = _PROBLEM, "[the charm met a fault of its own|a bug] ({error})", "report it, with the log"
-    LOCKED = _UNDER_WAY, "[waiting for the lock: ]{holder} is writing"
+    LOCKED = _IN_PROGRESS, "[waiting for the lock: ]{holder} is writing"
     SUPERSEDED = (
         _PROBLEM,
         "someone has applied other options meanwhile[, so this has stopped]",
@@ -130,10 +130,10 @@ class Message(Enum):
         "do this through Juju, use `repair` in an outage",
         "`apply --take-over` if it is gone",
     )
-    NOT_LEADER = _UNDER_WAY, "waiting for the leader's report"
+    NOT_LEADER = _IN_PROGRESS, "waiting for the leader's report"
     PAUSED = (
-        _WELL,
-        "paused by {what}; {ours} of the charm's pods and {theirs} others [are serving|serve]",
+        _HEALTHY,
+        "paused by {what}; {ours} of the charm's pods and {foreign} others [are serving|serve]",
     )
     PAUSED_WITHOUT_DNS = _PROBLEM, "paused by {what}, and no pod answers", "unpause it to get DNS"
 
@@ -148,7 +148,7 @@ class Message(Enum):
         "{what} is being deleted, [and cannot be made again while|but] {finalizers} holds it",
         "remove that finalizer, then [run ]`reconcile`[ at once]",
     )
-    CANNOT_TAKE_OVER = _PROBLEM, "cannot take over[ {what}]: {fault}", "{remedy}"
+    CANNOT_TAKE_OVER = _PROBLEM, "cannot take over[ {what}]: {problem}", "{remedy}"
     CONTESTED = (
         _PROBLEM,
         "{manager} [put {workload} back in service|put its DNS back]",
@@ -167,9 +167,9 @@ class Message(Enum):
     )
 
     # Rolling out
-    STARTING = _UNDER_WAY, "starting {provider} {version}: {progress}"
-    DRAINING = _UNDER_WAY, "{provider} {version} is serving; draining the old pods"
-    SERVICE_PENDING = _UNDER_WAY, "the pods answer; waiting for kube-proxy to route {address}"
+    STARTING = _IN_PROGRESS, "starting {provider} {version}: {progress}"
+    DRAINING = _IN_PROGRESS, "{provider} {version} is serving; draining the old pods"
+    SERVICE_PENDING = _IN_PROGRESS, "the pods answer; waiting for kube-proxy to route {address}"
     FAILED = (
         _PROBLEM,
         "[{provider} {version} ]did not start: {reason}[; {meanwhile}]",
@@ -183,19 +183,19 @@ class Message(Enum):
         "[try it again with |run ]`reconcile`",
     )
 
-    ROLLING_BACK = _UNDER_WAY, "rolling back to {revision}"
+    ROLLING_BACK = _IN_PROGRESS, "rolling back to {revision}"
     ROLLBACK_HELD = (
         _PROBLEM,
         "the new pods {cause}[, and going back would lose {reasons}|, and the rollback is held]",
         "undo the change",
         "[accept that with |run ]`rollback confirm=true`",
     )
-    REPAIRING = _UNDER_WAY, "a repair has been written, and has yet to take effect"
-    NOT_APPLIED = _UNDER_WAY, "the next step has not been written yet"
+    REPAIRING = _IN_PROGRESS, "a repair has been written, and has yet to take effect"
+    NOT_APPLIED = _IN_PROGRESS, "the next step has not been written yet"
 
     # The node cache
-    CACHE_STARTING = _UNDER_WAY, "starting the node cache: {serving}/{wanted} pods are ready"
-    CACHE_LEAVING = _UNDER_WAY, "the servers answer by themselves again; draining the node cache"
+    CACHE_STARTING = _IN_PROGRESS, "starting the node cache: {serving}/{wanted} pods are ready"
+    CACHE_LEAVING = _IN_PROGRESS, "the servers answer by themselves again; draining the node cache"
     CACHE_UNUSED = (
         _PROBLEM,
         "the node cache is not in use: {reason}[; the servers answer by themselves]",
@@ -216,9 +216,9 @@ class Message(Enum):
     )
 
     # dns-provider=none
-    UNMANAGED = _WELL, "dns-provider=none: DNS is left as it is, unmanaged"
+    UNMANAGED = _HEALTHY, "dns-provider=none: DNS is left as it is, unmanaged"
     UNTOUCHED = (
-        _WELL,
+        _HEALTHY,
         "this cluster's DNS is not managed yet; `plan` shows what a takeover would do",
     )
     HANDING_OVER = (
@@ -227,15 +227,15 @@ class Message(Enum):
         "start [your DNS|it] behind Service {service}",
         "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
     )
-    TIDYING = _UNDER_WAY, "dns-provider=none: undoing a change that was under way"
-    WITHDRAWING = _UNDER_WAY, "dns-provider=none: removing the charm's pods"
-    HANDED_OVER = _WELL, "dns-provider=none: your DNS answers at {address}"
+    TIDYING = _IN_PROGRESS, "dns-provider=none: undoing a change that was under way"
+    WITHDRAWING = _IN_PROGRESS, "dns-provider=none: removing the charm's pods"
+    HANDED_OVER = _HEALTHY, "dns-provider=none: your DNS answers at {address}"
     HANDED_ELSEWHERE = (
-        _WELL,
+        _HEALTHY,
         "dns-provider=none: {service} is published; {address} still answers[ for running pods,] "
         "until [you set ]none-policy=remove",
     )
-    REMOVED = _WELL, "dns-provider=none: DNS is removed, as asked; `auto` brings it back"
+    REMOVED = _HEALTHY, "dns-provider=none: DNS is removed, as asked; `auto` brings it back"
 
     # Notes
     OLDER_FORMAT = _NOTE, "the record and the history stay in their owner's older format"
@@ -277,7 +277,7 @@ class Message(Enum):
         "the memory limit {limit} is too low[ for so many blocked-domains]",
         "raise it to {need}",
     )
-    BAD_REQUEST = _NOTE, "{application}'s request {fault}[, so its records stay as they are]"
+    BAD_REQUEST = _NOTE, "{application}'s request {problem}[, so its records stay as they are]"
     REPLICAS_IDLE = _NOTE, "replicas has no effect on a daemonset"
     SAFE_TO_DISABLE = _NOTE, "now safe to set dns-provider=none on the control plane"
     RELATE_FIRST = _NOTE, "relate dns-provider before you turn the control plane's DNS off"
@@ -288,12 +288,12 @@ class Message(Enum):
         `to_set` holds the options that carry the remedy out, for the charm or the command to show
         in its own syntax.
         """
-        severity, *templates = Wording(*self.value)
+        severity, *templates = MessageTemplate(*self.value)
         plain = {name: _one_line(value) for name, value in values.items()}
 
         def filled(briefly: bool) -> Finding:
             cause, advice, otherwise = (
-                spelled_out(str(each), briefly).format(**plain) for each in templates
+                expand_choices(str(each), briefly).format(**plain) for each in templates
             )
             return Finding(severity, cause, Remedy(advice, to_set or {}, otherwise))
 
@@ -304,7 +304,7 @@ class StatusError(Exception):
     """An error that stops the work. Its finding is what to tell the operator."""
 
     def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.worded())
+        super().__init__(finding.format())
         self.finding = finding
 
 
@@ -331,17 +331,17 @@ def finding_of(error: Exception) -> Finding:
 class InputError(ValueError):
     """Something that a person typed cannot be read. Whoever catches it knows which option it is."""
 
-    def __init__(self, fault: str, line: int = 0, remedy: str = "") -> None:
-        super().__init__(fault)
+    def __init__(self, problem: str, line: int = 0, remedy: str = "") -> None:
+        super().__init__(problem)
         self.line, self.remedy = line, remedy
 
 
-def bad_option(option: str, fault: str, remedy: str) -> StatusError:
-    return StatusError(Message.BAD_OPTION(option=option, fault=fault, remedy=remedy))
+def bad_option(option: str, problem: str, remedy: str) -> StatusError:
+    return StatusError(Message.BAD_OPTION(option=option, problem=problem, remedy=remedy))
 
 
-def cannot_take_over(what: object, fault: str, remedy: str) -> StatusError:
-    return StatusError(Message.CANNOT_TAKE_OVER(what=what, fault=fault, remedy=remedy))
+def cannot_take_over(what: object, problem: str, remedy: str) -> StatusError:
+    return StatusError(Message.CANNOT_TAKE_OVER(what=what, problem=problem, remedy=remedy))
 
 
 def shorten(text: str, limit: int = 200) -> str:
@@ -360,7 +360,7 @@ def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
     return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more
 
 
-def gist(complaint: str) -> str:
+def short_reason(complaint: str) -> str:
     """Return an error of the API server or the scheduler without its stock beginning and end."""
     reason = re.sub(r'^(?:Internal error occurred: |[\w.]+ "[^"]*" is \w+: )', "", complaint)
     return re.split(r"\.? (?:no new claims|preemption:)", reason)[0]

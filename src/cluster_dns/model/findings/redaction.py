@@ -30,11 +30,11 @@ _PATTERNS = (
     r"(://)[^/@\s:]{1,200}:[^/@\s]{1,2000}(?=@)",
     r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[^-]|-(?!----))+",
 )
-_WORTH_A_LOOK = re.compile(r"token|secret|passw|credential|key|@", re.I)
+_MAY_HOLD_CREDENTIAL = re.compile(r"token|secret|passw|credential|key|@", re.I)
 
 
 def _hidden(text: str, patterns: Iterable[str]) -> str:
-    if _WORTH_A_LOOK.search(text):
+    if _MAY_HOLD_CREDENTIAL.search(text):
         for pattern in patterns:
             text = re.sub(pattern, rf"\1{HIDDEN}", text, flags=re.I | re.M)
     return text

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from cluster_dns.model.inputs.option_values import Changes
 
 LONGEST_STATUS = 120  # bytes; no more of a status is shown
-_LEAST_CAUSE = 40
+_MIN_CAUSE = 40
 _GAP = " ... "
 _SEE_STATUS = "see the `status` action"
-# How an edge writes the command that sets these options. Empty if it has none that reads well.
+# Returns the command that sets these options, or nothing if none would read well.
 CommandFormatter = Callable[[Changes], str]
 
 
@@ -21,19 +21,19 @@ class Severity(IntEnum):
     DOWN = 0
     DEGRADED = 1
     PROBLEM = 2  # something is held, has failed or is wrong
-    UNDER_WAY = 3
-    WELL = 4
+    IN_PROGRESS = 3
+    HEALTHY = 4
     NOTE = 5
 
     def __str__(self) -> str:
-        return self.name.lower().replace("_", " ")
+        return ("down", "degraded", "problem", "under way", "well", "note")[self]
 
     @property
     def level(self) -> str:
         """Return Juju's name for it."""
         if self <= Severity.PROBLEM:
             return "blocked"
-        return "waiting" if self is Severity.UNDER_WAY else "active"
+        return "waiting" if self is Severity.IN_PROGRESS else "active"
 
 
 class Status(NamedTuple):
@@ -51,11 +51,11 @@ def no_commands(_: Changes) -> str:
 class Remedy(NamedTuple):
     """What to do about a finding."""
 
-    advice: str = ""  # in words that hold for any edge
+    advice: str = ""  # in words that suit both the charm and the command
     to_set: Changes = {}  # the options that follow the advice, if that is all that it takes
     otherwise: str = ""
 
-    def worded(self, format_command: CommandFormatter = no_commands) -> str:
+    def format(self, format_command: CommandFormatter = no_commands) -> str:
         """Return the remedy as text, with a command to run where there is one."""
         command = self.to_set and format_command(self.to_set)
         ways = (f"run `{command}`" if command else self.advice, self.otherwise)
@@ -70,20 +70,20 @@ class Finding(NamedTuple):
     remedy: Remedy = Remedy()
     brief: "Finding | None" = None  # the same in fewer words
 
-    def worded(self, format_command: CommandFormatter = no_commands) -> str:
-        return "; ".join(filter(None, (self.cause, self.remedy.worded(format_command))))
+    def format(self, format_command: CommandFormatter = no_commands) -> str:
+        return "; ".join(filter(None, (self.cause, self.remedy.format(format_command))))
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Return the findings by severity, each once."""
-    unique = {(each.severity, each.worded()): each for each in findings}
+    unique = {(each.severity, each.format()): each for each in findings}
     return sorted(unique.values(), key=lambda finding: finding.severity)
 
 
-def in_full(findings: Iterable[Finding], format_command: CommandFormatter) -> str:
+def format_findings(findings: Iterable[Finding], format_command: CommandFormatter) -> str:
     """Return every finding in its long form, one on each line."""
     return "\n".join(
-        f"{each.severity}: {each.worded(format_command)}" for each in worst_first(findings)
+        f"{each.severity}: {each.format(format_command)}" for each in worst_first(findings)
     )
 
 
@@ -91,7 +91,7 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _squeezed(text: str, room: int) -> str:
+def _truncate_middle(text: str, room: int) -> str:
     """Cut the middle out of a text that is too long.
 
     A cause begins with what is wrong and ends with how, so both ends are kept.
@@ -107,19 +107,22 @@ def _squeezed(text: str, room: int) -> str:
 def _wordings(finding: Finding, format_command: CommandFormatter, room: int) -> list[str]:
     """Return the forms of the finding that fit in the room, the fullest first."""
     forms = (finding, finding.brief or finding)
-    found = (form.worded(each) for form in forms for each in (format_command, no_commands))
+    found = (form.format(each) for form in forms for each in (format_command, no_commands))
     return [text for text in found if _size(text) <= room]
 
 
-def _with_room_for_cure(causes: list[str], remedy: str) -> str:
+def _with_room_for_remedy(causes: list[str], remedy: str) -> str:
     """Join the causes and the remedy, shortening the causes so that the remedy fits."""
-    if _size(remedy) > LONGEST_STATUS - _LEAST_CAUSE:
+    if _size(remedy) > LONGEST_STATUS - _MIN_CAUSE:
         remedy = _SEE_STATUS
     separators = len(causes) if remedy else len(causes) - 1
     room = LONGEST_STATUS - _size(remedy) - len("; ") * separators
     if len(causes) > 1:  # the outage gives way to its reason, but keeps two fifths of the room
-        causes = [_squeezed(causes[0], max(room - _size(causes[1]), room * 2 // 5)), causes[1]]
-    last = _squeezed(causes[-1], room - sum(map(_size, causes[:-1])))
+        causes = [
+            _truncate_middle(causes[0], max(room - _size(causes[1]), room * 2 // 5)),
+            causes[1],
+        ]
+    last = _truncate_middle(causes[-1], room - sum(map(_size, causes[:-1])))
     return "; ".join(filter(None, (*causes[:-1], last, remedy)))
 
 
@@ -132,11 +135,11 @@ def _with_notes(message: str, notes: list[Finding], format_command: CommandForma
             - _size(f"{message}; ")
             - (len(pointer) if len(notes) > number + 1 else 0)
         )
-        without_cure = Finding(note.severity, (note.brief or note).cause, Remedy("see `status`"))
+        without_remedy = Finding(note.severity, (note.brief or note).cause, Remedy("see `status`"))
         fitting = _wordings(note, format_command, room)
-        fitting += _wordings(without_cure, format_command, room)
+        fitting += _wordings(without_remedy, format_command, room)
         if not fitting:
-            return _squeezed(message, LONGEST_STATUS - len(pointer)) + pointer
+            return _truncate_middle(message, LONGEST_STATUS - len(pointer)) + pointer
         message += f"; {fitting[0]}"
     return message
 
@@ -150,12 +153,12 @@ def summarise(*findings: Finding, format_command: CommandFormatter = no_commands
     level, brief = worst.severity.level, worst.brief or worst
     problem = next((each for each in others if each.severity is Severity.PROBLEM), None)
     if problem and worst.severity < Severity.PROBLEM:
-        whole = f"{worst.worded(format_command)}; also {problem.worded(format_command)}"
+        whole = f"{worst.format(format_command)}; also {problem.format(format_command)}"
         problem = problem.brief or problem
-        short = _with_room_for_cure([brief.cause, f"also {problem.cause}"], problem.remedy.advice)
+        short = _with_room_for_remedy([brief.cause, f"also {problem.cause}"], problem.remedy.advice)
         return Status(level, whole if _size(whole) <= LONGEST_STATUS else short)
     fitting = _wordings(worst, format_command, LONGEST_STATUS)
-    message = fitting[0] if fitting else _with_room_for_cure([brief.cause], brief.remedy.advice)
+    message = fitting[0] if fitting else _with_room_for_remedy([brief.cause], brief.remedy.advice)
     notes = [each for each in others if each.severity is Severity.NOTE]
-    is_well = worst.severity is Severity.WELL
-    return Status(level, _with_notes(message, notes, format_command) if is_well else message)
+    is_healthy = worst.severity is Severity.HEALTHY
+    return Status(level, _with_notes(message, notes, format_command) if is_healthy else message)

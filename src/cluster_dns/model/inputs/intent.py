@@ -38,13 +38,11 @@ class Intent:
     request: Request | None = None
     asked_at: str = ""
     rollback_to: HistoryEntry | None = None  # the one that replaced that revision
-    peer_copy_format: int = 0  # a newer one gives no `mirror`
+    peer_copy_format: int = 0  # a newer one gives no `peer_copy`
     record_requests: RecordRequests = field(default_factory=RecordRequests)
     options_are_unknown: bool = False
     has_watcher: bool = False  # whether a watcher calls when there is more to do
-    blocking_error: Finding | None = (
-        None  # why the edge cannot tell all that a change would depend on
-    )
+    blocking_error: Finding | None = None  # why not all the inputs of a change are known
 
     @property
     def application(self) -> str:

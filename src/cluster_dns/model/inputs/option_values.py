@@ -14,6 +14,6 @@ def with_changes(options: Options, changes: Changes) -> Options:
     return {name: value for name, value in {**options, **changes}.items() if value is not None}
 
 
-def as_typed(value: object) -> str:
+def format_value(value: object) -> str:
     """Return an option's value as an operator would write it."""
     return str(value).lower() if isinstance(value, bool) else str(value).strip()

@@ -6,7 +6,7 @@ from cluster_dns.model.answers.rules import RequiredName, Rules
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.objects.names import Json, Key, Topology
-from cluster_dns.model.state.drain_times import DRAIN
+from cluster_dns.model.state.drain_times import MIN_DRAIN_SECONDS
 
 AUTO, NONE = "auto", "none"  # the values of dns-provider that name no provider
 MAIN_CONTAINER = "main"  # in `resources`, the serving provider's first container
@@ -49,7 +49,7 @@ class RuntimeSettings(Frozen, frozen=True):
     node_cache: bool = False
     resources: dict[str, Resources] = {}
     node_selector: dict[str, str] = {}
-    drain: int = DRAIN
+    drain: int = MIN_DRAIN_SECONDS
     rollout_timeout: int = 300
     required_names: tuple[RequiredName, ...] = ()
     resolver_services: tuple[Key, ...] = ()  # that stub domains name

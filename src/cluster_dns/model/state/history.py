@@ -42,7 +42,7 @@ class HistoryEntry(Frozen, frozen=True):
 
 
 def numbered(step: list[HistoryEntry], earlier: list[HistoryEntry]) -> list[HistoryEntry]:
-    """Give the entries of one step the number of the change that they begin or continue."""
+    """Give the entries of one plan the number of the change that they begin or continue."""
     last = earlier[-1].change if earlier else 0
     number = last + 1 if not last or any(entry.starts_change for entry in step) else last
     return [entry.replace(change=number) for entry in step]

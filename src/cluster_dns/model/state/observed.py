@@ -20,7 +20,7 @@ WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding")
 HPA = "HorizontalPodAutoscaler"
-FLOOD = 10  # dead pods on one node
+DEAD_POD_THRESHOLD = 10  # dead pods on one node
 # After a deleted pod's deadline, a busy kubelet still has to kill it, clean up and report.
 _SECONDS_TO_VANISH = 30
 
@@ -39,7 +39,7 @@ class Pod(Frozen, frozen=True):
     restarts: int = 0
     crashes: int = 0  # the restarts of the one container that has most
     last_end: str = ""  # why a container of it last stopped
-    trouble: str | None = None  # why it cannot run, in the cluster's own words
+    failure_reason: str | None = None  # why it cannot run, in the cluster's own words
     waiting_for: str = ""  # why it does not run yet, likewise
     unschedulable: str = ""
     pinned_to: str = ""  # the node that a DaemonSet made it for
@@ -97,7 +97,7 @@ class DeadPods(Frozen, frozen=True):
 
     @property
     def is_flood(self) -> bool:
-        return self.count >= FLOOD or self.canary
+        return self.count >= DEAD_POD_THRESHOLD or self.canary
 
 
 class Comparison(NamedTuple):
@@ -142,7 +142,7 @@ class Cilium(NamedTuple):
 class Handover(NamedTuple):
     """The operator's own DNS Service."""
 
-    fault: str | None  # what is wrong with it, or with its answer
+    problem: str | None  # what is wrong with it, or with its answer
     address: str = ""  # empty if it is no such Service at all
     pods: tuple[Pod, ...] | None = None  # None if it has no selector
     in_reach: bool = True  # a unit with no kube-proxy of its own reaches no Service
@@ -153,11 +153,11 @@ class Observed(Frozen, frozen=True):
 
     now: float
     cluster: str
-    record: Record  # the stored one, else the mirror, else a blank one
+    record: Record  # the stored one, else the peers' copy, else a blank one
     objects: dict[Key, Json]
     service: Json | None = None
     pods: tuple[Pod, ...] = ()  # ours, and others' that the Service selects; none that are dead
-    has_others_pods: bool = False  # they are read only with cause
+    has_foreign_pods: bool = False  # they are read only with cause
     endpoints_of: dict[str, frozenset[str]] = {}  # the ready pods of each DNS Service
     endpoints: frozenset[str] = frozenset()  # the pods that get the Service's queries in the end
     dead: dict[str, DeadPods] = {}  # ours, by node
@@ -165,13 +165,13 @@ class Observed(Frozen, frozen=True):
     # Our workloads and ended pods that are being deleted. They count as gone, but keep their names.
     terminating: dict[Key, Json] = {}
     nodes: dict[str, Node] = {}  # two, and any others that matter
-    services_in_the_way: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
+    conflicting_services: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
     lacks_priority_class: bool = False  # the inherited one, which its installer may delete
     previous_revision: Revision | None = None  # from the history, if the active one fails probation
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
     service_addresses: dict[str, str] = {}  # of stub domains' resolvers
-    their_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
+    foreign_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
     probes: Probes = Probes()
     cilium: Cilium | None = None
     refused: frozenset[Key] = frozenset()  # objects that this run has failed to write for good
@@ -286,7 +286,7 @@ class Observed(Frozen, frozen=True):
         live = self.workload_of(revision)
         return key_of(live) if live else self.free_key(revision.kind, revision.account)
 
-    def their_workloads(self, selector: dict[str, str]) -> list[Json]:
+    def foreign_workloads(self, selector: dict[str, str]) -> list[Json]:
         """Return the workloads that are not ours and whose pods this selector takes."""
         return [
             workload
@@ -296,8 +296,8 @@ class Observed(Frozen, frozen=True):
 
     def pods_of(self, workload: Json) -> list[Pod]:
         """Return the workload's pods. Others' selectors may match ours too, and do not count."""
-        is_theirs = manifests.role_of(workload) is Role.FOREIGN
-        pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_theirs)
+        is_foreign = manifests.role_of(workload) is Role.FOREIGN
+        pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_foreign)
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     def autoscalers(self, workload: Json) -> list[Json]:

@@ -5,7 +5,7 @@ from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import MANAGED
 from cluster_dns.model.state.revision import Revision
 
-LENGTH = 600  # seconds, so that `update-status` alone looks at least once
+LENGTH = 600  # seconds, so that `update-status` alone checks at least once
 CRASHES = 2  # of one pod; a single event can restart every pod once
 WRONG_FOR = 10  # seconds
 
@@ -48,6 +48,6 @@ def failure(observed: Observed) -> str | None:
     counts = crashes(pods)
     for pod in pods:
         if counts.get(pod.name, 0) - probation.excused_crashes.get(pod.name, 0) >= CRASHES:
-            return f"crashed ({pod.trouble or pod.last_end})"
+            return f"crashed ({pod.failure_reason or pod.last_end})"
     has_lasted = 0 < probation.wrong_since <= observed.now - WRONG_FOR
     return "failed the cluster's names" if has_lasted and answer_wrongly(pods, observed) else None

@@ -23,7 +23,7 @@ class DnsService(Frozen, frozen=True):
     helm_release: dict[str, str] = {}  # the annotations without which Helm would not adopt it
 
 
-class Launch(Frozen, frozen=True):
+class ContainerLaunch(Frozen, frozen=True):
     """How an inherited image was started, which a vendor's build may depend on."""
 
     pod_security: Json = {}
@@ -53,7 +53,7 @@ class ServerConfig(Frozen, frozen=True):
     left_behind: tuple[FactKey, ...] = ()  # what no provider can take along
     source: str = ""  # the ConfigMap that it was read from, and its digest then
     source_digest: str = ""
-    launch: Launch | None = None
+    launch: ContainerLaunch | None = None
     labels: dict[str, str] = {}  # of its pods
     annotations: dict[str, str] = {}
     scaler: Scaler | None = None

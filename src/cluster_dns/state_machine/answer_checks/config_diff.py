@@ -8,7 +8,8 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
-from cluster_dns.dns import checks, real_names, served
+from cluster_dns.dns import served
+from cluster_dns.dns.comparison import checks, real_names
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.providers.coredns import FILES
@@ -36,8 +37,8 @@ def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | No
     if record.active:
         return inherit.config_of(record.active)
     saved = record.predecessor
-    theirs = observed.objects.get(key_of(saved.workload)) if saved else None
-    return record.inherited if is_running(theirs) or observed.record.options is None else None
+    foreign = observed.objects.get(key_of(saved.workload)) if saved else None
+    return record.inherited if is_running(foreign) or observed.record.options is None else None
 
 
 class ConfigDiff:

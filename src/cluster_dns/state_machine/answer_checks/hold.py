@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import MOST_STORED, Difference
+from cluster_dns.model.answers.hold import MAX_STORED, Difference
 from cluster_dns.model.findings.messages import Message, first_few
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.intent import Intent
@@ -23,7 +23,7 @@ def with_answers(plan: Plan, reasons: Iterable[Difference]) -> Plan:
 def with_text(plan: Plan, reasons: Sequence[Difference], request: Request | None = None) -> Plan:
     """Replace the reasons that were read from the config, and the request that waits with them."""
     held = plan.record.hold.with_text(reasons).replace(request=request)
-    return plan.replace(unstored_reasons=tuple(reasons[MOST_STORED:])).with_record(hold=held)
+    return plan.replace(unstored_reasons=tuple(reasons[MAX_STORED:])).with_record(hold=held)
 
 
 def with_waived(plan: Plan, losses: tuple[FactKey, ...]) -> Plan:

@@ -9,13 +9,13 @@ from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.findings.messages import HeldError, Message, first_few
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.intent import Intent
-from cluster_dns.model.inputs.option_values import as_typed
+from cluster_dns.model.inputs.option_values import format_value
 from cluster_dns.model.objects.images import PINNED
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision, Source
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.shown import for_command
+from cluster_dns.options.redaction import for_command
 from cluster_dns.render.server import Target
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
@@ -28,9 +28,9 @@ _LONGEST_VALUE = 30  # that a remedy spells out
 
 
 def _set(option: str, value: str | int | bool | None) -> Remedy:
-    typed, to_set = as_typed(value), for_command({option: value})
-    is_plain = to_set and value and len(typed) <= _LONGEST_VALUE and typed.split() == [typed]
-    return Remedy(f"set {option}={typed}" if is_plain else f"set {option} as it was", to_set)
+    raw, to_set = format_value(value), for_command({option: value})
+    is_plain = to_set and value and len(raw) <= _LONGEST_VALUE and raw.split() == [raw]
+    return Remedy(f"set {option}={raw}" if is_plain else f"set {option} as it was", to_set)
 
 
 def _option_to_restore(key: FactKey, record: Record, intent: Intent) -> Remedy:
@@ -81,8 +81,8 @@ def _hidden_clients(record: Record, context: Context, revision: Revision) -> lis
     if not context.settings.node_cache or (was_cached and not is_new(revision, record)):
         return []
     diff = ConfigDiff(record, context, revision)
-    known = clients.directives_that_tell_apart(diff.last if was_cached else {})
-    found = clients.directives_that_tell_apart(diff.new) - known
+    known = clients.client_dependent_directives(diff.last if was_cached else {})
+    found = clients.client_dependent_directives(diff.new) - known
     return [Difference(FactKey(FactKind.CLIENT_ADDRESS, each)) for each in sorted(found)]
 
 

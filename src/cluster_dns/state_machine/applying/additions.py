@@ -16,22 +16,22 @@ from cluster_dns.state_machine.applying import drift
 _ROLLOUT_RESTART = "kubectl.kubernetes.io/restartedAt"
 
 
-def _only_theirs(value: Any, theirs: Json, ours: Json | None) -> Any:
+def _foreign_part(value: Any, foreign: Json, ours: Json | None) -> Any:
     """Return the part of a value that is in their field set and not in ours, or None."""
-    if ours is None and not theirs.keys() - {"."}:
+    if ours is None and not foreign.keys() - {"."}:
         return value
     if isinstance(value, dict):
         parts = {
-            key: _only_theirs(value[key], theirs[f"f:{key}"], (ours or {}).get(f"f:{key}"))
+            key: _foreign_part(value[key], foreign[f"f:{key}"], (ours or {}).get(f"f:{key}"))
             for key in value
-            if f"f:{key}" in theirs and key != _ROLLOUT_RESTART
+            if f"f:{key}" in foreign and key != _ROLLOUT_RESTART
         }
         return {key: part for key, part in parts.items() if part is not None} or None
     items = []
-    for path in (path for path in theirs if path.startswith("k:") and isinstance(value, list)):
+    for path in (path for path in foreign if path.startswith("k:") and isinstance(value, list)):
         identity = json.loads(path[2:])
         item = next((each for each in value if identity.items() <= each.items()), None)
-        if item and (part := _only_theirs(item, theirs[path], (ours or {}).get(path))):
+        if item and (part := _foreign_part(item, foreign[path], (ours or {}).get(path))):
             items.append((value.index(item), identity | part))
     return [item for _, item in sorted(items)] or None
 
@@ -49,9 +49,9 @@ def to_active(record: Record, observed: Observed) -> Json:
     added: Json = {}
     ours = _template_fields({"fieldsV1": drift.our_fields(live)})
     for entry in live["metadata"].get("managedFields", []):
-        if entry["manager"] != names.FIELD_MANAGER and (theirs := _template_fields(entry)):
+        if entry["manager"] != names.FIELD_MANAGER and (foreign := _template_fields(entry)):
             added = patching.merge(
-                added, _only_theirs(live["spec"]["template"], theirs, ours) or {}
+                added, _foreign_part(live["spec"]["template"], foreign, ours) or {}
             )
     return added
 

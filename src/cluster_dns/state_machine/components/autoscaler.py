@@ -12,7 +12,7 @@ from cluster_dns.model.objects.names import Json, Key, Role
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.options.autoscaler import LINEAR
+from cluster_dns.options.parsers.autoscaler import LINEAR
 from cluster_dns.render import placement
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.applying import converge
@@ -25,10 +25,10 @@ _SIZE = {"requests": {"cpu": "5m", "memory": "20Mi"}}
 def _render(
     scaled: Revision, settings: RuntimeSettings, record: Record, observed: Observed
 ) -> list[Json]:
-    theirs = record.inherited.scaler if record.inherited else None
-    parameters = settings.autoscaler or (theirs and theirs.parameters) or {"linear": LINEAR}
+    foreign = record.inherited.scaler if record.inherited else None
+    parameters = settings.autoscaler or (foreign and foreign.parameters) or {"linear": LINEAR}
     # Their image is known to be at hand, so it stays until the operator asks for ours.
-    image = theirs.image if theirs and settings.replicas is Scaling.AUTO else ""
+    image = foreign.image if foreign and settings.replicas is Scaling.AUTO else ""
     return templates.manifests(
         "common/autoscaler.yaml.j2",
         target=observed.workload_key(scaled).name,
@@ -57,5 +57,5 @@ def ensure(plan: Plan, context: Context) -> Plan:
 
 def status(record: Record, observed: Observed) -> Iterator[Finding]:
     pods = (pod for pod in observed.with_role(Role.AUTOSCALER) if not observed.is_orphan(pod))
-    if reason := health.trouble(pods, observed):
+    if reason := health.failure_reason(pods, observed):
         yield Message.AUTOSCALER_DOWN(reason=shorten(reason, 80))

@@ -16,8 +16,8 @@ def ensure(plan: Plan, context: Context) -> Plan:
     if not (revision := server.deployed(plan.record)):
         return plan
     labels = manifests.labels(revision.template)
-    theirs = [each for each in observed.all("PodDisruptionBudget") if not manifests.is_ours(each)]
-    if any(manifests.matches(each["spec"].get("selector"), labels) for each in theirs):
+    foreign = [each for each in observed.all("PodDisruptionBudget") if not manifests.is_ours(each)]
+    if any(manifests.matches(each["spec"].get("selector"), labels) for each in foreign):
         return plan
     wanted = templates.manifests("common/budget.yaml.j2", single_node=len(observed.nodes) == 1)
     return converge.ensure(plan, context, wanted)

@@ -152,8 +152,8 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
     count = health.count_pods(active, record, observed)
     # During a rollout, pods of another revision make up the number.
     serving = len(observed.serving(Role.SERVER)) if record.incoming else count.serving
-    if count.trouble and serving < max(count.wanted, 1):
-        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.trouble)
+    if count.failure_reason and serving < max(count.wanted, 1):
+        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.failure_reason)
     yield Message.SERVING(
         provider=active.provider,
         version=active.version,
@@ -161,8 +161,8 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
         serving=count.serving,
         wanted=count.wanted,
     )
-    if not count.complete and (deaths := health.deaths(record, observed)):
-        yield deaths
+    if not count.complete and (dying_pods := health.dying_pods(record, observed)):
+        yield dying_pods
     stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
     if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
         yield Message.NODES_LOST(nodes=first_few(lost_nodes))

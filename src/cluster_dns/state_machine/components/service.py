@@ -58,8 +58,8 @@ def _pod_port(service: Json, workload: Json | None, observed: Observed) -> int:
     if len(udp) == 1:
         numbers = {each for each in numbers if str(each) in known} or udp
     if len(numbers) > 1:
-        fault = "it sends UDP and TCP to different ports"
-        raise cannot_take_over(key_of(service), fault, "make them the same")
+        problem = "it sends UDP and TCP to different ports"
+        raise cannot_take_over(key_of(service), problem, "make them the same")
     return max(numbers, default=53)
 
 
@@ -85,12 +85,12 @@ def adopt(plan: Plan, observed: Observed, workload: Json | None) -> Plan:
         raise cannot_take_over(key_of(service), "it has no selector", remedy)
     labels: dict[str, str] = {}
     if workload:
-        theirs = manifests.labels(workload["spec"]["template"])
-        if not manifests.selects(selector, theirs):
-            selector = without_role(workload["spec"]["selector"].get("matchLabels") or theirs)
+        foreign = manifests.labels(workload["spec"]["template"])
+        if not manifests.selects(selector, foreign):
+            selector = without_role(workload["spec"]["selector"].get("matchLabels") or foreign)
         # NodeLocal DNSCache's upstream Service, a metrics Service and the like.
         for other in map(selector_of, observed.all("Service")):
-            labels |= other if manifests.selects(other, theirs) else {}
+            labels |= other if manifests.selects(other, foreign) else {}
     pod_port = _pod_port(service, workload, observed)
     ports = _ports(service, pod_port)
     port_names = {
@@ -105,7 +105,7 @@ def adopt(plan: Plan, observed: Observed, workload: Json | None) -> Plan:
 
 
 def _who_holds(observed: Observed, wanted: Iterable[str]) -> tuple[str, str] | None:
-    for service in observed.services_in_the_way:
+    for service in observed.conflicting_services:
         for taken in set(wanted) & set(addresses(service)):
             return taken, f"{key_of(service).namespace}/{key_of(service).name}"
     return None
@@ -122,28 +122,28 @@ def validate(record: Record, context: Context) -> None:
     assert record.service
     known = record.service.addresses or (addresses(observed.service) if observed.service else ())
     if known and not set(settings.service_ips) <= set(known):
-        fault = (
+        problem = (
             f"the DNS Service is at {', '.join(known)}, and every pod has that in its resolv.conf"
         )
-        raise bad_option("service-ip", fault, "leave it empty")
+        raise bad_option("service-ip", problem, "leave it empty")
     if not known:
         if held := _who_holds(observed, settings.service_ips):
-            fault = f"{held[0]} is taken by Service {held[1]}"
-            raise bad_option("service-ip", fault, "pick a free address, or leave it empty")
+            problem = f"{held[0]} is taken by Service {held[1]}"
+            raise bad_option("service-ip", problem, "pick a free address, or leave it empty")
         others = [
             service
-            for service in observed.services_in_the_way
+            for service in observed.conflicting_services
             if _is_dns(service, observed.api_address)
         ]
         if others and not settings.service_ips:
             key = key_of(others[0])
-            fault = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
+            problem = f"it is in the namespace {key.namespace}, not {names.NAMESPACE}"
             remedy = "set service-ip to a free address to run beside it"
-            raise cannot_take_over(key, fault, remedy)
+            raise cannot_take_over(key, problem, remedy)
     local = observed.service and observed.service["spec"].get("internalTrafficPolicy") == "Local"
     if local and settings.topology is not Topology.DAEMONSET:
-        fault = "the DNS Service sends queries only to a pod on the same node"
-        raise bad_option("topology", fault, "use daemonset")
+        problem = "the DNS Service sends queries only to a pod on the same node"
+        raise bad_option("topology", problem, "use daemonset")
 
 
 def is_in_place(record: Record, observed: Observed) -> bool:
@@ -176,16 +176,16 @@ def has_wrong_ports(record: Record, service: Json) -> bool:
     return _lacks(service, (port for port in record.service.ports if port["port"] == 53))
 
 
-def _mend_ports(plan: Plan, context: Context, stored: DnsService, service: Json) -> Plan:
+def _repair_ports(plan: Plan, context: Context, stored: DnsService, service: Json) -> Plan:
     is_ours = context.settings.wants_dns and selectors.is_made_by_us(service, plan.record)
     needed = [port for port in stored.ports if is_ours or port["port"] == 53]
     # A predecessor's pods, or a rescue, cannot be what a Service with no UDP port is meant for.
     is_retiring = plan.record.predecessor and plan.record.predecessor.is_being_retired
     is_dead = is_retiring or not takes_queries(service)
-    may_mend = selectors.may_mend(service, plan.record, context) or (
+    may_repair = selectors.may_repair(service, plan.record, context) or (
         is_dead and context.settings.mode is Mode.RECONCILE
     )
-    if not _lacks(service, needed) or not may_mend:
+    if not _lacks(service, needed) or not may_repair:
         return plan
     others = [
         port
@@ -230,7 +230,7 @@ def ensure(plan: Plan, context: Context) -> Plan:
             addresses=addresses(observed.service),
             helm_release={k: v for k, v in marks.items() if k.startswith("meta.helm.sh/")},
         )
-        plan = _mend_ports(plan.with_record(service=stored), context, stored, observed.service)
+        plan = _repair_ports(plan.with_record(service=stored), context, stored, observed.service)
         plan = converge.report_if_being_deleted(plan, observed.service)
         daemonset = active is not None and active.topology is Topology.DAEMONSET
         is_cached = plan.record.node_cache is not None

@@ -9,13 +9,13 @@ from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import live_selector
 from cluster_dns.model.objects.writes import Create, Delete, Patch
-from cluster_dns.model.state.drain_times import DRAIN
+from cluster_dns.model.state.drain_times import MIN_DRAIN_SECONDS
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import HPA, WORKLOADS, Observed, is_running
 from cluster_dns.model.state.record import Predecessor, PredecessorStage, Record
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
-from cluster_dns.state_machine.predecessor import survey, takeover
+from cluster_dns.state_machine.predecessor import discovery, takeover
 from cluster_dns.state_machine.routing import drain
 
 LONGEST_PARKING = 30  # seconds for which a stopped workload's pods are expected to go
@@ -52,7 +52,7 @@ def retire(plan: Plan, context: Context) -> Plan:
     """Take the predecessor one stage further."""
     observed, predecessor = context.observed, plan.record.predecessor
     if not predecessor or predecessor.stage is PredecessorStage.DONE:
-        return _report_others(_delete_its_hpa(plan, observed), observed)
+        return _report_foreign_dns(_delete_its_hpa(plan, observed), observed)
     if not predecessor.is_being_retired:  # a removed application had given it back
         return takeover.move_to(plan, PredecessorStage.RUNNING, observed.now)
     live = observed.objects.get(key_of(predecessor.workload))
@@ -126,8 +126,8 @@ def _wait_for_its_pods(
         for pod in observed.with_role(Role.FOREIGN)
     )
     is_still_counted = live is not None and _counts_pods(live)
-    patience = LONGEST_PARKING if pods_remain else DRAIN if is_still_counted else 0
-    if 0 <= elapsed < patience:
+    timeout = LONGEST_PARKING if pods_remain else MIN_DRAIN_SECONDS if is_still_counted else 0
+    if 0 <= elapsed < timeout:
         return plan.requeue_after()
     return takeover.move_to(plan, PredecessorStage.DONE, observed.now)
 
@@ -142,11 +142,11 @@ def _counts_pods(live: Json) -> bool:
     return bool(counted) or not manifests.is_seen_by_controller(live)
 
 
-def _report_others(plan: Plan, observed: Observed) -> Plan:
+def _report_foreign_dns(plan: Plan, observed: Observed) -> Plan:
     """Report others' DNS that runs behind the Service. Fighting it would only make DNS flap."""
     record = plan.record
     retired = key_of(record.predecessor.workload) if record.predecessor else None
-    for workload in filter(is_running, survey.behind_service(record, observed)):
+    for workload in filter(is_running, discovery.behind_service(record, observed)):
         if key_of(workload) == retired:
             manager, remedy = installers.who_changed(workload)
             finding = Message.CONTESTED(manager=manager, workload=retired, remedy=remedy)
@@ -169,7 +169,7 @@ def give_back(plan: Plan, observed: Observed) -> Plan:
     before, predecessor = plan, plan.record.predecessor
     if not predecessor or predecessor.stage in (PredecessorStage.DONE, PredecessorStage.RETURNED):
         return plan
-    others = {key_of(each): each for each in observed.their_dependencies}
+    others = {key_of(each): each for each in observed.foreign_dependencies}
     for saved in (*predecessor.saved_dependencies, *predecessor.autoscalers, predecessor.workload):
         live = observed.objects.get(key_of(saved)) or others.get(key_of(saved))
         is_wanted = predecessor.stage is PredecessorStage.RETURNING or saved["kind"] == HPA

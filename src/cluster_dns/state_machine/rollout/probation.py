@@ -12,7 +12,10 @@ from cluster_dns.state_machine.answer_checks import losses
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
 from cluster_dns.state_machine.rollout import rollback
 
-_LOOKS = (60, 300)  # seconds into it, since a wrong answer changes no object that could be watched
+_CHECK_TIMES = (
+    60,
+    300,
+)  # seconds into it, since a wrong answer changes no object that could be watched
 
 
 def _is_only_restarted(old: Revision, new: Revision) -> bool:
@@ -36,7 +39,7 @@ def follow(plan: Plan, observed: Observed) -> Plan:
     known, active, now = plan.record.probation, plan.record.active, int(observed.now)
     if not known or not active or now >= known.since + probation.LENGTH:
         return plan
-    for delay in (known.since + seconds - now for seconds in _LOOKS):
+    for delay in (known.since + seconds - now for seconds in _CHECK_TIMES):
         plan = plan.requeue_after(delay, in_progress=False) if delay > 0 else plan
     pods = probation.pods_of(active, observed)
     if probation.is_forwarder_down(observed):
@@ -57,7 +60,7 @@ def roll_back_if_failed(plan: Plan, intent: Intent, observed: Observed) -> Plan:
     record, previous, cause = plan.record, observed.previous_revision, probation.failure(observed)
     if not cause or not previous or not record.active or record.rollback or not record.service:
         return plan
-    is_corrected = rollback.shaping_changes(intent.options, record.options or {}) or (
+    is_corrected = rollback.revision_changes(intent.options, record.options or {}) or (
         record.incoming and record.phase is not Phase.FAILED
     )
     if is_corrected or not record.settings.wants_dns or not rollback.fits(previous, record.service):

@@ -110,7 +110,7 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     if not (record.active or observed.endpoints or verdict.has_failed(record)):
         return _start_without_canary(plan, observed, canary)
     if not canary:
-        return plan, Progress("it has no canary yet", _why_canaries_die(plan, context))
+        return plan, Progress("it has no canary yet", _why_canary_died(plan, context))
     # Were its workload missing, the new template would be all that the cluster had.
     active_is_there = not record.active or observed.workload_of(record.active)
     if active_is_there and verdict.passes(canary, record, observed):
@@ -123,7 +123,9 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
         # One that answers badly may be dying, and its own last words are the better reason.
         plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), in_progress=False)
     is_unasked = canary.ready and not observed.probes.comparison
-    failure = health.trouble([canary], observed) or (rollout.canary_error if is_unasked else None)
+    failure = health.failure_reason([canary], observed) or (
+        rollout.canary_error if is_unasked else None
+    )
     reasons = plan.record.hold.from_answers
     if verdict.was_asked(canary, observed) and reasons and not failure:
         return plan, Progress(failure=first_few(reasons, limit=160), is_held=True)
@@ -151,7 +153,7 @@ def _start_without_canary(
     return stages.begin_scaling(plan, canary, observed), Progress("its pods are starting")
 
 
-def _why_canaries_die(plan: Plan, context: Context) -> str | None:
+def _why_canary_died(plan: Plan, context: Context) -> str | None:
     """Return why the canary died, if there is no other node to try."""
     observed = context.observed
     avoided = nodes.update_avoided_nodes(plan, context).record.avoided
@@ -164,10 +166,10 @@ def _why_canaries_die(plan: Plan, context: Context) -> str | None:
 
 def _beside_others(record: Record, incoming: Rollout, observed: Observed) -> list[str]:
     """Return the nodes where others' DNS pods run, and ours could."""
-    theirs = {pod.node for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted}
+    foreign = {pod.node for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted}
     return [
         name
-        for name in sorted(theirs & observed.nodes.keys() - set(record.avoided_nodes))
+        for name in sorted(foreign & observed.nodes.keys() - set(record.avoided_nodes))
         if nodes.admits(observed.nodes[name], incoming.revision.template["spec"])
     ]
 
@@ -194,11 +196,11 @@ def _scale(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     ]
     # An inherited placement fits where the predecessor runs; any other, where the canary did.
     is_placed_as_inherited = plan.record.inherited and not settings.node_selector
-    theirs = observed.with_role(Role.FOREIGN) if is_placed_as_inherited else []
-    hosts = sorted({pod.node for pod in theirs if pod.ready}) or [incoming.canary_node]
+    foreign = observed.with_role(Role.FOREIGN) if is_placed_as_inherited else []
+    hosts = sorted({pod.node for pod in foreign if pod.ready}) or [incoming.canary_node]
     if blocked and all(hosts) and not count.complete:
         return bind_blocked_pods(plan, blocked, itertools.cycle(hosts)), Progress(summary)
-    return plan, Progress(summary, count.trouble, count.complete)
+    return plan, Progress(summary, count.failure_reason, count.complete)
 
 
 def old_pods_remain(active: Revision, observed: Observed) -> bool:

@@ -16,7 +16,7 @@ from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.record import Phase, Record, Rollback
 from cluster_dns.model.state.revision import DnsService, Revision
 from cluster_dns.options.declared import OPTIONS
-from cluster_dns.options.shown import for_command
+from cluster_dns.options.redaction import for_command
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.plan import Context, Plan
@@ -32,13 +32,13 @@ def to_set(now: Options, then: Options) -> Changes:
     return {name: _value(then, name) for name in OPTIONS if _value(then, name) != _value(now, name)}
 
 
-def _shaping(changes: Changes) -> Changes:
-    return {name: value for name, value in changes.items() if OPTIONS[name].shapes_pods}
+def _affecting_revision(changes: Changes) -> Changes:
+    return {name: value for name, value in changes.items() if OPTIONS[name].affects_revision}
 
 
-def shaping_changes(now: Options, then: Options) -> Changes:
+def revision_changes(now: Options, then: Options) -> Changes:
     """Return the differences in the options that go into a revision."""
-    return _shaping(to_set(now, then))
+    return _affecting_revision(to_set(now, then))
 
 
 def fits(revision: Revision, service: DnsService) -> bool:
@@ -50,7 +50,7 @@ def fits(revision: Revision, service: DnsService) -> bool:
 
 def to_make_final(rollback: Rollback, intent: Intent) -> Changes:
     """Return the options to set, for them to describe the revision that was gone back to."""
-    return shaping_changes(intent.options, rollback.revision.source.options)
+    return revision_changes(intent.options, rollback.revision.source.options)
 
 
 def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
@@ -62,7 +62,7 @@ def _of_this_install(record: Record, intent: Intent) -> Rollback | None:
 def in_force(record: Record, intent: Intent) -> Rollback | None:
     """Return the rollback, unless the options that go into a revision have changed since."""
     rollback = _of_this_install(record, intent)
-    return rollback if rollback and not shaping_changes(intent.options, rollback.options) else None
+    return rollback if rollback and not revision_changes(intent.options, rollback.options) else None
 
 
 def finding(rollback: Rollback, intent: Intent, record: Record) -> Finding:
@@ -89,7 +89,7 @@ def brought_back(record: Record, context: Context, target: Revision) -> list[Dif
     rollback, intent = _of_this_install(record, context.intent), context.intent
     if not rollback or target.id == rollback.revision.id:
         return []
-    undone = shaping_changes(rollback.options, rollback.revision.source.options)
+    undone = revision_changes(rollback.options, rollback.revision.source.options)
     unchanged = undone.keys() - to_set(intent.options, rollback.options).keys()
     if unchanged or not rollback.undone or not record.active:
         return [Difference(FactKey(FactKind.ROLLED_BACK, name)) for name in sorted(unchanged)]

@@ -19,7 +19,7 @@ from cluster_dns.state_machine.answer_checks import losses
 from cluster_dns.store import packing
 
 # At rest a record takes under half of a ConfigMap, so any change from it fits beside it.
-_MOST_AT_REST = MAX_BYTES * 48 // 100
+_MAX_AT_REST = MAX_BYTES * 48 // 100
 
 
 def _domain(record: Record, settings: Settings, port: int) -> str:
@@ -47,8 +47,8 @@ def _priority_class(record: Record, observed: Observed) -> str:
         or (predecessor.stage is PredecessorStage.DONE and not is_running(live))
     ):
         return server.CRITICAL
-    theirs = str(manifests.pod_spec(live).get("priorityClassName", ""))
-    return server.CRITICAL if theirs.startswith("system-") else theirs
+    foreign = str(manifests.pod_spec(live).get("priorityClassName", ""))
+    return server.CRITICAL if foreign.startswith("system-") else foreign
 
 
 def _provider(record: Record, settings: Settings, observed: Observed) -> str:
@@ -129,8 +129,8 @@ def _check_own_domain(domain: str, settings: Settings) -> None:
         for entry in entries:
             zone = entry.removeprefix(WILDCARD)
             if within(domain, zone) or within(zone, domain):
-                fault = f"{entry} would hide names in the cluster's own domain"
-                raise bad_option(option, fault, "take it out")
+                problem = f"{entry} would hide names in the cluster's own domain"
+                raise bad_option(option, problem, "take it out")
 
 
 def check_rules(target: Revision, record: Record, settings: Settings) -> None:
@@ -146,14 +146,14 @@ def check_rules(target: Revision, record: Record, settings: Settings) -> None:
     for option, each in lists.items():
         for resolver in (resolver for resolvers in each for resolver in resolvers):
             if resolver.address in own and resolver.port == 53:
-                fault = f"{resolver} is the cluster's own DNS, so a forwarding loop"
+                problem = f"{resolver} is the cluster's own DNS, so a forwarding loop"
                 culprit = option if str(resolver) not in settings.corefile else "corefile"
-                raise bad_option(culprit, fault, "name a resolver outside the cluster")
+                raise bad_option(culprit, problem, "name a resolver outside the cluster")
 
 
 def check_size(record: Record, options: Options, target: Revision) -> None:
     """Raise if the record would be too large to store with this target."""
     accepted = record.accepted.replace(options=options)
     at_rest = record.replace(accepted=accepted, revisions=Revisions(target), rollback=None)
-    if (size := packing.size_of(packing.pack(at_rest))) > _MOST_AT_REST:
-        raise TooLargeError(f"it would take {size:,} bytes to store, of {_MOST_AT_REST:,}")
+    if (size := packing.size_of(packing.pack(at_rest))) > _MAX_AT_REST:
+        raise TooLargeError(f"it would take {size:,} bytes to store, of {_MAX_AT_REST:,}")

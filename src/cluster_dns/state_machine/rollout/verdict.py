@@ -12,7 +12,7 @@ from cluster_dns.state_machine.plan import Plan
 from cluster_dns.state_machine.rollout import stages
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
-LONGEST_DOUBT = 35  # seconds for a fresh pod to start, or for a cached answer to expire
+CONFIRMATION_TIMEOUT = 35  # seconds for a fresh pod to start, or for a cached answer to expire
 
 
 def was_asked(canary: Pod, observed: Observed) -> bool:
@@ -66,7 +66,7 @@ def passes(canary: Pod, record: Record, observed: Observed) -> bool:
     return not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
 
 
-def _is_in_doubt(record: Record, comparison: Comparison, now: float) -> bool:
+def _is_unconfirmed(record: Record, comparison: Comparison, now: float) -> bool:
     """Say whether a difference may still be only the old pods' cache.
 
     A fresh pod of the old revision settles that. A takeover has none, so it waits.
@@ -74,9 +74,9 @@ def _is_in_doubt(record: Record, comparison: Comparison, now: float) -> bool:
     assert record.incoming
     waited = now - (record.incoming.mismatch_first_seen_at or now)
     if record.active:
-        return not comparison.is_with_fresh_pod and waited < LONGEST_DOUBT
+        return not comparison.is_with_fresh_pod and waited < CONFIRMATION_TIMEOUT
     # A TTL that counts down may have been nearly over, so the longest of a usual cache is waited.
-    return comparison.ttl > 0 and waited < LONGEST_DOUBT
+    return comparison.ttl > 0 and waited < CONFIRMATION_TIMEOUT
 
 
 def record_answers(plan: Plan, canary: Pod, observed: Observed) -> Plan:
@@ -97,7 +97,7 @@ def record_answers(plan: Plan, canary: Pod, observed: Observed) -> Plan:
     # The first wording of each is kept, or an answer that varies would be stored on every hook.
     known = {each.check: each for each in record.hold.from_answers}
     is_new = any(each.key.kind is FactKind.ANSWER and each.check not in known for each in found)
-    if is_new and _is_in_doubt(record, comparison, observed.now):
+    if is_new and _is_unconfirmed(record, comparison, observed.now):
         since = rollout.mismatch_first_seen_at or int(observed.now)
         confirming = rollout.replace(stage=RolloutStage.CONFIRMING, mismatch_first_seen_at=since)
         return stages.with_rollout(plan, confirming)

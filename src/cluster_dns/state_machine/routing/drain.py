@@ -15,14 +15,14 @@ from cluster_dns.model.objects.names import Key, Role, key_of
 from cluster_dns.model.objects.services import live_selector, takes_queries, without_role
 from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state import drain_times
-from cluster_dns.model.state.drain_times import LINGER
+from cluster_dns.model.state.drain_times import IN_FLIGHT_SECONDS
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
 from cluster_dns.state_machine.routing import old_pods, selectors
 
-_MOST_ENDPOINTS = 1000  # in one EndpointSlice
+_MAX_ENDPOINTS = 1000  # in one EndpointSlice
 
 
 def _server_labels(record: Record) -> dict[str, str]:
@@ -75,7 +75,7 @@ def _keep_in_flight(plan: Plan, context: Context, service: str, pods: list[Pod])
                 service=service,
                 family=family,
                 ports=[{"name": p.get("name", ""), "port": port, "protocol": "UDP"} for p in udp],
-                pods=sorted(addresses)[:_MOST_ENDPOINTS],
+                pods=sorted(addresses)[:_MAX_ENDPOINTS],
             )
             plan = converge.ensure(plan, context, wanted)
     return plan
@@ -94,7 +94,9 @@ def route(plan: Plan, context: Context, stopping: Collection[str] = ()) -> Plan:
     }
     plan = plan.with_record(draining=plan.record.draining | dropped)
     draining = [pod for pod in ready if pod.name in plan.record.draining]
-    in_flight = [pod for pod in draining if _elapsed(pod, plan.record, observed) < LINGER]
+    in_flight = [
+        pod for pod in draining if _elapsed(pod, plan.record, observed) < IN_FLIGHT_SECONDS
+    ]
     for name, selector in desired.items():
         pods = [pod for pod in in_flight if _is_leaving(pod, selector, stopping)]
         pods = [pod for pod in pods if (name, pod.role) != (names.SERVERS, Role.CACHE)]  # a loop
@@ -118,7 +120,7 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
             pod.ready
             and services
             and pod.role in (Role.SERVER, Role.CACHE)
-            and _elapsed(pod, plan.record, observed) < LINGER
+            and _elapsed(pod, plan.record, observed) < IN_FLIGHT_SECONDS
         ):
             left_at = min(known.get(pod.name) or observed.now, observed.now)
             times[pod.name] = left_at if _has_left(pod, services, observed) else 0
@@ -128,8 +130,8 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
 def _is_drained(pod: Pod, record: Record, context: Context) -> bool:
     settings, observed = context.settings, context.observed
     elapsed = _elapsed(pod, record, observed)
-    least = settings.drain if pod.role is Role.FOREIGN else LINGER
-    is_quiet = pod.name in observed.probes.quiet and elapsed >= least
+    minimum = settings.drain if pod.role is Role.FOREIGN else IN_FLIGHT_SECONDS
+    is_quiet = pod.name in observed.probes.quiet and elapsed >= minimum
     return not pod.ready or is_quiet or elapsed >= drain_times.longest(settings.drain)
 
 
@@ -145,9 +147,9 @@ def has_drained(pods: Iterable[Pod], plan: Plan, context: Context) -> bool:
 def _stop(plan: Plan, context: Context, pod: Pod) -> Plan:
     """Delete a drained pod of ours. One that may still have clients drains on by itself."""
     settings, observed = context.settings, context.observed
-    left = settings.drain - _elapsed(pod, plan.record, observed) - drain_times.KUBELETS_EXTRA
+    left = settings.drain - _elapsed(pod, plan.record, observed) - drain_times.KUBELET_EXTRA_GRACE
     grace = max(round(left), 1) if pod.name in observed.probes.quiet else None
-    grace = grace if pod.ready else drain_times.DRAIN
+    grace = grace if pod.ready else drain_times.MIN_DRAIN_SECONDS
     return plan.with_writes(Delete(Key("Pod", pod.name), grace_seconds=grace), stops_serving=True)
 
 
@@ -160,7 +162,11 @@ def _requeue(plan: Plan, context: Context) -> Plan:
                 LONGEST_POLL if pod.is_being_deleted else 1, in_progress=False
             )
         else:
-            due = LINGER if elapsed < LINGER else drain_times.first_count(settings.drain, pod.role)
+            due = (
+                IN_FLIGHT_SECONDS
+                if elapsed < IN_FLIGHT_SECONDS
+                else drain_times.first_count(settings.drain, pod.role)
+            )
             plan = plan.requeue_after(due - elapsed)
     return plan
 

@@ -16,7 +16,7 @@ from cluster_dns.state_machine import health
 from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import Context, Plan
 
-MOST_PODS = 100  # beyond which pods drain by themselves, as each would cost two writes
+MAX_PODS = 100  # beyond which pods drain by themselves, as each would cost two writes
 _NEEDED_KINDS = ("EndpointSlice", "Pod", "ReplicaSet", "Service")
 
 
@@ -32,7 +32,7 @@ def drain_from_outside(record: Record, context: Context) -> bool:
     is_staying = settings.wants_dns and intent.request is not Request.RELEASE
     is_refused = any(key.kind in _NEEDED_KINDS for key in observed.refused)
     active = record.active.id if record.active else ""
-    is_too_many = sum(pod.revision != active for pod in observed.with_role(Role.SERVER)) > MOST_PODS
+    is_too_many = sum(pod.revision != active for pod in observed.with_role(Role.SERVER)) > MAX_PODS
     return is_staying and not (is_shared or is_refused or is_too_many or observed.cilium)
 
 
@@ -94,7 +94,7 @@ def replica_set_of(pod: Pod) -> Key | None:
 
 def leave_to_drain_by_themselves(plan: Plan, pods: list[Pod]) -> Plan:
     keys = sorted({replica_set_of(pod) or Key("Pod", pod.name) for pod in pods})
-    return plan.with_writes(*map(Delete, keys[:MOST_PODS]), stops_serving=True)
+    return plan.with_writes(*map(Delete, keys[:MAX_PODS]), stops_serving=True)
 
 
 def _delete_replica_sets(plan: Plan, pods: list[Pod]) -> Plan:

@@ -36,7 +36,7 @@ def is_made_by_us(service: Json, record: Record) -> bool:
     return labels.get(names.ROLE) == Role.SERVICE or (lacks_port and not labels)
 
 
-def may_mend(service: Json, record: Record, context: Context) -> bool:
+def may_repair(service: Json, record: Record, context: Context) -> bool:
     """Say whether edits to the DNS Service are undone. Not if they lead to others' working DNS."""
     settings, observed = context.settings, context.observed
     is_ours = settings.wants_dns and is_made_by_us(service, record)
@@ -47,13 +47,13 @@ def may_mend(service: Json, record: Record, context: Context) -> bool:
     return settings.mode is not Mode.ENSURE_EXISTS and bool(is_serving) and not is_shared
 
 
-def _leads_away(service: Json, record: Record, context: Context) -> bool:
+def _selects_other_pods(service: Json, record: Record, context: Context) -> bool:
     assert record.service
     observed = context.observed
     has_ready_pods = any(pod.ready for pod in observed.with_role(Role.SERVER))
     can_move = has_ready_pods or not observed.serving(Role.FOREIGN)
     is_wrong = not manifests.selects(selector_of(service), record.service.pod_labels)
-    return is_wrong and can_move and may_mend(service, record, context)
+    return is_wrong and can_move and may_repair(service, record, context)
 
 
 def _has_caches(record: Record, context: Context) -> bool:
@@ -91,7 +91,7 @@ def desired_selector(name: str, record: Record, context: Context) -> dict[str, s
     if name == names.SERVERS:  # which must never select the caches that forward to it
         return record.service.selector | {names.ROLE: Role.SERVER}
     is_main = live is None or live is observed.service
-    if not live or (is_main and _leads_away(live, record, context)):
+    if not live or (is_main and _selects_other_pods(live, record, context)):
         selector = record.service.selector
     elif _may_narrow(live, is_main, record, context):
         selector = selector_of(live)

@@ -112,7 +112,7 @@ def take_away(plan: Plan, context: Context) -> Plan:
         return plan
     if workloads := [key for key in left if key.kind == "DaemonSet"]:
         has_left = all(plan.record.draining.get(pod.name) for pod in pods if pod.ready)
-        leaves_pods = has_left and len(pods) <= old_pods.MOST_PODS  # for the drain to stop at once
+        leaves_pods = has_left and len(pods) <= old_pods.MAX_PODS  # for the drain to stop at once
         return plan.with_writes(*(Delete(key, leaves_pods) for key in workloads))
     return plan if pods else plan.with_writes(*map(Delete, left))
 

@@ -22,7 +22,7 @@ class CacheCount(NamedTuple):
     answering: int
     wanted: int
     failing: list[Pod]  # ready, so that they would get queries, but they give no right answer
-    trouble: str  # why a node has no cache that answers
+    failure_reason: str  # why a node has no cache that answers
     is_settled: bool  # none is still expected to start
 
 
@@ -37,14 +37,18 @@ def count(observed: Observed) -> CacheCount:
         wanted = max(nodes, workload.get("status", {}).get("desiredNumberScheduled", 0))
         age = observed.now - manifests.seconds(workload["metadata"].get("creationTimestamp"))
         has_every_pod = manifests.is_seen_by_controller(workload) and 0 < nodes == wanted
-        is_settled = has_every_pod or age > health.STARTING_PATIENCE
+        is_settled = has_every_pod or age > health.STARTUP_TIMEOUT
         refusal = "" if pods else "none of its pods has been started"
     is_starting = any(not pod.ready and health.is_starting(pod, observed) for pod in pods)
     unready = (pod.waiting_for or "a pod is not ready" for pod in pods if not pod.ready)
-    faults = (observed.probes.errors[pod.name] for pod in failing)
-    trouble = next(faults, "") or health.trouble(pods, observed) or next(unready, refusal)
+    problems = (observed.probes.errors[pod.name] for pod in failing)
+    failure_reason = (
+        next(problems, "") or health.failure_reason(pods, observed) or next(unready, refusal)
+    )
     answering = len({pod.node for pod in ready if pod not in failing})
-    return CacheCount(answering, wanted, failing, shorten(trouble), is_settled and not is_starting)
+    return CacheCount(
+        answering, wanted, failing, shorten(failure_reason), is_settled and not is_starting
+    )
 
 
 def servers_answer(observed: Observed) -> bool:
@@ -83,7 +87,7 @@ def may_soon_be_used(observed: Observed) -> bool:
     """
     found = count(observed)
     newest = max((pod.ready_since or 0 for pod in observed.with_role(Role.CACHE)), default=0)
-    return not found.is_settled or observed.now - newest < health.ROUTING_PATIENCE
+    return not found.is_settled or observed.now - newest < health.ROUTING_TIMEOUT
 
 
 def labels_like(server: Json) -> dict[str, str]:
@@ -92,9 +96,9 @@ def labels_like(server: Json) -> dict[str, str]:
 
 
 def _budgets_over(labels: dict[str, str], observed: Observed) -> list[Json]:
-    theirs = (each for each in observed.all("PodDisruptionBudget") if not manifests.is_ours(each))
+    foreign = (each for each in observed.all("PodDisruptionBudget") if not manifests.is_ours(each))
     of_cache = labels | {names.ROLE: Role.CACHE}
-    return [each for each in theirs if manifests.matches(each["spec"].get("selector"), of_cache)]
+    return [each for each in foreign if manifests.matches(each["spec"].get("selector"), of_cache)]
 
 
 def _problems_of_service(record: Record, live: Json | None) -> Iterator[tuple[str, str]]:
@@ -109,7 +113,7 @@ def _problems_of_service(record: Record, live: Json | None) -> Iterator[tuple[st
             yield f"no cache serves the DNS Service's port {number}", "do without one"
 
 
-def _obstacles(
+def _blocking_problems(
     record: Record, observed: Observed, labels: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
     """Yield each reason why this cluster should have no node cache, with its remedy."""
@@ -125,17 +129,18 @@ def _obstacles(
     # Any other kind of budget needs a controller with replicas, or it allows no eviction at all.
     for budget in _budgets_over(labels, observed):
         if not isinstance(budget["spec"].get("minAvailable"), int):
-            fault = f"{key_of(budget)} would block drains with caches"
-            yield fault, "delete it"
+            problem = f"{key_of(budget)} would block drains with caches"
+            yield problem, "delete it"
 
 
 def _blocking_error(
     record: Record, observed: Observed, labels: dict[str, str]
 ) -> StatusError | None:
     """Return why this cluster should have no node cache, if there is a reason."""
-    found = _obstacles(record, observed, labels)
+    found = _blocking_problems(record, observed, labels)
     return next(
-        (bad_option("node-cache", fault, f"{remedy}, {_REMEDY}") for fault, remedy in found), None
+        (bad_option("node-cache", problem, f"{remedy}, {_REMEDY}") for problem, remedy in found),
+        None,
     )
 
 
@@ -168,11 +173,17 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
     if cache.is_in_use and narrowed_to(observed.service) == Role.CACHE:
         for pod in found.failing[:3]:
             yield Message.CACHE_FAILS(node=pod.node, reason=observed.probes.errors[pod.name])
-        reason = f" ({found.trouble})" if found.trouble and found.answering < found.wanted else ""
+        reason = (
+            f" ({found.failure_reason})"
+            if found.failure_reason and found.answering < found.wanted
+            else ""
+        )
         yield Message.CACHED(serving=found.answering, wanted=found.wanted, reason=reason)
     elif cache.is_in_use or may_soon_be_used(observed):
         yield Message.CACHE_STARTING(serving=found.answering, wanted=found.wanted)
     elif found.failing:
         yield Message.CACHE_UNUSED(reason=f"it gets no answer from Service {names.SERVERS}")
     else:
-        yield Message.CACHE_UNUSED(reason=found.trouble or f"Service {names.SERVERS} leads nowhere")
+        yield Message.CACHE_UNUSED(
+            reason=found.failure_reason or f"Service {names.SERVERS} leads nowhere"
+        )
