@@ -51,11 +51,10 @@ def _in_full(wording: MessageTemplate) -> str:
 
 
 def derived_files() -> dict[Path, str]:
-    wordings = sorted(
-        (MessageTemplate(*each.value) for each in Message), key=lambda each: each.severity
-    )
-    statuses = [f"| {each.severity} | {_in_full(each)} |" for each in wordings]
-    page = _with_table(REFERENCE.read_text(), "| severity | message |", statuses)
+    templates = {each.code: MessageTemplate(*each.value) for each in Message}
+    by_severity = sorted(templates.items(), key=lambda pair: pair[1].severity)
+    statuses = [f"| `{code}` | {each.severity} | {_in_full(each)} |" for code, each in by_severity]
+    page = _with_table(REFERENCE.read_text(), "| code | severity | message |", statuses)
     options = [_row(name, option) for name, option in OPTIONS.items()]
     page = _with_table(page, "| option | default | meaning |", options)
     return {REFERENCE: page, ROOT / "config.yaml": _config()}

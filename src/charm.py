@@ -92,7 +92,7 @@ class ClusterDnsCharm(ops.CharmBase):
         tool_errors.catch(
             "write to cos-agent", lambda: observability.publish_without_targets(self.model, peers)
         )
-        self._set_status(status or summarise(Message.NOT_LEADER(), *tool_errors.failures))
+        self._set_status(status or summarise(Message.WAITING_FOR_LEADER(), *tool_errors.failures))
 
     def _on_relation_departed(self, event: ops.RelationDepartedEvent) -> None:
         """Reconcile, or release the cluster if this unit is the one that departs.
@@ -128,12 +128,10 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
-        findings = ToolErrors().catch("read the peer relation", lambda: self._peers.findings) or ""
+        findings = ToolErrors().catch("read the peer relation", lambda: self._peers.findings) or {}
         if not self.unit.is_leader():
             if name == "status" and (status := self._peers.status):
-                event.set_results(
-                    {"status": status.level, "message": status.message, "findings": findings}
-                )
+                event.set_results({"status": status.level, "message": status.message, **findings})
             else:
                 command = f"juju run {self.app.name}/leader {name} --wait=5m"
                 event.fail(f"only the leader can do this; run `{command}`")
@@ -148,8 +146,9 @@ class ClusterDnsCharm(ops.CharmBase):
             values, failure, outcome = actions.run(name, session, defaults | event.params)
         if outcome:
             self._set_status(leader.share(outcome))
-        if name == "status" and values:
-            values["last-hook"] = findings  # which has what only writing shows, such as a 403
+        if name == "status" and not failure:
+            # This has what only writing shows, such as a 403.
+            values["last-hook"] = findings.get("findings", "")
             values["watcher-error"] = leader.watcher.last_error
             notes = (values["notes"], *(each.format() for each in leader.watcher.notes()))
             values["notes"] = "\n".join(filter(None, notes))

@@ -94,7 +94,7 @@ def access(model: ops.Model) -> Access | None:
     authorities += _offered(model, "certificates", "ca")
     if not any(authorities):
         if not model.get_relation("certificates"):
-            raise StatusError(Message.NO_CA())
+            raise StatusError(Message.NO_CERTIFICATE_AUTHORITY())
         raise StatusError(Message.CREDENTIALS_PENDING(what="the CA", relation="certificates"))
     # All of them, since units disagree while a CA is being rotated.
     bundle = "\n".join(dict.fromkeys(filter(None, authorities)))

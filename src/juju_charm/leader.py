@@ -11,7 +11,7 @@ from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.lease import Lease, Sighting
 from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.findings.status import Status, format_findings, summarise
+from cluster_dns.model.findings.status import Status, as_results, summarise
 from cluster_dns.model.inputs.intent import Intent, RecordRequests
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.state.record import Record
@@ -143,12 +143,12 @@ class Leader:
         status = summarise(*findings, format_command=self._format_command)
         tool_errors.catch(
             "write to the peers",
-            lambda: peers.share(outcome, status, format_findings(findings, self._format_command)),
+            lambda: peers.share(outcome, status, as_results(findings, self._format_command)),
         )
         tool_errors.catch(
             "set the status",
             lambda: setattr(model.app, "status", ops.StatusBase.from_name(*status)),
         )
         if tool_errors.failures and not is_still_leader(model):
-            return summarise(Message.NOT_LEADER())  # which is why they failed
+            return summarise(Message.WAITING_FOR_LEADER())  # which is why they failed
         return summarise(*found, *tool_errors.failures, format_command=self._format_command)

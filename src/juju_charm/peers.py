@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import ops
@@ -40,9 +41,9 @@ class Peers:
         return Status(self._get("status"), self._get("message")) if self._get("status") else None
 
     @property
-    def findings(self) -> str:
+    def findings(self) -> dict[str, str]:
         """All that the leader's last hook found, of which the status shows the worst."""
-        return self._get("findings")
+        return {key: self._get(key) for key in ("findings", "codes")}
 
     @property
     def count(self) -> int:
@@ -93,7 +94,7 @@ class Peers:
 
         return packing.format_of(self._stored)
 
-    def share(self, outcome: "Outcome", status: Status, findings: str) -> None:
+    def share(self, outcome: "Outcome", status: Status, findings: Mapping[str, str]) -> None:
         """Write the leader's status, address and record for the other units."""
         from cluster_dns.store import stored_record
 
@@ -101,7 +102,7 @@ class Peers:
             return
         # A new leader's name changes the data, which wakes the old leader to step back.
         data = {"leader": self._model.unit.name}
-        data |= {"status": status.level, "message": status.message, "findings": findings}
+        data |= {"status": status.level, "message": status.message, **findings}
         if outcome.published:
             data |= outcome.published._asdict()
         if outcome.record and outcome.record != self.peer_copy:

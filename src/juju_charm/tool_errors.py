@@ -19,7 +19,7 @@ T = TypeVar("T")
 def failure_to(what: str, error: Exception) -> Finding:
     if not isinstance(error, ops.ModelError | OSError):
         return finding_of(error)
-    finding = Message.TOOL_FAILS(what=what, reason=shorten(str(error).strip()))
+    finding = Message.HOOK_TOOL_FAILED(what=what, reason=shorten(str(error).strip()))
     logger.warning("%s", finding.cause)
     return finding
 

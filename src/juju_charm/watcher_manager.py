@@ -51,15 +51,25 @@ class WatcherManager:
     def problems(self) -> list[Finding]:
         """Return what an operator can put right."""
         if self._program and self._is_overdue:
-            return [Message.ASLEEP(reason="the watcher's calls fail", remedy="check juju-exec")]
-        return [Message.UNWATCHED(kinds=self._refused)] if self._refused else []
+            return [
+                Message.WATCHER_NOT_WORKING(
+                    reason="the watcher's calls fail", remedy="check juju-exec"
+                )
+            ]
+        return [Message.WATCH_FORBIDDEN(kinds=self._refused)] if self._refused else []
 
     def notes(self) -> list[Finding]:
         """Return why hooks are not woken, if they are not."""
         if not self._program:
-            return [Message.ASLEEP(reason="there is no juju-exec on the PATH", remedy="")]
+            return [
+                Message.WATCHER_NOT_WORKING(reason="there is no juju-exec on the PATH", remedy="")
+            ]
         if not self._process.is_running:
-            return [Message.ASLEEP(reason="the watcher is not running", remedy="run `reconcile`")]
+            return [
+                Message.WATCHER_NOT_WORKING(
+                    reason="the watcher is not running", remedy="run `reconcile`"
+                )
+            ]
         return self.problems()
 
     @property

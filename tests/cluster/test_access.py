@@ -18,6 +18,7 @@ from lab.juju import Hook, cli
 from lab.queries import answers
 from support import installers
 from support.access import admin, ca, token_of, with_published_role
+from support.findings import Status
 from support.scenarios import providers
 from support.traffic import no_loss
 
@@ -25,7 +26,7 @@ from support.traffic import no_loss
 def test_credentials_from_a_secret_and_every_way_they_can_be_wrong(deploy, cluster):
     server, token, authority = admin()
     app = deploy(kubeconfig="")
-    assert app.fire("update-status").message.startswith("no credentials")
+    assert app.fire("update-status").leads_with("NoCredentials")
     assert "juju grant-secret" in app.config({"kubeconfig": "secret:00000000000000absent"}).message
     secret = app.add_secret({"kubeconfig": "\ufeff" + kubeconfig(*admin()).replace("\n", "\r\n")})
     assert app.config({"kubeconfig": secret}).level == "active"
@@ -86,7 +87,7 @@ def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster
     def grant(**fields):
         return app.publish(relation, {"creds": json.dumps({user: fields})})
 
-    assert "relate certificates" in grant(client_token=token).message
+    assert grant(client_token=token).has("NoCertificateAuthority")
     app.relate("certificates", "easyrsa", {"ca": ca()})
     assert app.status.level == "active"
     assert cluster.servers()[0]["spec"]["containers"][0]["image"].startswith(
@@ -96,7 +97,7 @@ def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster
     secret = app.add_secret({"client-token": "revoked"})
     grant(**{"client_token": "", "secret-id": secret})
     assert app.update_secret(secret, {"client-token": token}).level == "active"
-    assert app.unrelate(relation).message.startswith("no credentials")
+    assert app.unrelate(relation).leads_with("NoCredentials")
     assert answers(cluster.address())
     assert not [line for line in app.state.log if token in line]
 
@@ -136,7 +137,7 @@ def test_an_api_server_that_is_down_or_hangs_gives_waiting(deploy, cluster):
             app.dispatch(Hook(app.state.leader, "update-status"))
             assert time.monotonic() - started < 30  # the promise itself, with 13 s to spare
             assert app.status.level == "waiting"
-            assert "the API server does not answer" in app.status.message
+            assert app.status.has("ApiServerUnreachable")
     assert answers(cluster.address())
 
 
@@ -146,8 +147,8 @@ def test_a_taken_or_impossible_service_ip_blocks(deploy, cluster):
     cluster.api.call("POST", cluster.path("services", namespace="default"), web)
     app = deploy({"service-ip": "10.152.183.10"})
     assert app.status.level == "blocked"
-    assert app.status.message.startswith(
-        "service-ip: 10.152.183.10 is taken by Service default/web"
+    assert app.status.leads_with(
+        "InvalidOption", "service-ip: 10.152.183.10 is taken by Service default/web"
     )
     status = app.config({"service-ip": "192.0.2.9"})
     assert (status.level, status.message.split(":")[0]) == ("blocked", "service-ip")
@@ -176,7 +177,7 @@ def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
         assert app.run("recommend-resources")["source"]
         cluster.kubectl("delete", "deploy,cm,sa,clusterrole,clusterrolebinding", "-l", "cdk-addons")
         app.config({"dns-provider": "none"})
-        assert "your DNS answers" in app.run("hand-back")["message"]
+        assert Status.of(app.run("hand-back")).has("HandedOver")
     # Without this label, Juju on Kubernetes would delete them with the application.
     outliving = "cdk-addons,model.juju.is/disable-webhook=true"
     for plural in ("clusterroles", "clusterrolebindings"):
@@ -213,7 +214,7 @@ def test_credentials_for_another_cluster_block(deploy, cluster, writes):
     elsewhere = known.replace(ownership=known.ownership.replace(cluster="another-uid"))
     bag["record"] = json.dumps(stored_record.to_configmap(elsewhere))
     assert writes(lambda: app.config({"replicas": "3"})) == []
-    assert "another cluster" in app.status.message
+    assert app.status.has("ClusterChanged")
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_a_takeover_a_switch_and_a_handover_come_to_rest_by_themselves(deploy, c
         assert app.config({"dns-provider": "none"}).level == "blocked"
         cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
         until(lambda: app.status.level == "active" and not cluster.servers(), "the handover")
-    assert "your DNS answers" in app.status.message
+    assert app.status.has("HandedOver")
     assert "watch" not in app.run("status")["notes"]
 
 
@@ -156,7 +156,7 @@ def test_what_it_may_not_watch_is_named_and_the_rest_is_still_watched(deploy, cl
     next(rule for rule in rules if rule["apiGroups"] == ["policy"])["verbs"].remove("watch")
     cluster.patch("roles", "cluster-dns-charm", {"rules": rules})
     app = awake(deploy, kubeconfig=limited)
-    until(lambda: "cannot watch PodDisruptionBudget" in app.status.message, "the note")
+    until(lambda: app.status.has("WatchForbidden", "PodDisruptionBudget"), "the note")
     repairs(cluster)
     assert "cannot watch PodDisruptionBudget: forbidden" in app.run("status")["watcher-error"]
     app.elect(app.add_unit())
@@ -229,7 +229,7 @@ def test_a_revision_that_crashes_in_service_is_replaced_by_the_one_before_once(d
         }
 
     until(lambda: app.status.message.startswith("rolled back") and is_back(), "the rollback", 150)
-    assert (app.status.level, "the new pods crashed" in app.findings) == ("blocked", True)
+    assert (app.status.level, app.findings.has("ProbationFailed", "crashed")) == ("blocked", True)
     assert answers(cluster.address(), "db.example")
     assert app.run("history", limit=50)["entries"].count("in service; rolling back to") == 1
     app.config({"pod-template": None})

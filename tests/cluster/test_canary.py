@@ -24,7 +24,7 @@ def test_rollouts_work_where_policies_admit_only_pods_with_the_dns_label(deploy,
 def test_a_canary_that_answers_wrongly_gets_no_query(deploy, cluster, publishes_unready):
     app = deploy({"replicas": "1"})
     cluster.patch("services", "kube-dns", {"spec": {"publishNotReadyAddresses": publishes_unready}})
-    assert "it gave 192.0.2.66" in app.config(WRONG).message
+    assert app.config(WRONG).has("RolloutFailed", "192.0.2.66")
     [canary] = cluster.all("pods", CANARY)
     assert resolve(canary["status"]["podIP"]) == ["192.0.2.66"]
     assert {tuple(resolve(cluster.address())) for _ in range(50)} == {("10.152.183.1",)}
@@ -47,6 +47,6 @@ def test_a_canary_that_is_killed_as_it_is_deleted_is_no_sign_of_a_bad_node(deplo
     try:
         app.config({"records": ""})
         until(lambda: cluster.get("pods", name)["status"]["phase"] == "Failed", "it to be killed")
-        assert app.fire("update-status").message.endswith("1/1 pods serving")
+        assert app.fire("update-status").only_serves(1)
     finally:
         cluster.patch("pods", name, {"metadata": {"finalizers": None}})

@@ -160,7 +160,7 @@ def test_ownership_passes_to_juju_and_back_with_no_lost_query(deploy, cluster, c
         app = deploy(OPTIONS)
         assert (app.status.level, command.run("apply").code) == ("active", 2)
         assert command.run("apply", "--take-over").code == 0
-        assert "the command line has taken" in app.fire("update-status").message
+        assert app.fire("update-status").has("ChangeHeld", "the command line")
         assert app.run("reconcile", confirm=True)["status"] == "active"
         app.remove()
         assert command.run("apply").code == 0

@@ -33,7 +33,7 @@ def test_a_stub_domain_over_a_customised_corefile_is_planned_and_not_held(
     assert (plan["answers"].splitlines()[0], plan["losses"]) == (change, "")
     assert plan[min(plan)].startswith(f"Answers that change:\n  {change}\n")
     assert "\nLosses: none\nSteps:\n  1. " in plan[min(plan)]
-    assert app.config({"stub-domains": f"{CORP} {stub}"}).message.endswith("1/1 pods serving")
+    assert app.config({"stub-domains": f"{CORP} {stub}"}).only_serves(1)
     moved = [f"{label}.{CORP}" for label in ("a", "a.lab")]
     assert corefiles.answers(address) == before | dict.fromkeys(moved, "192.0.2.8")
 
@@ -77,7 +77,7 @@ def test_a_new_zone_that_does_not_answer_is_rolled_out_and_named(
     late = Resolver("10.1.0.1", 5399, zones=("dead.example",))
     try:
         until(lambda: resolve(cluster.address(), "a.dead.example"), "CoreDNS to try it again")
-        assert "no answer for tls.example" in app.found()
+        assert app.found().has("ForwarderSilent", "tls.example")
     finally:
         late.close()
 
@@ -125,4 +125,4 @@ def test_what_is_patched_into_our_deployment_reaches_the_canary_and_a_daemonset(
     app.config({"dns-provider": "coredns", "corefile": reads_it})
     removal = json.dumps({"spec": {"template": {"spec": {"imagePullSecrets": None}}}})
     cluster.kubectl("patch", "daemonset/cluster-dns-coredns", "-p", removal)
-    assert "undid" not in app.fire("update-status").message  # it is still the operator's own
+    assert not app.fire("update-status").has("EditUndone")  # it is still the operator's own

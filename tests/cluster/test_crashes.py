@@ -9,6 +9,7 @@ from lab.juju import Hook, HookError
 from lab.proxy import HANG
 from lab.queries import answers
 from support import installers
+from support.findings import Status
 from support.scenarios import providers
 from support.traffic import no_loss
 
@@ -134,7 +135,7 @@ def test_a_record_that_changes_meanwhile_stops_a_deletion(deploy, cluster, proxy
             cluster.patch("configmaps", "cluster-dns-record", {"metadata": marks})
 
     proxy.after = pause
-    assert "paused by the annotation" in app.config({"dns-provider": "none"}).message
+    assert app.config({"dns-provider": "none"}).has("Paused", "the annotation")
     assert len(cluster.servers()) == 2
 
 
@@ -144,7 +145,7 @@ def test_a_second_application_changes_nothing_until_it_is_confirmed(deploy, clus
     assert "application cluster-dns " in apps[0].status.message
     cluster.delete("configmaps", "cluster-dns-record")
     assert writes(lambda: apps[0].fire("update-status")) == []
-    assert apps[0].run("reconcile", confirm=True)["message"].endswith("1/1 pods serving")
+    assert Status.of(apps[0].run("reconcile", confirm=True)).only_serves(1)
     assert writes(lambda: first.fire("update-status")) == []
     assert "application second" in first.status.message
 
@@ -165,7 +166,7 @@ def test_a_predecessor_can_be_handed_back_though_all_record_of_it_was_lost(deplo
     cluster.delete("configmaps", "cluster-dns-record")
     app = deploy({"dns-provider": "none"})
     with no_loss(cluster, "mine.example"):
-        assert "your DNS answers" in app.run("hand-back")["message"]
+        assert Status.of(app.run("hand-back")).has("HandedOver")
 
 
 def test_a_stopped_predecessors_names_outlive_all_record_of_it(deploy, cluster):
@@ -187,7 +188,7 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
     with no_loss(cluster, "mine.example"):
         cut_short(app, proxy, {"management-mode": "reconcile"}, "/kube-dns-autoscaler")
         cluster.delete("configmaps", "cluster-dns-record")
-        assert "your DNS answers" in app.config({"dns-provider": "none"}).message
+        assert app.config({"dns-provider": "none"}).has("HandedOver")
     assert cluster.get("deployments", "kube-dns-autoscaler")["spec"]["replicas"] == 1
 
     cluster.delete("deployments", "kube-dns-autoscaler")
@@ -196,7 +197,7 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
     assert app.config({"dns-provider": "auto"}).level == "active"
     assert answers(address, "other.mine.example")
     assert app.config({"dns-provider": "none"}).level == "blocked"
-    assert "your DNS answers" in app.run("hand-back")["message"]
+    assert Status.of(app.run("hand-back")).has("HandedOver")
 
 
 @pytest.mark.long

@@ -9,6 +9,7 @@ from cluster_dns.model.objects import names
 from lab.cluster import until
 from lab.crowd import add_dead_pods
 from lab.proxy import HANG
+from support.findings import Status
 from support.traffic import no_loss
 
 
@@ -51,15 +52,15 @@ def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     assert 0 < len([r for r in proxy.requests if r.method == "DELETE"]) <= 5 + cut_off
     status = app.fire("update-status")
     assert status.level == "active"
-    assert "kept off node-7, where 1377 pods died (ContainerStatusUnknown" in app.findings
+    assert app.findings.has("NodeAvoided", "node-7", "1377", "ContainerStatusUnknown")
     assert "node-7" not in cluster.serving_nodes()
 
     pods = cluster.names("pods")
-    assert "kept off node-7" in app.run("reconcile")["message"]  # tried, and still bad
+    assert Status.of(app.run("reconcile")).has("NodeAvoided", "node-7")  # tried, and still bad
     assert cluster.names("pods") == pods
     cluster.set_fault("node-7", None)
-    assert "kept off node-7" in app.fire("update-status").message  # not tried again so soon
-    assert app.run("reconcile")["message"].endswith("9/9 pods serving")
+    assert app.fire("update-status").has("NodeAvoided", "node-7")  # not tried again so soon
+    assert Status.of(app.run("reconcile")).only_serves(9)
 
 
 def _with_counts(text, counts):

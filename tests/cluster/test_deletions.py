@@ -32,7 +32,7 @@ def test_what_serves_stays_when_a_finalizer_clears(deploy, cluster):
             assert app.config({"dns-provider": "coredns"}).level == "active"
             assert f"{OURS} is deleted, but example.com/keep holds it" in app.findings
             pods = cluster.names("pods")
-        assert app.fire("update-status").message.endswith("2/2 pods serving")
+        assert app.fire("update-status").only_serves(2)
     assert cluster.names("pods") == pods
 
 
@@ -77,7 +77,7 @@ def test_a_canary_whose_node_dies_is_tried_elsewhere(deploy, cluster, proxy):
 def test_remove_takes_away_pods_whose_workload_left_them_behind(deploy, cluster, writes, topology):
     app = deploy({"none-policy": "remove", "topology": topology})
     cluster.kubectl("delete", topology, OURS, "--cascade=orphan")
-    assert "DNS is removed" in app.config({"dns-provider": "none"}).message
+    assert app.config({"dns-provider": "none"}).has("Removed")
     assert not cluster.servers()
     assert not answers(cluster.address())
     assert writes(lambda: app.fire("update-status")) == []
@@ -100,5 +100,7 @@ def test_a_replacement_that_is_being_deleted_is_none(deploy, cluster):
     installers.serving(cluster, "kube-dns")
     with finalizer(cluster, "deployments", "mine"):
         cluster.delete("deployments", "mine")
-        assert "no controller runs Pod mine-" in app.config({"dns-provider": "none"}).message
+        assert app.config({"dns-provider": "none"}).has(
+            "HandingOver", "no controller runs Pod mine-"
+        )
     assert len(cluster.servers()) == 2

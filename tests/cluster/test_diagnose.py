@@ -21,14 +21,14 @@ def test_dead_and_slow_forwarders_are_named_everywhere(deploy, cluster, resolver
     stubs = {"corp.example": alive, "half.example": [alive, "10.1.0.1:9"]}
     options = {"stub-domains": json.dumps(stubs), "records": "db.example 192.0.2.7"}
     app = deploy(options | {"replicas": "1"})
-    assert app.status.message.endswith("1/1 pods serving")
+    assert app.status.only_serves(1)
     checks = {each["check"] for each in json.loads(app.run("verify")["checks"])}
     assert {"zone corp.example", "record db.example"} <= checks
 
     with upstream.behaving(down=True):
-        assert "no answer for outside names (no reply)" in app.fire("update-status").message
+        assert app.fire("update-status").has("ForwarderSilent", "outside names (no reply)")
     stubs["dead.example"] = "10.1.0.1:7"
-    assert "no answer for dead.example" in app.config({"stub-domains": json.dumps(stubs)}).message
+    assert app.config({"stub-domains": json.dumps(stubs)}).has("ForwarderSilent", "dead.example")
     with pytest.raises(ActionError, match=r"failed: zone dead\.example"):
         app.run("verify")
     for _ in range(25):

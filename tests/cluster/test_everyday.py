@@ -34,7 +34,7 @@ def test_they_lie_over_an_inherited_corefile_survive_a_switch_and_come_off(deplo
     for provider in ("coredns", "kube-dns", "coredns"):
         with no_loss(cluster):
             status = app.config(options | {"dns-provider": provider})
-        assert status.message.endswith("1/1 pods serving"), status
+        assert status.only_serves(1), status
         assert (providers(cluster), asked(cluster, expected)) == ({provider}, expected)
 
     files = {"zone.db": corefiles.zone_file("zone.example", "192.0.2.30")}
@@ -43,9 +43,9 @@ def test_they_lie_over_an_inherited_corefile_survive_a_switch_and_come_off(deplo
         "corefile-extra": "zone.example {\nfile zone.db\n}",
         "rewrites": "*.old.example: *.zone.example",
     }
-    assert app.config(more).message.endswith("1/1 pods serving"), app.status
+    assert app.config(more).only_serves(1), app.status
     assert resolve(cluster.address(), "www.old.example") == ["192.0.2.30"]
-    assert app.config(dict.fromkeys([*options, *more])).message.endswith("1/1 pods serving")
+    assert app.config(dict.fromkeys([*options, *more])).only_serves(1)
     assert asked(cluster, before) == before
     assert resolve(cluster.address(), "a.ads.example.com") == [ANSWER]
 
@@ -129,7 +129,9 @@ def test_a_related_charm_gets_records_in_its_own_zones_for_as_long_as_it_is_rela
     assert all(re.search("cluster-dns-record|leases", each) for each in writes(app.remove_leader))
     assert asked(cluster, expected) == expected
 
-    assert "the rewrite of cdn.shop.example" in app.config({"dns-provider": "kube-dns"}).message
+    assert app.config({"dns-provider": "kube-dns"}).has(
+        "ChangeHeld", "the rewrite of cdn.shop.example"
+    )
     assert app.run("reconcile", confirm=True)["status"] == "active"
     assert statuses(app, shop) == ["approved", "failure", "invalid_data"]
     assert app.unrelate(shop).level == "active"
@@ -163,7 +165,7 @@ def test_deletion_protection_holds_off_any_installer_and_can_be_lifted(deploy, c
     app.config({"dns-provider": "auto"})
     with_kubectl_alone = denial().split("`")[-2].split()[1:]
     cluster.kubectl(*with_kubectl_alone)
-    assert "the Service can be deleted" in app.fire("update-status").message
+    assert app.fire("update-status").has("DeletionAllowed")
     cluster.delete("services", "coredns")
-    assert app.fire("update-status").message.endswith("1/1 pods serving")
+    assert app.fire("update-status").only_serves(1)
     assert (cluster.address("coredns"), bool(denial())) == (address, True)

@@ -36,7 +36,7 @@ def test_a_rollback_loses_no_query_and_lasts_until_it_is_made_final(deploy, clus
         ["192.0.2.7"],
     )
 
-    assert "undoes the rollback" in app.config({"upstreams": ""}).message
+    assert app.config({"upstreams": ""}).has("ChangeHeld", "undoes the rollback")
     app.run("reconcile", confirm=True)
     assert resolve(cluster.address(), "db.example") == ["192.0.2.66"]
     first = re.search(r"([0-9a-f]{10})\)", changes(app)[2]["replaced"])[1]
@@ -48,7 +48,7 @@ def test_a_rollback_loses_no_query_and_lasts_until_it_is_made_final(deploy, clus
         app.run("restart")
     with no_loss(cluster, "db.example"):
         cli.execute(app, re.search("`(juju config .+)`", app.findings)[1])
-    assert app.status.message.endswith("1/1 pods serving")
+    assert app.status.only_serves(1)
     assert (providers(cluster), resolve(cluster.address(), "db.example")) == (
         {"coredns"},
         ["192.0.2.7"],
@@ -63,7 +63,7 @@ def test_a_rollback_that_cannot_work_says_why_and_changes_nothing(deploy, cluste
     pods = cluster.names("pods")
     with no_loss(cluster), pytest.raises(ActionError, match=r"nothing was changed: .+outside name"):
         app.run("rollback")
-    assert app.status.message.endswith("1/1 pods serving")
+    assert app.status.only_serves(1)
     assert cluster.names("pods") == pods
     with pytest.raises(ActionError, match="replaced no revision"):
         app.run("rollback", change=1)

@@ -18,7 +18,7 @@ def test_a_stray_pod_is_no_replacement_but_real_dns_is(deploy, cluster):
         cluster.apply(*mine[:-1], pod)
         until(lambda: is_ready(cluster.get("pods", "debug")))
         time.sleep(10)  # long enough to count as steady
-        assert "no controller runs Pod debug" in app.fire("update-status").message
+        assert app.fire("update-status").has("HandingOver", "no controller runs Pod debug")
         assert len(cluster.servers()) == 2
     cluster.delete("pods", "debug")
     until(lambda: not cluster.get("pods", "debug"))
@@ -47,7 +47,7 @@ def test_a_replacement_that_the_service_has_yet_to_hear_of_is_waited_for(deploy,
     with no_loss(cluster), controllers_stalled(5):
         cluster.patch("pods", name, {"spec": {"schedulingGates": None}})
         until(lambda: is_ready(cluster.get("pods", name)))
-        assert "your DNS answers" in app.fire("update-status").message
+        assert app.fire("update-status").has("HandedOver")
 
 
 def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, cluster):
@@ -61,7 +61,9 @@ def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, 
         installers.install(cluster, [*installers.coredns("mine", selector), own])
         assert app.fire("update-status").level == "active"
         assert relation.bags["cluster-dns/0"]["sdn-ip"] == "10.152.183.99"
-        assert "the settings of kube-system/mine" in app.config({"dns-provider": "auto"}).message
+        assert app.config({"dns-provider": "auto"}).has(
+            "ChangeHeld", "the settings of kube-system/mine"
+        )
         assert relation.bags["cluster-dns/0"]["sdn-ip"] == "10.152.183.99"
         assert app.run("reconcile", confirm=True)["status"] == "active"
     assert relation.bags["cluster-dns/0"]["sdn-ip"] == "10.152.183.10"

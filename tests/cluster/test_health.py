@@ -16,7 +16,7 @@ def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
     with firewall("udp dport 53 drop"):
         assert all(map(is_ready, cluster.servers()))
         status = app.fire("update-status")
-        assert (status.level, status.message.startswith("DNS is down: 0/2 pods serving")) == (
+        assert (status.level, status.leads_with("NoPodServing", "0/2")) == (
             "blocked",
             True,
         )
@@ -33,17 +33,17 @@ def test_a_unit_outside_the_pod_network_compares_answers_through_the_api_server(
     with reaching_only_the_api_server(app.folder) as env:
         app.env |= env
         status = app.config({"management-mode": "reconcile"})
-        assert status.message.endswith("2/2 pods serving")
+        assert status.only_serves(2)
         until(lambda: answers(cluster.address()))
         with no_loss(cluster):
-            assert "asked for an outside name" in app.config({"upstreams": "10.1.0.1:9"}).message
-            assert app.config({"upstreams": None, "cache-ttl": 9}).message.endswith("pods serving")
+            assert app.config({"upstreams": "10.1.0.1:9"}).has("ChangeHeld", "an outside name")
+            assert app.config({"upstreams": None, "cache-ttl": 9}).only_serves()
         assert app.run("status")["judged-by"] == "readiness"
         role = (ROOT / "deploy/rbac.yaml").read_text().replace("pods/portforward", "pods/log")
         cluster.apply(*yaml.safe_load_all(role))
         server, _, authority = admin()
         app.use_kubeconfig(kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority))
-        assert "answers were not compared" in app.config({"cache-ttl": 8}).message
+        assert app.config({"cache-ttl": 8}).has("AnswersNotCompared")
 
 
 def test_a_failed_node_keeps_its_daemonset_pod(deploy, cluster):

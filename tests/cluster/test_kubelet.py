@@ -107,9 +107,9 @@ def test_an_inherited_image_runs_as_it_ran(deploy, cluster, container):
 def test_the_node_cache_comes_and_goes(deploy, cluster):
     app = deploy({"replicas": "1"})
     with no_loss(cluster):
-        assert app.config({"node-cache": True}).message.endswith("cached on 1/1 nodes")
+        assert app.config({"node-cache": True}).has("Cached", "1/1")
     with no_loss(cluster):
-        assert app.config({"node-cache": False}).message.endswith("1/1 pods serving")
+        assert app.config({"node-cache": False}).only_serves(1)
 
 
 @real

@@ -54,7 +54,7 @@ def test_each_node_prefers_its_own_cache_and_does_without_one(deploy, cluster):
     cluster.grow(3)
     cluster.kubectl("taint", "node", "node-3", "gpu=yes:NoExecute")
     app = deploy(ON, kubeconfig=with_published_role(cluster))
-    assert app.status.message.endswith("cached on 3/3 nodes")
+    assert app.status.has("Cached", "3/3")
     with contextlib.closing(OtherNode(2)) as second, contextlib.closing(OtherNode(3)) as third:
         for name, node in {"node-1": None, "node-2": second, "node-3": third}.items():
             until(lambda name=name, node=node: who_answers(cluster, node) == {name}, name)
@@ -82,7 +82,7 @@ def test_it_comes_and_goes_and_changes_to_the_servers_lose_no_query_of_a_reused_
     installers.install(cluster, installers.node_local())
     app, before = deploy({"replicas": "1"}), cluster.get("services", "kube-dns")["spec"]
     with no_loss(cluster, "mine.example"):
-        assert app.config({"node-cache": True}).message.endswith("cached on 1/1 nodes")
+        assert app.config({"node-cache": True}).has("Cached", "1/1")
     assert writes(lambda: app.fire("update-status")) == []
     pods, few_ports = caches(cluster), itertools.cycle(("", 30_000 + n) for n in range(40))
     load = Load(cluster.address(), names=(API_NAME, "mine.example"), origins=few_ports)
@@ -144,7 +144,7 @@ def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
     until(lambda: not cluster.servers() and not answers(address), "cluster names to fail")
     assert selected(cluster) == "cache"
     assert resolve(address, "kept.example.com") == [upstream.ANSWER]
-    assert app.fire("update-status").message.startswith("DNS is down")
+    assert app.fire("update-status").is_down
 
 
 @needs_preference
@@ -156,9 +156,7 @@ def test_a_cache_is_restricted_and_gets_no_query_if_it_cannot_reach_the_servers(
     }
     cluster.apply(installers.thing("NetworkPolicy", "closed", spec=only))
     with no_loss(cluster):
-        assert app.config(ON).message.startswith(
-            "the node cache is not in use: it gets no answer from Service cluster-dns-servers"
-        )
+        assert app.config(ON).leads_with("CacheUnused", "Service cluster-dns-servers")
     assert selected(cluster) == "server"
     level = "pod-security.kubernetes.io/enforce=restricted"
     tried = [
@@ -175,5 +173,5 @@ def test_a_cache_is_restricted_and_gets_no_query_if_it_cannot_reach_the_servers(
 @pytest.mark.skipif(install.MINOR >= 34, reason="a node can be preferred")
 def test_it_is_refused_where_no_node_can_be_preferred(deploy, cluster):
     app = deploy({"replicas": "1"})
-    assert app.config(ON).message.startswith("node-cache: Kubernetes 1.3")
+    assert app.config(ON).leads_with("InvalidOption", "node-cache: Kubernetes 1.3")
     assert cluster.names("daemonsets") == []

@@ -181,7 +181,7 @@ def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):
     with no_loss(cluster):
         assert writes(lambda: app.fire("update-status")) == []
         follow(resume)
-        assert "delete deployment dns-rescue" in app.fire("update-status").message
+        assert app.fire("update-status").has("RescueStillRunning")
         service = cluster.get("services", "kube-dns")
         assert service["metadata"]["labels"]["k8s-app"] == "kube-dns"
         assert 9153 in [port["port"] for port in service["spec"]["ports"]]

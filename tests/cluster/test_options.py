@@ -109,8 +109,10 @@ def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver, 
     address = installers.install(cluster, manifests)
     app = deploy({"upstreams": f"tls://{server}#DNS.example"})
     assert resolve(address, "a.example.com") == ["192.0.2.53"]
-    assert "an outside name" in app.config({"upstreams": f"tls://{server}#other.example"}).message
-    assert "would lose the TLS resolver" in app.found({"dns-provider": "kube-dns"})
+    assert app.config({"upstreams": f"tls://{server}#other.example"}).has(
+        "ChangeHeld", "an outside name"
+    )
+    assert app.found({"dns-provider": "kube-dns"}).has("ChangeHeld", "the TLS resolver")
 
 
 @both
@@ -225,7 +227,7 @@ def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes
     with pytest.raises(RuntimeError, match="Forbidden"):
         scale_as_the_autoscaler("autoscaler")
     with controllers_stalled(3):  # so the autoscaler's pod outlives its Deployment
-        assert app.config({"replicas": "auto"}).message.endswith("2/2 pods serving")
+        assert app.config({"replicas": "auto"}).only_serves(2)
     assert "autoscaler" not in cluster.kubectl(
         "get", "deploy,sa,cm,role,rolebinding,clusterrole", "-l", "cluster-dns/owned"
     )
@@ -240,7 +242,7 @@ def test_the_real_autoscaler_scales_whichever_provider_serves(deploy, cluster):
     app = deploy({"replicas": "proportional", "autoscaler": "nodesPerReplica: 1"})
     until(lambda: size(cluster, "coredns") == 3)
     with no_loss(cluster):
-        assert app.config({"dns-provider": "kube-dns"}).message.endswith("3/3 pods serving")
+        assert app.config({"dns-provider": "kube-dns"}).only_serves(3)
         cluster.grow(4)
         until(lambda: size(cluster, "kube-dns") == 4)
 
@@ -290,7 +292,7 @@ def test_each_management_mode_treats_an_edit_its_own_way(deploy, cluster, writes
     assert cpu() == "50m"
     assert "cpu: 77m" in app.run("history", entry=1)["objects"]
     cluster.patch("services", "kube-dns", {"spec": {"selector": {"k8s-app": "nothing"}}})
-    assert "undid an edit to Service kube-dns" in app.fire("update-status").message
+    assert app.fire("update-status").has("EditUndone", "Service kube-dns")
     assert resolve(cluster.address())
 
     app.config({"management-mode": "ensure-exists"})
@@ -305,7 +307,7 @@ def test_each_management_mode_treats_an_edit_its_own_way(deploy, cluster, writes
 
     edit()
     assert writes(lambda: app.config({"management-mode": "paused", "replicas": "5"})) == []
-    assert app.status.message.startswith("paused by management-mode")
+    assert app.status.leads_with("Paused", "management-mode")
     assert writes(lambda: app.config({"domain": "not a domain"})) == []
     assert (app.status.level, cpu()) == ("blocked", "77m")
 
@@ -325,5 +327,5 @@ def test_objects_stay_the_charms_when_a_restore_has_wiped_who_owns_their_fields(
     app = deploy({"management-mode": "ensure-exists", "replicas": "1"})
     cluster.patch("deployments", "cluster-dns-coredns", {"metadata": {"managedFields": [{}]}})
     assert "managedFields" not in cluster.get("deployments", "cluster-dns-coredns")["metadata"]
-    assert app.config({"replicas": "2"}).message.endswith("2/2 pods serving")
+    assert app.config({"replicas": "2"}).only_serves(2)
     assert cluster.names("deployments", "cluster-dns/owned") == ["cluster-dns-coredns"]

@@ -89,7 +89,7 @@ def test_queries_go_round_the_caches_when_their_service_comes_back_elsewhere(dep
         cluster.apply(installers.thing("Service", SERVERS, spec=moved))
         until(lambda: not answers(address, "down.example.com"), "the outage")
     until(lambda: answers(address, "up.example.com"), "an answer", 15)
-    until(lambda: "cached on 1/1" in app.status.message, "the caches")
+    until(lambda: app.status.has("Cached", "1/1"), "the caches")
     until(lambda: answers(address, "cached.example.com"), "an answer from them", 15)
 
 
@@ -139,7 +139,7 @@ def test_a_lease_that_is_renewed_is_respected_whatever_its_holders_clock_says(de
             "PATCH", LOCK, {"spec": {"renewTime": f"2020-01-01T00:00:{second}.000000Z"}}
         )
         time.sleep(2)
-    assert (len(cluster.servers()), "a laptop is writing" in app.status.message) == (1, True)
+    assert (len(cluster.servers()), app.status.has("LeaseHeld", "a laptop")) == (1, True)
     until(lambda: len(cluster.servers()) == 2, "the Lease to expire", 30)
 
 
@@ -184,7 +184,7 @@ def test_keep_in_the_middle_of_a_rollout_leaves_one_revision_and_others_services
         with contextlib.suppress(HookError):
             app.config({"records": "a.example 192.0.2.2"})
         app.settle()
-        until(lambda: "left as it is" in app.status.message, "the status")
+        until(lambda: app.status.has("Unmanaged"), "the status")
     assert spec_of(cluster).keys() == before.keys()
     assert (selector(cluster), selector(cluster, "mine")) == (PLAIN, mine)
     assert (

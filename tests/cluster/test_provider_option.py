@@ -87,7 +87,7 @@ def test_a_new_domain_is_held_and_then_stays(deploy, cluster):
     app = deploy()
     status = app.config({"domain": "new.example"})
     assert status.level == "blocked"
-    assert "every name under cluster.local" in status.message
+    assert status.has("ChangeHeld", "every name under cluster.local")
     assert "domain=cluster.local" in status.message
     assert answers(cluster.address())
     assert app.run("reconcile", confirm=True)["status"] == "active"
@@ -101,7 +101,7 @@ def test_a_reinstall_that_would_drop_a_zone_is_held(deploy, cluster, resolver):
     with no_loss(cluster, "a.corp.example"):
         app = deploy(name="another")
         assert app.status.level == "blocked"
-        assert "the zone corp.example" in app.status.message
+        assert app.status.has("ChangeHeld", "the zone corp.example")
         assert f"juju config another stub-domains='{stubs}'" in app.findings
         assert app.config({"stub-domains": stubs}).level == "active"
     assert app.config({"stub-domains": ""}).level == "active"  # now it is asked for

@@ -263,7 +263,7 @@ def test_an_external_name_that_kube_dns_would_not_follow_holds_the_switch(deploy
     spec = {"type": "ExternalName", "externalName": "db.example"}
     cluster.api.call("POST", cluster.path("services"), installers.thing("Service", "db", spec=spec))
     app = deploy({"records": "db.example 192.0.2.7", "replicas": "1"})
-    assert app.config({"dns-provider": "kube-dns"}).message.startswith("held: db.kube-system.svc")
+    assert app.config({"dns-provider": "kube-dns"}).leads_with("ChangeHeld", "db.kube-system.svc")
 
 
 @pytest.mark.parametrize("reaches_pods", [True, False])
@@ -294,6 +294,6 @@ def test_a_service_resolves_a_stub_domain_and_verify_asks_for_required_names(dep
     options = {"stub-domains": "lab.example: kube-system/lab", "required-names": "a.lab.example"}
     assert app.config(options).level == "active"
     app.config({"required-names": "a.lab.example 192.0.2.45"})
-    assert app.status.message.startswith("required name a.lab.example gives 192.0.2.44, not ")
+    assert app.status.leads_with("RequiredNameFails", "a.lab.example", "192.0.2.44, not ")
     with pytest.raises(ActionError, match=r"failed: required a\.lab\.example"):
         app.run("verify")

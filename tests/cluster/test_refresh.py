@@ -110,7 +110,7 @@ def in_a_rollout(app, cluster, proxy):
 
 def in_a_hold(app, cluster, proxy):
     assert app.config({"upstreams": "10.1.0.1:9"}).level == "blocked"
-    assert app.config({"domain": "new.example"}).message.startswith("held: ")
+    assert app.config({"domain": "new.example"}).leads_with("ChangeHeld")
     return "held: "
 
 
@@ -126,7 +126,7 @@ def in_a_drain(app, cluster, proxy):
 def with_the_node_cache(app, cluster, proxy):
     if install.MINOR < 34:
         pytest.skip("no node can be preferred")
-    assert "cached on 1/1" in app.config({"node-cache": True}).message
+    assert app.config({"node-cache": True}).has("Cached", "1/1")
     return "cached on 1/1"
 
 

@@ -12,6 +12,7 @@ from lab.install import ROOT
 from lab.queries import answers, resolve
 from support import faults, installers
 from support.access import admin, ca, token_of
+from support.findings import Status
 from support.record_requests import entry
 
 
@@ -103,5 +104,5 @@ def test_hand_back_under_the_published_role_makes_only_what_is_missing(deploy, c
     server, _, authority = admin()
     app = deploy(kubeconfig=kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority))
     app.config({"dns-provider": "none"})
-    assert "your DNS answers" in app.run("hand-back")["message"]
+    assert Status.of(app.run("hand-back")).has("HandedOver")
     assert not [line for line in app.state.log if "create ClusterRole" in line]

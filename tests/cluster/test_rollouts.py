@@ -16,9 +16,9 @@ def test_a_new_image_corefile_and_size_lose_nothing(deploy, cluster):
     app, image = deploy(), releases.image(releases.PACKAGED)
     with no_loss(cluster):
         status = app.config({"coredns-image": image, "replicas": "4"})
-        assert status.message.endswith("4/4 pods serving")
+        assert status.only_serves(4)
         assert app.config({"corefile": installers.corefile()}).level == "active"
-        assert app.config({"replicas": "1"}).message.endswith("1/1 pods serving")
+        assert app.config({"replicas": "1"}).only_serves(1)
         until(lambda: len(cluster.servers()) == 1, "the spare pods to go")
     assert cluster.servers()[0]["spec"]["containers"][0]["image"] == image
     assert resolve(cluster.address(), "mine.example") == ["192.0.2.10"]

@@ -7,6 +7,7 @@ from lab.cluster import until
 from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
+from support.findings import Status
 from support.traffic import no_loss
 
 
@@ -24,7 +25,7 @@ def test_an_outage_says_what_is_gone_and_what_to_run(deploy, cluster):
         "down",
         "problem",
     ]
-    assert app.run("reconcile")["message"].startswith('topology: "ring"')
+    assert Status.of(app.run("reconcile")).leads_with("InvalidOption", 'topology: "ring"')
     assert answers(address)
 
 
@@ -65,8 +66,8 @@ def test_a_first_deploy_that_a_quota_cuts_short_is_published_and_degraded(deploy
     app = deploy()
     relation = app.relate("dns-provider", "control-plane")
     assert app.status.level == "blocked"
-    assert app.status.message.startswith("1/2 pods serving: ")
-    assert "exceeded quota: one-pod" in app.findings
+    assert app.status.leads_with("PodsDegraded", "1/2")
+    assert app.findings.has("PodsDegraded", "exceeded quota: one-pod")
     assert relation.bags["cluster-dns/0"]["sdn-ip"] == cluster.address()
 
 
@@ -98,7 +99,7 @@ def test_a_dead_webhook_is_named(deploy, cluster):
     assert (status.level, '"policy.example.com"' in app.findings) == ("blocked", True)
     cluster.delete(plural, "dead")
     until(lambda: not is_in_force(), "the webhook to go")
-    assert app.run("reconcile")["message"].endswith("2/2 pods serving")
+    assert Status.of(app.run("reconcile")).only_serves(2)
 
 
 def test_a_damaged_history_is_reported_and_kept(deploy, cluster):
@@ -112,7 +113,7 @@ def test_a_damaged_history_is_reported_and_kept(deploy, cluster):
     assert cluster.get("configmaps", kept)["binaryData"] == damage["binaryData"]
     assert "replicas: 1 -> 2" in app.run("history")["table"]
     cluster.delete("configmaps", kept)
-    assert app.fire("update-status").message.endswith("2/2 pods serving")
+    assert app.fire("update-status").only_serves(2)
 
 
 def test_before_a_takeover_the_status_action_shows_what_serves(deploy, cluster):

@@ -13,6 +13,7 @@ from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
 from support.access import with_published_role
+from support.findings import Status
 from support.scenarios import providers
 from support.stall import controllers_stalled
 from support.takeover import services, take_over, theirs
@@ -89,9 +90,9 @@ def test_a_kube_dns_whose_empty_configmap_is_filled_later(deploy, cluster, resol
     app = take_over(deploy, cluster, address)
     stubs = json.dumps({"late.example": [resolver("192.0.2.10", "late.example")]})
     cluster.patch("configmaps", "kube-dns", {"data": {"stubDomains": stubs}})
-    assert "ConfigMap kube-dns was edited" in app.fire("update-status").message
+    assert app.fire("update-status").has("PredecessorEdited", "kube-dns")
     with no_loss(cluster):
-        assert "was edited" not in app.run("inherit")["message"]
+        assert not Status.of(app.run("inherit")).has("PredecessorEdited")
     assert resolve(address, "a.late.example") == ["192.0.2.10"]
 
 
@@ -114,7 +115,7 @@ def test_k3s_node_hosts_stay_live_and_outlast_their_configmap(deploy, cluster):
     hosts = "192.0.2.21 node-1.example\n192.0.2.22 node-2.example\n"
     cluster.patch("configmaps", "coredns", {"data": {"NodeHosts": hosts}})
     assert until(lambda: resolve(address, "node-2.example")) == ["192.0.2.22"]
-    assert "was edited" not in app.fire("update-status").message
+    assert not app.fire("update-status").has("PredecessorEdited")
     cluster.kubectl("delete", "deploy,cm,sa", "coredns")
     with no_loss(cluster, "mine.example", "node-1.example"):
         assert app.run("restart")["status"] == "active"
@@ -147,7 +148,7 @@ def test_a_hand_edited_corefile_keeps_its_zones_files_and_environment(deploy, cl
     assert "dns-provider=coredns" in status.message
     assert providers(cluster) == {"coredns"}
     with no_loss(cluster, "mine.example"):  # a record is carried over
-        assert "not served, as confirmed" in app.run("reconcile", confirm=True)["message"]
+        assert Status.of(app.run("reconcile", confirm=True)).has("LossConfirmed")
     app.config({"dns-provider": "coredns"})
     assert all(answers(address, name) for name in names)
 
@@ -159,9 +160,9 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
     address = installers.install(cluster, manifests)
     uid = cluster.get("services", "kube-dns")["metadata"]["uid"]
     app = take_over(deploy, cluster, address, "mine.example")
-    assert "relate dns-provider before" in app.status.message
+    assert app.status.has("RelateFirst")
     relation = app.relate("dns-provider", "kubernetes-control-plane")
-    assert "now safe to set dns-provider=none on the control plane" in app.status.message
+    assert app.status.has("SafeToDisable")
     with no_loss(cluster, "mine.example"):
         cluster.kubectl("apply", "--force", "-f", "-", text="\n".join(map(json.dumps, manifests)))
         assert app.fire("update-status").level == "active"
@@ -170,7 +171,7 @@ def test_charmed_kubernetes_can_turn_its_own_dns_off(deploy, cluster):
             cluster.kubectl("delete", "--wait=false", kinds, "-l", "cdk-addons=true")
         assert not cluster.get("deployments", "coredns")
         time.sleep(3)  # with no hook to help
-        assert app.run("restart")["message"].endswith("1/1 pods serving")
+        assert Status.of(app.run("restart")).only_serves(1)
     service = cluster.get("services", "kube-dns")["metadata"]
     assert (service["uid"], "cdk-addons" in service["labels"]) == (uid, False)
     assert cluster.names("validatingadmissionpolicies") == []
@@ -213,7 +214,7 @@ def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, wri
         installers.serving(cluster, "kube-dns")
         assert writes(lambda: app.fire("update-status")) == []
         assert app.status.level == "blocked"
-        assert "the Addon Manager put Deployment coredns back" in app.findings
+        assert app.findings.has("PredecessorRestarted", "the Addon Manager", "Deployment coredns")
         assert "take its manifest out of the add-on folder" in app.status.message
         assert app.run("reconcile")["status"] == "active"
     assert theirs(cluster) == []
@@ -235,7 +236,7 @@ def test_a_manager_that_resets_the_selector_keeps_its_pods(deploy, cluster, prox
     with no_loss(cluster, "mine.example"):
         app = deploy(kubeconfig=proxy.kubeconfig)
         app.fire("update-status")
-    assert "the Addon Manager put Deployment coredns back" in app.findings
+    assert app.findings.has("PredecessorRestarted", "the Addon Manager", "Deployment coredns")
     assert len(resets) == 3
     assert all(map(is_ready, theirs(cluster) + cluster.servers()))
 
@@ -263,16 +264,16 @@ def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cl
     app = take_over(deploy, cluster, address)
     edited = installers.corefile().replace("mine.example", "new.example")
     cluster.patch("configmaps", "coredns", {"data": {"Corefile": edited}})
-    assert "ConfigMap coredns was edited" in app.fire("update-status").message
+    assert app.fire("update-status").has("PredecessorEdited", "coredns")
     with no_loss(cluster):
         with pytest.raises(
             ActionError, match=r"mine\.example: was 192\.0\.2\.10, would be sent to"
         ):
             app.run("inherit")
         assert resolve(address, "mine.example") == ["192.0.2.10"]
-        assert app.run("reconcile", confirm=True)["message"].endswith("1/1 pods serving")
+        assert Status.of(app.run("reconcile", confirm=True)).only_serves(1)
         assert resolve(address, "new.example") == ["192.0.2.10"]
-        assert app.run("inherit", clear=True)["message"].endswith("2/2 pods serving")
+        assert Status.of(app.run("inherit", clear=True)).only_serves(2)
     assert resolve(address, "new.example") == []
     with pytest.raises(ActionError, match="first run `juju config cluster-dns dns-provider=none`"):
         app.run("hand-back")

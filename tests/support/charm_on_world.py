@@ -8,6 +8,7 @@ from ops import testing
 
 from charm import ClusterDnsCharm
 from juju_charm import leader
+from support.findings import Findings, Status
 from support.world import World
 
 
@@ -25,7 +26,12 @@ class Deployed:
         with mock.patch.object(leader, "connect", return_value=self.world.connect()):
             state = replace(self.state, **changes)
             self.state = self.context.run(event or self.on.update_status(), state)
-        return self.state.unit_status
+        return self.status
+
+    @property
+    def status(self):
+        shown = {"status": self.state.unit_status.name, "message": self.state.unit_status.message}
+        return Status.of({**self.relation("peers").local_app_data, **shown})
 
     def config(self, options):
         return self.fire(self.on.config_changed(), config=self.state.config | options)
@@ -45,7 +51,7 @@ class Deployed:
 
     @property
     def findings(self):
-        return self.relation("peers").local_app_data["findings"]
+        return Findings.of(self.relation("peers").local_app_data)
 
 
 def tenant(entries, name="shop"):

@@ -18,7 +18,7 @@ def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
     with no_loss(cluster):
         status = app.config({"dns-provider": "kube-dns"})
         if len(families) == 2:
-            assert "would lose IPv6 addresses on a dual-stack cluster" in status.message
+            assert status.has("ChangeHeld", "IPv6 addresses on a dual-stack cluster")
             app.config({"dns-provider": "coredns", "cache-ttl": 9})
     cluster.delete("services", "kube-dns")
     assert app.fire("update-status").level == "active"

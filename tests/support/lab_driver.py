@@ -13,6 +13,7 @@ from lab import images
 from lab.cluster import has_real_kubelet, until
 from lab.install import ROOT
 from lab.juju import Application, HookError
+from support.findings import Status
 from support.warm_hook import WarmHook
 
 LONGEST_WAIT = 120  # seconds, as a hook that has no watcher gives up too
@@ -88,10 +89,16 @@ class LabDriver(Application):
         super().check_options(options)
 
     @property
+    def status(self):
+        level, message = super().status
+        peers = [each for each in self.state.relations.values() if each.endpoint == "peers"]
+        shared = peers[0].bags.get(self.state.name, {}) if peers else {}
+        return Status.of({**shared, "status": level, "message": message})
+
+    @property
     def findings(self):
         """All that the last hook found, in full, as the `status` action gives it."""
-        [peers] = (each for each in self.state.relations.values() if each.endpoint == "peers")
-        return peers.bags[self.state.name]["findings"]
+        return self.status.findings
 
     def found(self, options=None):
         """Set the options, or fire a hook without, and return the findings."""

@@ -269,6 +269,6 @@ class ModelClient:
                     world.remove_failed_pods()
         except InvalidError as error:
             raise RefusedError(
-                422, Message.REJECTED(request=write, reason=error, short_reason=error)
+                422, Message.REQUEST_REJECTED(request=write, reason=error, short_reason=error)
             ) from None
         self._wrote(str(write))

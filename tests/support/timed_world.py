@@ -21,6 +21,7 @@ from cluster_dns.reconciler.session import Session
 from cluster_dns.state_machine import components
 from cluster_dns.watcher import config
 from cluster_dns.watcher.pacing import Pacing
+from support.findings import status_of
 from support.model_api import CrashError, labels_of
 from support.world import World, defaults_of
 
@@ -195,7 +196,7 @@ class Application:
                 raise
         if outcome and leader == self.leader:
             self.status, self.sighting = (
-                session.status(outcome.findings),
+                status_of(session, outcome.findings),
                 dependencies.lease.sighting,
             )
             self.check_status(self.status, began)

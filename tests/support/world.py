@@ -17,7 +17,6 @@ import yaml
 from cluster_dns import actions
 from cluster_dns.dns.questions import Answer
 from cluster_dns.kube.lease import Lease
-from cluster_dns.model.findings.status import format_findings
 from cluster_dns.model.inputs.intent import Intent, RecordRequest, RecordRequests
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Key
@@ -26,6 +25,7 @@ from cluster_dns.reconciler.session import Session
 from cluster_dns.store import stored_record
 from juju_charm import commands
 from lab.install import ROOT
+from support.findings import status_of
 from support.installers import thing
 from support.model_api import ModelApi, ModelClient, is_deleted, key_of, labels_of, timestamp
 from support.model_dns import API_ADDRESS, API_NAME, MISTYPED_UPSTREAM, ModelNetwork, read_process
@@ -99,7 +99,7 @@ class ModelSession(Session):
         world.published = outcome.published or world.published
         world.replies = outcome.replies
         world.hook_seconds = world.now - started
-        world.findings = format_findings(outcome.findings, FORMAT_COMMAND)
+        world.findings = status_of(self, outcome.findings).findings
         return outcome
 
 
@@ -149,7 +149,7 @@ class World(ModelApi):
         """Run a hook, and return its status. It dies after `crash_after` writes."""
         intent = replace(self.intent(options, install), has_watcher=self.is_awake and not request)
         session = ModelSession(self, intent, crash_after)
-        return session.status(session.reconcile(request).findings)
+        return status_of(session, session.reconcile(request).findings)
 
     @property
     def would_wake(self):

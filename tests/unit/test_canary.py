@@ -50,7 +50,7 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
         if "canary" not in name_of(pod):
             world.kill(pod)
     assert world.hook(MISTYPED).level == "blocked"
-    assert "an outside name" in world.findings
+    assert world.findings.has("ChangeHeld", "an outside name")
 
 
 def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
@@ -62,7 +62,7 @@ def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
 
 def test_a_refusal_ends_when_the_canary_passes(world):
     world.upstream_is_down = True
-    assert "an outside name" in world.hook({"upstreams": "10.0.0.53"}).message
+    assert world.hook({"upstreams": "10.0.0.53"}).has("ChangeHeld", "an outside name")
     world.upstream_is_down = False
     assert world.hook({"upstreams": "10.0.0.53"}).level == "active"
 

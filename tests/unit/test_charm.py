@@ -143,5 +143,5 @@ def test_no_alert_waits_for_pods_that_were_handed_over():
     charm.world.edit(Key("Deployment", "coredns"), {"spec": {"replicas": 1}})
     for _ in range(8):
         charm.world.tick()
-    assert "your DNS answers" in charm.fire().message
+    assert charm.fire().has("HandedOver")
     assert "ClusterDnsDown" not in alerts()

@@ -183,7 +183,7 @@ def test_a_resolver_given_by_name_is_no_loss_once_its_zone_is_supplied(manifests
     world, options = taken_over(manifests, reaches_pods=True), {"dns-provider": provider}
     assert "mine.example" in held(world, options)
     status = world.hook(options | {"stub-domains": "mine.example 10.0.0.2"})
-    assert (status.level, "not served" in status.message) == ("active", False), status
+    assert (status.level, status.has("LossConfirmed")) == ("active", False), status
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_the_rescue_is_to_be_deleted_and_inheriting_from_it_is_held():
     ):
         world.put(manifest)
     world.tick(), world.tick()
-    assert "delete deployment dns-rescue" in world.hook({}).message
+    assert world.hook({}).has("RescueStillRunning")
     assert "the saved copy of Deployment coredns" in held(world, request=Request.INHERIT)
     assert world.record.predecessor.workload["metadata"]["name"] == "coredns"
 
@@ -235,13 +235,13 @@ def test_resolvers_that_options_do_not_reach_are_noted():
         ]
     )
     assert world.hook({}).message.endswith("; more in `status`")
-    assert "do not reach Service secondary," in world.findings
-    assert "node-local-dns, a NodeLocal DNSCache" in world.findings
+    assert world.findings.has("OtherDnsService", "Service secondary")
+    assert world.findings.has("NodeLocalDnsCache", "node-local-dns")
     assert world.hook({"node-cache": True}).message.endswith("remove it, or set node-cache=false")
 
 
 def test_the_status_says_when_answers_were_not_compared():
-    assert "answers were not compared" in taken_over(installers.plain()).hook({}).message
+    assert taken_over(installers.plain()).hook({}).has("AnswersNotCompared")
 
 
 class NewPodsAnswerOtherwise(World):

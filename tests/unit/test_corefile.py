@@ -100,13 +100,13 @@ def test_the_status_says_when_the_operators_failover_would_flood():
     forward = "forward . /etc/resolv.conf"
     text = installers.corefile().replace(forward, f"{forward} {{\nfailover SERVFAIL\n}}")
     world = World(installers.plain(data={"Corefile": text}, image="coredns/coredns:1.14.2"))
-    assert "`failover` floods" in world.hook({}).message
-    assert world.hook({"coredns-image": "pinned"}).message.endswith("1/1 pods serving")
+    assert world.hook({}).has("FailoverFloods")
+    assert world.hook({"coredns-image": "pinned"}).only_serves(1)
 
 
 def test_a_metrics_container_beside_kube_dns_holds_the_takeover():
     status = World(installers.gke(with_exporter=True)).hook({})
-    assert "would lose the container prometheus-to-sd" in status.message
+    assert status.has("ChangeHeld", "the container prometheus-to-sd")
 
 
 def test_what_is_not_understood_is_kept():

@@ -159,7 +159,7 @@ def test_a_rollback_stands_while_a_new_install_is_held_and_ends_with_the_next_in
     blocked_with(world, "would lose the record a.example", install=2)
     result = rollback.run(ModelSession(world, world.intent({}, install=2)), "", False)
     assert (result.failure, "192.0.2.1" in str(world.record.active.config)) == ("", True)
-    assert "rolled back to" in world.hook({}, install=2).message
+    assert world.hook({}, install=2).has("RolledBack")
     assert "records='a.example 192.0.2.1'`" in world.findings
     blocked_with(world, "would lose the record a.example", install=3)
     recovers(world, {"records": "a.example 192.0.2.1"}, install=3)

@@ -233,7 +233,7 @@ def test_nothing_but_a_corefile_can_hide_the_clusters_domain(option, value):
 )
 def test_what_dnsmasq_cannot_express_is_a_loss(options, kind):
     assert [loss.kind for loss in target(options, "kube-dns").lost] == [kind]
-    assert "held: " in World().hook(options | {"dns-provider": "kube-dns"}).message
+    assert World().hook(options | {"dns-provider": "kube-dns"}).has("ChangeHeld")
 
 
 def test_what_dnsmasq_can_express_of_an_extra_is_carried_over():
@@ -313,7 +313,7 @@ def test_each_format_of_block_list_is_taken(line):
 def test_a_line_that_blocks_no_whole_domain_is_skipped_and_shown(line):
     world, options = World(), {"blocked-domains": f"a.example\n{line}"}
     assert parse(options).rules.blocked == {"a.example"}
-    assert "blocked-domains: 1 line skipped" in world.hook(options).message
+    assert world.hook(options).has("LinesSkipped", "blocked-domains: 1 line")
     assert f'on line 2: "{line}"' in world.findings
 
 

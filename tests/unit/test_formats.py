@@ -97,7 +97,7 @@ def test_a_stored_rollback_stays_in_force_and_its_history_keeps_its_numbers():
     assert (first.id, "192.0.2.2" in str(second.config)) == (opened.active.id, True)
 
     world = World(stored.values())
-    assert "rolled back to" in world.hook(opened.options).message
+    assert world.hook(opened.options).has("RolledBack")
     assert world.record.active == opened.active
 
 

@@ -34,8 +34,8 @@ def test_every_reason_is_shown_before_it_can_be_confirmed():
     world = StubsCanBeDead()
     world.hook({"stub-domains": "corp.example 10.0.0.2"})
     options = {"upstreams": MISTYPED_UPSTREAM, "stub-domains": f"corp.example {MISTYPED_UPSTREAM}"}
-    assert world.hook(options).message.startswith(
-        "held: asked for an outside name, it gave SERVFAIL and 1 more"
+    assert world.hook(options).leads_with(
+        "ChangeHeld", "asked for an outside name, it gave SERVFAIL and 1 more"
     )
     assert world.run("status", options)["held"].splitlines() == [
         "asked for an outside name, it gave SERVFAIL",
@@ -70,7 +70,7 @@ def test_a_refusal_stands_whatever_else_changes_the_target_until_its_cause_is_go
     refusal = world.hook(typo)
     world.upstream_is_down, world.tenants = True, {"shop": [entry("www")]}
     assert (refusal.level, world.hook(typo).level) == ("blocked", "blocked")
-    assert "asked for an outside name" in world.findings
+    assert world.findings.has("ChangeHeld", "an outside name")
     world.upstream_is_down = False
     assert world.hook(ZONES).level == "active"
 
@@ -93,9 +93,9 @@ def test_a_new_domain_does_not_hide_the_loss_of_a_zone_that_ends_like_the_old_on
 def test_a_confirmed_change_of_domain_does_not_hide_why_its_canary_fails():
     world, options = World(), {"domain": "new.example", "coredns-image": "absent.example/dns:v1"}
     world.hook({})
-    assert world.hook(options).message.startswith("held: ")
+    assert world.hook(options).leads_with("ChangeHeld")
     for request in (Request.CONFIRM, None):
-        assert "did not start: ErrImagePull" in world.hook(options, request=request).message
+        assert world.hook(options, request=request).has("RolloutFailed", "ErrImagePull")
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_rollback_stays_through_none_and_back(rolled_back):
 )
 def test_a_change_that_would_bring_back_what_was_rolled_back_is_held(rolled_back, change):
     world, options = rolled_back
-    assert world.hook(options | change).message.startswith("held: it ")
+    assert world.hook(options | change).leads_with("ChangeHeld")
     assert served(world) == {"a.example": "192.0.2.1"}
     assert world.hook(options | change, request=Request.CONFIRM).level == "active"
     assert served(world)["a.example"] == "192.0.2.66"
@@ -142,7 +142,7 @@ def test_a_change_that_would_bring_back_what_was_rolled_back_is_held(rolled_back
 
 def test_correcting_what_was_rolled_back_ends_the_rollback(rolled_back):
     world, _ = rolled_back
-    assert world.hook(ZONES | {"records": "a.example 192.0.2.3"}).message.endswith("pods serving")
+    assert world.hook(ZONES | {"records": "a.example 192.0.2.3"}).only_serves()
 
 
 def applying_the_export(world, options):
@@ -156,7 +156,7 @@ def test_the_export_makes_a_rollback_final_though_an_option_was_added():
     world.hook(GOOD)
     world.hook(options)
     world.run("rollback", options)
-    assert world.hook(applying_the_export(world, options)).message.endswith("pods serving")
+    assert world.hook(applying_the_export(world, options)).only_serves()
     assert served(world) == {"a.example": "192.0.2.1"}
 
 
@@ -167,7 +167,7 @@ def test_the_export_has_what_was_inherited_after_that_is_cleared_and_rolled_back
     world.run("rollback", {})
     options = applying_the_export(world, {})
     for each in (world, World()):
-        assert each.hook(options).message.endswith("pods serving")
+        assert each.hook(options).only_serves()
         assert served(each) == {"mine.example": "192.0.2.10"}
 
 

@@ -84,7 +84,7 @@ def test_what_is_deleted_comes_back_though_an_option_is_wrong(key):
     world.tick()
     paused = world.hook(ON | {"management-mode": "paused"})
     assert paused.message.startswith(f"DNS is down: {key} is gone") or key == DAEMONSET
-    assert settle(world, ON | {"replicas": "many"}).message.startswith("replicas: ")
+    assert settle(world, ON | {"replicas": "many"}).leads_with("InvalidOption", "replicas: ")
     assert world.answering()
     assert (selected(world), world.objects[SERVERS]["spec"]["clusterIP"]) == ("cache", address)
 
@@ -105,7 +105,7 @@ def test_caches_that_cannot_start_get_no_query():
     settle(world, kept)
     intent = world.intent
     world.intent = lambda *given: replace(intent(*given), cluster_registry="absent.example")
-    assert settle(world, kept | ON).message.startswith("the node cache is not in use: ErrImagePull")
+    assert settle(world, kept | ON).leads_with("CacheUnused", "ErrImagePull")
     assert selected(world) == "server"
 
 
@@ -122,7 +122,7 @@ def test_a_node_that_kills_caches_is_kept_off_without_restarting_the_others():
         world.put(dead)
         world.kill(dead)
     settle(world, ON)
-    assert "kept off node-2, where 10 pods died" in world.findings
+    assert world.findings.has("NodeAvoided", "node-2", "10")
     assert "node-2" in str(manifests.pod_spec(world.objects[DAEMONSET])["affinity"])
     assert others <= caches(world)
     assert not [name for name in caches(world) if name.startswith("dead")]
@@ -159,8 +159,8 @@ def test_it_leaves_first_under_none(policy):
 def test_answers_that_depend_on_the_client_hold_it_until_confirmed(directive, first):
     world, extra = World(), {"corefile-extra": directive}
     assert settle(world, first or extra).level == "active"
-    assert settle(world, ON | extra).message.startswith("held: ")
-    assert "the node cache would lose the client's address" in world.findings
+    assert settle(world, ON | extra).leads_with("ChangeHeld")
+    assert world.findings.has("ChangeHeld", "the client's address")
     assert settle(world, ON | extra, Request.CONFIRM).level == "active"
     assert settle(world, ON | extra | {"log-queries": True}).level == "active"
 
@@ -187,8 +187,10 @@ def test_a_budget_that_would_block_drains_refuses_it_and_a_weaker_one_is_noted()
     world = World(installers.k0s())
     settle(world, {})
     assert "would block drains" in settle(world, ON).message
-    assert "counts the caches too" in cached(installers.canonical_kubernetes()).findings
+    assert cached(installers.canonical_kubernetes()).findings.has("BudgetCountsCaches")
 
 
 def test_it_does_not_go_with_a_cache_that_is_turned_off():
-    assert World().hook(ON | {"cache-ttl": 0}).message.startswith("node-cache: cache-ttl=0")
+    assert (
+        World().hook(ON | {"cache-ttl": 0}).leads_with("InvalidOption", "node-cache: cache-ttl=0")
+    )

@@ -114,7 +114,11 @@ def test_what_is_too_large_is_refused_before_it_is_expanded():
         "stub-domains", json.dumps({f"z{n}": "::1" for n in range(2001)})
     )
     wide = "".join(f"10.0.0.1 {'a' * 25}{n}.example\n" for n in range(19_000))
-    assert World().hook({"records": wide}).message.startswith("records: the config would take ")
+    assert (
+        World()
+        .hook({"records": wide})
+        .leads_with("InvalidOption", "records: the config would take ")
+    )
 
 
 def test_yaml_anchors_within_bounds_work():

@@ -57,7 +57,7 @@ def it_loses_its_port(world):
 def test_queries_go_round_caches_that_cannot_reach_the_servers(damage):
     with contextlib.closing(TimedWorld()) as world:
         app = Application(world, CACHED)
-        assert world.until(lambda: app.status and "cached on 2/2" in app.status.message, 60)
+        assert world.until(lambda: app.status and app.status.has("Cached", "2/2"), 60)
         world.sleep(30)
         damage(world)
         assert not world.answering()
@@ -170,7 +170,7 @@ def test_a_rollback_that_a_required_name_holds_is_not_reported_as_done():
     settle(world, before)
     settle(world, after)
     crash(world, 2)
-    assert "the rollback is held" in settle(world, after).message
+    assert settle(world, after).has("RollbackHeld")
     assert "rolled back" not in world.findings
     assert world.run("rollback", after)["failure"].endswith("`rollback confirm=true`")
     assert "rolled back to" in world.run("rollback", after, confirm=True)["findings"]

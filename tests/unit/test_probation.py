@@ -57,7 +57,7 @@ def test_another_change_does_not_bring_it_back_but_reconcile_does(world):
     second = world.record.active.id
     crash(world)
     world.hook(AFTER)
-    assert world.hook(AFTER | {"log-queries": True}).message.startswith("held: ")
+    assert world.hook(AFTER | {"log-queries": True}).leads_with("ChangeHeld")
     assert world.hook(AFTER, request=Request.RETRY).level == "active"
     assert world.record.active.id == second
 

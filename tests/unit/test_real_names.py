@@ -28,7 +28,7 @@ def world():
 
 @pytest.mark.parametrize("records", ["", "db.example 192.0.2.8"])
 def test_a_change_that_breaks_a_required_name_is_held_until_that_is_changed_too(world, records):
-    assert world.hook(REQUIRED | {"records": records}).message.startswith("held: db.example: was ")
+    assert world.hook(REQUIRED | {"records": records}).leads_with("ChangeHeld", "db.example: was ")
     assert world.hook({"records": records, "required-names": records}).level == "active"
 
 
@@ -43,7 +43,7 @@ def test_a_required_name_that_fails_is_reported_and_stops_no_change():
     assert "ClusterDnsRequiredName" in alerts()
     charm.config({"cache-ttl": 9})
     assert charm.world.record.active.source.options["cache-ttl"] == 9
-    assert charm.config(RECORD_SET).name == "active"
+    assert charm.config(RECORD_SET).level == "active"
     assert "ClusterDnsRequiredName" not in alerts()
 
 
@@ -133,17 +133,19 @@ def test_answers_are_compared_through_the_api_server_unless_that_is_forbidden_to
     world = World()
     world.reaches_pods, world.may_forward_ports = False, True
     world.hook(REQUIRED)
-    assert world.hook(REQUIRED | {"records": ""}).message.startswith("held: db.example")
-    assert world.hook(RECORD_SET | {"cache-ttl": 8}).message.endswith("pods serving")
+    assert world.hook(REQUIRED | {"records": ""}).leads_with("ChangeHeld", "db.example")
+    assert world.hook(RECORD_SET | {"cache-ttl": 8}).only_serves()
     world.may_forward_ports = False
-    assert "answers were not compared" in world.hook(RECORD_SET).message
+    assert world.hook(RECORD_SET).has("AnswersNotCompared")
 
 
 def test_a_file_that_the_corefile_still_names_cannot_be_taken_away(world):
     options = {"corefile-extra": "qa.example {\nfile qa.db\n}", "files": "{qa.db: '', other: ''}"}
     world.hook(options)
     assert world.hook(options | {"files": "qa.db: ''"}).level == "active"
-    assert world.hook(options | {"files": ""}).message.startswith("files: qa.db is gone, but")
+    assert world.hook(options | {"files": ""}).leads_with(
+        "InvalidOption", "files: qa.db is gone, but"
+    )
 
 
 def test_an_imported_forwarder_that_would_win_over_upstreams_is_named():

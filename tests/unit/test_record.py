@@ -72,7 +72,7 @@ def held():
     edited = installers.corefile("whoami\nhosts {\n192.0.2.10 new.example\nfallthrough\n}")
     world.update(Key("ConfigMap", "coredns"), {"data": {"Corefile": edited}})
     status = world.hook(options, request=Request.INHERIT)
-    assert status.message.startswith("held: would lose `whoami`")
+    assert status.leads_with("ChangeHeld", "`whoami`")
     assert world.hook(options) == status
     return world, options
 

@@ -95,7 +95,7 @@ def test_one_hook_brings_dns_back_whatever_else_is_wrong(seed):
         status = charm.fire()
         world.tick()  # a hook that cannot see endpoints cannot wait for them
         assert_back_as_it_was(world, revision)
-        assert (status.name != "error", len(status.message) <= 120) == (True, True)
+        assert (status.level != "error", len(status.message) <= 120) == (True, True)
         assert any(cause in status.message for cause in causes), (causes, status)
         assert charm.run("status")["serving"] == "1"
         assert charm.run("diagnose")["report"]

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 
 import pytest
 
@@ -15,21 +16,31 @@ from support import installers
 from support.world import World
 
 DOWN, TYPO = (
-    Message.DOWN(cause="it is", remedy="act"),
-    Message.BAD_OPTION(option="a", problem="b", remedy="c"),
+    Message.NOTHING_ANSWERS(address="it", remedy="act"),
+    Message.INVALID_OPTION(option="a", problem="b", remedy="c"),
 )
 HEALTHY = Message.UNMANAGED()
 
 
 @pytest.mark.parametrize(
-    "findings", list(itertools.permutations([DOWN, TYPO, Message.NOT_LEADER(), HEALTHY]))
+    "findings", list(itertools.permutations([DOWN, TYPO, Message.WAITING_FOR_LEADER(), HEALTHY]))
 )
 def test_an_outage_leads_whoever_spoke_first(findings):
-    assert summarise(*findings) == ("blocked", "DNS is down: it is; act; also a: b; c")
+    assert summarise(*findings) == (
+        "blocked",
+        "DNS is down: nothing answers at it; act; also a: b; c",
+    )
 
 
 def test_only_an_outage_says_that_dns_is_down():
-    assert [each for each in Message if each.value[0] is Severity.DOWN] == [Message.DOWN]
+    for severity, cause, *_ in (each.value for each in Message):
+        assert cause.startswith("DNS is down") == (severity is Severity.DOWN)
+
+
+def test_every_code_that_was_released_is_still_there_and_none_is_an_alias():
+    released = (Path(__file__).with_name("golden") / "codes.txt").read_text().split()
+    assert set(released) == {each.code for each in Message}, "add new codes, and remove none"
+    assert len(Message.__members__) == len(Message)
 
 
 def test_a_predecessor_that_is_back_hides_no_outage():
@@ -42,7 +53,7 @@ def test_a_predecessor_that_is_back_hides_no_outage():
         world.kill(pod)
     world.tick()
     status = world.hook({"management-mode": "ensure-exists"})
-    assert status.message.startswith("DNS is down: 0/1 pods serving: ErrImagePull")
+    assert status.leads_with("NoPodServing", "0/1", "ErrImagePull")
     assert "also an-operator put its DNS back" in status.message
 
 
@@ -60,7 +71,7 @@ def test_a_hook_that_runs_out_of_time_reports_what_its_last_write_did(monkeypatc
     del world.objects[Key("Service", "kube-dns")]
     monkeypatch.setattr(session, "HOOK_SECONDS", 1)
     world.before_write = lambda _: world.sleep(2)
-    assert world.hook({}).message.endswith("2/2 pods serving")
+    assert world.hook({}).only_serves(2)
     assert world.writes == ["create Service kube-dns"]
 
 
@@ -139,7 +150,7 @@ def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
 
 @pytest.mark.parametrize("remedy", managers.REMEDIES.values())
 def test_every_managers_cure_fits(remedy):
-    finding = Message.CONTESTED(
+    finding = Message.PREDECESSOR_RESTARTED(
         manager="Canonical Kubernetes", workload="Deployment a", remedy=remedy
     )
     assert remedy in summarise(finding).message

@@ -81,4 +81,5 @@ def run(name: str, session: Session, parameters: Mapping[str, Any]) -> Reply:
         values, failure, outcome = perform(name, session, parameters)
         return Reply(serialised(values, session.format_command), failure, outcome)
     except Exception as error:
-        return Reply({}, finding_of(error).format(session.format_command), None)
+        finding = finding_of(error)
+        return Reply({"codes": finding.code}, finding.format(session.format_command), None)

@@ -2,7 +2,7 @@
 
 from cluster_dns.actions.result import Result
 from cluster_dns.model.findings.messages import first_few
-from cluster_dns.model.findings.status import Remedy, format_findings, worst_first
+from cluster_dns.model.findings.status import Remedy, as_results, worst_first
 from cluster_dns.model.inputs.option_values import format_value
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import NONE
@@ -25,8 +25,8 @@ _ROLLED_BACK = (
 def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
     level, message = session.status(outcome.findings)
     phase = outcome.record.phase if outcome.record else Phase.UNMANAGED
-    findings = format_findings(outcome.findings, session.format_command)
-    return {"status": level, "message": message, "findings": findings, "phase": phase.value}
+    findings = as_results(outcome.findings, session.format_command)
+    return {"status": level, "message": message, **findings, "phase": phase.value}
 
 
 def failure_of(session: Session, outcome: Outcome) -> str:

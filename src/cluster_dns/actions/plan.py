@@ -16,6 +16,7 @@ from cluster_dns.model.findings.status import (
     Finding,
     Remedy,
     Severity,
+    as_results,
     summarise,
     worst_first,
 )
@@ -260,6 +261,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             "address": first.record.address,
             "replaces": ConfigFile(intent.application, earlier),
             "status": summarise(*last.findings).level,
+            "codes": as_results(last.findings, format_command)["codes"],
             **takeover,
             **tried,
         },

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
-from cluster_dns.model.findings.status import Severity, format_findings
+from cluster_dns.model.findings.status import Severity, as_results
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses
@@ -112,7 +112,7 @@ def show(session: Session) -> Result:
         {
             "status": level,
             "message": message,
-            "findings": format_findings(findings, session.format_command),
+            **as_results(findings, session.format_command),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
             **serves,

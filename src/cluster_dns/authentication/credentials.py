@@ -28,7 +28,7 @@ class Credentials(NamedTuple):
 
 
 def unusable(source: str, problem: str, remedy: str) -> StatusError:
-    return StatusError(Message.BAD_CREDENTIALS(source=source, problem=problem, remedy=remedy))
+    return StatusError(Message.INVALID_CREDENTIALS(source=source, problem=problem, remedy=remedy))
 
 
 def not_a_kubeconfig(source: str) -> StatusError:

@@ -10,7 +10,7 @@ from typing import Any
 from cluster_dns import actions
 from cluster_dns.actions.changes import failure_of, status_of
 from cluster_dns.authentication import kubeconfig
-from cluster_dns.cli.output import Exit, Reply
+from cluster_dns.cli.output import Exit, Reply, refusal
 from cluster_dns.cli.restricted_clusters import ReadOnlyCluster, WithOlderRecord
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
@@ -69,7 +69,7 @@ def _repair(session: Session, record: Record) -> Reply:
     reply = _reply_for(session, outcome)
     if reply.failure or (outcome.observed and outcome.observed.probes.answering):
         return reply
-    return Reply(reply.values, Message.UNCONFIRMED().format(), Exit.UNREACHABLE)
+    return Reply(reply.values, Message.REPAIR_UNCONFIRMED().format(), Exit.UNREACHABLE)
 
 
 def _action(name: str, session: Session, parameters: dict[str, Any]) -> Reply:
@@ -97,7 +97,7 @@ def _unreachable(error: StatusError) -> Reply:
     finding = error.finding
     if isinstance(error, TransientError):
         finding = finding._replace(remedy=Remedy("check the way to it, or give another --context"))
-    return Reply({}, finding.format(), Exit.UNREACHABLE)
+    return refusal(finding, Exit.UNREACHABLE)
 
 
 def _record_in(stored: Json | None) -> Record:
@@ -161,7 +161,7 @@ def run(
         except (TransientError, RefusedError, LeaseHeldError) as error:
             return _unreachable(error)
         except StatusError as error:
-            reply = Reply({}, error.finding.format(), Exit.PROBLEM)
+            reply = refusal(error.finding, Exit.PROBLEM)
     if session.last_observed and (blocking_error := session.last_observed.blocking_error):
         return Reply(reply.values, blocking_error.format(), Exit.UNREACHABLE)
     return reply

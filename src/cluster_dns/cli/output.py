@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.findings.status import Finding
 from cluster_dns.results import AsJson, Table, Value, as_text
 
 # These say again what another result of that command has.
@@ -35,6 +36,10 @@ class Reply(NamedTuple):
     values: Mapping[str, Value]
     failure: str = ""
     code: Exit = Exit.OK
+
+
+def refusal(finding: Finding, code: Exit) -> Reply:
+    return Reply({"codes": finding.code}, finding.format(), code)
 
 
 def _for_json(value: Value) -> object:
@@ -130,10 +135,10 @@ class Output:
                 json.dumps(found | ({"failure": reply.failure} if reply.failure else {}), indent=2)
             )
             values = {}
-        elif command == "export" and values:  # so that its output is the file
+        elif command == "export" and "config" in values:  # so that its output is the file
             print(as_text(values.pop("config")), end="")
         for key, value in values.items():
-            if key not in _REPEATED.get(command, ()):
+            if key not in (*_REPEATED.get(command, ()), "codes"):
                 self._show(self._remarks if command == "export" else self._results, key, value)
         if reply.failure:
             self._remarks.print(Text(f"cluster-dns: {reply.failure}", "red"))

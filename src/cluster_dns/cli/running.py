@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from cluster_dns.cli.output import Exit, Output, Reply
+from cluster_dns.cli.output import Exit, Output, Reply, refusal
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.model.findings.messages import InputError, StatusError, bad_option, finding_of
 from cluster_dns.model.inputs.option_values import Options, format_value
@@ -78,6 +78,6 @@ def run(name: str, as_json: bool, arguments: dict[str, Any]) -> int:
         reply = _reply(name, arguments, output)
     except Exception as error:
         code = Exit.PROBLEM if isinstance(error, StatusError) else Exit.UNREACHABLE
-        reply = Reply({}, finding_of(error).format(), code)
+        reply = refusal(finding_of(error), code)
     output.show(name, reply)
     return reply.code

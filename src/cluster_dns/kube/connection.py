@@ -42,7 +42,7 @@ class TransientError(StatusError):
     """An error that a later try may not meet. If it lasts, its finding is what to report."""
 
     def __init__(self, reason: str, finding: Finding | None = None) -> None:
-        super().__init__(finding or Message.UNREACHABLE(reason=reason))
+        super().__init__(finding or Message.API_SERVER_UNREACHABLE(reason=reason))
 
 
 class ConflictError(TransientError):
@@ -145,7 +145,7 @@ class Connection:
             "short_reason": shorten(short_reason(reason), 85),
         }
         if code == 500:  # it is up, and says what is not
-            return TransientError(reason, Message.SERVER_FAILS(**said))
+            return TransientError(reason, Message.API_SERVER_ERROR(**said))
         if code in (408, 409, 410, 429) or code > 500:
             kind = ConflictError if code == 409 else TransientError
             return kind(f"{code} on {request}: {reason}")
@@ -159,7 +159,7 @@ class Connection:
             remedy = "pick a free address in the service range"
             finding = bad_option("service-ip", problem, remedy).finding
         else:
-            finding = Message.REJECTED(**said)
+            finding = Message.REQUEST_REJECTED(**said)
         return RefusedError(code, finding)
 
     def _failure(self, error: Exception, description: str) -> StatusError:

@@ -22,7 +22,7 @@ _SAFE_FOR = 10  # seconds after a renewal, in which a write may begin
 
 class LeaseHeldError(StatusError):
     def __init__(self, holder: str) -> None:
-        super().__init__(Message.LOCKED(holder=holder))
+        super().__init__(Message.LEASE_HELD(holder=holder))
 
 
 class Sighting(NamedTuple):

@@ -178,7 +178,7 @@ def observe(
     """Read the record and what serves DNS. `unsaved` stands in for the stored record."""
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
     if intent.peer_copy and intent.peer_copy.ownership.cluster not in ("", uid):
-        raise StatusError(Message.OTHER_CLUSTER())
+        raise StatusError(Message.CLUSTER_CHANGED())
     objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
     objects |= _listed(cluster, ["Service", *WORKLOADS], None)
     if not (stored := objects.get(stored_record.KEY)):

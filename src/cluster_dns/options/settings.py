@@ -54,7 +54,7 @@ def _rules(fields: dict[str, Any]) -> Rules:
 
 def _skipped(option: str, lines: list[tuple[int, str]]) -> Finding:
     count = f"{len(lines):,} line{'s' if len(lines) > 1 else ''}"
-    return Message.SKIPPED(
+    return Message.LINES_SKIPPED(
         option=option, count=count, line=lines[0][0], example=quote(lines[0][1].strip())
     )
 

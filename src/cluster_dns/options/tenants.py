@@ -264,7 +264,9 @@ def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> TenantDecision
             relations.append(request.relation)
         except InputError as error:
             unreadable |= {request.application, ""}  # an older format did not say whose a grant is
-            findings.append(Message.BAD_REQUEST(application=request.application, problem=error))
+            findings.append(
+                Message.INVALID_RECORD_REQUEST(application=request.application, problem=error)
+            )
     if not requests.is_complete:
         present = {request.application for request in requests.readable}
         unreadable |= {grant.application for grant in granted} - present

@@ -96,7 +96,7 @@ class Writer:
     def _check_permission(self, plan: Plan, observed: Observed) -> None:
         """Raise unless this process is still the one to write. A repair needs no Lease."""
         if not self._dependencies.is_leader():
-            raise StatusError(Message.NOT_LEADER())
+            raise StatusError(Message.WAITING_FOR_LEADER())
         if plan.is_repair:
             return
         known = observed.record.options if observed.record_configmap else None
@@ -121,7 +121,7 @@ class Writer:
         """Make one write, and say whether it was made. Only an optional one may fail."""
         write, identity = planned.write, _identity(planned.write)
         if not self._dependencies.is_leader():  # which is vouched for only for a moment
-            raise StatusError(Message.NOT_LEADER())
+            raise StatusError(Message.WAITING_FOR_LEADER())
         if not plan.is_repair:
             self._dependencies.lease.acquire()
         if planned.stops_serving:

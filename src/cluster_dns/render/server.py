@@ -62,7 +62,7 @@ class RevisionInputs(Frozen, frozen=True):
 class TooLargeError(StatusError):
     def __init__(self, problem: str, option: str = "options") -> None:
         remedy = "serve some names from a stub domain"
-        super().__init__(Message.BAD_OPTION(option=option, problem=problem, remedy=remedy))
+        super().__init__(Message.INVALID_OPTION(option=option, problem=problem, remedy=remedy))
         self.problem = problem
 
 
@@ -167,7 +167,7 @@ def _with_room_for(need: int, size: Json, is_requested: bool) -> tuple[Json, lis
         size = size | {"requests": size.get("requests", {}) | {"memory": _in_mebibytes(need)}}
     is_too_low = limit and amount(limit) < need * _HEADROOM
     return size, [
-        Message.LIMIT_TOO_LOW(limit=limit, need=_in_mebibytes(need * _HEADROOM))
+        Message.MEMORY_LIMIT_TOO_LOW(limit=limit, need=_in_mebibytes(need * _HEADROOM))
     ] if is_too_low else []
 
 

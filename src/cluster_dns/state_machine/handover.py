@@ -165,7 +165,7 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
     plan = pruning.prune(components.ensure(drain.advance(plan, context), context), context)
     plan = health.wait_for_recovery(plan, observed)
     if context.settings.none_policy is NonePolicy.KEEP:
-        return plan.with_findings(Message.TIDYING()).requeue_after(in_progress=False)
+        return plan.with_findings(Message.UNDOING_ROLLOUT()).requeue_after(in_progress=False)
     foreign = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
     free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in foreign}
     blocked = [pod for pod in foreign if pod.blocked_by_anti_affinity and pod.would_be_replaced]

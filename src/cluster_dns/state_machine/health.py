@@ -98,4 +98,4 @@ def dying_pods(record: Record, observed: Observed) -> Finding | None:
     """Name the worst of the nodes where pods have died, and are still sent."""
     nodes = sorted(observed.dead.keys() - set(record.avoided_nodes))
     worst = max(nodes, key=lambda node: observed.dead[node].count, default="")
-    return Message.DYING(node=worst, reason=observed.dead[worst].reason) if worst else None
+    return Message.PODS_DYING(node=worst, reason=observed.dead[worst].reason) if worst else None

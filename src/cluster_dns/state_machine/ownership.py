@@ -69,10 +69,14 @@ def _held_by_owner(owner: str) -> HeldError:
     reason = Difference(FactKey(FactKind.OWNER, application, model))
     if model == names.COMMAND_LINE:
         cause = "the command line has taken this DNS over"
-        finding = Message.HELD(reasons=cause, briefly=cause, remedy="remove this application")
+        finding = Message.CHANGE_HELD(
+            reasons=cause, briefly=cause, remedy="remove this application"
+        )
     else:
         briefly = f"application {application} manages this DNS"
-        finding = Message.HELD(reasons=reason, briefly=briefly, remedy="remove one of the two")
+        finding = Message.CHANGE_HELD(
+            reasons=reason, briefly=briefly, remedy="remove one of the two"
+        )
     return HeldError(finding, [reason])
 
 

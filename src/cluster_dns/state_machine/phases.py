@@ -130,9 +130,9 @@ def unmanaged(plan: Plan, context: Context, target: Revision | None) -> Result:
         return plan.with_findings(Message.UNMANAGED())
     if not context.observed.serving():
         return plan.with_findings(
-            Message.DOWN(cause="no pod answers", remedy="see `diagnose` or `plan`")
+            Message.NOTHING_ANSWERS(address="the DNS Service", remedy="see `diagnose` or `plan`")
         )
-    return plan.with_findings(Message.UNTOUCHED())
+    return plan.with_findings(Message.NOT_MANAGED_YET())
 
 
 def handing_over(plan: Plan, context: Context, target: Revision | None) -> Result:
@@ -220,7 +220,7 @@ def _failure(plan: Plan, context: Context, target: Revision, state: Progress) ->
     else:
         meanwhile = "some of its pods serve" if serving_pods else "nothing is serving"
     reason = state.failure or state.summary
-    return Message.FAILED(**_names_of(target), reason=reason, meanwhile=meanwhile)
+    return Message.ROLLOUT_FAILED(**_names_of(target), reason=reason, meanwhile=meanwhile)
 
 
 def _ensure_cluster(plan: Plan, context: Context) -> Plan:

@@ -29,7 +29,7 @@ def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> 
         ]
         found.append(Message.NOT_APPLIED())
     if (edit := plan.record.undone_edit) and edit != record.undone_edit:
-        found.append(Message.EDITED(what=edit.what))
+        found.append(Message.OBJECT_EDITED(what=edit.what))
     try:
         if (standing := rollback.in_force(record, intent)) and record.phase in MANAGED:
             found.insert(0, rollback.finding(standing, intent, record))
@@ -73,36 +73,26 @@ def _is_dns_expected(record: Record, observed: Observed) -> bool:
 
 
 def _outage(record: Record, observed: Observed, pause: str | None) -> Iterator[Finding]:
-    has_service = observed.service is not None and record.address in addresses(observed.service)
-    may_be_silent = observed.probes.service_silent or observed.probes.route is not Route.DIRECT
-    if (
-        observed.service
-        and may_be_silent
-        and record.phase in MANAGED
-        and service.has_wrong_ports(record, observed.service)
-    ):
-        cause = f"{key_of(observed.service)} does not send port 53 to its pods"
-        yield Message.DOWN(cause=cause, remedy="correct its ports")
-        return
-    if has_service and observed.serving():
-        if not observed.probes.service_silent:
-            return
-        if health.may_not_be_routed_yet(observed):
-            yield Message.SERVICE_PENDING(address=record.address)
-        else:
-            cause = f"the pods answer, but {record.address} does not"
-            yield Message.DOWN(cause=cause, remedy="check kube-proxy")
-        return
-    cause, remedy = _what_is_missing(record, observed, has_service)
-    if pause:
-        remedy = f"undo the pause by {pause}"
-    elif record.phase in (Phase.OFF, Phase.UNMANAGED):
-        remedy = "repair your DNS, or set dns-provider=auto"
-    yield Message.DOWN(cause=cause, remedy=remedy)
+    live, probes = observed.service, observed.probes
+    has_service = live is not None and record.address in addresses(live)
+    may_be_silent = probes.service_silent or probes.route is not Route.DIRECT
+    if live and may_be_silent and record.phase in MANAGED and service.has_wrong_ports(record, live):
+        yield Message.SERVICE_PORTS_WRONG(service=key_of(live), remedy="correct its ports")
+    elif not has_service or not observed.serving():
+        finding = _what_is_missing(record, observed, has_service)
+        if pause:
+            finding = finding.with_remedy(f"undo the pause by {pause}")
+        elif record.phase in (Phase.OFF, Phase.UNMANAGED):
+            finding = finding.with_remedy("repair your DNS, or set dns-provider=auto")
+        yield finding
+    elif probes.service_silent and health.may_not_be_routed_yet(observed):
+        yield Message.SERVICE_PENDING(address=record.address)
+    elif probes.service_silent:
+        yield Message.SERVICE_NOT_ROUTED(address=record.address, remedy="check kube-proxy")
 
 
-def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> tuple[str, str]:
-    """Return the cause of an outage, and its remedy."""
+def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> Finding:
+    """Return the cause of an outage in which the Service is gone, or no pod serves."""
     active, name = record.active, record.service.name if record.service else names.SERVICE
     workload = observed.workload_of(active) if active else None
     gone = [] if has_service else [Key("Service", name)]
@@ -111,19 +101,17 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> t
         parts = (Key("Service", names.SERVERS), Key("DaemonSet", names.NODE_CACHE))
         gone += [key for key in parts if key not in observed.objects]
     if gone:
-        return (
-            f"{' and '.join(map(str, gone))} {'are' if len(gone) > 1 else 'is'} gone",
-            "run `reconcile`",
-        )
+        objects, are = " and ".join(map(str, gone)), "are" if len(gone) > 1 else "is"
+        return Message.OBJECTS_MISSING(objects=objects, are=are, remedy="run `reconcile`")
+    remedy = "see `status` for each pod"
     if not active or not workload:
-        return f"nothing answers at {record.address}", "see `status` for each pod"
+        return Message.NOTHING_ANSWERS(address=record.address, remedy=remedy)
     if not is_running(workload):
         remedy = "scale it up, or set management-mode=reconcile"
-        return f"{names.key_of(workload)} is scaled to zero", remedy
+        return Message.SCALED_TO_ZERO(workload=key_of(workload), remedy=remedy)
     count = health.count_pods(active, record, observed)
     reason = count.failure_reason or _why_no_pod_serves(record, observed)
-    remedy = "see `status` for each pod"
-    return f"0/{count.wanted} pods serving: {reason}", remedy
+    return Message.NO_POD_SERVING(wanted=count.wanted, reason=reason, remedy=remedy)
 
 
 def _why_no_pod_serves(record: Record, observed: Observed) -> str:
@@ -143,20 +131,20 @@ def _why_no_pod_serves(record: Record, observed: Observed) -> str:
 def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
     for required, answer in observed.probes.unmet_names.items():
         wanted = f", not {required.answer}" if required.answer else ""
-        yield Message.REQUIRED_NAME(name=required, answer=shorten(answer, 60) + wanted)
+        yield Message.REQUIRED_NAME_FAILS(name=required, answer=shorten(answer, 60) + wanted)
     if record.revisions.was_uncompared:
-        yield Message.UNPROBED()
+        yield Message.ANSWERS_NOT_COMPARED()
     errors = observed.probes.zone_errors
     if silent := [f"{zone or 'outside names'} ({how})" for zone, how in errors.items()]:
-        yield Message.UNANSWERED(zones=first_few(silent))
+        yield Message.FORWARDER_SILENT(zones=first_few(silent))
     for name in record.avoided_nodes[:3]:
         known = record.avoided[name]
-        yield Message.AVOIDING(node=name, count=known.count, reason=known.reason)
+        yield Message.NODE_AVOIDED(node=name, count=known.count, reason=known.reason)
     for key, manifest in observed.terminating.items():
         if key.kind != "Pod":
-            yield Message.LINGERS(what=key, finalizers=manifests.finalizers(manifest))
+            yield Message.DELETION_PENDING(what=key, finalizers=manifests.finalizers(manifest))
     if record.undone_edit and observed.now < record.undone_edit.when + UNDONE_SHOWN_FOR:
-        yield Message.UNDID(what=record.undone_edit.what)
+        yield Message.EDIT_UNDONE(what=record.undone_edit.what)
     for configmap in observed.all("ConfigMap"):
         if manifests.labels(configmap).get(names.ROLE) == Role.DAMAGED_HISTORY:
             yield Message.HISTORY_DAMAGED(name=configmap["metadata"]["name"])

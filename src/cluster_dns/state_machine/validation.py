@@ -151,7 +151,7 @@ def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[
     intent, observed = context.intent, context.observed
     for node in observed.nodes.values():
         if node.version and node.version < OLDEST_KUBERNETES:
-            raise StatusError(Message.TOO_OLD(version=".".join(map(str, node.version))))
+            raise StatusError(Message.KUBERNETES_TOO_OLD(version=".".join(map(str, node.version))))
     plan = discovery.discover_predecessor(plan, context)
     components.validate(plan.record, context)
     accepted = plan.record.accepted

@@ -40,4 +40,4 @@ def read(configmap: Json, live: Mapping[Key, Json]) -> Record:
             return migrations.record(configmap, live)
         return msgspec.convert(packing.unpack(configmap["binaryData"][BODY]), Record)
     except (AttributeError, KeyError, TypeError, ValueError, msgspec.MsgspecError):
-        raise StatusError(Message.BAD_RECORD()) from None
+        raise StatusError(Message.RECORD_UNREADABLE()) from None

@@ -47,22 +47,37 @@ def _one_line(value: object) -> str:
 
 
 class Message(Enum):
+    """Each kind of finding. Its name gives its code, so a released name never changes."""
+
     # Health
-    DOWN = _DOWN, "DNS is down: {cause}", "{remedy}"
-    DEGRADED = _DEGRADED, "{serving}/{wanted} pods serving: {reason}", "see the `status` action"
+    OBJECTS_MISSING = _DOWN, "DNS is down: {objects} {are} gone", "{remedy}"
+    SERVICE_PORTS_WRONG = (
+        _DOWN,
+        "DNS is down: {service} does not send port 53 to its pods",
+        "{remedy}",
+    )
+    SERVICE_NOT_ROUTED = _DOWN, "DNS is down: the pods answer, but {address} does not", "{remedy}"
+    SCALED_TO_ZERO = _DOWN, "DNS is down: {workload} is scaled to zero", "{remedy}"
+    NO_POD_SERVING = _DOWN, "DNS is down: 0/{wanted} pods serving: {reason}", "{remedy}"
+    NOTHING_ANSWERS = _DOWN, "DNS is down: nothing answers at {address}", "{remedy}"
+    PODS_DEGRADED = (
+        _DEGRADED,
+        "{serving}/{wanted} pods serving: {reason}",
+        "see the `status` action",
+    )
     SERVING = _HEALTHY, "{provider} {version} at {address}: {serving}/{wanted} pods serving"
 
     # Options
-    BAD_OPTION = _PROBLEM, "{option}: {problem}", "{remedy}"
-    HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{remedy}", _CONFIRM
+    INVALID_OPTION = _PROBLEM, "{option}: {problem}", "{remedy}"
+    CHANGE_HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{remedy}", _CONFIRM
 
-    CACHE_IS_ALL = (
+    WAITING_FOR_FORWARDER = (
         _IN_PROGRESS,
         "[a change waits: |waiting: ]{reasons} are all there is[ while the forwarder is down]",
         "repair it[s resolvers]",
         _CONFIRM,
     )
-    REQUIRED_NAME = (
+    REQUIRED_NAME_FAILS = (
         _DEGRADED,
         "required name {name} gives {answer}",
         "run `diagnose`[ with that name]",
@@ -70,55 +85,67 @@ class Message(Enum):
 
     # Reaching the cluster
     NO_CREDENTIALS = _PROBLEM, "no credentials[ for the cluster]", "{remedy}"
-    BAD_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {problem}", "{remedy}"
-    NO_CA = _PROBLEM, "kube-control gives no CA", "relate certificates to the cluster's CA charm"
+    INVALID_CREDENTIALS = _PROBLEM, "[cannot use ]{source}: {problem}", "{remedy}"
+    NO_CERTIFICATE_AUTHORITY = (
+        _PROBLEM,
+        "kube-control gives no CA",
+        "relate certificates to the cluster's CA charm",
+    )
     CREDENTIALS_PENDING = _IN_PROGRESS, "waiting for {what} on the {relation} relation"
     FORBIDDEN = (
         _PROBLEM,
         "[the API server refused {request} (403: {reason})|403 on {request}]",
         "{remedy}",
     )
-    REJECTED = (
+    REQUEST_REJECTED = (
         _PROBLEM,
         "[the API server rejected {request} ({reason})|rejected: {short_reason}]",
         "correct what it names",
     )
-    SERVER_FAILS = (
+    API_SERVER_ERROR = (
         _PROBLEM,
         "[the API server could not {request} ({reason})|the API server fails: {short_reason}]",
         "repair [what it names, then run `reconcile`|that]",
     )
-    UNREACHABLE = (
+    API_SERVER_UNREACHABLE = (
         _IN_PROGRESS,
         "the API server does not answer ({reason})",
         "the next hook tries again",
     )
-    TOO_OLD = _PROBLEM, "a node runs Kubernetes {version}", "upgrade it to 1.30 or later"
-    TOOL_FAILS = _PROBLEM, "cannot {what}[ ({reason})]", "repair or remove it, as the log says"
+    KUBERNETES_TOO_OLD = _PROBLEM, "a node runs Kubernetes {version}", "upgrade it to 1.30 or later"
+    HOOK_TOOL_FAILED = (
+        _PROBLEM,
+        "cannot {what}[ ({reason})]",
+        "repair or remove it, as the log says",
+    )
 
     # Ownership
-    OTHER_CLUSTER = (
+    CLUSTER_CHANGED = (
         _PROBLEM,
         "the credentials now point at another cluster",
         "restore them",
         "deploy another application for that cluster",
     )
     NEWER_FORMAT = _PROBLEM, "{what} is in the newer format {format}", "refresh the charm"
-    BAD_RECORD = (
+    RECORD_UNREADABLE = (
         _PROBLEM,
         "the stored record cannot be read",
         "run `kubectl -n kube-system delete configmap cluster-dns-record`"
         "[, and the next hook rebuilds it]",
     )
     NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
-    UNCONFIRMED = (
+    REPAIR_UNCONFIRMED = (
         _PROBLEM,
         "the objects are in place, but no pod could be asked",
         "grant pods/portforward, or run this on a node",
     )
     NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
-    BUG = _PROBLEM, "[the charm met a fault of its own|a bug] ({error})", "report it, with the log"
-    LOCKED = _IN_PROGRESS, "[waiting for the lock: ]{holder} is writing"
+    INTERNAL_ERROR = (
+        _PROBLEM,
+        "[the charm met a fault of its own|a bug] ({error})",
+        "report it, with the log",
+    )
+    LEASE_HELD = _IN_PROGRESS, "[waiting for the lock: ]{holder} is writing"
     SUPERSEDED = (
         _PROBLEM,
         "someone has applied other options meanwhile[, so this has stopped]",
@@ -130,7 +157,7 @@ class Message(Enum):
         "do this through Juju, use `repair` in an outage",
         "`apply --take-over` if it is gone",
     )
-    NOT_LEADER = _IN_PROGRESS, "waiting for the leader's report"
+    WAITING_FOR_LEADER = _IN_PROGRESS, "waiting for the leader's report"
     PAUSED = (
         _HEALTHY,
         "paused by {what}; {ours} of the charm's pods and {foreign} others [are serving|serve]",
@@ -149,18 +176,18 @@ class Message(Enum):
         "remove that finalizer, then [run ]`reconcile`[ at once]",
     )
     CANNOT_TAKE_OVER = _PROBLEM, "cannot take over[ {what}]: {problem}", "{remedy}"
-    CONTESTED = (
+    PREDECESSOR_RESTARTED = (
         _PROBLEM,
         "{manager} [put {workload} back in service|put its DNS back]",
         "{remedy}[, then run `reconcile`]",
     )
-    RIVAL = (
+    OTHER_DNS_SERVING = (
         _PROBLEM,
         "{workload} also answers[ behind the DNS Service]",
         "delete it, run `inherit` to take it over",
         "set dns-provider=none[ to give way]",
     )
-    RESCUE = (
+    RESCUE_STILL_RUNNING = (
         _PROBLEM,
         "the charm's pods serve again[, and the rescue lacks their settings]",
         "run `kubectl -n kube-system delete deployment dns-rescue`",
@@ -170,13 +197,13 @@ class Message(Enum):
     STARTING = _IN_PROGRESS, "starting {provider} {version}: {progress}"
     DRAINING = _IN_PROGRESS, "{provider} {version} is serving; draining the old pods"
     SERVICE_PENDING = _IN_PROGRESS, "the pods answer; waiting for kube-proxy to route {address}"
-    FAILED = (
+    ROLLOUT_FAILED = (
         _PROBLEM,
         "[{provider} {version} ]did not start: {reason}[; {meanwhile}]",
         "correct [the option or the cluster|that]",
     )
 
-    FAILED_IN_SERVICE = (
+    PROBATION_FAILED = (
         _PROBLEM,
         "rolled back[ by itself]: the new pods {cause}[ in service]",
         "undo the change",
@@ -202,14 +229,14 @@ class Message(Enum):
         "correct that",
         "set node-cache=false",
     )
-    CACHE_FAILS = _DEGRADED, "the cache on {node} fails: {reason}", "check that node's network"
+    CACHE_FAILING = _DEGRADED, "the cache on {node} fails: {reason}", "check that node's network"
     CACHED = _NOTE, "cached on {serving}/{wanted} nodes[{reason}]"
     BUDGET_COUNTS_CACHES = (
         _NOTE,
         "{what} counts the caches too[, so it lets every server be evicted at once]",
         "add cluster-dns/role=server to its selector",
     )
-    NODE_LOCAL = (
+    NODE_LOCAL_DNS_CACHE = (
         _NOTE,
         "options do not reach {what}[, a NodeLocal DNSCache that sends outside names past us]",
         "replace it with node-cache=true[, as docs/node-cache.md says]",
@@ -217,7 +244,7 @@ class Message(Enum):
 
     # dns-provider=none
     UNMANAGED = _HEALTHY, "dns-provider=none: DNS is left as it is, unmanaged"
-    UNTOUCHED = (
+    NOT_MANAGED_YET = (
         _HEALTHY,
         "this cluster's DNS is not managed yet; `plan` shows what a takeover would do",
     )
@@ -227,7 +254,7 @@ class Message(Enum):
         "start [your DNS|it] behind Service {service}",
         "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
     )
-    TIDYING = _IN_PROGRESS, "dns-provider=none: undoing a change that was under way"
+    UNDOING_ROLLOUT = _IN_PROGRESS, "dns-provider=none: undoing a change that was under way"
     WITHDRAWING = _IN_PROGRESS, "dns-provider=none: removing the charm's pods"
     HANDED_OVER = _HEALTHY, "dns-provider=none: your DNS answers at {address}"
     HANDED_ELSEWHERE = (
@@ -240,28 +267,28 @@ class Message(Enum):
     # Notes
     OLDER_FORMAT = _NOTE, "the record and the history stay in their owner's older format"
     ONLY_REPAIRING = _NOTE, "no change was considered"
-    UNPROBED = (
+    ANSWERS_NOT_COMPARED = (
         _NOTE,
         "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
         "grant pods/portforward",
     )
-    ASLEEP = _NOTE, "asleep between hooks[, as {reason}]", "{remedy}"
-    UNWATCHED = (
+    WATCHER_NOT_WORKING = _NOTE, "asleep between hooks[, as {reason}]", "{remedy}"
+    WATCH_FORBIDDEN = (
         _NOTE,
         "cannot watch {kinds}[, so repairs wait for a hook]",
         "apply deploy/rbac.yaml",
     )
-    UNANSWERED = _NOTE, "no answer for {zones}", "run `diagnose`"
+    FORWARDER_SILENT = _NOTE, "no answer for {zones}", "run `diagnose`"
     ROLLED_BACK = _NOTE, "rolled back to {revision}[, which the options do not say]", "{remedy}"
-    OUT_OF_REACH = _NOTE, "options do not reach {what}[, which answers queries too]"
-    UNPROTECTED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
-    AVOIDING = _NOTE, "kept off {node}, where {count} pods died[ ({reason})]"
-    DYING = _NOTE, "pods die on {node}[ ({reason})]"
-    NODES_LOST = _NOTE, "not ready: {nodes}"
-    LINGERS = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
-    EDITED = _NOTE, "{what} was edited", "run `reconcile`[ to undo that]"
-    UNDID = _NOTE, "undid an edit to {what}[, saved in `history`]"
-    NOT_SERVED = _NOTE, "not served, as confirmed[: {what}]"
+    OTHER_DNS_SERVICE = _NOTE, "options do not reach {what}[, which answers queries too]"
+    DELETION_ALLOWED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
+    NODE_AVOIDED = _NOTE, "kept off {node}, where {count} pods died[ ({reason})]"
+    PODS_DYING = _NOTE, "pods die on {node}[ ({reason})]"
+    NODES_NOT_READY = _NOTE, "not ready: {nodes}"
+    DELETION_PENDING = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
+    OBJECT_EDITED = _NOTE, "{what} was edited", "run `reconcile`[ to undo that]"
+    EDIT_UNDONE = _NOTE, "undid an edit to {what}[, saved in `history`]"
+    LOSS_CONFIRMED = _NOTE, "not served, as confirmed[: {what}]"
     FAILOVER_FLOODS = (
         _NOTE,
         "[before CoreDNS 1.14.7 ]`failover` [repeats a failing query thousands of times|floods]",
@@ -271,16 +298,24 @@ class Message(Enum):
     HISTORY_DAMAGED = _NOTE, "the history was damaged[, and is kept in ConfigMap {name}]"
     PREDECESSOR_EDITED = _NOTE, "ConfigMap {name} was edited[ but is not served]", "run `inherit`"
     AUTOSCALER_DOWN = _NOTE, "the autoscaler is not running[ ({reason})]"
-    SKIPPED = _NOTE, "{option}: {count} skipped[, the first on line {line}: {example}]"
-    LIMIT_TOO_LOW = (
+    LINES_SKIPPED = _NOTE, "{option}: {count} skipped[, the first on line {line}: {example}]"
+    MEMORY_LIMIT_TOO_LOW = (
         _NOTE,
         "the memory limit {limit} is too low[ for so many blocked-domains]",
         "raise it to {need}",
     )
-    BAD_REQUEST = _NOTE, "{application}'s request {problem}[, so its records stay as they are]"
-    REPLICAS_IDLE = _NOTE, "replicas has no effect on a daemonset"
+    INVALID_RECORD_REQUEST = (
+        _NOTE,
+        "{application}'s request {problem}[, so its records stay as they are]",
+    )
+    REPLICAS_IGNORED = _NOTE, "replicas has no effect on a daemonset"
     SAFE_TO_DISABLE = _NOTE, "now safe to set dns-provider=none on the control plane"
     RELATE_FIRST = _NOTE, "relate dns-provider before you turn the control plane's DNS off"
+
+    @property
+    def code(self) -> str:
+        """The name in the form of a Kubernetes condition's reason, such as `ChangeHeld`."""
+        return self.name.title().replace("_", "")
 
     def __call__(self, to_set: Changes | None = None, /, **values: object) -> Finding:
         """Return the finding, with these values in its templates.
@@ -295,7 +330,7 @@ class Message(Enum):
             cause, advice, otherwise = (
                 expand_choices(str(each), briefly).format(**plain) for each in templates
             )
-            return Finding(severity, cause, Remedy(advice, to_set or {}, otherwise))
+            return Finding(severity, cause, Remedy(advice, to_set or {}, otherwise), self.code)
 
         return filled(False)._replace(brief=filled(True))
 
@@ -325,7 +360,7 @@ def finding_of(error: Exception) -> Finding:
         return error.finding
     name, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger(__name__).error("unexpected %s\n%s", name, place)
-    return Message.BUG(error=name)
+    return Message.INTERNAL_ERROR(error=name)
 
 
 class InputError(ValueError):
@@ -337,7 +372,7 @@ class InputError(ValueError):
 
 
 def bad_option(option: str, problem: str, remedy: str) -> StatusError:
-    return StatusError(Message.BAD_OPTION(option=option, problem=problem, remedy=remedy))
+    return StatusError(Message.INVALID_OPTION(option=option, problem=problem, remedy=remedy))
 
 
 def cannot_take_over(what: object, problem: str, remedy: str) -> StatusError:

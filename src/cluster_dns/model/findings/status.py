@@ -68,10 +68,15 @@ class Finding(NamedTuple):
     severity: Severity
     cause: str
     remedy: Remedy = Remedy()
+    code: str = ""  # stays the same from release to release, though the words may change
     brief: "Finding | None" = None  # the same in fewer words
 
     def format(self, format_command: CommandFormatter = no_commands) -> str:
         return "; ".join(filter(None, (self.cause, self.remedy.format(format_command))))
+
+    def with_remedy(self, advice: str) -> "Finding":
+        brief = self.brief and self.brief.with_remedy(advice)
+        return self._replace(remedy=Remedy(advice), brief=brief)
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -85,6 +90,13 @@ def format_findings(findings: Iterable[Finding], format_command: CommandFormatte
     return "\n".join(
         f"{each.severity}: {each.format(format_command)}" for each in worst_first(findings)
     )
+
+
+def as_results(findings: Iterable[Finding], format_command: CommandFormatter) -> dict[str, str]:
+    """Return the results `findings` and `codes`, which are in the same order."""
+    ordered = worst_first(findings)
+    codes = ",".join(each.code for each in ordered)
+    return {"findings": format_findings(ordered, format_command), "codes": codes}
 
 
 def _size(text: str) -> int:

@@ -33,11 +33,11 @@ def with_waived(plan: Plan, losses: tuple[FactKey, ...]) -> Plan:
 def finding(reasons: Sequence[Difference], remedy: Remedy, subject: str = "") -> Finding:
     """Return the finding for a hold. `subject` is what would lose these, if that is known."""
     if all(each.key.kind is FactKind.STALE_ANSWERS for each in reasons):
-        return Message.CACHE_IS_ALL(reasons=first_few(reasons, 1))
+        return Message.WAITING_FOR_FORWARDER(reasons=first_few(reasons, 1))
     lead = f"{subject} would lose " if subject else ""
     more = f" and {len(reasons) - 1:,} more" if len(reasons) > 1 else ""
     briefly = f"would lose {reasons[0].key}{more}" if subject else f"{reasons[0]}{more}"
-    return Message.HELD(
+    return Message.CHANGE_HELD(
         remedy.to_set,
         reasons=lead + first_few(reasons, limit=160),
         briefly=briefly,

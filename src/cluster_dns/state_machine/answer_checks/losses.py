@@ -144,5 +144,5 @@ def check(plan: Plan, context: Context, target: Target) -> Plan:
             raise HeldError(_finding(held, record, intent, target), held)
         plan = confirmed
     if target.lost:
-        plan = plan.with_findings(Message.NOT_SERVED(what=first_few(target.lost, 2)))
+        plan = plan.with_findings(Message.LOSS_CONFIRMED(what=first_few(target.lost, 2)))
     return hold.with_waived(plan.with_findings(*target.hazards), target.lost)

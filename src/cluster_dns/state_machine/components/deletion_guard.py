@@ -37,7 +37,9 @@ def _ensure(plan: Plan, context: Context, service: Json) -> Plan:
     if observed.unreadable.keys() & GUARD_KINDS:
         return plan
     if manifests.annotations(service).get(names.ALLOW_DELETION) == "true":
-        return plan.with_record(guard=DeletionGuard.UNTESTED).with_findings(Message.UNPROTECTED())
+        return plan.with_record(guard=DeletionGuard.UNTESTED).with_findings(
+            Message.DELETION_ALLOWED()
+        )
     was_denied = plan.record.guard is DeletionGuard.EFFECTIVE or observed.probes.deletion_denied
     if was_denied and plan.writes == earlier_writes:
         return plan.with_record(guard=DeletionGuard.EFFECTIVE)

@@ -153,7 +153,9 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
     # During a rollout, pods of another revision make up the number.
     serving = len(observed.serving(Role.SERVER)) if record.incoming else count.serving
     if count.failure_reason and serving < max(count.wanted, 1):
-        yield Message.DEGRADED(serving=serving, wanted=count.wanted, reason=count.failure_reason)
+        yield Message.PODS_DEGRADED(
+            serving=serving, wanted=count.wanted, reason=count.failure_reason
+        )
     yield Message.SERVING(
         provider=active.provider,
         version=active.version,
@@ -165,9 +167,9 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
         yield dying_pods
     stranded = filter(observed.is_on_dead_node, observed.with_role(Role.SERVER))
     if lost_nodes := sorted({pod.node for pod in stranded} - {""}):
-        yield Message.NODES_LOST(nodes=first_few(lost_nodes))
+        yield Message.NODES_NOT_READY(nodes=first_few(lost_nodes))
     if (
         record.settings.topology is Topology.DAEMONSET
         and record.settings.replicas is not Scaling.AUTO
     ):
-        yield Message.REPLICAS_IDLE()
+        yield Message.REPLICAS_IGNORED()

@@ -256,6 +256,6 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
     if not record.settings.wants_dns:
         return
     if others := _other_services(record, observed):
-        yield Message.OUT_OF_REACH(what=first_few(others))
+        yield Message.OTHER_DNS_SERVICE(what=first_few(others))
     for workload in node_local_caches(observed):
-        yield Message.NODE_LOCAL(what=key_of(workload))
+        yield Message.NODE_LOCAL_DNS_CACHE(what=key_of(workload))

@@ -149,13 +149,15 @@ def _report_foreign_dns(plan: Plan, observed: Observed) -> Plan:
     for workload in filter(is_running, discovery.behind_service(record, observed)):
         if key_of(workload) == retired:
             manager, remedy = installers.who_changed(workload)
-            finding = Message.CONTESTED(manager=manager, workload=retired, remedy=remedy)
+            finding = Message.PREDECESSOR_RESTARTED(
+                manager=manager, workload=retired, remedy=remedy
+            )
         elif key_of(workload).name == names.RESCUE:
             if not observed.serving(Role.SERVER):
                 continue  # it is still needed
-            finding = Message.RESCUE()
+            finding = Message.RESCUE_STILL_RUNNING()
         else:
-            finding = Message.RIVAL(workload=key_of(workload))
+            finding = Message.OTHER_DNS_SERVING(workload=key_of(workload))
         plan = plan.with_findings(finding) if record.active else plan
     if inherited := record.inherited:
         source = observed.objects.get(Key("ConfigMap", inherited.source))

@@ -74,7 +74,7 @@ def finding(rollback: Rollback, intent: Intent, record: Record) -> Finding:
             return Message.ROLLBACK_HELD(cause=rollback.cause, reasons=reasons)
         return Message.ROLLING_BACK(revision=revision)
     if rollback.cause:
-        return Message.FAILED_IN_SERVICE(changes, cause=rollback.cause)
+        return Message.PROBATION_FAILED(changes, cause=rollback.cause)
     return Message.ROLLED_BACK(
         changes, revision=revision, remedy="apply `export` to make that final"
     )
@@ -101,7 +101,7 @@ def why_held(returning: list[Difference], record: Record, intent: Intent) -> Fin
     assert record.rollback
     final = to_make_final(record.rollback, intent)
     undone = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
-    return Message.HELD(
+    return Message.CHANGE_HELD(
         for_command({name: value for name, value in final.items() if name in undone}),
         reasons=f"it brings back what was rolled back, in {first_few(returning, limit=160)}",
         briefly=f"it undoes the rollback of {returning[0].key}",

@@ -172,7 +172,7 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
         return
     if cache.is_in_use and narrowed_to(observed.service) == Role.CACHE:
         for pod in found.failing[:3]:
-            yield Message.CACHE_FAILS(node=pod.node, reason=observed.probes.errors[pod.name])
+            yield Message.CACHE_FAILING(node=pod.node, reason=observed.probes.errors[pod.name])
         reason = (
             f" ({found.failure_reason})"
             if found.failure_reason and found.answering < found.wanted
