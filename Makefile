@@ -12,7 +12,7 @@ IN_LABS = GOMAXPROCS=1 $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx
 RELEASES ?= 1.12.1 1.14.2 1.15.0
 OLDEST_KUBERNETES ?= 1.30.3
 
-.PHONY: demo test lint unit dns cluster releases integration kubelet soak bench pack wheel try-pack format
+.PHONY: demo test test-slow lint unit dns cluster releases integration kubelet soak bench pack wheel try-pack format
 
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
@@ -20,9 +20,14 @@ demo:
 # CoreDNS installs beside the parallel jobs, and not as one of them, which would hide its progress.
 test:
 	@$(PYTHON) --version
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint try-pack wheel unit & checks=$$!; \
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target unit lint try-pack wheel & checks=$$!; \
 	$(PYTHON) -m lab.releases; installed=$$?; wait $$checks && exit $$installed
-	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') DIST=$$PWD/dist $(MAKE) --no-print-directory dns cluster
+	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') DIST=$$PWD/dist $(MAKE) --no-print-directory cluster ARGS="-m quick"
+
+# All that `test` leaves out. SHARD=2/3 runs the second third of the cluster tests.
+test-slow:
+	$(if $(filter-out 1/%,$(SHARD)),,@$(MAKE) --no-print-directory dns)
+	@$(MAKE) --no-print-directory cluster ARGS="-m 'not quick'"
 
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
 try-pack:

@@ -147,7 +147,9 @@ class ControlPlane:
 
     def start(self, seconds_until_node_is_down: int) -> Api:
         self._write_credentials()
-        self._start("etcd", data_dir="etcd", quota_backend_bytes=2**32)
+        # With no other member to hear them, frequent heartbeats only cost CPU.
+        ticks = {"heartbeat_interval": 500, "election_timeout": 2500}
+        self._start("etcd", data_dir="etcd", quota_backend_bytes=2**32, **ticks)
         self._start(
             "kube-apiserver",
             etcd_servers="http://127.0.0.1:2379",

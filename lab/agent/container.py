@@ -61,8 +61,7 @@ class Container:
         while process := self._start(entry):
             started = timestamp()
             self._set(state={"running": {"startedAt": started}}, started=True)
-            for probe in ("readinessProbe", "livenessProbe"):
-                threading.Thread(target=self._probe, args=(probe, process), daemon=True).start()
+            threading.Thread(target=self._start_probes, args=(process,), daemon=True).start()
             code = process.wait()
             self._signal(signal.SIGKILL)  # whatever it left behind
             ended = {
@@ -124,6 +123,19 @@ class Container:
                 return 200 <= link.getresponse().status < 400
         except (OSError, http.client.HTTPException):
             return False
+
+    def _start_probes(self, process: subprocess.Popen[bytes]) -> None:
+        """Wait for the startup probe to pass, and then begin the other two."""
+        startup = self.spec.get("startupProbe", {})
+        for _ in range(startup.get("failureThreshold", 1)):
+            if process.returncode is not None:
+                return
+            if self._passes(startup):
+                for probe in ("readinessProbe", "livenessProbe"):
+                    threading.Thread(target=self._probe, args=(probe, process), daemon=True).start()
+                return
+            time.sleep(startup["periodSeconds"])
+        self._signal(signal.SIGKILL)
 
     def _probe(self, kind: str, process: subprocess.Popen[bytes]) -> None:
         probe = self.spec.get(kind, {})

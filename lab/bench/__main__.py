@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 from lab.bench import (
+    answer_checks,
     command_line,
-    contract,
     corefile,
     hooks,
     limits,
@@ -37,10 +37,10 @@ BENCHMARKS = {
     "cache-loss": loss.with_node_cache,
     "cache": node_cache.compare,
     "corefile": corefile.compare,
-    "comparing": contract.comparing,
-    "watching": contract.watching,
-    "many-stubs": contract.many_stubs,
-    "many-blocked": contract.many_blocked,
+    "comparing": answer_checks.comparing,
+    "watching": answer_checks.watching,
+    "many-stubs": answer_checks.many_stubs,
+    "many-blocked": answer_checks.many_blocked,
     "starved-node": starved.compare,
 }
 ON_A_KUBELET = {"starved-node"}

@@ -17,6 +17,8 @@ IN_LAB = "LAB_STATE" in os.environ
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+    number, count = map(int, os.environ.get("SHARD", "1/1").split("/"))
+    items[:] = items[number - 1 :: count]
 
 
 def pull_images(cluster):

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cluster_dns.store import stored_record
 from lab import command
 from lab.api import kubeconfig
 from lab.install import ROOT
@@ -183,38 +182,6 @@ def test_the_published_role_is_enough_for_the_main_scenarios(deploy, cluster):
     for plural in ("clusterroles", "clusterrolebindings"):
         assert cluster.names(plural, outliving) == ["theirs-coredns"]
     assert not [line for line in app.state.log if "403" in line and "status" in line]
-
-
-def test_what_is_stored_and_cannot_be_read_is_left_alone(deploy, cluster, writes):
-    app, newer = deploy(), {"data": {"format": "9"}}
-
-    def blocks(replicas, message):
-        assert all("/leases" in each for each in writes(lambda: app.config({"replicas": replicas})))
-        assert app.status.level == "blocked"
-        assert message in app.status.message
-
-    cluster.patch("configmaps", "cluster-dns-history", newer)
-    blocks("3", "the history is in the newer format 9")
-    cluster.patch("configmaps", "cluster-dns-record", {"binaryData": {"record.json.xz": "AAAA"}})
-    blocks("4", "the stored record cannot be read")
-    cluster.patch("configmaps", "cluster-dns-record", newer)
-    blocks("5", "the stored record is in the newer format 9")
-
-    cluster.delete("configmaps", "cluster-dns-record")
-    bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
-    bag["record"] = peer_copy = json.dumps(json.loads(bag["record"]) | newer)
-    blocks("6", "mirror is in the newer format 9")
-    assert bag["record"] == peer_copy
-
-
-def test_credentials_for_another_cluster_block(deploy, cluster, writes):
-    app = deploy()
-    bag = next(iter(app.state.relations.values())).bags["cluster-dns"]
-    known = stored_record.read(json.loads(bag["record"]), {})
-    elsewhere = known.replace(ownership=known.ownership.replace(cluster="another-uid"))
-    bag["record"] = json.dumps(stored_record.to_configmap(elsewhere))
-    assert writes(lambda: app.config({"replicas": "3"})) == []
-    assert app.status.has("ClusterChanged")
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def everything(cluster):
 
 @pytest.mark.skipif("DIST" not in os.environ, reason="`make test` installs it, and sets DIST")
 @pytest.mark.parametrize("source", ["from-wheel", "from-git"])
+@pytest.mark.quick
 def test_the_installed_command_brings_up_dns(cluster, config, source):
     installed = (Path(os.environ["DIST"], source, "bin/cluster-dns"),)
     ran = command.run("apply", *config(OPTIONS), program=installed)
@@ -88,7 +89,7 @@ def test_a_newcomer_can_look_with_read_only_rights(cluster, tmp_path, installer)
     assert everything(cluster) == before
 
 
-def test_it_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
+def test_the_command_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
     assert command.run("status").code == 2
     installers.install(cluster, installers.plain())
     spec = {"nodeName": "node-1", "containers": [{"name": "dns", "image": "absent:1"}]}

@@ -201,7 +201,8 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
 
 
 @pytest.mark.long
-def test_a_wake_killed_after_each_write_in_turn(deploy, cluster, proxy):
+@pytest.mark.quick(promise=6)
+def test_a_change_finishes_though_every_other_woken_hook_is_killed(deploy, cluster, proxy):
     app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig, waits=False)
     app.rest()
     # A controller that lags may make one more pod for what the last test left, and then remove it.

@@ -123,7 +123,7 @@ def test_the_autoscaler_keeps_off_the_node_too(deploy, cluster):
     assert "'operator': 'NotIn', 'values': ['node-2']" in str(spec.get("affinity"))
 
 
-def test_a_sweep_that_outlasts_its_request_is_no_outage(deploy, cluster, proxy):
+def test_deleting_dead_pods_may_outlast_its_request_and_is_no_outage(deploy, cluster, proxy):
     app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
     add_dead_pods(cluster.parts_api(), "node-1", 3)
     proxy.before = lambda request: HANG if request.method == "DELETE" else None

@@ -83,7 +83,7 @@ def test_remove_takes_away_pods_whose_workload_left_them_behind(deploy, cluster,
     assert writes(lambda: app.fire("update-status")) == []
 
 
-def test_a_service_that_a_finalizer_holds_is_reported_and_the_cure_works(deploy, cluster):
+def test_a_service_that_a_finalizer_holds_is_reported_and_the_remedy_works(deploy, cluster):
     app = deploy()
     address = cluster.address()
     with finalizer(cluster, "services", "kube-dns"):

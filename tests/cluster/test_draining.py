@@ -58,7 +58,7 @@ def test_an_old_pod_answers_until_it_is_quiet_and_its_drain_is_then_cut_short(
     assert cluster.get("services", "kube-dns")["spec"]["selector"] == {"k8s-app": "kube-dns"}
 
 
-def test_so_do_the_pods_of_the_last_release_beside_a_parked_predecessor(deploy, cluster, tmp_path):
+def test_the_last_releases_pods_are_drained_beside_a_parked_predecessor(deploy, cluster, tmp_path):
     installers.install(cluster, installers.plain())
     app = deploy({"replicas": "1"}, charm=released.charm(tmp_path, released.SECOND_RELEASE))
     until(lambda: len(cluster.all("pods")) == 1, "the predecessor's pods to go")
@@ -66,7 +66,7 @@ def test_so_do_the_pods_of_the_last_release_beside_a_parked_predecessor(deploy, 
     outlives_its_client(cluster, lambda: app.refresh(ROOT))
 
 
-def test_so_does_a_predecessor_with_metrics_on_another_port(deploy, cluster):
+def test_a_predecessor_with_metrics_on_another_port_answers_until_it_is_quiet(deploy, cluster):
     data = {"Corefile": installers.corefile().replace(":9153", ":9253")}
     dns = installers.coredns("coredns", {"k8s-app": "kube-dns"}, data)
     installers.install(cluster, [*dns, installers.service("kube-dns", {"k8s-app": "kube-dns"})])

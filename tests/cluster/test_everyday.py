@@ -21,7 +21,9 @@ def asked(cluster, expected):
 
 
 @pytest.mark.long
-def test_they_lie_over_an_inherited_corefile_survive_a_switch_and_come_off(deploy, cluster):
+def test_everyday_options_lie_over_an_inherited_corefile_survive_a_switch_and_come_off(
+    deploy, cluster
+):
     installers.install(cluster, installers.plain())
     app, before = deploy(), asked(cluster, everyday.ANSWERS)
     options = {

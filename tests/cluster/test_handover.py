@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from lab.cluster import is_ready, until
 from lab.queries import answers, resolve
 from support import installers
@@ -69,6 +71,7 @@ def test_a_handover_service_is_published_and_the_old_address_answers_on(deploy, 
     assert relation.bags["cluster-dns/0"]["sdn-ip"] == "10.152.183.10"
 
 
+@pytest.mark.quick(promise=4)
 def test_hand_back_restores_a_deleted_predecessor_as_it_was(deploy, cluster):
     # With no priority, the scheduler would evict it for a critical pod that it repels.
     pod = {"affinity": installers.REPELS, "priorityClassName": None}
@@ -85,6 +88,7 @@ def test_hand_back_restores_a_deleted_predecessor_as_it_was(deploy, cluster):
     assert not cluster.servers()
 
 
+@pytest.mark.quick(promise=2)
 def test_auto_after_remove_brings_back_the_customised_dns(deploy, cluster):
     address = installers.install(cluster, installers.plain())
     app = deploy({"none-policy": "remove"})

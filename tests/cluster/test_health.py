@@ -1,5 +1,6 @@
 import time
 
+import pytest
 import yaml
 
 from lab.api import kubeconfig
@@ -11,6 +12,7 @@ from support.network import firewall, reaching_only_the_api_server
 from support.traffic import no_loss
 
 
+@pytest.mark.quick(promise=7)
 def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
     app = deploy()
     with firewall("udp dport 53 drop"):

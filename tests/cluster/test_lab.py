@@ -53,7 +53,7 @@ def namespaces():
     return found
 
 
-def test_it_runs_a_command_and_changes_nothing_outside(tmp_path):
+def test_the_lab_runs_a_command_and_changes_nothing_outside(tmp_path):
     before, marker = dependencies(), tmp_path / "marker"
     marker.touch()
     command = [ROOT / "lab/run", "--nodes", "3", "sh", "-c", INSIDE, "-", tmp_path]
@@ -115,7 +115,7 @@ def test_a_node_that_is_wrongly_marked_as_silent_reports_again(cluster):
     until(lambda: is_ready(cluster.get("nodes", "node-1")), "the node", timeout=20)
 
 
-def test_it_tells_of_a_part_that_stops_and_killing_it_ends_everything():
+def test_the_lab_tells_of_a_part_that_stops_and_killing_it_ends_everything():
     script = 'kill -9 $(cat "$LAB_STATE/kube-scheduler.pid"); sleep 60'
     command = [ROOT / "lab/run", "sh", "-c", script]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as lab:

@@ -76,7 +76,7 @@ def test_each_node_prefers_its_own_cache_and_does_without_one(deploy, cluster):
 
 @needs_preference
 @pytest.mark.long
-def test_it_comes_and_goes_and_changes_to_the_servers_lose_no_query_of_a_reused_port(
+def test_the_cache_comes_and_goes_and_changes_behind_it_lose_no_query_of_a_reused_port(
     deploy, cluster, writes
 ):
     installers.install(cluster, installers.node_local())
@@ -98,7 +98,7 @@ def test_it_comes_and_goes_and_changes_to_the_servers_lose_no_query_of_a_reused_
 
 @needs_preference
 @pytest.mark.long
-def test_it_outlives_the_servers_and_they_outlive_it(deploy, cluster):
+def test_the_cache_outlives_the_servers_and_they_outlive_it(deploy, cluster):
     app = deploy(ON, waits=False)
     assert app.rest().level == "active"
     address, servers = cluster.address(), cluster.address("cluster-dns-servers")
@@ -171,7 +171,7 @@ def test_a_cache_is_restricted_and_gets_no_query_if_it_cannot_reach_the_servers(
 
 
 @pytest.mark.skipif(install.MINOR >= 34, reason="a node can be preferred")
-def test_it_is_refused_where_no_node_can_be_preferred(deploy, cluster):
+def test_the_cache_is_refused_where_no_node_can_be_preferred(deploy, cluster):
     app = deploy({"replicas": "1"})
     assert app.config(ON).leads_with("InvalidOption", "node-cache: Kubernetes 1.3")
     assert cluster.names("daemonsets") == []

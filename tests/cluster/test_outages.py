@@ -23,6 +23,7 @@ needs_preference = pytest.mark.skipif(install.MINOR < 34, reason="no node can be
 
 
 @pytest.mark.parametrize("option", ["upstreams", "stub-domains", "records"])
+@pytest.mark.quick(promise=11)
 def test_a_fix_is_applied_while_the_upstream_is_silent(deploy, cluster, resolver, option):
     app, working = (
         deploy(ONE | {"required-names": "a.example.com"}),

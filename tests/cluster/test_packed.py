@@ -12,6 +12,7 @@ from support.traffic import no_loss
     not os.environ.get("CHARM"), reason="`make test` packs a charm and names it in CHARM"
 )
 @pytest.mark.long
+@pytest.mark.quick
 def test_the_packed_charm_runs_through_its_dispatch(deploy, cluster, tmp_path):
     with zipfile.ZipFile(os.environ["CHARM"]) as charm:
         for entry in charm.infolist():

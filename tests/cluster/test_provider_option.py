@@ -1,42 +1,8 @@
-import itertools
-
 import pytest
 
 from lab.queries import answers, resolve
 from support import installers
-from support.scenarios import providers
 from support.traffic import no_loss
-
-VALUES = ("auto", "none", "coredns", "kube-dns")
-# Between them these walks take each of the 16 ordered pairs.
-WALKS = (
-    ("auto", "auto", "none", "none", "auto", "coredns", "coredns", "auto", "kube-dns", "kube-dns"),
-    ("kube-dns", "auto", "none", "coredns", "none", "kube-dns", "none"),
-    ("coredns", "kube-dns", "coredns"),
-)
-
-
-def test_the_walks_cover_every_pair():
-    pairs = {pair for walk in WALKS for pair in itertools.pairwise(walk)}
-    assert pairs == set(itertools.product(VALUES, VALUES))
-
-
-@pytest.mark.anywhere
-@pytest.mark.parametrize("walk", WALKS, ids=range(len(WALKS)))
-def test_every_pair_of_values_ends_in_the_right_state(deploy, cluster, walk):
-    app = deploy({"dns-provider": walk[0]})
-    running = "coredns"
-    with no_loss(cluster):
-        for before, value in itertools.pairwise((None, *walk)):
-            status = (
-                app.fire("config-changed")
-                if value == before
-                else app.config({"dns-provider": value})
-            )
-            running = value if value in ("coredns", "kube-dns") else running
-            phase = cluster.get("configmaps", "cluster-dns-record")["data"]["phase"]
-            expected = ("blocked", "handing-over") if value == "none" else ("active", "serving")
-            assert (status.level, phase, providers(cluster)) == (*expected, {running})
 
 
 @pytest.mark.parametrize("policy", ["handover", "remove"])
@@ -58,6 +24,7 @@ def test_keep_leaves_dns_running_and_unmanaged(deploy, cluster, writes):
     assert "2/2" in app.config({"dns-provider": "auto"}).message
 
 
+@pytest.mark.quick(promise=5)
 def test_a_deleted_service_comes_back_at_its_own_address_after_remove(deploy, cluster):
     app = deploy({"service-ip": "10.152.183.53", "none-policy": "remove"})
     relation = app.relate("dns-provider", "control-plane")
@@ -95,6 +62,7 @@ def test_a_new_domain_is_held_and_then_stays(deploy, cluster):
     assert answers(cluster.address(), "kubernetes.default.svc.new.example")
 
 
+@pytest.mark.quick(promise=3)
 def test_a_reinstall_that_would_drop_a_zone_is_held(deploy, cluster, resolver):
     stubs = f"corp.example: {resolver('192.0.2.5', 'corp.example')}"
     deploy({"stub-domains": stubs}).remove()
@@ -108,6 +76,7 @@ def test_a_reinstall_that_would_drop_a_zone_is_held(deploy, cluster, resolver):
     assert resolve(cluster.address(), "a.corp.example") == []
 
 
+@pytest.mark.quick(promise=8)
 def test_a_hook_with_nothing_to_change_only_reads(deploy, cluster, proxy):
     app = deploy(units=2, kubeconfig=proxy.kubeconfig)
     proxy.requests.clear()

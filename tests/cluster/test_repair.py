@@ -35,6 +35,7 @@ def comes_back(app, cluster, cause, victim="deployments"):
     assert (bool(app.run("diagnose")["report"]), bool(app.run("history")["table"])) == (True, True)
 
 
+@pytest.mark.quick(promise=10)
 def test_dns_comes_back_whatever_the_options_and_a_tenant_say(deploy, cluster):
     app, shop = with_tenant(deploy)
     good = app.state.config
@@ -74,6 +75,7 @@ def test_dns_comes_back_though_hook_tools_fail(deploy, cluster):
     app.fire("update-status")  # which is skipped, and puts no unit into error
 
 
+@pytest.mark.quick(promise=9)
 def test_removal_releases_the_cluster_and_keeps_the_tenants_records(deploy, cluster):
     server, token, _ = admin()
     app = deploy(faults.GOOD, units=2, kubeconfig="")

@@ -12,6 +12,7 @@ from support.scenarios import providers
 from support.traffic import no_loss
 
 
+@pytest.mark.quick(promise=1)
 def test_a_new_image_corefile_and_size_lose_nothing(deploy, cluster):
     app, image = deploy(), releases.image(releases.PACKAGED)
     with no_loss(cluster):

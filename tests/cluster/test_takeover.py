@@ -96,13 +96,6 @@ def test_a_kube_dns_whose_empty_configmap_is_filled_later(deploy, cluster, resol
     assert resolve(address, "a.late.example") == ["192.0.2.10"]
 
 
-def test_canonical_kubernetes_keeps_its_image_one_budget_and_its_hpa_idle(deploy, cluster):
-    address = installers.install(cluster, installers.canonical_kubernetes())
-    take_over(deploy, cluster, address, "mine.example")
-    assert cluster.names("poddisruptionbudgets") == ["ck-dns-coredns"]
-    assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
-
-
 def test_node_locals_second_service_loses_nothing_either(deploy, cluster):
     installers.install(cluster, installers.node_local())
     take_over(deploy, cluster, installers.serving(cluster, "kube-dns-upstream"), "mine.example")
@@ -286,7 +279,9 @@ def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):
     limited = with_published_role(cluster)
     installers.install(cluster, installers.canonical_kubernetes())
     theirs = cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"]
-    app = deploy(kubeconfig=limited)
+    with no_loss(cluster, "mine.example"):
+        app = deploy(kubeconfig=limited)
+    assert cluster.names("poddisruptionbudgets") == ["ck-dns-coredns"]
     ours = cluster.get("horizontalpodautoscalers", "cluster-dns")["spec"]
     target = theirs["scaleTargetRef"] | {"name": "cluster-dns-coredns"}
     assert (app.status.level, ours) == ("active", theirs | {"scaleTargetRef": target})

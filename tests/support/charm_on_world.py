@@ -38,7 +38,7 @@ class Deployed:
 
     def run(self, action, **parameters):
         self.fire(self.on.action(action, params=parameters))
-        return self.context.action_results
+        return dict(self.context.action_results)
 
     def relation(self, endpoint):
         return self.state.get_relations(endpoint)[0]

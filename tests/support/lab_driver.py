@@ -29,7 +29,7 @@ class LabDriver(Application):
     """
 
     every_hook, waits = True, True
-    _deploying, _written_at = False, -math.inf
+    _deploying, _written_at, _last_written = False, -math.inf, frozenset()
 
     def __init__(self, juju_exec=True, **arguments):
         self._calls_may_run = threading.Event()
@@ -125,8 +125,11 @@ class LabDriver(Application):
             return None
         logged = len(self.state.log)
         tools = super().dispatch(hook, parameters)
-        if any(" INFO " in line and "failed pods" not in line for line in self.state.log[logged:]):
+        written = {x for x in self.state.log[logged:] if " INFO " in x and "failed pods" not in x}
+        is_retry = written <= self._last_written and self.status.level == "blocked"
+        if written and not is_retry:
             self._written_at = time.monotonic()
+        self._last_written = written if hook.unit == self.state.leader else self._last_written
         status = self.state.units[hook.unit].status
         assert self.charm != ROOT or status.as_shown == status, "the status is cut short"
         return tools

@@ -8,7 +8,10 @@ import multiprocessing
 import multiprocessing.forkserver
 import os
 import runpy
+import socket
+import subprocess
 import sys
+import types
 from unittest import mock
 
 
@@ -20,6 +23,18 @@ def _context():
     return multiprocessing.get_context("forkserver")
 
 
+def _call_tool(arguments, input, **_):
+    """Do what lab/juju/hook_tool does, without a process for each call."""
+    fields = (os.environ["JUJU_CONTEXT_ID"], str(len(arguments) + 1), input or "", *arguments)
+    assert max(len(each.encode()) for each in arguments) < 2**17, "Linux takes no such argument"
+    with socket.create_connection(("127.0.0.1", os.environ["JUJU_AGENT_SOCKET_ADDRESS"])) as link:
+        link.sendall("".join(f"{field}\0" for field in fields).encode())
+        head, _, output = link.makefile("rb").read().decode().partition("\n")
+    if not head.startswith("0 "):
+        raise subprocess.CalledProcessError(1, arguments, "", output)
+    return subprocess.CompletedProcess(arguments, 0, output)
+
+
 def _run(folder, env, output):
     assert "support.warm_up" in sys.modules, "it failed to import, which the server keeps quiet"
     descriptor = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
@@ -28,7 +43,9 @@ def _run(folder, env, output):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
-    runpy.run_path("src/charm.py", run_name="__main__")
+    tools = types.SimpleNamespace(run=_call_tool, CalledProcessError=subprocess.CalledProcessError)
+    with mock.patch("ops.hookcmds._utils.subprocess", tools):
+        runpy.run_path("src/charm.py", run_name="__main__")
 
 
 class WarmHook:

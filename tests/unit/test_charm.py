@@ -75,7 +75,7 @@ def test_the_leader_publishes_the_address_its_replies_and_the_mirror():
     assert charm.world.record == known
 
 
-def test_a_hold_is_cured_by_a_juju_command():
+def test_the_remedy_for_a_hold_is_a_juju_command():
     charm = Deployed()
     charm.config({"domain": "new.example"})
     assert "run `juju config cluster-dns domain=cluster.local`" in charm.findings
@@ -109,7 +109,7 @@ def test_a_tenants_records_go_with_the_tenant_and_not_with_this_application(whos
 
 
 @pytest.mark.parametrize("whose", ["theirs", "ours"])
-def test_so_do_those_of_a_tenant_that_has_no_unit(whose):
+def test_the_records_of_a_tenant_that_has_no_unit_go_with_it(whose):
     charm = Deployed(ZONES, [relation := tenant([entry("www")])])
     charm.fire(charm.on.relation_broken(charm.relation(relation.endpoint)))
     others = {each for each in charm.state.relations if each.id != relation.id}

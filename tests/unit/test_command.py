@@ -227,7 +227,7 @@ def test_a_credential_plugin_lets_it_in(mocks, name):
     assert run("history").exit_code == 0
 
 
-def test_it_goes_through_the_kubeconfigs_proxy_or_the_environments(mocks, monkeypatch):
+def test_the_command_goes_through_the_kubeconfigs_proxy_or_the_environments(mocks, monkeypatch):
     mocks(server="https://api.invalid", **{"proxy-url": mocks.proxy})
     assert (run("history").exit_code, set(mocks.asked)) == (0, {"api.invalid:443"})
     mocks(server="https://api.invalid:6443")
@@ -271,7 +271,7 @@ def test_no_way_in_gets_one_line(mocks, user, cluster, cause):
 
 
 @pytest.mark.parametrize("content", [None, "", f"token: {SECRET}\n\t{{", "[1]", "users: [1]"])
-def test_so_does_a_missing_or_wrong_kubeconfig(mocks, tmp_path, content):
+def test_a_missing_or_wrong_kubeconfig_is_named_with_its_remedy(mocks, tmp_path, content):
     if content is not None:
         (tmp_path / "config").write_text(content)
     fails_in_one_line(run("status"), 1, "no such file" if content is None else "not a kubeconfig")

@@ -90,3 +90,10 @@ def test_links_lead_somewhere(page):
 def test_the_workflow_passes_actionlint():
     actionlint = conda("actionlint", ["actionlint=1.7.12"]) / "actionlint"
     assert subprocess.run([actionlint, *ROOT.glob(".github/workflows/*")]).returncode == 0
+
+
+def test_make_test_shows_each_promise_on_the_real_cluster():
+    section = (ROOT / "docs/design.md").read_text().split("## ")[1]
+    tests = "".join(path.read_text() for path in (ROOT / "tests/cluster").glob("test_*.py"))
+    promises = set(re.findall(r"^(\d+)\. ", section, re.M))
+    assert promises == set(re.findall(r"quick\(promise=(\d+)\)", tests)) != set()

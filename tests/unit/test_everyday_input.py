@@ -198,7 +198,7 @@ def in_container(fields):
     ],
     ids=lambda value: value[:30],
 )
-def test_a_wrong_value_is_refused_with_its_cure(option, value, expected):
+def test_a_wrong_value_is_refused_with_its_remedy(option, value, expected):
     assert expected in refusal(option, value)
 
 

@@ -59,7 +59,7 @@ def test_the_watcher_can_neither_decide_nor_write():
     }
 
 
-def test_looking_does_not_decide():
+def test_observation_imports_nothing_that_decides():
     assert not inner() & {("observation", "state_machine"), ("observation", "render")}
 
 

@@ -129,7 +129,7 @@ def test_a_node_that_kills_caches_is_kept_off_without_restarting_the_others():
 
 
 @pytest.mark.parametrize("policy", ["handover", "keep", "remove"])
-def test_it_leaves_first_under_none(policy):
+def test_the_node_cache_leaves_first_under_none(policy):
     world = cached(installers.plain())
     options = ON | {"dns-provider": "none", "none-policy": policy}
 
@@ -190,7 +190,7 @@ def test_a_budget_that_would_block_drains_refuses_it_and_a_weaker_one_is_noted()
     assert cached(installers.canonical_kubernetes()).findings.has("BudgetCountsCaches")
 
 
-def test_it_does_not_go_with_a_cache_that_is_turned_off():
+def test_the_node_cache_is_refused_while_caching_is_turned_off():
     assert (
         World().hook(ON | {"cache-ttl": 0}).leads_with("InvalidOption", "node-cache: cache-ttl=0")
     )

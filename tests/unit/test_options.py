@@ -99,7 +99,7 @@ def test_records_are_yaml_or_a_hosts_file(typed):
         ("corefile", "(a) {\nimport a\n}\n. {\nimport a\n}", "without end"),
     ],
 )
-def test_a_wrong_value_names_the_option_the_place_and_the_cure(option, value, expected):
+def test_a_wrong_value_names_the_option_the_place_and_the_remedy(option, value, expected):
     assert expected in refusal(option, value)
 
 

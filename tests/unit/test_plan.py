@@ -40,25 +40,25 @@ def assert_the_plan_comes_true(world, options):
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)
-def test_for_a_takeover(installer):
+def test_a_plan_foretells_the_writes_of_a_takeover(installer):
     assert_the_plan_comes_true(World(getattr(installers, installer)()), {})
 
 
 @pytest.mark.parametrize("installed", [(), installers.plain()], ids=["empty", "takeover"])
 @pytest.mark.parametrize("options", CHANGES, ids=str)
-def test_for_a_first_deployment(installed, options):
+def test_a_plan_foretells_the_writes_of_a_first_deployment(installed, options):
     assert_the_plan_comes_true(World(installed), options)
 
 
 @pytest.mark.parametrize("options", CHANGES + ENDINGS, ids=str)
-def test_for_a_change_and_its_undoing(options):
+def test_a_plan_foretells_the_writes_of_a_change_and_its_undoing(options):
     world = World(installers.plain())
     world.hook({})
     for each in (options, {}):
         assert_the_plan_comes_true(world, each)
 
 
-def test_for_a_unit_that_cannot_reach_pods():
+def test_a_plan_foretells_the_writes_of_a_unit_that_cannot_reach_pods():
     world = World()
     world.reaches_pods, world.may_forward_ports = False, True
     world.hook({})

@@ -42,7 +42,7 @@ def test_the_one_before_comes_back_once_and_the_status_and_history_say_so(world)
     assert (world.writes, world.record.active.id) == ([], world.earlier)
 
 
-def test_so_it_does_if_all_pods_go_on_failing_the_clusters_names(world):
+def test_a_revision_is_rolled_back_if_all_pods_go_on_failing_the_clusters_names(world):
     for pod in map(name_of, world.all("Pod")):
         world.processes[pod] = world.processes[pod]._replace(records={API_NAME: ()})
     for _ in range(2):

@@ -63,7 +63,7 @@ def test_a_change_waits_while_the_cache_is_all_there_is(in_an_outage):
     assert world.hook(options).level == "active"
 
 
-def test_that_wait_ends_when_the_stale_answers_would_have_expired(in_an_outage):
+def test_the_wait_for_a_forwarder_ends_when_the_stale_answers_would_have_expired(in_an_outage):
     world, options = in_an_outage
     world.sleep(3_500)
     assert world.hook(options).level == "waiting"
@@ -71,7 +71,7 @@ def test_that_wait_ends_when_the_stale_answers_would_have_expired(in_an_outage):
     assert world.hook(options).level == "active"
 
 
-def test_that_wait_can_be_confirmed(in_an_outage):
+def test_the_wait_for_a_forwarder_can_be_confirmed(in_an_outage):
     world, options = in_an_outage
     assert world.hook(options, request=Request.CONFIRM).level == "active"
 

@@ -152,7 +152,7 @@ def _bug(*_, **__):
     raise __import__("support.world").world.InjectedError
 
 
-def test_a_bug_in_any_function_of_the_second_half_stops_no_repair():
+def test_a_bug_in_any_function_that_considers_a_change_stops_no_repair():
     functions, start = functions_of_the_second_half(), deployed()
     assert len(functions) > 200
     for number, function in enumerate(functions):
@@ -172,7 +172,7 @@ def test_a_bug_in_any_function_of_the_second_half_stops_no_repair():
         assert [each["failure"] for each in looks if "failure" in each] == [], function
 
 
-def test_without_the_first_half_a_fault_does_stop_repair(monkeypatch):
+def test_without_the_repair_step_a_fault_does_keep_dns_down(monkeypatch):
     monkeypatch.setattr(repair, "_is_to_serve", lambda *_: False)
     world = deployed()
     world.fault_of = lambda verb, kind, name: 403 if kind == "Node" else None

@@ -123,7 +123,7 @@ def test_a_credential_is_hidden(text):
         "the kubeconfig secret is",
     ],
 )
-def test_what_only_looks_like_one_is_not(text):
+def test_what_only_looks_like_a_credential_is_not_hidden(text):
     assert redact(text) == text
 
 
@@ -137,7 +137,7 @@ LONG = {
 
 @pytest.mark.parametrize("message", Message, ids=lambda each: each.name)
 @pytest.mark.parametrize("word", ["short", "a long, long value " * 30, "é" * 300])
-def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
+def test_every_status_keeps_its_remedy_within_what_juju_shows(message, word):
     fields = re.findall(r"\{(\w+)\}", " ".join(message.value[1:]))
     finding = message(**dict.fromkeys(fields, word) | LONG | {"service": "kube-dns"})
     for others in ([], [DOWN], [HEALTHY]):
@@ -149,7 +149,7 @@ def test_every_status_keeps_its_cure_within_what_juju_shows(message, word):
 
 
 @pytest.mark.parametrize("remedy", managers.REMEDIES.values())
-def test_every_managers_cure_fits(remedy):
+def test_every_managers_remedy_fits(remedy):
     finding = Message.PREDECESSOR_RESTARTED(
         manager="Canonical Kubernetes", workload="Deployment a", remedy=remedy
     )

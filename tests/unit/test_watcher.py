@@ -33,7 +33,7 @@ def calls_in(seconds, pace, causes, succeeds=True):
 @pytest.mark.parametrize(
     "causes", [{"reverted": 1}, {"crashes": 10}, {"a": 1, "b": 3, "c": 7}], ids=str
 )
-def test_whatever_keeps_happening_it_backs_off_and_never_gives_up(causes, succeeds):
+def test_the_watcher_backs_off_from_whatever_keeps_happening_and_never_gives_up(causes, succeeds):
     times = calls_in(3600, Pacing(), causes, succeeds)
     gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
     assert min(gaps) >= pacing.MIN_GAP - 0.01

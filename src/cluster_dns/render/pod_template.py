@@ -10,6 +10,7 @@ from cluster_dns.render import patching
 
 _DRAINING = "old pods need it to drain without losing a query"
 _ROLLOUT = "the canary and the rollout depend on it"
+_HANDLERS = ("exec", "grpc", "httpGet")
 _FIXED_IN_POD = {
     "activeDeadlineSeconds": _DRAINING,
     "hostNetwork": _ROLLOUT,
@@ -77,7 +78,14 @@ def _for_these_containers(patch: Json, ours: Json) -> Json:
     if not containers:
         return patch
     kept = [each for each in containers if each["name"] in own or each["name"] not in CONTAINERS]
-    return patch | {"spec": patch["spec"] | {"containers": kept}}
+    return patch | {"spec": patch["spec"] | {"containers": list(map(_with_whole_probe, kept))}}
+
+
+def _with_whole_probe(container: Json) -> Json:
+    """Have its startup probe replace ours, as a probe that merged both handlers is invalid."""
+    if not (probe := container.get("startupProbe")) or not probe.keys() & _HANDLERS:
+        return container
+    return container | {"startupProbe": probe | {patching.DIRECTIVE: "replace"}}
 
 
 def apply(ours: Json, patch: Json, selector: dict[str, str], config: str) -> Json:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.corefile.syntax import Entry
+from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.objects import names
 
 
@@ -57,6 +58,11 @@ def ensure(
             re.sub(r"\{\$(\w+)\}$", lambda m: environment.get(m[1], ""), w) for w in entry.words[1:]
         ]
         entry.words[1:] = [word for word in known if word and not word.endswith(":")]
+    if servers.blocks and not servers.by_zone:
+        problem = (
+            f"no server block listens on port {servers.port}, which gets the Service's queries"
+        )
+        raise InputError(problem, servers.blocks[0].line, f"use .:{servers.port}")
     home = (servers.answering(domain) or servers.blocks or [servers.add("")])[0]
     health = _ensure_listener(servers, home, "health", 8080)
     ready, ready_path = health, "/health"

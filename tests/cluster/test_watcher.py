@@ -124,7 +124,7 @@ def test_there_is_one_watcher_whatever_befalls_it_and_none_after_removal(deploy,
 
 
 @pytest.mark.long
-def test_it_outlasts_the_api_server_and_a_token_that_is_rotated_in_its_file(
+def test_the_watcher_outlasts_the_api_server_and_a_token_that_is_rotated_in_its_file(
     deploy, cluster, tmp_path
 ):
     (path := tmp_path / "kubeconfig").write_text(with_published_role(cluster))
@@ -143,14 +143,14 @@ def test_it_outlasts_the_api_server_and_a_token_that_is_rotated_in_its_file(
     until(lambda: app.rest().level == "active" and answers(cluster.address()), "the controllers")
 
 
-def test_it_ends_with_the_charms_folder(deploy):
+def test_the_watcher_ends_with_the_charms_folder(deploy):
     app = awake(deploy)
     assert app.watchers()
     app.close()
     until(lambda: not app.watchers(), "it to end")
 
 
-def test_what_it_may_not_watch_is_named_and_the_rest_is_still_watched(deploy, cluster):
+def test_what_may_not_be_watched_is_named_and_the_rest_is_still_watched(deploy, cluster):
     limited = with_published_role(cluster)
     rules = cluster.get("roles", "cluster-dns-charm")["rules"]
     next(rule for rule in rules if rule["apiGroups"] == ["policy"])["verbs"].remove("watch")
@@ -169,7 +169,7 @@ def gaps(wakes):
     return [b.began - a.began - a.seconds for a, b in itertools.pairwise(wakes)]
 
 
-def test_it_backs_off_from_a_controller_that_keeps_reverting_an_object(deploy, cluster):
+def test_the_watcher_backs_off_from_a_controller_that_keeps_reverting_an_object(deploy, cluster):
     app, stop = awake(deploy), threading.Event()
 
     def revert():
@@ -188,7 +188,7 @@ def test_it_backs_off_from_a_controller_that_keeps_reverting_an_object(deploy, c
         controller.join()
 
 
-def test_it_backs_off_from_a_hook_that_always_fails_and_lets_others_through(
+def test_the_watcher_backs_off_from_a_hook_that_always_fails_and_lets_others_through(
     deploy, cluster, tmp_path
 ):
     app = awake(deploy)

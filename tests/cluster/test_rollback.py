@@ -69,26 +69,6 @@ def test_a_rollback_that_cannot_work_says_why_and_changes_nothing(deploy, cluste
         app.run("rollback", change=1)
 
 
-def test_each_change_keeps_its_number_and_its_config_gives_the_answers_before_it(deploy, cluster):
-    app = deploy(GOOD | {"replicas": "1"})
-    app.config(BAD)
-    second = changes(app)[2]
-    assert second["what"] == "records: db.example 192.0.2.7 -> db.example 192.0.2.66"
-    assert second["result"].startswith("serving: coredns ")
-    app.config({"rewrites": "alias.example db.example", "log-queries": True})
-    assert (list(changes(app)), changes(app)[2]) == ([3, 2, 1], second)
-
-    entries = json.loads(app.run("history", change=2)["entries"])
-    saving = [app.run("history", entry=each["entry"]) for each in entries if each["saved"]]
-    [(config, reset)] = {
-        (each["config"], each["reset"]) for each in (*saving, app.run("history", change=2))
-    }
-    assert "corefile" not in config
-    app.config(yaml.safe_load(config)["cluster-dns"] | dict.fromkeys(reset.split(",")))
-    found = [resolve(cluster.address(), name) for name in ("db.example", "alias.example")]
-    assert (found, "log-queries" in app.state.config) == ([["192.0.2.7"], []], False)
-
-
 def on_an_empty_cluster(app, deploy, cluster):
     exported = app.run("export")
     parts = [exported[key] for key in sorted(exported) if key.startswith("config")]

@@ -42,7 +42,7 @@ def world():
     return world
 
 
-def test_moving_the_service_that_took_the_address(world):
+def test_moving_the_service_that_took_the_address_brings_dns_back(world):
     squatter = installers.thing("Service", "web", namespace="default", spec=world.service["spec"])
     del world.objects[SERVICE]
     world.put(squatter)
@@ -51,14 +51,14 @@ def test_moving_the_service_that_took_the_address(world):
     recovers(world, request=Request.RETRY)
 
 
-def test_deleting_a_record_that_cannot_be_read(world):
+def test_deleting_a_record_that_cannot_be_read_unblocks_the_charm(world):
     world.update(RECORD, {"binaryData": {"record.json.xz": "AAAA"}})
     blocked_with(world, "delete configmap cluster-dns-record")
     del world.objects[RECORD]
     recovers(world)
 
 
-def test_restoring_the_credentials_of_the_right_cluster(world):
+def test_restoring_the_credentials_of_the_right_cluster_unblocks_the_charm(world):
     peer_copy, world.peer_copy = (
         world.peer_copy,
         world.peer_copy.replace(ownership=Ownership("another")),
@@ -68,7 +68,7 @@ def test_restoring_the_credentials_of_the_right_cluster(world):
     recovers(world)
 
 
-def test_upgrading_a_node_that_is_too_old(world):
+def test_upgrading_a_node_that_is_too_old_unblocks_the_charm(world):
     node = Key("Node", "node-1")
     world.update(node, {"status": {"nodeInfo": {"kubeletVersion": "v1.29.0"}}})
     blocked_with(world, "upgrade it to 1.30 or later")
@@ -76,7 +76,7 @@ def test_upgrading_a_node_that_is_too_old(world):
     recovers(world)
 
 
-def test_unpausing_a_first_deploy():
+def test_unpausing_a_first_deploy_starts_dns():
     world = World()
     blocked_with(world, "unpause it to get DNS", {"management-mode": "paused"})
     recovers(world)
@@ -85,13 +85,13 @@ def test_unpausing_a_first_deploy():
 @pytest.mark.parametrize(
     ("options", "request_"), [({}, Request.INHERIT), ({"dns-provider": "none"}, None)]
 )
-def test_taking_a_rival_over_or_giving_way(world, options, request_):
+def test_taking_other_dns_over_or_giving_way_to_it_unblocks_the_charm(world, options, request_):
     start_a_rival(world)
     blocked_with(world, "run `inherit` to take it over, or set dns-provider=none")
     recovers(world, options, request=request_)
 
 
-def test_auto_after_the_operators_own_dns_has_died(world):
+def test_auto_brings_dns_back_after_the_operators_own_has_died(world):
     start_a_rival(world)
     world.hook({"dns-provider": "none"})
     del world.objects[RIVAL]
@@ -100,7 +100,7 @@ def test_auto_after_the_operators_own_dns_has_died(world):
     recovers(world)
 
 
-def test_scaling_one_of_two_workloads_to_zero():
+def test_scaling_one_of_two_workloads_to_zero_allows_the_takeover():
     world = World(installers.plain())
     start_a_rival(world)
     blocked_with(world, "scale one of them to zero")
@@ -123,7 +123,7 @@ def test_scaling_one_of_two_workloads_to_zero():
     ],
     ids=["host-network", "baked-in", "unparsable"],
 )
-def test_what_cannot_be_taken_over(change, remedy, options, request_):
+def test_the_remedy_for_dns_that_cannot_be_taken_over_works(change, remedy, options, request_):
     world = World(installers.plain(**change))
     blocked_with(world, remedy)
     recovers(world, options, request=request_)
@@ -139,13 +139,13 @@ def test_what_cannot_be_taken_over(change, remedy, options, request_):
         ),
     ],
 )
-def test_the_option_that_a_hold_names(world, held, remedy):
+def test_setting_the_option_that_a_hold_names_ends_it(world, held, remedy):
     [(option, value)] = remedy.items()
     blocked_with(world, f"run `juju config app {option}={value}`", held)
     recovers(world, held | remedy)
 
 
-def test_the_option_that_a_reinstall_would_drop():
+def test_setting_the_option_that_a_reinstall_would_drop_ends_its_hold():
     world, record = World(), "db.example 192.0.2.7"
     world.hook({"records": record})
     blocked_with(world, f"run `juju config app records='{record}'`", install=2)
