@@ -40,13 +40,25 @@ resolve:
   additionalProperties: false
 diagnose:
   description: |
-    Say what is wrong and what to do, worst first, from the forwarders, the pods' metrics and logs,
-    and the kubelets. It changes nothing.
+    Follow a query through each hop, and say where it fails and what to do. It works on DNS that is
+    not managed too, and changes nothing unless `nodes` is set.
   params:
     name:
       type: string
       default: ""
       description: Also say which rule answers this name, and where it is sent.
+    pod:
+      type: string
+      default: ""
+      description: Also check why this pod, given as namespace/name, cannot resolve.
+    nodes:
+      type: boolean
+      default: false
+      description: Also ask the DNS Service from up to 20 nodes, through a short-lived pod on each.
+    outside-name:
+      type: string
+      default: example.com
+      description: A name outside the cluster that must resolve. Empty, if there is none.
   additionalProperties: false
 show-config:
   description: Show what is served, and where each part came from.

@@ -15,6 +15,9 @@ rules:
   # These two rules find Cilium in a namespace of its own.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [get]}
+  # These two rules are for `diagnose`.
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
   - apiGroups: [rbac.authorization.k8s.io]
@@ -37,7 +40,9 @@ rules:
     resources: [configmaps, serviceaccounts, services]
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete, deletecollection]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`, as are the next two
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # where pods are out of reach
   - {apiGroups: [""], resources: [events, pods/binding], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch, create, patch, delete]}

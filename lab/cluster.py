@@ -26,6 +26,7 @@ _GROUPS = {
     "validatingwebhookconfigurations": _ADMISSION,
     "endpointslices": "apis/discovery.k8s.io/v1",
     "horizontalpodautoscalers": "apis/autoscaling/v2",
+    "jobs": "apis/batch/v1",
     "networkpolicies": "apis/networking.k8s.io/v1",
     "poddisruptionbudgets": "apis/policy/v1",
     "resourcequotas": "api/v1",
@@ -97,9 +98,9 @@ class Cluster:
         self.api.call("DELETE", self.path(plural, name))
 
     @staticmethod
-    def kubectl(*arguments: str, text: str = "") -> str:
+    def kubectl(*arguments: str, text: str = "", namespace: str = "kube-system") -> str:
         done = subprocess.run(
-            ["kubectl", "--namespace=kube-system", *arguments],
+            ["kubectl", f"--namespace={namespace}", *arguments],
             input=text,
             capture_output=True,
             text=True,
@@ -111,7 +112,9 @@ class Cluster:
     def apply(self, *manifests: Json) -> None:
         # Reading the API's schema would be most of its work.
         plain = ("--validate=false", "--openapi-patch=false")
-        self.kubectl("apply", *plain, "-f", "-", text="\n".join(map(json.dumps, manifests)))
+        namespace = next(filter(None, (m["metadata"].get("namespace") for m in manifests)), "")
+        text = "\n".join(map(json.dumps, manifests))
+        self.kubectl("apply", *plain, "-f", "-", text=text, namespace=namespace or "kube-system")
 
     def address(self, service: str = "kube-dns") -> str:
         return str(self.get("services", service)["spec"]["clusterIP"])
@@ -212,7 +215,7 @@ class Cluster:
 
         until(swept, "an empty cluster")
         self.api.call("DELETE", LOCK)
-        for plural in ("deployments", "replicasets", "pods", "services"):
+        for plural in ("deployments", "replicasets", "pods", "services", "networkpolicies"):
             path = self.path(plural, namespace="default")
             self.api.call("DELETE", path, fieldSelector="metadata.name!=kubernetes")
         self.api.call("DELETE", self.path("nodes"), fieldSelector="metadata.name!=node-1")

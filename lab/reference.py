@@ -10,6 +10,7 @@ from lab.install import ROOT
 
 sys.path.append(str(ROOT / "src"))
 
+from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import Message, MessageTemplate, expand_choices
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.options.declared import OPTIONS, Option
@@ -55,6 +56,12 @@ def derived_files() -> dict[Path, str]:
     by_severity = sorted(templates.items(), key=lambda pair: pair[1].severity)
     statuses = [f"| `{code}` | {each.severity} | {_in_full(each)} |" for code, each in by_severity]
     page = _with_table(REFERENCE.read_text(), "| code | severity | message |", statuses)
+    found = [
+        f"| `{each.code}` | {hop} | {severity} | {cause} |"
+        for each in Diagnosis
+        for hop, severity, cause in [each.value]
+    ]
+    page = _with_table(page, "| code | hop | at worst | cause |", found)
     options = [_row(name, option) for name, option in OPTIONS.items()]
     page = _with_table(page, "| option | default | meaning |", options)
     return {REFERENCE: page, ROOT / "config.yaml": _config()}

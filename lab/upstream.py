@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 ANSWER = "192.0.2.1"  # a documentation address; nothing is ever sent to it
 SERVFAIL, NXDOMAIN, REFUSED = 2, 3, 5
-_A, _SOA = 1, 6
+_A, _SOA, _AAAA = 1, 6, 28
 _RESPONSE, _TRUNCATED = 0x8180, 0x0200
 _ROOT_SOA = b"\0" + struct.pack("!HHIH2x5I", _SOA, 1, 60, 22, 1, 60, 60, 60, 60)
 
@@ -28,6 +28,7 @@ class Behaviour(NamedTuple):
     ttl: int = 300
     error: int = 0  # the response code for every name in its zones
     truncates: bool = False  # over UDP it only says to ask again over TCP
+    drops_aaaa: bool = False
 
 
 class Resolver(asyncio.DatagramProtocol):
@@ -80,6 +81,8 @@ class Resolver(asyncio.DatagramProtocol):
             )
         elif name and not known:
             flags |= NXDOMAIN
+        if behaviour.drops_aaaa and int.from_bytes(query[end + 1 : end + 3]) == _AAAA:
+            behaviour = behaviour._replace(down=True)
         header = query[:2] + struct.pack("!5H", flags, 1, *counts, 0)
         return behaviour, header + query[12 : end + 5] + record
 

@@ -21,7 +21,6 @@ _BOUND = "spec.nodeName!=,status.phase!=Failed,status.phase!=Succeeded"
 class Agent:
     def __init__(self, site: Site) -> None:
         self.site = site
-        self.faults: dict[str, str] = {}  # of every node that is ours; empty when it is well
         self.workers: dict[str, PodWorker] = {}
         self.lock = threading.RLock()
 
@@ -35,9 +34,9 @@ class Agent:
                 # earlier one of that name and mark it as long silent.
                 if fault != "down" and not is_ready(node):
                     nodes.report_ready(self.site, name)
-                if self.faults.get(name) == fault:
+                if self.site.faults.get(name) == fault:
                     continue
-                self.faults[name] = fault
+                self.site.faults[name] = fault
                 on_node = f"{_BOUND},spec.nodeName={name}"
                 for pod in self.site.api.items("/api/v1/pods", fieldSelector=on_node):
                     self.sync("MODIFIED", pod)
@@ -60,7 +59,7 @@ class Agent:
 
     def renew_leases(self) -> None:
         while True:
-            for name, fault in list(self.faults.items()):
+            for name, fault in list(self.site.faults.items()):
                 if fault != "down":
                     with contextlib.suppress(httpx2.HTTPError):
                         nodes.renew_lease(self.site.api, name)
@@ -68,7 +67,7 @@ class Agent:
 
     def sync(self, event: str, pod: Json) -> None:
         uid = pod["metadata"]["uid"]
-        fault = self.faults.get(pod["spec"]["nodeName"], "down")
+        fault = self.site.faults.get(pod["spec"]["nodeName"], "down")
         if nodes.FAULT in pod["metadata"].get("annotations", {}):
             return  # a test writes this pod's status itself
         if event == "DELETED" or fault == "down":

@@ -12,10 +12,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from lab import images, linux
 from lab.agent import programs
+from lab.agent.logs import Log
 from lab.api import Json, timestamp
 from lab.network import Sandbox
 
@@ -28,7 +28,7 @@ class Container:
         spec: Json,
         sandbox: Sandbox,
         launch: Json,
-        log: Path,
+        log: Log,
         changed: Callable[[], None],
     ) -> None:
         self.spec, self.sandbox, self.launch, self.log = spec, sandbox, launch, log
@@ -62,8 +62,11 @@ class Container:
             started = timestamp()
             self._set(state={"running": {"startedAt": started}}, started=True)
             threading.Thread(target=self._start_probes, args=(process,), daemon=True).start()
+            recorder = threading.Thread(target=self.log.record, args=(process.stdout,), daemon=True)
+            recorder.start()
             code = process.wait()
             self._signal(signal.SIGKILL)  # whatever it left behind
+            recorder.join(1)
             ended = {
                 "exitCode": code if code >= 0 else 128 - code,
                 "reason": "Error" if code else "Completed",
@@ -71,7 +74,7 @@ class Container:
                 "finishedAt": timestamp(),
             }
             if code and self.spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
-                ended["message"] = self.log.read_text(errors="replace")[-2048:]
+                ended["message"] = (self.log.read({}) or b"").decode(errors="replace")[-2048:]
             if self._stopping.is_set():
                 self._set(ready=False, started=False, state={"terminated": ended})
                 return
@@ -92,14 +95,14 @@ class Container:
             "cwd": self.spec.get("workingDir", "/"),
             "read_only": self.spec.get("securityContext", {}).get("readOnlyRootFilesystem", False),
         }
-        with self._starting, self.log.open("ab") as log:
+        with self._starting:
             if self._stopping.is_set():
                 return None
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", linux.__file__],
                 stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
             assert self._process.stdin

@@ -1,6 +1,7 @@
 """What a pod is given: its volumes, its resolv.conf and its environment."""
 
 import base64
+import re
 from pathlib import Path
 
 from lab.agent.site import DOMAIN, Site
@@ -30,6 +31,8 @@ def _contents(site: Site, pod: Json, plural: str, source: Json) -> dict[str, byt
 
 def _field(pod: Json, reference: Json) -> str:
     section, _, name = reference["fieldPath"].partition(".")
+    if indexed := re.fullmatch(r"(\w+)\['(.+)'\]", name):
+        return str(pod[section].get(indexed[1], {}).get(indexed[2], ""))
     return str(pod[section].get(name, ""))
 
 
@@ -68,7 +71,7 @@ def write_volume(site: Site, pod: Json, volume: Json, folder: Path) -> None:
 def resolv_conf(site: Site, pod: Json) -> str:
     policy, extra = pod["spec"]["dnsPolicy"], pod["spec"].get("dnsConfig", {})
     servers, search, options = [], [], []
-    if policy == "Default":
+    if policy == "Default" or (policy == "ClusterFirst" and pod["spec"].get("hostNetwork")):
         servers = [site.families[0].host(UPSTREAM)]
     elif policy != "None":
         servers, options = [site.cluster_dns], ["options ndots:5"]

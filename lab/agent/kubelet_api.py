@@ -7,12 +7,12 @@ import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 import wsproto
 from wsproto.events import AcceptConnection, BytesMessage, CloseConnection
 
-from lab import network
+from lab import linux, network
 from lab.agent.site import DOMAIN, KUBELET_PORT, Site
 
 
@@ -40,28 +40,37 @@ def _forward(client: ssl.SSLSocket, headers: list[tuple[bytes, bytes]], pod: soc
                 pod.sendall(event.data[1:])
 
 
+def _connect_inside(sandbox: network.Sandbox, port: int) -> socket.socket:
+    """Connect to a pod's loopback, as a container runtime does. This thread stays in the pod."""
+    with open(f"/proc/{sandbox.pid}/ns/net") as namespace:
+        linux.enter_network(namespace.fileno())
+    return socket.create_connection(("127.0.0.1", port))
+
+
 def serve(site: Site) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            match self.path.partition("?")[0].strip("/").split("/"):
+            path, _, query = self.path.partition("?")
+            options = dict(parse_qsl(query))
+            match path.strip("/").split("/"):
                 case ["configz"]:
                     config = {"clusterDNS": [site.cluster_dns], "clusterDomain": DOMAIN}
-                    body = json.dumps({"kubeletconfig": config}).encode()
-                case ["containerLogs", ns, pod, name] if site.log(ns, pod, name).exists():
-                    body = site.log(ns, pod, name).read_bytes()
+                    body: bytes | None = json.dumps({"kubeletconfig": config}).encode()
+                case ["containerLogs", ns, pod, name]:
+                    body = site.log(ns, pod, name).read(options)
                 case ["portForward", ns, pod]:
                     found = site.api.call("GET", f"/api/v1/namespaces/{ns}/pods/{pod}")
-                    port = int(parse_qs(self.path.partition("?")[2])["port"][0])
                     headers = [(k.encode(), v.encode()) for k, v in self.headers.items()]
-                    with (
-                        contextlib.suppress(OSError),
-                        socket.create_connection((found["status"]["podIP"], port)) as link,
-                    ):
-                        _forward(self.connection, headers, link)
+                    with contextlib.suppress(OSError, KeyError):
+                        sandbox = site.sandboxes[found["status"]["podIP"]]
+                        with _connect_inside(sandbox, int(options["port"])) as link:
+                            _forward(self.connection, headers, link)
                     return
                 case _:
-                    self.send_error(404)
-                    return
+                    body = None
+            if body is None:
+                self.send_error(404)
+                return
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

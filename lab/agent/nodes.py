@@ -8,7 +8,9 @@ from lab.api import Api, Json, timestamp
 from lab.install import KUBERNETES
 
 LABEL = "lab/node"
-FAULT = "lab/fault"  # an annotation: "down" stops the node, "reject" fails each new pod on it
+# An annotation. "down" stops the node, "reject" fails each new pod on it, and "no-services" drops
+# what its pods send to any Service.
+FAULT = "lab/fault"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
 

@@ -87,6 +87,7 @@ class PodWorker:
         (self.folder / "_root").mkdir(parents=True)
         (self.folder / "_resolv.conf").write_text(inputs.resolv_conf(self.site, self.pod))
         self.sandbox = Sandbox(self.site.families)
+        self.site.sandboxes[self.sandbox.addresses[0]] = self.sandbox
         self._enforce_policies()
         for spec, env in zip(specs, environments, strict=True):
             mounts = [
@@ -102,7 +103,6 @@ class PodWorker:
             launch = {"sandbox": self.sandbox.pid, "root": root, "mounts": mounts, "env": env}
             metadata = self.pod["metadata"]
             log = self.site.log(metadata["namespace"], metadata["name"], spec["name"])
-            log.parent.mkdir(exist_ok=True)
             self.containers.append(Container(spec, self.sandbox, launch, log, self._wake.set))
             self.containers[-1].thread.start()
 
@@ -110,6 +110,8 @@ class PodWorker:
         namespace, known = self.pod["metadata"]["namespace"], list(self.site.policies.values())
         here = [policy for policy in known if policy["metadata"]["namespace"] == namespace]
         wanted = policies.rules(here, self.pod)
+        if self.site.faults.get(self.pod["spec"]["nodeName"]) == "no-services":
+            wanted.append(f"-A OUTPUT -d {self.site.families[0].services} -j DROP")
         if self.sandbox and wanted != self._firewall:
             policies.enforce(self.sandbox, wanted)
             self._firewall = wanted
@@ -186,5 +188,5 @@ class PodWorker:
         for thread in self._stop(0):
             thread.join()
         if self.sandbox:
-            self.sandbox.close()
+            self.site.sandboxes.pop(self.sandbox.addresses[0]).close()
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -108,7 +108,8 @@ def test_a_takeover_drains_though_it_and_a_none_were_both_cut_short(deploy, clus
 
 
 def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
-    app = deploy(units=2, kubeconfig=proxy.kubeconfig)
+    # Without the watcher, one hook goes all the way from the canary to the Deployment.
+    app = deploy(units=2, kubeconfig=proxy.kubeconfig, juju_exec=False)
     deposed_at = []
 
     def depose(request):

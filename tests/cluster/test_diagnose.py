@@ -1,93 +1,149 @@
-"""Each fault is planted, and `diagnose` must name it."""
+"""What `diagnose` says of healthy and of managed DNS. The catalogue has the other outages."""
 
 import json
 import re
+import signal
 
 import pytest
 
-from lab import upstream
+from lab import command, upstream
 from lab.cluster import until
 from lab.juju import ActionError
 from lab.queries import answers, ask
-from support import corefiles, installers
+from support import access, corefiles, installers
+from support.broken_cluster import ADDRESS, DNS_PODS, BrokenCluster, diagnose, results_of
+from support.installers import corefile
+from support.network import reaching_only_the_api_server
 
 
-def problems(report):
-    return re.findall(r"^[0-9]+\. (.+)", report, re.M)
+def codes(results):
+    return results["codes"].split(",")
 
 
-def test_dead_and_slow_forwarders_are_named_everywhere(deploy, cluster, resolver, writes):
-    alive = resolver("192.0.2.8", "corp.example", "half.example")
-    stubs = {"corp.example": alive, "half.example": [alive, "10.1.0.1:9"]}
+def hop(results, name):
+    return next(each for each in results["hops"] if each["hop"] == name)
+
+
+def in_another_namespace():
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-dns"}}
+    service = installers.service("dns-default", DNS_PODS)
+    service["metadata"]["namespace"] = "openshift-dns"
+    return [space, *installers.coredns(namespace="openshift-dns"), service]
+
+
+def with_corefile(text):
+    return lambda: installers.plain(data={"Corefile": text})
+
+
+ALIASES = """corp.example:53 {
+    rewrite name git.corp.example kubernetes.default.svc.cluster.local
+    forward . 127.0.0.1
+}"""
+HEALTHY = {
+    "aks": installers.aks,
+    "in another namespace": in_another_namespace,
+    "a rewrite that leaves its block": with_corefile(
+        corefile("rewrite name suffix .corp.example .example.com", top=ALIASES)
+    ),
+}
+
+
+@pytest.mark.parametrize("installer", HEALTHY)
+def test_healthy_dns_is_examined_and_raises_no_alarm(cluster, tmp_path, installer):
+    installers.install(cluster, HEALTHY[installer]())
+    with reaching_only_the_api_server(tmp_path) as outside:
+        for env in ({}, outside):
+            results = results_of(diagnose(**env))
+            assert (results["exit"], results["problems"]) == (0, "0"), results["report"]
+            assert hop(results, "pods")["result"] == hop(results, "config")["result"] == "fine"
+
+
+def test_an_air_gapped_cluster_raises_no_alarm(deploy):
+    results = deploy({"upstreams": "none", "replicas": "1"}).run("diagnose")
+    assert results["problems"] == "0", results["report"]
+
+
+def test_what_could_not_be_checked_is_in_the_verdict_with_the_right_it_needs(cluster, tmp_path):
+    installers.install(cluster, installers.plain())
+    (tmp_path / "view").write_text(access.read_only(cluster))
+    with reaching_only_the_api_server(tmp_path) as outside:
+        results = results_of(diagnose(**outside | {"KUBECONFIG": str(tmp_path / "view")}))
+    assert hop(results, "forwarders")["result"] == "not checked"
+    checked, _, unchecked = results["first"].partition("Not checked:")
+    assert "forwarders" not in checked
+    assert "pods/portforward" in unchecked
+    assert "nodes" in unchecked
+
+
+def test_an_unknown_error_is_quoted_without_control_characters_or_credentials(cluster):
+    noise = "[ERROR] vendor: \x1b]0;owned\x07\x1b[2J cannot sync https://bot:hunter2@git.example"
+    broken = BrokenCluster(cluster)
+    broken.install(corefile(f'log . "{noise} token=s3cr3tvalue"'))
+    broken.until_logged("cannot sync")
+    results = results_of(diagnose())
+    assert "ErrorInLog" in codes(results)
+    assert "cannot sync" in results["report"]
+    assert not re.search(r"\\u001b|\\u0007|hunter2|s3cr3tvalue", json.dumps(results))
+
+
+def test_node_probes_get_no_clients_query_and_go_when_diagnose_is_killed(cluster):
+    installers.install(cluster, installers.plain())
+    endpoints = cluster.kubectl("get", "endpointslices", "--no-headers").split()[:4]
+
+    def probes():
+        return cluster.all("pods", "cluster-dns/probe") + cluster.all("jobs", "cluster-dns/probe")
+
+    assert hop(results_of(diagnose("--nodes")), "node")["result"] == "fine"
+    assert not probes()
+    process = diagnose("--nodes")
+    until(probes, period=0.02)
+    process.send_signal(signal.SIGKILL)
+    command.finish(process)
+    until(lambda: any("podIP" in each["status"] for each in probes()))
+    assert cluster.kubectl("get", "endpointslices", "--no-headers").split()[:4] == endpoints
+    job = cluster.all("jobs", "cluster-dns/probe")[0]
+    assert job["spec"]["activeDeadlineSeconds"] <= 60
+    cluster.patch("jobs", job["metadata"]["name"], {"spec": {"activeDeadlineSeconds": 1}})
+    until(lambda: not probes(), "Kubernetes to remove the probe")
+
+
+def test_a_dead_stub_zone_is_the_same_finding_in_status_plan_and_diagnose(
+    deploy, cluster, resolver, writes
+):
+    stubs = {"corp.example": resolver("192.0.2.8", "corp.example"), "dead.example": "10.1.0.1:7"}
     options = {"stub-domains": json.dumps(stubs), "records": "db.example 192.0.2.7"}
     app = deploy(options | {"replicas": "1"})
-    assert app.status.only_serves(1)
-    checks = {each["check"] for each in json.loads(app.run("verify")["checks"])}
-    assert {"zone corp.example", "record db.example"} <= checks
-
-    with upstream.behaving(down=True):
-        assert app.fire("update-status").has("ForwarderSilent", "outside names (no reply)")
-    stubs["dead.example"] = "10.1.0.1:7"
-    assert app.config({"stub-domains": json.dumps(stubs)}).has("ForwarderSilent", "dead.example")
-    with pytest.raises(ActionError, match=r"failed: zone dead\.example"):
+    assert app.status.has("ForwarderSilent", "dead.example")
+    with pytest.raises(ActionError, match=r"failed: zone dead\.example") as caught:
         app.run("verify")
-    for _ in range(25):
+    checks = {each["check"] for each in json.loads(caught.value.results["checks"])}
+    assert {"zone corp.example", "record db.example"} <= checks
+    for _ in range(3):
         answers(cluster.address(), "app.dead.example")
 
-    reports = []
+    ran = []
     with upstream.behaving(delay=1.2):
         table = app.run("resolve", name="slow.example.com")["table"]
-        assert writes(lambda: reports.append(app.run("diagnose")["report"])) == []
+        assert writes(lambda: ran.append(app.run("diagnose"))) == []
     assert all(float(row.split()[-1]) >= 1200 for row in table.splitlines()[1:]), table
-    found = "\n".join(problems(report := reports[0]))
-    worst_first = (
-        r"has failed [0-9]+% of its queries",
-        r"no answer for the zone dead\.example .+ 10\.1\.0\.1:7 \(connection refused\)",
-        r"an answer for outside names takes [1-4],[0-9]{3} ms",
-        r"of the resolvers for the zone half\.example, 10\.1\.0\.1:9 ",
-    )
-    assert re.search(".*".join(worst_first), found, re.S), report
-    assert "failing names: app.dead.example (" in report
-    assert "failing resolvers: 10.1.0.1:7 (" in report
-    assert "which take log-queries=true" in report.partition("Not looked at:")[2]
+    assert codes(ran[0])[:2] == ["ForwarderDown", "ForwarderSlow"], ran[0]["report"]
+    assert "dead.example" in ran[0]["report"].partition("\n")[0]
+    for action in ("status", "plan"):
+        results = app.run(action)
+        assert "ForwarderDown" in codes(results), results
 
 
 @pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
-def test_clients_waste_and_kubelets(deploy, cluster, provider):
+def test_a_kubelet_that_points_elsewhere_and_search_path_waste(deploy, cluster, provider):
     options = {"dns-provider": provider, "log-queries": True, "replicas": "1"}
     app = deploy(options | {"service-ip": "10.152.183.53"})
     for number in range(15):
         for suffix in ("default.svc.cluster.local", "svc.cluster.local", "cluster.local", ""):
             ask(cluster.address(), f"www{number}.example.com.{suffix}")
-    report = app.run("diagnose")["report"]
-    kubelet, waste = problems(report)
-    assert kubelet.startswith("the kubelet on node-1 points pods at 10.152.183.10; correct")
-    assert re.match(r"[3-7][0-9]% of [0-9]+ queries only try a search suffix", waste)
-    assert re.search(r"busiest clients: [0-9.]+ \([6-9][0-9]\)", report), report
-
-
-def test_a_pod_that_was_killed_for_memory_and_an_outage(deploy, cluster, proxy):
-    """The stand-in kubelet has no limits, so the proxy plants the kill."""
-    app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
-    assert app.run("diagnose")["report"].startswith("Nothing wrong was found.")
-
-    def kill(request, text):
-        if not re.search(r"/pods\?", request.path):
-            return text
-        body = json.loads(text)
-        for container in (c for pod in body["items"] for c in pod["status"]["containerStatuses"]):
-            container |= {"restartCount": 2, "lastState": {"terminated": {"reason": "OOMKilled"}}}
-        return json.dumps(body)
-
-    proxy.rewrite = kill
-    proxy.before = lambda request: 403 if "/log" in request.path else None
-    report = app.run("diagnose")["report"]
-    assert "was killed for want of memory" in problems(report)[0]
-    assert "the right to get pods/log" in report
-    with app.held_up():
-        cluster.delete("deployments", "cluster-dns-coredns")
-        until(lambda: not cluster.servers())
-        assert problems(app.run("diagnose")["report"])[0].startswith("DNS is down")
+    results = app.run("diagnose")
+    assert codes(results)[0] == "KubeletWrongAddress"
+    assert ADDRESS in results["report"].partition("\n")[0]
+    assert "SearchPathWaste" in codes(results)
 
 
 def test_which_rule_answers_a_name_and_where_it_came_from(deploy, cluster, resolver):
@@ -128,21 +184,11 @@ def test_a_missing_zone_file_and_a_rewrite_to_nowhere_are_named(deploy):
         "rewrites": "a.example b.invalid",
     }
     app = deploy(options | {"replicas": "1"})
-    found = problems(app.run("diagnose", name="db.qa.example")["report"])
-    assert "the zone qa.example gives SERVFAIL: /absent.db is missing; correct that file" in found
+    results = app.run("diagnose", name="db.qa.example")
+    assert codes(results)[0] == "ZoneNotLoaded"
+    assert "/absent.db is missing" in results["report"].partition("\n")[0]
     with pytest.raises(ActionError) as caught:
         app.run("verify")
     checks = json.loads(caught.value.results["checks"])
     failed = {each["check"] for each in checks if each["result"] != "ok"}
     assert failed == {"zone qa.example", "rewrite of a.example"}
-
-
-def test_the_charms_own_questions_raise_no_alarm_where_there_is_no_way_out(deploy, cluster):
-    app = deploy({"upstreams": "10.1.0.1:9", "replicas": "1"})
-    for _ in range(25):
-        assert answers(cluster.address())
-    for _ in range(3):
-        app.fire("update-status")
-    report = app.run("diagnose")["report"]
-    assert int(re.search(r" ([0-9]+)% ", report.partition("Pods:")[2])[1]) > 5, report
-    assert "of its queries" not in report

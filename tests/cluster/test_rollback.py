@@ -36,7 +36,7 @@ def test_a_rollback_loses_no_query_and_lasts_until_it_is_made_final(deploy, clus
         ["192.0.2.7"],
     )
 
-    assert app.config({"upstreams": ""}).has("ChangeHeld", "undoes the rollback")
+    assert app.config({"upstreams": ""}).leads_with("ChangeHeld", "undoes the rollback")
     app.run("reconcile", confirm=True)
     assert resolve(cluster.address(), "db.example") == ["192.0.2.66"]
     first = re.search(r"([0-9a-f]{10})\)", changes(app)[2]["replaced"])[1]

@@ -280,7 +280,7 @@ def test_a_port_that_comes_from_the_environment_is_probed_there(serve, upstream)
     env = {"env": [{"name": "HEALTH_PORT", "value": "8099"}]}
     revision = serve.render({}, inherited.replace(container=inherited.container | env))
     probe = revision.template["spec"]["containers"][0]["livenessProbe"]["httpGet"]
-    assert network.http_status(serve.all(revision)[0], probe["port"], probe["path"]) == 200
+    assert network.http_get(serve.all(revision)[0], probe["port"], probe["path"]).status == 200
 
 
 def test_records_and_files_that_look_like_syntax_are_served_as_set(serve, upstream):

@@ -16,6 +16,7 @@ HOLDS = {
     "equal": lambda found, wanted: found == wanted,
     "not_equal": lambda found, wanted: found != wanted,
     "in_": lambda found, wanted: found in wanted,
+    "not_in": lambda found, wanted: found not in wanted,
     "exists": lambda found, _: found is not None,
     "not_exists": lambda found, _: found is None,
 }
@@ -174,7 +175,7 @@ class ModelApi:
 class ModelClient:
     """One process's link to a `World`. Its clock is `skew` seconds ahead."""
 
-    time_for_cleanup, credentials = 100, None
+    time_for_cleanup, credentials, unread = 100, None, frozenset()
 
     def __init__(self, world, skew=0):
         self._world, self._skew = world, skew
@@ -200,7 +201,7 @@ class ModelClient:
         self._request("get", key.kind, key.name)
         return self._world.objects.get(key)
 
-    def iterate(self, kind, labels=None, namespace="kube-system", follow=False):
+    def iterate(self, kind, labels=None, namespace="kube-system", follow=False, fields=None):
         self._request("list", kind)
         return [
             each
@@ -222,7 +223,7 @@ class ModelClient:
     def kubelet_settings(self, node):
         raise TransientError("the model has no kubelet")
 
-    def log(self, pod, container, lines):
+    def log(self, pod, container, **options):
         return []
 
     def wait_for_change(self, kind, seconds):

@@ -452,11 +452,17 @@ class World(ModelApi):
                 self.delete(key_of(each))
         ready = list(filter(is_ready, self.all("Pod")))
         self.heard_of = self.heard_of if self.endpoints_lag else set(map(name_of, ready))
+        addresses = {
+            name_of(pod): [each["ip"] for each in pod["status"].get("podIPs", ())] for pod in ready
+        }
         for name, service in services.items():
             selector = service["spec"].get("selector")
             pods = [name_of(p) for p in ready if selects(selector, p)]
             pods = [pod for pod in pods if pod in self.heard_of]
-            endpoints = [{"targetRef": {"name": pod}, "conditions": {}} for pod in pods]
+            endpoints = [
+                {"targetRef": {"name": pod}, "conditions": {}, "addresses": addresses[pod]}
+                for pod in pods
+            ]
             labels = labels_of(service) | {names.SLICE_OF: name}
             if self.objects.get(Key("EndpointSlice", name), {}).get("endpoints") != endpoints:
                 self.put(thing("EndpointSlice", name, labels, endpoints=endpoints))

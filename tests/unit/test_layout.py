@@ -23,6 +23,7 @@ LAYERS = (
     "kube",
     "probing",
     "observation",
+    "diagnosis",
     "reconciler",
     "actions",
     "watcher",
@@ -124,8 +125,16 @@ def test_each_part_of_the_record_has_one_writer(part):
     [
         ("reconcile_once", {"reconciler/driver"}),
         ("repair", {"reconciler/reconcile", "decide", "repair", "components/__init__"}),
-        ("wait_for_change", {"reconciler/live", "reconciler/canary_only", "actions/verify"}),
-        ("choose_route", {"observation/for_change"}),
+        (
+            "wait_for_change",
+            {
+                "reconciler/live",
+                "reconciler/canary_only",
+                "actions/verify",
+                "diagnosis/node_probes",
+            },
+        ),
+        ("choose_route", {"observation/for_change", "diagnosis/measurements"}),
         ("port_forward", {"probing/pod_access"}),
         ("quiet_pods", {"observation/for_change"}),
     ],

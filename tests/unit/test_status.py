@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.findings.status import Severity, summarise
@@ -39,8 +40,9 @@ def test_only_an_outage_says_that_dns_is_down():
 
 def test_every_code_that_was_released_is_still_there_and_none_is_an_alias():
     released = (Path(__file__).with_name("golden") / "codes.txt").read_text().split()
-    assert set(released) == {each.code for each in Message}, "add new codes, and remove none"
-    assert len(Message.__members__) == len(Message)
+    codes = sorted(each.code for each in (*Message, *Diagnosis))
+    assert released == codes, "add new codes, and remove none"
+    assert len(Message.__members__) + len(Diagnosis.__members__) == len(codes)
 
 
 def test_a_predecessor_that_is_back_hides_no_outage():

@@ -7,7 +7,7 @@ from cluster_dns.dns import served
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import FORWARDERS, NAMED, POD_PARTS, Facts
+from cluster_dns.model.answers.facts import NAMED, POD_PARTS, Facts
 from cluster_dns.model.findings.messages import Message, StatusError
 from cluster_dns.model.objects import images
 from cluster_dns.model.state.observed import Observed
@@ -123,11 +123,3 @@ class ServedConfig:
         if key.kind in POD_PARTS:
             return "inherited" if self.inherited else "built in"
         return self.base if key in self._without_live_files else "a ConfigMap that is mounted live"
-
-    def describe(self, key: FactKey) -> str:
-        values = ", ".join(self.facts[key].values)
-        if zones := self.facts[key].applies_to:
-            return f"for {', '.join(zones)}"
-        if key.kind in FORWARDERS:
-            return f"sent to {values}"
-        return f"answered as {values}" if key.kind is FactKind.REWRITE else values

@@ -8,6 +8,7 @@ from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import visible_files
 from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.facts import served_as
 from cluster_dns.model.findings.messages import shorten
 from cluster_dns.model.findings.redaction import redact
 from cluster_dns.reconciler.session import Session
@@ -32,7 +33,7 @@ def _rows(serving: ServedConfig) -> list[tuple[str, str, str]]:
             value = (
                 ", ".join(map(redact, fact.values))
                 if kind in (FactKind.DIRECTIVE, FactKind.ZONE_DIRECTIVE)
-                else serving.describe(key)
+                else served_as(key, serving.facts)
             )
             rows.append((shorten(redact(str(key)), 80), shorten(value, 80), serving.origin(key)))
         if len(keys) > MAX_OF_A_KIND:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cluster_dns.actions import all_findings
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
@@ -96,6 +97,7 @@ def _node_cache(record: Record, observed: Observed) -> str:
 def show(session: Session) -> Result:
     observed = session.observe()
     record, (plan, findings) = observed.record, session.inspect(observed)
+    findings = tuple(all_findings.for_status(session, observed, findings))
     level, message = session.status(findings)
     notes = [
         each.format(session.format_command) for each in findings if each.severity is Severity.NOTE

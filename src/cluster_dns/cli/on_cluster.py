@@ -143,7 +143,9 @@ def run(
     show_progress: Callable[[str], None],
 ) -> Reply:
     """`read_config` is given the application's name, and returns None if there is no file."""
-    writes = name in (*_CHANGING, "repair", "verify") or bool(arguments.get("canary"))
+    writes = name in (*_CHANGING, "repair", "verify") or bool(
+        arguments.get("canary") or arguments.get("nodes")
+    )
     try:
         cluster, record = _connect(arguments, writes)
     except StatusError as error:

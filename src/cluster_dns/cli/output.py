@@ -18,7 +18,7 @@ from cluster_dns.results import AsJson, Table, Value, as_text
 # These say again what another result of that command has.
 _REPEATED = {
     "plan": ("advice", "answers", "steps", "losses", "inherited", "problems", "replaces", "status"),
-    "diagnose": ("problems",),
+    "diagnose": ("problems", "findings", "hops"),
     "export": ("parts", "reset"),
 }
 _WITHOUT_HEADING = ("about", "message", "report", "table")

@@ -21,7 +21,6 @@ _NOT_IN_VIEW = ("Node", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBindin
 class ReadOnlyCluster(Cluster):
     def __init__(self, credentials: Credentials) -> None:
         super().__init__(credentials, math.inf)
-        self._unread: set[str] = set()
 
     @contextlib.contextmanager
     def _if_allowed(self, kind: str) -> Iterator[None]:
@@ -30,11 +29,11 @@ class ReadOnlyCluster(Cluster):
         except RefusedError as error:
             if error.code != 403 or kind not in _NOT_IN_VIEW:
                 raise
-            if kind not in self._unread:
+            if kind not in self.unread:
                 logging.getLogger(__name__).warning(
                     "no right to read any %s, so none is counted", kind
                 )
-            self._unread.add(kind)
+            self.unread.add(kind)
 
     def get(self, key: Key) -> Json | None:
         with self._if_allowed(key.kind):

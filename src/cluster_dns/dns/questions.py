@@ -65,6 +65,7 @@ class Network(PodClient, Protocol):
 
 class PortForwarder(PodClient, Protocol):
     is_refused: bool
+    connections: int  # the most to one pod, which answers the questions of each in turn
 
 
 def record_type(address: str) -> str:

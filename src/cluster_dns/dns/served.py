@@ -11,7 +11,14 @@ from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model.answers import facts
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import NODE_RESOLVERS, OUTSIDE, ExampleQuestion, Fact, Facts
+from cluster_dns.model.answers.facts import (
+    NO_FORWARDER,
+    NODE_RESOLVERS,
+    OUTSIDE,
+    ExampleQuestion,
+    Fact,
+    Facts,
+)
 from cluster_dns.model.answers.rules import WILDCARD, Rules, is_wildcard, within
 from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.objects import manifests
@@ -84,6 +91,8 @@ def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
         return found
     for key, fact in of_rules(reading.rules, config.domain):
         facts.add(found, key, fact)
+    if not reading.forwards_outside_names:
+        found[OUTSIDE] = Fact((NO_FORWARDER,))
     for zone, seconds in reading.stale_for.items():
         key = FactKey(FactKind.ZONE, zone) if zone else OUTSIDE
         found[key] = found[key]._replace(stale_for=seconds)

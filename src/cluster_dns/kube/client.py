@@ -59,6 +59,7 @@ class Cluster:
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
         self.credentials, self._connection = credentials, Connection(credentials, lifetime)
         self._followed: dict[str, Json] = {}
+        self.unread: set[str] = set()  # kinds that a subclass has passed over for want of rights
 
     @property
     def _client(self) -> Client:
@@ -79,6 +80,7 @@ class Cluster:
         namespace: str = names.NAMESPACE,
         page_size: int = PAGE,
         follow: bool = False,
+        fields: Mapping[str, str] | None = None,
     ) -> Iterator[Json]:
         """Yield objects a page at a time, so that memory stays bounded however many there are."""
 
@@ -88,6 +90,7 @@ class Cluster:
                 namespace=namespace,
                 chunk_size=page_size,
                 labels=dict(labels or {}),
+                fields=dict(fields or {}),
             )
             items = iter(listing)
             try:
@@ -123,11 +126,8 @@ class Cluster:
     def kubelet_settings(self, node: str) -> Json:
         return raw.kubelet_settings(self._connection, node)
 
-    def log(self, pod: Key, container: str, lines: int) -> list[str]:
-        options: Json = {"namespace": pod.namespace, "container": container, "tail_lines": lines}
-        return self._connection.read(
-            f"get the log of {pod}", lambda: list(self._client.log(pod.name, **options))
-        )
+    def log(self, pod: Key, container: str, **options: int | bool) -> Iterator[str]:
+        return raw.log(self._connection, pod, {"container": container, **options})
 
     def now(self) -> float:
         return self._connection.now()
@@ -170,7 +170,7 @@ class Cluster:
         key = write.key
         options: Json = {"namespace": key.namespace, "dry_run": dry_run}
         options["grace_period"] = write.grace_seconds
-        options["cascade"] = CascadeType.ORPHAN if write.leaves_pods else None
+        options["cascade"] = CascadeType.ORPHAN if write.leaves_pods else CascadeType.BACKGROUND
         self._connection.write(
             f"delete {key}",
             lambda: self._client.delete(resource_for(key.kind), key.name, **options),

@@ -1,6 +1,8 @@
 """The few requests that lightkube's `Client` cannot make. Each says why."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 
 import httpx2
 from lightkube import ApiError
@@ -71,3 +73,23 @@ def count(connection: Connection, kind: str) -> int:
     path = f"{path_of(Key(kind, '', '*'))}?limit=1"
     page = connection.read(f"list {kind}", lambda: _checked(connection.http.get(path)))
     return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+
+def log(connection: Connection, pod: Key, options: Json) -> Iterator[str]:
+    """Yield the lines of a container's log as they arrive.
+
+    `Client.log` cannot ask for the previous container's log, nor limit its size.
+    """
+    request = connection.http.build_request("GET", f"{path_of(pod)}/log", params=options)
+
+    def send() -> httpx2.Response:
+        response = connection.http.send(request, stream=True)
+        if response.is_error:
+            response.read()
+            raise ApiError(request=request, response=response)
+        return response
+
+    response = connection.read(f"get the log of {pod}", send)
+    # If the stream breaks, what has arrived is still of use.
+    with contextlib.closing(response), contextlib.suppress(httpx2.HTTPError):
+        yield from response.iter_lines()

@@ -70,10 +70,6 @@ def foreign_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[P
     return _foreign(cluster, service, _being_deleted(observed.objects)).living
 
 
-def foreign_dead_pods(cluster: Cluster, service: Json) -> dict[str, DeadPods]:
-    return _foreign(cluster, service, set()).dead if selector_of(service) else {}
-
-
 def _ready_behind(service: str, slices: list[Json]) -> frozenset[str]:
     return frozenset(
         endpoint.get("targetRef", {}).get("name", "")

@@ -64,7 +64,7 @@ def _waiting_for(container: Json) -> str:
     return ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
 
 
-def _workload_of(controller: Key) -> Key:
+def workload_of(controller: Key) -> Key:
     """Return the workload behind a pod's controller. A ReplicaSet is named after it."""
     if controller.kind != "ReplicaSet":
         return controller
@@ -83,6 +83,7 @@ def pod(manifest: Json, deleted_workloads: Collection[Key]) -> Pod:
     controller = next((Key(o["kind"], o["name"], metadata["namespace"]) for o in owners), None)
     return Pod(
         name=metadata["name"],
+        namespace=metadata["namespace"],
         labels=manifests.labels(manifest),
         annotations=manifests.annotations(manifest),
         node=spec.get("nodeName", ""),
@@ -106,7 +107,7 @@ def pod(manifest: Json, deleted_workloads: Collection[Key]) -> Pod:
         else "",
         pinned_to=_pinned_to(spec),
         controller=controller,
-        owner_is_deleted=controller is not None and _workload_of(controller) in deleted_workloads,
+        owner_is_deleted=controller is not None and workload_of(controller) in deleted_workloads,
         readiness_port=next((port for port, _ in _probes(spec, "readinessProbe")), 0),
         liveness=tuple(_probes(spec, "livenessProbe")),
         metrics_ports=tuple(_metrics_ports(manifest)),

@@ -6,7 +6,7 @@ import re
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.questions import Network, PodClient, PortForwarder
 from cluster_dns.model.objects import names
-from cluster_dns.model.objects.names import Key, Role
+from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed, Pod, Route
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.metrics import Metrics
@@ -46,18 +46,18 @@ class PodAccess:
         self.is_direct = observed.probes.route is Route.DIRECT
 
     @functools.cached_property
-    def _forwarded(self) -> PortForwarder:
-        pods = {p.addresses[0]: Key("Pod", p.name) for p in self._observed.pods if p.addresses}
+    def forwarded(self) -> PortForwarder:
+        pods = {p.addresses[0]: p.key for p in self._observed.pods if p.addresses}
         return self._dependencies.port_forward(self._dependencies.cluster, pods)
 
     @property
     def is_refused(self) -> bool:
         """Whether the API server has refused to forward a port, so that silence means nothing."""
-        return not self.is_direct and self._forwarded.is_refused
+        return not self.is_direct and self.forwarded.is_refused
 
     @property
     def client(self) -> PodClient:
-        return self._dependencies.network if self.is_direct else self._forwarded
+        return self._dependencies.network if self.is_direct else self.forwarded
 
     def reaches_services(self) -> bool:
         """Say whether a kube-proxy serves this process, as the API server's Service shows."""
@@ -74,5 +74,5 @@ class PodAccess:
         """Read metrics. Port-forward also reaches those on localhost, or behind a policy."""
         page = self.client.http_get(pod.addresses[0], port, "/metrics")
         if not page and self.is_direct:
-            page = self._forwarded.http_get(pod.addresses[0], port, "/metrics")
+            page = self.forwarded.http_get(pod.addresses[0], port, "/metrics")
         return Metrics(page.text) if page and page.status == 200 else None

@@ -17,7 +17,6 @@ from cluster_dns.kube.kinds import path_of
 from cluster_dns.model.objects.names import Key
 from cluster_dns.probing import network
 
-_CONNECTIONS = 6  # to one pod, since it answers the questions of one connection in turn
 _LONGEST = 20  # seconds for all the questions
 _ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError)
 _DATA = b"\0"  # the channel that each message begins with
@@ -63,7 +62,7 @@ class PortForward:
     def __init__(self, http: httpx2.Client, pods: Mapping[str, Key]) -> None:
         """Keep the connection, and each pod by its address."""
         self._http, self._pods = http, pods
-        self.is_refused = False
+        self.is_refused, self.connections = False, 6
 
     @contextlib.contextmanager
     def _open(self, address: str, port: int) -> Iterator[_Stream]:
@@ -110,9 +109,9 @@ class PortForward:
             by_pod.setdefault(question.server, []).append(question)
         shares = []
         for own in by_pod.values():
-            count = min(max(len(own) - 1, 1), _CONNECTIONS)  # the first question is a quick one
+            count = min(max(len(own) - 1, 1), self.connections)  # the first question is quick
             shares += [own[start::count] for start in range(count)]
         end = time.monotonic() + _LONGEST
         ask = functools.partial(self._ask_in_turn, timeout=max(tries * timeout, 1), end=end)
-        with ThreadPoolExecutor(2 * _CONNECTIONS) as pool:
+        with ThreadPoolExecutor(2 * self.connections) as pool:
             return {q: a for found in pool.map(ask, shares) for q, a in found.items()}

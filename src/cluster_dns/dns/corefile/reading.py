@@ -73,6 +73,16 @@ def hosts_path(hosts: Entry) -> str:
     return next(iter(hosts.arguments), "/etc/hosts")
 
 
+def forwards_outside_names(servers: Servers) -> bool:
+    """Say whether the block for the root has a plugin that asks other servers for all names."""
+    directives = (each for server in servers.answering("") for each in server.children)
+    return any(
+        (each.name in ("forward", "grpc", "proxy") and each.arguments[:1] == ["."])
+        or each.name not in versions.PLUGINS  # a vendor's own may recurse
+        for each in directives
+    )
+
+
 def stale_for(servers: Servers, zone: str) -> int:
     """Return for how many seconds the zone's answers are served after they have expired."""
     caches = (cache for server in servers.answering(zone) for cache in server.all("cache"))

@@ -53,6 +53,7 @@ class ClusterTraits(NamedTuple):
 class ParsedConfig(NamedTuple):
     rules: Rules
     serves_reverse_name: bool
+    forwards_outside_names: bool = True
     stale_for: dict[
         str, int
     ] = {}  # by forwarded zone: for how many seconds it serves stale answers

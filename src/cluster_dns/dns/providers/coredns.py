@@ -75,14 +75,14 @@ class CoreDns:
     def read(self, inherited: ServerConfig, port: int) -> Rules:
         return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))
 
-    def _with_imports(self, config: ServerConfig, port: int) -> Servers:
+    def with_imports(self, config: ServerConfig, port: int) -> Servers:
         path = self.config_path(config.container)
         return Servers(self._corefile(config), port, path, visible_files(config))
 
     def read_in_full(
         self, config: ServerConfig, traits: ClusterTraits, reverse_name: str
     ) -> ParsedConfig:
-        servers, files = self._with_imports(config, traits.port), visible_files(config)
+        servers, files = self.with_imports(config, traits.port), visible_files(config)
         if traits.release and traits.provider == self.name:
             compatibility.adapt(servers, traits.release)
         rules = reading.read(servers, files)
@@ -94,13 +94,14 @@ class CoreDns:
             for zone in plugin.arguments or servers.zones(server)
         )
         stale_for = {zone: reading.stale_for(servers, zone) for zone in ("", *rules.stubs)}
+        forwards = reading.forwards_outside_names(servers)
         return ParsedConfig(
-            rules.replace(extras=rules.extras | records), serves_reverse_name, stale_for
+            rules.replace(extras=rules.extras | records), serves_reverse_name, forwards, stale_for
         )
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
-            import_conflicts.check(self._with_imports(config, port), rules)
+            import_conflicts.check(self.with_imports(config, port), rules)
 
     def _base(self, inputs: ProviderInputs, base: ServerConfig) -> Servers:
         settings = inputs.settings

@@ -8,6 +8,7 @@ from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.findings.messages import first_few
 
 NODE_RESOLVERS = "the node's resolvers"
+NO_FORWARDER = "no resolver"
 RECORD_TYPES = ("A", "AAAA", "CNAME", "MX", "PTR", "SRV", "TXT")
 OUTSIDE = FactKey(FactKind.UPSTREAMS)
 FORWARDERS = (FactKind.UPSTREAMS, FactKind.ZONE)
@@ -82,6 +83,17 @@ def _without_entry(name: str, facts: Facts) -> str:
     keys = (FactKey(FactKind.ZONE_FILE, zone) for zone in with_parents(name))
     file = next((facts[key] for key in keys if key in facts), None)
     return "" if not file else f"unknown, as {file.problem}" if file.problem else "NXDOMAIN"
+
+
+def served_as(key: FactKey, facts: Facts) -> str:
+    """Describe what a fact does with its names."""
+    fact = facts[key]
+    values = ", ".join(fact.values)
+    if fact.applies_to:
+        return f"for {', '.join(fact.applies_to)}"
+    if key.kind in FORWARDERS:
+        return "nothing answers them" if values == NO_FORWARDER else f"sent to {values}"
+    return f"answered as {values}" if key.kind is FactKind.REWRITE else values
 
 
 def _wording(key: FactKey, facts: Facts) -> str:

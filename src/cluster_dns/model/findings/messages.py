@@ -37,13 +37,18 @@ def expand_choices(template: str, briefly: bool = False) -> str:
     return _CHOICE.sub(r"\2" if briefly else r"\1", template)
 
 
-def _one_line(value: object) -> str:
+def one_line(value: object) -> str:
     """Return the value as one printable line, without credentials.
 
     A pod's last words can hold anything. Juju takes no NUL, nor JSON's surrogate pairs.
     """
     text = "".join(each if each.isprintable() else " " for each in redact(str(value)))
     return re.sub(r"[^\0-\uffff]", lambda found: ascii(found[0])[1:-1], re.sub(" +", " ", text))
+
+
+def code_of(kind: Enum) -> str:
+    """Return its name in the form of a Kubernetes condition's reason, such as `ChangeHeld`."""
+    return kind.name.title().replace("_", "")
 
 
 class Message(Enum):
@@ -314,8 +319,7 @@ class Message(Enum):
 
     @property
     def code(self) -> str:
-        """The name in the form of a Kubernetes condition's reason, such as `ChangeHeld`."""
-        return self.name.title().replace("_", "")
+        return code_of(self)
 
     def __call__(self, to_set: Changes | None = None, /, **values: object) -> Finding:
         """Return the finding, with these values in its templates.
@@ -324,7 +328,7 @@ class Message(Enum):
         in its own syntax.
         """
         severity, *templates = MessageTemplate(*self.value)
-        plain = {name: _one_line(value) for name, value in values.items()}
+        plain = {name: one_line(value) for name, value in values.items()}
 
         def filled(briefly: bool) -> Finding:
             cause, advice, otherwise = (

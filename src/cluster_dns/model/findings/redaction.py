@@ -30,6 +30,17 @@ _PATTERNS = (
     r"(://)[^/@\s:]{1,200}:[^/@\s]{1,2000}(?=@)",
     r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[^-]|-(?!----))+",
 )
+# A log has no syntax to go by, so these hide more than they must.
+_IN_A_LOG = (
+    rf"((?<![\w./-]){_SECRET_WORD}\\?[\"']?(?:[ \t]*[:=][ \t]*|[ \t]+(?=\\?[\"'])))"
+    r"\\?[\"']?[^\s\"'&,]+",
+    r"(\b(?:bearer|basic)[ \t]+)[\w.~+/=-]{6,}",
+    r"(\b(?:token|password)[ \t]+)(?=\S*[0-9])\S{6,}",
+    r"([?&](?:sig|signature|key|auth|code)=)[^\s&\"']+",
+    r"()\beyJ[\w-]{8,}\.[\w.-]+",  # a JSON web token
+    r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"()(?<![\w/.-])(?=[a-z+_]*[0-9])[a-z0-9+_]{32,}=*",
+)
 _MAY_HOLD_CREDENTIAL = re.compile(r"token|secret|passw|credential|key|@", re.I)
 
 
@@ -43,6 +54,13 @@ def _hidden(text: str, patterns: Iterable[str]) -> str:
 def redact(text: str) -> str:
     """Return the text with all that looks like a credential hidden."""
     return _hidden(text, _PATTERNS)
+
+
+def redact_log(line: str) -> str:
+    """Return a line of any program's log with all hidden that could be a credential."""
+    for pattern in _IN_A_LOG:
+        line = re.sub(pattern, rf"\1{HIDDEN}", line, flags=re.I)
+    return redact(line)
 
 
 def redact_comments(text: str) -> str:

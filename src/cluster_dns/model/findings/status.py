@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from cluster_dns.model.inputs.option_values import Changes
@@ -34,6 +34,19 @@ class Severity(IntEnum):
         if self <= Severity.PROBLEM:
             return "blocked"
         return "waiting" if self is Severity.IN_PROGRESS else "active"
+
+
+class Hop(StrEnum):
+    """The places that a query passes, in order."""
+
+    CLIENT = "client"
+    KUBELET = "kubelet"
+    NODE = "node"
+    SERVICE = "service"
+    POLICIES = "network-policies"
+    PODS = "pods"
+    CONFIG = "config"
+    FORWARDERS = "forwarders"
 
 
 class Status(NamedTuple):
@@ -70,9 +83,15 @@ class Finding(NamedTuple):
     remedy: Remedy = Remedy()
     code: str = ""  # stays the same from release to release, though the words may change
     brief: "Finding | None" = None  # the same in fewer words
+    hop: Hop | None = None  # where on a query's way it is, if it is there at all
+    evidence: str = ""  # what showed it, such as a line of a log
 
     def format(self, format_command: CommandFormatter = no_commands) -> str:
         return "; ".join(filter(None, (self.cause, self.remedy.format(format_command))))
+
+    def at_most(self, severity: Severity) -> "Finding":
+        """Return the finding as no worse than this."""
+        return self._replace(severity=max(self.severity, severity))
 
     def with_remedy(self, advice: str) -> "Finding":
         brief = self.brief and self.brief.with_remedy(advice)

@@ -35,6 +35,7 @@ SLICE_MANAGER = "endpointslice.kubernetes.io/managed-by"
 PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
 REVISION = "cluster-dns/revision"
+PROBE = "cluster-dns/probe"  # of `diagnose nodes=true`, with the id of its run
 PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an annotation
 
 # Annotations

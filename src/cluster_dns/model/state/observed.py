@@ -32,6 +32,7 @@ class Pod(Frozen, frozen=True):
     labels: dict[str, str]
     annotations: dict[str, str] = {}
     node: str = ""
+    namespace: str = names.NAMESPACE
     addresses: tuple[str, ...] = ()
     created: float = 0
     ready_since: float | None = None
@@ -51,6 +52,10 @@ class Pod(Frozen, frozen=True):
     uses: frozenset[str] = frozenset()  # its ConfigMaps and its account
     metrics_ports: tuple[int, ...] = ()  # as far as its manifest tells
     runs_dnsmasq: bool = False
+
+    @property
+    def key(self) -> Key:
+        return Key("Pod", self.name, self.namespace)
 
     @property
     def role(self) -> Role:

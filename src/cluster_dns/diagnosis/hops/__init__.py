@@ -1,0 +1,1 @@
+"""A module for each hop of a query, whose `check` yields what is wrong there."""
