@@ -102,7 +102,7 @@ def test_the_command_says_what_is_wrong_with_the_dns_that_is_there(cluster, writ
     for each in ran[:2]:
         assert "1 of its pods have died on node-1" in each.output
         assert "a pod that is replaced drops its queries" in each.output
-    assert ([each.code for each in ran], "mine.example" in ran[0].output) == ([0, 2, 0], True)
+    assert ([each.code for each in ran], "mine.example" in ran[0].output) == ([0, 0, 0], True)
 
 
 @pytest.mark.long

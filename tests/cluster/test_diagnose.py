@@ -24,33 +24,33 @@ def hop(results, name):
     return next(each for each in results["hops"] if each["hop"] == name)
 
 
-def in_another_namespace():
-    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-dns"}}
+@pytest.fixture
+def installed(cluster, request):
+    """Install healthy DNS that is laid out in an unusual way."""
+    if request.param != "in another namespace":
+        yield installers.install(cluster, HEALTHY[request.param]())
+        return
     service = installers.service("dns-default", DNS_PODS)
-    service["metadata"]["namespace"] = "openshift-dns"
-    return [space, *installers.coredns(namespace="openshift-dns"), service]
-
-
-def with_corefile(text):
-    return lambda: installers.plain(data={"Corefile": text})
+    service["metadata"]["namespace"] = "default"
+    cluster.apply(*installers.coredns(namespace="default"), service)
+    yield until(lambda: answers(ADDRESS))
+    cluster.kubectl("delete", "configmap,serviceaccount", "coredns", namespace="default")
 
 
 ALIASES = """corp.example:53 {
-    rewrite name git.corp.example kubernetes.default.svc.cluster.local
+    rewrite name regex (.*)\\.corp\\.example {1}.default.svc.cluster.local answer auto
     forward . 127.0.0.1
 }"""
 HEALTHY = {
     "aks": installers.aks,
-    "in another namespace": in_another_namespace,
-    "a rewrite that leaves its block": with_corefile(
-        corefile("rewrite name suffix .corp.example .example.com", top=ALIASES)
+    "a rewrite that leaves its block": lambda: installers.plain(
+        data={"Corefile": corefile(top=ALIASES)}
     ),
 }
 
 
-@pytest.mark.parametrize("installer", HEALTHY)
-def test_healthy_dns_is_examined_and_raises_no_alarm(cluster, tmp_path, installer):
-    installers.install(cluster, HEALTHY[installer]())
+@pytest.mark.parametrize("installed", [*HEALTHY, "in another namespace"], indirect=True)
+def test_healthy_dns_is_examined_and_raises_no_alarm(installed, tmp_path):
     with reaching_only_the_api_server(tmp_path) as outside:
         for env in ({}, outside):
             results = results_of(diagnose(**env))

@@ -349,11 +349,13 @@ class World(ModelApi):
         kinds = ["Ready"] * (not spec.get("readinessGates")) + ["ContainersReady"]
         since = {"status": "True", "lastTransitionTime": timestamp(self.now)}
         status = {"podIPs": [{"ip": address}], "conditions": [{"type": k, **since} for k in kinds]}
-        self.update(key, {"status": status})
+        running = self._container(image, {"running": {"startedAt": timestamp(self.now)}})
+        running |= {"name": spec["containers"][0].get("name", ""), "ready": True}
+        self.update(key, {"status": status | {"containerStatuses": [running]}})
 
     @staticmethod
     def _container(image, state):
-        return {"image": image, "ready": False, "restartCount": 0, "state": state}
+        return {"name": "dns", "image": image, "ready": False, "restartCount": 0, "state": state}
 
     def _live_nodes(self):
         return [node for node in NODES if node not in self.dead_nodes]

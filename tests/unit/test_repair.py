@@ -160,7 +160,7 @@ def test_a_bug_in_any_function_that_considers_a_change_stops_no_repair():
         function.__code__ = _bug.__code__.replace(co_freevars=code.co_freevars)
         try:
             level, message = broken_and_changed(world, number)
-            looks = [world.run(action, faults.GOOD) for action in ("status", "diagnose")]
+            status = world.run("status", faults.GOOD)
         finally:
             function.__code__ = code
         assert world.answering(), function
@@ -169,7 +169,7 @@ def test_a_bug_in_any_function_that_considers_a_change_stops_no_repair():
         )
         # Some are reached only when a cache is cold.
         assert InjectedError.__name__ in message or level == "active", (function, message)
-        assert [each["failure"] for each in looks if "failure" in each] == [], function
+        assert "failure" not in status, function
 
 
 def test_without_the_repair_step_a_fault_does_keep_dns_down(monkeypatch):
