@@ -60,6 +60,16 @@ diagnose:
       default: example.com
       description: A name outside the cluster that must resolve. Empty, if there is none.
   additionalProperties: false
+top:
+  description: |
+    Sample real queries now, and show the busiest names and workloads, failures, slow names and
+    search-path waste. One more DNS pod joins the Service for that time, and logs its queries.
+  params:
+    seconds:
+      type: integer
+      default: 15
+      description: For how long to sample, from 1 to 60.
+  additionalProperties: false
 show-config:
   description: Show what is served, and where each part came from.
   additionalProperties: false

@@ -206,6 +206,13 @@ options:
     description: |
       The least time for which an old pod, the charm's or a predecessor's, answers once it has
       left the Service. While it still gets queries, it goes on for up to 60 s.
+  sample-seconds:
+    type: int
+    default: 15
+    description: |
+      For how long real queries are sampled before a change that could break names which it does
+      not list. If one of them would stop resolving, the change is held. 0 turns sampling off, and
+      forgets the names.
   rollout-timeout:
     type: int
     default: 300

@@ -44,7 +44,6 @@ def proxy_command(state: Path, node: str) -> list[str]:
         # The default mode. In nftables mode the kernel can drop a packet that meets an update.
         "--proxy-mode=iptables",
         "--iptables-localhost-nodeports=false",
-        "--masquerade-all=true",
         # The zeros keep kube-proxy off this machine's settings.
         "--conntrack-max-per-core=0",
         "--conntrack-tcp-timeout-established=0",

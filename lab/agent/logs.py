@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO
 
@@ -25,7 +25,8 @@ class Log:
         if not path.exists():
             return None
         lines = path.read_bytes().split(b"\n")[:-1][-int(options.get("tailLines", 0)) :]
-        if since := options.get("sinceTime", "").rstrip("Z").encode():
+        if seconds := int(options.get("sinceSeconds", 0)):
+            since = f"{datetime.now(UTC) - timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}".encode()
             lines = [line for line in lines if line >= since]
         if options.get("timestamps") != "true":
             lines = [line.partition(b" ")[2] for line in lines]

@@ -63,7 +63,9 @@ def deploy(cluster, request):
         apps.append(app := LabDriver(**arguments))
         is_shared = request.node.get_closest_marker("anywhere")
         app.waits, app.every_hook = waits, bool(is_shared or "charm" in arguments or not waits)
-        return app.deploy(options, units)
+        # A sample is as good after 2 s here. A released charm has no such option.
+        briefly = {} if "charm" in arguments else {"sample-seconds": 2}
+        return app.deploy(briefly | (options or {}), units)
 
     yield deploy
     for app in apps:

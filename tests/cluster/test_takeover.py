@@ -310,3 +310,14 @@ def test_pods_still_start_once_an_inherited_priority_class_is_deleted(deploy, cl
         assert app.fire("update-status").level == "active"
     classes = {pod["spec"]["priorityClassName"] for pod in cluster.servers()}
     assert classes == {"system-cluster-critical"}
+
+
+def test_a_takeover_on_another_port_serves_extra_blocks_and_kube_dns_too(deploy, cluster, resolver):
+    stub = resolver("192.0.2.8", "consul")
+    service = installers.service("kube-dns", {"k8s-app": "kube-dns"}, (10053, 10053))
+    address = installers.install(cluster, [*installers.coredns(port=10053), service])
+    options = {"corefile-extra": f"consul:53 {{\nforward . {stub}\n}}", "replicas": "1"}
+    app = deploy(options)
+    assert resolve(address, "db.service.consul") == ["192.0.2.8"]
+    assert app.config({"dns-provider": "kube-dns"}).level == "active"
+    assert resolve(address, "db.service.consul") == ["192.0.2.8"]

@@ -207,3 +207,18 @@ def test_a_wildcard_cname_to_a_name_under_it_ends_there_for_every_type(serve, up
     pod = serve({"records": "*.shop.example CNAME www.shop.example.\nwww.shop.example A 192.0.2.9"})
     reply = ask(pod, "a.shop.example", kind)
     assert (reply.rcode(), str(reply.answer[0][0])) == (0, "www.shop.example.")
+
+
+@pytest.mark.parametrize("network", ["192.0.2.0/24:53", "192.0.0.0/22"])
+def test_a_stub_domain_replaces_the_forwarder_of_a_block_for_its_network(serve, upstream, network):
+    upstream()
+    old, new = (Resolver("10.1.0.1", answer=f"192.0.2.{n}", zones=("arpa",)) for n in (8, 9))
+    block = f"{network} {{\nforward . 10.1.0.1:{old.port}\n}}"
+    base = inherited_from({"Corefile": installers.corefile(top=block)})
+    pod = serve({"stub-domains": f"2.0.192.in-addr.arpa 10.1.0.1:{new.port}"}, base)
+    for name in ("7.2.0.192.in-addr.arpa", "7.1.0.192.in-addr.arpa"):
+        ask(pod, name, "PTR")
+    assert list(new.asked) == ["7.2.0.192.in-addr.arpa"]
+    assert list(old.asked) == ["7.1.0.192.in-addr.arpa"] * ("/22" in network)
+    for each in (old, new):
+        each.close()

@@ -102,9 +102,11 @@ class BrokenCluster(contextlib.ExitStack):
         path = self.cluster.path("pods", pod["metadata"]["name"])
         self.cluster.api.call("PATCH", f"{path}/status", {"status": status})
 
-    def client(self, **spec):
+    def client(self, forwarding="", **spec):
         """Start the pod default/web. It passes each query on as its resolv.conf says."""
-        config = {"Corefile": ".:53 {\nready\nforward . /etc/resolv.conf\n}\n"}
+        config = {
+            "Corefile": f".:53 {{\nready\nforward . /etc/resolv.conf {{\n{forwarding}\n}}\n}}\n"
+        }
         container = {
             "name": "web",
             "image": IMAGE,

@@ -224,7 +224,8 @@ class ModelClient:
         raise TransientError("the model has no kubelet")
 
     def log(self, pod, container, **options):
-        return []
+        self._request("get", "pods/log")
+        return self._world.log_of(pod.name)
 
     def wait_for_change(self, kind, seconds):
         self._world.wait_for_change(kind, seconds)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import re
 from typing import NamedTuple
 
@@ -78,16 +79,22 @@ class ModelNetwork:
         direct = (each for each in world.processes.values() if each.address == address)
         return next(behind, None) or next(direct, None)
 
-    def _queries(self):
-        """Return how many queries any old pod has had, or None if nothing shows that."""
-        until = self._world.queried_until
+    def _is_in_service(self, address):
+        world = self._world
+        pods = (world.processes.get(name) for name in world.endpoints())
+        return any(each and each.address == address for each in pods)
+
+    def _queries(self, address):
+        """Return how many queries the pod has had, or None if nothing shows that."""
+        until = math.inf if self._world.traffic and self._is_in_service(address) else None
+        until = until or self._world.queried_until
         return None if until is None else int(min(self._world.now, until))
 
     def answer(self, question):
         if not (process := self._process_at(question.server)):
             return Answer("no reply")
         if question.record_class == "CH":
-            return Answer("NOERROR", (json.dumps(str(self._queries())),))
+            return Answer("NOERROR", (json.dumps(str(self._queries(question.server))),))
         if process.forwards_to and not (process := self._process_at(process.forwards_to)):
             return Answer("no reply")
         assert not process.forwards_to, "a cache forwards to a cache"
@@ -100,9 +107,9 @@ class ModelNetwork:
         return answers
 
     def http_get(self, address, port, path):
-        if not self._process_at(address) or (path == "/metrics" and self._queries() is None):
+        if not self._process_at(address) or (path == "/metrics" and self._queries(address) is None):
             return None
-        counted = f"coredns_dns_request_duration_seconds_count {self._queries()}"
+        counted = f"coredns_dns_request_duration_seconds_count {self._queries(address)}"
         return Page(200, f"coredns_build_info 1\n{counted}\n")
 
     def accepts_connections(self, targets):

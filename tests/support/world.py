@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import logging
+import re
 import sys
 from dataclasses import replace
 from datetime import datetime
@@ -112,6 +113,7 @@ class World(ModelApi):
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
         self.may_forward_ports, self.silent_resolvers = False, set()
         self.queried_until = 0  # when old pods stop getting queries; None if nothing shows that
+        self.traffic = {}  # how often clients ask for each name, in any one sample
         self.is_awake, self.wake_at, self.seen = False, None, {}
         self.endpoints_lag = 0  # for how many more ticks no new pod becomes an endpoint
         self.heard_of = set()
@@ -216,6 +218,13 @@ class World(ModelApi):
         if MISTYPED_UPSTREAM in process.upstreams or self.upstream_is_down:
             return Answer("SERVFAIL")
         return Answer("NXDOMAIN", is_recursive=True)
+
+    def log_of(self, pod):
+        process = self.processes.get(pod)
+        if not process or not re.search(r"^\s*log$|--log-queries", process.config, re.M):
+            return []
+        line = '[INFO] 10.1.9.9:4000 - 1 "A IN {}. udp 40 false 512" NOERROR qr,rd 80 0.001s'
+        return [line.format(name) for name, count in self.traffic.items() for _ in range(count)]
 
     def answering(self):
         """Return the servers behind the DNS Service, or its caches, that give the right answer."""
@@ -397,7 +406,7 @@ class World(ModelApi):
         if not selects(workload["spec"]["selector"]["matchLabels"], pod):
             if self.owners.get(name) == uid:
                 del self.owners[name]
-        elif name not in self.owners and "canary" not in name:
+        elif name not in self.owners and not re.search("canary|sampler", name):
             if not owner_of(pod) and (
                 workload["kind"] == "DaemonSet" or labels["version"] == version
             ):

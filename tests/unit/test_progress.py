@@ -51,6 +51,7 @@ class Scenario:
             "node-cache": self.draw("cache", [False, False, True]),
             "records": RECORD,
         }
+        world.traffic = {"a.example": 5} if self.draw("traffic", [False, True]) else {}
         self.app, self.undo = Application(world, options), contextlib.ExitStack()
         self.app.check_status, world.after_tick = self.check_status, self.check_answers
         self.seconds, self.hooks_work_from, self.must_answer = [], 0, True
@@ -104,6 +105,10 @@ class Scenario:
         is_done = record and not record.is_under_way and not record.draining
         return is_done and not app.jobs and app.status and app.status.level != "waiting"
 
+    def is_sampling(self):
+        sampling = self.world.record.traffic.sampling
+        return sampling and sampling.since
+
     # The states
 
     def reach_state(self):
@@ -119,6 +124,8 @@ class Scenario:
             change = {
                 "topology": "deployment" if self.drawn["topology"] == "daemonset" else "daemonset"
             }
+        if state == "sampling":
+            world.traffic = {"a.example": 5}
         world.queried_until = world.now + self.draw("busy for", [0, 0, 100])
         app.config(change)
         assert world.until(lambda: not app.jobs[1:] and has_arrived(self), 150), (state, app.status)
@@ -252,6 +259,7 @@ class Scenario:
             name_of(pod) for pod in self.pods("canary", "draining", "" if is_cached else "cache")
         ]
         found += [key.name for key in world.objects if "-drain-" in key.name]
+        found += [name_of(pod) for pod in world.all("Pod") if names.IS_SAMPLER in labels_of(pod)]
         found += [
             f for w in self.workloads() for f in ("minReadySeconds", "paused") if f in w["spec"]
         ]
@@ -322,6 +330,7 @@ STATES = {
     "at rest": ({}, lambda _: True),
     "a takeover": None,
     "a canary": (ANOTHER, _stage_is("preparing", "canary")),
+    "sampling": ({"blocked-domains": "ads.example"}, lambda run: run.is_sampling()),
     "scaling": (ANOTHER, _stage_is("scaling")),
     "scaling another workload": ("another workload", _stage_is("scaling")),
     "a drain": (ANOTHER, lambda run: run.pods("draining")),

@@ -14,6 +14,7 @@ from cluster_dns.actions import (
     rollback,
     show_config,
     status,
+    top,
     verify,
 )
 from cluster_dns.actions.result import Result
@@ -39,6 +40,7 @@ _ACTIONS: dict[str, Callable[..., Result]] = {
     "rollback": rollback.run,
     "show-config": show_config.show,
     "status": status.show,
+    "top": top.show,
     "verify": verify.show,
 }
 

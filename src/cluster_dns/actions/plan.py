@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions import unmanaged
+from cluster_dns.actions import names_in_use, unmanaged
 from cluster_dns.actions.result import Result
 from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
@@ -28,6 +28,7 @@ from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase
+from cluster_dns.model.state.traffic import TrafficObserved
 from cluster_dns.observation import summaries
 from cluster_dns.options import config_file
 from cluster_dns.options.declared import OPTIONS
@@ -117,6 +118,12 @@ def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
     return intent, observed
 
 
+def _without_sampling(observed: Observed) -> Observed:
+    """Return the cluster with no sample under way. A plan goes by the names that are stored."""
+    record = observed.record.replace(traffic=observed.record.traffic.replace(sampling=None))
+    return observed.replace(record=record, traffic=TrafficObserved())
+
+
 def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     """Return why the options would be held, if they would. Any other objection is raised."""
     try:
@@ -127,11 +134,9 @@ def _hold(intent: Intent, observed: Observed) -> HeldError | None:
     return None
 
 
-def _answers_that_change(intent: Intent, observed: Observed, first: Plan) -> list[Difference]:
-    if not first.record.incoming:
-        return []
-    context = Context(intent, first.record.settings, observed)
-    return ConfigDiff(first.record, context, first.record.incoming.revision).changes()
+def _config_diff(intent: Intent, observed: Observed, first: Plan) -> ConfigDiff | None:
+    record, context = first.record, Context(intent, first.record.settings, observed)
+    return ConfigDiff(record, context, record.incoming.revision) if record.incoming else None
 
 
 def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -> str:
@@ -164,7 +169,7 @@ def _try_canary(
     """Return how it went, the answers that would be lost, and why the change would not be made."""
     if not observed.service:
         return "not run, as there is no DNS to compare with", [], ""
-    backend = CanaryBackend(session.dependencies)
+    backend = CanaryBackend(session.dependencies, observed.record)
     try:
         for outcome in driver.run(intent, backend, _CANARY_SECONDS):
             session.show_progress("trying a canary")
@@ -211,7 +216,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
         return Result(
             {}, f"no canary is started, as the charm is paused by {pause}; unpause it first"
         )
-    intent, observed = _unpaused(intent, observed)
+    intent, observed = _unpaused(intent, _without_sampling(observed))
     if blocking_error := intent.blocking_error or observed.blocking_error:
         raise StatusError(blocking_error)
     lost, held = list[Difference](), ""
@@ -236,7 +241,9 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             held or _why(worst_first(last.findings)[0], session, intent),
         )
     lost_keys = {loss.key for loss in lost}
-    changes = _answers_that_change(intent, observed, first)
+    diff = _config_diff(intent, observed, first)
+    changes = diff.changes() if diff else []
+    in_use = names_in_use.describe(first.record, diff.change, observed.now) if diff else ""
     answers = _listed([change for change in changes if change.key not in lost_keys])
     earlier = {k: v for k, v in (observed.record.options or {}).items() if v != proposed.get(k)}
     described, advice = (
@@ -254,6 +261,7 @@ def show(session: Session, options: str, canary: bool = False) -> Result:
             "about": _about(sections | ({"Advice": advice} if advice else {})),
             "advice": advice,
             "answers": answers,
+            "names-in-use": in_use,
             "steps": described,
             "diff": _diff(observed, future),
             "held": held,

@@ -123,7 +123,8 @@ def _intent_for(
     application = (record.ownership.owner or OWNER).partition("/")[2]
     if name in _CHANGING and _is_jujus(record) and not arguments.get("take_over"):
         raise StatusError(Message.OWNED_BY_JUJU(application=application))
-    options = read_config(application) or record.options or config_file.defaults()
+    given = None if name == "top" else read_config(application)  # which would apply them
+    options = given or record.options or config_file.defaults()
     if record.options is None and name not in (*_CHANGING, "plan"):
         options = options | {"dns-provider": NONE}  # so that it tells of the DNS that is there
     # What changes nothing of the owner's is done in the owner's name.
@@ -143,7 +144,7 @@ def run(
     show_progress: Callable[[str], None],
 ) -> Reply:
     """`read_config` is given the application's name, and returns None if there is no file."""
-    writes = name in (*_CHANGING, "repair", "verify") or bool(
+    writes = name in (*_CHANGING, "repair", "top", "verify") or bool(
         arguments.get("canary") or arguments.get("nodes")
     )
     try:

@@ -19,6 +19,7 @@ from cluster_dns.results import AsJson, Table, Value, as_text
 _REPEATED = {
     "plan": ("advice", "answers", "steps", "losses", "inherited", "problems", "replaces", "status"),
     "diagnose": ("problems", "findings", "hops"),
+    "top": ("queries",),
     "export": ("parts", "reset"),
 }
 _WITHOUT_HEADING = ("about", "message", "report", "table")

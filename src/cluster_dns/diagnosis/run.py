@@ -33,11 +33,11 @@ from cluster_dns.model.findings.status import Finding, Hop, Severity
 from cluster_dns.model.objects.names import Key
 from cluster_dns.model.state.observed import Route
 from cluster_dns.model.state.record import Record
-from cluster_dns.probing import query_log
 from cluster_dns.probing.dependencies import Dependencies
-from cluster_dns.probing.query_log import Query
+from cluster_dns.traffic import query_log
+from cluster_dns.traffic.query_log import Query
 
-_MAX_NAMES = 5
+_MAX_NAMES, _MAX_IN_USE = 5, 20
 
 
 class Scope(NamedTuple):
@@ -88,8 +88,9 @@ def _existing_names(dns: Snapshot, scope: Scope) -> list[str]:
     images = dns.config.server.images.values() if dns.config else ()
     registries = (image.partition("/")[0].partition(":")[0] for image in images if "/" in image)
     required = (each.name for each in dns.record.settings.required_names)
+    in_use = (each.name for each in dns.record.traffic.names[:100] if "A" in each.kinds)
     facts = dns.config.facts if dns.config else {}
-    others = (n for n in (*registries, *required) if "." in n and not values.is_address(n))
+    others = (n for n in (*registries, *required, *in_use) if "." in n and not values.is_address(n))
     outside = (n for n in others if forwarder_of(n, facts) == OUTSIDE and not within(n, dns.domain))
     return list(dict.fromkeys([scope.outside_name, *outside]))[:_MAX_NAMES]
 
@@ -116,6 +117,26 @@ def _names_that_fail(found: Diagnosed) -> Iterator[Finding]:
                 remedy, evidence, name=question.name, answer=answer, reason=""
             )
             yield finding.at_most(Severity.NOTE)
+
+
+def _names_in_use(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
+    """Ask for the busiest names of the last sample. One that is denied may have been deleted."""
+    busiest = dns.record.traffic.names[:_MAX_IN_USE]
+    asked = {
+        n: seen.question(each, n.name, n.kinds[0]) for n in busiest for each in seen.replying[:1]
+    }
+    answers = seen.ask(asked.values())
+    for each, question in asked.items():
+        if (answer := answers[question]).outcome != "NOERROR":
+            evidence = f"it resolved {each.count:,} times in a sample of real queries"
+            finding = Diagnosis.NAME_FAILS(
+                f"run `diagnose name={each.name}`",
+                evidence,
+                name=each.name,
+                answer=answer,
+                reason=", though workloads have asked for it",
+            )
+            yield finding.at_most(Severity.NOTE) if answer.resolved else finding
 
 
 def _node(dns: Snapshot, seen: Measurements, scope: Scope, is_explained: bool) -> Iterator[Finding]:
@@ -146,9 +167,8 @@ def diagnose(
     dns = snapshot.take(cluster, record, gaps, its_node if scope.kubelets else None)
     seen = measurements.take(dependencies, dns, route)
     found = Diagnosed(dns, seen)
-    found.queries = list(
-        query_log.queries(line.raw for each in dns.servers for line in each.log.lines)
-    )
+    lines = (line.raw for each in dns.servers for line in each.log.lines)
+    found.queries = [query for query, count in query_log.queries(lines) for _ in range(count)]
 
     findings = [
         *service.check(dns),
@@ -170,9 +190,10 @@ def diagnose(
         searches = asker.searches(dns.domain) if asker else []
         findings += [
             *search_path.captures(dns, seen, found.queries, searches),
+            *_names_in_use(dns, seen),
             *_names_that_fail(found),
         ]
-    findings += [*of_forwarders, *search_path.waste(found.queries, dns.domain)]
+    findings += [*of_forwarders, *search_path.waste(dns, found.queries)]
     if scope.name:
         tried = asker.names_tried(scope.name, dns.domain) if asker else [scope.name]
         found.answers = name.look_up(seen, tried, scope.kind)

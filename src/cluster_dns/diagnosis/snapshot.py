@@ -117,7 +117,7 @@ def _read_pods(cluster: Cluster, dns: Snapshot) -> None:
         dns.gaps.add(Hop.PODS, f"only {len(dns.pods)} of the {len(found):,} pods were examined")
 
 
-_BYSTANDERS = (Role.CANARY, Role.DRAINING, Role.AUTOSCALER)
+_BYSTANDERS = (Role.CANARY, Role.SAMPLER, Role.DRAINING, Role.AUTOSCALER)
 
 
 def _sample(pods: list[DnsPod]) -> list[DnsPod]:

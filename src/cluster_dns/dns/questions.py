@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+# No cache holds these, and a name that exists is denied for none of them.
+RARE_TYPES = tuple(f"TYPE{number}" for number in range(65280, 65296))
+
 
 class Question(NamedTuple):
     server: str

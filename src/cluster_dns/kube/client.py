@@ -136,19 +136,6 @@ class Cluster:
     def http(self) -> httpx2.Client:
         return self._connection.http
 
-    def pod_at(self, address: str) -> Key | None:
-        """Return the pod that has this address. Pods on a host's network are not told apart."""
-
-        def send() -> list[Key]:
-            fields: Json = {"status.podIP": address}
-            listing = self._client.list(
-                resource_for("Pod"), namespace=ANYWHERE, fields=fields, chunk_size=2
-            )
-            return [names.key_of({"kind": "Pod"} | each) for each in itertools.islice(listing, 2)]
-
-        found = self._connection.read("list Pod", send)
-        return found[0] if len(found) == 1 else None
-
     def wait_for_change(self, kind: str, seconds: int) -> None:
         """Return when what `iterate` last followed of this kind has changed, or the time is up."""
         with contextlib.suppress(TransientError):  # the next pass meets the error, if it lasts

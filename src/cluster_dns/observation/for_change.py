@@ -33,7 +33,7 @@ from cluster_dns.model.state.record import (
     RolloutStage,
 )
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.observation import cilium, summaries
+from cluster_dns.observation import cilium, for_sample, summaries
 from cluster_dns.observation.for_repair import (
     foreign_pods,
     with_foreign_pods,
@@ -275,6 +275,7 @@ def observe(
     observed = with_answers(dependencies, intent.unit, observed, settings.domain, earlier)
     observed = _with_quiet_pods(dependencies, observed, settings.drain, earlier)
     if settings.mode is not Mode.PAUSED:
+        observed = for_sample.observe(dependencies, intent, observed, earlier)
         observed = _with_guard_tested(cluster, observed)
     observed = observed.replace(handover=_handover(dependencies, observed, settings))
     if _depends_on_forwarders(observed):

@@ -336,6 +336,17 @@ OPTIONS = {
         default=MIN_DRAIN_SECONDS,
         example="30",
     ),
+    "sample-seconds": Option(
+        "For how long real queries are sampled before a change that could break names which it "
+        "does not list. If one of them would stop resolving, the change is held. 0 turns "
+        "sampling off, and forgets the names.",
+        lambda raw: values.number(raw, 0, 300),
+        field="sample_seconds",
+        affects_revision=False,
+        kind="int",
+        default=15,
+        example="15",
+    ),
     "rollout-timeout": Option(
         "Seconds before a rollout counts as failed, judged at the next hook.",
         _seconds(1),

@@ -3,6 +3,7 @@
 from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.questions import DnsClient, Network
+from cluster_dns.model.answers.hold import CheckKind
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Comparison, Observed, Pod, Probes, Route
@@ -10,6 +11,7 @@ from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
+from cluster_dns.traffic import replay
 
 _MAX_NEW_CACHES = 3  # that are asked by port-forward, where each question costs the API server
 
@@ -63,14 +65,12 @@ def _compare(client: DnsClient, query: HealthQuery, observed: Observed, canary: 
     fresh = _ready_canary(record.active, observed)
     fresh = fresh if fresh and not observed.answer_error(fresh) else None
     old = fresh or next((p for p in _servers(observed) if p.revision != canary.revision), None)
-    found = compare_answers.compare(
-        client,
-        query.for_pod(canary),
-        query.for_pod(old) if old else None,
-        record.incoming.checks,
-        record.hold.from_answers,
-    )
-    return found._replace(is_with_fresh_pod=fresh is not None)
+    pods = query.for_pod(canary), query.for_pod(old) if old else None
+    checks, earlier = record.incoming.checks, record.hold.from_answers
+    found = compare_answers.compare(client, *pods, checks, earlier)
+    in_use = (each for each in checks if each.test is CheckKind.IN_USE)
+    lost = replay.lost_names(client, *pods, in_use, {each.check: each for each in earlier})
+    return Comparison((*lost, *found.differences), found.ttl, is_with_fresh_pod=fresh is not None)
 
 
 def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> list[Pod]:
@@ -79,7 +79,8 @@ def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> lis
     if is_direct:
         # Which domain others' pods serve is not known until they have been inherited from.
         others = [Role.FOREIGN] if record.revisions.domain else []
-        return [pod for pod in ready if pod.role in (Role.SERVER, Role.CANARY, Role.CACHE, *others)]
+        asked = (Role.SERVER, Role.CANARY, Role.CACHE, Role.SAMPLER, *others)
+        return [pod for pod in ready if pod.role in asked]
     is_cache_new = record.node_cache and not record.node_cache.is_in_use
     caches = [pod for pod in ready if pod.role is Role.CACHE and is_cache_new]
     return [*filter(None, [canary]), *caches[:_MAX_NEW_CACHES]]
@@ -116,6 +117,19 @@ def _zones_to_ask(record: Record, pod: Pod) -> tuple[str, ...]:
     if not record.active or pod.revision != record.active.id:
         return ()
     return (*(known.zones if known.revision == pod.revision else ()), *known.unanswered)
+
+
+def failing_zones(access: PodAccess, observed: Observed, timeout: float) -> frozenset[str]:
+    """Return the forwarded zones for which a server gives no answer in this time."""
+    known, label = observed.record.forwarders, compare_answers.fresh_label()
+    servers = [HealthQuery.of(observed).for_pod(pod) for pod in _servers(observed)]
+    asked = {
+        zone: server._replace(name=f"{label}.{zone or known.outside}", kind="A")
+        for server in servers[:1]
+        for zone in known.zones or ("",)
+    }
+    answers = access.client.ask(asked.values(), 1, timeout)
+    return frozenset(zone for zone, question in asked.items() if not answers[question].resolved)
 
 
 def ask_forwarders(

@@ -42,8 +42,10 @@ def _of_dnsmasq(access: PodAccess, pod: Pod, query: HealthQuery) -> float | None
     return sum(map(int, counts)) - (sidecar.total(*_SIDECARS_PROBES) if sidecar else 0)
 
 
-def quiet_pods(access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]) -> set[str]:
-    """Return those that get no query in the next second. One that cannot be counted is not."""
+def queries_within(
+    seconds: float, access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]
+) -> dict[str, float]:
+    """Return how many queries each pod gets in the next seconds, if they can be counted."""
     from concurrent.futures import ThreadPoolExecutor  # which an idle hook does not need
 
     def count(pod: Pod) -> float | None:
@@ -51,11 +53,19 @@ def quiet_pods(access: PodAccess, clock: Clock, observed: Observed, pods: list[P
             return _of_dnsmasq(access, pod, HealthQuery.of(observed))
         return _of_coredns(access, pod)
 
+    with ThreadPoolExecutor(len(pods)) as pool:
+        before = list(pool.map(count, pods))
+        clock.sleep(seconds)
+        after = list(pool.map(count, pods))
+    return {
+        pod.name: second - first
+        for pod, first, second in zip(pods, before, after, strict=True)
+        if first is not None and second is not None
+    }
+
+
+def quiet_pods(access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]) -> set[str]:
+    """Return those that get no query in the next second. One that cannot be counted is not."""
     counted = pods[:_MAX_PODS]
-    with ThreadPoolExecutor(len(counted)) as pool:
-        before = list(pool.map(count, counted))
-        clock.sleep(drain_times.QUIET_SECONDS)
-        after = list(pool.map(count, counted))
-    readings = zip(counted, before, after, strict=True)
-    busy = {pod.name for pod, first, second in readings if first is None or first != second}
-    return {pod.name for pod in pods} - busy
+    counts = queries_within(drain_times.QUIET_SECONDS, access, clock, observed, counted)
+    return {pod.name for pod in pods} - {pod.name for pod in counted if counts.get(pod.name) != 0}

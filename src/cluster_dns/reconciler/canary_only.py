@@ -31,13 +31,19 @@ class CanaryBackend(LiveBackend):
     They have the ownership label, so the next hook tidies up if this is killed.
     """
 
-    def __init__(self, dependencies: Dependencies) -> None:
+    def __init__(self, dependencies: Dependencies, record: Record) -> None:
         super().__init__(dependencies)
-        self._record: Record | None = None
+        self._record = record
         self._made: dict[Key, Json | None] = {}  # each with what was there before
 
     def observe_for_repair(self, intent: Intent, unsaved: Record | None = None) -> Observed:
         return super().observe_for_repair(intent, self._record)
+
+    def observe_for_change(self, intent: Intent, observed: Observed) -> Observed:
+        """Observe as if no client asked, since a sampler would get their queries."""
+        observed = super().observe_for_change(intent, observed)
+        seen = observed.traffic and observed.traffic._replace(busiest_node=None)
+        return observed.replace(traffic=seen)
 
     def write(self, plan: Plan, observed: Observed) -> Written:
         if plan.is_repair:

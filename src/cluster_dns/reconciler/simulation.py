@@ -26,6 +26,7 @@ from cluster_dns.model.state.observed import (
     is_running,
 )
 from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.traffic import TrafficObserved
 from cluster_dns.reconciler.reconcile import Written
 from cluster_dns.state_machine.plan import LONGEST_POLL, Plan
 
@@ -198,4 +199,5 @@ def _after(plan: Plan, observed: Observed, count_nodes: NodeCounter) -> Observed
         deletion_denied=True,
     )
     observed = observed.replace(service=service, pods=pods, probes=probes, all_services=())
+    observed = observed.replace(traffic=TrafficObserved())  # no sample is taken
     return observed.with_endpoints(observed.selected_pods())

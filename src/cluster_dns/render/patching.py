@@ -6,11 +6,12 @@ from cluster_dns.model.objects.manifests import MERGE_KEYS
 from cluster_dns.model.objects.names import Json
 
 DIRECTIVE = "$patch"
+REPLACE = {DIRECTIVE: "replace"}
 
 
 def _merged_list(base: list[Json], patch: list[Json], key: str) -> list[Json]:
-    result = list(base)
-    for item in patch:
+    result = [] if REPLACE in patch else list(base)
+    for item in (each for each in patch if each != REPLACE):
         place = next((n for n, each in enumerate(result) if each.get(key) == item.get(key)), None)
         if item.get(DIRECTIVE) == "delete":
             result = [each for each in result if each.get(key) != item.get(key)]
@@ -32,6 +33,9 @@ def merge(base: Json, patch: Json) -> Json:
             result[field] = merge(old if isinstance(old, dict) else {}, value)
         elif isinstance(value, list) and field in MERGE_KEYS:
             result[field] = _merged_list(old or [], value, MERGE_KEYS[field])
+        elif isinstance(value, list):  # which is replaced whole, with the directive or without
+            items = (each for each in value if each != REPLACE)
+            result[field] = [merge({}, e) if isinstance(e, dict) else e for e in items]
         elif field != DIRECTIVE:
             result[field] = value
     return result

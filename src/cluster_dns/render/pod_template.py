@@ -71,6 +71,9 @@ def _for_these_containers(patch: Json, ours: Json) -> Json:
     """Leave out what it says of another provider's containers, so that a switch can go ahead."""
     own = {each["name"] for each in ours["spec"]["containers"]}
     containers = (patch.get("spec") or {}).get("containers")
+    if patching.REPLACE in (containers or ()):
+        problem = "it replaces the list of containers, and so the DNS server itself"
+        raise bad_option("pod-template", problem, "take `$patch: replace` out there")
     for each in containers or ():
         if each["name"] not in (*own, *CONTAINERS) and not each.get("image"):
             problem = f"the container {each['name']} is not in the pod, and has no image"
@@ -85,7 +88,7 @@ def _with_whole_probe(container: Json) -> Json:
     """Have its startup probe replace ours, as a probe that merged both handlers is invalid."""
     if not (probe := container.get("startupProbe")) or not probe.keys() & _HANDLERS:
         return container
-    return container | {"startupProbe": probe | {patching.DIRECTIVE: "replace"}}
+    return container | {"startupProbe": probe | patching.REPLACE}
 
 
 def apply(ours: Json, patch: Json, selector: dict[str, str], config: str) -> Json:

@@ -15,7 +15,7 @@ from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.record import MANAGED, UNDER_NONE, Phase
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine import components, forwarders, handover, health, nodes
+from cluster_dns.state_machine import components, forwarders, handover, health, nodes, sampling
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import pruning
 from cluster_dns.state_machine.components import canary, deletion_guard, service
@@ -164,6 +164,7 @@ FUNCTIONS: dict[Phase, Callable[[Plan, Context, Revision | None], Result]] = {
 
 def run(plan: Plan, context: Context, target: Revision | None) -> Plan:
     """Run the phase's function, and the next phase's too if it hands over."""
+    plan = sampling.follow(plan, context)
     for _ in TRANSITIONS:
         phase = plan.record.phase
         result = FUNCTIONS[phase](plan, context, target)

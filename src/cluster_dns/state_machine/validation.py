@@ -165,7 +165,7 @@ def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[
 
     plan = plan.with_record(accepted=accepted)
     plan, revision = _with_tenants(plan, context, intent.options, lambda r: render(r).revision)
-    target.check_rules(revision, plan.record, settings)
+    target.check_rules(revision, plan.record, settings, observed)
     plan = losses.check(plan, context, render(plan.record))
     still_set = settings.rules.records.keys() & plan.record.revisions.address_only
     plan = stages.with_address_only(ownership.with_install(plan, intent), still_set)

@@ -11,7 +11,7 @@ from cluster_dns.diagnosis.hops.config import denies_outside_names, stops_outsid
 from cluster_dns.diagnosis.measurements import NO_PORT_FORWARD, Measurements
 from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
 from cluster_dns.dns.comparison import checks, compare_answers
-from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.dns.questions import RARE_TYPES, Answer, Question
 from cluster_dns.model.answers import values
 from cluster_dns.model.answers.fact_key import FactKey
 from cluster_dns.model.answers.facts import FORWARDERS, NO_FORWARDER, OUTSIDE, Fact, forwarder_of
@@ -19,15 +19,13 @@ from cluster_dns.model.answers.rules import within
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError, StatusError, first_few, shorten
 from cluster_dns.model.findings.status import Finding, Hop, Remedy
-from cluster_dns.probing import query_log
+from cluster_dns.traffic import query_log
 
 SLOW = 0.5  # seconds
 _MAX_ZONES, _MAX_ZONES_OVER_TCP = 100, 10
 _TRIES = 4  # of the upstreams, so that one of several is likely to be met
 _HEALTH_CHECK = 1.6  # seconds in which CoreDNS checks a failing resolver at least once
 _MANY_ERRORS = 3
-# No cache holds these, and a name that exists is denied for none of them.
-_RARE_TYPES = [f"TYPE{number}" for number in range(65280, 65296)]
 
 
 @dataclass
@@ -236,7 +234,7 @@ def _disagreement(
     facts = dns.config.facts if dns.config else {}
     own = [n for n in names if forwarder_of(n, facts) == zone.key and not within(n, dns.domain)]
     for name in own[:2] if len(zone.resolvers) > 1 and not zone.failed("A") else ():
-        answers = seen.ask(seen.question(seen.replying[0], name, kind) for kind in _RARE_TYPES)
+        answers = seen.ask(seen.question(seen.replying[0], name, kind) for kind in RARE_TYPES)
         outcomes = Counter(each.outcome for each in answers.values())
         if outcomes["NXDOMAIN"] and outcomes["NOERROR"]:
             option = "stub-domains for its zone"

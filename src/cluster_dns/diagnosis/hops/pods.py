@@ -17,7 +17,7 @@ from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import selector_of
 from cluster_dns.model.state.observed import is_running
 from cluster_dns.observation import summaries
-from cluster_dns.probing import query_log
+from cluster_dns.traffic import query_log
 
 _STARTING = 30  # seconds in which a pod may be unready without a cause
 _STILL_FAILING = 90  # seconds within which a watch that fails is tried again

@@ -13,7 +13,7 @@ from cluster_dns.model.answers import values
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.findings.status import Finding
-from cluster_dns.probing.query_log import Query
+from cluster_dns.traffic.query_log import Query
 
 _MAX_DOMAINS = 6
 _ENOUGH_QUERIES, _MUCH_WASTE = 20, 0.3
@@ -104,12 +104,15 @@ def captures(
             return
 
 
-def waste(queries: list[Query], domain: str) -> Iterator[Finding]:
-    wasted = searched(queries, domain)
-    if len(queries) >= _ENOUGH_QUERIES and wasted.total() > _MUCH_WASTE * len(queries):
+def waste(dns: Snapshot, queries: list[Query]) -> Iterator[Finding]:
+    """Yield the share of queries that only search, by the logs or else by the last sample."""
+    total, wasted = len(queries), searched(queries, dns.domain).total()
+    if total < _ENOUGH_QUERIES:
+        total, wasted = dns.record.traffic.queries, dns.record.traffic.searched
+    if total >= _ENOUGH_QUERIES and wasted > _MUCH_WASTE * total:
+        remedy = "run `top`, which names the workloads that would gain from a lower ndots"
         yield Diagnosis.SEARCH_PATH_WASTE(
-            "run `top`, which names the workloads that would gain from a lower ndots",
-            share=f"{wasted.total() / len(queries):.0%}",
-            count=f"{len(queries):,}",
-            example=f"{wasted.most_common(1)[0][0][:100]}.{domain}",
+            remedy if dns.is_managed else "give the busiest workloads ndots 2 in their dnsConfig",
+            share=f"{wasted / total:.0%}",
+            count=f"{total:,}",
         )

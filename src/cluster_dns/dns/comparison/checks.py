@@ -7,11 +7,19 @@ from typing import TypeVar
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model.answers import facts
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import FORWARDERS, NAMED, OUTSIDE, ExampleQuestion, Facts
+from cluster_dns.model.answers.facts import (
+    FORWARDERS,
+    NAMED,
+    NO_FORWARDER,
+    OUTSIDE,
+    ExampleQuestion,
+    Facts,
+)
 from cluster_dns.model.answers.hold import Check, CheckKind
-from cluster_dns.model.answers.rules import RequiredName, is_under, is_wildcard
+from cluster_dns.model.answers.rules import NO_UPSTREAM, RequiredName, is_under, is_wildcard
 
 _RESERVED = ("invalid", "example", "test", "alt", "internal")  # no name in these is on the internet
+_WELL_KNOWN = "example.com"  # which shows a resolver that denies every outside name
 MAX_FORWARDERS = 10  # each of these questions leaves the cluster
 MAX_OF_A_KIND = 60
 _LONGEST_ZONE = 200  # which leaves room for a fresh label
@@ -42,6 +50,14 @@ def name_under(forwarder: FactKey, outside: str) -> str:
     return f"*.{outside if forwarder == OUTSIDE else forwarder.subject}"
 
 
+def _has_way_out(config: Facts) -> bool:
+    """Say whether outside names are forwarded. If not, the operator has asked for that."""
+    return OUTSIDE in config and config[OUTSIDE].values not in (
+        (str(NO_UPSTREAM),),
+        (NO_FORWARDER,),
+    )
+
+
 def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator[Check]:
     """Yield a check for the upstreams and for a sample of the stub domains.
 
@@ -49,6 +65,8 @@ def _forwarder_checks(old: Facts, new: Facts, changed: set[FactKey]) -> Iterator
     """
     outside = outside_domain(old, new)
     yield Check(name_under(OUTSIDE, outside), required=OUTSIDE in changed and OUTSIDE in old)
+    if OUTSIDE in changed and OUTSIDE in old and _has_way_out(new):
+        yield Check(_WELL_KNOWN, test=CheckKind.KEEPS_RECORDS, forwarder_changes=True)
     zones = [key for key in old if key.kind is FactKind.ZONE and key in new]
     zones = [zone for zone in zones if len(zone.subject) < _LONGEST_ZONE]
     for is_changed in (True, False):
@@ -198,7 +216,7 @@ def untouched(checks: Iterable[Check], old: Facts, new: Facts) -> list[Check]:
         check
         for check in checks
         if check.name not in names and not is_under(check.name, zones)
-        if check.test not in (CheckKind.KEEPS_CACHE, CheckKind.REQUIRED)
+        if check.test not in (CheckKind.KEEPS_CACHE, CheckKind.REQUIRED, CheckKind.IN_USE)
         and check.neighbour_of not in names
         if changed.isdisjoint(facts.forwarder_of(check.name, each) for each in (old, new))
     ]

@@ -14,8 +14,11 @@ from cluster_dns.model.state.observed import Comparison
 Lookup = Callable[[str], Answer]  # by a check's name or control
 _NO_POD = Answer("no reply")
 TIMEOUT = 2.5  # seconds for each of two tries, as some resolvers are that slow
+_NOT_ASKED_HERE = (CheckKind.KEEPS_CACHE, CheckKind.IN_USE)
 _QUICK = 0.3  # seconds, in which most answers come
 DEFINITE = ("NOERROR", "NXDOMAIN", "REFUSED")
+# A cache holds an answer for each setting of the flags DO and CD, so these reach the upstream.
+PAST_THE_CACHE = ((True, False), (False, True), (True, True))
 
 
 def fresh_label() -> str:
@@ -213,11 +216,10 @@ def compare(
 ) -> Comparison:
     """Ask the canary and the old pod each check, and return how their answers differ."""
     earlier = {each.check: each for each in failed_before}
-    asked = {each: earlier.get(each) for each in checks if each.test is not CheckKind.KEEPS_CACHE}
+    asked = {each: earlier.get(each) for each in checks if each.test not in _NOT_ASKED_HERE}
     found = _differences(client, canary, old_pod, asked)
-    # Upstreams may disagree, and each pod then keeps what its first pick said. A cache holds an
-    # answer for each setting of these flags, so with them an upstream is picked anew.
-    for dnssec_ok, checking_disabled in ((True, False), (False, True), (True, True)):
+    # Upstreams may disagree, and each pod then keeps what its first pick said.
+    for dnssec_ok, checking_disabled in PAST_THE_CACHE:
         unconfirmed = {
             check: None
             for check, each in found.items()

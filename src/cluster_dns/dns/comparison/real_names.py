@@ -31,7 +31,7 @@ class ConfigChange:
     """What differs between two configs, and so which answers the operator has asked to change."""
 
     def __init__(self, old: Facts, new: Facts, is_switch: bool) -> None:
-        self.old, self.new, self._is_switch = old, new, is_switch
+        self.old, self.new, self.is_switch = old, new, is_switch
         self.keys = dict.fromkeys(facts.differing(old, new))
         opaque = [
             each[key]
@@ -65,7 +65,7 @@ class ConfigChange:
     def diverts(self, name: str) -> bool:
         """Say whether the name may take another way. If not, its upstream is to blame."""
         moves = any(facts.forwarder_of(name, each) in self.keys for each in (self.old, self.new))
-        return self._is_switch or moves or is_under(name, self._zones) or self._lists(name, "A")
+        return self.is_switch or moves or is_under(name, self._zones) or self._lists(name, "A")
 
     def keeping(
         self, name: str, kind: str, neighbour_of: str = "", way: str = ""

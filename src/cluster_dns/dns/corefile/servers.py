@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from ipaddress import ip_network
 
 from cluster_dns.dns.corefile import imports, syntax
 from cluster_dns.dns.corefile.syntax import Entry
@@ -16,6 +17,20 @@ def zone_name(word: str) -> str:
 
 def is_reverse(zone: str) -> bool:
     return zone.endswith(".arpa") or "/" in zone
+
+
+def reverse_zones(zone: str) -> list[str]:
+    """Return the reverse zones that a network stands for, as CoreDNS reads it, or else the zone."""
+    try:
+        network = ip_network(zone, strict=False) if "/" in zone else None
+    except ValueError:
+        network = None
+    if not network:
+        return [zone]
+    bits = 8 if network.version == 4 else 4  # of one label
+    unused = (network.max_prefixlen - network.prefixlen) // bits
+    parts = network.subnets(new_prefix=network.max_prefixlen - unused * bits)
+    return [each.network_address.reverse_pointer.split(".", unused)[-1] for each in parts]
 
 
 class Servers:

@@ -94,6 +94,9 @@ class Provider(Protocol):
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
+    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
+        """Return the files to replace, and the arguments to add, for every query to be logged."""
+
     def configure(self, inputs: ProviderInputs) -> Configuration:
         """Return the files and pod settings that serve these inputs."""
 

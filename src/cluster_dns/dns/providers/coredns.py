@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from cluster_dns import templates
 from cluster_dns.dns.corefile import import_conflicts, reading, syntax, versions, zone_files
@@ -24,6 +25,7 @@ from cluster_dns.dns.providers.base import (
 )
 from cluster_dns.model.answers.rules import Rules
 from cluster_dns.model.findings.messages import Message
+from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.settings import MAIN_CONTAINER
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json
@@ -103,6 +105,14 @@ class CoreDns:
         if "import" in self._corefile(config):
             import_conflicts.check(self.with_imports(config, port), rules)
 
+    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
+        servers = Servers(self._corefile(config), port)
+        if all(server.all("log") == [syntax.Entry(["log"])] for server in servers.blocks):
+            return {}, []
+        for server in servers.blocks:
+            overlay.set_log(server, logs_queries=True)
+        return {config.paths[self.config_path(config.container)]: syntax.dump(servers.entries)}, []
+
     def _base(self, inputs: ProviderInputs, base: ServerConfig) -> Servers:
         settings = inputs.settings
         servers = Servers(
@@ -155,11 +165,24 @@ class CoreDns:
             grace=IN_FLIGHT_SECONDS + ports.lame_duck + 5,
             lost=[*rules.extras, *dropped.lost],
             omitted=dropped.omitted,
-            hazards=[Message.FAILOVER_FLOODS()]
-            if compatibility.failover_floods(servers, version)
-            else [],
+            hazards=list(_hazards(servers, inputs)),
             memory=_BASE_MEMORY + _PER_BLOCKED_DOMAIN * len(rules.blocked),
         )
+
+
+def _hazards(servers: Servers, inputs: ProviderInputs) -> Iterator[Finding]:
+    """Yield what is served as written, though it is unlikely to do what was meant."""
+    settings = inputs.settings
+    if compatibility.failover_floods(servers, inputs.version or (0, 0, 0)):
+        yield Message.FAILOVER_FLOODS()
+    targets = " ".join(word for each in servers.directives("forward") for word in each.arguments)
+    if settings.upstream_ca and "tls://" not in targets and not servers.directives("import"):
+        yield Message.OPTION_WITHOUT_EFFECT(option="upstream-ca", reason="with no tls:// resolver")
+    for key in (key for server in servers.blocks for key in server.words):
+        port, is_plain = key.rstrip(",").rpartition(":")[2], "://" not in key
+        is_added = key in settings.corefile_extra and servers.zone_of(key) is None
+        if is_added and is_plain and f":{port}" not in targets:
+            yield Message.BLOCK_ON_OTHER_PORT(key=key)
 
 
 def _tuning(inputs: ProviderInputs) -> Json:
@@ -170,7 +193,7 @@ def _tuning(inputs: ProviderInputs) -> Json:
     settings = inputs.settings
     sizes = [settings.resources.get(name, {}) for name in (MAIN_CONTAINER, "coredns")]
     containers = (settings.pod_template.get("spec") or {}).get("containers") or []
-    sizes += [each.get("resources") or {} for each in containers if each["name"] == "coredns"]
+    sizes += [each.get("resources") or {} for each in containers if each.get("name") == "coredns"]
     has_limit = any("limits" in size for size in sizes)
     return {} if inputs.inherited or has_limit else {"env": [{"name": "GOGC", "value": "200"}]}
 

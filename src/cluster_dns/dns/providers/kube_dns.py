@@ -34,7 +34,7 @@ _MAX_IN_CONFIGMAP = 3  # more upstreams than this make kube-dns ignore its whole
 _REPLACED = re.compile(
     r"-k|--keep-in-foreground|--(log-facility|port|pid-file|user|group|local-ttl)(=.*)?"
     r"|--(no-resolv|no-hosts|log-queries|dns-loop-detect|filter-AAAA|strict-order)"
-    r"|--server=/[^/]+/127\.0\.0\.1#10053"
+    r"|--server=/[^/]+/127\.0\.0\.1#100[56]3"
 )
 # Arguments that change how dnsmasq runs, not what it answers.
 _TUNING = re.compile(r"--(cache-size|dns-forward-max|no-negcache|neg-ttl|max-(cache-)?ttl)(=.*)?")
@@ -85,6 +85,9 @@ class KubeDns:
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Do nothing, as its config imports no file."""
+
+    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
+        return {}, [] if "--log-queries" in config.container["args"] else ["--log-queries"]
 
     def _read(self, inherited: ServerConfig) -> tuple[Rules, list[str]]:
         """Return the rules, and the arguments to dnsmasq that they do not cover."""
@@ -175,6 +178,7 @@ class KubeDns:
                 "container": base.container | {"volumeMounts": mounts},
                 "volumes": [{"name": "cluster-dns", "configMap": {"name": OWN_CONFIG}}, *volumes],
                 "config": CONFIG,
+                "kubedns_port": 10063 if inputs.port == 10053 else 10053,  # inside the pod
             },
             access=[reads("", "endpoints", "services")],
             # kubedns ignores SIGTERM, so it takes all of this.

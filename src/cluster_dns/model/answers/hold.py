@@ -21,6 +21,7 @@ class CheckKind(StrEnum):
     KEEPS_RECORDS = "keeps-records"  # it may have others, but not none
     STILL_EXISTS = "still-exists"
     REQUIRED = "required"  # by the operator, if it holds on the old pods
+    IN_USE = "in-use"  # a workload has asked for it, so it must keep a record
     KEEPS_CACHE = "keeps-cache"  # its name is a zone, and no question is asked
 
 
@@ -36,6 +37,7 @@ class Check(Frozen, frozen=True):
     expected: tuple[str, ...] = ()
     neighbour_of: str = ""  # the record that would be the cause of a difference
     seconds: int = 0  # for which the cache would serve
+    count: int = 0  # how often a sample of real queries had it
 
 
 class Difference(Frozen, frozen=True):
@@ -49,6 +51,8 @@ class Difference(Frozen, frozen=True):
     def __str__(self) -> str:
         if self.key.kind is FactKind.UNRESOLVED:
             return f"asked for {self.key}, it gave {self.would_be}"
+        if self.check and self.check.count:
+            return f"{self.key}, asked {self.check.count:,} times, would give {self.would_be}"
         verb = "is set to" if self.key.kind is FactKind.NOT_AS_SET else "was"
         change = f": {verb} {self.was}, would be {self.would_be}" if self.was else ""
         return f"{self.key}{change}"

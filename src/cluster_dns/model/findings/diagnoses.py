@@ -204,7 +204,7 @@ class Diagnosis(Enum):
     SEARCH_PATH_WASTE = (
         Hop.CONFIG,
         _NOTE,
-        "{share} of {count} queries only try a search suffix, as in {example}",
+        "{share} of {count} queries only try a search domain",
     )
 
     FORWARDER_DOWN = (

@@ -277,6 +277,7 @@ class Message(Enum):
         "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
         "grant pods/portforward",
     )
+    TRAFFIC_NOT_CHECKED = _NOTE, "[the last change was ]not checked against traffic[, as {reason}]"
     WATCHER_NOT_WORKING = _NOTE, "asleep between hooks[, as {reason}]", "{remedy}"
     WATCH_FORBIDDEN = (
         _NOTE,
@@ -313,6 +314,8 @@ class Message(Enum):
         _NOTE,
         "{application}'s request {problem}[, so its records stay as they are]",
     )
+    OPTION_WITHOUT_EFFECT = _NOTE, "{option} has no effect[ {reason}]"
+    BLOCK_ON_OTHER_PORT = _NOTE, "the block {key} gets no client's query[, as those go to port 53]"
     REPLICAS_IGNORED = _NOTE, "replicas has no effect on a daemonset"
     SAFE_TO_DISABLE = _NOTE, "now safe to set dns-provider=none on the control plane"
     RELATE_FIRST = _NOTE, "relate dns-provider before you turn the control plane's DNS off"

@@ -11,4 +11,5 @@ class Request(StrEnum):
     FORGET = "forget"
     ROLL_BACK = "roll-back"
     HAND_BACK = "hand-back"
+    SAMPLE = "sample"  # take a sample of real queries now
     RELEASE = "release"  # the application is being removed

@@ -51,6 +51,7 @@ class RuntimeSettings(Frozen, frozen=True):
     node_selector: dict[str, str] = {}
     drain: int = MIN_DRAIN_SECONDS
     rollout_timeout: int = 300
+    sample_seconds: int = 15
     required_names: tuple[RequiredName, ...] = ()
     resolver_services: tuple[Key, ...] = ()  # that stub domains name
 

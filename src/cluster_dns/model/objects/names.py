@@ -22,6 +22,7 @@ AUTOSCALER = "cluster-dns-autoscaler"
 OWN_HPA = "cluster-dns"
 NODE_CACHE = "cluster-dns-node-cache"
 SERVERS = "cluster-dns-servers"  # the Service that the node caches forward to
+SAMPLER = "cluster-dns-sampler"
 RESCUE = "dns-rescue"  # of deploy/rescue.yaml
 UPSTREAM_CA = "upstream-ca.pem"
 GUARD = "cluster-dns-keep-service"
@@ -36,6 +37,7 @@ PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
 REVISION = "cluster-dns/revision"
 PROBE = "cluster-dns/probe"  # of `diagnose nodes=true`, with the id of its run
+IS_SAMPLER = "cluster-dns/sampler"  # its role label is that of the pods which it joins
 PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an annotation
 
 # Annotations
@@ -63,6 +65,7 @@ class Role(StrEnum):
     SERVER = "server"
     DRAINING = "draining"  # a server that has left the Service, and still answers
     CANARY = "canary"
+    SAMPLER = "sampler"  # never written: it stands for a pod with the label IS_SAMPLER
     CACHE = "cache"
     AUTOSCALER = "autoscaler"
     SERVICE = "service"

@@ -15,6 +15,7 @@ from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import live_selector
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
+from cluster_dns.model.state.traffic import Sample, TrafficObserved
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
@@ -59,7 +60,10 @@ class Pod(Frozen, frozen=True):
 
     @property
     def role(self) -> Role:
-        return Role(self.labels.get(names.ROLE, "")) if names.OWNED in self.labels else Role.FOREIGN
+        if names.OWNED not in self.labels:
+            return Role.FOREIGN
+        role = Role(self.labels.get(names.ROLE, ""))
+        return Role.SAMPLER if names.IS_SAMPLER in self.labels and role != Role.DRAINING else role
 
     @property
     def revision(self) -> str:
@@ -178,6 +182,8 @@ class Observed(Frozen, frozen=True):
     service_addresses: dict[str, str] = {}  # of stub domains' resolvers
     foreign_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
     probes: Probes = Probes()
+    traffic: TrafficObserved | None = None  # read only for a sample
+    sample: Sample | None = None  # the last that this run has read
     cilium: Cilium | None = None
     refused: frozenset[Key] = frozenset()  # objects that this run has failed to write for good
     unreadable: dict[str, StatusError] = {}  # kinds that could not be read
@@ -218,11 +224,11 @@ class Observed(Frozen, frozen=True):
         return self.probes.errors.get(pod.name)
 
     def serving(self, role: Role | None = None) -> list[Pod]:
-        """Return the pods that get queries and answer them. With no role, all but the caches."""
+        """Return the pods that get queries and answer them. With no role, anyone's servers."""
         return [
             pod
             for pod in self.pods
-            if pod.role is role or (role is None and pod.role is not Role.CACHE)
+            if pod.role is role or (role is None and pod.role not in (Role.CACHE, Role.SAMPLER))
             if pod.ready and pod.name in self.endpoints and not self.answer_error(pod)
         ]
 
@@ -243,6 +249,12 @@ class Observed(Frozen, frozen=True):
             )
             for service in self.all("Service")
         }
+
+    @property
+    def role_in_front(self) -> Role:
+        """The role of our pods that get clients' queries first."""
+        cache = self.record.node_cache
+        return Role.CACHE if cache and cache.is_in_use else Role.SERVER
 
     def is_on_dead_node(self, pod: Pod) -> bool:
         node = self.nodes.get(pod.node or pod.pinned_to)
@@ -303,6 +315,7 @@ class Observed(Frozen, frozen=True):
         """Return the workload's pods. Others' selectors may match ours too, and do not count."""
         is_foreign = manifests.role_of(workload) is Role.FOREIGN
         pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_foreign)
+        pods = (pod for pod in pods if pod.role is not Role.SAMPLER)
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     def autoscalers(self, workload: Json) -> list[Json]:

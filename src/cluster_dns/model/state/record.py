@@ -8,6 +8,7 @@ from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Json
 from cluster_dns.model.state.revision import DnsService, Grant, Revision, ServerConfig
+from cluster_dns.model.state.traffic import Traffic
 
 MAX_BYTES = 1_000_000  # the API server's limit on a ConfigMap is 1 MiB
 
@@ -51,6 +52,7 @@ class Accepted(Frozen, frozen=True):
 
 class RolloutStage(StrEnum):
     PREPARING = "preparing"  # the canary's questions are being chosen
+    SAMPLING = "sampling"  # real queries are logged, to add the names in use to those
     CANARY = "canary"
     CONFIRMING = "confirming"  # an answer differs, which may be only the old pods' cache
     HELD = "held"  # an answer is known to differ
@@ -69,10 +71,15 @@ class Rollout(Frozen, frozen=True):
     canary_node: str = ""
     mismatch_first_seen_at: int = 0
     new_zones: tuple[str, ...] = ()
+    is_risky: bool = False  # whether it is to be checked against the names in use
 
     @property
     def canary_passed(self) -> bool:
         return self.stage is RolloutStage.SCALING
+
+    @property
+    def has_its_checks(self) -> bool:
+        return self.stage not in (RolloutStage.PREPARING, RolloutStage.SAMPLING)
 
 
 class Revisions(Frozen, frozen=True):
@@ -195,6 +202,7 @@ class Record(Frozen, frozen=True):
     draining: dict[str, float] = {}  # when each pod was seen to have left a Service, or 0
     node_cache: NodeCache | None = None  # from before its first object until after its last
     forwarders: Forwarders = Forwarders()
+    traffic: Traffic = Traffic()
     avoided: dict[str, Avoidance] = {}  # by node
     guard: DeletionGuard = DeletionGuard.ABSENT
     handed_to: str = ""  # the handover-service whose address is published

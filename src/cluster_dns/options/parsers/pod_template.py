@@ -15,6 +15,7 @@ from cluster_dns.model.objects.names import Json
 from cluster_dns.options.parsers import text
 from cluster_dns.options.parsers.text import YamlNode
 
+_REPLACE: Json = {"$patch": "replace"}  # as an item, it has its list replace the one that is there
 _DEEPEST = 16  # a node affinity's values, in a patch for the whole Deployment
 
 
@@ -44,9 +45,12 @@ def _object(node: YamlNode, model: type[msgspec.Struct], path: str) -> Json:
 def _list(node: YamlNode, kind: Any, path: str) -> list[Any]:
     if not isinstance(node.value, list) or any(item.is_null for item in node.value):
         raise InputError(f"{path} takes a list", node.line)
-    items = [_convert(item, kind, path) for item in node.value]
+    items = [
+        _REPLACE if text.plain(item) == _REPLACE else _convert(item, kind, path)
+        for item in node.value
+    ]
     key = MERGE_KEYS.get(path.rpartition(".")[2])
-    if key and not all(item.get(key) for item in items):
+    if key and not all(item.get(key) or item == _REPLACE for item in items):
         raise InputError(f"an entry of {path} has no {key}", node.line, "give it one")
     return items
 

@@ -31,6 +31,7 @@ from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs
 from cluster_dns.state_machine.plan import Context
+from cluster_dns.traffic import names_in_use
 
 
 def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | None:
@@ -155,7 +156,7 @@ class ConfigDiff:
             return {}
 
     @functools.cached_property
-    def _change(self) -> real_names.ConfigChange:
+    def change(self) -> real_names.ConfigChange:
         old = self._serving_config
         return real_names.ConfigChange(
             self.old, self.new, bool(old and old.provider != self._target.provider)
@@ -164,7 +165,7 @@ class ConfigDiff:
     def of_services(self, services: Iterable[Json]) -> list[Check]:
         is_same_domain = self.old and self._record.revisions.domain == self._target.domain
         return (
-            [*real_names.of_services(self._change, services, self._target.domain)]
+            [*real_names.of_services(self.change, services, self._target.domain)]
             if is_same_domain
             else []
         )
@@ -217,7 +218,7 @@ class ConfigDiff:
         then = self._settings.required_names if record.rollback else runtime.required_names
         chosen = (
             *checks.choose(old, self.new, entries),
-            *real_names.around(self._change, target.domain, kept),
+            *real_names.around(self.change, target.domain, kept),
             *checks.of_required_names(r for r in runtime.required_names if r in then),
             *checks.of_stale_answers(old, self.new, watched),
         )
@@ -226,7 +227,13 @@ class ConfigDiff:
             since=int(self._context.observed.now),
             checks=tuple(dict.fromkeys(chosen)),
             new_zones=checks.new_zones(self.old, self.new),
+            is_risky=names_in_use.is_risky(self.change) and not self._is_accepted_as_it_is(),
         )
+
+    def _is_accepted_as_it_is(self) -> bool:
+        """Say whether this is a rollback, or a change whose losses have just been confirmed."""
+        intent, was_held = self._context.intent, self._context.observed.record.hold.from_text
+        return bool(self._record.rollback or (was_held and intent.request is Request.CONFIRM))
 
     def changes(self) -> list[Difference]:
         """Describe every fact that differs, asked for or not."""

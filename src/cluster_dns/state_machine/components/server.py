@@ -173,3 +173,6 @@ def status(record: Record, observed: Observed) -> Iterator[Finding]:
         and record.settings.replicas is not Scaling.AUTO
     ):
         yield Message.REPLICAS_IGNORED()
+    if record.settings.autoscaler and scaling(record.settings, record) is not Scaling.PROPORTIONAL:
+        reason = "without replicas=proportional"
+        yield Message.OPTION_WITHOUT_EFFECT(option="autoscaler", reason=reason)

@@ -13,7 +13,7 @@ from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record, Rollout, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.options.settings import readable, settings_of
-from cluster_dns.state_machine import forwarders, health, nodes
+from cluster_dns.state_machine import forwarders, health, nodes, sampling
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.components import service
@@ -78,6 +78,7 @@ def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     rollout = plan.record.incoming
     assert rollout
     is_late = observed.now - rollout.since > settings.rollout_timeout
+    is_late = is_late and rollout.stage is not RolloutStage.SAMPLING  # which ends by itself
     if is_late and not progress.failure and not progress.is_complete:
         new = [pod for pod in observed.pods if pod.revision == rollout.revision.id]
         cause = next((f" ({shorten(pod.waiting_for)})" for pod in new if pod.waiting_for), "")
@@ -90,15 +91,22 @@ def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
 
 
 def _prepare(plan: Plan, context: Context) -> Plan:
-    """Add a sample of real Services to the checks, once they have been read."""
+    """Add a sample of real Services and the names in use to the checks, once they are known."""
     record, services = plan.record, context.observed.all_services
     rollout = record.incoming
     assert rollout
-    if rollout.stage is not RolloutStage.PREPARING or services is None:
+    is_preparing = rollout.stage is RolloutStage.PREPARING
+    if rollout.has_its_checks or (services is None if is_preparing else record.traffic.sampling):
         return plan
-    added = ConfigDiff(record, context, rollout.revision).of_services(services)
+    diff = ConfigDiff(record, context, rollout.revision)
+    plan, in_use = sampling.before_rollout(plan, context, diff.change)
+    if in_use is None and not plan.record.traffic.sampling:
+        return plan
+    added = (*diff.of_services(services or ()), *(in_use or ()))
+    stage = RolloutStage.SAMPLING if in_use is None else RolloutStage.CANARY
     checks = tuple(dict.fromkeys((*rollout.checks, *added)))
-    return stages.with_rollout(plan, rollout.replace(stage=RolloutStage.CANARY, checks=checks))
+    since = rollout.since if is_preparing else int(context.observed.now)
+    return stages.with_rollout(plan, rollout.replace(stage=stage, checks=checks, since=since))
 
 
 def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
@@ -129,6 +137,8 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     reasons = plan.record.hold.from_answers
     if verdict.was_asked(canary, observed) and reasons and not failure:
         return plan, Progress(failure=first_few(reasons, limit=160), is_held=True)
+    if rollout.stage is RolloutStage.SAMPLING:
+        return plan, Progress("real queries are sampled", failure)
     summary = "its answers are compared" if canary.ready else "its canary is not ready"
     return plan, Progress(summary, failure)
 

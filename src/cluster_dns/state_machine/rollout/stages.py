@@ -8,19 +8,21 @@ from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.plan import Plan
 
 _PREPARING, _CANARY = RolloutStage.PREPARING, RolloutStage.CANARY
+_SAMPLING = RolloutStage.SAMPLING
 _CONFIRMING, _HELD = RolloutStage.CONFIRMING, RolloutStage.HELD
 _CANARY_FAILED, _SCALING = RolloutStage.CANARY_FAILED, RolloutStage.SCALING
 
 TRANSITIONS = {
     (before, after): reason
     for befores, after, reason in (
-        ((_PREPARING,), _CANARY, "the questions are chosen"),
+        ((_PREPARING,), _SAMPLING, "the change is risky, and clients are asking"),
+        ((_PREPARING, _SAMPLING), _CANARY, "the questions are chosen"),
         ((_CANARY, _HELD, _CANARY_FAILED), _CONFIRMING, "an answer differs"),
         ((_CANARY, _CONFIRMING, _CANARY_FAILED), _HELD, "the difference is certain"),
         ((_CANARY, _CONFIRMING), _CANARY_FAILED, "it fails the cluster's own name"),
         ((_CONFIRMING, _HELD, _CANARY_FAILED), _CANARY, "that is over, or was accepted"),
         ((_CANARY, _CONFIRMING, _HELD, _CANARY_FAILED), _SCALING, "the canary passes"),
-        ((_PREPARING,), _SCALING, "nothing serves yet"),
+        ((_PREPARING, _SAMPLING), _SCALING, "nothing serves yet"),
         ((_SCALING,), _CANARY, "the workload that served is gone"),
     )
     for before in befores

@@ -8,9 +8,11 @@ from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import AUTO, Settings
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Role, key_of
+from cluster_dns.model.objects.services import addresses, selector_of, takes_queries
 from cluster_dns.model.state.observed import Observed, is_running
 from cluster_dns.model.state.record import MAX_BYTES, PredecessorStage, Record, Revisions
 from cluster_dns.model.state.revision import Revision, Source
+from cluster_dns.model.state.traffic import Traffic
 from cluster_dns.options import tenants
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
@@ -102,9 +104,9 @@ def of_rollback(
         tenants.serve_the_same(source.tenants, record.accepted.tenants) and not has_moved
     ) or readable(source.options) != source.options:
         return revision
-    addresses = source.service_addresses | record.accepted.service_addresses
+    known = source.service_addresses | record.accepted.service_addresses
     then = record.replace(
-        accepted=record.accepted.replace(service_addresses=addresses),
+        accepted=record.accepted.replace(service_addresses=known),
         takeover=record.takeover.replace(inherited=source.inherited),
         revisions=record.revisions.replace(provider=revision.provider, domain=revision.domain),
     )
@@ -133,7 +135,18 @@ def _check_own_domain(domain: str, settings: Settings) -> None:
                 raise bad_option(option, problem, "take it out")
 
 
-def check_rules(target: Revision, record: Record, settings: Settings) -> None:
+def _own_addresses(target: Revision, record: Record, observed: Observed) -> set[str]:
+    """Return the address of each Service that sends its queries to our pods."""
+    assert record.service
+    labels, services = (
+        manifests.labels(target.template),
+        filter(takes_queries, observed.all("Service")),
+    )
+    ours = (each for each in services if manifests.selects(selector_of(each), labels))
+    return {*record.service.addresses, *(address for each in ours for address in addresses(each))}
+
+
+def check_rules(target: Revision, record: Record, settings: Settings, observed: Observed) -> None:
     """Raise if the target would hide the cluster's names, or forward to itself."""
     assert record.service
     _check_own_domain(target.domain, settings)
@@ -141,19 +154,28 @@ def check_rules(target: Revision, record: Record, settings: Settings) -> None:
         return
     # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.
     served = inherit.served_by(target, record.service.pod_port)
-    lists = {"upstreams": [served.upstreams], "stub-domains": list(served.stubs.values())}
-    own = (*record.service.addresses, record.node_cache and record.node_cache.address)
-    for option, each in lists.items():
-        for resolver in (resolver for resolvers in each for resolver in resolvers):
-            if resolver.address in own and resolver.port == 53:
-                problem = f"{resolver} is the cluster's own DNS, so a forwarding loop"
-                culprit = option if str(resolver) not in settings.corefile else "corefile"
-                raise bad_option(culprit, problem, "name a resolver outside the cluster")
+    lists = {
+        "upstreams": served.upstreams,
+        "stub-domains": [resolver for each in served.stubs.values() for resolver in each],
+    }
+    used = {option: [r.address for r in each if r.port == 53] for option, each in lists.items()}
+    if not served.upstreams:  # so the pod's own resolv.conf is used
+        used["pod-template"] = (target.template["spec"].get("dnsConfig") or {}).get(
+            "nameservers", []
+        )
+    own = _own_addresses(target, record, observed)
+    for option, resolvers in used.items():
+        for address in own.intersection(resolvers):
+            written = {"corefile": settings.corefile, "corefile-extra": settings.corefile_extra}
+            culprit = next((name for name, text in written.items() if address in text), option)
+            problem = f"{address} is the cluster's own DNS, so a forwarding loop"
+            raise bad_option(culprit, problem, "name a resolver outside the cluster")
 
 
 def check_size(record: Record, options: Options, target: Revision) -> None:
     """Raise if the record would be too large to store with this target."""
     accepted = record.accepted.replace(options=options)
     at_rest = record.replace(accepted=accepted, revisions=Revisions(target), rollback=None)
+    at_rest = at_rest.replace(traffic=Traffic())  # which clients choose, and which is small
     if (size := packing.size_of(packing.pack(at_rest))) > _MAX_AT_REST:
         raise TooLargeError(f"it would take {size:,} bytes to store, of {_MAX_AT_REST:,}")

@@ -22,7 +22,7 @@ def was_asked(canary: Pod, observed: Observed) -> bool:
         canary.ready
         and examined is not None
         and examined.revision.id == canary.revision
-        and examined.stage is not RolloutStage.PREPARING
+        and examined.has_its_checks
     )
 
 
@@ -83,7 +83,7 @@ def record_answers(plan: Plan, canary: Pod, observed: Observed) -> Plan:
     """Move the rollout to the stage that the canary's answers call for, short of passing."""
     record, rollout, comparison = plan.record, plan.record.incoming, observed.probes.comparison
     assert rollout
-    if rollout.stage is RolloutStage.PREPARING:
+    if not rollout.has_its_checks:
         return plan
     if (error := observed.answer_error(canary)) and not has_failed(record):
         failed = rollout.replace(stage=RolloutStage.CANARY_FAILED, canary_error=shorten(error))

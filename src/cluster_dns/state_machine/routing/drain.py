@@ -1,4 +1,4 @@
-"""The one drain, for our old servers, a predecessor's pods and the node caches.
+"""The one drain, for our old servers, a sampler, a predecessor's pods and the node caches.
 
 1. An EndpointSlice of ours lists the pods as terminating, so kube-proxy keeps what is in flight.
 2. The Services stop selecting them. The record notes when each is seen to have left.
@@ -23,6 +23,7 @@ from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
 from cluster_dns.state_machine.routing import old_pods, selectors
 
 _MAX_ENDPOINTS = 1000  # in one EndpointSlice
+_IN_SERVICE = (Role.SERVER, Role.CACHE, Role.SAMPLER)
 
 
 def _server_labels(record: Record) -> dict[str, str]:
@@ -89,7 +90,7 @@ def route(plan: Plan, context: Context, stopping: Collection[str] = ()) -> Plan:
         pod.name: 0.0
         for pod in ready
         for name, selector in desired.items()
-        if pod.role in (Role.SERVER, Role.CACHE) and _is_selected(pod, name, observed)
+        if pod.role in _IN_SERVICE and _is_selected(pod, name, observed)
         if _is_leaving(pod, selector, ())
     }
     plan = plan.with_record(draining=plan.record.draining | dropped)
@@ -119,7 +120,7 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
         elif pod.name in stopping or (
             pod.ready
             and services
-            and pod.role in (Role.SERVER, Role.CACHE)
+            and pod.role in _IN_SERVICE
             and _elapsed(pod, plan.record, observed) < IN_FLIGHT_SECONDS
         ):
             left_at = min(known.get(pod.name) or observed.now, observed.now)

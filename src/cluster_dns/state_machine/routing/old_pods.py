@@ -12,7 +12,7 @@ from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine import health
+from cluster_dns.state_machine import health, sampling
 from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import Context, Plan
 
@@ -85,6 +85,8 @@ def to_stop(record: Record, context: Context, withdrawing: bool) -> list[Pod]:
         or (pod.name in superseded and (from_outside or not pod.controller))
     ]
     detached = [pod for pod in observed.with_role(Role.DRAINING) if not pod.is_being_deleted]
+    if withdrawing or observed.serving():
+        detached += sampling.spare_pods(record, observed)
     return detached + (old if withdrawing or are_replaced(old, record, observed) else [])
 
 
@@ -123,6 +125,6 @@ def detach(plan: Plan, observed: Observed, pods: list[Pod], is_routed: bool) -> 
     patch = {"metadata": {"labels": {names.ROLE: Role.DRAINING}, "ownerReferences": owners}}
     if is_routed:
         for pod in pods:
-            if pod.role is Role.SERVER and pod.ready and not replica_set_of(pod):
+            if pod.role in (Role.SERVER, Role.SAMPLER) and pod.ready and not replica_set_of(pod):
                 plan = plan.with_writes(Patch(Key("Pod", pod.name), patch), stops_serving=True)
     return plan

@@ -1,6 +1,7 @@
 """Add `corefile-extra` to a base Corefile, and point its file names at `files`."""
 
 import copy
+import re
 from collections.abc import Mapping
 
 from cluster_dns.dns.corefile import scope, syntax, versions
@@ -125,6 +126,8 @@ def add(servers: Servers, text: str, files: Mapping[str, str], domain: str) -> S
     for directive in directives:
         _check_directive(directive, domain)
     for block in (each for each in blocks if each.block is not None):
+        # Clients ask at port 53, which the Service sends to the pods' own.
+        block.words = [re.sub(r':53(?="?,?$)', f":{servers.port}", key) for key in block.words]
         for zone in servers.zones(block):
             if zone in servers.by_zone and not block.all("view"):
                 problem = f"the base has a block for {zone or '.'} already"

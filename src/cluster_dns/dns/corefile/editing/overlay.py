@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cluster_dns.dns.corefile import entries, reading, scope, syntax, versions
 from cluster_dns.dns.corefile.editing import forwarding, records
-from cluster_dns.dns.corefile.servers import Servers, is_reverse
+from cluster_dns.dns.corefile.servers import Servers, is_reverse, reverse_zones
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.answers.rules import Rules, is_under
 from cluster_dns.model.objects.images import Version
@@ -19,6 +19,19 @@ def rename_domain(servers: Servers, old: str, new: str) -> Servers:
     for entry in syntax.walk(servers.entries):
         entry.words = [word.sub(new, each) for each in entry.words]
     return Servers(syntax.dump(servers.entries), servers.port)
+
+
+def _spell_out_networks(servers: Servers, rules: Rules) -> None:
+    """Write a block's network as its reverse zones, if a rule is about a name in or above them."""
+    ruled = {name for name in (*rules.stubs, *rules.blocked, *rules.names) if is_reverse(name)}
+    for network in [zone for zone in servers.by_zone if "/" in zone and ruled]:
+        zones = reverse_zones(network)
+        if any(is_under(n, zones) for n in ruled) or any(is_under(z, ruled) for z in zones):
+            for server in servers.by_zone.pop(network):
+                others = [w.rstrip(",") for w in server.words if servers.zone_of(w) != network]
+                server.words = [*others, *(f"{zone}:{servers.port}" for zone in zones)]
+                for zone in zones:
+                    servers.by_zone.setdefault(zone, []).append(server)
 
 
 def _block_domains(servers: Servers, blocked: frozenset[str]) -> list[Entry]:
@@ -90,7 +103,7 @@ def _block_for_autopath(servers: Servers, blocked: frozenset[str]) -> None:
             server.block = [entries.copy_of_blocks(sorted(blocked)), *(server.block or [])]
 
 
-def _log(server: Entry, logs_queries: bool) -> None:
+def set_log(server: Entry, logs_queries: bool) -> None:
     server.drop("log")
     if logs_queries:
         server.add(Entry(["log"]))
@@ -100,6 +113,7 @@ def apply(
     servers: Servers, rules: Rules, domain: str, version: Version, files: Mapping[str, str]
 ) -> None:
     """Edit the Corefile so that it does what the rules say."""
+    _spell_out_networks(servers, rules)
     _set_forwarders(servers, rules, version)
     blocking = set(map(id, _block_domains(servers, rules.blocked))) if rules.blocked else set()
     if rules.filter_aaaa:
@@ -113,4 +127,4 @@ def apply(
         if rules.cache_ttl is not None and id(server) not in blocking:
             _cache(server, rules.cache_ttl)
         if rules.log_queries is not None:
-            _log(server, rules.log_queries)
+            set_log(server, rules.log_queries)

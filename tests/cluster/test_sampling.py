@@ -1,0 +1,115 @@
+"""Real queries are sampled, and a change that would break a name in use is held."""
+
+import json
+
+import pytest
+
+from lab import command, install
+from lab.cluster import until
+from lab.queries import Load
+from support import installers
+from support.broken_cluster import BrokenCluster
+from support.network import reaching_only_the_api_server
+from support.traffic import no_loss
+
+IN_USE, IN_STUB = "db.corp.example", "git.lab.example"
+needs_preference = pytest.mark.skipif(install.MINOR < 34, reason="no node can be preferred")
+
+
+@pytest.fixture
+def resolvers(resolver):
+    """One resolver that knows the inside names too, and one that knows only the outside."""
+    inside = resolver("192.0.2.8", "corp.example", "lab.example", "example.com")
+    return inside, resolver("192.0.2.8", "example.com")
+
+
+def is_held_for(status, name):
+    return status.has("ChangeHeld", name, "asked", "times")
+
+
+def has_sampler(cluster):
+    return bool(cluster.all("pods", "cluster-dns/sampler"))
+
+
+@pytest.mark.quick
+@pytest.mark.long
+def test_with_the_defaults_each_kind_of_change_that_breaks_a_name_in_use_is_held(
+    deploy, cluster, resolvers
+):
+    inside, public = resolvers
+    good = {"upstreams": inside, "stub-domains": f"lab.example {inside}", "rewrites": ""}
+    app = deploy(good | {"replicas": "1", "sample-seconds": 15})
+    servers = cluster.names("pods", "cluster-dns/role=server")
+    with no_loss(cluster, IN_USE, IN_STUB):
+        assert is_held_for(app.config({"upstreams": public}), IN_USE)
+        until(lambda: not has_sampler(cluster), "the sampler to go")
+    assert is_held_for(app.config(good | {"stub-domains": f"lab.example {public}"}), IN_STUB)
+    assert is_held_for(app.config(good | {"rewrites": "*.corp.example: *.gone.example"}), IN_USE)
+    assert cluster.names("pods", "cluster-dns/role=server") == servers
+
+
+@pytest.mark.long
+def test_a_removed_stub_domain_a_wildcard_and_a_new_corefile_are_held(deploy, cluster, resolvers):
+    inside, public = resolvers
+    stubs = f"lab.example {inside}\ncorp.example {inside}"
+    good = {"stub-domains": stubs, "records": "", "corefile": ""}
+    app = deploy(good | {"upstreams": public, "replicas": "1"})
+    with Load(cluster.address(), 40, (IN_USE, IN_STUB)):
+        assert is_held_for(app.config({"stub-domains": f"corp.example {inside}"}), IN_STUB)
+    wildcard = "*.corp.example CNAME gone.example."
+    assert is_held_for(app.config(good | {"records": wildcard}), IN_USE)
+    denying = installers.corefile("template IN A corp.example {\nrcode NXDOMAIN\n}")
+    assert is_held_for(app.config(good | {"corefile": denying}), IN_USE)
+    assert app.run("reconcile", confirm=True)["status"] == "active"
+
+
+@needs_preference
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "options",
+    [{"dns-provider": "kube-dns", "topology": "daemonset"}, {"node-cache": True}],
+    ids=str,
+)
+def test_the_sampler_finds_the_traffic_where_clients_prefer_their_own_node(
+    deploy, cluster, resolvers, options
+):
+    cluster.grow(2)
+    inside, public = resolvers
+    app = deploy(options | {"upstreams": inside, "replicas": "1"})
+    with no_loss(cluster, IN_USE):
+        assert is_held_for(app.config({"upstreams": public}), IN_USE)
+        until(lambda: not has_sampler(cluster), "the sampler to go")
+
+
+@pytest.mark.long
+def test_the_command_samples_through_the_port_forward(cluster, resolvers, tmp_path):
+    def apply(upstream, **env):
+        options = {"upstreams": upstream, "replicas": 1, "sample-seconds": 3}
+        (path := tmp_path / "dns.yaml").write_text(json.dumps(options))
+        return command.run("apply", "--config", str(path), **env)
+
+    assert apply(resolvers[0]).code == 0
+    with reaching_only_the_api_server(tmp_path) as env, Load(cluster.address(), 40, (IN_USE,)):
+        held = apply(resolvers[1], **env)
+    assert (held.code, f"{IN_USE}, asked" in held.output + held.remarks) == (2, True), held
+
+
+@pytest.mark.long
+def test_top_names_the_workload_that_searches_and_leaves_no_query_log(deploy, cluster):
+    app = deploy({"replicas": "1"})
+    BrokenCluster(cluster).client(forwarding="expire 1ms")  # so each query has a new port
+    servers = cluster.names("pods", "cluster-dns/role=server")
+    pod = cluster.all("pods", "app=web", "default")[0]["status"]["podIP"]
+    searched = ("default.svc.cluster.local", "svc.cluster.local", "cluster.local")
+    names = (*(f"www.example.com.{domain}" for domain in searched), "gone.example", "\x1b[2J.test")
+    with Load(pod, 100, names):  # which passes each query on from its own address
+        results = app.run("top", seconds=3)
+    assert "default/deployment/web" in results["workloads"]
+    assert "gone.example" in results["failures"]
+    assert "2J" not in str(results)
+    row = results["search-path"].splitlines()[1]
+    assert row.startswith("default/deployment/web")
+    assert row.endswith('dnsConfig: {"options": [{"name": "ndots", "value": "2"}]}')
+    until(lambda: not has_sampler(cluster), "the sampler to go")
+    assert cluster.names("pods", "cluster-dns/role=server") == servers
+    assert "gone.example" not in cluster.kubectl("logs", servers[0])
