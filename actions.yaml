@@ -1,15 +1,15 @@
 status:
-  description: Show the phase, what serves and where, and each pod's own answer.
+  description: Show what serves DNS, whether it is well, and each pod's state.
   additionalProperties: false
 plan:
   description: |
-    Show the answers that the options would change, the losses, the steps and the diff.
-    It writes nothing, unless it is to run a canary.
+    Show what applying the options would change, and whether it would go through. It writes
+    nothing, unless it is to run a canary.
   params:
     canary:
       type: boolean
       default: false
-      description: Also run a canary and remove it, and fail if the change would be held or refused.
+      description: Also test the change on one real pod that gets no client's query, and fail if it would not go through.
     options:
       type: string
       default: ""
@@ -17,9 +17,9 @@ plan:
   additionalProperties: false
 verify:
   description: |
-    Ask the Service and each pod for every record type of the Kubernetes DNS specification and
-    for an outside name and a sample of your own zones and records, over UDP and TCP. It makes two
-    Services for this, and removes them.
+    Test that DNS answers all that Kubernetes requires. The Service and each pod are asked for
+    every record type of its DNS specification, an outside name, and a sample of your own zones
+    and records, over UDP and TCP. Two Services are made for this, and removed.
   params:
     outside-name:
       type: string
@@ -62,8 +62,9 @@ diagnose:
   additionalProperties: false
 top:
   description: |
-    Sample real queries now, and show the busiest names and workloads, failures, slow names and
-    search-path waste. One more DNS pod joins the Service for that time, and logs its queries.
+    Sample real queries now, and show who asks for what. That is the busiest names and workloads,
+    failures, slow names and search-path waste. One more DNS pod joins the Service for that time,
+    and logs its queries.
   params:
     seconds:
       type: integer
@@ -74,10 +75,10 @@ show-config:
   description: Show what is served, and where each part came from.
   additionalProperties: false
 export:
-  description: Give a config file that gives the same answers on an empty cluster.
+  description: Write what is served as a config file, which gives the same answers on an empty cluster.
   additionalProperties: false
 rollback:
-  description: Serve the revision before this one, until the options that it undoes are corrected.
+  description: Go back to what served before the last change. That lasts until you correct the options.
   params:
     revision:
       type: [string, number]  # an id may be all digits
@@ -110,23 +111,23 @@ history:
       description: Show the change of this number, with all that it saved.
   additionalProperties: false
 reconcile:
-  description: Reconcile now, and try again whatever failed or was contested.
+  description: Repair DNS now, and try again whatever has failed.
   params:
     confirm:
       type: boolean
       default: false
-      description: Let the held change through, and accept what the `status` action shows as held.
+      description: Let a held change through, and accept the losses that `status` shows for it.
   additionalProperties: false
 restart:
   description: Replace every DNS pod, through a canary and a drain.
   additionalProperties: false
 hand-back:
   description: |
-    Under dns-provider=none, bring back the DNS that the charm took over, as it was. What has
-    been deleted of it is made again from the saved copy.
+    Bring back the DNS that was taken over, as it was. What has been deleted of it is made again
+    from the saved copy. It needs dns-provider=none, which the command sets by itself.
   additionalProperties: false
 inherit:
-  description: Read the settings of the predecessor again, or of other DNS behind the Service.
+  description: Read the settings of the DNS that was taken over again. Other DNS behind the Service is taken over.
   params:
     clear:
       type: boolean
@@ -134,5 +135,5 @@ inherit:
       description: Forget the inherited settings instead, leaving the options and the defaults.
   additionalProperties: false
 recommend-resources:
-  description: Show real use beside the requests, and the `resources` that would fit it.
+  description: Show the CPU and memory that DNS uses, and the `resources` that would fit.
   additionalProperties: false

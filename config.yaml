@@ -4,22 +4,23 @@ options:
     type: string
     default: auto
     description: |
-      auto, none, coredns or kube-dns. `auto` means "have DNS": the provider that is serving, else
-      the last one that did, else CoreDNS. What `none` does is up to none-policy.
+      Which DNS server runs: auto, coredns, kube-dns or none. `auto` keeps the one that serves, or
+      brings back the last one that did, or else starts CoreDNS. `none` gives DNS up, in the way
+      that none-policy says.
   none-policy:
     type: string
     default: handover
     description: |
-      What dns-provider=none does with the charm's running DNS. `handover` keeps serving until
-      your own pods answer behind the Service, then withdraws. `keep` leaves it running,
-      unmanaged. `remove` removes it now, which is an outage unless something else serves.
+      What dns-provider=none does with the DNS that is running. `handover` keeps it serving until
+      your own pods answer behind the Service. `keep` leaves it running, unmanaged. `remove`
+      removes it now, which is an outage unless something else serves.
   management-mode:
     type: string
     default: reconcile
     description: |
-      `reconcile` undoes edits to the charm's objects, saving each in the history. `ensure-exists`
-      keeps edits, recreates what is missing and carries out option changes. `paused` writes
-      nothing, and still reports.
+      What happens to edits that are made by hand. `reconcile` undoes each, and saves it in the
+      history. `ensure-exists` keeps them, but still recreates what is missing and applies
+      options. `paused` writes nothing at all, and only reports.
   handover-service:
     type: string
     default: ''
@@ -35,43 +36,46 @@ options:
     type: boolean
     default: false
     description: |
-      Whether the API server denies deleting the DNS Service, as an installer does when its DNS is
-      turned off.
+      Whether the API server refuses to delete the DNS Service. Many installers delete it when
+      their own DNS is turned off.
   domain:
     type: string
     default: ''
     description: |
-      The cluster domain. Empty keeps the one that is served, else cluster.local.
+      The cluster's domain. By default, the one that is served already, or else cluster.local.
   service-ip:
     type: string
     default: ''
     description: |
-      The address of a new DNS Service, or one of each family. Empty takes the tenth of the
-      service range, else any free one. An existing Service never moves.
+      The address for a new DNS Service, or one of each IP family. By default, the tenth address
+      of the Service range, such as 10.96.0.10, or any free one if that is taken. An existing
+      Service never moves.
   image-registry:
     type: string
     default: ''
     description: |
-      A registry mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that
-      kube-control names for the images that the charm itself picks.
+      A registry mirror to pull every image from, e.g. mirror.example:5000/k8s. By default, an
+      inherited image keeps its registry, and the others use the mirror that kube-control names,
+      if any.
   coredns-image:
     type: string
     default: ''
     description: |
-      An image with its tag, a version such as 1.12.1, or `pinned` for the charm's own release.
-      Empty keeps an inherited image, else takes the charm's own.
+      The CoreDNS to run: an image with its tag, a version such as 1.12.1, or `pinned` for the
+      release that cluster-dns is tested with. By default, the inherited image, or else `pinned`.
   kube-dns-version:
     type: string
     default: ''
     description: |
-      A version such as 1.26.7, or `pinned` for the charm's own release. Empty keeps the inherited
-      images, else takes the charm's own.
+      The kube-dns to run: a version such as 1.26.7, or `pinned` for the release that cluster-dns
+      is tested with. By default, the inherited images, or else `pinned`.
   replicas:
     type: string
     default: auto
     description: |
-      A number, `auto` (as inherited, with its autoscaler or HPA, else 2), `proportional` (run the
-      cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).
+      How many DNS pods run: a number, `auto`, `proportional` or `unmanaged`. `auto` keeps the
+      inherited number or autoscaler, and is otherwise 2. `proportional` grows with the cluster.
+      `unmanaged` leaves the number to you, or to your own autoscaler.
   autoscaler:
     type: string
     default: ''
@@ -118,9 +122,9 @@ options:
     type: string
     default: ''
     description: |
-      Resolvers for outside names, each address[:port], tcp://address[:port] or
-      tls://address[:port]#server-name; or `none`, for a cluster with no way out. Empty keeps what
-      was inherited, else uses the node's own.
+      The resolvers for names outside the cluster, each address[:port], tcp://address[:port] or
+      tls://address[:port]#server-name. Use `none` for a cluster with no way out. By default, the
+      inherited resolvers, or else each node's own.
   upstream-ca:
     type: string
     default: ''
@@ -130,8 +134,8 @@ options:
     type: string
     default: ''
     description: |
-      How a resolver is picked from a list: random, round-robin or sequential. Empty keeps what
-      the base config does. kube-dns has only sequential.
+      How a resolver is picked from a list: random, round-robin or sequential. By default, as the
+      Corefile has it. kube-dns has only sequential.
   stub-domains:
     type: string
     default: ''
@@ -166,8 +170,8 @@ options:
     type: string
     default: ''
     description: |
-      Names that must resolve, each `name [TYPE] [answer]`. A change that would break one is held,
-      and every hook and `verify` ask for them.
+      Names that must always resolve, each `name [TYPE] [answer]`. A change that would break one
+      is held, and one that stops resolving is reported as an outage.
   delegated-zones:
     type: string
     default: ''
@@ -177,23 +181,24 @@ options:
   cache-ttl:
     type: int
     description: |
-      The longest that an answer is cached, in seconds; 0 turns the cache off. Unset keeps what
-      the base config does.
+      The longest that an answer is cached, in seconds. 0 turns the cache off. By default, as the
+      Corefile has it.
   log-queries:
     type: boolean
     description: |
-      Whether to log every query. Unset keeps what the base config does.
+      Whether to log every query. By default, as the Corefile has it. For a short look, `top`
+      needs no log.
   corefile:
     type: string
     default: ''
     description: |
-      The base Corefile, in place of the inherited or built-in one. The options above are laid
-      over it, and health, ready and prometheus are added if it lacks them.
+      A whole Corefile, in place of the inherited or built-in one. The other options still apply
+      on top of it, and health, ready and prometheus are added if it lacks them.
   corefile-extra:
     type: string
     default: ''
     description: |
-      Added to the base Corefile: directives go into its main block, and server blocks beside it.
+      Text to add to the Corefile. Directives go into its main block, and server blocks beside it.
   files:
     type: string
     default: ''
@@ -204,8 +209,8 @@ options:
     type: int
     default: 10
     description: |
-      The least time for which an old pod, the charm's or a predecessor's, answers once it has
-      left the Service. While it still gets queries, it goes on for up to 60 s.
+      For at least how many seconds an old pod goes on answering after it has left the Service.
+      One that still gets queries then goes on for up to 60 s.
   sample-seconds:
     type: int
     default: 15
@@ -217,4 +222,5 @@ options:
     type: int
     default: 300
     description: |
-      Seconds before a rollout counts as failed, judged at the next hook.
+      For how many seconds new pods may take to start, before the change counts as failed. The old
+      pods serve on either way.

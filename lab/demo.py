@@ -1,21 +1,26 @@
-"""`make demo`: change the provider every way there is, and try to lose an answer, under load."""
+"""`make demo`: under load, try to break a name, switch provider, and find a dead resolver."""
 
 import shlex
 import sys
+import textwrap
 import time
 from collections.abc import Callable
 
-from lab import releases, upstream
+from lab import network, releases, upstream
 from lab.cluster import Cluster
 from lab.juju import Application
 from lab.queries import API_NAME, Load, resolve
 
-REWRITE, REWRITTEN = "*.old.example: *.default.svc.cluster.local", "kubernetes.old.example"
+IN_USE = "db.corp.example"
+COMPANY, PUBLIC = map(network.IPV4.host, network.SPARE)
 
 
 def main() -> int:
     app, cluster = Application(juju_exec=True), Cluster()
     loads: list[Load] = []
+    company = upstream.Resolver(COMPANY, 53, "192.0.2.8", ("corp.example", "example.com"))
+    company.behaviour = upstream.Behaviour(delay=0.05)
+    upstream.Resolver(PUBLIC, 53)
 
     def step(command: str, do: Callable[[], object]) -> None:
         print(f"\n$ juju {command}", flush=True)
@@ -28,38 +33,37 @@ def main() -> int:
 
     def change(options: dict[str, str]) -> None:
         typed = " ".join(f"{name}={shlex.quote(value)}" for name, value in options.items())
-        with Load(cluster.address()) as load:
+        with Load(cluster.address(), names=(API_NAME, IN_USE)) as load:
             step(f"config cluster-dns {typed}", lambda: app.config(options))
         loads.append(load)
         print(f"  queries: {len(load.queries) - len(load.lost)} answered, {len(load.lost)} lost")
 
-    def look_up(name: str) -> list[str]:
-        found = resolve(cluster.address(), name)
-        print(f"  {name} is {' '.join(found) or 'not found'}")
-        return found
-
     print("A real control plane and CoreDNS; Juju, the kubelet and kube-dns are stand-ins.")
-    if releases.DEFAULT in releases.offered():
-        print(f"This is the default CoreDNS, {releases.DEFAULT}.")
-        step("deploy cluster-dns", app.deploy)
-    else:
-        old = releases.PACKAGED
-        print(f"This is CoreDNS {old}. `lab/run true` installs the default, {releases.DEFAULT}.")
-        command = f"deploy cluster-dns --config coredns-image={old}"
-        step(command, lambda: app.deploy({"coredns-image": old}))
-    answer = look_up(API_NAME)
-    with upstream.behaving(delay=0.05):
-        for provider in ("kube-dns", "none", "auto"):
-            change({"dns-provider": provider})
-        change({"dns-provider": "coredns", "rewrites": REWRITE})
-        look_up(REWRITTEN)
-        print("\nkube-dns cannot give that answer, so the next change must not go through.")
-        change({"dns-provider": "kube-dns"})
-        is_held = look_up(REWRITTEN) == answer and app.status.message.startswith("held: ")
+    options = {"upstreams": COMPANY}
+    if releases.DEFAULT not in releases.offered():
+        print(f"`lab/run true` installs the default CoreDNS, {releases.DEFAULT}.")
+        options["coredns-image"] = releases.PACKAGED
+    flags = " ".join(f"--config {name}={value}" for name, value in options.items())
+    step(f"deploy cluster-dns {flags}", lambda: app.deploy(options))
+    print(f"  {IN_USE} is {' '.join(resolve(cluster.address(), IN_USE))}")
+
+    print(f"\nWorkloads ask for {IN_USE}. No option names it, and {PUBLIC} does not know it.")
+    change({"upstreams": PUBLIC})
+    is_held = app.status.message.startswith(f"held: {IN_USE}")
+    change({"upstreams": COMPANY, "dns-provider": "kube-dns"})
+    for provider in ("none", "auto", "coredns"):
+        change({"dns-provider": provider})
+
+    print(
+        f"\nNow the resolver at {COMPANY} dies.\n\n$ juju run cluster-dns/leader diagnose --wait=5m"
+    )
+    company.behaviour = upstream.Behaviour(down=True)
+    cause = app.run("diagnose")["report"].partition("\n\n")[0]
+    print(textwrap.indent(cause, "  "))
     app.close()
     lost = sum(len(load.lost) for load in loads)
     print(f"\nIn all: {sum(len(load.queries) for load in loads) - lost} answered, {lost} lost.")
-    return 0 if is_held and not lost else 1
+    return 0 if is_held and COMPANY in cause and not lost else 1
 
 
 if __name__ == "__main__":

@@ -73,9 +73,10 @@ class Load:
         names: tuple[str, ...] = (API_NAME,),
         limit: float = 600,
         origins: Iterator[tuple[str, int]] = _FRESH,
+        has_fresh_names: bool = True,
     ) -> None:
         self.server, self.rate, self.names, self.limit = server, rate, names, limit
-        self._origins = origins
+        self._origins, self._has_fresh_names = origins, has_fresh_names
         self.queries: list[Query] = []
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -96,7 +97,7 @@ class Load:
         return [query for query in self.queries if query.is_lost]
 
     def _send(self, now: float) -> None:
-        turn, odd = divmod(len(self.queries), 2)
+        turn, odd = divmod(len(self.queries), 2 if self._has_fresh_names else 1)
         outside = odd and "LAB_STATE" in os.environ  # only the lab's upstream knows such names
         name = f"{next(_tags)}.example.com" if outside else self.names[turn % len(self.names)]
         query = Query(name, now)

@@ -37,7 +37,7 @@ runpy.run_path("src/charm.py", run_name="__main__")
 """
 _METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of", "of_services")
 _COMPARING = (
-    "dns.compare_answers.compare",
+    "dns.comparison.compare_answers.compare",
     "observation.for_change._some_services",
     *(f"state_machine.answer_checks.config_diff.ConfigDiff.{m}" for m in _METHODS),
 )

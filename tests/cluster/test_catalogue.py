@@ -3,10 +3,10 @@
 import pytest
 
 from lab.cluster import until
+from lab.firewall import reaching_only_the_api_server
 from support import access
 from support.broken_cluster import BrokenCluster, apply_remedy, diagnose, results_of
 from support.catalogue import OUTAGES
-from support.network import reaching_only_the_api_server
 
 QUICK = ("service_without_its_udp_port", "resolv_conf_with_a_local_stub", "silent_upstream")
 

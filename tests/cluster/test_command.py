@@ -12,10 +12,10 @@ import yaml
 from lab import command
 from lab.agent.pod import reject
 from lab.cluster import LOCK, until
+from lab.firewall import reaching_only_the_api_server
 from lab.queries import answers, resolve
 from support import installers, released
 from support.access import read_only
-from support.network import reaching_only_the_api_server
 from support.record_requests import entry
 from support.traffic import no_loss
 

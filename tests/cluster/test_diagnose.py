@@ -8,12 +8,12 @@ import pytest
 
 from lab import command, upstream
 from lab.cluster import until
+from lab.firewall import reaching_only_the_api_server
 from lab.juju import ActionError
 from lab.queries import answers, ask
 from support import access, corefiles, installers
 from support.broken_cluster import ADDRESS, DNS_PODS, BrokenCluster, diagnose, results_of
 from support.installers import corefile
-from support.network import reaching_only_the_api_server
 
 
 def codes(results):

@@ -5,10 +5,10 @@ import yaml
 
 from lab.api import kubeconfig
 from lab.cluster import is_ready, until
+from lab.firewall import firewall, reaching_only_the_api_server
 from lab.install import ROOT
 from lab.queries import answers
 from support.access import admin, token_of
-from support.network import firewall, reaching_only_the_api_server
 from support.traffic import no_loss
 
 

@@ -10,11 +10,11 @@ import pytest
 
 from lab import command, install, upstream
 from lab.cluster import LOCK, until
+from lab.firewall import firewall
 from lab.install import ROOT
 from lab.juju.application import HookError
 from lab.queries import Load, answers, resolve
 from support import installers
-from support.network import firewall
 from support.traffic import no_loss
 
 ONE, CACHED = {"replicas": "1"}, {"replicas": "1", "node-cache": True}

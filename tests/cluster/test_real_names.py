@@ -23,12 +23,12 @@ from cluster_dns.reconciler.session import Session
 from cluster_dns.render import server
 from lab import releases
 from lab.cluster import until
+from lab.firewall import reaching_only_the_api_server
 from lab.juju import ActionError
 from lab.juju.application import MODEL_UUID
 from lab.queries import API_NAME, answers, resolve
 from lab.upstream import REFUSED, SERVFAIL, Behaviour
 from support import installers, outside
-from support.network import reaching_only_the_api_server
 from support.outside import ZONE, ZoneResolver, all_answers
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from lab import command, install
 from lab.cluster import until
+from lab.firewall import reaching_only_the_api_server
 from lab.queries import Load
 from support import installers
 from support.broken_cluster import BrokenCluster
-from support.network import reaching_only_the_api_server
 from support.traffic import no_loss
 
 IN_USE, IN_STUB = "db.corp.example", "git.lab.example"

@@ -1,9 +1,12 @@
 """The command's arguments, files and output, and its way to a mock of an API server."""
 
+import ast
 import base64
 import contextlib
 import json
+import re
 import select
+import shlex
 import socket
 import ssl
 import sys
@@ -15,9 +18,12 @@ import trustme
 import yaml
 from click.testing import CliRunner
 
+from cluster_dns import __version__
 from cluster_dns.authentication import kubeconfig
 from cluster_dns.cli import main, running
+from cluster_dns.cli.given_options import GivenOptions
 from cluster_dns.cli.output import Output, Reply
+from cluster_dns.cli.wording import Wording
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.results import Table
 from lab import network
@@ -81,7 +87,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     (tmp_path / "clean").write_text(CLEAN)
     (tmp_path / "saved").write_bytes(saved.encode())
     clean, found = (
-        running.read_config(tmp_path / name, "cluster-dns") for name in ("clean", "saved")
+        GivenOptions(str(tmp_path / name)).over(None, "cluster-dns") for name in ("clean", "saved")
     )
     assert (found, clean["cache-ttl"], clean["replicas"]) == (clean, 60, "3")
     assert run("check", "--config", tmp_path / "saved").exit_code == 0
@@ -120,13 +126,13 @@ def test_a_terminal_gets_colour_and_tables_that_fit_and_a_pipe_plain_text(monkey
     monkeypatch.setenv("COLUMNS", "40")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    Output(as_json=False).show("plan", reply)
+    Output(False, Wording()).show("history", reply)
     assert (
         capsys.readouterr().out
         == f"diff:\n-[red]old\n+new\npods:\nPOD  STATE\na    {'long ' * 29}long\n"
     )
     monkeypatch.setenv("FORCE_COLOR", "1")
-    Output(as_json=False).show("plan", reply)
+    Output(False, Wording()).show("history", reply)
     shown = capsys.readouterr().out
     assert "\x1b[32m+new" in shown
     assert max(len(line) for line in shown.splitlines() if "long" in line) <= 40
@@ -275,3 +281,132 @@ def test_a_missing_or_wrong_kubeconfig_is_named_with_its_remedy(mocks, tmp_path,
     if content is not None:
         (tmp_path / "config").write_text(content)
     fails_in_one_line(run("status"), 1, "no such file" if content is None else "not a kubeconfig")
+
+
+def test_check_names_every_mistake_with_its_line(tmp_path):
+    (path := tmp_path / "dns.yaml").write_text("""\
+cluster-dns:
+  replica: 3
+  upstreams: 8.8.8
+  blocked-domains: [cluster.local]
+  corefile-extra: "@extra"
+  corefile: |
+    .:53 {
+        forwrd . 192.0.2.1
+        cache 30 {
+            prefetc 10
+        }
+        k8s_gateway example.com
+    }
+""")
+    ran = run("check", "--config", path)
+    found = re.findall(r"line (\d+): (.*)", ran.stderr)
+    assert (ran.exit_code, [int(line) for line, _ in found]) == (2, [2, 3, 4, 5, 8, 10])
+    assert [text.rpartition("; ")[2] for _, text in found[4:]] == [
+        "use `forward`",
+        "use `prefetch`",
+    ]
+    assert "k8s_gateway" in ran.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        (["corefile-extra=k8s_gateway example.com"], 0),
+        (["corefile-extra=kubernetai cluster.local"], 0),
+        (["corefile-extra=forwrd . 192.0.2.1", "coredns-image=vendor.example/dns:v1.12.0"], 0),
+        (["corefile=.:8053 {\nkubernetes k8s.example\nforward . 192.0.2.1\n}"], 0),
+        (["stub-domains=consul: consul/dns", "coredns-image=pinned"], 0),
+        (["corefile-extra=k8s_gateway example.com", "coredns-image=pinned"], 2),
+        (["corefile-extra=view a {\nexpr true\n}", "coredns-image=1.8.4"], 2),
+        (["dns-provider=kube-dns", "upstreams=tls://192.0.2.1#a.example"], 2),
+        (["node-cache=true", "cache-ttl=0"], 2),
+        (["pod-template=spec: {hostNetwork: true}"], 2),
+        (["replicas"], 2),
+    ],
+    ids=str,
+)
+def test_check_refuses_only_what_cannot_work(settings, code):
+    ran = run("check", *(word for each in settings for word in ("--set", each)))
+    assert ran.exit_code == code, ran.output
+
+
+@pytest.mark.parametrize("path", ROOT.glob("examples/*.yaml"), ids=lambda each: each.stem)
+def test_each_example_passes_check_from_standard_input(path):
+    ran = CliRunner().invoke(main.commands(), ["--config", "-", "check"], input=path.read_text())
+    assert ran.exit_code == 0, ran.output
+
+
+def test_a_later_flag_goes_over_the_file_and_over_what_is_stored(tmp_path):
+    (tmp_path / "hosts").write_text("192.0.2.7 db.example\n")
+    given = GivenOptions(None, (f"records=@{tmp_path}/hosts", "Cache_TTL=5"), ("replicas,domain",))
+    assert given.over({"replicas": "3", "domain": "a", "upstreams": "none"}, "app") == {
+        "records": "192.0.2.7 db.example\n",
+        "cache-ttl": 5,
+        "replicas": "auto",
+        "domain": "",
+        "upstreams": "none",
+    }
+
+
+def test_a_name_needs_no_flag_and_global_flags_may_come_first(monkeypatch):
+    given = []
+    monkeypatch.setattr(running, "run", lambda *arguments: given.append(arguments))
+    run("--context", "a", "--format", "json", "resolve", "db.example", "--type", "MX")
+    run("resolve", "type=MX", "--name=db.example", "--context=a", "--format=json")
+    assert given[0] == given[1]
+    assert given[0][2]["name"] == "db.example"
+
+
+def test_it_prints_its_version_and_completes_its_commands():
+    assert run("--version").output == f"cluster-dns {__version__}\n"
+    assert "_CLUSTER_DNS_COMPLETE" in run("completion", "zsh").output
+    env = {"_CLUSTER_DNS_COMPLETE": "bash_complete", "COMP_WORDS": "x plan --ca", "COMP_CWORD": "2"}
+    assert CliRunner().invoke(main.commands(), env=env).output == "plain,--canary\n"
+
+
+def test_every_command_that_a_message_names_is_one_that_the_command_takes(monkeypatch):
+    monkeypatch.setattr(running, "run", lambda *_: 0)
+    texts = (
+        node.value
+        for path in (ROOT / "src/cluster_dns").rglob("*.py")
+        for statement in ast.walk(ast.parse(path.read_text()))
+        if isinstance(statement, ast.Assign | ast.Return | ast.Call)
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    worded = Wording("--context a", "--set replicas=3").of("\n".join(texts))
+    lines = set(re.findall(r"`cluster-dns (--context[^`\n]*\S)`", worded))
+    assert len(lines) > 12
+    assert [line for line in lines if run(*shlex.split(line)).exit_code] == []
+
+
+def test_help_speaks_of_no_charm():
+    shown = "".join(run(name, "--help").output for name in main.commands().commands)
+    assert not re.findall(r"\b(?:charm|hook|unit|juju \w+|action)\b", shown + run("options").output)
+
+
+def test_a_plugin_is_run_again_when_its_token_is_rejected(mocks, tmp_path):
+    once = f"os.path.exists({str(tmp_path / 'ran')!r}) or open({str(tmp_path / 'ran')!r}, 'w')"
+    user = plugin({"token": SECRET}, check=once)
+    script = user["exec"]["args"][-1]
+    stale = f"import os; first = not os.path.exists({str(tmp_path / 'ran')!r}); "
+    user["exec"]["args"][-1] = stale + script.replace(
+        f"'token': {SECRET!r}", f"'token': 'old' if first else {SECRET!r}"
+    )
+    mocks(user)
+    assert run("history").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_exempt"),
+    [
+        *((each, True) for each in ("*.corp.test", "corp.test", "API.corp.test:443", "*")),
+        *((each, False) for each in ("orp.test", "api.corp.test:6443", "*.api.corp.test")),
+    ],
+)
+def test_no_proxy_is_read_as_kubectl_reads_it(mocks, monkeypatch, entry, is_exempt):
+    mocks(server="https://api.corp.test")
+    monkeypatch.setenv("HTTPS_PROXY", mocks.proxy)
+    monkeypatch.setenv("NO_PROXY", f"other.test, {entry}")
+    assert kubeconfig.find(None, None).proxy == ("" if is_exempt else mocks.proxy)

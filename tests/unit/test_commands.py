@@ -25,6 +25,9 @@ def written_commands():
     )
     found = re.findall(r"`(juju [^`]+)`", text) + re.findall(r"^(?:[$#] )?(juju .+)", text, re.M)
     named = (re.sub(r"\{[\w.]*app\.name\}", "cluster-dns", each) for each in found)
+    named = (
+        x.replace("{self.application}", "cluster-dns").replace("{action}", "restart") for x in named
+    )
     return sorted({*named} - {*MENTIONS})
 
 

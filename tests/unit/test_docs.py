@@ -89,7 +89,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_workflow_passes_actionlint():
     actionlint = conda("actionlint", ["actionlint=1.7.12"]) / "actionlint"
-    assert subprocess.run([actionlint, *ROOT.glob(".github/workflows/*")]).returncode == 0
+    workflows = [*ROOT.glob(".github/workflows/*"), *ROOT.glob("examples/ci/*")]
+    assert subprocess.run([actionlint, *workflows]).returncode == 0
 
 
 def test_make_test_shows_each_promise_on_the_real_cluster():
@@ -97,3 +98,10 @@ def test_make_test_shows_each_promise_on_the_real_cluster():
     tests = "".join(path.read_text() for path in (ROOT / "tests/cluster").glob("test_*.py"))
     promises = set(re.findall(r"^(\d+)\. ", section, re.M))
     assert promises == set(re.findall(r"quick\(promise=(\d+)\)", tests)) != set()
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/design.md"])
+def test_each_source_file_that_a_page_names_exists(page):
+    named = re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / page).read_text())
+    places = (ROOT, ROOT / "src/cluster_dns")
+    assert [each for each in named if not any((p / each).exists() for p in places)] == []

@@ -174,7 +174,7 @@ def in_container(fields):
         ("upstream-ca", "-----BEGIN PRIVATE KEY-----\nsecret", "give only the CA's certificates"),
         ("upstream-ca", "/etc/ssl/ca.pem", "use e.g. upstream-ca=@ca.pem"),
         ("files", "../a: b", "not a file's name"),
-        ("files", "Corefile: b", "the charm's own file"),
+        ("files", "Corefile: b", "cluster-dns's own file"),
         ("corefile-extra", "log\n}", "line 2: a } closes nothing"),
         ("corefile-extra", ".:53 {\nwhoami\n}", "has a block for . already"),
         ("corefile-extra", "local {\nwhoami\n}", "would hide the cluster's own names"),

@@ -11,6 +11,7 @@ from cluster_dns.model.state.record import Record
 from lab.install import ROOT
 
 LAYERS = (
+    "__version__",
     "model",
     "templates",
     "dns",
@@ -171,4 +172,6 @@ def test_mypy_checks_each_update(tmp_path):
 
 def test_the_core_words_no_juju_command():
     files = [*PACKAGE.rglob("*.py"), *(ROOT / "templates").rglob("*.j2")]
-    assert [path.name for path in files if re.search(r"\bjuju [a-z]", path.read_text())] == []
+    assert [path.name for path in files if re.search(r"\bjuju [a-z]", path.read_text())] == [
+        "wording.py"  # for DNS that Juju manages, which the command may not change
+    ]

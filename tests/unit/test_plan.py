@@ -96,3 +96,24 @@ def test_a_daemonsets_pods_are_counted_by_taints_and_selector():
     assert "2/2 pods" in end_of("{topology: daemonset, node-selector: pool=dns}")
     assert "3/3 pods" in end_of("{topology: daemonset, node-selector: pool=dns, tolerations: gpu}")
     assert "cached on 5/5 nodes" in end_of("node-cache=true")
+
+
+def test_a_plan_whose_canary_fails_ends_blocked():
+    world = World()
+    world.hook({})
+    found = world.run("plan", {}, options="coredns-image=absent:1", canary=True)
+    assert (found["status"], "RolloutFailed" in found["codes"]) == ("blocked", True)
+    assert "end active" not in found["steps"]
+    assert "ErrImagePull" in found["about"].splitlines()[-1]
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_the_plan_of_a_takeover_fits_one_screen_and_ends_with_its_verdict(installer):
+    lines = World(getattr(installers, installer)()).run("plan", {})["about"].splitlines()
+    assert (len(lines) <= 40, lines[-1].startswith("Verdict: ")) == (True, True)
+
+
+def test_inherit_says_that_the_option_corefile_overrides_it():
+    world, options = World(installers.plain()), {"corefile": installers.corefile()}
+    world.hook(options)
+    assert "CorefileOverridesInherited" in world.run("inherit", options)["codes"]

@@ -1,8 +1,8 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
 from cluster_dns.actions.result import Result
-from cluster_dns.model.findings.messages import first_few
-from cluster_dns.model.findings.status import Remedy, as_results, worst_first
+from cluster_dns.model.findings.messages import Message, first_few
+from cluster_dns.model.findings.status import Finding, Remedy, as_results, worst_first
 from cluster_dns.model.inputs.option_values import format_value
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import NONE
@@ -34,8 +34,14 @@ def failure_of(session: Session, outcome: Outcome) -> str:
     return "" if worst.severity.level == "active" else worst.format(session.format_command)
 
 
-def _reconcile_with(session: Session, request: Request, must_end_active: bool = True) -> Result:
+def _reconcile_with(
+    session: Session,
+    request: Request,
+    must_end_active: bool = True,
+    notes: tuple[Finding, ...] = (),
+) -> Result:
     outcome = session.reconcile(request)
+    outcome.findings = (*notes, *outcome.findings)
     values = status_of(session, outcome)
     if outcome.observed and paused_by(session.intent, outcome.observed):
         return Result(values, f"nothing was changed: {values['message']}", outcome)
@@ -74,7 +80,7 @@ def _what_is_held(session: Session) -> str:
 
 def restart(session: Session) -> Result:
     if _is_none(session):
-        return Result({}, "under dns-provider=none the charm replaces no pod; set it to auto first")
+        return Result({}, "under dns-provider=none no pod is replaced; set it to auto first")
     if _is_rolled_back(session):
         return Result({}, _ROLLED_BACK)
     return _reconcile_with(session, Request.RESTART)
@@ -89,7 +95,10 @@ def inherit(session: Session, clear: bool) -> Result:
     others = any(map(is_running, observed.foreign_workloads(selector_of(observed.service))))
     if not (clear or others or observed.record.predecessor):
         return Result({}, "there is no other DNS to inherit from, and there was none before")
-    return _reconcile_with(session, Request.FORGET if clear else Request.INHERIT)
+    is_overridden = settings_of(session.intent.options).corefile and not clear
+    note = Message.COREFILE_OVERRIDES_INHERITED({"corefile": None, "files": None})
+    request = Request.FORGET if clear else Request.INHERIT
+    return _reconcile_with(session, request, notes=(note,) if is_overridden else ())
 
 
 def hand_back(session: Session) -> Result:
@@ -97,7 +106,7 @@ def hand_back(session: Session) -> Result:
         remedy = Remedy("set dns-provider=none", {"dns-provider": NONE}).format(
             session.format_command
         )
-        return Result({}, f"the charm would take it over again; first {remedy}")
+        return Result({}, f"it would be taken over again; first {remedy}")
     if not session.observe().record.predecessor:
-        return Result({}, "there is nothing to hand back: the charm took over no DNS")
+        return Result({}, "there is nothing to hand back: no DNS was taken over")
     return _reconcile_with(session, Request.HAND_BACK)

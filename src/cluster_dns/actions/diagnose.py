@@ -102,11 +102,11 @@ def _traffic(pages: list[Metrics]) -> tuple[str, ...]:
 
 def _pods(found: Diagnosed, are_caches: bool) -> str:
     rows = [
-        (pod.name, pod.node, *_traffic(found.seen.metrics.get(pod.name, [])), pod.restarts)
+        (pod.name, pod.node, *_traffic(found.seen.metrics.get(pod.name, [])))
         for pod in (each.pod for each in found.dns.pods)
         if (pod.role is Role.CACHE) == are_caches
     ]
-    heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN", "RESTARTS")
+    heading = ("POD", "NODE", "QUERIES", "FAILED", "CACHED", "MEAN")
     return str(Table(heading, rows[:_MAX_ROWS])) if rows else ""
 
 

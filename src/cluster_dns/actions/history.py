@@ -58,7 +58,7 @@ def _one_line(value: object) -> str:
     return " ".join(("unset" if value is None else format_value(value)).split()) or '""'
 
 
-def _difference(name: str, old: object, new: object) -> str:
+def difference(name: str, old: object, new: object) -> str:
     """Describe one option's change. Of a long value, only the lines that differ are shown."""
     lines = [str(value or "").splitlines() for value in (old, new)]
     if max(map(len, lines)) < 2:
@@ -80,7 +80,7 @@ def _change(moments: list[NumberedEntry]) -> dict[str, object]:
         redact_options({name: options.get(name) for name in changed})
         for options in (moments[0].before, moments[-1].after)
     )
-    causes = [_difference(name, old.get(name), new.get(name)) for name in changed]
+    causes = [difference(name, old.get(name), new.get(name)) for name in changed]
     causes += [each.why for each in entries if not each.options and not each.before]
     phases = [each for each in entries if each.after in tuple(Phase)]
     result = phases[-1].after if phases else "done"

@@ -77,7 +77,7 @@ def _from_pods(session: Session, observed: Observed) -> dict[str, Use]:
 def show(session: Session) -> Result:
     observed = session.observe()
     if not (active := observed.record.active):
-        return Result({}, "the charm runs no DNS pods, so there is nothing to size")
+        return Result({}, "cluster-dns runs no DNS pods, so there is nothing to size")
     own = PROVIDERS[active.provider].images  # a sidecar's size is set in pod-template
     containers = [each for each in active.template["spec"]["containers"] if each["name"] in own]
     source, use = "metrics-api", _from_metrics_api(session.cluster)

@@ -18,7 +18,7 @@ from cluster_dns.reconciler.session import Session
 from cluster_dns.results import AsJson, Table
 
 OUT_OF_REACH = (
-    "no DNS pod is ready, or this unit can neither reach pods nor forward their ports; see `status`"
+    "no DNS pod is ready, or pods can be neither reached nor port-forwarded to; see `status`"
 )
 
 

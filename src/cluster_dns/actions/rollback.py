@@ -72,7 +72,7 @@ def _why_impossible(entry: HistoryEntry, record: Record) -> str | None:
     revision, service = entry.replaced_revision, record.service
     if not revision:
         return (
-            f"an older charm saved only the files of {entry.before}; "
+            f"an older release saved only the files of {entry.before}; "
             f"set the config that `history change={entry.change}` gives"
         )
     if record.active and revision.id == record.active.id:
@@ -85,9 +85,9 @@ def _why_impossible(entry: HistoryEntry, record: Record) -> str | None:
 
 def _why_not_now(session: Session, observed: Observed) -> str | None:
     if pause := paused_by(session.intent, observed):
-        return f"the charm is paused by {pause}; unpause it first"
+        return f"cluster-dns is paused by {pause}; unpause it first"
     if not observed.record.active or observed.record.phase not in MANAGED:
-        return "the charm serves no revision now; set dns-provider=auto first"
+        return "cluster-dns serves no revision now; set dns-provider=auto first"
     if observed.record.options is None:
         return "the stored record is lost; run `reconcile` first"
     return None

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cluster_dns.actions import all_findings
 from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.model.answers.facts import POD_PARTS, served_as
 from cluster_dns.model.findings.messages import StatusError, shorten
+from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.observed import Observed
@@ -33,12 +33,10 @@ def _inherited(record: Record, observed: Observed) -> Iterator[str]:
     assert record.predecessor
     if config := record.inherited:
         size = "as its autoscaler says" if config.scaler or config.hpa else str(config.replicas)
+        domain = config.domain or record.revisions.domain
         yield f"from {key_of(record.predecessor.workload)} and ConfigMap {config.source}"
         yield f"image: {', '.join(config.images.values())}"
-        yield f"domain: {config.domain or record.revisions.domain}"
-        yield f"replicas: {size}"
-        yield f"files: {', '.join(config.files) or 'none'}"
-        yield f"of its pods: resources, {', '.join(config.pod)}"
+        yield f"domain: {domain}; replicas: {size}; files: {', '.join(config.files) or 'none'}"
     if observed.record.active:
         serving = ServedConfig(observed)
         keys = [key for key in serving.facts if key.kind not in POD_PARTS]
@@ -50,11 +48,11 @@ def _inherited(record: Record, observed: Observed) -> Iterator[str]:
             yield f"and {len(keys) - _MAX_SETTINGS:,} more settings"
 
 
-def summary(session: Session, observed: Observed, planned: Record) -> dict[str, str]:
+def summary(
+    session: Session, observed: Observed, planned: Record, found: list[Finding]
+) -> dict[str, str]:
     """Return what a takeover would inherit, and what is wrong with that DNS now."""
-    problems = [
-        each.format(session.format_command) for each in all_findings.of_hops(session, observed)
-    ]
+    problems = [each.format(session.format_command) for each in found]
     try:
         observed = as_if_inherited(session, observed)
     except StatusError as error:  # which the options that are planned may get round

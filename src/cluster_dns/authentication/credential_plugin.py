@@ -5,31 +5,42 @@ lightkube's own knows neither version 1 of the protocol, nor certificates, nor a
 
 import base64
 import json
+import math
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
 from lightkube.config.models import User
 
 from cluster_dns.authentication.credentials import Credentials, unusable
 from cluster_dns.model.findings.messages import quote
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Json
 
 _TIMEOUT, _INTERACTIVE_TIMEOUT = 20, 300  # seconds
 
 
-def _output(credentials: Credentials) -> bytes:
-    config, is_interactive = credentials.config, os.isatty(0) and os.isatty(2)
-    assert config.user
-    assert config.user.exec
-    plugin = config.user.exec
-    cluster = {"server": config.cluster.server}
-    cluster["certificate-authority-data"] = config.cluster.certificate_auth_data or ""
-    spec = {"interactive": is_interactive, "cluster": cluster}
-    request = {"apiVersion": plugin.apiVersion, "kind": "ExecCredential", "spec": spec}
-    variables = {each.name: each.value for each in plugin.env or ()}
-    program = config.abs_file(plugin.command) if os.sep in plugin.command else plugin.command
+class Login(NamedTuple):
+    user: User
+    expires_at: float
+
+
+def _output(credentials: Credentials, plugin: Json) -> bytes:
+    mode, has_terminal = plugin.get("interactiveMode"), os.isatty(0) and os.isatty(2)
+    if mode == "Always" and not has_terminal:
+        problem = "its plugin has interactiveMode Always"
+        raise unusable(credentials.source, problem, "run this on a terminal")
+    is_interactive = has_terminal and mode != "Never"
+    spec = {"interactive": is_interactive} | {k: v for k, v in plugin.items() if k == "cluster"}
+    request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
+    variables = {each["name"]: each["value"] for each in plugin.get("env") or ()}
+    command = plugin["command"]
     return subprocess.run(
-        [program, *(plugin.args or ())],
+        [
+            credentials.config.abs_file(command) if os.sep in command else command,
+            *(plugin.get("args") or ()),
+        ],
         env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(request)},
         stdin=None if is_interactive else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -43,18 +54,19 @@ def _encoded(pem: str | None) -> str | None:
     return base64.b64encode(pem.encode()).decode() if pem else None
 
 
-def user_of(credentials: Credentials, program: str) -> User:
+def log_in(credentials: Credentials, plugin: Json) -> Login:
     """Run the plugin, and return its credential.
 
     No message quotes what the plugin wrote, which may hold a token.
     """
     try:
-        status = json.loads(_output(credentials))["status"]
+        status = json.loads(_output(credentials, plugin))["status"]
         certificate, key = (status.get(name) for name in ("clientCertificateData", "clientKeyData"))
         token = None if certificate and "token" not in status else status["token"]
-        return User(
+        user = User(
             token=token, client_cert_data=_encoded(certificate), client_key_data=_encoded(key)
         )
+        return Login(user, manifests.seconds(status.get("expirationTimestamp")) or math.inf)
     except OSError:
         problem, remedy = "cannot be started", "install it"
     except subprocess.TimeoutExpired:
@@ -63,4 +75,5 @@ def user_of(credentials: Credentials, program: str) -> User:
         problem, remedy = f"exits with {error.returncode}", "log in, and try it by hand"
     except (AttributeError, KeyError, TypeError, ValueError):
         problem, remedy = "gives no credential", "try it by hand"
-    raise unusable(credentials.source, f"its plugin {quote(program)} {problem}", remedy)
+    program = quote(str(plugin["command"]))
+    raise unusable(credentials.source, f"its plugin {program} {problem}", remedy)

@@ -4,14 +4,15 @@ import base64
 import os
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
 
+import msgspec
 import yaml
 from lightkube import KubeConfig, SingleConfig
 from lightkube.config.kubeconfig import SERVICE_ACCOUNT
-from lightkube.config.models import Cluster, User
+from lightkube.config.models import Cluster, Context, User
 
-from cluster_dns.model.findings.messages import Message, StatusError
+from cluster_dns.authentication import identity
+from cluster_dns.model.findings.messages import InputError, Message, StatusError
 from cluster_dns.model.objects.names import Json
 
 _GRANT = "grant it the role in deploy/rbac.yaml"
@@ -24,7 +25,14 @@ class Credentials(NamedTuple):
     other_servers: tuple[str, ...] = ()
     server_name: str = ""  # that the certificate is for, if not the server's own
     proxy: str = ""
-    impersonation: tuple[tuple[str, str], ...] = ()  # headers for every request
+    headers: tuple[tuple[str, str], ...] = ()  # for every request
+    plugin: Json | None = None  # the user's `exec`, with what it is to be told of the cluster
+
+    @property
+    def cluster_name(self) -> str:
+        """The server and the context, for a person to know the cluster by."""
+        server = self.config.cluster.server
+        return f"{server} (context {self.config.context_name})"
 
 
 def unusable(source: str, problem: str, remedy: str) -> StatusError:
@@ -46,32 +54,37 @@ def document_of(text: str, source: str) -> Json:
         raise not_a_kubeconfig(source) from None
 
 
-def _impersonation(user: Json) -> tuple[tuple[str, str], ...]:
-    """Return the headers that kubectl sends for a user's `as` fields, which lightkube ignores."""
-    headers = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
-    headers += [("Group", group) for group in user.get("as-groups") or ()]
-    for key, values in (user.get("as-user-extra") or {}).items():
-        headers += [(f"Extra-{quote(key, safe='')}", value) for value in values]
-    return tuple((f"Impersonate-{name}", str(value)) for name, value in headers if value)
+def _named(document: Json, part: str, name: object) -> Json:
+    found = [
+        each.get(part) or {} for each in document.get(f"{part}s") or () if each["name"] == name
+    ]
+    return {field: value for field, value in found[0].items() if value not in (None, "")}
 
 
 def from_document(document: Json, source: str, path: Path | None = None) -> Credentials:
+    """Return the current context's credentials. The other contexts may be anything."""
     try:
-        kubeconfig = KubeConfig.from_dict(document, path)
-        only = next(iter(kubeconfig.contexts)) if len(kubeconfig.contexts) == 1 else None
-        config = kubeconfig.get(kubeconfig.current_context or only)
-        named = {each["name"]: each["cluster"] for each in document["clusters"]}
-        cluster = named[config.context.cluster] if config else {}
-        users = {each["name"]: each["user"] for each in document["users"]}
-        impersonation = _impersonation(users[config.context.user]) if config else ()
+        contexts = [each["name"] for each in document["contexts"]]
+        [name] = filter(None, [document.get("current-context")]) if contexts[1:] else contexts
+        context = _named(document, "context", name)
+        cluster = _named(document, "cluster", context["cluster"])
+        user = _named(document, "user", context["user"]) if "user" in context else {}
+        found = identity.of(cluster, user, path.parent if path else Path())
+        server, login = msgspec.convert(found.cluster, Cluster), msgspec.convert(found.user, User)
+    except InputError as error:
+        raise unusable(source, str(error), error.remedy) from None
     except Exception:
-        config = None
-    if not config or not config.user:
-        raise not_a_kubeconfig(source)
-    name, proxy = (str(cluster.get(field) or "") for field in ("tls-server-name", "proxy-url"))
-    if impersonation and impersonation[0][0] != "Impersonate-User":
-        raise unusable(source, "as-groups, as-uid and as-user-extra need a user", "add `as`")
-    return Credentials(config, source, server_name=name, proxy=proxy, impersonation=impersonation)
+        raise not_a_kubeconfig(source) from None
+    config = SingleConfig(str(name), Context(context["cluster"]), server, login, path)
+    tls_name, proxy = (str(cluster.get(field, "")) for field in ("tls-server-name", "proxy-url"))
+    return Credentials(
+        config,
+        source,
+        server_name=tls_name,
+        proxy=proxy,
+        headers=found.headers,
+        plugin=found.plugin,
+    )
 
 
 def from_kubeconfig(text: str, source: str, path: Path | None = None) -> Credentials:

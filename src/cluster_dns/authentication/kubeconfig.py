@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import urllib.request
+import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -48,16 +48,28 @@ def _merged(documents: list[Json], context: str | None, source: str) -> Json:
     }
 
 
+def _is_exempt(host: str, port: int, entry: str) -> bool:
+    """Say whether an entry of NO_PROXY covers the server, as Go reads it."""
+    with contextlib.suppress(ValueError):
+        return ip_address(host) in ip_network(entry, strict=False)
+    name, _, own_port = entry.rpartition(":") if re.search(r":[0-9]+$", entry) else (entry, "", "")
+    name = name.strip("[]").removeprefix("*")
+    is_covered = host == name or host.endswith(name if name.startswith(".") else f".{name}")
+    return entry == "*" or (is_covered and own_port in ("", str(port)))
+
+
 def _proxy_for(server: str) -> str:
-    """Return the proxy for this server. As in kubectl, NO_PROXY may have address ranges."""
-    url, proxies = urlsplit(server), urllib.request.getproxies()
-    if url.hostname == "localhost" or urllib.request.proxy_bypass(url.netloc):
+    """Return the environment's proxy for this server."""
+
+    def variable(name: str) -> str:
+        return os.environ.get(name.upper()) or os.environ.get(name, "")
+
+    url = urlsplit(server)
+    entries = ["localhost", "127.0.0.0/8", "::1", *variable("no_proxy").lower().split(",")]
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    if any(_is_exempt(host, port, entry.strip()) for entry in entries if entry.strip()):
         return ""
-    for entry in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
-        with contextlib.suppress(ValueError):
-            if ip_address(url.hostname or "") in ip_network(entry.strip(), strict=False):
-                return ""
-    proxy = proxies.get(url.scheme, "")
+    proxy = variable(f"{url.scheme}_proxy")
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 

@@ -3,19 +3,26 @@
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 import yaml
 
+from cluster_dns import __version__
 from cluster_dns.model.paths import TOP
 
-_ABOUT = """Look at, change and repair a Kubernetes cluster's DNS.
+_ABOUT = """Make safe, tested changes to a Kubernetes cluster's DNS.
 
-Begin with `plan`, which writes nothing. It exits with 0; with 2 if something is held, refused or
-wrong; and with 1 if it could not look."""
+Begin with `diagnose` or `plan`, which write nothing. A command exits with 0; with 2 if something
+is held, refused or wrong; and with 1 if it could not look."""
 _TYPES = {"boolean": click.BOOL, "integer": click.INT}
+_FILE = click.Path(allow_dash=True, readable=False)
+
+
+def _switch(name: str, about: str) -> click.Option:
+    return click.Option([name], is_flag=True, help=about)
+
+
 _FORMAT = click.Option(
     ["--format", "form"],
     type=click.Choice(["text", "json"], case_sensitive=False),
@@ -24,37 +31,66 @@ _FORMAT = click.Option(
 )
 _CONFIG = click.Option(
     ["--config"],
-    type=click.Path(path_type=Path, readable=False),
+    type=_FILE,
     metavar="FILE",
-    help="All the options, as a Juju config file. Without it, the stored ones hold.",
+    help="A YAML file with all the options, or - for standard input. Without it, the last applied "
+    "options are used.",
 )
 _CLUSTER = [
     click.Option(
-        ["--kubeconfig"], metavar="FILE", help="In place of KUBECONFIG or ~/.kube/config."
+        ["--kubeconfig"],
+        type=_FILE,
+        metavar="FILE",
+        help="In place of KUBECONFIG or ~/.kube/config.",
     ),
     click.Option(["--context"], metavar="NAME", help="In place of the kubeconfig's current one."),
     _FORMAT,
 ]
-_CONFIRM = "Let the change through that was shown as held."
-_TAKE_OVER = "Take DNS from a Juju application that was removed by force."
+_CHANGES = [
+    click.Option(
+        ["--set"],
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Change one option. NAME=@FILE takes its value from a file.",
+    ),
+    click.Option(["--reset"], multiple=True, metavar="NAME", help="Give one option its default."),
+]
+_YES = _switch("--yes", "Do not ask before the first takeover of a cluster's DNS.")
+_MORE_FLAGS = {
+    "plan": [
+        *_CHANGES,
+        _switch("--diff", "Also show each step, and the diff of the manifests."),
+        _switch("--exit-code", "Exit with 3 if anything would change."),
+    ],
+    "inherit": [_YES],
+    "reconcile": [_YES],
+    "restart": [_YES],
+}
 
 
 class _Command(click.Command):
-    """Messages say `reconcile confirm=true` to both edges, so that form is taken too."""
+    """Also takes a parameter as `name=value`, and the one that is required by itself."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = {each.opts[0]: each for each in self.params if isinstance(each, click.Option)}
+        required = [name for name, each in flags.items() if each.required]
         words: list[str] = []
         for word in args:
             name, has_value, value = word.partition("=")
             is_value = words and words[-1] in flags and not flags[words[-1]].is_flag
-            if is_value or not has_value or not (flag := flags.get(f"--{name}")):
+            if is_value or word.startswith("-"):
                 words.append(word)
+            elif not has_value or not (flag := flags.get(f"--{name}")):
+                words += [required.pop(), word] if required else [word]
             elif not flag.is_flag:
                 words.append(f"--{word}")
             elif click.BOOL.convert(value, flag, ctx):
                 words.append(f"--{name}")
         return super().parse_args(ctx, words)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        required = (str(each.name).upper() for each in self.params if each.required)
+        return [*super().collect_usage_pieces(ctx), *required]
 
 
 def _run(name: str, /, form: str, **arguments: Any) -> NoReturn:
@@ -87,17 +123,45 @@ def _flag(name: str, declared: dict[str, Any], is_required: bool) -> click.Optio
     )
 
 
+@click.command(short_help="Print the script that completes commands in a shell.")
+@click.argument("shell", type=click.Choice(["bash", "fish", "zsh"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands. Try `source <(cluster-dns completion bash)`."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(
+        ctx.find_root().command, {}, "cluster-dns", "_CLUSTER_DNS_COMPLETE", f"{shell}_source"
+    )
+
+
+@click.pass_context
+def _pass_on(ctx: click.Context, /, **flags: str | None) -> None:
+    """Give the flags that came before the command's name to that command."""
+    given = {name: value for name, value in flags.items() if value}
+    ctx.default_map = {str(ctx.invoked_subcommand): given}
+
+
 def commands() -> click.Group:
     found = [
+        completion,
         _command("options", "List the options, with their defaults and meaning.", [_FORMAT]),
-        _command("check", "Read the options in a file, with no cluster.", [_CONFIG, _FORMAT]),
+        _command(
+            "check",
+            "Find the mistakes in the options, with no cluster.",
+            [_CONFIG, *_CHANGES, _FORMAT],
+        ),
         _command(
             "apply",
-            "Make DNS as the options say, and wait until it rests.",
+            "Apply the options, and wait for the rollout to finish.",
             [
-                click.Option(["--confirm"], is_flag=True, help=_CONFIRM),
-                click.Option(["--take-over"], is_flag=True, help=_TAKE_OVER),
                 _CONFIG,
+                *_CHANGES,
+                _switch("--confirm", "Let the change through that was shown as held."),
+                _switch(
+                    "--take-over", "Take DNS from a Juju application that was removed by force."
+                ),
+                _YES,
                 *_CLUSTER,
             ],
         ),
@@ -105,12 +169,21 @@ def commands() -> click.Group:
             "repair", "Put back what served, with all its settings, whoever owns it.", _CLUSTER
         ),
     ]
-    for name, action in yaml.safe_load((TOP / "actions.yaml").read_text("utf-8")).items():
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    for name, action in yaml.load((TOP / "actions.yaml").read_text("utf-8"), loader).items():
         declared, required = action.get("params", {}), action.get("required", ())
         flags = [_flag(key, each, key in required) for key, each in declared.items()]
-        found.append(_command(name, action["description"], [*flags, _CONFIG, *_CLUSTER]))
-    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-    return click.Group("cluster-dns", found, help=_ABOUT, context_settings=settings)
+        flags += [_CONFIG, *_MORE_FLAGS.get(name, ()), *_CLUSTER]
+        found.append(_command(name, action["description"], flags))
+    group = click.Group(
+        "cluster-dns",
+        found,
+        help=_ABOUT,
+        params=[_CONFIG, *_CLUSTER],
+        callback=_pass_on,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    return click.version_option(__version__, message="%(prog)s %(version)s")(group)
 
 
 def _interrupt(*_: object) -> NoReturn:

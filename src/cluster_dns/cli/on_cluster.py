@@ -1,30 +1,31 @@
 """The commands that need a cluster: who they act as, and what counts as their failure."""
 
+import contextlib
 import math
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from cluster_dns import actions
 from cluster_dns.actions.changes import failure_of, status_of
 from cluster_dns.authentication import kubeconfig
-from cluster_dns.cli.output import Exit, Reply, refusal
+from cluster_dns.cli.given_options import GivenOptions
+from cluster_dns.cli.output import Exit, Output, Reply, refusal
 from cluster_dns.cli.restricted_clusters import ReadOnlyCluster, WithOlderRecord
+from cluster_dns.cli.wording import CHANGING_ACTIONS
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.connection import RefusedError, TransientError
 from cluster_dns.kube.lease import Lease, LeaseHeldError
 from cluster_dns.model.findings.messages import Message, StatusError
-from cluster_dns.model.findings.status import Remedy
+from cluster_dns.model.findings.status import Remedy, no_commands
 from cluster_dns.model.inputs.intent import Intent, RecordRequests
-from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.inputs.settings import NONE
+from cluster_dns.model.inputs.settings import NONE, NonePolicy
 from cluster_dns.model.objects.names import COMMAND_LINE, Json
 from cluster_dns.model.state.record import Record
-from cluster_dns.options import config_file
 from cluster_dns.options.settings import settings_of
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
@@ -33,7 +34,7 @@ from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.store import packing, stored_record
 
 OWNER = f"{COMMAND_LINE}/cluster-dns"
-_CHANGING = ("apply", "hand-back", "inherit", "reconcile", "restart", "rollback")
+_CHANGING = ("apply", *CHANGING_ACTIONS)
 _FIRST_INSTALL = -1  # no relation has this id
 _LEASE_TIMEOUT = 150  # seconds, which is longer than any hook
 _LONGEST_DRAIN = 1400
@@ -50,13 +51,16 @@ def _reply_for(session: Session, outcome: Outcome) -> Reply:
 
 
 def _apply(session: Session, request: Request | None) -> Reply:
-    longest = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
-    outcome = session.reconcile(request, longest)
+    outcome = session.reconcile(request)
     if outcome.observed and paused_by(session.intent, outcome.observed):
         return Reply(
             {}, f"nothing was changed: {session.status(outcome.findings).message}", Exit.PROBLEM
         )
-    return _reply_for(session, outcome)
+    reply = _reply_for(session, outcome)
+    if rolled_back := [each for each in outcome.findings if each.code == Message.ROLLED_BACK.code]:
+        failure = reply.failure or rolled_back[0].format(session.format_command)
+        return reply._replace(failure=failure, code=Exit.PROBLEM)  # as the options are not served
+    return reply
 
 
 def _repair(session: Session, record: Record) -> Reply:
@@ -115,16 +119,15 @@ def _connect(arguments: dict[str, Any], writes: bool) -> tuple[Cluster, Record]:
 
 
 def _intent_for(
-    name: str,
-    arguments: dict[str, Any],
-    record: Record,
-    read_config: Callable[[str], Options | None],
+    name: str, arguments: dict[str, Any], record: Record, given: GivenOptions
 ) -> Intent:
     application = (record.ownership.owner or OWNER).partition("/")[2]
     if name in _CHANGING and _is_jujus(record) and not arguments.get("take_over"):
         raise StatusError(Message.OWNED_BY_JUJU(application=application))
-    given = None if name == "top" else read_config(application)  # which would apply them
-    options = given or record.options or config_file.defaults()
+    # `top` makes passes as `apply` does, and must not apply anything.
+    options = (GivenOptions() if name == "top" else given).over(record.options, application)
+    if name == "hand-back":
+        options = options | {"dns-provider": NONE, "none-policy": NonePolicy.HANDOVER.value}
     if record.options is None and name not in (*_CHANGING, "plan"):
         options = options | {"dns-provider": NONE}  # so that it tells of the DNS that is there
     # What changes nothing of the owner's is done in the owner's name.
@@ -137,13 +140,42 @@ def _intent_for(
     return Intent(options, model, f"{application}/{COMMAND_LINE}", install, record_requests=unread)
 
 
-def run(
-    name: str,
-    arguments: dict[str, Any],
-    read_config: Callable[[str], Options | None],
-    show_progress: Callable[[str], None],
+def _may_take_over(name: str, cluster: Cluster, record: Record, output: Output) -> bool:
+    """Ask before the first change to a cluster, which may not be the one that was meant."""
+    is_first = (
+        record.options is None and name in _CHANGING and name not in ("hand-back", "rollback")
+    )
+    question = f"Take over the DNS of {cluster.credentials.cluster_name}?"
+    return not is_first or output.confirms(question)
+
+
+@contextlib.contextmanager
+def _saying_what_is_left(name: str, output: Output) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit:
+        if name in (*_CHANGING, "top"):
+            again = name if name in ("hand-back", "top") else "apply"
+            output.complain(f"stopped at a step that is safe to stay in; run `{again}` to finish")
+        raise
+
+
+def _in_session(
+    name: str, arguments: dict[str, Any], given: GivenOptions, session: Session, record: Record
 ) -> Reply:
-    """`read_config` is given the application's name, and returns None if there is no file."""
+    if name in _CHANGING:
+        session.dependencies.lease.wait_for(_LEASE_TIMEOUT, session.show_progress)
+        record = _record_in(session.cluster.get(stored_record.KEY))  # which may have changed
+        session.intent = _intent_for(name, arguments, record, given)
+        session.patience = settings_of(session.intent.options).rollout_timeout + _LONGEST_DRAIN
+    reply = _carry_out(name, session, record, arguments)
+    if session.last_observed and (blocking_error := session.last_observed.blocking_error):
+        return Reply(reply.values, blocking_error.format(), Exit.UNREACHABLE)
+    about_cluster = {"cluster": session.cluster.credentials.cluster_name} if name == "plan" else {}
+    return reply._replace(values={**about_cluster, **reply.values})
+
+
+def run(name: str, arguments: dict[str, Any], given: GivenOptions, output: Output) -> Reply:
     writes = name in (*_CHANGING, "repair", "top", "verify") or bool(
         arguments.get("canary") or arguments.get("nodes")
     )
@@ -151,20 +183,25 @@ def run(
         cluster, record = _connect(arguments, writes)
     except StatusError as error:
         return _unreachable(error)
-    intent = _intent_for(name, arguments, record, read_config)
+    if _is_jujus(record) and not arguments.get("take_over"):
+        output.wording = output.wording._replace(
+            application=record.ownership.owner.partition("/")[2]
+        )
+    intent = _intent_for(name, arguments, record, given)
+    if not arguments.pop("yes", False) and not _may_take_over(name, cluster, record, output):
+        return Reply({}, "nothing was changed; `plan` shows what a takeover would do", Exit.PROBLEM)
     holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
     dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), holder))
-    with Session(intent, lambda: dependencies, show_progress) as session:
+    to_set = output.wording.to_set if intent.is_command else no_commands
+    with (
+        _saying_what_is_left(name, output),
+        output.showing_progress() as show_progress,
+        Session(intent, lambda: dependencies, show_progress, to_set) as session,
+    ):
         try:
-            if name in _CHANGING:
-                dependencies.lease.wait_for(_LEASE_TIMEOUT, show_progress)
-                record = _record_in(cluster.get(stored_record.KEY))  # which may have changed
-                session.intent = _intent_for(name, arguments, record, read_config)
-            reply = _carry_out(name, session, record, arguments)
+            return _in_session(name, arguments, given, session, record)
         except (TransientError, RefusedError, LeaseHeldError) as error:
             return _unreachable(error)
         except StatusError as error:
-            reply = refusal(error.finding, Exit.PROBLEM)
-    if session.last_observed and (blocking_error := session.last_observed.blocking_error):
-        return Reply(reply.values, blocking_error.format(), Exit.UNREACHABLE)
-    return reply
+            is_blind = session.last_observed and session.last_observed.blocking_error
+            return refusal(error.finding, Exit.UNREACHABLE if is_blind else Exit.PROBLEM, to_set)

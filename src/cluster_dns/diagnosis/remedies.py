@@ -4,6 +4,7 @@ import json
 import shlex
 
 from cluster_dns.diagnosis.snapshot import Snapshot
+from cluster_dns.model.inputs.settings import Mode
 from cluster_dns.model.objects.names import Json, Key
 
 
@@ -34,7 +35,9 @@ def restart(workload: Key) -> str:
 
 def unless_managed(dns: Snapshot, remedy: str) -> str:
     """Return the remedy, or where we manage the objects, the one that puts them all back."""
-    return "run `reconcile`, with management-mode=reconcile" if dns.is_managed else remedy
+    if dns.is_managed and dns.record.settings.mode is not Mode.RECONCILE:
+        return "set management-mode=reconcile"
+    return "run `reconcile`" if dns.is_managed else remedy
 
 
 def change(dns: Snapshot, option: str, by_hand: str) -> str:

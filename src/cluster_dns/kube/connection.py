@@ -2,7 +2,9 @@
 
 import email.utils
 import logging
+import math
 import ssl
+import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,7 +13,7 @@ import httpx2
 import lightkube
 import msgspec
 from lightkube import ApiError, ConfigError, SingleConfig
-from lightkube.config.client_adapter import ConnectionParams
+from lightkube.config.client_adapter import ConnectionParams, user_cert
 
 from cluster_dns.authentication.credentials import Credentials, unusable
 from cluster_dns.kube.time_limit import OutOfTimeError, alarm
@@ -59,13 +61,13 @@ class RefusedError(StatusError):
 
 class _Transport(httpx2.HTTPTransport):
     server_name = ""  # a kubeconfig's `tls-server-name`, which lightkube does not read
-    impersonation: tuple[tuple[str, str], ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()
     clock_offset = 0.0  # how far the API server's clock is ahead of this machine's
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         if self.server_name:
             request.extensions["sni_hostname"] = self.server_name
-        request.headers.update(httpx2.Headers(self.impersonation, "utf-8"))
+        request.headers.update(httpx2.Headers(self.headers, "utf-8"))
         response = super().handle_request(request)
         if date := email.utils.parsedate_tz(response.headers.get("Date", "")):
             offset = email.utils.mktime_tz(date) + 0.5 - time.time()  # it has whole seconds
@@ -81,13 +83,19 @@ def _open(
     # Only through the credentials' proxy, as no_proxy's ranges mean nothing to this client.
     # `Client` has no setting for TLS, so this borrows the way in which it reads a kubeconfig.
     parameters = ConnectionParams(timeout, trust_env=False).httpx_params(config)
+    cluster = config.cluster
+    if not (cluster.certificate_auth or cluster.certificate_auth_data or cluster.insecure):
+        # The system's CAs, or those of SSL_CERT_FILE and SSL_CERT_DIR.
+        parameters["verify"] = ssl.create_default_context()
+        if config.user and (certificate := user_cert(config.user, config.abs_file)):
+            parameters["verify"].load_cert_chain(*certificate)
     # Trust what kubectl trusts: the given CA need not be a root, nor strictly formed.
     parameters["verify"].verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
     parameters["transport"] = _Transport(
         verify=parameters["verify"], trust_env=False, proxy=credentials.proxy or None
     )
     parameters["transport"].server_name = credentials.server_name
-    parameters["transport"].impersonation = credentials.impersonation
+    parameters["transport"].headers = credentials.headers
     client = lightkube.Client(
         config,
         names.NAMESPACE,
@@ -103,15 +111,24 @@ class Connection:
     """Sends requests to one of the cluster's API servers, and moves on when that fails."""
 
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
-        if (user := credentials.config.user) and user.exec and not (user.token or user.token_file):
-            from cluster_dns.authentication import credential_plugin  # which few kubeconfigs have
-
-            user = credential_plugin.user_of(credentials, user.exec.command)
-            credentials = credentials._replace(config=credentials.config._replace(user=user))
-        self._credentials = credentials
+        self._credentials, self._expires_at = credentials, math.inf
         self._servers = [credentials.config.cluster.server, *credentials.other_servers]
-        self._ends = time.monotonic() + lifetime
-        self._connect()
+        self._ends, self._logging_in = time.monotonic() + lifetime, threading.Lock()
+        if not self._log_in(credentials):
+            self._connect()
+
+    def _log_in(self, used: Credentials) -> bool:
+        """Run any credential plugin, unless another thread has since `used`. Say if one exists."""
+        if not used.plugin:
+            return False
+        from cluster_dns.authentication import credential_plugin  # which few kubeconfigs have
+
+        with self._logging_in:
+            if self._credentials is used:
+                user, self._expires_at = credential_plugin.log_in(used, used.plugin)
+                self._credentials = used._replace(config=used.config._replace(user=user))
+                self._connect()
+        return True
 
     @property
     def time_left(self) -> float:
@@ -213,6 +230,25 @@ class Connection:
         seconds: float,
         may_repeat: bool,
         tries_again: bool = True,
+    ) -> T:
+        """Send a request. A plugin's credential is renewed when it has expired or is rejected."""
+        if time.time() > self._expires_at:
+            self._log_in(self._credentials)
+        used = self._credentials
+        try:
+            return self._send(description, send, seconds, may_repeat, tries_again)
+        except RefusedError as error:
+            if error.code != 401 or not self._log_in(used):
+                raise
+        return self._send(description, send, seconds, may_repeat, tries_again)
+
+    def _send(
+        self,
+        description: str,
+        send: Callable[[], T],
+        seconds: float,
+        may_repeat: bool,
+        tries_again: bool,
     ) -> T:
         """Bound one request in time, and turn whatever goes wrong into one of the errors above."""
         servers_left, refusals_left = len(self._servers) - 1, MAX_REFUSALS - 1

@@ -8,7 +8,7 @@ from cluster_dns.model.findings.messages import StatusError, shorten
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Role
-from cluster_dns.model.state.observed import Observed, Route
+from cluster_dns.model.state.observed import Observed, Probes, Route
 from cluster_dns.model.state.record import Record, RolloutStage
 from cluster_dns.model.state.traffic import Sampling, TrafficObserved
 from cluster_dns.probing import probes, query_counts
@@ -72,7 +72,8 @@ def observe(
     if observed.probes.route not in (Route.DIRECT, Route.PORT_FORWARD):
         return observed.replace(traffic=TrafficObserved(busiest_node=""))
     failing = probes.failing_zones(access, observed, _SILENT_AFTER)
+    if access.is_refused:  # so no canary could be asked for the names either
+        return observed.replace(traffic=TrafficObserved(), probes=Probes(Route.NONE))
     is_settled = sampling or failing or record.traffic.is_recent(observed.now)
     node = "" if is_settled and not is_for_top else _busiest_node(access, dependencies, observed)
-    seen = TrafficObserved(frozenset() if access.is_refused else failing, node)
-    return observed.replace(traffic=seen, now=dependencies.cluster.now())
+    return observed.replace(traffic=TrafficObserved(failing, node), now=dependencies.cluster.now())

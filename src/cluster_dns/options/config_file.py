@@ -22,7 +22,7 @@ def _plain(name: str) -> str:
 _NAMES = {_plain(name): name for name in OPTIONS}
 
 
-def _name(key: str) -> str:
+def option_named(key: str) -> str:
     if name := _NAMES.get(_plain(key)):
         return name
     similar = difflib.get_close_matches(key.lower()[:100], OPTIONS, 1)
@@ -55,7 +55,7 @@ def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
     found: Changes = {}
     for key, node in pairs:
         with text.at_line(node.line):
-            name = _name(key)
+            name = option_named(key)
             if name in found:
                 raise InputError(f"{name} is given twice", remedy="keep one")
             if OPTIONS[name].kind != "secret":
@@ -63,8 +63,8 @@ def changes_in(pairs: Iterable[tuple[str, YamlNode]]) -> Changes:
     return found
 
 
-def read(content: str, application: str) -> Options:
-    """Return every option. They may stand under an application's name, or by themselves."""
+def entries(content: str, application: str) -> list[tuple[str, YamlNode]]:
+    """Return a file's names and values. They may stand under an application's name, or alone."""
     top = text.load(text.clean(content), verbatim=True, deepest=DEEPEST + 1)
     if not isinstance(top.value, dict):
         raise InputError("it sets no option", remedy=f"write `{application}:` and them under it")
@@ -80,6 +80,9 @@ def read(content: str, application: str) -> Options:
         top = sections.get(application) or next(iter(sections.values()))
     elif application in sections:
         raise InputError(f"some options are not under {application}", remedy="indent them")
-    return with_changes(
-        defaults(), changes_in(top.value.items() if isinstance(top.value, dict) else ())
-    )
+    return list(top.value.items()) if isinstance(top.value, dict) else []
+
+
+def read(content: str, application: str) -> Options:
+    """Return every option: as the file sets it, or else its default."""
+    return with_changes(defaults(), changes_in(entries(content, application)))

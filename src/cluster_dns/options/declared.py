@@ -11,7 +11,7 @@ from cluster_dns.model.answers.facts import POD_PARTS
 from cluster_dns.model.answers.rules import ForwardPolicy
 from cluster_dns.model.inputs.settings import AUTO, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.model.objects.names import Topology
-from cluster_dns.model.state.drain_times import MAX_DRAIN_SECONDS, MIN_DRAIN_SECONDS
+from cluster_dns.model.state.drain_times import MIN_DRAIN_SECONDS
 from cluster_dns.options.parsers import (
     autoscaler,
     block_lists,
@@ -60,27 +60,26 @@ def _seconds(minimum: int) -> Callable[[str], int]:
 
 OPTIONS = {
     "dns-provider": Option(
-        'auto, none, coredns or kube-dns. `auto` means "have DNS": the provider that is '
-        "serving, else the last one that did, else CoreDNS. What `none` does is up to "
-        "none-policy.",
+        "Which DNS server runs: auto, coredns, kube-dns or none. `auto` keeps the one that "
+        "serves, or brings back the last one that did, or else starts CoreDNS. `none` gives DNS "
+        "up, in the way that none-policy says.",
         _choice(AUTO, NONE, *PROVIDERS),
         field="provider",
         default=AUTO,
     ),
     "none-policy": Option(
-        "What dns-provider=none does with the charm's running DNS. `handover` keeps serving "
-        "until your own pods answer behind the Service, then withdraws. `keep` leaves it "
-        "running, unmanaged. `remove` removes it now, which is an outage unless something else "
-        "serves.",
+        "What dns-provider=none does with the DNS that is running. `handover` keeps it serving "
+        "until your own pods answer behind the Service. `keep` leaves it running, unmanaged. "
+        "`remove` removes it now, which is an outage unless something else serves.",
         _member(NonePolicy),
         field="none_policy",
         affects_revision=False,
         default=NonePolicy.HANDOVER.value,
     ),
     "management-mode": Option(
-        "`reconcile` undoes edits to the charm's objects, saving each in the history. "
-        "`ensure-exists` keeps edits, recreates what is missing and carries out option changes. "
-        "`paused` writes nothing, and still reports.",
+        "What happens to edits that are made by hand. `reconcile` undoes each, and saves it in "
+        "the history. `ensure-exists` keeps them, but still recreates what is missing and applies "
+        "options. `paused` writes nothing at all, and only reports.",
         _member(Mode),
         field="mode",
         affects_revision=False,
@@ -102,8 +101,8 @@ OPTIONS = {
         default=None,
     ),
     "deletion-protection": Option(
-        "Whether the API server denies deleting the DNS Service, as an installer does when its "
-        "DNS is turned off.",
+        "Whether the API server refuses to delete the DNS Service. Many installers delete it when "
+        "their own DNS is turned off.",
         values.boolean,
         field="deletion_protection",
         affects_revision=False,
@@ -111,41 +110,45 @@ OPTIONS = {
         default=False,
     ),
     "domain": Option(
-        "The cluster domain. Empty keeps the one that is served, else cluster.local.",
+        "The cluster's domain. By default, the one that is served already, or else cluster.local.",
         cluster.domain,
         field="domain",
         example="cluster.local",
     ),
     "service-ip": Option(
-        "The address of a new DNS Service, or one of each family. Empty takes the tenth of the "
-        "service range, else any free one. An existing Service never moves.",
+        "The address for a new DNS Service, or one of each IP family. By default, the tenth "
+        "address of the Service range, such as 10.96.0.10, or any free one if that is taken. An "
+        "existing Service never moves.",
         cluster.service_ips,
         field="service_ips",
         affects_revision=False,
         example="10.152.183.10",
     ),
     "image-registry": Option(
-        "A registry mirror for every image, e.g. mirror.example:5000/k8s. Empty uses the one that "
-        "kube-control names for the images that the charm itself picks.",
+        "A registry mirror to pull every image from, e.g. mirror.example:5000/k8s. By default, an "
+        "inherited image keeps its registry, and the others use the mirror that kube-control "
+        "names, if any.",
         values.registry,
         field="registry",
         example="mirror.example:5000/k8s",
     ),
     "coredns-image": Option(
-        "An image with its tag, a version such as 1.12.1, or `pinned` for the charm's own "
-        "release. Empty keeps an inherited image, else takes the charm's own.",
+        "The CoreDNS to run: an image with its tag, a version such as 1.12.1, or `pinned` for the "
+        "release that cluster-dns is tested with. By default, the inherited image, or else "
+        "`pinned`.",
         cluster.image,
         example="mirror.example/coredns:v1.14.7",
     ),
     "kube-dns-version": Option(
-        "A version such as 1.26.7, or `pinned` for the charm's own release. Empty keeps the "
-        "inherited images, else takes the charm's own.",
+        "The kube-dns to run: a version such as 1.26.7, or `pinned` for the release that "
+        "cluster-dns is tested with. By default, the inherited images, or else `pinned`.",
         cluster.version,
         example="1.26.7 or pinned",
     ),
     "replicas": Option(
-        "A number, `auto` (as inherited, with its autoscaler or HPA, else 2), `proportional` "
-        "(run the cluster-proportional-autoscaler) or `unmanaged` (someone else scales it).",
+        "How many DNS pods run: a number, `auto`, `proportional` or `unmanaged`. `auto` keeps the "
+        "inherited number or autoscaler, and is otherwise 2. `proportional` grows with the "
+        "cluster. `unmanaged` leaves the number to you, or to your own autoscaler.",
         cluster.replicas,
         field="replicas",
         affects_revision=False,
@@ -208,9 +211,9 @@ OPTIONS = {
         example="metadata: {labels: {team: network}}",
     ),
     "upstreams": Option(
-        "Resolvers for outside names, each address[:port], tcp://address[:port] or "
-        "tls://address[:port]#server-name; or `none`, for a cluster with no way out. Empty keeps "
-        "what was inherited, else uses the node's own.",
+        "The resolvers for names outside the cluster, each address[:port], tcp://address[:port] "
+        "or tls://address[:port]#server-name. Use `none` for a cluster with no way out. By "
+        "default, the inherited resolvers, or else each node's own.",
         dns.upstreams,
         field="upstreams",
         sets=(FactKind.UPSTREAMS,),
@@ -223,8 +226,8 @@ OPTIONS = {
         example="upstream-ca=@ca.pem",
     ),
     "forward-policy": Option(
-        "How a resolver is picked from a list: random, round-robin or sequential. Empty keeps "
-        "what the base config does. kube-dns has only sequential.",
+        "How a resolver is picked from a list: random, round-robin or sequential. By default, as "
+        "the Corefile has it. kube-dns has only sequential.",
         _member(ForwardPolicy),
         field="forward_policy",
         sets=(FactKind.FORWARD_POLICY,),
@@ -271,8 +274,8 @@ OPTIONS = {
         default=False,
     ),
     "required-names": Option(
-        "Names that must resolve, each `name [TYPE] [answer]`. A change that would break one is "
-        "held, and every hook and `verify` ask for them.",
+        "Names that must always resolve, each `name [TYPE] [answer]`. A change that would break "
+        "one is held, and one that stops resolving is reported as an outage.",
         dns.required_names,
         field="required_names",
         affects_revision=False,
@@ -287,8 +290,8 @@ OPTIONS = {
         example="shop: [shop.example]",
     ),
     "cache-ttl": Option(
-        "The longest that an answer is cached, in seconds; 0 turns the cache off. Unset keeps "
-        "what the base config does.",
+        "The longest that an answer is cached, in seconds. 0 turns the cache off. By default, as "
+        "the Corefile has it.",
         _seconds(0),
         field="cache_ttl",
         kind="int",
@@ -296,23 +299,24 @@ OPTIONS = {
         example="30",
     ),
     "log-queries": Option(
-        "Whether to log every query. Unset keeps what the base config does.",
+        "Whether to log every query. By default, as the Corefile has it. For a short look, `top` "
+        "needs no log.",
         values.boolean,
         field="log_queries",
         kind="boolean",
         default=None,
     ),
     "corefile": Option(
-        "The base Corefile, in place of the inherited or built-in one. The options above are "
-        "laid over it, and health, ready and prometheus are added if it lacks them.",
+        "A whole Corefile, in place of the inherited or built-in one. The other options still "
+        "apply on top of it, and health, ready and prometheus are added if it lacks them.",
         dns.corefile,
         field="corefile",
         form=Form.FREE_TEXT,
         example=".:53 { forward . 8.8.8.8 }",
     ),
     "corefile-extra": Option(
-        "Added to the base Corefile: directives go into its main block, and server blocks "
-        "beside it.",
+        "Text to add to the Corefile. Directives go into its main block, and server blocks beside "
+        "it.",
         dns.corefile_extra,
         field="corefile_extra",
         form=Form.FREE_TEXT,
@@ -327,9 +331,8 @@ OPTIONS = {
         example="hosts: 10.0.0.7 db.example",
     ),
     "drain-seconds": Option(
-        "The least time for which an old pod, the charm's or a predecessor's, answers once it has "
-        "left the Service. While it still gets queries, it goes on for up to "
-        f"{MAX_DRAIN_SECONDS} s.",
+        "For at least how many seconds an old pod goes on answering after it has left the "
+        "Service. One that still gets queries then goes on for up to 60 s.",
         lambda raw: values.number(raw, MIN_DRAIN_SECONDS, 600),
         field="drain",
         kind="int",
@@ -348,7 +351,8 @@ OPTIONS = {
         example="15",
     ),
     "rollout-timeout": Option(
-        "Seconds before a rollout counts as failed, judged at the next hook.",
+        "For how many seconds new pods may take to start, before the change counts as failed. The "
+        "old pods serve on either way.",
         _seconds(1),
         field="rollout_timeout",
         affects_revision=False,

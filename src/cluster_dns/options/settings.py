@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from typing import Any
 
 from cluster_dns.dns.providers import PROVIDERS
@@ -26,6 +27,9 @@ def _parsed(name: str, raw: str) -> Any:
         cleaned = text.clean(raw)
         if text.is_blank(cleaned):
             return None
+        if re.fullmatch(r"@[\w./~-]+", cleaned.strip()):
+            remedy = f"write its content here, or give {name}={cleaned.strip()} on the command line"
+            raise InputError("no file is read from here", remedy=remedy)
         return option.parse(cleaned if "\n" in cleaned.strip() else cleaned.strip())
     except InputError as error:
         place = f"line {error.line}: " if error.line and "\n" in raw.strip() else ""

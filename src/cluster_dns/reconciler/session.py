@@ -11,9 +11,11 @@ from cluster_dns.model.findings.messages import StatusError, finding_of
 from cluster_dns.model.findings.status import (
     CommandFormatter,
     Finding,
+    Severity,
     Status,
     no_commands,
     summarise,
+    worst_first,
 )
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
@@ -43,6 +45,7 @@ class Session:
     show_progress: Callable[[str], None]
     format_command: CommandFormatter = no_commands
     last_observed: Observed | None = None
+    patience: float = HOOK_SECONDS  # for how long to wait, where no watcher will call again
 
     @functools.cached_property
     def dependencies(self) -> Dependencies:
@@ -83,7 +86,7 @@ class Session:
 
     def reconcile(self, request: Request | None = None, seconds: float | None = None) -> Outcome:
         """Run the driver on the real cluster, and return where it got to."""
-        seconds = seconds or (WATCHED_HOOK_SECONDS if self.intent.has_watcher else HOOK_SECONDS)
+        seconds = seconds or (WATCHED_HOOK_SECONDS if self.intent.has_watcher else self.patience)
         try:
             intent = replace(self.intent, request=request, asked_at=f"{self.cluster.now():.3f}")
             outcome = self._follow(driver.run(intent, LiveBackend(self.dependencies), seconds))
@@ -111,13 +114,10 @@ class Session:
         """Show each new status that is waited on, and return the last outcome."""
         shown = ""
         for outcome in outcomes:
-            message = self.status(outcome.findings).message
-            if (
-                outcome.requeue
-                and outcome.requeue.is_in_progress
-                and outcome.requeue.after
-                and message != shown
-            ):
+            message, requeue = self.status(outcome.findings).message, outcome.requeue
+            is_waited_on = requeue and requeue.is_in_progress and requeue.after
+            is_verdict = worst_first(outcome.findings)[0].severity is Severity.PROBLEM
+            if is_waited_on and message != shown and not is_verdict:
                 self.show_progress(message)
                 shown = message
         return outcome

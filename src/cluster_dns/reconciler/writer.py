@@ -162,7 +162,7 @@ class Writer:
             return
         self._cluster.save(stored_history.to_configmap(extended), stored)
         for entry in entries:
-            logger.info("%s", redact(entry.why))
+            logger.info("%s", redact(entry.why), extra={"is_transition": bool(entry.before)})
             if entry.after in tuple(Phase):
                 with contextlib.suppress(StatusError):  # Events are a courtesy.
                     self._cluster.create(_event(entry, when))

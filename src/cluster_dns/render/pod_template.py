@@ -18,8 +18,8 @@ _FIXED_IN_POD = {
     "readinessGates": _ROLLOUT,
     "restartPolicy": _ROLLOUT,
     "schedulingGates": _ROLLOUT,
-    "serviceAccount": "the charm grants that account its rights",
-    "serviceAccountName": "the charm grants that account its rights",
+    "serviceAccount": "cluster-dns grants that account its rights",
+    "serviceAccountName": "cluster-dns grants that account its rights",
 }
 _FIXED_IN_CONTAINER = {
     "image": "the config is fitted to the release that coredns-image or kube-dns-version names",
@@ -34,7 +34,7 @@ def _changed_marks(ours: Json, merged: Json, selector: dict[str, str]) -> Iterat
         for key in sorted(before.keys() | after.keys()):
             is_needed = key.startswith("cluster-dns/") or (what == "label" and key in selector)
             if is_needed and before.get(key) != after.get(key):
-                yield f"the {what} {key}", "the charm or a Service finds its pods by it"
+                yield f"the {what} {key}", "cluster-dns or a Service finds its pods by it"
 
 
 def _changed_containers(ours: Json, merged: Json) -> Iterator[tuple[str, str]]:

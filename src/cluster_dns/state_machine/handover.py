@@ -52,7 +52,7 @@ def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> _NotReady:
     if reason := health.failure_reason(placeable, observed):
         return _NotReady(reason)
     if observed.probes.route is not Route.DIRECT and not all(pod.readiness_port for pod in ready):
-        return _NotReady("its pods have no readiness probe, and this unit cannot reach them")
+        return _NotReady("its pods have no readiness probe, and cannot be reached from here")
     if not all(pod.ready for pod in placeable) or not any(pod.would_be_replaced for pod in ready):
         is_young = any(observed.now - pod.created < health.STARTUP_TIMEOUT for pod in alive)
         return _NotReady("its pods are not ready", will_pass=is_young)

@@ -33,7 +33,9 @@ def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> 
     try:
         if (standing := rollback.in_force(record, intent)) and record.phase in MANAGED:
             found.insert(0, rollback.finding(standing, intent, record))
-        return (*found, *_of_dns(record, observed, paused_by(intent, observed)))
+        found += _of_dns(record, observed, paused_by(intent, observed))
+        is_down = any(each.severity is Severity.DOWN for each in found)
+        return tuple(each for each in found if not is_down or each.code != Message.SERVING.code)
     except Exception as error:
         return (*found, finding_of(error))
 
@@ -103,7 +105,7 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> F
     if gone:
         objects, are = " and ".join(map(str, gone)), "are" if len(gone) > 1 else "is"
         return Message.OBJECTS_MISSING(objects=objects, are=are, remedy="run `reconcile`")
-    remedy = "see `status` for each pod"
+    remedy = "run `diagnose`"
     if not active or not workload:
         return Message.NOTHING_ANSWERS(address=record.address, remedy=remedy)
     if not is_running(workload):

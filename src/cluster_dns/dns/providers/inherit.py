@@ -2,9 +2,11 @@
 
 import copy
 import posixpath
+import re
 from collections.abc import Mapping
 
 from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.dns.providers.base import visible_files
 from cluster_dns.dns.providers.scaler import read_scaler
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.answers.rules import Rules
@@ -156,6 +158,21 @@ def with_live_files(inherited: ServerConfig, configmaps: Mapping[str, Json]) -> 
             if key in data:
                 paths[path], files[path] = path, data[key]
     return inherited.replace(files=files, paths=paths)
+
+
+def live_paths(config: ServerConfig) -> set[str]:
+    """Return the paths that a Corefile reads from ConfigMaps which were not copied."""
+    sources = manifests.configmap_sources(config.pod)
+    volumes = {volume["name"] for volume, source in sources if source["name"] != OWN_CONFIG}
+    mounts = (each for each in config.container.get("volumeMounts", ()) if each["name"] in volumes)
+    folders = tuple(each["mountPath"] for each in mounts)
+    corefile = PROVIDERS[config.provider].config_path(config.container)
+    lines = re.findall(
+        r"^\s*(?:import|hosts|file)\s+(\S+)", visible_files(config).get(corefile, ""), re.M
+    )
+    paths = {posixpath.join(posixpath.dirname(corefile), each) for each in lines if "/" in each}
+    copied = {path for path, key in config.paths.items() if key not in LIVE_KEYS}
+    return {path for path in paths if path.startswith(folders)} - copied
 
 
 def served_by(revision: Revision, port: int) -> Rules:

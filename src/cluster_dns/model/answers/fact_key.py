@@ -27,6 +27,7 @@ class FactKind(StrEnum):
     ZONE_RECORD = "zone-record"
     FILE = "file"
     ZONE_FILE = "zone-file"
+    LIVE_FILE = "live-file"  # that someone else keeps up to date, in a ConfigMap of theirs
     BLOCK = "block"
     AAAA_FILTER = "aaaa-filter"
     FORWARD_POLICY = "forward-policy"
@@ -70,6 +71,7 @@ _WORDING = {
     FactKind.AAAA_FILTER: "the filter of AAAA answers",
     FactKind.FORWARD_POLICY: "the forward policy {subject}",
     FactKind.ZONE_FILE: "the zone file of {subject}",
+    FactKind.LIVE_FILE: "later changes to {subject}",
     FactKind.FILE: "the file {subject}",
     FactKind.SERVICE_NAMES: "the PTR records of Services",
     FactKind.POD_LABEL: "the pod label {subject}",

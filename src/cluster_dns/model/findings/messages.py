@@ -68,7 +68,7 @@ class Message(Enum):
     PODS_DEGRADED = (
         _DEGRADED,
         "{serving}/{wanted} pods serving: {reason}",
-        "see the `status` action",
+        "run `diagnose`",
     )
     SERVING = _HEALTHY, "{provider} {version} at {address}: {serving}/{wanted} pods serving"
 
@@ -115,7 +115,7 @@ class Message(Enum):
     API_SERVER_UNREACHABLE = (
         _IN_PROGRESS,
         "the API server does not answer ({reason})",
-        "the next hook tries again",
+        "it is tried again[ by the next run]",
     )
     KUBERNETES_TOO_OLD = _PROBLEM, "a node runs Kubernetes {version}", "upgrade it to 1.30 or later"
     HOOK_TOOL_FAILED = (
@@ -131,12 +131,11 @@ class Message(Enum):
         "restore them",
         "deploy another application for that cluster",
     )
-    NEWER_FORMAT = _PROBLEM, "{what} is in the newer format {format}", "refresh the charm"
+    NEWER_FORMAT = _PROBLEM, "{what} is in the newer format {format}", "upgrade cluster-dns"
     RECORD_UNREADABLE = (
         _PROBLEM,
         "the stored record cannot be read",
-        "run `kubectl -n kube-system delete configmap cluster-dns-record`"
-        "[, and the next hook rebuilds it]",
+        "run `kubectl -n kube-system delete configmap cluster-dns-record`[, and it is rebuilt]",
     )
     NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
     REPAIR_UNCONFIRMED = (
@@ -144,10 +143,10 @@ class Message(Enum):
         "the objects are in place, but no pod could be asked",
         "grant pods/portforward, or run this on a node",
     )
-    NOTHING_SERVED = _PROBLEM, "the charm serves no DNS of its own now", "see the `status` action"
+    NOTHING_SERVED = _PROBLEM, "cluster-dns serves no DNS of its own now", "see the `status` action"
     INTERNAL_ERROR = (
         _PROBLEM,
-        "[the charm met a fault of its own|a bug] ({error})",
+        "[cluster-dns met a fault of its own|a bug] ({error})",
         "report it, with the log",
     )
     LEASE_HELD = _IN_PROGRESS, "[waiting for the lock: ]{holder} is writing"
@@ -165,7 +164,7 @@ class Message(Enum):
     WAITING_FOR_LEADER = _IN_PROGRESS, "waiting for the leader's report"
     PAUSED = (
         _HEALTHY,
-        "paused by {what}; {ours} of the charm's pods and {foreign} others [are serving|serve]",
+        "paused by {what}; {ours} of our pods and {foreign} others [are serving|serve]",
     )
     PAUSED_WITHOUT_DNS = _PROBLEM, "paused by {what}, and no pod answers", "unpause it to get DNS"
 
@@ -194,7 +193,7 @@ class Message(Enum):
     )
     RESCUE_STILL_RUNNING = (
         _PROBLEM,
-        "the charm's pods serve again[, and the rescue lacks their settings]",
+        "our pods serve again[, and the rescue lacks their settings]",
         "run `kubectl -n kube-system delete deployment dns-rescue`",
     )
 
@@ -260,7 +259,7 @@ class Message(Enum):
         "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
     )
     UNDOING_ROLLOUT = _IN_PROGRESS, "dns-provider=none: undoing a change that was under way"
-    WITHDRAWING = _IN_PROGRESS, "dns-provider=none: removing the charm's pods"
+    WITHDRAWING = _IN_PROGRESS, "dns-provider=none: removing our pods"
     HANDED_OVER = _HEALTHY, "dns-provider=none: your DNS answers at {address}"
     HANDED_ELSEWHERE = (
         _HEALTHY,
@@ -274,7 +273,7 @@ class Message(Enum):
     ONLY_REPAIRING = _NOTE, "no change was considered"
     ANSWERS_NOT_COMPARED = (
         _NOTE,
-        "answers were not compared[, as this unit can neither reach pods nor forward their ports]",
+        "answers were not compared[, as pods can be neither reached nor port-forwarded to]",
         "grant pods/portforward",
     )
     TRAFFIC_NOT_CHECKED = _NOTE, "[the last change was ]not checked against traffic[, as {reason}]"
@@ -285,7 +284,11 @@ class Message(Enum):
         "apply deploy/rbac.yaml",
     )
     FORWARDER_SILENT = _NOTE, "no answer for {zones}", "run `diagnose`"
-    ROLLED_BACK = _NOTE, "rolled back to {revision}[, which the options do not say]", "{remedy}"
+    ROLLED_BACK = (
+        _NOTE,
+        "rolled back to {revision}[; your options still describe the newer revision]",
+        "{remedy}",
+    )
     OTHER_DNS_SERVICE = _NOTE, "options do not reach {what}[, which answers queries too]"
     DELETION_ALLOWED = _NOTE, "the Service can be deleted while it has cluster-dns/allow-deletion"
     NODE_AVOIDED = _NOTE, "kept off {node}, where {count} pods died[ ({reason})]"
@@ -302,6 +305,11 @@ class Message(Enum):
         "set coredns-image=pinned",
     )
     HISTORY_DAMAGED = _NOTE, "the history was damaged[, and is kept in ConfigMap {name}]"
+    COREFILE_OVERRIDES_INHERITED = (
+        _NOTE,
+        "the option corefile overrides the inherited Corefile[, so that is not served]",
+        "reset corefile and files",
+    )
     PREDECESSOR_EDITED = _NOTE, "ConfigMap {name} was edited[ but is not served]", "run `inherit`"
     AUTOSCALER_DOWN = _NOTE, "the autoscaler is not running[ ({reason})]"
     LINES_SKIPPED = _NOTE, "{option}: {count} skipped[, the first on line {line}: {example}]"

@@ -23,7 +23,7 @@ def files(source: str) -> dict[str, str]:
             values.matching(r"[A-Za-z0-9_][-._A-Za-z0-9]{0,199}", name, "a file's name")
             if name in ("Corefile", names.UPSTREAM_CA):
                 remedy = "use the corefile or upstream-ca option, or another name"
-                raise InputError(f"{quote(name)} is the charm's own file", remedy=remedy)
+                raise InputError(f"{quote(name)} is cluster-dns's own file", remedy=remedy)
             text.scalar(content)
         found[name] = str(content.value)
     return found

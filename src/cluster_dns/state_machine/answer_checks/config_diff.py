@@ -94,6 +94,15 @@ class ConfigDiff:
         asked = self._asked_for(self._last_config) if gone and self._last_config else set()
         return [facts.describe(key, self.old, self.new) for key in gone if key not in asked]
 
+    def frozen_files(self) -> list[Difference]:
+        """Return the live files that a new `corefile` no longer reads, such as an exported one."""
+        last, target, latest = self._last_config, self._target_config, self._record.latest
+        was_set = latest and latest.source.options.get("corefile")
+        if not last or not target or was_set or not self._settings.corefile:
+            return []
+        gone = inherit.live_paths(last) - inherit.live_paths(target)
+        return [Difference(FactKey(FactKind.LIVE_FILE, path)) for path in sorted(gone)]
+
     def brought_back(self, undone: Revision) -> list[Difference]:
         """Return what the target shares with a revision that was rolled back, and was undone."""
         bad = self._facts(inherit.config_of(undone))

@@ -56,6 +56,8 @@ def _remedy(key: FactKey, record: Record, intent: Intent, target: Target) -> Rem
             return Remedy(f"keep {provider.option} before {key.detail}")
         case FactKind.CLIENT_ADDRESS:
             return _WITHOUT_CACHE
+        case FactKind.LIVE_FILE:
+            return Remedy("reset corefile and files", {"corefile": None, "files": None})
         case FactKind.DOMAIN:
             return _set("domain", record.revisions.domain)
         case FactKind.HANDOVER_SERVICE:
@@ -109,6 +111,7 @@ def _find(record: Record, context: Context, target: Target) -> Iterator[Differen
         diff.check_imports()
         diff.check_files()
         yield from diff.unasked_losses()
+        yield from diff.frozen_files()
         yield from map(Difference, additions.left_behind(record, observed, target.revision))
     saved, found = (each.predecessor for each in (observed.record, record))
     is_replaced = saved and found and key_of(saved.workload) != key_of(found.workload)

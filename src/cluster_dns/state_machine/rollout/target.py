@@ -2,7 +2,6 @@
 
 from cluster_dns.dns.corefile.servers import Servers
 from cluster_dns.dns.providers import PROVIDERS, inherit
-from cluster_dns.model.answers.rules import WILDCARD, is_wildcard, within
 from cluster_dns.model.findings.messages import InputError, bad_option
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import AUTO, Settings
@@ -13,7 +12,7 @@ from cluster_dns.model.state.observed import Observed, is_running
 from cluster_dns.model.state.record import MAX_BYTES, PredecessorStage, Record, Revisions
 from cluster_dns.model.state.revision import Revision, Source
 from cluster_dns.model.state.traffic import Traffic
-from cluster_dns.options import tenants
+from cluster_dns.options import own_domain, tenants
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs, Target, TooLargeError
@@ -113,28 +112,6 @@ def of_rollback(
     return of_options(then, options, observed).revision
 
 
-def _check_own_domain(domain: str, settings: Settings) -> None:
-    """Raise if an option would hide the cluster's own names.
-
-    Only `corefile` may do that. One name, or a narrower stub domain, is taken as meant.
-    """
-    rules = settings.rules
-    whole = (domain, f"svc.{domain}", f"pod.{domain}")
-    zones = {
-        "stub-domains": [zone for zone in rules.stubs if zone in whole],
-        "blocked-domains": [*rules.blocked],
-        "rewrites": list(filter(is_wildcard, rules.rewrites)),
-        "records": list(filter(is_wildcard, rules.names - rules.rewrites.keys())),
-        "delegated-zones": [zone for each in settings.delegated_zones.values() for zone in each],
-    }
-    for option, entries in zones.items():
-        for entry in entries:
-            zone = entry.removeprefix(WILDCARD)
-            if within(domain, zone) or within(zone, domain):
-                problem = f"{entry} would hide names in the cluster's own domain"
-                raise bad_option(option, problem, "take it out")
-
-
 def _own_addresses(target: Revision, record: Record, observed: Observed) -> set[str]:
     """Return the address of each Service that sends its queries to our pods."""
     assert record.service
@@ -149,7 +126,7 @@ def _own_addresses(target: Revision, record: Record, observed: Observed) -> set[
 def check_rules(target: Revision, record: Record, settings: Settings, observed: Observed) -> None:
     """Raise if the target would hide the cluster's names, or forward to itself."""
     assert record.service
-    _check_own_domain(target.domain, settings)
+    own_domain.check(target.domain, settings)
     if not losses.is_new(target, record):
         return
     # No canary shows this loop: until it is rolled out, the old pods answer what it forwards.

@@ -2,10 +2,12 @@
 
 import contextlib
 import subprocess
+from collections.abc import Iterator
+from pathlib import Path
 
 
 @contextlib.contextmanager
-def firewall(rule):
+def firewall(rule: str) -> Iterator[None]:
     table = f"table inet test {{ chain out {{ type filter hook output priority -200; {rule}; }}; }}"
     subprocess.run(["nft", table], check=True)
     try:
@@ -15,7 +17,7 @@ def firewall(rule):
 
 
 @contextlib.contextmanager
-def reaching_only_the_api_server(folder):
+def reaching_only_the_api_server(folder: Path) -> Iterator[dict[str, str]]:
     """Yield such a process's environment. Its sockets carry a mark that the firewall drops."""
     (folder / "python").mkdir()
     (folder / "python/sitecustomize.py").write_text(

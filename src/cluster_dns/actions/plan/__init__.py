@@ -1,0 +1,253 @@
+"""The `plan` action: where the options lead, found by running the state machine on a copy."""
+
+import functools
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cluster_dns.actions import all_findings, unmanaged
+from cluster_dns.actions.plan import canary as real_canary
+from cluster_dns.actions.plan import diffs, names_in_use
+from cluster_dns.actions.plan.canary import Tried
+from cluster_dns.actions.result import Result
+from cluster_dns.diagnosis.run import is_problem
+from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
+from cluster_dns.model.findings.status import (
+    CommandFormatter,
+    Finding,
+    Remedy,
+    Status,
+    as_results,
+    worst_first,
+)
+from cluster_dns.model.inputs.intent import Intent
+from cluster_dns.model.inputs.option_values import Options, with_changes
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.inputs.settings import Mode
+from cluster_dns.model.objects import installers
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.traffic import TrafficObserved
+from cluster_dns.observation import summaries
+from cluster_dns.options import config_file
+from cluster_dns.options.declared import OPTIONS
+from cluster_dns.options.parsers import text
+from cluster_dns.options.settings import settings_of
+from cluster_dns.reconciler import driver, simulation
+from cluster_dns.reconciler.session import Session
+from cluster_dns.reconciler.simulation import SimulatedBackend
+from cluster_dns.results import ConfigFile, Value
+from cluster_dns.state_machine import nodes, ownership, validation
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
+from cluster_dns.state_machine.decide import decide
+from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.repair import paused_by
+
+MAX_LISTED = 30
+_MAX_ON_SCREEN = 8  # lines of each section of the summary
+_SIMULATED_SECONDS = 300
+
+
+def _proposed(intent: Intent, raw: str) -> Options:
+    try:
+        pairs = [] if text.is_blank(raw) else text.pairs(text.clean(raw), config_file.DEEPEST)
+        if len(pairs) == 1 and pairs[0][0] == intent.application:  # a file of options
+            pairs = list(text.mapping(pairs[0][1], *OPTIONS).items())
+        return with_changes(intent.options, config_file.changes_in(pairs))
+    except InputError as error:
+        raise bad_option("options", str(error), error.remedy or "use e.g. replicas=3") from None
+
+
+def _steps(plans: list[Plan], end: Status) -> str:
+    lines = [
+        line
+        for plan in plans
+        for line in (*(entry.why for entry in plan.history), *(str(w.write) for w in plan.writes))
+    ]
+    if lines or end.level != "active":
+        lines.append(f"end {end.level}: {end.message}")
+    return "\n".join(f"{n}. {line}" for n, line in enumerate(lines, 1)) or "nothing to do"
+
+
+def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
+    """Return the inputs as they would be with no pause, which is what a plan shows."""
+    if settings_of(intent.options).mode is Mode.PAUSED:
+        intent = replace(intent, options=intent.options | {"management-mode": Mode.RECONCILE.value})
+    if stored := observed.record_configmap:
+        unmarked = stored | {"metadata": stored["metadata"] | {"annotations": {}}}
+        observed = observed.replace(objects=observed.objects | {key_of(stored): unmarked})
+    return intent, observed
+
+
+def _without_sampling(observed: Observed) -> Observed:
+    """Return the cluster with no sample under way. A plan goes by the names that are stored."""
+    record = observed.record.replace(traffic=observed.record.traffic.replace(sampling=None))
+    return observed.replace(record=record, traffic=TrafficObserved())
+
+
+def _hold(intent: Intent, observed: Observed) -> HeldError | None:
+    """Return why the options would be held, if they would. Any other objection is raised."""
+    try:
+        plan, intent = ownership.claim(intent, observed)
+        validation.accept(plan, intent, observed)
+    except HeldError as error:
+        return error
+    return None
+
+
+def _config_diff(intent: Intent, observed: Observed, first: Plan) -> ConfigDiff | None:
+    record, context = first.record, Context(intent, first.record.settings, observed)
+    return ConfigDiff(record, context, record.incoming.revision) if record.incoming else None
+
+
+def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -> str:
+    saved = after.record.predecessor
+    manager = after.service and installers.may_delete_service(
+        after.service, saved.workload if saved else None
+    )
+    if not manager or settings_of(intent.options).deletion_protection:
+        return ""
+    remedy = Remedy("set deletion-protection=true", {"deletion-protection": True})
+    cause = f"{manager} deletes the DNS Service when its DNS is turned off"
+    return f"{cause}; {remedy.format(format_command)}"
+
+
+def _listed(losses: Sequence[Difference]) -> str:
+    more = [f"and {len(losses) - MAX_LISTED:,} more"] if len(losses) > MAX_LISTED else []
+    return "\n".join([*map(str, losses[:MAX_LISTED]), *more])
+
+
+def _summary(sections: dict[str, str], corefile: str, verdict: str) -> str:
+    """Return one screen: each section that has something to say, and the verdict last."""
+
+    def cut(body: str) -> str:
+        lines = body.split("\n")
+        more = f"and {len(lines) - _MAX_ON_SCREEN + 1:,} more"
+        return "\n".join([*lines[: _MAX_ON_SCREEN - 1], more]) if lines[_MAX_ON_SCREEN:] else body
+
+    bodies = {heading: cut(body) for heading, body in sections.items()} | {"Corefile": corefile}
+    parts = (f"{title}:\n{textwrap.indent(body, '  ')}" for title, body in bodies.items() if body)
+    return "\n".join([*parts, verdict])
+
+
+def _verdict(held: str, end: Status, would_change: bool, tried: Tried, is_command: bool) -> str:
+    if held or end.level == "blocked":
+        return f"Verdict: it would not go through: {held or end.message}"
+    if not would_change:
+        return "Verdict: nothing would change."
+    test = f"Canary: {tried.result}." if tried.result else "No canary was run."
+    return f"Verdict: ready to apply{' with `apply`' if is_command else ''}. {test}"
+
+
+def _why(finding: Finding, session: Session, intent: Intent) -> str:
+    """Word a finding. Until these options are applied, a confirmation would be of other ones."""
+    stored = session.last_observed.record.options if session.last_observed else None
+    if "confirm=true" in finding.remedy.otherwise and stored not in (None, intent.options):
+        otherwise = f"apply these options first, and then {finding.remedy.otherwise}"
+        finding = finding._replace(remedy=finding.remedy._replace(otherwise=otherwise))
+    return finding.format(session.format_command)
+
+
+def _node_counter(session: Session) -> simulation.NodeCounter:
+    """Return a function that counts a DaemonSet's nodes, and reads them only when called."""
+    read = functools.cache(lambda: list(map(summaries.node, session.cluster.iterate("Node"))))
+    return lambda spec: sum(nodes.gets_daemon(node, spec) for node in read())
+
+
+def _as_if_confirmed(
+    intent: Intent, observed: Observed, hold: HeldError
+) -> tuple[Intent, Observed]:
+    """Return the inputs with the hold shown and confirmed, so that the plan shows what follows."""
+    record = observed.record.replace(hold=observed.record.hold.with_text(hold.reasons))
+    return replace(intent, request=Request.CONFIRM), observed.replace(record=record)
+
+
+def _what_is_there(
+    session: Session, observed: Observed, first: Plan
+) -> tuple[dict[str, str], list[Finding]]:
+    """Return the results about the DNS that serves now, and what is wrong with it."""
+    if not observed.service and not observed.record.active:
+        return {}, []
+    found = all_findings.of_hops(session, observed)
+    if observed.record.options is None and first.record.predecessor:
+        return unmanaged.summary(session, observed, first.record, found), found
+    problems = list(filter(is_problem, found))
+    return {
+        "problems": "\n".join(each.format(session.format_command) for each in problems)
+    }, problems
+
+
+def _results(
+    session: Session, intent: Intent, observed: Observed, tried: Tried
+) -> dict[str, Value]:
+    simulation, to_set = SimulatedBackend(observed, _node_counter(session)), session.format_command
+    *_, last = driver.run(replace(intent, has_watcher=False), simulation, _SIMULATED_SECONDS)
+    before, future, first = observed.record, simulation.observed, decide(intent, observed)
+    lost, objection, ending = list(tried.lost), tried.objection, last.findings
+    if not tried.result and (answered := future.record.hold.from_answers):  # as its canary showed
+        lost, objection = [*lost, *answered], objection or worst_first(last.findings)[0]
+    if objection and tried.result == "failed":
+        ending = (objection,)
+    end, held = session.status(ending), _why(objection, session, intent) if objection else ""
+    diff, lost_keys = _config_diff(intent, observed, first), {loss.key for loss in lost}
+    answers = _listed([e for e in (diff.changes() if diff else ()) if e.key not in lost_keys])
+    in_use = names_in_use.describe(first.record, diff.change, observed.now) if diff else ""
+    there, problems = _what_is_there(session, observed, first)
+    settings, advice = (
+        diffs.of_settings(before.options or {}, intent.options),
+        _advice(intent, future, to_set),
+    )
+    would_change = bool(settings or any(each.writes for each in simulation.plans))
+    verdict = _verdict(held, end, would_change, tried, intent.is_command)
+    sections = {
+        "Takes over": there.get("inherited", ""),
+        "Wrong with it now": there.get("problems", ""),
+        "Settings that change": settings,
+        "Answers that change": answers,
+        "Names in use": in_use,
+        "Losses": _listed(lost),
+        "Advice": advice,
+    }
+    earlier = {k: v for k, v in (before.options or {}).items() if v != intent.options.get(k)}
+    return {
+        # Juju sorts the results by name, which puts this one first.
+        "about": _summary(sections, diffs.of_corefile(before, first.record), verdict),
+        "verdict": verdict.removeprefix("Verdict: "),
+        "changes": str(would_change).lower(),
+        "advice": advice,
+        "answers": answers,
+        "names-in-use": in_use,
+        "steps": _steps([] if tried.result == "failed" else simulation.plans, end),
+        "diff": diffs.of_manifests(observed, future),
+        "held": held,
+        "losses": "\n".join(map(str, lost)),
+        "address": first.record.address,
+        "replaces": ConfigFile(intent.application, earlier),
+        "status": end.level,
+        "codes": as_results((*ending, *problems), to_set)["codes"],
+        **there,
+    }
+
+
+def show(session: Session, options: str, canary: bool = False) -> Result:
+    intent = replace(session.intent, options=_proposed(session.intent, options))
+    observed = session.observe(intent)
+    if canary and (pause := paused_by(intent, observed) or paused_by(session.intent, observed)):
+        return Result(
+            {}, f"no canary is started, as cluster-dns is paused by {pause}; unpause it first"
+        )
+    intent, observed = _unpaused(intent, _without_sampling(observed))
+    if blocking_error := intent.blocking_error or observed.blocking_error:
+        raise StatusError(blocking_error)
+    if hold := _hold(intent, observed):
+        tried = Tried(
+            "not run, as the change is held" if canary else "", hold.reasons, hold.finding
+        )
+        intent, observed = _as_if_confirmed(intent, observed, hold)
+    else:
+        tried = real_canary.run(session, intent, observed) if canary else Tried("")
+    values = _results(session, intent, observed, tried)
+    return (
+        Result(values | {"canary": tried.result}, str(values["held"])) if canary else Result(values)
+    )
