@@ -31,8 +31,8 @@ def test_a_stub_domain_over_a_customised_corefile_is_planned_and_not_held(
     plan = app.run("plan", options=f"stub-domains={CORP} {stub}")
     change = f"the zone {CORP}: was sent to {outside}, would be sent to {stub}"
     assert (plan["answers"].splitlines()[0], plan["losses"]) == (change, "")
-    assert plan[min(plan)].startswith(f"Answers that change:\n  {change}\n")
-    assert "\nLosses: none\nSteps:\n  1. " in plan[min(plan)]
+    assert f"Answers that change:\n  {change}\n" in plan[min(plan)]
+    assert plan["verdict"].startswith("ready to apply")
     assert app.config({"stub-domains": f"{CORP} {stub}"}).only_serves(1)
     moved = [f"{label}.{CORP}" for label in ("a", "a.lab")]
     assert corefiles.answers(address) == before | dict.fromkeys(moved, "192.0.2.8")

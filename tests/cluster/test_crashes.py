@@ -121,7 +121,8 @@ def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
     with no_loss(cluster):
         app.config({"dns-provider": "kube-dns"}, settle=False)
         app.dispatch(Hook("cluster-dns/0", "config-changed"))
-        assert [r for r in proxy.requests[deposed_at[0] :] if r.writes] == [("DELETE", LOCK)]
+        written = (each for each in proxy.requests[deposed_at[0] :] if each.writes)
+        assert [(r.method, r.path.partition("?")[0]) for r in written] == [("DELETE", LOCK)]
         until(lambda: providers(cluster) == {"coredns", "kube-dns"}, "pods of both providers")
         assert app.settle().level == "active"
     assert providers(cluster) == {"kube-dns"}

@@ -78,7 +78,7 @@ def test_what_could_not_be_checked_is_in_the_verdict_with_the_right_it_needs(clu
 def test_an_unknown_error_is_quoted_without_control_characters_or_credentials(cluster):
     noise = "[ERROR] vendor: \x1b]0;owned\x07\x1b[2J cannot sync https://bot:hunter2@git.example"
     broken = BrokenCluster(cluster)
-    broken.install(corefile(f'log . "{noise} token=s3cr3tvalue"'))
+    broken.install(corefile(f'log . "{noise} {{name}} token=s3cr3tvalue"'))
     broken.until_logged("cannot sync")
     results = results_of(diagnose())
     assert "ErrorInLog" in codes(results)

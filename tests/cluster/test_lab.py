@@ -151,4 +151,4 @@ def test_the_demo_runs_as_an_ordinary_user():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(", 0 lost") == 6
-    assert "held: would lose the rewrite of *.old.example" in done.stdout
+    assert "held: db.corp.example, asked" in done.stdout

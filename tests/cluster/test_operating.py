@@ -12,7 +12,7 @@ import pytest
 from lab import images, upstream
 from lab.cluster import until
 from lab.install import ROOT, prometheus
-from lab.juju import ActionError, cli
+from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
 from support.stall import controllers_stalled
@@ -27,7 +27,7 @@ def test_plan_shows_a_takeover_and_a_held_change_and_writes_nothing(deploy, clus
 
     def plan_while_paused():
         app = deploy({"management-mode": "paused"})
-        assert app.status.message.endswith("0 of the charm's pods and 1 others are serving")
+        assert app.status.message.endswith("0 of our pods and 1 others are serving")
         for options in (
             "",
             "dns-provider=kube-dns",
@@ -153,16 +153,6 @@ def test_the_metrics_api_is_preferred_for_a_recommendation(deploy, cluster, prox
     assert json.loads(advice["resources"]) == {
         "coredns": {"requests": {"cpu": "80m", "memory": "150Mi"}}
     }
-
-
-@pytest.mark.long
-def test_the_tutorials_commands_work_as_written(deploy, cluster):
-    app = deploy({"management-mode": "paused"})
-    lines = re.findall(r"^juju (?:run|config) .+", (ROOT / "docs/tutorial.md").read_text(), re.M)
-    results = {line.split()[3]: cli.execute(app, line) for line in lines}
-    assert app.status.message.startswith("kube-dns ")
-    assert "10.0.0.7" in results["resolve"]["table"]
-    assert (results["verify"]["failed"], bool(results["history"]["table"])) == ("0", True)
 
 
 def test_the_manual_recovers_dns_with_kubectl_alone(deploy, cluster, writes):

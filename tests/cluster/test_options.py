@@ -227,7 +227,7 @@ def test_others_can_scale_it_and_a_switch_keeps_the_size(deploy, cluster, writes
     with pytest.raises(RuntimeError, match="Forbidden"):
         scale_as_the_autoscaler("autoscaler")
     with controllers_stalled(3):  # so the autoscaler's pod outlives its Deployment
-        assert app.config({"replicas": "auto"}).only_serves(2)
+        assert app.config({"replicas": "auto", "autoscaler": None}).only_serves(2)
     assert "autoscaler" not in cluster.kubectl(
         "get", "deploy,sa,cm,role,rolebinding,clusterrole", "-l", "cluster-dns/owned"
     )

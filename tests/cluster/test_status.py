@@ -19,10 +19,7 @@ def test_an_outage_says_what_is_gone_and_what_to_run(deploy, cluster):
     assert (found["status"], "; also topology: " in found["message"]) == ("blocked", True)
     gone = "DNS is down: Service kube-dns and Deployment cluster-dns-coredns are gone"
     assert found["findings"].startswith(f"down: {gone}; run `reconcile`")
-    assert [line.split(": ")[0] for line in found["findings"].splitlines()[:2]] == [
-        "down",
-        "problem",
-    ]
+    assert {"ObjectsMissing", "ServiceMissing", "InvalidOption"} <= set(found["codes"].split(","))
     assert Status.of(app.run("reconcile")).leads_with("InvalidOption", 'topology: "ring"')
     assert answers(address)
 

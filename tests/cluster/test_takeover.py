@@ -277,9 +277,9 @@ def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):
         return cluster.get("deployments", name)["spec"]["replicas"]
 
     limited = with_published_role(cluster)
-    installers.install(cluster, installers.canonical_kubernetes())
+    address = installers.install(cluster, installers.canonical_kubernetes())
     theirs = cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"]
-    with no_loss(cluster, "mine.example"):
+    with no_loss(cluster, "mine.example", address=address):
         app = deploy(kubeconfig=limited)
     assert cluster.names("poddisruptionbudgets") == ["ck-dns-coredns"]
     ours = cluster.get("horizontalpodautoscalers", "cluster-dns")["spec"]

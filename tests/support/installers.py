@@ -98,7 +98,8 @@ def access(name, **marks):
         "kind": "ClusterRole",
         "name": f"theirs-{name}",
     }
-    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "kube-system"}]
+    namespace = marks.get("namespace", "kube-system")
+    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]
     return [
         thing("ServiceAccount", name, **marks),
         thing("ClusterRole", f"theirs-{name}", **marks, rules=rules),

@@ -28,6 +28,7 @@ a.mail.corp.example. A 198.51.100.26
 www.corp.example. A 198.51.100.80
 _ldap._tcp.corp.example. SRV 0 5 389 mail.corp.example.
 25.100.51.198.in-addr.arpa. PTR mail.corp.example.
+example.com. A 203.0.113.1
 far.other.example. A 203.0.113.7
 lab.example. SOA ns.lab.example. admin.lab.example. 1 60 60 60 60
 a.lab.example. A 203.0.113.9

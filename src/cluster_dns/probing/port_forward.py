@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from socket import SHUT_RDWR
 
 import dns.exception
 import httpcore2
@@ -28,10 +29,27 @@ class _Stream:
 
     def __init__(self, socket: WebSocketSession) -> None:
         self._socket, self._received, self._position = socket, b"", _GREETING
+        self._has_ended = False
 
     def _receive(self, deadline: float) -> None:
-        message = self._socket.receive_bytes(max(deadline - time.monotonic(), 0.001))
+        try:
+            message = self._socket.receive_bytes(max(deadline - time.monotonic(), 0.001))
+        except HTTPXWSException:
+            self._has_ended = True
+            raise
         self._received += message[1:] if message.startswith(_DATA) else b""
+
+    def close(self) -> None:
+        """End the connection, and wait until the library's thread no longer reads from it.
+
+        The library would close the socket under that thread, which could then read from whatever
+        next gets the same file descriptor, such as a hook tool's pipe.
+        """
+        with contextlib.suppress(*_ERRORS):
+            self._socket.stream.get_extra_info("socket").shutdown(SHUT_RDWR)
+            deadline = time.monotonic() + network.TIMEOUT
+            while not self._has_ended:
+                self._receive(deadline)
 
     def _read(self, count: int, deadline: float) -> bytes:
         start, self._position = self._position, self._position + count
@@ -67,13 +85,16 @@ class PortForward:
     @contextlib.contextmanager
     def _open(self, address: str, port: int) -> Iterator[_Stream]:
         try:
-            with self._http.websocket(
-                f"{path_of(self._pods[address])}/portforward?ports={port}",
-                subprotocols=["v4.channel.k8s.io"],
-                keepalive_ping_interval_seconds=None,
-                timeout=network.CLIENT_TIMEOUT,
-            ) as socket:
-                yield _Stream(socket)
+            with (
+                self._http.websocket(
+                    f"{path_of(self._pods[address])}/portforward?ports={port}",
+                    subprotocols=["v4.channel.k8s.io"],
+                    keepalive_ping_interval_seconds=None,
+                    timeout=network.CLIENT_TIMEOUT,
+                ) as socket,
+                contextlib.closing(_Stream(socket)) as stream,
+            ):
+                yield stream
         except WebSocketUpgradeError:
             self.is_refused = True
             raise

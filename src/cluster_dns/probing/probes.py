@@ -3,11 +3,12 @@
 from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.questions import DnsClient, Network
-from cluster_dns.model.answers.hold import CheckKind
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.hold import CheckKind, Difference
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Comparison, Observed, Pod, Probes, Route
-from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.record import Record, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
@@ -68,8 +69,11 @@ def _compare(client: DnsClient, query: HealthQuery, observed: Observed, canary: 
     pods = query.for_pod(canary), query.for_pod(old) if old else None
     checks, earlier = record.incoming.checks, record.hold.from_answers
     found = compare_answers.compare(client, *pods, checks, earlier)
-    in_use = (each for each in checks if each.test is CheckKind.IN_USE)
-    lost = replay.lost_names(client, *pods, in_use, {each.check: each for each in earlier})
+    lost: list[Difference] = []
+    # A resolver that is dead holds the change already, and would be slow to ask for every name.
+    if not any(each.key.kind is FactKind.UNRESOLVED for each in found.differences):
+        in_use = [each for each in checks if each.test is CheckKind.IN_USE]
+        lost = replay.lost_names(client, *pods, in_use, earlier)
     return Comparison((*lost, *found.differences), found.ttl, is_with_fresh_pod=fresh is not None)
 
 
@@ -94,7 +98,8 @@ def ask_pods(dependencies: Dependencies, observed: Observed, domain: str) -> Obs
     if not (pods := _pods_to_ask(observed, canary, access.is_direct)):
         return observed
     probes = _with_answers(observed.probes, query, pods, access.client)
-    if canary and canary.name in probes.answering:
+    is_sampling = incoming and incoming.stage is RolloutStage.SAMPLING
+    if canary and canary.name in probes.answering and not is_sampling:
         comparison = _compare(access.client, query, observed.replace(probes=probes), canary)
         probes = probes.replace(comparison=comparison)
         if access.is_direct and (error := _liveness_error(dependencies.network, canary)):

@@ -4,7 +4,7 @@ A name may also fail because it has just been deleted, is slow, or comes and goe
 lost only if the old pod resolves it every time, past its cache, and the canary never does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from cluster_dns.dns.comparison.compare_answers import DEFINITE, PAST_THE_CACHE, TIMEOUT
 from cluster_dns.dns.questions import RARE_TYPES, Answer, DnsClient, Question
@@ -16,7 +16,7 @@ _EXAMINED_AT_ONCE, _MAX_EXAMINED = 20, 60  # each takes 14 questions that leave 
 
 def _ask(client: DnsClient, pod: Question, checks: Iterable[Check]) -> dict[Check, Answer]:
     asked = {each: pod._replace(name=each.name, kind=each.kind) for each in checks}
-    answers = client.ask(asked.values(), 2, TIMEOUT) if asked else {}
+    answers = client.ask(asked.values(), 1, TIMEOUT) if asked else {}
     return {check: answers[question] for check, question in asked.items()}
 
 
@@ -63,27 +63,35 @@ def _without_records(
     return {check: answer for check, answer in answers.items() if not answer.records}
 
 
+def _still_lost(
+    client: DnsClient, canary: Question, old_pod: Question | None, checks: list[Check]
+) -> bool:
+    """Say whether the canary still lacks one of these, which the old pod has not denied since."""
+    new = _without_records(client, canary, checks)
+    old = _ask(client, old_pod, new) if old_pod else dict.fromkeys(new, Answer("no reply"))
+    return any(each.records or each.outcome not in DEFINITE for each in old.values())
+
+
 def lost_names(
     client: DnsClient,
     canary: Question,
     old_pod: Question | None,
-    checks: Iterable[Check],
-    earlier: Mapping[Check | None, Difference],
+    checks: list[Check],
+    earlier: Iterable[Difference],
 ) -> list[Difference]:
     """Return the names that the canary has lost, the busiest first.
 
-    One that was lost `earlier` stays so until the canary resolves it, or the old pod denies it.
+    Those that were lost `earlier` stand for as long as one of the busiest does.
     """
-    new = _without_records(client, canary, list(checks))
-    old = _ask(client, old_pod, new) if old_pod else dict.fromkeys(new, Answer("no reply"))
-    standing = [
-        earlier[each]
-        for each in new
-        if each in earlier and (old[each].records or old[each].outcome not in DEFINITE)
-    ]
+    wanted = set(checks)
+    standing = {each.check: each for each in earlier if each.check and each.check in wanted}
+    if standing and _still_lost(client, canary, old_pod, list(standing)[:_EXAMINED_AT_ONCE]):
+        return list(standing.values())
+    if not old_pod:
+        return []
+    new = _without_records(client, canary, checks)
+    old = _ask(client, old_pod, new)
     suspects = sorted((each for each in new if old[each].records), key=lambda each: -each.count)
-    if standing or not old_pod:
-        return standing
     for start in range(0, min(len(suspects), _MAX_EXAMINED), _EXAMINED_AT_ONCE):
         end = start + _EXAMINED_AT_ONCE
         if lost := _certain(client, canary, old_pod, suspects[start:end]):

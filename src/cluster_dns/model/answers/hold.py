@@ -52,7 +52,8 @@ class Difference(Frozen, frozen=True):
         if self.key.kind is FactKind.UNRESOLVED:
             return f"asked for {self.key}, it gave {self.would_be}"
         if self.check and self.check.count:
-            return f"{self.key}, asked {self.check.count:,} times, would give {self.would_be}"
+            often = f"{self.check.count:,} times" if self.check.count > 1 else "once"
+            return f"{self.key}, asked {often}, would give {self.would_be}"
         verb = "is set to" if self.key.kind is FactKind.NOT_AS_SET else "was"
         change = f": {verb} {self.was}, would be {self.would_be}" if self.was else ""
         return f"{self.key}{change}"

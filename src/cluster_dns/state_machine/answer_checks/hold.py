@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import MAX_STORED, Difference
+from cluster_dns.model.answers.hold import MAX_STORED, CheckKind, Difference
 from cluster_dns.model.findings.messages import Message, first_few
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.intent import Intent
@@ -58,7 +58,9 @@ def confirm(
         return None
     record, checks = plan.record, {each.check for each in reasons}
     if incoming := record.incoming:
-        remaining = tuple(each for each in incoming.checks if each not in checks)
+        # Each name in use that is lost has been shown, or the dead resolver that loses it has.
+        others = (each for each in incoming.checks if each.test is not CheckKind.IN_USE)
+        remaining = tuple(each for each in others if each not in checks)
         stage = RolloutStage.CANARY if incoming.stage is RolloutStage.HELD else incoming.stage
         plan = stages.with_rollout(plan, incoming.replace(checks=remaining, stage=stage))
     plan = with_answers(plan, (e for e in record.hold.from_answers if e.check not in checks))
