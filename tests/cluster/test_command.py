@@ -84,7 +84,7 @@ def test_a_newcomer_can_look_with_read_only_rights(cluster, tmp_path, installer)
     assert "is parked" in plan.values["steps"]
     assert status.values["provider"] in ("coredns", "kube-dns")
     assert status.values["serving"] == status.values["wanted"] != "0"
-    assert diagnosis.code == (0 if diagnosis.values["problems"] == "0" else 2)
+    assert (diagnosis.code, command.run("diagnose").code) == (0, 0), diagnosis.values["report"]
     assert "Forwarders:" in diagnosis.values["report"]
     assert everything(cluster) == before
 
