@@ -36,7 +36,16 @@ def _keep_pausing(pid: int, longest: float) -> None:
             time.sleep(_BETWEEN_PAUSES)
 
 
-def proxy_command(state: Path, node: str) -> list[str]:
+def keeps_client_addresses(has_guests: bool = False) -> bool:
+    """Say whether a reply from one pod to another meets conntrack, so that no query is masqueraded.
+
+    That takes a bridge with netfilter. Between two pods of one guest, a reply never leaves it.
+    """
+    setting = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
+    return not has_guests and setting.exists() and setting.read_text().strip() == "1"
+
+
+def proxy_command(state: Path, node: str, has_guests: bool = False) -> list[str]:
     return [
         str(programs() / "kube-proxy"),
         f"--kubeconfig={state}/proxy.kubeconfig",
@@ -44,6 +53,7 @@ def proxy_command(state: Path, node: str) -> list[str]:
         # The default mode. In nftables mode the kernel can drop a packet that meets an update.
         "--proxy-mode=iptables",
         "--iptables-localhost-nodeports=false",
+        f"--masquerade-all={not keeps_client_addresses(has_guests)}",
         # The zeros keep kube-proxy off this machine's settings.
         "--conntrack-max-per-core=0",
         "--conntrack-tcp-timeout-established=0",
@@ -186,5 +196,5 @@ class ControlPlane:
         self._start("kube-scheduler", kubeconfig=self.kubeconfig("scheduler"), **shared)
         return api
 
-    def start_proxy(self, node: str) -> None:
-        self.spawn("kube-proxy", *proxy_command(self.state, node))
+    def start_proxy(self, node: str, has_guests: bool) -> None:
+        self.spawn("kube-proxy", *proxy_command(self.state, node, has_guests))

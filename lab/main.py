@@ -122,7 +122,7 @@ def _start_cluster(
     else:
         plane.spawn("agent", *python, "lab.agent", state, str(nodes), arguments.family)
     plane.wait("the nodes", lambda: len(api.items("/api/v1/nodes")) == nodes)
-    plane.start_proxy("node-1")
+    plane.start_proxy("node-1", has_guests=arguments.kubelet)
 
     def ready() -> bool:
         socket.create_connection((families[0].service(1), 443), timeout=0.2).close()

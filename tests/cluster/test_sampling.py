@@ -6,6 +6,7 @@ import pytest
 
 from lab import command, install
 from lab.cluster import until
+from lab.control_plane import keeps_client_addresses
 from lab.firewall import reaching_only_the_api_server
 from lab.queries import Load
 from support import installers
@@ -94,6 +95,7 @@ def test_the_command_samples_through_the_port_forward(cluster, resolvers, tmp_pa
     assert (held.code, f"{IN_USE}, asked" in held.output + held.remarks) == (2, True), held
 
 
+@pytest.mark.skipif(not keeps_client_addresses(), reason="this kernel has no br_netfilter")
 @pytest.mark.long
 def test_top_names_the_workload_that_searches_and_leaves_no_query_log(deploy, cluster):
     app = deploy({"replicas": "1"})

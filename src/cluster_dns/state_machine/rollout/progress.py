@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from cluster_dns.model.answers.hold import Check
 from cluster_dns.model.findings.messages import first_few, shorten
 from cluster_dns.model.objects.names import Key, Role
 from cluster_dns.model.objects.services import addresses
@@ -104,7 +105,10 @@ def _prepare(plan: Plan, context: Context) -> Plan:
         return plan
     added = (*diff.of_services(services or ()), *(in_use or ()))
     stage = RolloutStage.SAMPLING if in_use is None else RolloutStage.CANARY
-    checks = tuple(dict.fromkeys((*rollout.checks, *added)))
+    # A zone that the old pods cannot resolve proves nothing, and would take seconds to time out.
+    failing = context.observed.traffic.failing_zones if context.observed.traffic else ()
+    moot = {Check(f"*.{zone}") for zone in failing} - {e.check for e in record.hold.from_answers}
+    checks = tuple(each for each in dict.fromkeys((*rollout.checks, *added)) if each not in moot)
     since = rollout.since if is_preparing else int(context.observed.now)
     return stages.with_rollout(plan, rollout.replace(stage=stage, checks=checks, since=since))
 
