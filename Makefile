@@ -1,6 +1,6 @@
 PYTHON := lab/python
 # The cluster tests mostly wait, so several labs share the cores. More than this slows them all.
-LABS ?= $(shell n=$$(nproc); echo $$((3 * n < 12 ? 3 * n : 12)))
+LABS ?= $(shell n=$$(nproc); echo $$((2 * n + 1 < 12 ? 2 * n + 1 : 12)))
 LAG ?= 0
 MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.

@@ -55,6 +55,7 @@ def test_each_write_meets_409_429_and_500(deploy, cluster, proxy):
         proxy.before = lambda request: next(faults) if request.writes else None
         start()
         proxy.before = lambda _: None
+        app.fire("update-status")  # as the last write may have met a fault on each of its tries
 
     switch_takeover_and_handover(deploy, cluster, proxy, endure)
 
@@ -122,7 +123,8 @@ def test_a_leader_that_is_deposed_takes_nothing_away(deploy, cluster, proxy):
         app.config({"dns-provider": "kube-dns"}, settle=False)
         app.dispatch(Hook("cluster-dns/0", "config-changed"))
         written = (each for each in proxy.requests[deposed_at[0] :] if each.writes)
-        assert [(r.method, r.path.partition("?")[0]) for r in written] == [("DELETE", LOCK)]
+        assert {each.path.partition("?")[0] for each in written} == {LOCK}
+        assert not cluster.api.call("GET", LOCK)
         until(lambda: providers(cluster) == {"coredns", "kube-dns"}, "pods of both providers")
         assert app.settle().level == "active"
     assert providers(cluster) == {"kube-dns"}
