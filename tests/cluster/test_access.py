@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -199,8 +200,10 @@ def test_a_kubeconfig_that_impersonates_acts_as_that_user(deploy, cluster, tmp_p
     (path := tmp_path / "config").write_text(json.dumps(config))
 
     def identities(function):
-        events = cluster.audited(function)
-        return {json.dumps(each.get("impersonatedUser")) for each in events}
+        # An earlier test's watch may end meanwhile, and is logged then.
+        start, events = datetime.now(UTC), cluster.audited(function)
+        own = (e for e in events if datetime.fromisoformat(e["requestReceivedTimestamp"]) > start)
+        return {json.dumps(each.get("impersonatedUser")) for each in own}
 
     kubectl = ["kubectl", "--kubeconfig", path, "get", "--raw", "/api/v1/nodes"]
     by_kubectl = identities(lambda: subprocess.run(kubectl))

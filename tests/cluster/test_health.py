@@ -33,7 +33,7 @@ def test_ready_pods_that_do_not_answer_are_never_active(deploy, cluster):
 def test_a_unit_outside_the_pod_network_compares_answers_through_the_api_server(deploy, cluster):
     app = deploy({"management-mode": "paused"})
     with reaching_only_the_api_server(app.folder) as env:
-        app.env |= env
+        app.add_to_environment(env)
         status = app.config({"management-mode": "reconcile"})
         assert status.only_serves(2)
         until(lambda: answers(cluster.address()))

@@ -274,7 +274,7 @@ def test_a_change_in_an_outage_does_not_throw_the_cache_away(
     app = deploy({"upstreams": str(upstream), "replicas": "1", "management-mode": "paused"})
     with contextlib.ExitStack() as network:
         if not reaches_pods:
-            app.env |= network.enter_context(reaching_only_the_api_server(app.folder))
+            app.add_to_environment(network.enter_context(reaching_only_the_api_server(app.folder)))
         app.config({"management-mode": "reconcile"})
         assert app.run("status")["judged-by"] == ("queries" if reaches_pods else "readiness")
         until(lambda: answers(cluster.address()))

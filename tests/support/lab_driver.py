@@ -74,6 +74,11 @@ class LabDriver(Application):
         finally:
             self._calls_may_run.set()
 
+    def add_to_environment(self, variables):
+        """Wait for a hook that lacks them, which could otherwise act on the next options."""
+        with self._machine.in_turn():
+            self.env |= variables
+
     def _execute(self, unit, env):
         self._calls_may_run.wait()
         return super()._execute(unit, env)
