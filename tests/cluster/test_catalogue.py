@@ -34,3 +34,5 @@ def test_the_first_line_names_the_cause_and_the_remedy_ends_it(cluster, tmp_path
             assert not broken.works()
             apply_remedy(first[0])
             until(broken.works, "the end of the outage")
+        elif "`kubectl " in first[0]["remedy"]:  # which shows more, or opens the config
+            apply_remedy(first[0])

@@ -1,4 +1,4 @@
-"""The tutorials, the examples and the commands that messages suggest all work as written."""
+"""The tutorials, the examples and the next steps that the command shows all work as written."""
 
 import contextlib
 
@@ -57,7 +57,7 @@ def test_the_charms_tutorial(shell, deploy, with_kubeadm):
 
 
 @pytest.mark.long
-def test_each_suggested_command_does_what_its_message_says(shell, cluster):
+def test_the_next_step_that_a_command_shows_works_when_it_is_pasted(shell, cluster):
     installers.install(cluster, installers.k3s())
     assert shell.run("cluster-dns export > dns.yaml")[0] == 0
     code, output = shell.run("cluster-dns --context lab plan --config dns.yaml")

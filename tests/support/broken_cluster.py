@@ -1,6 +1,7 @@
 """Set up a cluster's DNS with something wrong, and see what `diagnose` and a client make of it."""
 
 import contextlib
+import os
 import re
 import subprocess
 
@@ -29,8 +30,9 @@ def results_of(process):
 
 def apply_remedy(finding):
     """Run the command that a finding gives, as it is written."""
-    script = re.search("run `(.+?)`", finding["remedy"])[1]
-    subprocess.run(["sh", "-c", script], check=True, capture_output=True)
+    script = re.search("`((?:kubectl|echo) .+?)`", finding["remedy"])[1]
+    env = os.environ | {"KUBE_EDITOR": "cat"}
+    subprocess.run(["sh", "-c", script], env=env, check=True, capture_output=True)
 
 
 class BrokenCluster(contextlib.ExitStack):

@@ -378,6 +378,12 @@ def silent_upstream(broken):
     broken.enter_context(upstream.behaving(down=True))
 
 
+@outage("ForwarderDown", "outside names", "10.1.0.1:9", is_in_view=False)
+def dead_upstream_of_dns_on_the_host_network(broken):
+    text = corefile().replace("/etc/resolv.conf", "10.1.0.1:9")
+    broken.install(text, kind="DaemonSet", pod={"hostNetwork": True})
+
+
 @outage("ForwarderDown", "10.1.0.1:9")
 def stub_domain_whose_resolver_is_gone(broken):
     broken.install(corefile(top="corp.example:53 {\nerrors\nforward . 10.1.0.1:9\n}"))

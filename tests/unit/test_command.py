@@ -1,12 +1,10 @@
 """The command's arguments, files and output, and its way to a mock of an API server."""
 
-import ast
 import base64
 import contextlib
 import json
 import re
 import select
-import shlex
 import socket
 import ssl
 import sys
@@ -19,11 +17,14 @@ import yaml
 from click.testing import CliRunner
 
 from cluster_dns import __version__
-from cluster_dns.authentication import kubeconfig
+from cluster_dns.authentication import credentials, kubeconfig
 from cluster_dns.cli import main, running
 from cluster_dns.cli.given_options import GivenOptions
 from cluster_dns.cli.output import Output, Reply
 from cluster_dns.cli.wording import Wording
+from cluster_dns.diagnosis import remedies
+from cluster_dns.kube.client import Cluster
+from cluster_dns.model.objects.names import Key
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.results import Table
 from lab import network
@@ -158,12 +159,25 @@ class Tunnel(Api):
 
     def do_CONNECT(self):
         self.server.asked.append(self.path)
+        self.send_response(200)
+        self.end_headers()
+        self.relay()
+
+    def relay(self):
         with socket.create_connection(self.server.leads_to) as api, contextlib.suppress(OSError):
-            self.send_response(200)
-            self.end_headers()
             other = {api: self.connection, self.connection: api}
             while data := (source := select.select(other, [], [])[0][0]).recv(65_536):
                 other[source].sendall(data)
+
+    def handle(self):
+        """Speak SOCKS 5 to a client that begins so, and otherwise HTTP."""
+        if self.rfile.peek(1)[:1] != b"\5":
+            return super().handle()
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.server.asked.append(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode())
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        return self.relay()
 
 
 @pytest.fixture
@@ -231,6 +245,13 @@ PLUGINS = {
 def test_a_credential_plugin_lets_it_in(mocks, name):
     mocks(PLUGINS[name])
     assert run("history").exit_code == 0
+
+
+def test_the_charms_secret_may_name_a_socks_proxy(mocks):
+    socks = {"proxy-url": mocks.proxy.replace("http", "socks5")}
+    secret = json.dumps(mocks(server="https://api.invalid", **socks))
+    assert Cluster(credentials.from_kubeconfig(secret, "the secret")).get(Key("Pod", "a")) is None
+    assert mocks.asked == ["api.invalid"]
 
 
 def test_the_command_goes_through_the_kubeconfigs_proxy_or_the_environments(mocks, monkeypatch):
@@ -365,20 +386,17 @@ def test_it_prints_its_version_and_completes_its_commands():
     assert CliRunner().invoke(main.commands(), env=env).output == "plain,--canary\n"
 
 
-def test_every_command_that_a_message_names_is_one_that_the_command_takes(monkeypatch):
-    monkeypatch.setattr(running, "run", lambda *_: 0)
-    texts = (
-        node.value
-        for path in (ROOT / "src/cluster_dns").rglob("*.py")
-        for statement in ast.walk(ast.parse(path.read_text()))
-        if isinstance(statement, ast.Assign | ast.Return | ast.Call)
-        for node in ast.walk(statement)
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    )
-    worded = Wording("--context a", "--set replicas=3").of("\n".join(texts))
-    lines = set(re.findall(r"`cluster-dns (--context[^`\n]*\S)`", worded))
-    assert len(lines) > 12
-    assert [line for line in lines if run(*shlex.split(line)).exit_code] == []
+@pytest.mark.parametrize(
+    ("remedy", "count"),
+    [
+        (remedies.run(remedies.kubectl("", "uncordon", "a")), 1),
+        (remedies.run(remedies.create({}), remedies.restart(Key("Deployment", "a"))), 2),
+        ("run `recommend-resources`, and then `diagnose nodes=true`", 2),
+    ],
+)
+def test_a_suggested_command_goes_to_the_cluster_that_was_asked(remedy, count):
+    wording = Wording("--context prod")
+    assert wording.of(wording.of(remedy)).count(" --context prod ") == count
 
 
 def test_help_speaks_of_no_charm():

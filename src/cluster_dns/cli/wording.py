@@ -8,10 +8,10 @@ from cluster_dns.model.inputs.option_values import Changes, format_value
 
 _ACTION = re.compile(
     r"(?:the )?`(apply|check|diagnose|export|hand-back|history|inherit|options|plan|reconcile"
-    r"|repair|resolve|restart|rollback|show-config|status|top|verify)\b([^`]*)`(?: action)?"
+    r"|recommend-resources|repair|resolve|restart|rollback|show-config|status|top|verify)"
+    r"\b([^`]*)`(?: action)?"
 )
-
-
+_KUBECTL = re.compile(r"(`|&& |\| )kubectl (?=-n |create |uncordon )")
 CHANGING_ACTIONS = ("hand-back", "inherit", "reconcile", "restart", "rollback")
 
 
@@ -50,7 +50,10 @@ class Wording(NamedTuple):
         return f"`{self.command(name, *flags)}`"
 
     def of(self, prose: str) -> str:
-        return _ACTION.sub(self._as_command, prose)
+        """Return the text with each command in full, and aimed at the same cluster as this one."""
+        kubectl = f"kubectl {self.cluster_flags}".strip()
+        aimed = _KUBECTL.sub(lambda match: f"{match[1]}{kubectl} ", prose)
+        return _ACTION.sub(self._as_command, aimed)
 
 
 def _as_flag(match: re.Match[str]) -> str:

@@ -10,7 +10,9 @@ REMEDIES = {
     "RKE2": "annotate its HelmChart with helmcharts.helm.cattle.io/unmanaged",
     "Helm": "delete the release's Secret (helm uninstall would delete the Service)",
     "k3s": "create /var/lib/rancher/k3s/server/manifests/coredns.yaml.skip on each server",
-    "the EKS add-on": "run `aws eks delete-addon --addon-name coredns --preserve`",
+    "the EKS add-on": (
+        "run `aws eks delete-addon --cluster-name NAME --addon-name coredns --preserve`"
+    ),
     "kubespray": "set dns_mode=manual and manual_dns_server in its inventory",
     "k0s": "start each controller with --disable-components=coredns, and keep its manifests",
     "Talos": "set cluster.coreDNS.disabled, and run upgrade-k8s with --manifests-no-prune",
