@@ -84,10 +84,8 @@ def _traffic(pages: list[Metrics]) -> tuple[str, ...]:
 
     if count := total(metrics.COREDNS_QUERIES):
         responses = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
-        failed, hits = (
-            total(*responses, having='rcode="SERVFAIL"'),
-            total("coredns_cache_hits_total"),
-        )
+        failed = total(*responses, having='rcode="SERVFAIL"')
+        hits = total("coredns_cache_hits_total")
         mean = total("coredns_dns_request_duration_seconds_sum") / count
         return (
             f"{count:,.0f}",
@@ -138,11 +136,9 @@ def show(session: Session, name: str, pod: str, nodes: bool, outside_name: str) 
     outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
     scope = Scope(True, nodes, _pod_key(pod), name, kind, outside)
     found, observed, findings = all_findings.for_diagnose(session, scope)
-    problems, hops, format_command = (
-        list(filter(is_problem, findings)),
-        _hops(found, findings),
-        session.format_command,
-    )
+    problems = list(filter(is_problem, findings))
+    hops = _hops(found, findings)
+    format_command = session.format_command
     notes = [each.format(format_command) for each in findings if not is_problem(each)]
     sections = {
         "Hops": str(Table(("HOP", "RESULT", ""), hops)).partition("\n")[2] if problems else "",

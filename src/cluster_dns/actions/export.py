@@ -81,17 +81,17 @@ class _Export:
     def add_inherited_rules(self) -> None:
         """Write as options what was inherited, where that is no Corefile that serves."""
         provider, own = PROVIDERS[self._inherited.provider], self._settings.rules
-        foreign = provider.read(self._inherited, self._serving.service.pod_port)
-        both = own.over(foreign)
+        inherited = provider.read(self._inherited, self._serving.service.pod_port)
+        both = own.over(inherited)
         if both.upstreams:
             self.options["upstreams"] = ", ".join(map(str, both.upstreams))
-        if foreign.stubs:
+        if inherited.stubs:
             self.options["stub-domains"] = dump(
                 {zone: list(map(str, to)) for zone, to in both.stubs.items()}
             )
-        if foreign.rewrites:
+        if inherited.rewrites:
             self.options["rewrites"] = dump(both.rewrites)
-        if foreign.blocked:
+        if inherited.blocked:
             self.options["blocked-domains"] = "\n".join(
                 zone if "." in zone else f"*.{zone}" for zone in sorted(both.blocked)
             )

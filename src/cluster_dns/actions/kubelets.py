@@ -26,6 +26,6 @@ def check(cluster: Cluster, observed: Observed) -> tuple[list[str], list[str]]:
         if not set(config.get("clusterDNS") or []) & set(addresses(observed.service)):
             where = ", ".join(config.get("clusterDNS") or []) or "no address"
             wrong.append(f"the kubelet on {name} points pods at {where}")
-        if (foreign := config.get("clusterDomain", "").rstrip(".")) != domain:
-            wrong.append(f"the kubelet on {name} gives pods the domain {foreign or 'of none'}")
+        if (given := config.get("clusterDomain", "").rstrip(".")) != domain:
+            wrong.append(f"the kubelet on {name} gives pods the domain {given or 'of none'}")
     return wrong, [f"only {MAX_NODES} kubelets were read"] if len(nodes) > MAX_NODES else []

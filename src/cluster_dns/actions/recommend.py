@@ -86,10 +86,8 @@ def show(session: Session) -> Result:
     if not use:
         # CoreDNS's own sizing rule. It says nothing of CPU, which follows the query rate.
         things = session.cluster.count("Pod") + session.cluster.count("Service")
-        source, use = (
-            "cluster-size",
-            {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)},
-        )
+        source = "cluster-size"
+        use = {containers[0]["name"]: Use(math.nan, (things / 1000 + 54) * 1e6)}
 
     asked = observed.record.settings.resources
     option = {name: dict(each) for name, each in asked.items() if name != MAIN_CONTAINER}

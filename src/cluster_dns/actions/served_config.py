@@ -30,10 +30,8 @@ class ServedConfig:
         self.config: ServerConfig = config
         self.service, self.configmaps = record.service, observed.configmaps
         source, accepted = self.revision.source, record.options or {}
-        self.inherited, self._tenants_names = (
-            source.inherited,
-            {each.name for each in source.tenants},
-        )
+        self.inherited = source.inherited
+        self._tenants_names = {each.name for each in source.tenants}
         of_pods = {
             k: v for k, v in source.options.items() if k in OPTIONS and OPTIONS[k].affects_revision
         }

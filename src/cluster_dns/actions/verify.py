@@ -43,9 +43,8 @@ class VerifyCheck(NamedTuple):
     label: str
     name: str
     kind: str
-    expected: str | None = (
-        ""  # a response code, or part of a record; empty takes any, and None "no such name" too
-    )
+    # A response code, or part of a record. Empty takes any record, and None "no such name" too.
+    expected: str | None = ""
 
 
 class Trial(NamedTuple):

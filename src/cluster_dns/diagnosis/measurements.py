@@ -58,10 +58,8 @@ class Measurements:
     def question(self, each: DnsPod, name: str = "", kind: str = "") -> Question:
         """Return a question for this pod, by default for the cluster's own name."""
         domain = (each.config and each.config.server.domain) or self.dns.domain
-        name, kind = (
-            name or f"kubernetes.default.svc.{domain}",
-            kind or record_type(self.dns.api_address),
-        )
+        name = name or f"kubernetes.default.svc.{domain}"
+        kind = kind or record_type(self.dns.api_address)
         return Question(each.pod.addresses[0], name, kind, listening_port(each))
 
     def is_right(self, answer: Answer | None) -> bool:

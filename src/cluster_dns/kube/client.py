@@ -36,10 +36,7 @@ from cluster_dns.model.objects.writes import (
 PAGE = 500
 ANYWHERE = ALL_NS
 _CLEANUP_TIMEOUT = 20
-_RESERVED_SECONDS = (
-    35  # seconds of a hook's life that are kept for its other work, and a true status
-)
-
+_RESERVED_SECONDS = 35  # of a hook's life, which are kept for its other work and a true status
 Selector = Mapping[str, operators.Operator[Any]]
 OURS: Selector = {names.OWNED: operators.exists()}
 

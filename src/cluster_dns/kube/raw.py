@@ -57,10 +57,8 @@ def bind(connection: Connection, pod: Key, node: str) -> None:
 
 def kubelet_settings(connection: Connection, node: str) -> Json:
     """Return a kubelet's config. `Client` has no call that goes through a node's proxy."""
-    path, what = (
-        f"{path_of(Key('Node', node))}/proxy/configz",
-        f"get the kubelet's settings on {node}",
-    )
+    path = f"{path_of(Key('Node', node))}/proxy/configz"
+    what = f"get the kubelet's settings on {node}"
     reply = connection.once(what, lambda: _checked(connection.http.get(path)))
     return dict(reply.get("kubeletconfig", {}))
 

@@ -127,11 +127,9 @@ def _read_record(entry: Mapping[str, Any]) -> ZoneRecord:
     for name in ("domain", "host_label", "record_data"):
         if not 0 < len(fields.get(name, "")) <= zone_lines.MAX_DATA or "\n" in fields[name]:
             raise InputError(f"{name} must be one line of 1 to {zone_lines.MAX_DATA:,} characters")
-    domain, label, raw = (
-        values.name(fields["domain"]),
-        fields["host_label"],
-        fields["record_data"],
-    )
+    domain = values.name(fields["domain"])
+    label = fields["host_label"]
+    raw = fields["record_data"]
     values.choice(fields.get("record_class", "IN"), "IN")
     kind = values.choice(fields.get("record_type", "AAAA" if ":" in raw else "A"), *RECORD_TYPES)
     ttl = values.number(fields["ttl"], 0, 7 * 86400) if "ttl" in fields else None

@@ -63,10 +63,8 @@ class CanaryBackend(LiveBackend):
             applied = before and drift.last_applied(before)
             for write in drift.compare(applied, None, False).writes if applied else [Delete(key)]:
                 self._cluster.write(write)
-        deadline, labels = (
-            self.clock.monotonic() + _GONE_WITHIN,
-            {names.ROLE: operators.equal(Role.CANARY)},
-        )
+        deadline = self.clock.monotonic() + _GONE_WITHIN
+        labels = {names.ROLE: operators.equal(Role.CANARY)}
         while self.clock.monotonic() < deadline:
             if self._made.keys().isdisjoint(
                 map(key_of, self._cluster.iterate("Pod", labels, follow=True))

@@ -26,11 +26,9 @@ class LiveBackend(Writer):
         return observed.replace(refused=self.refused)
 
     def observe_for_change(self, intent: Intent, observed: Observed) -> Observed:
-        dependencies, earlier, settings = (
-            self._dependencies,
-            self._earlier,
-            _settings(intent, observed),
-        )
+        dependencies = self._dependencies
+        earlier = self._earlier
+        settings = _settings(intent, observed)
         if intent.blocking_error:  # no change is considered, but real queries confirm a repair
             observed = for_change.with_answers(
                 dependencies, intent.unit, observed, settings.domain, earlier

@@ -40,10 +40,8 @@ class Writer:
 
     def write(self, plan: Plan, observed: Observed) -> Written:
         """Save the history and the record, and then make each write that is still worth trying."""
-        refused, writes = (
-            self.refused,
-            [each for each in plan.writes if self._is_worth_trying(each)],
-        )
+        refused = self.refused
+        writes = [each for each in plan.writes if self._is_worth_trying(each)]
         # That an edit is undone is saved once it is true. Its time would also differ on each try.
         first = plan.record
         if first.undone_edit:

@@ -63,12 +63,14 @@ def _why_not_ready(pods: Iterable[Pod], observed: Observed) -> _NotReady:
 
 def _why_service_not_ready(observed: Observed) -> str | None:
     """Say why the handover-service is not fit to publish."""
-    if not (foreign := observed.handover):
+    if not (handover := observed.handover):
         return None
-    if not foreign.in_reach:
-        return _why_not_ready(foreign.pods or (), observed).reason  # readiness decides
-    is_unattended = foreign.pods is not None and not any(p.would_be_replaced for p in foreign.pods)
-    return foreign.problem or ("no controller runs its pods" if is_unattended else None)
+    if not handover.in_reach:
+        return _why_not_ready(handover.pods or (), observed).reason  # readiness decides
+    is_unattended = handover.pods is not None and not any(
+        p.would_be_replaced for p in handover.pods
+    )
+    return handover.problem or ("no controller runs its pods" if is_unattended else None)
 
 
 def answers_elsewhere(record: Record, observed: Observed) -> bool:

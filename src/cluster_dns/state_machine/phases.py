@@ -115,8 +115,8 @@ def serving(plan: Plan, context: Context, target: Revision | None) -> Result:
     """Put back whatever is deleted or edited, now that only the target runs."""
     if leaving := _unless_target_is_active(plan, context, target):
         return leaving
-    if foreign := retirement.ready_to_be_parked(plan.record, context.observed):
-        return Transition(Phase.DRAINING, plan, str(foreign))
+    if predecessor := retirement.ready_to_be_parked(plan.record, context.observed):
+        return Transition(Phase.DRAINING, plan, str(predecessor))
     return _ensure_cluster(stages.with_active(plan, target), context)
 
 

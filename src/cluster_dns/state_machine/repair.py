@@ -49,10 +49,8 @@ def _selects_wrong_pods(record: Record, context: Context) -> bool:
     service, pods = context.observed.service, context.observed.pods
     if not service:
         return False
-    live, desired = (
-        live_selector(service),
-        selectors.desired_selector(key_of(service).name, record, context),
-    )
+    live = live_selector(service)
+    desired = selectors.desired_selector(key_of(service).name, record, context)
     right = (pod for pod in pods if pod.ready and manifests.selects(desired, pod.labels))
     return live != desired and not any(manifests.selects(live, pod.labels) for pod in right)
 

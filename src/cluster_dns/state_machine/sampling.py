@@ -35,7 +35,7 @@ def _given_up(plan: Plan, reason: str) -> Plan:
     return _with(plan, plan.record.traffic.replace(sampling=None, failure=reason))
 
 
-def _outage(record: Record, observed: Observed, changing: Iterable[str] = ()) -> str:
+def _outage(record: Record, observed: Observed, changing: Iterable[str] = ()) -> str | None:
     """Return what is down, if sampling would delay its fix or give other answers than a cache has.
 
     `changing` holds the zones whose forwarders the change replaces.
@@ -44,7 +44,7 @@ def _outage(record: Record, observed: Observed, changing: Iterable[str] = ()) ->
     if not observed.serving() or any(map(observed.answer_error, observed.with_role(Role.SERVER))):
         return "DNS was failing"
     is_forwarder_down = failing.intersection((*record.forwarders.answered, *changing))
-    return "a forwarder was down" if is_forwarder_down else ""
+    return "a forwarder was down" if is_forwarder_down else None
 
 
 def _begin(plan: Plan, context: Context, seconds: int, is_for_rollout: bool) -> Plan:
@@ -109,20 +109,20 @@ def spare_pods(record: Record, observed: Observed) -> list[Pod]:
     return [pod for pod in others if not pod.is_being_deleted]
 
 
-def _why_it_cannot_go_on(record: Record, observed: Observed, sampling: Sampling) -> str:
+def _why_it_cannot_go_on(record: Record, observed: Observed, sampling: Sampling) -> str | None:
     pods = _samplers(record, observed)
     if reason := health.failure_reason(pods, observed):
         return f"its pod failed: {reason}"
     if any(key.name.startswith(names.SAMPLER) for key in observed.refused):
         return "its pod was refused"
     if sampling.since:
-        return "" if pods else "its pod was lost"
-    return "its pod did not start" if observed.now > sampling.asked_at + _START_WITHIN else ""
+        return None if pods else "its pod was lost"
+    return "its pod did not start" if observed.now > sampling.asked_at + _START_WITHIN else None
 
 
 def _advance(plan: Plan, context: Context, sampling: Sampling) -> Plan:
     record, observed = plan.record, context.observed
-    reason = observed.traffic.read_error if observed.traffic else ""
+    reason = observed.traffic.read_error if observed.traffic else None
     if sampling.needs_pod:
         reason = (
             reason or _outage(record, observed) or _why_it_cannot_go_on(record, observed, sampling)

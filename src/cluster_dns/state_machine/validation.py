@@ -123,9 +123,9 @@ def _with_tenants(
     plan = plan.replace(tenancy=tenancy).with_record(accepted=granting(tenancy.grants).accepted)
     if record.active and losses.is_new(revision, record):
         served = record.active.source.tenants
-        is_foreign = not tenants.serve_the_same(served, tenancy.grants)
-        is_foreign = is_foreign and render(granting(served)).id == record.active.id
-        plan = stages.caused_by_tenants(plan, is_foreign)
+        is_by_tenants = not tenants.serve_the_same(served, tenancy.grants)
+        is_by_tenants = is_by_tenants and render(granting(served)).id == record.active.id
+        plan = stages.caused_by_tenants(plan, is_by_tenants)
     return plan.with_findings(*tenancy.findings), revision
 
 

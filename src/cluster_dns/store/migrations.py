@@ -108,10 +108,8 @@ def _hold(record: Json) -> Json:
     incoming, reasons = record.get("incoming", {}), []
     differences = {(d["subject"], d.get("detail", "A")): d for d in incoming.get("differences", ())}
     for check in incoming.get("checks", ()):
-        name, is_refusal = (
-            check["name"],
-            check.get("test", CheckKind.RESOLVES) == CheckKind.RESOLVES,
-        )
+        name = check["name"]
+        is_refusal = check.get("test", CheckKind.RESOLVES) == CheckKind.RESOLVES
         if is_refusal and check.get("failed"):
             key = unresolved(name)
             reasons.append({"key": key, "would_be": "no answer", "check": check})

@@ -194,10 +194,8 @@ def _results(
     answers = _listed([e for e in (diff.changes() if diff else ()) if e.key not in lost_keys])
     in_use = names_in_use.describe(first.record, diff.change, observed.now) if diff else ""
     there, problems = _what_is_there(session, observed, first)
-    settings, advice = (
-        diffs.of_settings(before.options or {}, intent.options),
-        _advice(intent, future, to_set),
-    )
+    settings = diffs.of_settings(before.options or {}, intent.options)
+    advice = _advice(intent, future, to_set)
     would_change = bool(settings or any(each.writes for each in simulation.plans))
     verdict = _verdict(held, end, would_change, tried, intent.is_command)
     sections = {

@@ -37,11 +37,9 @@ def _way(facts: Facts, domain: str, name: str) -> str:
 
 def describe(record: Record, change: ConfigChange, now: float) -> str:
     """Return the sample's size and age, and a line for each name whose way would change."""
-    traffic, domain, seconds = (
-        record.traffic,
-        record.revisions.domain,
-        record.settings.sample_seconds,
-    )
+    traffic = record.traffic
+    domain = record.revisions.domain
+    seconds = record.settings.sample_seconds
     if not traffic.sampled_at:
         if not (seconds and record.active and names_in_use.is_risky(change)):
             return ""

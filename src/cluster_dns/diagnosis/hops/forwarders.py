@@ -255,10 +255,8 @@ def _from_logs(dns: Snapshot) -> Iterator[Finding]:
         line, last = next(pair for pair in reversed(failures) if pair[1].resolver == resolver)
         key = forwarder_of(last.name, dns.config.facts if dns.config else {})
         if count >= _MANY_ERRORS or last.kind == "HINFO":  # which `loop` asks as the pod starts
-            zone, kinds = (
-                Zone(key, [resolver]),
-                {f.kind for _, f in failures if f.resolver == resolver},
-            )
+            zone = Zone(key, [resolver])
+            kinds = {f.kind for _, f in failures if f.resolver == resolver}
             values = {"zone": key, "resolvers": resolver}
             if kinds == {"AAAA"}:
                 yield Diagnosis.FORWARDER_FAILS_TYPE(

@@ -133,10 +133,8 @@ def _probe_fails(dns: Snapshot, each: DnsPod, probe: str, plugin: str) -> Findin
     specs = (
         c.get(f"{probe}Probe", {}).get("httpGet", {}) for c in each.manifest["spec"]["containers"]
     )
-    is_probed, event = (
-        any(spec.get("path") == f"/{plugin}" for spec in specs),
-        _event(each, f"(?i){probe} probe"),
-    )
+    is_probed = any(spec.get("path") == f"/{plugin}" for spec in specs)
+    event = _event(each, f"(?i){probe} probe")
     if is_probed and each.config and each.config.corefile and not each.config.directives(plugin):
         remedy = remedies.change(dns, "corefile as it was", f"add `{plugin}`")
         reason = f"the Corefile has no `{plugin}` plugin"

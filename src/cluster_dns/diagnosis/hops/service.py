@@ -72,10 +72,8 @@ def _ports(dns: Snapshot, service: Json) -> Iterator[Finding]:
     key, live = key_of(service), service["spec"].get("ports", [])
     evidence = ", ".join(f"{p['port']}/{p['protocol']} to {p['targetPort']}" for p in live)
     for protocol in PROTOCOLS:
-        right, severity = (
-            _port(dns, protocol),
-            Severity.DOWN if protocol == "UDP" else Severity.DEGRADED,
-        )
+        right = _port(dns, protocol)
+        severity = Severity.DOWN if protocol == "UDP" else Severity.DEGRADED
         places = (n for n, p in enumerate(live) if (p["port"], p["protocol"]) == (53, protocol))
         if (place := next(places, None)) is None:
             named = [

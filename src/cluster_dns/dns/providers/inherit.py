@@ -78,11 +78,11 @@ def _copy_files(
         live = [item for item in items if item["key"] in LIVE_KEYS]
         if live and "configMap" in volume:
             # The later source wins while it exists; without it, the copy serves.
-            foreign = {"name": name, "optional": True, "items": live}
+            original = {"name": name, "optional": True, "items": live}
             ours = {k: v for k, v in volume.pop("configMap").items() if k != "defaultMode"}
             if "items" in ours:
                 ours["items"] = [item for item in items if item not in live]
-            volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": foreign}]}
+            volume["projected"] = {"sources": [{"configMap": ours}, {"configMap": original}]}
     return inherited.replace(pod=pod, files=files, binary=binary, paths=paths)
 
 

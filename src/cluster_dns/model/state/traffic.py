@@ -72,4 +72,4 @@ class TrafficObserved(NamedTuple):
 
     failing_zones: frozenset[str] = frozenset()
     busiest_node: str | None = None  # None if no client asks, and empty if that is unknown
-    read_error: str = ""
+    read_error: str | None = None

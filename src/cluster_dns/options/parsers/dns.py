@@ -63,11 +63,9 @@ def _required_name(entry: str) -> RequiredName:
     name, *rest = entry.split(None, 1)
     first, *answer = "".join(rest).split(None, 1) or [""]
     if values.is_address(name):
-        name, kind, raw = (
-            ip_address(name).reverse_pointer,
-            "PTR",
-            "".join(rest).removeprefix("PTR"),
-        )
+        name = ip_address(name).reverse_pointer
+        kind = "PTR"
+        raw = "".join(rest).removeprefix("PTR")
     elif not first or values.is_address(first):
         kind, raw = record_type(first), "".join(rest)
     else:

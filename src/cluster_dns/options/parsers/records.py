@@ -70,15 +70,11 @@ def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord | None]]:
     for key, node in pairs:
         with text.at_line(node.line):
             if values.is_address(key):
-                names, addresses = (
-                    text.parse_list(node, values.name_or_wildcard),
-                    (values.address(key),),
-                )
+                names = text.parse_list(node, values.name_or_wildcard)
+                addresses = (values.address(key),)
             else:
-                names, addresses = (
-                    (values.name_or_wildcard(key),),
-                    text.parse_list(node, values.address),
-                )
+                names = (values.name_or_wildcard(key),)
+                addresses = text.parse_list(node, values.address)
             if not names or not addresses:
                 raise InputError(f"{quote(key)} needs both a name and an address")
         yield from ((node.line, ZoneRecord(n, ADDRESSES, a)) for n in names for a in addresses)

@@ -102,11 +102,8 @@ def checked(name: str, record: dns.rdata.Rdata, ttl: int | None) -> ZoneRecord:
         data = values.address(data)
     elif kind in ("CNAME", "MX", "NS", "PTR", "SRV"):
         *numbers, target = data.split(" ")
-        is_none = target == "." and kind in (
-            "MX",
-            "SRV",
-        )  # which says that there is no such service
-        data = " ".join([*numbers, target if is_none else f"{values.name(target)}."])
+        says_no_service = target == "." and kind in ("MX", "SRV")
+        data = " ".join([*numbers, target if says_no_service else f"{values.name(target)}."])
     return ZoneRecord(values.name_or_wildcard(name), kind, data, ttl)
 
 

@@ -38,8 +38,8 @@ def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | No
     if record.active:
         return inherit.config_of(record.active)
     saved = record.predecessor
-    foreign = observed.objects.get(key_of(saved.workload)) if saved else None
-    return record.inherited if is_running(foreign) or observed.record.options is None else None
+    live = observed.objects.get(key_of(saved.workload)) if saved else None
+    return record.inherited if is_running(live) or observed.record.options is None else None
 
 
 class ConfigDiff:
@@ -212,11 +212,8 @@ class ConfigDiff:
         entries |= {FactKey(FactKind.ZONE_RECORD, *key) for key in rules.other_records}
         entries |= {FactKey(FactKind.BLOCK, zone) for zone in rules.blocked}
         old = dict(self.old)
-        if self._record.revisions.domain not in (
-            "",
-            target.domain,
-        ):  # which a Service's PTR record names
-            old.pop(FactKey(FactKind.SERVICE_NAMES), None)
+        if self._record.revisions.domain not in ("", target.domain):
+            old.pop(FactKey(FactKind.SERVICE_NAMES), None)  # a Service's PTR record has the domain
         record, runtime = self._record, self._context.settings
         earlier = (
             settings_of(readable(record.active.source.options)).rules if record.active else rules

@@ -47,9 +47,7 @@ def ensure(plan: Plan, context: Context, wanted: Sequence[Json]) -> Plan:
     for manifest in wanted:
         key = key_of(manifest)
         live, plan = observed.objects.get(key), plan.keeping(key)
-        if (
-            key.kind in observed.unreadable
-        ):  # what is there is not known, so nothing is written over it
+        if key.kind in observed.unreadable:  # so nothing is written over what may be there
             plan = plan.with_findings(observed.unreadable[key.kind].finding)
             continue
         if live and key.kind in WORKLOADS:

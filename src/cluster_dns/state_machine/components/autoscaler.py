@@ -25,10 +25,10 @@ _SIZE = {"requests": {"cpu": "5m", "memory": "20Mi"}}
 def _render(
     scaled: Revision, settings: RuntimeSettings, record: Record, observed: Observed
 ) -> list[Json]:
-    foreign = record.inherited.scaler if record.inherited else None
-    parameters = settings.autoscaler or (foreign and foreign.parameters) or {"linear": LINEAR}
+    inherited = record.inherited.scaler if record.inherited else None
+    parameters = settings.autoscaler or (inherited and inherited.parameters) or {"linear": LINEAR}
     # Their image is known to be at hand, so it stays until the operator asks for ours.
-    image = foreign.image if foreign and settings.replicas is Scaling.AUTO else ""
+    image = inherited.image if inherited and settings.replicas is Scaling.AUTO else ""
     return templates.manifests(
         "common/autoscaler.yaml.j2",
         target=observed.workload_key(scaled).name,

@@ -62,10 +62,8 @@ def as_the_option_says(plan: Plan, context: Context) -> Plan:
     refusals = [
         observed.unreadable[kind].finding for kind in GUARD_KINDS if kind in observed.unreadable
     ]
-    if (
-        refusals and plan.record.guard is DeletionGuard.EFFECTIVE
-    ):  # it is still there, and cannot be removed
-        return plan.with_findings(*refusals)
+    if refusals and plan.record.guard is DeletionGuard.EFFECTIVE:
+        return plan.with_findings(*refusals)  # the policy is still there, and cannot be removed
     is_left = observed.all(*GUARD_KINDS)
     return plan.with_record(guard=DeletionGuard.UNTESTED if is_left else DeletionGuard.ABSENT)
 

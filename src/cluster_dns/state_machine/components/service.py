@@ -85,12 +85,12 @@ def adopt(plan: Plan, observed: Observed, workload: Json | None) -> Plan:
         raise cannot_take_over(key_of(service), "it has no selector", remedy)
     labels: dict[str, str] = {}
     if workload:
-        foreign = manifests.labels(workload["spec"]["template"])
-        if not manifests.selects(selector, foreign):
-            selector = without_role(workload["spec"]["selector"].get("matchLabels") or foreign)
+        pod_labels = manifests.labels(workload["spec"]["template"])
+        if not manifests.selects(selector, pod_labels):
+            selector = without_role(workload["spec"]["selector"].get("matchLabels") or pod_labels)
         # NodeLocal DNSCache's upstream Service, a metrics Service and the like.
         for other in map(selector_of, observed.all("Service")):
-            labels |= other if manifests.selects(other, foreign) else {}
+            labels |= other if manifests.selects(other, pod_labels) else {}
     pod_port = _pod_port(service, workload, observed)
     ports = _ports(service, pod_port)
     port_names = {

@@ -12,10 +12,8 @@ from cluster_dns.state_machine.answer_checks import losses
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
 from cluster_dns.state_machine.rollout import rollback
 
-_CHECK_TIMES = (
-    60,
-    300,
-)  # seconds into it, since a wrong answer changes no object that could be watched
+# Seconds into probation at which to ask, since a wrong answer changes no object that is watched.
+_CHECK_TIMES = (60, 300)
 
 
 def _is_only_restarted(old: Revision, new: Revision) -> bool:

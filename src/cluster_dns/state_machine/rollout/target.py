@@ -48,8 +48,8 @@ def _priority_class(record: Record, observed: Observed) -> str:
         or (predecessor.stage is PredecessorStage.DONE and not is_running(live))
     ):
         return server.CRITICAL
-    foreign = str(manifests.pod_spec(live).get("priorityClassName", ""))
-    return server.CRITICAL if foreign.startswith("system-") else foreign
+    its_class = str(manifests.pod_spec(live).get("priorityClassName", ""))
+    return server.CRITICAL if its_class.startswith("system-") else its_class
 
 
 def _provider(record: Record, settings: Settings, observed: Observed) -> str:
@@ -115,10 +115,8 @@ def of_rollback(
 def _own_addresses(target: Revision, record: Record, observed: Observed) -> set[str]:
     """Return the address of each Service that sends its queries to our pods."""
     assert record.service
-    labels, services = (
-        manifests.labels(target.template),
-        filter(takes_queries, observed.all("Service")),
-    )
+    labels = manifests.labels(target.template)
+    services = filter(takes_queries, observed.all("Service"))
     ours = (each for each in services if manifests.selects(selector_of(each), labels))
     return {*record.service.addresses, *(address for each in ours for address in addresses(each))}
 

@@ -80,9 +80,8 @@ def trust(servers: Servers, path: str) -> None:
         if any(target.startswith("tls://") for target in forward.arguments):
             given = [word for each in forward.all("tls") for word in each.words[1:]]
             forward.drop("tls")
-            forward.add(
-                Entry(["tls", *(given[:2] if len(given) > 1 else []), path])
-            )  # a client's own stay
+            client_certificate_and_key = given[:2] if len(given) > 1 else []
+            forward.add(Entry(["tls", *client_certificate_and_key, path]))
 
 
 def _own_blocks(servers: Servers, zone: str) -> list[Entry]:
