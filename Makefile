@@ -48,7 +48,7 @@ dns:
 
 cluster:
 	@$(PYTHON) -m lab.releases
-	@$(PYTHON) -c 'from lab import install; install.prometheus()'
+	@$(PYTHON) -c 'from lab import install; install.prometheus(); install.helm()'
 	$(IN_LABS) tests/cluster $(ARGS)
 
 releases: LAB_OPTIONS = $(addprefix --coredns ,$(RELEASES))

@@ -167,6 +167,10 @@ def prometheus(program: str = "prometheus") -> Path:
     return Path(shutil.which(program, path=f"{folder}/usr/bin:/usr/bin") or program)
 
 
+def helm() -> Path:
+    return conda("helm", ["kubernetes-helm=3"]) / "helm"
+
+
 @functools.cache
 def programs() -> Path:
     """Return a folder with the cluster's programs. The kubelet is for guests only."""

@@ -75,10 +75,8 @@ class Resolver(asyncio.DatagramProtocol):
             flags, counts, record = flags | (behaviour.error or _TRUNCATED), (0, 0), b""
         elif found:
             address = socket.inet_aton(self.answer)
-            counts, record = (
-                (1, 0),
-                struct.pack("!3HIH4s", 0xC00C, _A, 1, behaviour.ttl, 4, address),
-            )
+            counts = (1, 0)
+            record = struct.pack("!3HIH4s", 0xC00C, _A, 1, behaviour.ttl, 4, address)
         elif name and not known:
             flags |= NXDOMAIN
         if behaviour.drops_aaaa and int.from_bytes(query[end + 1 : end + 3]) == _AAAA:

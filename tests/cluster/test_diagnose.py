@@ -43,6 +43,7 @@ ALIASES = """corp.example:53 {
 }"""
 HEALTHY = {
     "aks": installers.aks,
+    "on the host's network": lambda: installers.plain(kind="DaemonSet", pod={"hostNetwork": True}),
     "a rewrite that leaves its block": lambda: installers.plain(
         data={"Corefile": corefile(top=ALIASES)}
     ),

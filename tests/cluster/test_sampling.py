@@ -1,6 +1,9 @@
 """Real queries are sampled, and a change that would break a name in use is held."""
 
+import contextlib
 import json
+import os
+import random
 
 import pytest
 
@@ -9,6 +12,7 @@ from lab.cluster import until
 from lab.control_plane import keeps_client_addresses
 from lab.firewall import reaching_only_the_api_server
 from lab.queries import Load
+from lab.upstream import SERVFAIL, Behaviour, Resolver
 from support import installers
 from support.broken_cluster import BrokenCluster
 from support.traffic import no_loss
@@ -115,3 +119,50 @@ def test_top_names_the_workload_that_searches_and_leaves_no_query_log(deploy, cl
     until(lambda: not has_sampler(cluster), "the sampler to go")
     assert cluster.names("pods", "cluster-dns/role=server") == servers
     assert "gone.example" not in cluster.kubectl("logs", servers[0])
+
+
+class Unsteady(Resolver):
+    """Each of its names misbehaves as its first label says."""
+
+    NAMES = tuple(f"{how}.corp.example" for how in ("rotates", "slow", "flaps", "fails", "deleted"))
+
+    def __init__(self, seed):
+        self.dice, self.has_deleted = random.Random(seed), False
+        super().__init__("10.1.0.1")
+
+    def _begin(self, name):
+        how, is_now = name.split(b".")[1].decode(), self.dice.random() < 0.4
+        is_denied = (how == "flaps" and is_now) or (how == "deleted" and self.has_deleted)
+        self._zones = () if is_denied else (b".corp.example", b".example.com")
+        self.answer = f"192.0.2.{self.dice.randrange(250) if how == 'rotates' else 8}"
+        behaviours = {"slow": Behaviour(delay=2.5), "fails": Behaviour(error=SERVFAIL)}
+        usual = Behaviour(ttl=300 if how == "deleted" else 1)
+        return behaviours.get(how, usual) if is_now else usual
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(8 if "HARMLESS" in os.environ else 1))
+def test_no_harmless_change_is_held_for_a_name_in_use_that_is_unsteady(deploy, cluster, seed):
+    dice = random.Random(seed)
+    with contextlib.closing(Unsteady(seed)) as first, contextlib.closing(Unsteady(~seed)) as twin:
+        old, new = (f"10.1.0.1:{each.port}" for each in (first, twin))
+        app = deploy({"upstreams": old, "replicas": "1"})
+        with Load(cluster.address(), 20, Unsteady.NAMES, has_fresh_names=False):
+            assert "deleted.corp.example" in app.run("top", seconds=6)["names"]
+            for number in range(int(os.environ.get("HARMLESS", 3))):
+                first.has_deleted = twin.has_deleted = number % 3 == 1
+                change = dice.choice(
+                    [
+                        {"upstreams": new},
+                        {"upstreams": f"{new}, {old}"},
+                        {"stub-domains": f"corp.example {new}"},
+                        {"blocked-domains": f"ads{number}.corp.example"},
+                        {"records": f"*.apps.corp.example 192.0.2.{number}"},
+                        {"rewrites": "*.unused.example: *.corp.example"},
+                    ]
+                )
+                results = app.run("plan", options=json.dumps(change), canary=True)
+                assert (results["canary"], "by a sample" in results["names-in-use"]) == (
+                    "passed",
+                    True,
+                )
