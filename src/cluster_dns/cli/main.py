@@ -1,5 +1,7 @@
 """`cluster-dns`: its commands and their arguments. Each action is read from actions.yaml."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -196,6 +198,7 @@ def _interrupt(*_: object) -> NoReturn:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    atexit.register(gc.freeze)  # or Python collects every module at exit, an eighth of a `plan`
     commands().main(prog_name="cluster-dns")
 
 
