@@ -352,7 +352,7 @@ def test_check_refuses_only_what_cannot_work(settings, code):
     assert ran.exit_code == code, ran.output
 
 
-@pytest.mark.parametrize("path", ROOT.glob("examples/*.yaml"), ids=lambda each: each.stem)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.yaml")), ids=lambda p: p.stem)
 def test_each_example_passes_check_from_standard_input(path):
     ran = CliRunner().invoke(main.commands(), ["--config", "-", "check"], input=path.read_text())
     assert ran.exit_code == 0, ran.output
