@@ -25,6 +25,7 @@ CACHE = Path(
 
 KUBERNETES = os.environ.get("LAB_KUBERNETES") or "1.34.3"
 MINOR = int(KUBERNETES.split(".")[1])
+PROXY_RUNS_CONNTRACK = MINOR < 32  # the program, where a newer kube-proxy uses netlink
 CLUSTER = (
     *(f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")),
     "etcd=3.4.16",
@@ -40,7 +41,7 @@ DEBIAN = {
     "ip": "iproute2",
     "nft": "nftables",
     _XTABLES: "iptables",
-} | ({"conntrack": "conntrack"} if MINOR < 32 else {})  # which an older kube-proxy runs
+} | ({"conntrack": "conntrack"} if PROXY_RUNS_CONNTRACK else {})
 
 # py-rattler can crash while the interpreter shuts down, so it gets a process that skips that.
 _RATTLER = """

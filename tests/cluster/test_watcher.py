@@ -195,7 +195,8 @@ def test_the_watcher_backs_off_from_a_hook_that_always_fails_and_lets_others_thr
     falls_silent(app, 2)
     count, app.env["PYTHONPATH"] = len(app.wakes), str(tmp_path)
     (tmp_path / "ops.py").write_text("raise ImportError")
-    cluster.delete("services", "kube-dns")
+    # Not the Service: its EndpointSlice goes a moment later, and an outage skips the back-off.
+    cluster.delete("poddisruptionbudgets", "cluster-dns")
     until(lambda: len(app.wakes) >= count + 4, "four wakes")
     assert all(run.code for run in app.wakes[count:])
     assert all(gap > 2**number for number, gap in enumerate(gaps(app.wakes[count : count + 4])))

@@ -1,8 +1,9 @@
 """Run by test_address_families, in a lab of its own."""
 
+import contextlib
 import os
 
-from lab import network
+from lab import install, network
 from lab.cluster import Cluster
 from lab.queries import resolve
 from support.lab_driver import LabDriver
@@ -15,7 +16,9 @@ def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
     addresses = cluster.get("services", "kube-dns")["spec"]["clusterIPs"]
     assert (len(addresses), addresses[0]) == (len(families), families[0].service(10))
     assert app.run("verify")["failed"] == "0"
-    with no_loss(cluster):
+    # There, any pod's departure cuts the queries in flight to all of them: see docs/limits.md.
+    is_lossy = install.PROXY_RUNS_CONNTRACK and ":" in addresses[0]
+    with contextlib.nullcontext() if is_lossy else no_loss(cluster):
         status = app.config({"dns-provider": "kube-dns"})
         if len(families) == 2:
             assert status.has("ChangeHeld", "IPv6 addresses on a dual-stack cluster")

@@ -5,6 +5,7 @@ import json
 from lab import releases
 from lab.cluster import until
 from lab.queries import answers
+from support.traffic import wait_for_conntrack_flush
 
 RELEASE, IMAGE = releases.DEFAULT, releases.image()
 THEIRS = "!cluster-dns/owned"
@@ -415,6 +416,7 @@ def serving(cluster, name):
 
     until(all_there, "their pods")
     until(lambda: answers(spec["clusterIP"]), "their DNS")
+    wait_for_conntrack_flush(cluster)
     return spec["clusterIP"]
 
 
