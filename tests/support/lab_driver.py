@@ -29,11 +29,11 @@ class LabDriver(Application):
     """
 
     every_hook, waits = True, True
+    _is_held_up = False
     _deploying, _written_at, _last_written = False, -math.inf, frozenset()
 
     def __init__(self, juju_exec=True, **arguments):
-        self._calls_may_run = threading.Event()
-        self._calls_may_run.set()
+        self._watcher_call = threading.Lock()
         super().__init__(juju_exec=juju_exec, **arguments)
 
     def settle(self):
@@ -42,12 +42,9 @@ class LabDriver(Application):
         return self.wait_for_watcher() if self.waits and is_the_test else status
 
     def wait_for_watcher(self):
-        is_held_up = not self._calls_may_run.is_set()
-        self._calls_may_run.set()
-        with contextlib.suppress(TimeoutError):
-            until(self._has_no_call_due, "the watcher's calls to end", LONGEST_WAIT, period=0.05)
-        if is_held_up:
-            self._calls_may_run.clear()
+        if not self._is_held_up:
+            with contextlib.suppress(TimeoutError):
+                until(self._has_no_call_due, "the watcher's calls", LONGEST_WAIT, period=0.05)
         return self.status
 
     def _has_no_call_due(self):
@@ -67,12 +64,13 @@ class LabDriver(Application):
 
     @contextlib.contextmanager
     def held_up(self):
-        """Keep the watcher's calls waiting, as another charm's hook on the machine would."""
-        self._calls_may_run.clear()
-        try:
-            yield
-        finally:
-            self._calls_may_run.set()
+        """Let the watcher's call end and keep its next waiting, as another charm's hook would."""
+        with self._watcher_call:
+            self._is_held_up = True
+            try:
+                yield
+            finally:
+                self._is_held_up = False
 
     def add_to_environment(self, variables):
         """Wait for a hook that lacks them, which could otherwise act on the next options."""
@@ -80,12 +78,8 @@ class LabDriver(Application):
             self.env |= variables
 
     def _execute(self, unit, env):
-        self._calls_may_run.wait()
-        return super()._execute(unit, env)
-
-    def close(self):
-        self._calls_may_run.set()
-        super().close()
+        with self._watcher_call:
+            return super()._execute(unit, env)
 
     def check_options(self, options):
         wants_kube_dns = options.get("dns-provider") == "kube-dns"
