@@ -66,6 +66,27 @@ def test_ours_get_a_short_grace_period_only_once_they_are_quiet(
         assert ends_after - 0.5 <= when - left + (grace + 2 if grace else 0) < ends_after + 12
 
 
+@pytest.mark.parametrize("before", [{}, {"topology": "daemonset"}, {"node-cache": True}], ids=str)
+def test_a_pod_is_counted_as_quiet_only_after_kube_proxy_may_drop_its_clients(before):
+    world = World()
+    world.hook(before)
+    last_listed, unlisted_for = {}, []
+
+    def note_listed(_):
+        for each in world.all("EndpointSlice"):
+            if manifests.labels(each).get(names.SLICE_MANAGER) == names.FIELD_MANAGER:
+                last_listed.update({e["addresses"][0]: world.now for e in each["endpoints"]})
+
+    def note_stopped(pod, _):
+        if manifests.labels(pod)[names.ROLE] == "draining":
+            unlisted_for.append(world.now - last_listed[pod["status"]["podIPs"][0]["ip"]])
+
+    world.before_write, world.before_stop = note_listed, note_stopped
+    assert world.hook(before | {"cache-ttl": 9}).level == "active"
+    assert len(unlisted_for) == 2
+    assert min(unlisted_for) >= 1
+
+
 def test_under_cilium_the_service_is_left_alone_and_pods_take_their_whole_drain():
     world = World([installers.cilium()])
     world.hook({})

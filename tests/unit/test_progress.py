@@ -447,7 +447,8 @@ def keep_at_once(patch):
         ),
         (
             back_off_from_outages,
-            {"fault": ["pod_churn"], "second fault": ["zero_replicas"]},
+            # With an ending, the operator fires no hook until the watcher has made the repair.
+            {"fault": ["pod_churn"], "second fault": ["zero_replicas"], "operator": ENDINGS},
             "DNS answers in time",
         ),
         (keep_at_once, {"operator": ["keep"]}, "no temporary edit is left"),

@@ -13,12 +13,17 @@ _SIDECARS_PROBES = ("kubedns_probe_dnsmasq_latency_ms_count", "kubedns_probe_dns
 
 
 def due(observed: Observed, minimum: int) -> list[Pod]:
-    """Return the pods that have drained for so long that they may be stopped once quiet."""
+    """Return the pods that have drained for so long that they may be stopped once quiet.
+
+    While our EndpointSlice lists a pod, a client that reuses a port can still come back to it.
+    """
     left_at = observed.record.draining
+    endpoints = (each for ours in observed.all("EndpointSlice") for each in ours["endpoints"] or ())
+    listed = {address for each in endpoints for address in each["addresses"]}
     return [
         pod
         for pod in observed.pods
-        if pod.ready and pod.addresses and left_at.get(pod.name)
+        if pod.ready and pod.addresses and left_at.get(pod.name) and listed.isdisjoint(pod.addresses)
         if pod.role is not Role.SERVER or pod.name not in observed.endpoints
         if observed.now - left_at[pod.name] >= drain_times.first_count(minimum, pod.role)
     ]
