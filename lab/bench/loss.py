@@ -1,5 +1,6 @@
 """The queries that switches lose under heavy load, beside applying the new and pruning the old."""
 
+import bisect
 import contextlib
 import gc
 import itertools
@@ -7,6 +8,7 @@ import json
 import re
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from ipaddress import ip_network
@@ -85,6 +87,9 @@ def _under_load(change: Callable[[str], object], terms: Conditions) -> Run:
                 time.sleep(max(0, run.starts[-1] + SHOWN[1] - time.monotonic()))
             run.proxy_seconds.append(cpu.seconds(PROXY) - before)
     gc.enable()
+    if lost := run.load.lost:
+        switches = Counter(bisect.bisect(run.starts, query.sent) for query in lost)
+        say("lost " + ", ".join(f"{count:,} in change {n}" for n, count in switches.items()))
     return run
 
 
@@ -124,8 +129,6 @@ def _unused_origins() -> Iterator[tuple[str, int]]:
 
 def fresh_ports() -> Rows:
     ours, theirs = _both_ways(Conditions(PROVIDERS * 10, _unused_origins(), patient=True))
-    for query in ours.load.lost[:10]:
-        say(f"lost {query.sent - ours.starts[0]:.2f} s after the first switch began: {query}")
     what = f"Queries lost in 20 switches at {RATE:,} a second"
     yield Row(
         what,
