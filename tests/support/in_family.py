@@ -7,7 +7,15 @@ from lab import install, network
 from lab.cluster import Cluster
 from lab.queries import resolve
 from support.lab_driver import LabDriver
-from support.traffic import no_loss
+from support.traffic import no_loss, steady_queries
+
+
+@contextlib.contextmanager
+def no_loss_but_in_flight(cluster):
+    """Allow that a pod's departure cuts the queries in flight to all pods: see docs/limits.md."""
+    with steady_queries(cluster) as load:
+        yield
+    assert len(load.lost) <= 25  # each of two pods cuts about 5, and a gap of a second loses 110
 
 
 def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
@@ -16,9 +24,8 @@ def test_dns_answers_on_every_family_and_a_switch_loses_nothing():
     addresses = cluster.get("services", "kube-dns")["spec"]["clusterIPs"]
     assert (len(addresses), addresses[0]) == (len(families), families[0].service(10))
     assert app.run("verify")["failed"] == "0"
-    # There, any pod's departure cuts the queries in flight to all of them: see docs/limits.md.
     is_lossy = install.PROXY_RUNS_CONNTRACK and ":" in addresses[0]
-    with contextlib.nullcontext() if is_lossy else no_loss(cluster):
+    with no_loss_but_in_flight(cluster) if is_lossy else no_loss(cluster):
         status = app.config({"dns-provider": "kube-dns"})
         if len(families) == 2:
             assert status.has("ChangeHeld", "IPv6 addresses on a dual-stack cluster")

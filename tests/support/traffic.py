@@ -29,7 +29,7 @@ def wait_for_conntrack_flush(cluster):
 
 
 @contextlib.contextmanager
-def no_loss(cluster, *names, address=None):
+def steady_queries(cluster, *names, address=None):
     """Steady queries, half of them uncached and 50 ms away, until the old pods go."""
     slow = upstream.behaving(delay=0.05) if "LAB_STATE" in os.environ else contextlib.nullcontext()
     rate = 20 if has_real_kubelet() else 110  # more would take a third of an emulated node
@@ -37,7 +37,13 @@ def no_loss(cluster, *names, address=None):
     with slow, Load(address or cluster.address(), rate, (API_NAME, *names)) as load:
         yield load
         until(lambda: old_pods_are_gone(cluster), "the old pods to go")
+    assert len(load.queries) >= 0.9 * rate * (load.queries[-1].sent - load.queries[0].sent)
+
+
+@contextlib.contextmanager
+def no_loss(cluster, *names, address=None):
+    with steady_queries(cluster, *names, address=address) as load:
+        yield load
     start = load.queries[0].sent
     lost = [(round(query.sent - start, 2), query.name, query.outcome) for query in load.lost]
     assert not lost, f"{len(lost)} of {len(load.queries)} queries were lost: {lost[:10]}"
-    assert len(load.queries) >= 0.9 * rate * (load.queries[-1].sent - start)
