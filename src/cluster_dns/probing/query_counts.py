@@ -23,7 +23,8 @@ def due(observed: Observed, minimum: int) -> list[Pod]:
     return [
         pod
         for pod in observed.pods
-        if pod.ready and pod.addresses and left_at.get(pod.name) and listed.isdisjoint(pod.addresses)
+        if pod.ready and pod.addresses and left_at.get(pod.name)
+        if listed.isdisjoint(pod.addresses)
         if pod.role is not Role.SERVER or pod.name not in observed.endpoints
         if observed.now - left_at[pod.name] >= drain_times.first_count(minimum, pod.role)
     ]
