@@ -61,6 +61,14 @@ def test_a_change_that_would_lose_a_name_in_use_is_held_until_it_is_confirmed():
     assert not [key for key in world.objects if key.name.startswith(names.SAMPLER)]
 
 
+def test_the_canary_starts_while_the_queries_are_counted():
+    world, written = BusyWorld(), {}
+    world.before_write = lambda write: written.setdefault(write.key.name, world.now)
+    world.change(blocked_domains="ads.example")
+    [canary] = (when for name, when in written.items() if "-canary-" in name)
+    assert written[names.SAMPLER] - canary >= 2
+
+
 @pytest.mark.parametrize(
     "asked",
     [{"records": "db.corp.example 192.0.2.9"}, {"blocked_domains": "corp.example"}],

@@ -9,14 +9,14 @@ from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed, Probes, Route
-from cluster_dns.model.state.record import Record, RolloutStage
+from cluster_dns.model.state.record import RolloutStage
 from cluster_dns.model.state.traffic import Sampling, TrafficObserved
 from cluster_dns.probing import probes, query_counts
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
 from cluster_dns.traffic import sample
 
-_COUNT_FOR = 2  # seconds, in which a canary starts anyway
+_COUNT_FOR = 2  # seconds
 _SILENT_AFTER = 1
 _MAX_PODS = 20
 _MAX_LOG_BYTES = 200_000_000  # of all pods, which is over a million queries
@@ -52,10 +52,12 @@ def _with_sample(dependencies: Dependencies, observed: Observed, sampling: Sampl
     return observed.replace(sample=found._replace(since=sampling.since))
 
 
-def _is_before_risky_change(record: Record) -> bool:
-    rollout = record.incoming
-    is_preparing = rollout and rollout.is_risky and rollout.stage is RolloutStage.PREPARING
-    return bool(is_preparing and record.settings.sample_seconds)
+def _is_before_risky_change(observed: Observed) -> bool:
+    """Say whether a risky change waits for this. Its canary is made first, to start meanwhile."""
+    rollout = observed.record.incoming
+    if not rollout or not rollout.is_risky or rollout.stage is not RolloutStage.PREPARING:
+        return False
+    return bool(observed.record.settings.sample_seconds and observed.canary_of(rollout.revision))
 
 
 def observe(
@@ -67,7 +69,7 @@ def observe(
     observed = observed.replace(sample=earlier.sample if earlier else None)
     if sampling and sampling.is_due(observed.now) and record.active:
         return _with_sample(dependencies, observed, sampling)
-    if not (sampling or is_for_top or _is_before_risky_change(record)):
+    if not (sampling or is_for_top or _is_before_risky_change(observed)):
         return observed
     if observed.probes.route not in (Route.DIRECT, Route.PORT_FORWARD):
         return observed.replace(traffic=TrafficObserved(busiest_node=""))
