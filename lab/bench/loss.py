@@ -202,9 +202,12 @@ def with_node_cache() -> Rows:
 
     run = _with_reused_ports(turn, ["on"])
     yield Row("Turning the node cache on, with ports reused", run.format_findings(), "")
-    run = _with_reused_ports(partial(_switch, app, cluster), PROVIDERS * 10)
+    switch = partial(_switch, app, cluster)
+    run = _with_reused_ports(switch, PROVIDERS)
+    yield Row("2 switches behind it, the first of which takes a sample", run.format_findings(), "")
+    run = _with_reused_ports(switch, PROVIDERS * 10)
     yield Row(
-        "20 switches back to back behind it", run.format_findings(), "", "0", not run.load.lost
+        "20 more, while that sample is recent", run.format_findings(), "", "0", not run.load.lost
     )
     run = _with_reused_ports(turn, ["off"])
     yield Row("Turning it off", run.format_findings(), "")
