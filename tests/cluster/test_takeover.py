@@ -16,7 +16,7 @@ from support.access import with_published_role
 from support.findings import Status
 from support.scenarios import providers
 from support.stall import controllers_stalled
-from support.takeover import services, take_over, theirs
+from support.takeover import take_over, theirs
 from support.traffic import no_loss
 
 GIVEN = sorted(Path(os.environ.get("MANIFESTS", "/none")).glob("*.yaml"))
@@ -215,22 +215,19 @@ def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, wri
 
 def test_a_manager_that_resets_the_selector_keeps_its_pods(deploy, cluster, proxy):
     installers.install(cluster, installers.microk8s())
-    resets = []
 
     def reset(request):
-        if "endpointslices?" in request.path and "cluster-dns/role" in str(services(cluster)):
-            resets.append(request)
-            if len(resets) > 2:
-                cluster.patch(
-                    "services", "kube-dns", {"spec": {"selector": {"cluster-dns/role": None}}}
-                )
+        """Widen the selector once its pods have been seen to leave, and before they are parked."""
+        if request.method == "DELETE" and "/endpointslices/" in request.path:
+            widened = {"spec": {"selector": {"cluster-dns/role": None}}}
+            cluster.patch("services", "kube-dns", widened)
 
     proxy.after = reset
     with no_loss(cluster, "mine.example"):
         app = deploy(kubeconfig=proxy.kubeconfig)
         app.fire("update-status")
     assert app.findings.has("PredecessorRestarted", "the Addon Manager", "Deployment coredns")
-    assert len(resets) == 3
+    assert len([r for r in proxy.requests if r.writes and "services/kube-dns" in r.path]) == 1
     assert all(map(is_ready, theirs(cluster) + cluster.servers()))
 
 

@@ -81,6 +81,10 @@ class LabDriver(Application):
         with self._watcher_call:
             return super()._execute(unit, env)
 
+    def _run_pending(self):
+        if not self._is_held_up:
+            super()._run_pending()
+
     def check_options(self, options):
         wants_kube_dns = options.get("dns-provider") == "kube-dns"
         if wants_kube_dns and has_real_kubelet() and not images.has_real_kube_dns():
