@@ -75,6 +75,18 @@ def test_real_kubeadm_is_taken_over_and_upgraded(deploy, cluster, release):
     assert container["resources"]["limits"] == {"memory": "170Mi"}
 
 
+def test_a_takeover_keeps_a_domain_that_only_a_block_on_the_pods_port_names(deploy, cluster):
+    cluster_block = "k8s.example:9254 {\n kubernetes\n}\n"
+    corefile = cluster_block + ".:9254 {\n health\n ready\n forward . /etc/resolv.conf\n}\n"
+    service = installers.service("kube-dns", {"k8s-app": "kube-dns"}, (9254, 9254))
+    cluster.apply(*installers.coredns(data={"Corefile": corefile}, port=9254), service)
+    name = "kubernetes.default.svc.k8s.example"
+    until(lambda: answers(cluster.address(), name), "their DNS")
+    app = deploy()
+    assert (app.status.level, app.run("status")["domain"]) == ("active", "k8s.example")
+    assert (theirs(cluster), answers(cluster.address(), name)) == ([], True)
+
+
 def test_dns_in_another_namespace_at_the_usual_address_is_left_alone(deploy, cluster, writes):
     unmarked = installers.service("dns-default", {"app": "theirs"}, namespace="default")
     cluster.api.call("POST", cluster.path("services", namespace="default"), unmarked)

@@ -26,7 +26,7 @@ def corefile(options, inherited=None):
 def inherited_from(files):
     """Return what is inherited from a CoreDNS whose ConfigMap holds these files."""
     *_, configmap, workload = installers.coredns(data=files)
-    return inherit.read(workload["spec"]["template"], {"coredns": configmap})
+    return inherit.read(workload["spec"]["template"], {"coredns": configmap}, 53)
 
 
 def refusal(option, value):

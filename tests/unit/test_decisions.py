@@ -156,3 +156,23 @@ def test_results_and_failures_carry_the_codes_of_their_findings():
 def test_a_corefile_that_misses_the_services_port_is_refused_before_any_canary():
     status = World().hook({"corefile": ".:5353 {\n  kubernetes cluster.local\n}"})
     assert status.leads_with("InvalidOption", "corefile: line 1", "port 53")
+
+
+@pytest.mark.parametrize(
+    ("port", "files"),
+    [
+        (
+            9254,
+            {"Corefile": "k8s.example:9254 {\n kubernetes\n}\n.:9254 {\n forward . 10.0.0.2\n}"},
+        ),
+        (53, {"Corefile": ".:54 {\n kubernetes other.example\n}\nk8s.example {\n kubernetes\n}"}),
+        (53, {"Corefile": ". {\n forward . 127.0.0.1:54\n}\nk8s.example:54 {\n kubernetes\n}"}),
+        (53, {"Corefile": ". {\n import cluster\n}", "cluster": "kubernetes k8s.example"}),
+    ],
+    ids=["another port", "two ports", "behind a forwarder", "imported"],
+)
+def test_a_takeover_keeps_the_domain_wherever_the_corefile_names_it(port, files):
+    service = installers.service("kube-dns", {"k8s-app": "kube-dns"}, (port, port))
+    world = World([*installers.coredns(data=files, port=port), service])
+    world.hook({})
+    assert world.record.latest.domain == "k8s.example"

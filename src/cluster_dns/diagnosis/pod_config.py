@@ -62,7 +62,7 @@ def _ports(config: ServerConfig, corefile: Servers | None) -> tuple[int, ...]:
 def read(template: Json, configmaps: Mapping[str, Json], api_address: str) -> PodConfig | None:
     """Return the config of a pod or a pod template, or None if it is no known provider's."""
     try:
-        config = inherit.read(template, configmaps)
+        config = inherit.read(template, configmaps, 53)
     except inherit.UnreadableError:
         return None
     config = _with_environment(inherit.with_live_files(config, configmaps))
@@ -72,7 +72,7 @@ def read(template: Json, configmaps: Mapping[str, Json], api_address: str) -> Po
         corefile = corefile and CoreDns().with_imports(config, ports[0])
     except InputError as error:
         return PodConfig(config, (), {}, error=error)
-    if corefile and not config.domain:  # which an imported file or another port may have
+    if corefile:  # as the port is known only now
         config = config.replace(domain=next(iter(corefile.domains()), ""))
     traits = ClusterTraits(ports[0], api_address, False, config.provider, None)
     return PodConfig(config, ports, served.read(config, {}, traits), corefile)

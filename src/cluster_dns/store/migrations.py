@@ -202,7 +202,7 @@ def _whole_inheritance(takeover: Takeover, live: Mapping[Key, Json]) -> ServerCo
     if inherited.launch:
         return inherit.with_account(inherited, predecessor)
     with contextlib.suppress(inherit.UnreadableError):
-        return inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas)
+        return inherit.from_predecessor(predecessor, _configmaps(live), inherited.replicas, 53)
     return inherited
 
 

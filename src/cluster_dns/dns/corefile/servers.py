@@ -15,6 +15,12 @@ def zone_name(word: str) -> str:
     return word.lower().removesuffix(".")
 
 
+def _zone_in(key: str) -> str:
+    """Return the zone of a block's key, whatever its port and protocol."""
+    match = _KEY.fullmatch(key.strip('"'))
+    return match["zone"] if match else ""
+
+
 def is_reverse(zone: str) -> bool:
     return zone.endswith(".arpa") or "/" in zone
 
@@ -90,11 +96,14 @@ class Servers:
         return [directive for server in self.blocks for directive in server.all(name)]
 
     def domains(self) -> list[str]:
-        """Return the cluster domains that the `kubernetes` plugin serves."""
+        """Return the cluster domains that `kubernetes` serves, first those on the Service's port.
+
+        A block on another port counts too, as one on this port may forward to it.
+        """
         return [
             zone
-            for server in self.blocks
+            for server in sorted(self.blocks, key=lambda each: not self.zones(each))
             for directive in server.all("kubernetes")
-            for zone in [*map(zone_name, directive.arguments)] or self.zones(server)
-            if zone and not is_reverse(zone)
+            for word in directive.arguments or map(_zone_in, server.words)
+            if (zone := zone_name(word)) and not is_reverse(zone)
         ]

@@ -77,8 +77,8 @@ class Provider(Protocol):
     def config_path(self, resolver: Json) -> str:
         """Return the path of a file that the container's own ConfigMap would hold."""
 
-    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
-        """Return the cluster domain that such a pod serves."""
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig, port: int) -> str:
+        """Return the cluster domain that such a pod serves on this port."""
 
     def read(self, inherited: ServerConfig, port: int) -> Rules:
         """Return what another provider could take over from this config, and what it could not."""

@@ -69,10 +69,13 @@ class CoreDns:
     def _corefile(self, inherited: ServerConfig) -> str:
         return visible_files(inherited).get(self.config_path(inherited.container), "")
 
-    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig, port: int) -> str:
         env = environment_of(inherited)
-        text = re.sub(r"\{\$(\w+)\}", lambda m: env.get(m[1], ""), self._corefile(inherited))
-        return next(iter(Servers(text, 53).domains()), "")
+        files = {
+            key: re.sub(r"\{\$(\w+)\}", lambda match: env.get(match[1], ""), text)
+            for key, text in inherited.files.items()
+        }
+        return next(iter(self.with_imports(inherited.replace(files=files), port).domains()), "")
 
     def read(self, inherited: ServerConfig, port: int) -> Rules:
         return reading.read(Servers(self._corefile(inherited), port), visible_files(inherited))

@@ -11,7 +11,7 @@ from cluster_dns.dns.providers.scaler import read_scaler
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.answers.rules import Rules
 from cluster_dns.model.findings.messages import InputError
-from cluster_dns.model.objects import installers, manifests
+from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import HPA, is_running
 from cluster_dns.model.state.record import Predecessor
@@ -96,8 +96,11 @@ def _launch_of(container: Json) -> Json:
     return {field: value for field, value in found.items() if value}
 
 
-def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> ServerConfig:
-    """Return the settings of a DNS pod template, or raise if it runs no known provider."""
+def read(template: Json, configmaps: Mapping[str, Json], port: int) -> ServerConfig:
+    """Return the settings of a DNS pod template, or raise if it runs no known provider.
+
+    `port` is the one to which the DNS Service sends queries.
+    """
     spec = template["spec"]
     provider = next((each for each in PROVIDERS.values() if each.recognise(spec)), None)
     if not provider:
@@ -111,8 +114,8 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
         container["ports"] = [{k: p[k] for k in kept if k in p} for p in container["ports"]]
     others = [c for c in spec["containers"] if c not in containers.values()]
     left = [FactKey(FactKind.CONTAINER, c["name"]) for c in others + spec.get("initContainers", [])]
-    host_ports = (port["hostPort"] for port in resolver.get("ports", []) if port.get("hostPort"))
-    left += [FactKey(FactKind.HOST_PORT, str(port)) for port in host_ports]
+    host_ports = (each["hostPort"] for each in resolver.get("ports", []) if each.get("hostPort"))
+    left += [FactKey(FactKind.HOST_PORT, str(each)) for each in host_ports]
     inherited = ServerConfig(
         provider.name,
         images={name: each["image"] for name, each in containers.items()},
@@ -120,7 +123,6 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
         container=container | {"args": manifests.arguments(resolver)},
         pod={field: spec[field] for field in _POD_FIELDS if field in spec}
         | {"volumes": [volume for volume in spec.get("volumes", []) if volume["name"] in mounted]},
-        replicas=replicas,
         labels=installers.portable_marks(manifests.labels(template)),
         annotations=installers.portable_marks(manifests.annotations(template)),
         left_behind=tuple(dict.fromkeys(left)),
@@ -134,15 +136,17 @@ def read(template: Json, configmaps: Mapping[str, Json], replicas: int = 0) -> S
     if provider.needs_config and inherited.paths.get(main_path) not in inherited.files:
         raise UnreadableError(f"no ConfigMap holds its {main_path}")
     try:
-        return inherited.replace(domain=provider.domain(containers, inherited))
+        domain = provider.domain(containers, with_live_files(inherited, configmaps), port)
+        return inherited.replace(domain=domain)
     except InputError:
         return inherited  # rendering says what is wrong with it, unless `corefile` replaces it
 
 
 def config_of(revision: Revision) -> ServerConfig | None:
     """Read one of the charm's own revisions as if it were anyone's."""
+    port = int(manifests.annotations(revision.template).get(names.PORT, 53))
     try:
-        return read(revision.template, {revision.config["metadata"]["name"]: revision.config})
+        return read(revision.template, {key_of(revision.config).name: revision.config}, port)
     except UnreadableError:
         return None
 
@@ -184,7 +188,9 @@ def served_by(revision: Revision, port: int) -> Rules:
         return Rules()
 
 
-def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int) -> ServerConfig:
+def from_predecessor(
+    saved: Predecessor, live: Mapping[str, Json], replicas: int, port: int
+) -> ServerConfig:
     """Return the settings of a predecessor, with the rule of its autoscaler.
 
     `live` holds the cluster's ConfigMaps, of which the autoscaler's may not have been saved.
@@ -192,9 +198,9 @@ def from_predecessor(saved: Predecessor, live: Mapping[str, Json], replicas: int
     configmaps = {key_of(m).name: m for m in saved.saved_dependencies if m["kind"] == "ConfigMap"}
     running = filter(is_running, saved.autoscalers)
     scaler = next((read_scaler(each, {**live, **configmaps}) for each in running), None)
-    config = read(saved.workload["spec"]["template"], configmaps, replicas)
+    config = read(saved.workload["spec"]["template"], configmaps, port)
     hpa: Json = next((each["spec"] for each in saved.saved_dependencies if each["kind"] == HPA), {})
-    return with_account(config.replace(scaler=scaler, hpa=hpa), saved)
+    return with_account(config.replace(replicas=replicas, scaler=scaler, hpa=hpa), saved)
 
 
 def with_account(config: ServerConfig, saved: Predecessor) -> ServerConfig:

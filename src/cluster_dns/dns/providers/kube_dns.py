@@ -70,7 +70,7 @@ class KubeDns:
         folder = manifests.flag(manifests.arguments(resolver), "configDir")
         return f"{(folder or '/etc/k8s/dns/dnsmasq-nanny').rstrip('/')}/stubDomains"
 
-    def domain(self, containers: dict[str, Json], inherited: ServerConfig) -> str:
+    def domain(self, containers: dict[str, Json], inherited: ServerConfig, port: int) -> str:
         found = manifests.flag(manifests.arguments(containers["kubedns"]), "domain")
         return (found or DEFAULT_DOMAIN).lower().rstrip(".")
 

@@ -138,16 +138,19 @@ def _record_predecessor(plan: Plan, workload: Json, observed: Observed) -> Plan:
     return takeover.with_predecessor(plan, predecessor)
 
 
-def _settings_of(
-    predecessor: Predecessor, workload: Json, earlier: ServerConfig | None, observed: Observed
-) -> ServerConfig:
+def _settings_of(record: Record, workload: Json, observed: Observed) -> ServerConfig:
+    predecessor, earlier = record.predecessor, record.inherited
+    assert predecessor
+    assert record.service
     # A DaemonSet has no replicas, and once it is parked it has no pods either.
     pods = workload.get("status", {}).get("desiredNumberScheduled", 0)
     size = predecessor.workload["spec"].get(
         "replicas", pods or (earlier.replicas if earlier else 0)
     )
     try:
-        return inherit.from_predecessor(predecessor, observed.configmaps, size)
+        return inherit.from_predecessor(
+            predecessor, observed.configmaps, size, record.service.pod_port
+        )
     except inherit.UnreadableError as error:
         remedy = "run `inherit clear=true` to replace it with stock DNS"
         raise cannot_take_over(key_of(workload), str(error), remedy) from None
@@ -179,7 +182,7 @@ def discover_predecessor(plan: Plan, context: Context) -> Plan:
         return takeover.with_inherited(plan, None, "inherited settings are forgotten")
     if not workload or not plan.record.predecessor:
         return plan
-    inherited = _settings_of(plan.record.predecessor, workload, record.inherited, observed)
+    inherited = _settings_of(plan.record, workload, observed)
     if record.phase in UNDER_NONE and (is_running(workload) or not record.active):
         plan = stages.with_provider(plan, inherited.provider, inherited.domain)
     return takeover.with_inherited(
