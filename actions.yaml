@@ -78,7 +78,7 @@ export:
   description: Write what is served as a config file, which gives the same answers on an empty cluster.
   additionalProperties: false
 rollback:
-  description: Go back to what served before the last change. That lasts until you correct the options.
+  description: Undo the last change, or drop it if it has not finished. That lasts until you correct the options.
   params:
     revision:
       type: [string, number]  # an id may be all digits

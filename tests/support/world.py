@@ -167,9 +167,9 @@ class World(ModelApi):
         }
         return ours, self.service, self.endpoints(), self.endpoints(names.SERVERS)
 
-    def run(self, action, options, install=1, /, **parameters):
+    def run(self, action, options, install=1, /, crash_after=None, **parameters):
         """Run an action, and return its results, with its failure among them if it has one."""
-        session = ModelSession(self, self.intent(options, install))
+        session = ModelSession(self, self.intent(options, install), crash_after)
         with session:
             reply = actions.run(action, session, defaults_of(action) | parameters)
         return reply.values | ({"failure": reply.failure} if reply.failure else {})

@@ -10,6 +10,7 @@ from cluster_dns.actions.history import stored
 from cluster_dns.actions.result import Result
 from cluster_dns.model.findings.messages import bad_option, first_few, quote
 from cluster_dns.model.findings.status import worst_first
+from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
@@ -67,20 +68,44 @@ def _choose(
     return entry
 
 
-def _why_impossible(entry: HistoryEntry, record: Record) -> str | None:
-    """Return why this entry's revision cannot be gone back to, if there is a reason."""
-    revision, service = entry.replaced_revision, record.service
-    if not revision:
+def _from_history(
+    session: Session, record: Record, asked: str | float, change: int | None
+) -> Revision | str:
+    """Return the earlier revision that is asked for, or the reason why it cannot serve."""
+    assert record.active
+    assert record.service
+    entry = _choose(stored(session)[1], record.active, asked, change)
+    if not (revision := entry.replaced_revision):
         return (
             f"an older release saved only the files of {entry.before}; "
             f"set the config that `history change={entry.change}` gives"
         )
-    if record.active and revision.id == record.active.id:
+    if revision.id == record.active.id and not _has_unfinished_change(record, session.intent):
         return f"{revision} is what serves"
-    assert service
-    if not rollback.fits(revision, service):
+    if not rollback.fits(revision, record.service):
         return f"the DNS Service has changed, and would send no query to {revision}"
-    return None
+    return revision
+
+
+def _has_unfinished_change(record: Record, intent: Intent) -> bool:
+    """Say whether the operator's last change is held, refused, failed or still under way."""
+    # The command's options are stored only by `apply`, so that others are no change yet.
+    is_refused = not intent.is_command and rollback.to_set(intent.options, record.options or {})
+    if record.hold.from_text or is_refused:
+        return True
+    is_operators = not record.revisions.only_tenants_change
+    return bool(record.incoming and is_operators and not rollback.in_force(record, intent))
+
+
+def _before_last_change(session: Session, record: Record) -> Revision | str:
+    """Return what served before the operator's last change, or the reason why it cannot."""
+    assert record.active
+    if _has_unfinished_change(record, session.intent):
+        return record.active
+    standing = rollback.in_force(record, session.intent)
+    if standing and record.phase is not Phase.SERVING:
+        return standing.revision  # a second try finishes a rollback, and does not undo it
+    return _from_history(session, record, "", None)
 
 
 def _why_not_now(session: Session, observed: Observed) -> str | None:
@@ -101,16 +126,20 @@ def run(
     observed = session.observe()
     if reason := _why_not_now(session, observed):
         return Result({}, f"nothing was changed: {reason}")
-    assert observed.record.active
-    entry = _choose(stored(session)[1], observed.record.active, revision, change)
-    if reason := _why_impossible(entry, observed.record):
-        return Result({}, f"nothing was changed: {reason}")
-    session.intent = replace(session.intent, rollback_to=entry)
+    is_named = revision != "" or change is not None
+    wanted = (
+        _from_history(session, observed.record, revision, change)
+        if is_named
+        else _before_last_change(session, observed.record)
+    )
+    if isinstance(wanted, str):
+        return Result({}, f"nothing was changed: {wanted}")
+    session.intent = replace(session.intent, rollback_to=wanted)
     outcome = session.reconcile(Request.ROLL_BACK)
     if confirm and outcome.record and outcome.record.hold.from_answers:
         outcome = session.reconcile(Request.CONFIRM)
     record, failure = outcome.record, failure_of(session, outcome)
-    if not record or not record.rollback:
+    if not record or not (record.rollback or (record.latest and record.latest.id == wanted.id)):
         return Result({}, f"nothing was changed: {failure}", outcome)
     if record.phase is Phase.FAILED and record.incoming and not record.incoming.canary_passed:
         reason = (
@@ -120,8 +149,7 @@ def run(
         return Result(
             {}, f"nothing was changed: {reason}{remedy}", session.reconcile(Request.RETRY)
         )
-    final = to_restore(
-        session.intent.application, rollback.to_make_final(record.rollback, session.intent)
-    )
-    values = status_of(session, outcome) | final | {"revision": record.rollback.revision.id}
+    changes = rollback.revision_changes(session.intent.options, wanted.source.options)
+    final = to_restore(session.intent.application, changes)
+    values = status_of(session, outcome) | final | {"revision": wanted.id}
     return Result(values, failure, outcome)

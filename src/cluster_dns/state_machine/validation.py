@@ -10,6 +10,7 @@ from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Options, differences, with_changes
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import Settings
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record, Rollback
@@ -44,6 +45,7 @@ def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
             record.rollback and record.rollback.cause
         )
         last = record.rollback.revision if record.rollback and is_going_back else record.latest
+        last = record.active if rollback.is_as_it_was(record, intent) else last
         if record.options is None or (record.settings.wants_dns and not last):
             raise
         reasons = objection.reasons if isinstance(objection, HeldError) else ()
@@ -147,6 +149,13 @@ def _stay_rolled_back(plan: Plan, context: Context, standing: Rollback) -> Valid
     return Validated(plan, context, revision)
 
 
+def _restarted(record: Record, intent: Intent) -> str:
+    """Return the time of the last `restart` that stands."""
+    if record.active and rollback.is_as_it_was(record, intent):
+        return manifests.annotations(record.active.template).get(names.RESTARTED, "")
+    return intent.asked_at if intent.request is Request.RESTART else record.accepted.restarted
+
+
 def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[Plan, Revision]:
     intent, observed = context.intent, context.observed
     for node in observed.nodes.values():
@@ -157,7 +166,7 @@ def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[
     accepted = plan.record.accepted
     accepted = accepted.replace(
         cluster_registry=intent.cluster_registry or accepted.cluster_registry,
-        restarted=intent.asked_at if intent.request is Request.RESTART else accepted.restarted,
+        restarted=_restarted(plan.record, intent),
     )
 
     def render(record: Record) -> Target:

@@ -7,8 +7,8 @@ from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import COMMAND_LINE
-from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.record import UNDER_NONE, Record
+from cluster_dns.model.state.revision import Revision
 
 
 class RecordRequest(NamedTuple):
@@ -37,7 +37,7 @@ class Intent:
     related: bool = False  # whether anyone takes the DNS address from us
     request: Request | None = None
     asked_at: str = ""
-    rollback_to: HistoryEntry | None = None  # the one that replaced that revision
+    rollback_to: Revision | None = None
     peer_copy_format: int = 0  # a newer one gives no `peer_copy`
     record_requests: RecordRequests = field(default_factory=RecordRequests)
     options_are_unknown: bool = False

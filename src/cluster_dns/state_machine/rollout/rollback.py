@@ -109,14 +109,35 @@ def why_held(returning: list[Difference], record: Record, intent: Intent) -> Fin
     )
 
 
+def is_as_it_was(record: Record, intent: Intent) -> bool:
+    """Say whether a rollback is asked for, to the revision that serves and that the options make.
+
+    It then only drops what no option stands for: a hold, or a `restart` that has not finished.
+    """
+    active, wanted = record.active, intent.rollback_to
+    if intent.request is not Request.ROLL_BACK or not active or not wanted:
+        return False
+    has_same_base = active.source.inherited == record.inherited
+    has_same_options = not revision_changes(intent.options, active.source.options)
+    return wanted.id == active.id and has_same_base and has_same_options
+
+
+def _begin(plan: Plan, intent: Intent, revision: Revision) -> Plan:
+    record, standing = plan.record, in_force(plan.record, intent)
+    plan = hold.with_text(plan.with_history(HistoryEntry(f"rolling back to {revision}")), ())
+    if is_as_it_was(record, intent):
+        return plan.with_record(rollback=None)
+    is_dropping = record.active and record.active.id == revision.id
+    unfinished = record.incoming.revision if record.incoming else None
+    undone = standing.undone if standing else unfinished if is_dropping else record.active
+    return plan.with_record(rollback=Rollback(revision, intent.options, intent.install, undone))
+
+
 def carry_out(plan: Plan, intent: Intent) -> Plan:
     """Begin the rollback that is asked for, or drop one that has failed."""
     record, standing = plan.record, in_force(plan.record, intent)
-    revision = intent.rollback_to and intent.rollback_to.replaced_revision
-    if revision and intent.request is Request.ROLL_BACK:
-        undone = standing.undone if standing else record.active
-        plan = hold.with_text(plan.with_history(HistoryEntry(f"rolling back to {revision}")), ())
-        return plan.with_record(rollback=Rollback(revision, intent.options, intent.install, undone))
+    if intent.rollback_to and intent.request is Request.ROLL_BACK:
+        return _begin(plan, intent, intent.rollback_to)
     if standing and standing.cause and intent.request in (Request.RETRY, Request.CONFIRM):
         entry = HistoryEntry(f"{standing.undone} is tried again")
         return plan.with_history(entry).with_record(rollback=None)

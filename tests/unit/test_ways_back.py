@@ -1,0 +1,83 @@
+"""What people reach for when they are already in trouble must not make it worse."""
+
+import contextlib
+
+import pytest
+
+from cluster_dns.model.inputs.request import Request
+from support.model_api import CrashError
+from support.model_dns import MISTYPED_UPSTREAM
+from support.world import World
+
+GOOD = {"records": "a.example 192.0.2.1"}
+
+
+def served(world):
+    """Return the records of the pods that get queries, which must all have the same."""
+    [records] = {str(world.processes[pod].records) for pod in world.answering()}
+    return records
+
+
+def after_a_good_change():
+    world = World()
+    world.hook({})
+    assert world.hook(GOOD).level == "active"
+    return world
+
+
+def interrupt(world, options, writes, request=None):
+    with contextlib.suppress(CrashError):
+        world.hook(options, request=request, crash_after=writes)
+    world.tick()
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"upstreams": MISTYPED_UPSTREAM},
+        {"domain": "other.example"},
+        {"coredns-image": "absent:1"},
+        {"upstreams": "8.8.8"},
+        {"replicas": "many"},
+    ],
+    ids=str,
+)
+def test_a_rollback_after_a_change_that_is_held_or_fails_keeps_the_good_one(bad):
+    world = after_a_good_change()
+    pods = world.answering()
+    assert world.hook(GOOD | bad).level == "blocked"
+    world.run("rollback", GOOD | bad)
+    assert (world.answering(), world.record.incoming) == (pods, None)
+    assert world.record.hold.reasons == ()
+    assert world.hook(GOOD).only_serves()
+    assert world.answering() == pods
+
+
+@pytest.mark.parametrize("writes", range(1, 10))
+@pytest.mark.parametrize("change", [{"cache-ttl": 9}, {"dns-provider": "kube-dns"}], ids=str)
+def test_a_rollback_after_an_interrupted_change_undoes_only_that(change, writes):
+    world = after_a_good_change()
+    before = world.record.active.id
+    interrupt(world, GOOD | change, writes)
+    assert world.run("rollback", GOOD | change)["revision"] == before
+    assert world.hook(GOOD | change).has("RolledBack")
+    assert (world.record.active.id, "a.example" in served(world)) == (before, True)
+
+
+def test_a_rollback_drops_a_restart_that_has_not_finished():
+    world = after_a_good_change()
+    pods = world.answering()
+    interrupt(world, GOOD, 2, Request.RESTART)
+    assert world.record.incoming
+    assert "failure" not in world.run("rollback", GOOD)
+    assert (world.hook(GOOD).only_serves(), world.answering()) == (True, pods)
+
+
+@pytest.mark.parametrize("writes", range(2, 14))
+def test_a_second_try_finishes_a_rollback(writes):
+    world = after_a_good_change()
+    with contextlib.suppress(CrashError):
+        world.run("rollback", GOOD, crash_after=writes)
+    assert world.record.phase != "serving"
+    assert "failure" not in world.run("rollback", GOOD)
+    assert "a.example" not in served(world)
