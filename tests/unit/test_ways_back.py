@@ -5,6 +5,8 @@ import contextlib
 import pytest
 
 from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects.names import Key
+from support import installers
 from support.model_api import CrashError
 from support.model_dns import MISTYPED_UPSTREAM
 from support.world import World
@@ -81,3 +83,68 @@ def test_a_second_try_finishes_a_rollback(writes):
     assert world.record.phase != "serving"
     assert "failure" not in world.run("rollback", GOOD)
     assert "a.example" not in served(world)
+
+
+REMOVED = {"dns-provider": "none", "none-policy": "remove"}
+
+
+def remove(world, options):
+    assert world.hook(options | REMOVED).has("Removed")
+    assert not world.answering()
+
+
+def back_on_kube_dns():
+    """Return a cluster that was rolled back to kube-dns, which cannot serve its `import`."""
+    world, kube_dns = World(installers.k3s()), {"dns-provider": "kube-dns"}
+    world.hook({})
+    assert world.hook(kube_dns).has("ChangeHeld")
+    assert world.hook(kube_dns, request=Request.CONFIRM).level == "active"
+    assert world.hook({"dns-provider": "coredns"}).level == "active"
+    assert "failure" not in world.run("rollback", {"dns-provider": "coredns"})
+    return world
+
+
+def test_auto_brings_dns_back_after_a_rollback_to_a_provider_that_lacks_something():
+    remove(world := back_on_kube_dns(), {})
+    assert world.hook({"none-policy": "remove"}).level == "active"
+    assert (world.record.active.provider, len(world.answering())) == ("kube-dns", 1)
+
+
+def test_making_a_rollback_final_is_not_held_for_what_was_confirmed():
+    assert back_on_kube_dns().hook({"dns-provider": "kube-dns"}).level == "active"
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"domain": "other.example"}, "Serving"),
+        ({"upstreams": "8.8.8"}, "InvalidOption"),
+        ({"corefile": ". {"}, "InvalidOption"),
+        ({"coredns-image": "absent:1"}, "ProbationFailed"),
+    ],
+    ids=str,
+)
+def test_auto_brings_dns_back_whatever_else_was_set_meanwhile(change, code):
+    remove(world := after_a_good_change(), GOOD)
+    status = [world.hook(GOOD | change) for _ in range(3)][-1]
+    assert (status.has(code), "a.example" in served(world)) == (True, True), status
+    del world.objects[Key("Service", "kube-dns")]
+    world.hook(GOOD | change)
+    assert world.service
+
+
+def test_auto_brings_back_what_served_and_not_what_was_rolled_back():
+    world, bad = after_a_good_change(), {"dns-provider": "coredns"}
+    world.hook(bad)
+    world.run("rollback", bad)
+    remove(world, {})
+    assert world.hook({}).has("ChangeHeld", "rolled back")
+    assert "a.example" in served(world)
+
+
+def test_dns_is_down_until_it_answers_again():
+    remove(world := after_a_good_change(), GOOD)
+    shown = []
+    world.after_tick = lambda: shown.append(world.run("status", GOOD)["message"])
+    world.hook(GOOD)
+    assert shown[0].startswith("DNS is down"), shown

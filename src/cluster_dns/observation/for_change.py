@@ -40,6 +40,7 @@ from cluster_dns.observation.for_repair import (
     with_listed,
     with_service,
 )
+from cluster_dns.options.settings import with_pause_and_none
 from cluster_dns.probing import probes, query_counts
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess, choose_route
@@ -148,12 +149,13 @@ def _some_services(cluster: Cluster) -> tuple[Json, ...]:
 
 
 def _previous_revision(cluster: Cluster, record: Record) -> Revision | None:
-    assert record.probation
+    """Return the revision before the one on probation, or else the last one that was withdrawn."""
     try:
         entries = stored_history.read(cluster.get(stored_history.KEY), record)
     except stored_history.DamagedError:
         return None
-    found = (each for each in reversed(entries) if each.replaced == record.probation.previous)
+    wanted = record.probation.previous if record.active and record.probation else ""
+    found = (each for each in reversed(entries) if each.replaced and wanted in ("", each.replaced))
     return next((each.replaced_revision for each in found), None)
 
 
@@ -280,6 +282,9 @@ def observe(
     observed = observed.replace(handover=_handover(dependencies, observed, settings))
     if _depends_on_forwarders(observed):
         observed = with_forwarders(dependencies, observed, settings)
-    if probation.failure(observed):
+    wants_dns = with_pause_and_none(intent.options, settings).wants_dns
+    if probation.failure(observed) or (
+        wants_dns and known.options is not None and not known.active
+    ):
         return observed.replace(previous_revision=_previous_revision(cluster, known))
     return observed

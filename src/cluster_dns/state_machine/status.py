@@ -71,7 +71,7 @@ def _is_dns_expected(record: Record, observed: Observed) -> bool:
         return False
     if record.phase is Phase.OFF:
         return not handover.answers_elsewhere(record, observed)
-    return bool(record.active or (record.phase is Phase.FAILED and record.predecessor))
+    return bool(record.active or (record.phase in MANAGED and record.revisions.provider))
 
 
 def _outage(record: Record, observed: Observed, pause: str | None) -> Iterator[Finding]:
@@ -105,7 +105,8 @@ def _what_is_missing(record: Record, observed: Observed, has_service: bool) -> F
     if gone:
         objects, are = " and ".join(map(str, gone)), "are" if len(gone) > 1 else "is"
         return Message.OBJECTS_MISSING(objects=objects, are=are, remedy="run `reconcile`")
-    remedy = "run `diagnose`"
+    is_starting = not active and record.phase is Phase.STARTING
+    remedy = "wait for the new pods" if is_starting else "run `diagnose`"
     if not active or not workload:
         return Message.NOTHING_ANSWERS(address=record.address, remedy=remedy)
     if not is_running(workload):

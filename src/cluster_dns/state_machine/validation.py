@@ -9,14 +9,14 @@ from cluster_dns.model.findings.messages import HeldError, Message, StatusError,
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Options, differences, with_changes
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.inputs.settings import Settings
+from cluster_dns.model.inputs.settings import AUTO, Settings
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record, Rollback
 from cluster_dns.model.state.revision import Grant, Revision
 from cluster_dns.options import tenants
-from cluster_dns.options.settings import readable, settings_of
+from cluster_dns.options.settings import readable, settings_of, with_pause_and_none
 from cluster_dns.options.tenants import TenantDecisions
 from cluster_dns.render.server import Target, TooLargeError
 from cluster_dns.state_machine import components, handover, ownership
@@ -37,6 +37,7 @@ class Validated(NamedTuple):
 def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
     """Accept the options, or report why not and go on with the last accepted target."""
     plan = probation.roll_back_if_failed(rollback.carry_out(plan, intent), intent, observed)
+    plan = rollback.begin_if_nothing_starts(plan, intent, observed)
     try:
         return accept(plan, intent, observed)
     except Exception as objection:  # a bug of ours too, or it would stop all that follows
@@ -46,6 +47,9 @@ def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
         )
         last = record.rollback.revision if record.rollback and is_going_back else record.latest
         last = record.active if rollback.is_as_it_was(record, intent) else last
+        if _is_to_bring_dns_back(record, intent, observed):
+            plan, last = _with_auto(plan), observed.previous_revision
+            record = plan.record
         if record.options is None or (record.settings.wants_dns and not last):
             raise
         reasons = objection.reasons if isinstance(objection, HeldError) else ()
@@ -54,6 +58,22 @@ def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
         plan = hold.with_text(plan, reasons, request).with_findings(finding_of(objection))
         context = Context(intent, record.settings, observed)
         return Validated(plan, context, last if record.settings.wants_dns else None)
+
+
+def _is_to_bring_dns_back(record: Record, intent: Intent, observed: Observed) -> bool:
+    """Say whether DNS is wanted again after `none`, and what last served could be started."""
+    previous, service = observed.previous_revision, record.service
+    wants_dns = with_pause_and_none(intent.options, record.settings).wants_dns
+    can_start = previous and service and rollback.fits(previous, service)
+    return bool(wants_dns and can_start and observed.runs_no_dns and not record.latest)
+
+
+def _with_auto(plan: Plan) -> Plan:
+    """Accept that DNS is wanted, though the other options are refused."""
+    accepted = plan.record.accepted
+    options = (accepted.options or {}) | {"dns-provider": AUTO}
+    settings = accepted.settings.replace(provider=AUTO)
+    return plan.with_record(accepted=accepted.replace(options=options, settings=settings))
 
 
 def accept(plan: Plan, intent: Intent, observed: Observed) -> Validated:
@@ -175,7 +195,11 @@ def _accept_provider(plan: Plan, context: Context, settings: Settings) -> tuple[
     plan = plan.with_record(accepted=accepted)
     plan, revision = _with_tenants(plan, context, intent.options, lambda r: render(r).revision)
     target.check_rules(revision, plan.record, settings, observed)
-    plan = losses.check(plan, context, render(plan.record))
+    wanted, active = render(plan.record), plan.record.active
+    if wanted.lost and active and plan.record.rollback:  # what it lacks was confirmed before
+        served = target.of_options(plan.record, readable(active.source.options), observed)
+        plan = hold.with_waived(plan, served.lost)
+    plan = losses.check(plan, context, wanted)
     still_set = settings.rules.records.keys() & plan.record.revisions.address_only
     plan = stages.with_address_only(ownership.with_install(plan, intent), still_set)
     return rollback.with_rollback(handover.unpublish(plan), None), revision

@@ -209,7 +209,7 @@ class Message(Enum):
 
     PROBATION_FAILED = (
         _PROBLEM,
-        "rolled back[ by itself]: the new pods {cause}[ in service]",
+        "rolled back[ by itself]: the new pods {cause}",
         "undo the change",
         "[try it again with |run ]`reconcile`",
     )
@@ -297,7 +297,7 @@ class Message(Enum):
     DELETION_PENDING = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
     OBJECT_EDITED = _NOTE, "{what} was edited", "run `reconcile`[ to undo that]"
     EDIT_UNDONE = _NOTE, "undid an edit to {what}[, saved in `history`]"
-    LOSS_CONFIRMED = _NOTE, "not served, as confirmed[: {what}]"
+    LOSS_CONFIRMED = _NOTE, "{provider} does not serve [{what}|all that is set]"
     FAILOVER_FLOODS = (
         _NOTE,
         "[before CoreDNS 1.14.7 ]`failover` [repeats a failing query thousands of times|floods]",

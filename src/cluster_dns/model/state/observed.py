@@ -12,7 +12,7 @@ from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.images import Version
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
-from cluster_dns.model.objects.services import live_selector
+from cluster_dns.model.objects.services import STOCK, live_selector, selector_of
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.model.state.traffic import Sample, TrafficObserved
@@ -177,7 +177,8 @@ class Observed(Frozen, frozen=True):
     conflicting_services: tuple[Json, ...] = ()  # of a new DNS Service, in any namespace
     handover: Handover | None = None
     lacks_priority_class: bool = False  # the inherited one, which its installer may delete
-    previous_revision: Revision | None = None  # from the history, if the active one fails probation
+    # From the history, if the active one fails probation, or if DNS is to come back after `none`.
+    previous_revision: Revision | None = None
     all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
     service_addresses: dict[str, str] = {}  # of stub domains' resolvers
     foreign_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
@@ -317,6 +318,14 @@ class Observed(Frozen, frozen=True):
         pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_foreign)
         pods = (pod for pod in pods if pod.role is not Role.SAMPLER)
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
+
+    @property
+    def runs_no_dns(self) -> bool:
+        """Whether no DNS is meant to run, ours or anyone's. DNS that merely fails still counts."""
+        selector = selector_of(self.service) or (self.record.service or STOCK).selector
+        workloads = [*self.foreign_workloads(selector), *self.workloads(Role.SERVER)]
+        has_others = any(map(is_running, workloads)) or self.serving(Role.FOREIGN)
+        return not (self.record.active or has_others or (self.handover and self.handover.address))
 
     def autoscalers(self, workload: Json) -> list[Json]:
         """Return each cluster-proportional-autoscaler that scales this workload."""

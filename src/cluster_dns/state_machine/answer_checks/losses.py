@@ -140,12 +140,18 @@ def check(plan: Plan, context: Context, target: Target) -> Plan:
     # Of two ways to say one loss, the later says more.
     found = {each.key: each for each in (*returning, *_find(record, context, target))}
     lasting = set(record.hold.waived)
-    if held := [each for key, each in found.items() if key not in lasting]:
+    held = [each for key, each in found.items() if key not in lasting]
+    ends_outage = observed.runs_no_dns and observed.record.revisions.provider and not returning
+    if held and not ends_outage:
         if not (confirmed := hold.confirm(plan, intent, observed, held)):
             if returning:
                 raise HeldError(rollback.why_held(returning, record, intent), held)
             raise HeldError(_finding(held, record, intent, target), held)
         plan = confirmed
     if target.lost:
-        plan = plan.with_findings(Message.LOSS_CONFIRMED(what=first_few(target.lost, 2)))
+        plan = plan.with_findings(
+            Message.LOSS_CONFIRMED(
+                provider=target.revision.provider, what=first_few(target.lost, 2)
+            )
+        )
     return hold.with_waived(plan.with_findings(*target.hazards), target.lost)

@@ -6,17 +6,19 @@ change that would bring back what it undid is held.
 
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.model.answers.hold import Difference
-from cluster_dns.model.findings.messages import Message, first_few
+from cluster_dns.model.findings.messages import Message, first_few, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Changes, Options
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase, Record, Rollback
 from cluster_dns.model.state.revision import DnsService, Revision
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.redaction import for_command
+from cluster_dns.state_machine import health
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.plan import Context, Plan
@@ -149,3 +151,20 @@ def carry_out(plan: Plan, intent: Intent) -> Plan:
     plan = plan.with_history(HistoryEntry(f"the rollback to {standing.revision} is dropped"))
     kept = None if is_as_options_say else standing.replace(revision=record.active)
     return progress.drop_incoming(plan).with_record(rollback=kept)
+
+
+def begin_if_nothing_starts(plan: Plan, intent: Intent, observed: Observed) -> Plan:
+    """Go back to what served before `none`, if what the options now call for does not start."""
+    record, previous = plan.record, observed.previous_revision
+    has_failed = record.phase is Phase.FAILED and not record.active and not observed.serving()
+    if not has_failed or not previous or not record.incoming or not record.service:
+        return plan
+    failed = record.incoming.revision
+    is_corrected = revision_changes(intent.options, record.options or {})
+    if is_corrected or previous.id == failed.id or not fits(previous, record.service):
+        return plan
+    reason = health.count_pods(failed, record, observed).failure_reason or "in time"
+    cause = f"did not start ({shorten(reason, 160)})"
+    going_back = Rollback(previous, intent.options, intent.install, failed, cause)
+    entry = HistoryEntry(f"{failed} {cause}; rolling back to {previous}")
+    return plan.with_history(entry).with_record(rollback=going_back)
