@@ -411,7 +411,7 @@ class World(ModelApi):
                 workload["kind"] == "DaemonSet" or labels["version"] == version
             ):
                 self.update(key_of(pod), {"metadata": self._owned_by(workload, version)})
-            if owner_of(self.objects[key_of(pod)]):
+            if owner_of(self.objects[key_of(pod)]).get("kind") in ("ReplicaSet", "DaemonSet"):
                 self.owners[name] = uid
 
     @staticmethod

@@ -157,7 +157,7 @@ def test_a_rollback_stands_while_a_new_install_is_held_and_ends_with_the_next_in
     for address in ("192.0.2.1", "192.0.2.2"):
         world.hook({"records": f"a.example {address}"})
     blocked_with(world, "would lose the record a.example", install=2)
-    result = rollback.run(ModelSession(world, world.intent({}, install=2)), "", False)
+    result = rollback.run(ModelSession(world, world.intent({}, install=2)), "", False, change=2)
     assert (result.failure, "192.0.2.1" in str(world.record.active.config)) == ("", True)
     assert world.hook({}, install=2).has("RolledBack")
     assert "records='a.example 192.0.2.1'`" in world.findings

@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
+from cluster_dns.dns.questions import Answer
 from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Key
 from support import installers
 from support.model_api import CrashError
@@ -148,3 +150,60 @@ def test_dns_is_down_until_it_answers_again():
     world.after_tick = lambda: shown.append(world.run("status", GOOD)["message"])
     world.hook(GOOD)
     assert shown[0].startswith("DNS is down"), shown
+
+
+class PodsCanHang(World):
+    hung = frozenset()
+
+    def answer(self, process, question):
+        return (
+            Answer("no reply")
+            if process.address in self.hung
+            else super().answer(process, question)
+        )
+
+    def fail_new_pods_once_the_old_have_left(self, fail):
+        old = set(self.processes)
+
+        def after_tick():
+            if old.isdisjoint(self.endpoints(self.behind_caches)):
+                self.after_tick = lambda: None
+                fail(self.endpoints(self.behind_caches))
+
+        self.after_tick = after_tick
+
+    @property
+    def behind_caches(self):
+        return names.SERVERS if self.record.node_cache else names.SERVICE
+
+    def hang(self, pods):
+        self.hung = {self.processes[name].address for name in pods}
+
+
+@pytest.mark.parametrize("reaches_pods", [True, False], ids=["direct", "port-forward"])
+@pytest.mark.parametrize("change", [{"cache-ttl": 9}, {"dns-provider": "kube-dns"}], ids=str)
+@pytest.mark.parametrize("before", [{}, {"topology": "daemonset"}, {"node-cache": True}], ids=str)
+def test_old_pods_serve_again_if_the_new_ones_hang(before, change, reaches_pods):
+    world = PodsCanHang()
+    world.reaches_pods, world.may_forward_ports = reaches_pods, True
+    world.hook(before)
+    old = world.answering()
+    world.fail_new_pods_once_the_old_have_left(world.hang)
+    for _ in range(5):
+        status = world.hook(before | change)
+        world.tick()
+    assert (old <= world.answering(), status.leads_with("PodsDegraded")) == (True, True), status
+
+    world.hung = frozenset()
+    assert [world.hook(before | change).level for _ in range(3)][-1] == "active"
+    assert old.isdisjoint(world.processes)
+
+
+def test_old_pods_that_served_again_go_after_a_rollback():
+    world = PodsCanHang()
+    world.hook({})
+    old = world.answering()
+    world.fail_new_pods_once_the_old_have_left(world.hang)
+    world.hook(GOOD)
+    assert "failure" not in world.run("rollback", GOOD)
+    assert (len(world.answering()), old & world.processes.keys()) == (2, set())

@@ -8,7 +8,7 @@ from cluster_dns.model.answers.hold import CheckKind, Difference
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Comparison, Observed, Pod, Probes, Route
-from cluster_dns.model.state.record import Record, RolloutStage
+from cluster_dns.model.state.record import Phase, Record, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
@@ -87,7 +87,9 @@ def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> lis
         return [pod for pod in ready if pod.role in asked]
     is_cache_new = record.node_cache and not record.node_cache.is_in_use
     caches = [pod for pod in ready if pod.role is Role.CACHE and is_cache_new]
-    return [*filter(None, [canary]), *caches[:_MAX_NEW_CACHES]]
+    is_draining = record.phase is Phase.DRAINING or record.draining  # old pods stop if these answer
+    servers = [pod for pod in ready if pod.role is Role.SERVER and is_draining]
+    return [*filter(None, [canary]), *caches[:_MAX_NEW_CACHES], *servers]
 
 
 def ask_pods(dependencies: Dependencies, observed: Observed, domain: str) -> Observed:

@@ -44,7 +44,7 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         pod
         for pod in observed.pods
         if manifests.matches(revision.selector, pod.labels)
-        if not pod.is_being_deleted and not pod.owner_is_deleted
+        if not (pod.is_being_deleted or pod.owner_is_deleted or pod.is_detached)
     ]
     ours = [pod for pod in pods if pod.revision == revision.id]
     serving = {pod.name for pod in observed.serving(Role.SERVER)}

@@ -15,7 +15,7 @@ from cluster_dns.model.state.record import MANAGED, Phase, Record
 from cluster_dns.options.settings import with_pause_and_none
 from cluster_dns.state_machine import components, health, ownership
 from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.state_machine.routing import drain, selectors
+from cluster_dns.state_machine.routing import drain, old_pods, selectors
 
 
 def paused_by(intent: Intent, observed: Observed) -> str | None:
@@ -61,7 +61,7 @@ def repair(intent: Intent, observed: Observed) -> Plan:
     context = Context(intent, _settings(intent, start.record), observed)
     if intent.request is Request.RELEASE or not _is_to_serve(start.record, context):
         return Plan(observed.record, is_read_only=True, is_repair=True)
-    plan = components.repair(start, context)
+    plan = old_pods.put_back(components.repair(start, context), observed)
     if _selects_wrong_pods(plan.record, context):
         plan = drain.route(plan, context)
     return health.wait_for_recovery(plan, observed).optional_since(start).replace(is_repair=True)

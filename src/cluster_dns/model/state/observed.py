@@ -78,6 +78,11 @@ class Pod(Frozen, frozen=True):
         return self.ready_since is not None and not self.is_being_deleted
 
     @property
+    def is_detached(self) -> bool:
+        """Whether a drain has taken it from its controller."""
+        return self.controller == Key("ConfigMap", names.RECORD)
+
+    @property
     def would_be_replaced(self) -> bool:
         return self.controller is not None and not self.owner_is_deleted
 
@@ -278,7 +283,8 @@ class Observed(Frozen, frozen=True):
         ours = filter(manifests.is_ours, self.all(*WORKLOADS))  # a predecessor's may match it too
         selectors = (workload["spec"]["selector"] for workload in ours)
         is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
-        return not pod.is_being_deleted and (pod.owner_is_deleted or not is_selected)
+        has_no_workload = pod.owner_is_deleted or pod.is_detached or not is_selected
+        return has_no_workload and not pod.is_being_deleted
 
     def canary_of(self, revision: Revision, node: str = "") -> Pod | None:
         canaries = (pod for pod in self.with_role(Role.CANARY) if pod.revision == revision.id)
@@ -316,7 +322,7 @@ class Observed(Frozen, frozen=True):
         """Return the workload's pods. Others' selectors may match ours too, and do not count."""
         is_foreign = manifests.role_of(workload) is Role.FOREIGN
         pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_foreign)
-        pods = (pod for pod in pods if pod.role is not Role.SAMPLER)
+        pods = (pod for pod in pods if pod.role is not Role.SAMPLER and not pod.is_detached)
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     @property

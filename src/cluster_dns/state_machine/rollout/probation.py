@@ -63,9 +63,9 @@ def roll_back_if_failed(plan: Plan, intent: Intent, observed: Observed) -> Plan:
     )
     if is_corrected or not record.settings.wants_dns or not rollback.fits(previous, record.service):
         return plan
-    cause = shorten(cause, 160)
+    cause = f"{shorten(cause, 160)} in service"
     if lost := losses.of_rollback(record, Context(intent, record.settings, observed), previous):
         return plan.with_findings(Message.ROLLBACK_HELD(cause=cause, reasons=first_few(lost)))
-    entry = HistoryEntry(f"{record.active} {cause} in service; rolling back to {previous}")
+    entry = HistoryEntry(f"{record.active} {cause}; rolling back to {previous}")
     going_back = Rollback(previous, intent.options, intent.install, record.active, cause)
     return rollback.with_rollback(plan, going_back).with_history(entry).with_record(probation=None)

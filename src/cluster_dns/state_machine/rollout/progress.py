@@ -218,6 +218,7 @@ def _scale(plan: Plan, context: Context) -> tuple[Plan, Progress]:
 
 
 def old_pods_remain(active: Revision, observed: Observed) -> bool:
-    old = [pod for pod in observed.with_role(Role.SERVER) if pod.revision != active.id]
+    servers = observed.with_role(Role.SERVER)
+    old = [pod for pod in servers if pod.revision != active.id or pod.is_detached]
     old += observed.with_role(Role.DRAINING)
     return any(observed.is_leaving(pod) or observed.is_alive(pod) for pod in old)

@@ -3,7 +3,8 @@
 1. An EndpointSlice of ours lists the pods as terminating, so kube-proxy keeps what is in flight.
 2. The Services stop selecting them. The record notes when each is seen to have left.
 3. A few seconds later the EndpointSlice goes, and their queries are counted.
-4. A pod has drained once it is quiet, or after a minute. Its owner then stops it.
+4. A pod has drained once it is quiet, or after a minute. Its owner then stops it. If no other
+   server answers by then, it goes back into the Service instead.
 5. The selectors are put back once the pods are gone.
 """
 
@@ -189,6 +190,7 @@ def advance(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
     before, observed = plan, context.observed
     if not plan.record.service:
         return plan
+    plan = plan if withdrawing else old_pods.put_back(plan, observed)
     ours = old_pods.to_stop(plan.record, context, withdrawing)
     others = [] if withdrawing else _others_to_stop(plan.record, context)
     if not old_pods.drain_from_outside(plan.record, context):

@@ -74,6 +74,21 @@ def must_be_kept(revision: Revision, record: Record, context: Context) -> bool:
     return not is_refused and not any(pod.unschedulable for pod in new)  # or they must make room
 
 
+def _needed_again(observed: Observed) -> list[Pod]:
+    """Return the servers that have left the Service, if no other server answers."""
+    servers = (pod for pod in observed.with_role(Role.SERVER) if pod.ready)
+    if any(not observed.answer_error(pod) for pod in servers) or observed.serving(Role.FOREIGN):
+        return []
+    draining = observed.with_role(Role.DRAINING)
+    return [pod for pod in draining if pod.ready and names.IS_SAMPLER not in pod.labels]
+
+
+def put_back(plan: Plan, observed: Observed) -> Plan:
+    """Return old servers to the Service if the new ones fail. They drain again once those serve."""
+    patch = {"metadata": {"labels": {names.ROLE: Role.SERVER}}}
+    return plan.with_writes(*(Patch(pod.key, patch) for pod in _needed_again(observed)))
+
+
 def to_stop(record: Record, context: Context, withdrawing: bool) -> list[Pod]:
     """Return our servers that are to go, and that no controller is left to delete."""
     observed, from_outside = context.observed, drain_from_outside(record, context)
@@ -84,7 +99,9 @@ def to_stop(record: Record, context: Context, withdrawing: bool) -> list[Pod]:
         if observed.is_orphan(pod)
         or (pod.name in superseded and (from_outside or not pod.controller))
     ]
-    detached = [pod for pod in observed.with_role(Role.DRAINING) if not pod.is_being_deleted]
+    needed = [] if withdrawing else _needed_again(observed)
+    draining = (pod for pod in observed.with_role(Role.DRAINING) if pod not in needed)
+    detached = [pod for pod in draining if not pod.is_being_deleted]
     if withdrawing or observed.serving():
         detached += sampling.spare_pods(record, observed)
     return detached + (old if withdrawing or are_replaced(old, record, observed) else [])
