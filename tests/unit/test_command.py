@@ -88,7 +88,8 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     (tmp_path / "clean").write_text(CLEAN)
     (tmp_path / "saved").write_bytes(saved.encode())
     clean, found = (
-        GivenOptions(str(tmp_path / name)).over(None, "cluster-dns") for name in ("clean", "saved")
+        GivenOptions((str(tmp_path / name),)).over(None, "cluster-dns")
+        for name in ("clean", "saved")
     )
     assert (found, clean["cache-ttl"], clean["replicas"]) == (clean, 60, "3")
     assert run("check", "--config", tmp_path / "saved").exit_code == 0
@@ -360,7 +361,7 @@ def test_each_example_passes_check_from_standard_input(path):
 
 def test_a_later_flag_goes_over_the_file_and_over_what_is_stored(tmp_path):
     (tmp_path / "hosts").write_text("192.0.2.7 db.example\n")
-    given = GivenOptions(None, (f"records=@{tmp_path}/hosts", "Cache_TTL=5"), ("replicas,domain",))
+    given = GivenOptions((), (f"records=@{tmp_path}/hosts", "Cache_TTL=5"), ("replicas,domain",))
     assert given.over({"replicas": "3", "domain": "a", "upstreams": "none"}, "app") == {
         "records": "192.0.2.7 db.example\n",
         "cache-ttl": 5,

@@ -30,18 +30,21 @@ _SHAPE_THE_POD = ("corefile", "corefile-extra", "pod-template", "coredns-image",
 class _Check:
     given: GivenOptions
     options: Options = field(default_factory=config_file.defaults)
-    lines: dict[str, int] = field(default_factory=dict)  # of each option in the file
+    lines: dict[str, tuple[str, int]] = field(default_factory=dict)  # each option's file and line
     problems: list[tuple[int, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def placed(self, finding: Finding) -> tuple[int, str]:
         """Return the finding with its line in the file, where it has one in an option's value."""
         text, match = finding.format(), _PLACE.match(finding.format())
-        if not match or not (line := self.lines.get(match[1], 0)):
+        if not match or match[1] not in self.lines:
             return 0, text
-        is_block = re.search(r"\|[-+0-9]*\s*(#.*)?$", self.given.content.split("\n")[line - 1])
+        file, line = self.lines[match[1]]
+        is_block = re.search(
+            r"\|[-+0-9]*\s*(#.*)?$", self.given.contents[file].split("\n")[line - 1]
+        )
         line += int(match[2] or 0) if is_block else 0
-        return line, f"{self.given.config}: line {line}: {match[1]}: {text[match.end() :]}"
+        return line, f"{file}: line {line}: {match[1]}: {text[match.end() :]}"
 
     def refuse(self, error: StatusError) -> bool:
         """Note a problem, and leave its option out. Say whether that changes anything."""
@@ -49,20 +52,25 @@ class _Check:
         match = _PLACE.match(error.finding.cause)
         return bool(match and self.options.pop(match[1], None))
 
-    def read_file(self) -> None:
+    def read_file(self, file: str) -> None:
         try:
-            entries = config_file.entries(self.given.content, APPLICATION)
+            entries = config_file.entries(self.given.contents[file], APPLICATION)
         except InputError as error:
-            raise as_status(self.given.config or "", error) from None
+            raise as_status(file, error) from None
+        seen = set()
         for key, node in entries:
             try:
-                if (name := config_file.option_named(key)) in self.lines:
+                if (name := config_file.option_named(key)) in seen:
                     raise InputError(f"{name} is given twice", remedy="keep one")
-                self.lines[name] = node.line
-                self.options = with_changes(self.options, config_file.changes_in([(key, node)]))
+                seen.add(name)
+                changes = config_file.changes_in([(key, node)])
+                self.options = config_file.merged(self.options, changes)
+                self.lines[name] = file, node.line
+                if self.options.get(name) != changes.get(name):  # merged, so it has no one line
+                    del self.lines[name]
             except InputError as error:
                 error.line = node.line
-                self.problems.append((node.line, str(as_status(self.given.config or "", error))))
+                self.problems.append((node.line, str(as_status(file, error))))
 
     def check_corefiles(self, settings: Settings) -> None:
         for option in ("corefile", "corefile-extra"):
@@ -140,8 +148,8 @@ def run(given: GivenOptions) -> Reply:
     if not given:
         raise bad_option("check", "there is nothing to check", "give --config FILE, or --set")
     check = _Check(given)
-    if given.config:
-        check.read_file()
+    for file in given.files:
+        check.read_file(file)
     check.options = with_changes(check.options, given.changes)
     check.lines = {name: line for name, line in check.lines.items() if name not in given.changes}
     _leaving_out_the_refused(check, check.check_corefiles)

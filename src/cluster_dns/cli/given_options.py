@@ -34,24 +34,24 @@ def _read(name: str) -> str:
 
 @dataclass(frozen=True)
 class GivenOptions:
-    config: str | None = None
+    files: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()  # each name=value or name=@file
     resets: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.config or self.settings or self.resets)
+        return bool(self.files or self.settings or self.resets)
 
     @property
     def words(self) -> str:
         """The flags that give these options again."""
-        flags = [("--config", self.config)] if self.config else []
+        flags = [("--config", each) for each in self.files]
         flags += [("--set", each) for each in self.settings]
         flags += [("--reset", each) for each in self.resets]
         return shlex.join(word for pair in flags for word in pair)
 
     @functools.cached_property
-    def content(self) -> str:
-        return _read(self.config) if self.config else ""
+    def contents(self) -> dict[str, str]:
+        return {name: _read(name) for name in dict.fromkeys(self.files)}
 
     @functools.cached_property
     def changes(self) -> Changes:
@@ -71,9 +71,14 @@ class GivenOptions:
         return found
 
     def over(self, stored: Options | None, application: str) -> Options:
-        """Return every option. A file takes the place of all the stored ones."""
-        try:
-            base = config_file.read(self.content, application) if self.config else stored
-        except InputError as error:
-            raise as_status(self.config or "", error) from None
-        return with_changes(base or config_file.defaults(), self.changes)
+        """Return every option. The files take the place of all the stored ones."""
+        options = stored if stored and not self.files else config_file.defaults()
+        for name in self.files:
+            try:
+                changes = config_file.changes_in(
+                    config_file.entries(self.contents[name], application)
+                )
+                options = config_file.merged(options, changes)
+            except InputError as error:
+                raise as_status(name, error) from None
+        return with_changes(options, self.changes)

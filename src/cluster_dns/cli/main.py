@@ -35,8 +35,9 @@ _CONFIG = click.Option(
     ["--config"],
     type=_FILE,
     metavar="FILE",
-    help="A YAML file with all the options, or - for standard input. Without it, the last applied "
-    "options are used.",
+    multiple=True,
+    help="A YAML file with all the options, or - for standard input. Later files are merged over "
+    "earlier ones. Without any, the last applied options are used.",
 )
 _CLUSTER = [
     click.Option(
@@ -102,7 +103,10 @@ def _run(name: str, /, form: str, **arguments: Any) -> NoReturn:
 
 
 def _command(name: str, about: str, parameters: Sequence[click.Parameter]) -> click.Command:
-    def callback(**arguments: Any) -> None:
+    @click.pass_context
+    def callback(ctx: click.Context, /, **arguments: Any) -> None:
+        if "config" in arguments:  # files that stand before the command's name come first
+            arguments["config"] = (*ctx.find_root().params["config"], *arguments["config"])
         _run(name, **arguments)
 
     summary = " ".join(about.split()).partition(". ")[0].removesuffix(".")
@@ -140,7 +144,7 @@ def completion(ctx: click.Context, shell: str) -> None:
 @click.pass_context
 def _pass_on(ctx: click.Context, /, **flags: str | None) -> None:
     """Give the flags that came before the command's name to that command."""
-    given = {name: value for name, value in flags.items() if value}
+    given = {name: value for name, value in flags.items() if value and name != "config"}
     ctx.default_map = {str(ctx.invoked_subcommand): given}
 
 

@@ -35,8 +35,7 @@ def _reply(name: str, arguments: dict[str, Any], given: GivenOptions, output: Ou
 
 
 def run(name: str, as_json: bool, arguments: dict[str, Any]) -> int:
-    settings = (*arguments.pop("set", ()),)
-    given = GivenOptions(arguments.pop("config", None), settings, (*arguments.pop("reset", ()),))
+    given = GivenOptions(*(tuple(arguments.pop(flag, ())) for flag in ("config", "set", "reset")))
     place = [
         (f"--{key}", arguments[key]) for key in ("kubeconfig", "context") if arguments.get(key)
     ]

@@ -83,6 +83,15 @@ def entries(content: str, application: str) -> list[tuple[str, YamlNode]]:
     return list(top.value.items()) if isinstance(top.value, dict) else []
 
 
-def read(content: str, application: str) -> Options:
-    """Return every option: as the file sets it, or else its default."""
-    return with_changes(defaults(), changes_in(entries(content, application)))
+def merged(earlier: Options, later: Changes) -> Options:
+    """Return the options with a later file's laid over them."""
+    changes = dict(later)
+    for name in later.keys() & earlier.keys():
+        texts = [text.clean(str(each or "")) for each in (earlier[name], later[name])]
+        if (merge := OPTIONS[name].merge) and not any(map(text.is_blank, texts)):
+            try:
+                changes[name] = merge(*texts)
+            except InputError as error:
+                problem = f"{name} cannot be merged with the earlier files' ({error})"
+                raise InputError(problem, remedy=error.remedy or "correct one of them") from None
+    return with_changes(earlier, changes)

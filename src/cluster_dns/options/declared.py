@@ -12,6 +12,7 @@ from cluster_dns.model.answers.rules import ForwardPolicy
 from cluster_dns.model.inputs.settings import AUTO, NONE, Mode, NonePolicy, Scaling
 from cluster_dns.model.objects.names import Topology
 from cluster_dns.model.state.drain_times import MIN_DRAIN_SECONDS
+from cluster_dns.options import merging
 from cluster_dns.options.parsers import (
     autoscaler,
     block_lists,
@@ -44,6 +45,7 @@ class Option(NamedTuple):
     affects_revision: bool = True  # whether it goes into a revision, and so is rolled back with one
     sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's remedy and for `show-config`
     form: Form = Form.CHECKED
+    merge: merging.Merge | None = None  # for a table that two config files both set
 
 
 def _choice(*known: str) -> Callable[[str], str]:
@@ -161,6 +163,7 @@ OPTIONS = {
         "gives one pod per 256 cores or 16 nodes, and two where there are two nodes.",
         autoscaler.parse,
         field="autoscaler",
+        merge=merging.documents,
         affects_revision=False,
         example="min: 2",
     ),
@@ -186,12 +189,14 @@ OPTIONS = {
         "autoscaler.",
         pods.resources,
         field="resources",
+        merge=merging.documents,
         example="requests: {cpu: 50m, memory: 70Mi}",
     ),
     "node-selector": Option(
         "Node labels that DNS pods need, on top of any inherited, e.g. `pool=system`.",
         pods.node_selector,
         field="node_selector",
+        merge=merging.by_key(),
         example="pool: system",
     ),
     "tolerations": Option(
@@ -206,6 +211,7 @@ OPTIONS = {
         "sets whatever has no option of its own.",
         pod_template.parse,
         field="pod_template",
+        merge=merging.pod_templates,
         sets=POD_PARTS,
         form=Form.DOCUMENT,
         example="metadata: {labels: {team: network}}",
@@ -237,6 +243,7 @@ OPTIONS = {
         "as namespace/name[:port], whose address is followed.",
         dns.stub_domains,
         field="stubs",
+        merge=merging.by_key(merging.dns_name),
         sets=(FactKind.ZONE,),
         example="corp.example: [10.0.0.2, 10.0.0.3:5353]",
     ),
@@ -245,6 +252,7 @@ OPTIONS = {
         "zone-file lines. A name may be a wildcard, as in `*.apps.example`.",
         records.parse,
         field="rules",
+        merge=merging.of_records,
         sets=(FactKind.RECORD, FactKind.ZONE_RECORD),
         example="db.example: 10.0.0.7",
     ),
@@ -254,6 +262,7 @@ OPTIONS = {
         "name in records.",
         dns.rewrites,
         field="rewrites",
+        merge=merging.by_key(merging.dns_name),
         sets=(FactKind.REWRITE,),
         example="db.example: db.prod.svc.cluster.local",
     ),
@@ -286,6 +295,7 @@ OPTIONS = {
         "records, e.g. `shop: [shop.example]`.",
         dns.delegated_zones,
         field="delegated_zones",
+        merge=merging.by_key(str.lower),
         affects_revision=False,
         example="shop: [shop.example]",
     ),
@@ -327,6 +337,7 @@ OPTIONS = {
         "refer to each by its name.",
         files.files,
         field="files",
+        merge=merging.documents,
         form=Form.DOCUMENT,
         example="hosts: 10.0.0.7 db.example",
     ),

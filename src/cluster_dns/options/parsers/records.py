@@ -51,23 +51,30 @@ def _hosts_line(line: str) -> tuple[str, str] | None:
     )
 
 
-def _addresses(lines: list[str]) -> Iterator[tuple[int, ZoneRecord | None]]:
-    """Yield each address record with its line number, and None for a line that is skipped."""
+def _address_pairs(lines: list[str]) -> list[tuple[str, YamlNode]]:
+    """Return each name with its addresses, or each address with its names."""
     pairs, others = [], []
     for number, line in enumerate(lines, 1):
         line = _uncommented(line, number) if ";" in line or "#" in line else line
         found = _hosts_line(line)
         others.append("" if found else line)
-        if found and "%" in found[0]:  # an address on one link means nothing to a pod
-            yield number, None
-        elif found:
+        if found:
             pairs.append((found[0], YamlNode(number, found[1])))
     rest = "\n".join(others)
     pairs += [] if text.is_blank(rest) else text.pairs(rest)
     text.limit(len(pairs), 2 * MAX_NAMES)
+    return pairs
+
+
+def _addresses(pairs: list[tuple[str, YamlNode]]) -> Iterator[tuple[int, ZoneRecord | None]]:
+    """Yield each address record with its line number, and None for a line that is skipped."""
     names: tuple[str, ...]
     addresses: tuple[str, ...]
     for key, node in pairs:
+        address, is_scoped, _ = key.partition("%")
+        if is_scoped and values.is_address(address):  # which means nothing to a pod
+            yield node.line, None
+            continue
         with text.at_line(node.line):
             if values.is_address(key):
                 names = text.parse_list(node, values.name_or_wildcard)
@@ -110,13 +117,25 @@ def as_rules(found: Iterable[tuple[int, ZoneRecord]]) -> Rules:
 def parse(source: str) -> ParsedWithSkips:
     lines = source.split("\n")
     zone_file, others = zone_lines.take_out(lines)
-    skipped = []
+    addresses, skipped = _addresses(_address_pairs(others)), []
 
     def found() -> Iterator[tuple[int, ZoneRecord]]:
-        for number, record in itertools.chain(_addresses(others), zone_lines.parse(zone_file)):
+        for number, record in itertools.chain(addresses, zone_lines.parse(zone_file)):
             if record:
                 yield number, record
             else:
                 skipped.append((number, lines[number - 1]))
 
     return ParsedWithSkips(as_rules(found()), skipped)
+
+
+def by_name(source: str) -> dict[str, list[str] | None]:
+    """Return each name's records as lines of this option. A name that is set to null has None."""
+    zone_file, others = zone_lines.take_out(source.split("\n"))
+    pairs, found = _address_pairs(others), dict[str, list[str]]()
+    addresses = _addresses([(key, node) for key, node in pairs if not node.is_null])
+    for each in (record for _, record in addresses if record):
+        found.setdefault(each.name, []).append(f"{each.data} {each.name}")
+    for each in (record for _, record in zone_lines.parse(zone_file) if record):
+        found.setdefault(each.name, []).append(str(each))
+    return {values.name_or_wildcard(key): None for key, node in pairs if node.is_null} | found
