@@ -10,13 +10,14 @@ from lab.install import ROOT
 
 if __name__ == "__main__":
     if "--collect-only" not in sys.argv:
-        if (
-            not shutil.which("juju")
-            or not {"KUBECONFIG", "DISPOSABLE_CLUSTER"} <= os.environ.keys()
-        ):
+        # pytest-operator asks for charmcraft, also where it packs nothing.
+        missing = [name for name in ("juju", "charmcraft") if not shutil.which(name)]
+        missing += [name for name in ("KUBECONFIG", "DISPOSABLE_CLUSTER") if name not in os.environ]
+        if missing:
             sys.exit(
-                "these tests need a Juju controller, and they delete the cluster's DNS; "
-                "put juju on the PATH, and set KUBECONFIG and DISPOSABLE_CLUSTER=1"
+                f"these tests lack {', '.join(missing)}. They need a Juju controller, and delete "
+                "the cluster's DNS; put juju and charmcraft on the PATH, and set KUBECONFIG and "
+                "DISPOSABLE_CLUSTER=1"
             )
         if "CHARM" not in os.environ:
             subprocess.run(["charmcraft", "pack", "--platform", "amd64"], cwd=ROOT, check=True)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import ops
 
 from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.findings.status import Status, summarise
-from juju_charm import dns_provider, kube_control, observability
+from cluster_dns.model.findings.status import State, Status, summarise
+from juju_charm import dns_provider, kube_control, observability, statuses
 from juju_charm.peers import Peers
 from juju_charm.tool_errors import ToolErrors
 from juju_charm.watcher_process import WatcherProcess
@@ -83,8 +83,10 @@ class ClusterDnsCharm(ops.CharmBase):
 
     def _follow(self) -> None:
         """Repeat the leader's status and address, as every other unit does."""
-        self._stop_watcher("this unit is not the leader")
         tool_errors, peers, self._stored.credentials = self._tool_errors, self._peers, ""
+        # An election can take half a minute, in which this unit's watcher is the only one.
+        if ToolErrors().catch("read the peer relation", lambda: peers.leader) != self.unit.name:
+            self._stop_watcher("this unit is not the leader")
         status = tool_errors.catch("read the peer relation", lambda: peers.status)
         tool_errors.catch(
             "write to dns-provider", lambda: dns_provider.publish(self.model, peers.published)
@@ -129,9 +131,13 @@ class ClusterDnsCharm(ops.CharmBase):
     def _on_action(self, event: ops.ActionEvent) -> None:
         name = event.handle.kind.removesuffix("_action").replace("_", "-")
         findings = ToolErrors().catch("read the peer relation", lambda: self._peers.findings) or {}
+        progress = ToolErrors().catch("read the peer relation", self._peers.progress) or {}
         if not self.unit.is_leader():
             if name == "status" and (status := self._peers.status):
-                event.set_results({"status": status.level, "message": status.message, **findings})
+                if not statuses.is_shown(self.unit, status):  # its own hook has yet to run
+                    progress["state"] = State.RECONCILING.value
+                shown = {"status": status.level, "message": status.message}
+                event.set_results(shown | findings | progress)
             else:
                 command = f"juju run {self.app.name}/leader {name} --wait=5m"
                 event.fail(f"only the leader can do this; run `{command}`")
@@ -149,6 +155,9 @@ class ClusterDnsCharm(ops.CharmBase):
         if name == "status" and not failure:
             # This has what only writing shows, such as a 403.
             values["last-hook"] = findings.get("findings", "")
+            if progress.get("state") == State.READY:
+                del progress["state"]  # as this action has looked since
+            values |= progress
             values["watcher-error"] = leader.watcher.last_error
             notes = (values["notes"], *(each.format() for each in leader.watcher.notes()))
             values["notes"] = "\n".join(filter(None, notes))
@@ -157,11 +166,10 @@ class ClusterDnsCharm(ops.CharmBase):
             event.fail(failure)
 
     def _show_progress(self, message: str) -> None:
-        self.unit.status = ops.MaintenanceStatus(message)
+        statuses.show(self.unit, Status("maintenance", message))
 
     def _set_status(self, status: Status) -> None:
-        shown = ops.StatusBase.from_name(*status)
-        self._tool_errors.catch("set the status", lambda: setattr(self.unit, "status", shown))
+        self._tool_errors.catch("set the status", lambda: statuses.show(self.unit, status))
 
 
 def _set_results(event: ops.ActionEvent, values: dict[str, str]) -> None:

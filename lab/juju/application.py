@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -30,6 +31,8 @@ _PARAMETER_TYPES: dict[str, list[type]] = {
     "number": [int, float],
     "boolean": [bool],
 }
+# Juju runs these ahead of a command of `juju-exec`.
+_GO_FIRST = ("-relation-created", "leader-elected", "leader-settings-changed", "secret-changed")
 _ids = itertools.count(1)  # Juju never gives a relation's id out twice
 
 
@@ -90,6 +93,7 @@ class Application:
         (self.folder / "tools").mkdir()
         for tool in Tools.names():
             (self.folder / "tools" / tool).symlink_to(Path(__file__).with_name("hook_tool"))
+        (self.folder / "tools/systemd-run").symlink_to(Path(__file__).with_name("systemd_run"))
         self.env = {  # a hook has neither HOME nor KUBECONFIG
             "PATH": f"{self.folder / 'tools'}:{os.defpath}",
             "LANG": "C.UTF-8",
@@ -97,7 +101,7 @@ class Application:
         }
         self.running: Hook | None = None  # that process's
         self.runs: list[Run] = []
-        self._machine, self._is_in_error = MachineLock(), False
+        self._machine, self._is_in_error, self._has_controller = MachineLock(), False, True
         self._juju_exec = (
             JujuExec(self.folder / "tools", self._execute, self._run_pending) if juju_exec else None
         )
@@ -108,15 +112,46 @@ class Application:
             self._juju_exec.close()
         self._scratch.cleanup()
 
-    def _execute(self, unit: str, env: dict[str, str]) -> bool:
-        with self._machine.ahead(), contextlib.suppress(HookError):
-            return unit in self.state.units and bool(self.dispatch(Hook(unit, "", env)))
-        return False
+    def _execute(self, unit: str, env: dict[str, str]) -> str:
+        """Run a command of `juju-exec`, and return its error. Its output goes to no log."""
+        with self._machine.ahead():
+            if not self._has_controller or unit not in self.state.units:
+                return "ERROR dial unix run.socket: connect: connection refused"
+            try:
+                for hook in [each for each in self._queue.copy() if each.name.endswith(_GO_FIRST)]:
+                    self._run_queued(hook)
+                self.dispatch(Hook(unit, "", env))
+            except HookError as error:
+                return str(error)
+        return ""
+
+    @contextlib.contextmanager
+    def controller_down(self) -> Iterator[None]:
+        """Run no hook, and fail each `juju-exec`, until the block ends."""
+        with self._machine.in_turn():
+            self._has_controller = False
+        try:
+            yield
+        finally:
+            self._has_controller = True
+
+    def machine_locked(self) -> contextlib.AbstractContextManager[None]:
+        """Hold the machine's lock, as another charm's hook would."""
+        return self._machine.in_turn()
+
+    def restart_agent(self) -> None:
+        """End all that hooks have started in the agent's systemd unit. No hook fires for that."""
+        scopes = self.folder / "tools/systemd-run.scopes"
+        moved_out = scopes.read_text().split() if scopes.exists() else []
+        with self._machine.in_turn():
+            for number in self.watchers():
+                if str(number) not in moved_out:
+                    os.kill(number, signal.SIGKILL)
 
     def _run_pending(self) -> None:
         if not self._is_in_error:
             with contextlib.suppress(HookError):
-                self.settle()
+                self.run_due_hooks()
 
     @property
     def status(self) -> Status:
@@ -137,14 +172,22 @@ class Application:
                     found.add(number)
         return sorted(found - {os.getpid()})
 
+    @property
+    def shared(self) -> Bag:
+        """The application's data in its peer relation."""
+        peers = (each for each in self.state.relations.values() if each.remote == self.state.name)
+        return next((each.bags.get(self.state.name, {}) for each in peers), {})
+
+    @property
+    def is_done(self) -> bool:
+        """Whether no hook is due, and the charm says that it is no longer reconciling."""
+        with self._machine.in_turn():
+            is_reconciling = self.state.leader and self.shared.get("state") == "reconciling"
+            return not self._queue and not is_reconciling
+
     def rest(self, timeout: float = 200) -> Status:
-        """Fire no hook, and wait until the status says that nothing is under way."""
-
-        def is_at_rest() -> bool:
-            level, message = self.status
-            return level in ("active", "blocked") and not message.startswith("DNS is down")
-
-        until(is_at_rest, "the charm to come to rest", timeout, period=0.05)
+        """Fire no hook, and wait until the charm says that it is done."""
+        until(lambda: self.is_done, "the charm to be done", timeout, period=0.05)
         return self.status
 
     def use_kubeconfig(self, text: str) -> None:
@@ -201,7 +244,7 @@ class Application:
         first = not self.state.leader
         self.state.leader = self.state.leader or name
         self._queue.append(Hook(name, "install"))
-        self.settle()
+        self.run_due_hooks()
         if first:
             for endpoint in self._read("metadata.yaml").get("peers", {}):
                 relation = Relation(next(_ids), endpoint, self.state.name)
@@ -209,7 +252,11 @@ class Application:
         for relation in self.state.relations.values():
             relation.bags[name] = {}
             self._fire(relation, "created", [name])
-        hooks = ["leader-elected"] * first + ["config-changed", "start"]
+        hooks = [
+            "leader-elected" if first else "leader-settings-changed",
+            "config-changed",
+            "start",
+        ]
         self._queue += [Hook(name, hook) for hook in hooks]
         for relation in self.state.relations.values():
             for other in relation.remote_units(name):
@@ -235,8 +282,15 @@ class Application:
         self._queue += [Hook(unit, hook, env) for unit in self.state.units]
         return self.settle() if settle else self.status
 
+    def depose(self) -> None:
+        """Leave the application with no leader, as it is for half a minute before an election."""
+        with self._machine.in_turn():
+            self.state.leader = ""
+
     def elect(self, unit: str) -> Status:
         self.state.leader = unit
+        others = [name for name in self.state.units if name != unit]
+        self._queue += [Hook(name, "leader-settings-changed") for name in others]
         self._queue.appendleft(Hook(unit, "leader-elected"))
         return self.settle()
 
@@ -248,10 +302,15 @@ class Application:
         self.fire("upgrade-charm", settle=False)
         return self.fire("config-changed")
 
-    def add_secret(self, content: Bag) -> str:
+    def add_secret(self, content: Bag, is_granted: bool = True) -> str:
         uri = f"secret:{next(_ids):020d}"
         self.state.secrets[uri] = content
+        self.state.ungranted |= set() if is_granted else {uri}
         return uri
+
+    def grant_secret(self, uri: str) -> None:
+        """Let the application read the secret. No hook fires for that."""
+        self.state.ungranted.discard(uri)
 
     def update_secret(self, uri: str, content: Bag) -> Status:
         self.state.secrets[uri] = content
@@ -273,38 +332,40 @@ class Application:
         self._fire(relation, "changed", list(self.state.units), unit)
         return self.settle()
 
-    def _leave(self, relation: Relation, unit: str, is_own_doing: bool) -> None:
-        """Have a unit see each remote unit depart and the relation break, and then forget it."""
+    def _leaving(self, relation: Relation, unit: str, is_own_doing: bool) -> Iterator[None]:
+        """Have a unit see each remote unit depart and the relation break, a hook at each step."""
         for remote in relation.remote_units(unit):
             relation.departed.setdefault(unit, set()).add(remote)
             self._fire(relation, "departed", [unit], remote, unit if is_own_doing else remote)
-            self.settle()
-        if relation.remote != self.state.name:  # a peer relation never breaks
+            self.run_due_hooks()
+            yield
+        is_peer = relation.remote == self.state.name
+        if not is_peer or unit == self.state.leader:
             with self._machine.in_turn():
                 self._fire(relation, "broken", [unit])
-                self.dispatch(self._queue.pop())
+                hook = self._queue.pop()
+                no_remote = {"JUJU_REMOTE_APP": ""} if is_peer else {}
+                self.dispatch(Hook(unit, hook.name, {**hook.env, **no_remote}))
         relation.left_by.add(unit)
 
-    def _leave_others(self, unit: str) -> None:
-        for relation in self.state.relations.values():
-            if relation.remote != self.state.name and unit not in relation.left_by:
-                self._leave(relation, unit, is_own_doing=True)
+    def _leave(self, relations: list[Relation], unit: str, is_own_doing: bool) -> None:
+        """End these relations for a unit. Their hooks interleave."""
+        left = (each for each in relations if unit not in each.left_by)
+        for _ in itertools.zip_longest(*(self._leaving(each, unit, is_own_doing) for each in left)):
+            pass
 
     def unrelate(self, relation: Relation) -> Status:
         for unit in self.state.units:
-            self._leave(relation, unit, is_own_doing=False)
+            self._leave([relation], unit, is_own_doing=False)
         del self.state.relations[relation.id]
         return self.settle()
 
     def remove_unit(self, name: str) -> None:
         others = [unit for unit in self.state.units if unit != name]
         self.state.units[name].dying = True
-        self._leave_others(name)
-        for relation in self.state.relations.values():
-            if relation.remote == self.state.name:
-                self._leave(relation, name, is_own_doing=True)
+        self._leave(list(self.state.relations.values()), name, is_own_doing=True)
         self._queue += [Hook(name, "stop"), Hook(name, "remove")]
-        self.settle()
+        self.run_due_hooks()
         with self._machine.in_turn():
             shutil.rmtree(self.state.units.pop(name).folder)
         for relation in self.state.relations.values():
@@ -312,22 +373,27 @@ class Application:
             if relation.remote == self.state.name:
                 self._fire(relation, "departed", others, name)
         if others and self.state.leader == name:
+            self.depose()
+            self.run_due_hooks()
             self.elect(others[0])
 
     def remove(self) -> None:
         """Remove the application. Juju 3 ends its relations before it marks any unit as dying."""
+        others = [each for each in self.state.relations.values() if each.remote != self.state.name]
         for name in self.state.units:
-            self._leave_others(name)
+            self._leave(others, name, is_own_doing=True)
         for unit in self.state.units.values():
             unit.dying = True
         for name in sorted(self.state.units, key=lambda unit: unit == self.state.leader):
             self.remove_unit(name)
 
     def run(self, action: str, unit: str | None = None, **parameters: Any) -> dict[str, str]:
-        """Run an action ahead of any hook that is due, with only the parameters that are given."""
+        """Run an action ahead of any hook that is due. The controller fills in the defaults."""
         self.check_parameters(action, parameters)
+        declared = self._read("actions.yaml")[action].get("params", {})
+        parameters = {k: v["default"] for k, v in declared.items() if "default" in v} | parameters
         env = {"JUJU_ACTION_NAME": action, "JUJU_ACTION_UUID": str(next(_ids))}
-        with self._machine.in_turn():
+        with self._machine.in_turn(goes_first=True):
             tools = self.dispatch(Hook(unit or self.state.leader, action, env), parameters)
         self.settle()
         if tools.failure is not None:
@@ -353,17 +419,24 @@ class Application:
         self._queue += [hook for hook in hooks if hook not in self._queue.copy()]
 
     def settle(self) -> Status:
+        """Finish a Juju command. A driver may go on to wait for what the command has begun."""
+        return self.run_due_hooks()
+
+    def run_due_hooks(self) -> Status:
         """Run the hooks that are due. One that fails stays due, as Juju would try it again."""
         for _ in range(100):
             with self._machine.in_turn():
-                if not self._queue:
+                if not self._queue or not self._has_controller:
                     return self.status
-                hook, self._is_in_error = self._queue[0], True
-                if hook.unit in self.state.units:
-                    self.dispatch(hook)
-                self._is_in_error = False
-                self._queue.remove(hook)
+                self._run_queued(self._queue[0])
         raise HookError("the hooks keep causing more hooks")
+
+    def _run_queued(self, hook: Hook) -> None:
+        self._is_in_error = True
+        if hook.unit in self.state.units:
+            self.dispatch(hook)
+        self._is_in_error = False
+        self._queue.remove(hook)
 
     def spawn(self, folder: Path, env: dict[str, str], output: Path) -> Process:
         packed = folder / "dispatch"
@@ -397,7 +470,7 @@ class Application:
         if not code or not hook.name:  # what a command has written stays, even if it fails
             self._commit(tools)
         if code:
-            log = "\n".join([*self.state.log[-5:], text])
+            log = "\n".join([*self.state.log[-5:], text]) if hook.name else text
             raise HookError(f"{hook.name} on {unit.name} exited with {code}\n{log}")
         return tools
 

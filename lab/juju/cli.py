@@ -110,10 +110,15 @@ def execute(app: Application, line: str) -> dict[str, str]:
 
 
 class _Printer(yaml.SafeDumper):
-    """Like Juju's, it falls back on one quoted string for text that a block cannot hold."""
+    """Like Juju's, it writes a block where text has a new line, and folds any other at 80 columns.
+
+    It falls back on one quoted string for text that a block cannot hold.
+    """
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+        tag = "tag:yaml.org,2002:str"
+        is_plain = self.resolve(yaml.ScalarNode, data, (True, False)) == tag  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, data, "|" if "\n" in data else None if is_plain else '"')
 
 
 _Printer.add_representer(str, _Printer.represent_str)
@@ -121,4 +126,4 @@ _Printer.add_representer(str, _Printer.represent_str)
 
 def printed(results: dict[str, str]) -> str:
     """Return an action's results as `juju run` shows them."""
-    return yaml.dump(results, Dumper=_Printer, allow_unicode=True, width=2**30)
+    return yaml.dump(results, Dumper=_Printer, allow_unicode=True, width=80)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import socket
 import socketserver
 import threading
 import time
@@ -13,14 +14,14 @@ _CLOSES_WITHIN = 20  # seconds; Juju itself would wait for ever
 
 
 class MachineLock:
-    """One hook runs at a time. A command of `juju-exec` goes ahead of those that are pending."""
+    """One hook runs at a time. A command of `juju-exec` goes ahead of most that are pending."""
 
     def __init__(self) -> None:
         self._lock, self._commands = threading.Lock(), set[int]()
 
     @contextlib.contextmanager
-    def in_turn(self) -> Iterator[None]:
-        while self._commands:
+    def in_turn(self, goes_first: bool = False) -> Iterator[None]:
+        while self._commands and not goes_first:
             time.sleep(0.01)
         with self._lock:
             yield
@@ -58,19 +59,20 @@ class Output:
 
 
 class JujuExec:
-    """`run` gets the unit and the variables of `NAME=value ./dispatch`, and says if it worked."""
+    """`run` gets the unit and the variables of `NAME=value ./dispatch`, and returns any error."""
 
     def __init__(
-        self, tools: Path, run: Callable[[str, dict[str, str]], bool], after: Callable[[], object]
+        self, tools: Path, run: Callable[[str, dict[str, str]], str], after: Callable[[], object]
     ) -> None:
         class Handler(socketserver.StreamRequestHandler):
             def handle(self) -> None:
                 flag, unit, command, _ = self.rfile.readline().decode().split("\0")
                 *settings, program = shlex.split(command)
                 assert (flag, program) == ("-u", "./dispatch"), "the lab runs nothing else"
-                has_succeeded = run(unit, dict(each.split("=", 1) for each in settings))
+                error = run(unit, dict(each.split("=", 1) for each in settings))
                 with contextlib.suppress(OSError):  # the caller may have been killed
-                    self.wfile.write(b"0\n" if has_succeeded else b"1\n")
+                    self.wfile.write(f"{int(bool(error))}\n{error}".encode())
+                    self.connection.shutdown(socket.SHUT_WR)
                 after()
 
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)

@@ -55,4 +55,5 @@ class State:
     units: dict[str, Unit] = field(default_factory=dict)
     relations: dict[int, Relation] = field(default_factory=dict)
     secrets: dict[str, Bag] = field(default_factory=dict)
+    ungranted: set[str] = field(default_factory=set)  # of those secrets
     log: list[str] = field(default_factory=list)

@@ -109,12 +109,22 @@ class Tools:
         self.state.log.append(f"{self.unit.name} {self._flags['--log-level']} {message}")
 
     def do_status_set(self, level: str, message: str = "") -> None:
-        self.state.log.append(f"{self.unit.name} status {level}: {message}")
         if self._flags["--application"] == "true":
             self._as_leader()
             self.state.status = Status(level, message)
         else:
+            self.state.log.append(f"{self.unit.name} status {level}: {message}")
             self.unit.status = Status(level, message)
+
+    def do_status_get(self) -> dict[str, Any]:
+        def described(status: Status) -> dict[str, Any]:
+            return {"status": status.level, "message": status.message, "status-data": {}}
+
+        if self._flags["--application"] != "true":
+            return described(self.unit.status)
+        self._as_leader()
+        units = {name: described(unit.status) for name, unit in self.state.units.items()}
+        return {"application-status": described(self.state.status) | {"units": units}}
 
     def do_application_version_set(self, version: str) -> None:
         self.state.version = version
@@ -132,6 +142,8 @@ class Tools:
     def do_secret_get(self, uri: str) -> Bag:
         if uri not in self.state.secrets:
             raise RefusedError(f'secret "{uri}" not found')
+        if uri in self.state.ungranted:
+            raise RefusedError("permission denied")
         return self.state.secrets[uri]
 
     def do_relation_ids(self, endpoint: str) -> list[str]:

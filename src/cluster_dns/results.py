@@ -13,6 +13,7 @@ from cluster_dns.options.redaction import for_command, redact_options
 
 MAX_VALUE = 100_000  # bytes; each result is one argument to a program, which Linux bounds
 MAX_PARTS = 40
+_FOLDED_AT = 78
 LEFT_OUT = "left-out"
 
 
@@ -95,10 +96,20 @@ def parts_of(whole: str) -> list[str]:
 
 def _first_that_fit(value: AsJson) -> AsJson:
     plain = value.value
-    while len(as_text(AsJson(plain))) > MAX_VALUE:
+    while len(as_text(AsJson(plain))) >= MAX_VALUE:
         count = len(plain) * 3 // 4
         plain = plain[:count] if isinstance(plain, list) else dict(list(plain.items())[:count])
     return AsJson(plain)
+
+
+def _unfoldable(key: str, value: Value, text: str) -> str:
+    """End JSON, and a line that holds a command, with a new line.
+
+    Juju prints such text as it is, and folds any other at 80 columns.
+    """
+    has_command = isinstance(value, Command) or ("`" in text and key != "message")
+    is_folded = "\n" not in text and " " in text[_FOLDED_AT - len(f"{key}: '") :]
+    return f"{text}\n" if is_folded and (has_command or isinstance(value, AsJson)) else text
 
 
 def serialised(values: Mapping[str, Value], format_command: CommandFormatter) -> dict[str, str]:
@@ -115,7 +126,7 @@ def serialised(values: Mapping[str, Value], format_command: CommandFormatter) ->
                 notes.append(
                     f"{key}: it has the first {len(value.value):,} of {len(whole.value):,}"
                 )
-        first, *others = parts_of(as_text(value, format_command))
+        first, *others = parts_of(_unfoldable(key, value, as_text(value, format_command)))
         more = {f"{key}-{n}": part for n, part in enumerate(others[: MAX_PARTS - 1], 2)}
         found |= {key: first} | more
         if more:

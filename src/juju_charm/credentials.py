@@ -21,8 +21,8 @@ def _from_secret(model: ops.Model, uri: str) -> Json:
     except ops.ModelError as error:
         if not kube_control.is_withheld(error):
             raise
-        remedy = f"run `juju grant-secret {uri} {model.app.name}`"
-        raise unusable(_SECRET, "not found or not granted", remedy) from None
+        remedy = f"run `juju grant-secret {uri} {model.app.name}`, then `reconcile`"
+        raise unusable(_SECRET, "not granted", remedy) from None
     if "kubeconfig" not in content:
         remedy = f"run `juju update-secret {uri} kubeconfig#file=PATH`"
         raise unusable("the secret", "it has no key `kubeconfig`", remedy)

@@ -18,7 +18,16 @@ from cluster_dns.model.state.record import Record
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
-from juju_charm import commands, credentials, dns_provider, dns_record, kube_control, observability
+from cluster_dns.state_machine import repair
+from juju_charm import (
+    commands,
+    credentials,
+    dns_provider,
+    dns_record,
+    kube_control,
+    observability,
+    statuses,
+)
 from juju_charm.peers import Peers
 from juju_charm.tool_errors import ToolErrors
 from juju_charm.watcher_manager import WatcherManager
@@ -51,8 +60,9 @@ class Leader:
     ) -> None:
         model, self._keeps_tenants = charm.model, is_leaving or may_be_leaving
         self._model, self._stored, self._tool_errors = model, stored, tool_errors
-        self.watcher = WatcherManager(charm.charm_dir, model.unit.name)
+        self.watcher = WatcherManager(charm.charm_dir, model.uuid, model.unit.name)
         self._dependencies: Dependencies | None = None
+        self._last_intent: Intent | None = None
         self._peers, self._is_leaving = Peers(model), is_leaving
         self._format_command = functools.partial(commands.to_set, model.app.name)
 
@@ -101,14 +111,14 @@ class Leader:
 
     def session(self, show_progress: Callable[[str], None], may_wait: bool = True) -> Session:
         """Return a session for this hook. Only an action waits, if a hook will be woken again."""
+        self._last_intent = intent = self._intent(may_wait)
 
         def show_if_possible(message: str) -> None:
-            with contextlib.suppress(ops.ModelError):
-                show_progress(message)
+            if not intent.has_watcher:  # or the hook ends in a moment, with the same words
+                with contextlib.suppress(ops.ModelError):
+                    show_progress(message)
 
-        return Session(
-            self._intent(may_wait), self._connect, show_if_possible, self._format_command
-        )
+        return Session(intent, self._connect, show_if_possible, self._format_command)
 
     def _ensure_watcher(self, outcome: Outcome) -> None:
         record = outcome.record or self._peers.peer_copy or Record()
@@ -116,7 +126,10 @@ class Leader:
         if dependencies:
             self._stored.lease_sighting = json.dumps(dependencies.lease.sighting)
         credentials = dependencies.cluster.credentials if dependencies else None
-        self.watcher.ensure(credentials, record, outcome.requeue)
+        intent = self._last_intent
+        is_known = intent and not intent.options_are_unknown
+        may_repair = repair.is_wanted(intent, record) if intent and is_known else None
+        self.watcher.ensure(credentials, record, outcome.requeue, may_repair)
 
     def _show_version(self, record: Record | None) -> None:
         version = record.active.version if record and record.active else ""
@@ -147,7 +160,7 @@ class Leader:
         )
         tool_errors.catch(
             "set the status",
-            lambda: setattr(model.app, "status", ops.StatusBase.from_name(*status)),
+            lambda: statuses.show(model.app, status),
         )
         if tool_errors.failures and not is_still_leader(model):
             return summarise(Message.WAITING_FOR_LEADER())  # which is why they failed

@@ -1,5 +1,6 @@
 """The peer relation: a copy of the record, and what other units report and publish."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Mapping
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import ops
 
 from cluster_dns.model.findings.messages import StatusError
-from cluster_dns.model.findings.status import Status
+from cluster_dns.model.findings.status import State, Status
+from cluster_dns.model.inputs.option_values import digest
 
 if TYPE_CHECKING:
     from cluster_dns.model.state.record import Record
@@ -44,6 +46,17 @@ class Peers:
     def findings(self) -> dict[str, str]:
         """All that the leader's last hook found, of which the status shows the worst."""
         return {key: self._get(key) for key in ("findings", "codes")}
+
+    @property
+    def leader(self) -> str:
+        """The unit whose hook last wrote here."""
+        return self._get("leader")
+
+    def progress(self) -> dict[str, str]:
+        """Return which options the leader's last hook saw, and whether it is done with ours."""
+        current, seen = digest(self._model.config), self._get("options-digest")
+        state = self._get("state") if seen == current else State.RECONCILING.value
+        return {"state": state, "options-digest": current, "observed-options-digest": seen}
 
     @property
     def count(self) -> int:
@@ -103,6 +116,9 @@ class Peers:
         # A new leader's name changes the data, which wakes the old leader to step back.
         data = {"leader": self._model.unit.name}
         data |= {"status": status.level, "message": status.message, **findings}
+        data["state"] = outcome.state.value
+        with contextlib.suppress(ops.ModelError):  # which is among the findings
+            data["options-digest"] = digest(self._model.config)
         if outcome.published:
             data |= outcome.published._asdict()
         if outcome.record and outcome.record != self.peer_copy:

@@ -12,7 +12,7 @@ from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.state.record import Record
 from cluster_dns.state_machine import components
-from cluster_dns.state_machine.plan import Requeue
+from cluster_dns.state_machine.plan import Requeue, Wait
 from cluster_dns.watcher import config
 from cluster_dns.watcher.config import WakeRequest, WatcherConfig
 from juju_charm.watcher_process import WatcherProcess
@@ -25,8 +25,8 @@ OVERDUE = 180  # seconds, which is longer than the watcher ever backs off
 class WatcherManager:
     """Keeps the watcher running, and tells it when the next hook is due."""
 
-    def __init__(self, charm_folder: Path, unit: str) -> None:
-        self._process, self._unit = WatcherProcess(charm_folder), unit
+    def __init__(self, charm_folder: Path, model: str, unit: str) -> None:
+        self._process, self._model, self._unit = WatcherProcess(charm_folder), model, unit
         self._program, self._is_woken = shutil.which("juju-exec"), _WOKEN in os.environ
         self._before = config.read(self._process.wake_request)
 
@@ -77,9 +77,16 @@ class WatcherManager:
         return self._process.last_error
 
     def ensure(
-        self, credentials: Credentials | None, record: Record, requeue: Requeue | None
+        self,
+        credentials: Credentials | None,
+        record: Record,
+        requeue: Requeue | None,
+        may_repair: bool | None,
     ) -> None:
-        """Ask for the next call. Start the watcher if it is missing or out of date."""
+        """Ask for the next call. Start the watcher if it is missing or out of date.
+
+        `may_repair` is None if the options could not be read, and then stays as it was.
+        """
         process = self._process
         if not self._program or not credentials:
             process.stop("there are no credentials, or the unit is leaving")
@@ -88,16 +95,25 @@ class WatcherManager:
             return  # this call was already waiting when its watcher was dismissed
         command = (self._program, "-u", self._unit, _DISPATCH)
         watches = config.watches_for(record, components.kinds_in_use(record, {}))
-        given = WatcherConfig(credentials, watches, command, process.wake_request, process.log)
+        given = WatcherConfig(
+            credentials,
+            self._model,
+            self._unit,
+            watches,
+            command,
+            process.wake_request,
+            process.log,
+        )
         digest = manifests.digest([repr(given), os.stat(config.__file__).st_mtime_ns])
         stays = self._before and self._before.config_digest == digest and process.is_running
         if not stays:
             process.end("its code, credentials or watches have changed")
-            requeue = Requeue(0, is_in_progress=False)  # which shows that its calls come through
+            requeue = Requeue(0, Wait.RECHECK)  # which shows that its calls come through
         wake_at = self._unanswered_since or (time.time() + requeue.after if requeue else None)
-        request = WakeRequest(
-            wake_at, bool(requeue and requeue.is_in_progress), digest, self._refused
-        )
+        if may_repair is None:
+            may_repair = bool(self._before and self._before.may_repair)
+        is_in_progress = bool(requeue and requeue.is_in_progress)
+        request = WakeRequest(wake_at, is_in_progress, digest, self._refused, may_repair)
         if request != self._before:
             config.write(process.wake_request, request)
         if not stays:

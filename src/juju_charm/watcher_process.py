@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,6 +20,20 @@ def _takes(lock: IO[str]) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _own_scope() -> list[str]:
+    """Return the words that start a program outside the agent's systemd unit, if that can be done.
+
+    A restart of the agent ends all that is in its unit, and fires no hook to start it again.
+    """
+    if not (program := shutil.which("systemd-run")):
+        return []
+    words = [program, "--scope", "--collect", "--quiet", "--description=cluster-dns watcher"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run([*words, "true"], capture_output=True, check=True, timeout=5)
+        return words
+    return []
 
 
 class WatcherProcess:
@@ -71,7 +86,7 @@ class WatcherProcess:
                 return
             lock.truncate(0)
             process = subprocess.Popen(
-                [sys.executable, "-m", "cluster_dns.watcher", str(lock.fileno())],
+                [*_own_scope(), sys.executable, "-m", "cluster_dns.watcher", str(lock.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

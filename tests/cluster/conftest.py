@@ -59,13 +59,14 @@ def cluster(_cluster, request):
 def deploy(cluster, request):
     apps = []
 
-    def deploy(options=None, units=1, waits=True, **arguments):
+    def deploy(options=None, units=1, waits=True, awake=False, **arguments):
         apps.append(app := LabDriver(**arguments))
         is_shared = request.node.get_closest_marker("anywhere")
-        app.waits, app.every_hook = waits, bool(is_shared or "charm" in arguments or not waits)
+        app.waits, app.every_hook = waits, bool(is_shared or "charm" in arguments or awake)
         # A sample is as good after 2 s here. A released charm has no such option.
         briefly = {} if "charm" in arguments else {"sample-seconds": 2}
-        return app.deploy(briefly | (options or {}), units)
+        app.deploy(briefly | (options or {}), units)
+        return app.let_watcher_run() if awake else app
 
     yield deploy
     for app in apps:

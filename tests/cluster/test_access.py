@@ -11,12 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lab import command
 from lab.api import kubeconfig
 from lab.install import ROOT
 from lab.juju import Hook, cli
 from lab.queries import answers
-from support import installers
+from support import installers, warm
 from support.access import admin, ca, token_of, with_published_role
 from support.findings import Status
 from support.scenarios import providers
@@ -28,8 +27,12 @@ def test_credentials_from_a_secret_and_every_way_they_can_be_wrong(deploy, clust
     app = deploy(kubeconfig="")
     assert app.fire("update-status").leads_with("NoCredentials")
     assert "juju grant-secret" in app.config({"kubeconfig": "secret:00000000000000absent"}).message
-    secret = app.add_secret({"kubeconfig": "\ufeff" + kubeconfig(*admin()).replace("\n", "\r\n")})
-    assert app.config({"kubeconfig": secret}).level == "active"
+    saved = "\ufeff" + kubeconfig(*admin()).replace("\n", "\r\n")
+    secret = app.add_secret({"kubeconfig": saved}, is_granted=False)
+    remedy = f"run `juju grant-secret {secret} cluster-dns`, then `reconcile`"
+    assert app.config({"kubeconfig": secret}).message.endswith(remedy)
+    app.grant_secret(secret)
+    assert app.run("reconcile")["status"] == "active"
 
     nobody = token_of(cluster, "default")
     for content, expected in (
@@ -77,7 +80,7 @@ def test_credentials_from_the_pods_service_account(deploy, cluster):
 
 def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster):
     server, token, _ = admin()
-    app = deploy(kubeconfig="")
+    app = deploy(kubeconfig="", waits=False)
     servers = json.dumps(["https://127.0.0.1:1", server])  # the first control plane is down
     offer = {"api-endpoints": servers, "registry-location": "rocks.example:443/cdk"}
     relation = app.relate("kube-control", "control-plane", offer)
@@ -88,6 +91,7 @@ def test_credentials_over_kube_control_with_rotation_and_removal(deploy, cluster
         return app.publish(relation, {"creds": json.dumps({user: fields})})
 
     assert grant(client_token=token).has("NoCertificateAuthority")
+    app.waits = True
     app.relate("certificates", "easyrsa", {"ca": ca()})
     assert app.status.level == "active"
     assert cluster.servers()[0]["spec"]["containers"][0]["image"].startswith(
@@ -208,6 +212,6 @@ def test_a_kubeconfig_that_impersonates_acts_as_that_user(deploy, cluster, tmp_p
     kubectl = ["kubectl", "--kubeconfig", path, "get", "--raw", "/api/v1/nodes"]
     by_kubectl = identities(lambda: subprocess.run(kubectl))
     assert "reader" in str(by_kubectl)
-    assert identities(lambda: command.run("apply", KUBECONFIG=str(path))) == by_kubectl
+    assert identities(lambda: warm.run("apply", KUBECONFIG=str(path))) == by_kubectl
     assert "403" in deploy(kubeconfig=json.dumps(config)).status.message
     assert cluster.names("deployments") == []

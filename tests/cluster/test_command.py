@@ -14,7 +14,7 @@ from lab.agent.pod import reject
 from lab.cluster import LOCK, until
 from lab.firewall import reaching_only_the_api_server
 from lab.queries import answers, resolve
-from support import installers, released
+from support import installers, released, warm
 from support.access import read_only
 from support.record_requests import entry
 from support.traffic import no_loss
@@ -77,20 +77,20 @@ def test_a_newcomer_can_look_with_read_only_rights(cluster, tmp_path, installer)
     installers.install(cluster, found if GIVEN else getattr(installers, installer)())
     env, before = {"KUBECONFIG": saved(tmp_path, read_only(cluster))}, everything(cluster)
     plan, status, diagnosis, export = (
-        command.run(name, *JSON, **env) for name in ("plan", "status", "diagnose", "export")
+        warm.run(name, *JSON, **env) for name in ("plan", "status", "diagnose", "export")
     )
     assert (plan.code, status.code, export.code) == (0, 0, 0), (plan, status, export)
     assert "image: " in plan.values["inherited"]
     assert "is parked" in plan.values["steps"]
     assert status.values["provider"] in ("coredns", "kube-dns")
     assert status.values["serving"] == status.values["wanted"] != "0"
-    assert (diagnosis.code, command.run("diagnose").code) == (0, 0), diagnosis.values["report"]
+    assert (diagnosis.code, warm.run("diagnose").code) == (0, 0), diagnosis.values["report"]
     assert "Forwarders:" in diagnosis.values["report"]
     assert everything(cluster) == before
 
 
 def test_the_command_says_what_is_wrong_with_the_dns_that_is_there(cluster, writes):
-    assert command.run("status").code == 2
+    assert warm.run("status").code == 2
     installers.install(cluster, installers.plain())
     spec = {"nodeName": "node-1", "containers": [{"name": "dns", "image": "absent:1"}]}
     dead = installers.thing(
@@ -98,7 +98,7 @@ def test_the_command_says_what_is_wrong_with_the_dns_that_is_there(cluster, writ
     )
     reject(cluster.api, cluster.api.call("POST", cluster.path("pods"), dead))
     ran = []
-    assert writes(lambda: ran.extend(map(command.run, ("plan", "diagnose", "status")))) == []
+    assert writes(lambda: ran.extend(map(warm.run, ("plan", "diagnose", "status")))) == []
     for each in ran[:2]:
         assert "1 of its pods have died on node-1" in each.output
         assert "a pod that is replaced drops its queries" in each.output
@@ -107,8 +107,7 @@ def test_the_command_says_what_is_wrong_with_the_dns_that_is_there(cluster, writ
 
 @pytest.mark.long
 def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster, config, tmp_path):
-    app = deploy(OPTIONS, waits=False)
-    app.rest()
+    deploy(OPTIONS)
     before = everything(cluster)
     with reaching_only_the_api_server(tmp_path) as env:
         for change, code, says in (
@@ -116,14 +115,14 @@ def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster
             ({"upstreams": "10.1.0.1:9"}, 2, "asked for an outside name"),
             ({"corefile-extra": "rewrite name substring default other"}, 2, "kubernetes.default"),
         ):
-            ran = command.run("plan", "--canary", *config(OPTIONS | change), **env)
+            ran = warm.run("plan", "--canary", *config(OPTIONS | change), **env)
             assert (ran.code, says in ran.output + ran.remarks) == (code, True), ran
             assert everything(cluster) == before
-        assert command.run("resolve", "name=db.example", *JSON, **env).values["agree"] == "true"
-        process = command.start("plan", "--canary", *config({"upstreams": "10.1.0.1:9"}), **env)
+        assert warm.run("resolve", "name=db.example", *JSON, **env).values["agree"] == "true"
+        process = warm.start("plan", "--canary", *config({"upstreams": "10.1.0.1:9"}), **env)
         until(lambda: cluster.all("pods", "cluster-dns/role=canary"), "the canary", period=0.05)
         process.send_signal(signal.SIGINT)
-        assert command.finish(process).code == 130
+        assert warm.finish(process).code == 130
     assert everything(cluster) == before
 
 
@@ -131,7 +130,7 @@ def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster
 def test_repair_brings_all_back_and_the_next_hook_finds_nothing_to_do(
     deploy, cluster, writes, tmp_path, config, release
 ):
-    charm = {"charm": released.charm(tmp_path, release)} if release else {"name": "dns"}
+    charm = {"charm": released.charm(release)} if release else {"name": "dns"}
     options = OPTIONS | {"delegated-zones": "shop: shop.example"}
     options |= {} if release else {"topology": "daemonset"}
     app = deploy(options, juju_exec=False, **charm)  # the command is for when no hook comes
@@ -141,11 +140,11 @@ def test_repair_brings_all_back_and_the_next_hook_finds_nothing_to_do(
     cluster.kubectl("delete", "deploy,ds,cm,sa", "-l", "cluster-dns/owned,!cluster-dns/role")
     cluster.delete("services", "kube-dns")
     cluster.kubectl("delete", "pods", "--all", "--force")
-    assert command.run("status").code == 2
+    assert warm.run("status").code == 2
     for refused in (("apply", *config({})), ("restart",), ("rollback",)):
-        ran = command.run(*refused)
+        ran = warm.run(*refused)
         assert (ran.code, "manages this DNS" in ran.remarks) == (2, True)
-    ran = command.run("repair")
+    ran = warm.run("repair")
     assert ran.code == 0, ran
     until(lambda: answers(address), "kube-proxy")
     found = [resolve(address, name) for name in ("db.example", "www.shop.example")]
@@ -155,31 +154,31 @@ def test_repair_brings_all_back_and_the_next_hook_finds_nothing_to_do(
 
 @pytest.mark.long
 def test_ownership_passes_to_juju_and_back_with_no_lost_query(deploy, cluster, config):
-    assert command.run("apply", *config(OPTIONS)).code == 0
+    assert warm.run("apply", *config(OPTIONS)).code == 0
     pods = cluster.names("pods")
     with no_loss(cluster, "db.example"):
         app = deploy(OPTIONS)
-        assert (app.status.level, command.run("apply").code) == ("active", 2)
-        assert command.run("apply", "--take-over").code == 0
+        assert (app.status.level, warm.run("apply").code) == ("active", 2)
+        assert warm.run("apply", "--take-over").code == 0
         assert app.fire("update-status").has("ChangeHeld", "the command line")
         assert app.run("reconcile", confirm=True)["status"] == "active"
         app.remove()
-        assert command.run("apply").code == 0
+        assert warm.run("apply").code == 0
         assert (cluster.names("pods"), stored(cluster)["owner"]) == (
             pods,
             "command-line/cluster-dns",
         )
-        held = command.run("apply", *config(OPTIONS | {"domain": "new.example"}))
+        held = warm.run("apply", *config(OPTIONS | {"domain": "new.example"}))
         assert (held.code, "held: " in held.remarks) == (2, True)
-        assert command.run("apply", *config(OPTIONS | {"dns-provider": "kube-dns"})).code == 0
-        assert command.run("rollback", *JSON).values["status"] == "active"
-    assert command.run("history", *JSON).values["changes"][0]["result"].startswith("serving")
+        assert warm.run("apply", *config(OPTIONS | {"dns-provider": "kube-dns"})).code == 0
+        assert warm.run("rollback", *JSON).values["status"] == "active"
+    assert warm.run("history", *JSON).values["changes"][0]["result"].startswith("serving")
 
 
 def test_a_repair_goes_past_a_stalled_command_that_holds_the_lease(
     deploy, cluster, proxy, tmp_path
 ):
-    app, holders, go_on = deploy(OPTIONS), [], threading.Event()
+    app, holders, go_on = deploy(OPTIONS, awake=True), [], threading.Event()
 
     def stall(request):
         if request.writes and "/services" in request.path:
@@ -187,14 +186,14 @@ def test_a_repair_goes_past_a_stalled_command_that_holds_the_lease(
             go_on.wait(60)
 
     proxy.before = stall
-    verify = command.start("verify", KUBECONFIG=saved(tmp_path, proxy.kubeconfig))
+    verify = warm.start("verify", KUBECONFIG=saved(tmp_path, proxy.kubeconfig))
     until(lambda: holders, "the command's write")
     cluster.delete("services", "kube-dns")
     until(lambda: cluster.names("services") == ["kube-dns"], "the watcher's repair")
     assert cluster.api.call("GET", LOCK)["spec"]["holderIdentity"] == holders[0]
     assert holders[0].startswith("the command on")
     go_on.set()
-    command.finish(verify)
+    warm.finish(verify)
     assert (app.fire("update-status").level, cluster.api.call("GET", LOCK)) == ("active", {})
 
 
@@ -208,7 +207,7 @@ def test_apply_can_be_killed_after_each_write_and_run_again(cluster, proxy, conf
             assert len(running) < 50
             if len(running) != 1:  # the second run waits for the first one's lock to expire
                 cluster.api.call("DELETE", LOCK)
-            running.append(command.start("apply", *config(OPTIONS), **env))
-            assert command.finish(running[-1]).code in (0, -signal.SIGKILL)
+            running.append(warm.start("apply", *config(OPTIONS), **env))
+            assert warm.finish(running[-1]).code in (0, -signal.SIGKILL)
     assert (len(running) > 10, stored(cluster)["phase"]) == (True, "serving")
     assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]

@@ -207,8 +207,7 @@ def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings
 @pytest.mark.long
 @pytest.mark.quick(promise=6)
 def test_a_change_finishes_though_every_other_woken_hook_is_killed(deploy, cluster, proxy):
-    app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig, waits=False)
-    app.rest()
+    app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig, awake=True)
     # A controller that lags may make one more pod for what the last test left, and then remove it.
     until(lambda: len(cluster.names("pods")) == 1, "only the server to be left")
 
@@ -221,5 +220,6 @@ def test_a_change_finishes_though_every_other_woken_hook_is_killed(deploy, clust
         proxy.after, [old] = kill_every_other_wake, cluster.names("pods")
         app.state.config = app.state.config | {"log-queries": True}
         cluster.delete("poddisruptionbudgets", "cluster-dns")
-        until(lambda: old not in cluster.names("pods") and app.rest(), "the switch", 200)
+        app.settle()
+    assert old not in cluster.names("pods")
     assert (phase(cluster), sum(run.code != 0 for run in app.wakes) >= 3) == ("serving", True)

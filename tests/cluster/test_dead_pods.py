@@ -17,12 +17,6 @@ def dead(cluster):
     return cluster.api.items(cluster.path("pods"), fieldSelector="status.phase=Failed")
 
 
-def kill_at_once(app, cluster, node, count):
-    """Add dead pods with no hook in between, which would delete the first few as harmless."""
-    with app.held_up():
-        add_dead_pods(cluster.parts_api(), node, count)
-
-
 def keeps_off(pod):
     return pod["metadata"]["annotations"].get(names.AVOIDS)
 
@@ -41,11 +35,10 @@ def test_nine_pods_a_wrong_count_and_1377_dead_ones(deploy, cluster, proxy):
     proxy.rewrite = lambda request, text: (
         text if "/daemonsets" not in request.path else _with_counts(text, counts)
     )
-    with app.held_up():
-        add_dead_pods(cluster.parts_api(), "node-7", 1377)
-        cluster.set_fault("node-7", "reject")
-        status = app.run("status")
-        proxy.requests.clear()
+    add_dead_pods(cluster.parts_api(), "node-7", 1377)
+    cluster.set_fault("node-7", "reject")
+    status = app.run("status")
+    proxy.requests.clear()
     assert (status["serving"], status["wanted"], status["phase"]) == ("9", "9", "serving")
     assert "1377 dead pods on node-7: ContainerStatusUnknown" in status["notes"]
 
@@ -108,7 +101,7 @@ def test_deaths_add_up_while_pods_are_missing(deploy, cluster):
 
 def test_the_last_node_is_never_given_up_and_its_fault_is_named(deploy, cluster):
     app = deploy({"replicas": "1"})
-    kill_at_once(app, cluster, "node-1", 12)
+    add_dead_pods(cluster.parts_api(), "node-1", 12)
     assert (app.fire("update-status").level, dead(cluster)) == ("active", [])
     cluster.set_fault("node-1", "reject")
     cluster.delete("pods", cluster.servers()[0]["metadata"]["name"])
@@ -123,7 +116,7 @@ def test_the_last_node_is_never_given_up_and_its_fault_is_named(deploy, cluster)
 def test_the_autoscaler_keeps_off_the_node_too(deploy, cluster):
     app = deploy({"replicas": "proportional"})
     cluster.grow(2)
-    kill_at_once(app, cluster, "node-2", 10)
+    add_dead_pods(cluster.parts_api(), "node-2", 10)
     hooks_until(app, "kept off node-2")
     spec = cluster.get("deployments", "cluster-dns-autoscaler")["spec"]["template"]["spec"]
     assert "'operator': 'NotIn', 'values': ['node-2']" in str(spec.get("affinity"))
@@ -132,5 +125,5 @@ def test_the_autoscaler_keeps_off_the_node_too(deploy, cluster):
 def test_deleting_dead_pods_may_outlast_its_request_and_is_no_outage(deploy, cluster, proxy):
     app = deploy({"replicas": "1"}, kubeconfig=proxy.kubeconfig)
     proxy.before = lambda request: HANG if request.method == "DELETE" else None
-    kill_at_once(app, cluster, "node-1", 3)
+    add_dead_pods(cluster.parts_api(), "node-1", 3)
     assert (app.fire("update-status").level, dead(cluster)) == ("active", [])

@@ -42,9 +42,8 @@ def test_dns_comes_back_while_a_pod_on_a_dead_node_holds_its_workload(deploy, cl
     assert cluster.serving_nodes() == ["node-1", "node-2"]
     cluster.cordon("node-2")
     cluster.set_fault("node-2", "down")
-    with app.held_up():
-        cluster.kubectl("delete", "deployment", OURS, "--cascade=foreground", "--wait=false")
-        until(lambda: not cluster.serving_nodes(), "the pods to be deleted")
+    cluster.kubectl("delete", "deployment", OURS, "--cascade=foreground", "--wait=false")
+    until(lambda: not cluster.serving_nodes(), "the pods to be deleted")
     assert app.fire("update-status").level == "active"
     assert cluster.get("deployments", OURS)["metadata"]["deletionTimestamp"]
     # Until it hears of the new pods, kube-proxy falls back on the old ones, the dead one too.

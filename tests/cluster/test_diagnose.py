@@ -6,12 +6,12 @@ import signal
 
 import pytest
 
-from lab import command, upstream
+from lab import upstream
 from lab.cluster import until
 from lab.firewall import reaching_only_the_api_server
 from lab.juju import ActionError
 from lab.queries import answers, ask
-from support import access, corefiles, installers
+from support import access, corefiles, installers, warm
 from support.broken_cluster import ADDRESS, DNS_PODS, BrokenCluster, diagnose, results_of
 from support.installers import corefile
 
@@ -99,7 +99,7 @@ def test_node_probes_get_no_clients_query_and_go_when_diagnose_is_killed(cluster
     process = diagnose("--nodes")
     until(probes, period=0.02)
     process.send_signal(signal.SIGKILL)
-    command.finish(process)
+    warm.finish(process)
     until(lambda: any("podIP" in each["status"] for each in probes()))
     assert cluster.kubectl("get", "endpointslices", "--no-headers").split()[:4] == endpoints
     job = cluster.all("jobs", "cluster-dns/probe")[0]

@@ -10,6 +10,7 @@ from lab.install import ROOT
 from lab.juju import HookError
 from lab.queries import API_NAME, Load, answers
 from support import installers, released
+from support.stall import pods_stalled
 from support.traffic import no_loss
 
 pytestmark = pytest.mark.whole_drain
@@ -60,7 +61,7 @@ def test_an_old_pod_answers_until_it_is_quiet_and_its_drain_is_then_cut_short(
 
 def test_the_last_releases_pods_are_drained_beside_a_parked_predecessor(deploy, cluster, tmp_path):
     installers.install(cluster, installers.plain())
-    app = deploy({"replicas": "1"}, charm=released.charm(tmp_path, released.SECOND_RELEASE))
+    app = deploy({"replicas": "1"}, charm=released.charm(released.SECOND_RELEASE))
     until(lambda: len(cluster.all("pods")) == 1, "the predecessor's pods to go")
     app.state.config |= {"topology": "daemonset"}
     outlives_its_client(cluster, lambda: app.refresh(ROOT))
@@ -73,8 +74,21 @@ def test_a_predecessor_with_metrics_on_another_port_answers_until_it_is_quiet(de
     outlives_its_client(cluster, lambda: deploy({"replicas": "1"}))
 
 
+def test_old_pods_serve_again_if_the_new_ones_hang_as_they_leave(deploy, cluster):
+    app = deploy({"replicas": "1"})
+    [old] = cluster.names("pods")
+    app.config({"cache-ttl": 9}, settle=False)
+    app.settle_until(lambda: cluster.names("pods", "cluster-dns/role=draining"))
+    with pods_stalled(cluster.names("pods", "cluster-dns/role=server")):
+        app.settle_until(lambda: app.status.leads_with("PodsDegraded"))
+        address = cluster.get("pods", old)["status"]["podIP"]
+        assert is_in_service(cluster, address)
+    assert app.fire("update-status").only_serves(1)
+    assert old not in cluster.names("pods")
+
+
 def test_nothing_stops_while_the_charm_is_dead(deploy, cluster, proxy, tmp_path):
-    old = released.charm(tmp_path, released.SECOND_RELEASE)
+    old = released.charm(released.SECOND_RELEASE)
     app = deploy({"replicas": "1"}, charm=old, kubeconfig=proxy.kubeconfig)
     [pod] = cluster.servers()
     with no_loss(cluster):

@@ -32,7 +32,7 @@ def helm(cluster, tmp_path):
 def test_the_release_can_be_uninstalled_and_installed_again(deploy, cluster, helm, is_protected):
     assert helm("install").returncode == 0
     address = installers.serving(cluster, "coredns")
-    app = deploy({"deletion-protection": is_protected, "replicas": "1"})
+    app = deploy({"deletion-protection": is_protected, "replicas": "1"}, awake=True)
     assert (helm("uninstall").returncode != 0) == is_protected
     until(lambda: cluster.get("services", "coredns") and answers(address), "DNS to answer")
     if is_protected:

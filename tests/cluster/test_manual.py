@@ -4,11 +4,11 @@ import contextlib
 
 import pytest
 
-from lab import command, install, kubeadm, upstream
+from lab import install, kubeadm, upstream
 from lab.install import ROOT
 from lab.juju import cli
 from lab.queries import resolve
-from support import installers
+from support import installers, warm
 from support.terminal import Shell, shows, steps_of, suggested
 
 SHOWN_BY_MAKE_TEST = ("pip install .", "charmcraft pack")
@@ -36,23 +36,23 @@ def test_the_commands_tutorial(shell, with_kubeadm):
 
 @pytest.mark.long
 def test_the_charms_tutorial(shell, deploy, with_kubeadm):
-    app = secret = None
+    app = content = secret = None
     for line, expected in steps_of("docs/tutorial.md"):
         typed = cli.parse(line) if line.startswith("juju ") else None
         match typed and typed.command:
             case None:
                 output = "" if line in SHOWN_BY_MAKE_TEST else shell.run(line)[1]
             case "add-secret":
-                secret, output = (shell.folder / typed.pairs[0][1]).read_text(), "secret:1"
+                content, output = (shell.folder / typed.pairs[0][1]).read_text(), "secret:1"
             case "deploy":
-                options = {name: value for name, value in typed.pairs if name != "kubeconfig"}
-                app, output = deploy(options, kubeconfig=secret), ""
-            case "grant-secret":  # as the lab does for each secret
-                output = ""
+                app, output = deploy(dict(typed.pairs), kubeconfig=""), ""
+                secret = app.add_secret({"kubeconfig": content}, is_granted=False)
+            case "grant-secret":
+                output = app.grant_secret(secret) or ""
             case "status":
                 output = f"cluster-dns/0 {app.status.level} {app.status.message}"
             case _:
-                output = cli.printed(cli.execute(app, line))
+                output = cli.printed(cli.execute(app, line.replace("secret:ID", secret)))
         assert shows(output, expected), (line, output)
 
 
@@ -108,7 +108,7 @@ def test_each_example_is_served(cluster, path):
     if "node-cache" in path.read_text() and install.MINOR < 34:
         pytest.skip("no node can be preferred")
     with contextlib.closing(upstream.Resolver("10.1.0.54", 53, zones=("corp.example",))):
-        ran = command.run("apply", "--config", path)
+        ran = warm.run("apply", "--config", path)
         assert ran.code == 0, ran
         expected = EXAMPLES[path.stem]
         assert {name: resolve(cluster.address(), name) for name in expected} == expected

@@ -99,8 +99,8 @@ def test_the_cache_comes_and_goes_and_changes_behind_it_lose_no_query_of_a_reuse
 @needs_preference
 @pytest.mark.long
 def test_the_cache_outlives_the_servers_and_they_outlive_it(deploy, cluster):
-    app = deploy(ON, waits=False)
-    assert app.rest().level == "active"
+    app = deploy(ON, awake=True)
+    assert app.status.level == "active"
     address, servers = cluster.address(), cluster.address("cluster-dns-servers")
 
     def is_cached_again(old):

@@ -8,13 +8,13 @@ import time
 
 import pytest
 
-from lab import command, install, upstream
+from lab import install, upstream
 from lab.cluster import LOCK, until
 from lab.firewall import firewall
 from lab.install import ROOT
 from lab.juju.application import HookError
 from lab.queries import Load, answers, resolve
-from support import installers
+from support import installers, warm
 from support.traffic import no_loss
 
 ONE, CACHED = {"replicas": "1"}, {"replicas": "1", "node-cache": True}
@@ -26,7 +26,7 @@ needs_preference = pytest.mark.skipif(install.MINOR < 34, reason="no node can be
 @pytest.mark.quick(promise=11)
 def test_a_fix_is_applied_while_the_upstream_is_silent(deploy, cluster, resolver, option):
     app, working = (
-        deploy(ONE | {"required-names": "a.example.com"}),
+        deploy(ONE | {"required-names": "a.example.com"}, awake=True),
         resolver("192.0.2.9", "example.com"),
     )
     value = {
@@ -55,8 +55,8 @@ def damage(cluster, spec):
     cluster.patch("services", "kube-dns", {"spec": spec})
 
 
-def test_a_woken_hook_mends_a_damaged_service(deploy, cluster):
-    deploy(ONE)
+def test_the_watcher_mends_a_damaged_service(deploy, cluster):
+    deploy(ONE, awake=True)
     before = cluster.get("services", "kube-dns")["spec"]
     with upstream.behaving(down=True):
         for what, spec in DAMAGE.items():
@@ -70,9 +70,9 @@ def test_the_repair_command_succeeds_only_once_the_service_answers(deploy, clust
     for what, spec in list(DAMAGE.items())[:3]:
         damage(cluster, spec)
         until(lambda: not answers(cluster.address()), "the outage")
-        assert (command.run("repair").code, answers(cluster.address())) == (0, True), what
+        assert (warm.run("repair").code, answers(cluster.address())) == (0, True), what
     with firewall(f"ip daddr {cluster.address()} drop"):
-        ran = command.run("repair")
+        ran = warm.run("repair")
     assert (ran.code, "DNS is down" in ran.remarks) == (2, True), ran
 
 
@@ -84,20 +84,21 @@ def selector(cluster, service="kube-dns"):
 def test_queries_go_round_the_caches_when_their_service_comes_back_elsewhere(deploy, cluster):
     app, address = deploy(CACHED), cluster.address()
     spec = cluster.get("services", SERVERS)["spec"]
-    with app.held_up():
-        cluster.delete("services", SERVERS)
-        moved = {"selector": spec["selector"], "ports": spec["ports"], "clusterIP": "10.152.183.99"}
-        cluster.apply(installers.thing("Service", SERVERS, spec=moved))
-        until(lambda: not answers(address, "down.example.com"), "the outage")
+    cluster.delete("services", SERVERS)
+    moved = {"selector": spec["selector"], "ports": spec["ports"], "clusterIP": "10.152.183.99"}
+    cluster.apply(installers.thing("Service", SERVERS, spec=moved))
+    until(lambda: not answers(address, "down.example.com"), "the outage")
+    app.waits = False
+    app.wake()
     until(lambda: answers(address, "up.example.com"), "an answer", 15)
-    until(lambda: app.status.has("Cached", "1/1"), "the caches")
+    assert app.let_watcher_run().status.has("Cached", "1/1")
     until(lambda: answers(address, "cached.example.com"), "an answer from them", 15)
 
 
 def test_our_hpa_is_the_only_one_to_select_our_pods_and_zero_replicas_are_repaired(deploy, cluster):
     installers.install(cluster, installers.canonical_kubernetes())
     theirs = cluster.get("horizontalpodautoscalers", "ck-dns-coredns")["spec"]
-    app = deploy()
+    app = deploy(awake=True)
     assert cluster.names("horizontalpodautoscalers") == ["cluster-dns"]
 
     def reasons():
@@ -114,9 +115,9 @@ def test_our_hpa_is_the_only_one_to_select_our_pods_and_zero_replicas_are_repair
 
 
 def test_a_plan_that_waits_for_its_canary_delays_no_repair(deploy, cluster):
-    deploy(ONE)
+    deploy(ONE, awake=True)
     spec = "{pod-template: 'spec: {volumes: [{name: a, configMap: {name: absent}}]}'}"
-    plan = command.start("plan", "--canary", "--options", spec)
+    plan = warm.start("plan", "--canary", "--options", spec)
     try:
         until(lambda: cluster.all("pods", "cluster-dns/role=canary"), "the canary")
         cluster.delete("services", "kube-dns")
@@ -124,12 +125,12 @@ def test_a_plan_that_waits_for_its_canary_delays_no_repair(deploy, cluster):
         assert plan.poll() is None
     finally:
         plan.terminate()
-        command.finish(plan)
+        warm.finish(plan)
 
 
 def test_a_lease_that_is_renewed_is_respected_whatever_its_holders_clock_says(deploy, cluster):
-    app = deploy(ONE, waits=False)
-    app.rest()
+    app = deploy(ONE, awake=True)
+    app.waits = False
     spec = {"holderIdentity": "a laptop", "leaseDurationSeconds": 15}
     cluster.api.call(
         "POST", LOCK.rpartition("/")[0], {"metadata": {"name": "cluster-dns"}, "spec": spec}
@@ -147,17 +148,17 @@ def test_a_lease_that_is_renewed_is_respected_whatever_its_holders_clock_says(de
 def test_a_command_whose_options_were_replaced_stops_and_says_so(cluster, tmp_path):
     def apply(address):
         (path := tmp_path / address).write_text(f"{{replicas: '1', records: a.example {address}}}")
-        return command.start("apply", "--config", path)
+        return warm.start("apply", "--config", path)
 
-    assert command.finish(apply("192.0.2.0")).code == 0
+    assert warm.finish(apply("192.0.2.0")).code == 0
     earlier = apply("192.0.2.1")
     until(lambda: cluster.all("pods", "cluster-dns/role=canary"), "the canary", period=0.05)
     earlier.send_signal(signal.SIGSTOP)  # as when a laptop is closed
     try:
-        assert command.finish(apply("192.0.2.2")).code == 0
+        assert warm.finish(apply("192.0.2.2")).code == 0
     finally:
         earlier.send_signal(signal.SIGCONT)
-    ran = command.finish(earlier)
+    ran = warm.finish(earlier)
     assert (ran.code, "someone has applied other options" in ran.remarks) == (2, True), ran
     assert resolve(cluster.address(), "a.example") == ["192.0.2.2"]
 
@@ -184,8 +185,7 @@ def test_keep_in_the_middle_of_a_rollout_leaves_one_revision_and_others_services
         proxy.after = change_your_mind
         with contextlib.suppress(HookError):
             app.config({"records": "a.example 192.0.2.2"})
-        app.settle()
-        until(lambda: app.status.has("Unmanaged"), "the status")
+        assert app.settle().has("Unmanaged")
     assert spec_of(cluster).keys() == before.keys()
     assert (selector(cluster), selector(cluster, "mine")) == (PLAIN, mine)
     assert (

@@ -79,10 +79,9 @@ def test_a_reinstall_that_would_drop_a_zone_is_held(deploy, cluster, resolver):
 @pytest.mark.quick(promise=8)
 def test_a_hook_with_nothing_to_change_only_reads(deploy, cluster, proxy):
     app = deploy(units=2, kubeconfig=proxy.kubeconfig)
-    with app.held_up():  # so that only one hook is counted
-        proxy.requests.clear()
-        proxy.connections = 0
-        assert app.fire("update-status").level == "active"
-        assert [request for request in proxy.requests if request.method != "GET"] == []
-        assert 0 < len(proxy.requests) <= 12
-        assert proxy.connections == 1  # the other unit made none
+    proxy.requests.clear()
+    proxy.connections = 0
+    assert app.fire("update-status").level == "active"
+    assert [request for request in proxy.requests if request.method != "GET"] == []
+    assert 0 < len(proxy.requests) <= 12
+    assert proxy.connections == 1  # the other unit made none

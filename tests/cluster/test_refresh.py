@@ -26,7 +26,7 @@ def test_a_refresh_corrects_the_built_in_corefile(deploy, cluster, tmp_path, opt
         pytest.skip("`make releases` has the first release's default CoreDNS")
     resolver = Resolver("10.1.0.1", zones=("example.com",), takes_tcp=False)
     options = options | {"upstreams": f"10.1.0.1:{resolver.port}"}
-    app = deploy(options, charm=released.charm(tmp_path))
+    app = deploy(options, charm=released.charm())
     address = cluster.address()
     with no_loss(cluster):
         status = app.refresh(ROOT)
@@ -41,7 +41,7 @@ def test_a_refresh_corrects_the_built_in_corefile(deploy, cluster, tmp_path, opt
 def test_a_refresh_finishes_a_takeover_whose_image_could_not_start(deploy, cluster, tmp_path):
     address = installers.install(cluster, installers.canonical_kubernetes())
     with no_loss(cluster, "mine.example", address=address):
-        app = deploy(charm=released.charm(tmp_path))
+        app = deploy(charm=released.charm())
         assert "Read-only file system" in app.state.units[app.state.leader].status.message
         assert app.refresh(ROOT).level == "active"
     assert cluster.all("pods", installers.THEIRS) == []
@@ -68,7 +68,7 @@ IN_EACH_PHASE = {
 def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, proxy, tmp_path, phase):
     installers.install(cluster, installers.plain())
     paused = {"management-mode": "paused"}
-    app = deploy(paused, charm=released.charm(tmp_path), kubeconfig=proxy.kubeconfig)
+    app = deploy(paused, charm=released.charm(), kubeconfig=proxy.kubeconfig)
     app.every_hook = False
 
     def stop_in_that_phase(request):
@@ -153,7 +153,7 @@ def test_a_refresh_from_a_later_release_loses_nothing(
     deploy, cluster, proxy, tmp_path, release, get
 ):
     # The old charm must stop where it is killed, so nothing may wake it.
-    old = released.charm(tmp_path, release)
+    old = released.charm(release)
     app = deploy(ZONES | GOOD, charm=old, kubeconfig=proxy.kubeconfig, juju_exec=False)
     app.every_hook = False
     shop = app.relate("dns-record", "shop")

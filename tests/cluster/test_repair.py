@@ -25,11 +25,10 @@ def with_tenant(deploy, **arguments):
 
 def comes_back(app, cluster, cause, victim="deployments"):
     address = cluster.address()
-    with app.held_up():
-        cluster.delete(victim, "kube-dns" if victim == "services" else "cluster-dns-coredns")
-        until(lambda: not answers(address), "the outage")
-    until(lambda: answers(address), "the watcher's hook")
-    assert cause in app.wait_for_watcher().message, app.status
+    cluster.delete(victim, "kube-dns" if victim == "services" else "cluster-dns-coredns")
+    until(lambda: not answers(address), "the outage")
+    app.fire("update-status", settle=False)
+    assert cause in app.settle_until(lambda: answers(address) and not app.status.is_down).message
     assert [resolve(address, name) for name in faults.NAMES] == [["192.0.2.7"], ["192.0.2.1"]]
     assert app.run("status")["serving"] == "1"
     assert (bool(app.run("diagnose")["report"]), bool(app.run("history")["table"])) == (True, True)
@@ -52,7 +51,7 @@ def test_dns_comes_back_whatever_the_options_and_a_tenant_say(deploy, cluster):
 
 def test_dns_comes_back_though_other_requests_are_refused(deploy, cluster, proxy):
     app, _ = with_tenant(deploy, kubeconfig=proxy.kubeconfig)
-    app.state.config = app.state.config | {"deletion-protection": True}
+    app.state.config, app.waits = app.state.config | {"deletion-protection": True}, False
     for code, plural, victim in (
         (403, "validatingadmissionpolicies", "deployments"),
         (429, "nodes", "services"),

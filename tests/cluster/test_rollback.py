@@ -28,7 +28,10 @@ def test_a_rollback_loses_no_query_and_lasts_until_it_is_made_final(deploy, clus
         app.run("rollback")
     app.config(BAD | {"dns-provider": "kube-dns", "cache-ttl": 5})
     app.run("restart")  # which is nothing to go back from
-    app.config({"upstreams": "8.8.8"})  # and a typo does not stand in the way
+    app.config({"upstreams": "8.8.8"})
+    with pytest.raises(ActionError, match="upstreams: "):
+        app.run("rollback")  # which drops the typo, so that it does not stand in the way
+    assert providers(cluster) == {"kube-dns"}
     with no_loss(cluster, "db.example"), pytest.raises(ActionError, match="upstreams: "):
         app.run("rollback")
     assert (providers(cluster), resolve(cluster.address(), "db.example")) == (

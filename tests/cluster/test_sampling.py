@@ -7,13 +7,13 @@ import random
 
 import pytest
 
-from lab import command, install
+from lab import install
 from lab.cluster import until
 from lab.control_plane import keeps_client_addresses
 from lab.firewall import reaching_only_the_api_server
 from lab.queries import Load
 from lab.upstream import SERVFAIL, Behaviour, Resolver
-from support import installers
+from support import installers, warm
 from support.broken_cluster import BrokenCluster
 from support.traffic import no_loss
 
@@ -91,7 +91,7 @@ def test_the_command_samples_through_the_port_forward(cluster, resolvers, tmp_pa
     def apply(upstream, **env):
         options = {"upstreams": upstream, "replicas": 1, "sample-seconds": 3}
         (path := tmp_path / "dns.yaml").write_text(json.dumps(options))
-        return command.run("apply", "--config", str(path), **env)
+        return warm.run("apply", "--config", str(path), **env)
 
     assert apply(resolvers[0]).code == 0
     with reaching_only_the_api_server(tmp_path) as env, Load(cluster.address(), 40, (IN_USE,)):

@@ -12,11 +12,10 @@ from support.traffic import no_loss
 def test_an_outage_says_what_is_gone_and_what_to_run(deploy, cluster):
     app = deploy()
     address = cluster.address()
-    with app.held_up():
-        cluster.delete("services", "kube-dns")
-        cluster.delete("deployments", "cluster-dns-coredns")
-        app.config({"topology": "ring"}, settle=False)
-        found = app.run("status")  # before the hook
+    cluster.delete("services", "kube-dns")
+    cluster.delete("deployments", "cluster-dns-coredns")
+    app.config({"topology": "ring"}, settle=False)
+    found = app.run("status")  # before the hook
     assert (found["status"], "; also topology: " in found["message"]) == ("blocked", True)
     gone = "DNS is down: Service kube-dns and Deployment cluster-dns-coredns are gone"
     assert found["findings"].startswith(f"down: {gone}; run `reconcile`")

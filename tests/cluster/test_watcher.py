@@ -1,6 +1,7 @@
 """With juju-exec on the PATH, nobody has to fire a hook."""
 
 import itertools
+import json
 import os
 import re
 import signal
@@ -16,25 +17,34 @@ from lab.juju import HookError
 from lab.juju.application import Hook
 from lab.queries import answers
 from support import installers
-from support.access import admin, with_published_role
+from support.access import with_published_role
 from support.traffic import no_loss
 
 OURS, ONE = "cluster-dns-coredns", {"replicas": "1"}
 
 
 def awake(deploy, options=ONE, **arguments):
-    app = deploy(options, waits=False, **arguments)
-    assert app.rest().level == "active"
+    app = deploy(options, awake=True, **arguments)
+    assert app.status.level == "active"
     return app
 
 
+def log_of(app, unit="cluster-dns/0"):
+    return (app.state.units[unit].folder / ".watcher.log").read_text()
+
+
 def falls_silent(app, seconds=4):
-    """Wait until no hook has run for this long."""
+    """Wait until the watcher has neither repaired nor called for this long."""
 
     def is_silent():
         count = len(app.runs)
         time.sleep(seconds)
-        return len(app.runs) == count
+        children = (
+            path.read_text()
+            for n in app.watchers()
+            for path in Path(f"/proc/{n}/task").glob("*/children")
+        )
+        return len(app.runs) == count and not any(children)
 
     until(is_silent, "the wakes to end")
 
@@ -50,10 +60,15 @@ def test_a_takeover_a_switch_and_a_handover_come_to_rest_by_themselves(deploy, c
     limited = with_published_role(cluster)
     installers.install(cluster, installers.plain())
     with no_loss(cluster, "mine.example"):
-        app = awake(deploy, kubeconfig=limited)
+        app = awake(deploy, ONE | {"management-mode": "paused"}, kubeconfig=limited)
+        assert app.config({"management-mode": None}).level == "active"
         assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
+        app.waits, logged = False, len(app.state.log)
         assert app.config({"dns-provider": "kube-dns"}).level == "waiting"  # it has not waited
+        assert app.run("status")["state"] == "reconciling"
         assert app.rest().message.startswith("kube-dns 1.26.7 at ")
+        shown = [line.split(": ", 1)[1] for line in app.state.log[logged:] if " status " in line]
+        assert all(this != following for this, following in itertools.pairwise(shown)), shown
         assert app.config({"dns-provider": "none"}).level == "blocked"
         cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
         until(lambda: app.status.level == "active" and not cluster.servers(), "the handover")
@@ -80,16 +95,67 @@ def test_damage_is_noticed_and_an_idle_cluster_causes_no_wake(deploy, cluster):
     assert len(app.runs) == count
 
 
-def test_the_watcher_writes_nothing_and_holds_no_credential_in_sight(deploy, cluster, writes):
-    app = awake(deploy)
+def stays_gone(cluster, app):
+    """Delete the Service, and see that the watcher has had its turn and has left it so."""
     falls_silent(app, 2)
-    [watcher], token = app.watchers(), admin()[1].encode()
+    calls = log_of(app).count("waking a hook")
+    cluster.delete("services", "kube-dns")
+    until(lambda: log_of(app).count("waking a hook") > calls, "its call, which follows any repair")
+    assert cluster.names("services") == []
+
+
+@pytest.mark.quick(promise=10)
+def test_the_watcher_repairs_an_outage_when_no_hook_can_run(deploy, cluster, writes):
+    app, address = awake(deploy, kubeconfig=with_published_role(cluster)), cluster.address()
+    [watcher] = app.watchers()
+    app.restart_agent()
+    for obstacle in (app.controller_down, app.machine_locked):
+        with obstacle():
+            hooks = len(app.runs)
+            repairs(cluster)
+            repairs(cluster, "deployments", OURS)
+            until(lambda: answers(address), "an answer")
+            assert len(app.runs) == hooks
+    assert re.search("juju-exec exited with 1: ERROR dial unix", log_of(app))
+    assert (app.fire("update-status").level, app.watchers()) == ("active", [watcher])
+
+    secret = json.loads(app.state.secrets[app.state.config["kubeconfig"]]["kubeconfig"])
     visible = [Path(f"/proc/{watcher}/{name}") for name in ("cmdline", "environ")]
     visible += app.state.units[app.state.leader].folder.glob(".watcher*")
+    token = secret["users"][0]["user"]["token"].encode()
     assert [path for path in visible if token in path.read_bytes()] == []
-    (app.folder / "tools/juju-exec.port").write_text("1")
-    cluster.delete("services", "kube-dns")
-    assert writes(lambda: (time.sleep(3), cluster.names("services"))) == []
+    with app.controller_down():  # all that is no outage is left to a hook
+        cluster.delete("poddisruptionbudgets", "cluster-dns")
+        assert writes(lambda: (time.sleep(3), cluster.names("services"))) == []
+
+
+def test_a_unit_that_has_lost_the_lead_repairs_until_another_has_a_watcher(deploy, cluster):
+    app = awake(deploy, units=2)
+    [first] = app.watchers()
+    app.depose()
+    for _ in range(2):  # the second time after a hook that has seen it
+        calls = len(app.wakes)
+        repairs(cluster)
+        until(lambda calls=calls: len(app.wakes) > calls, "its hook")
+    app.elect("cluster-dns/1")
+    assert len(app.watchers()) == 1
+    assert app.watchers() != [first]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"management-mode": "paused"},
+        {"dns-provider": "none", "none-policy": "keep"},
+        {"dns-provider": "none", "none-policy": "remove"},
+    ],
+    ids=str,
+)
+def test_the_watcher_repairs_nothing_that_is_paused_or_given_up(deploy, cluster, options):
+    app = awake(deploy)
+    app.config(options)
+    with app.controller_down():
+        stays_gone(cluster, app)
 
 
 @pytest.mark.long
@@ -116,6 +182,7 @@ def test_there_is_one_watcher_whatever_befalls_it_and_none_after_removal(deploy,
     has_a_new_one_that_works()
     app.refresh()
     has_a_new_one_that_works()
+    app.waits = False
     app.config({"log-queries": True})
     app.remove()
     assert app.watchers() == []
@@ -160,7 +227,7 @@ def test_what_may_not_be_watched_is_named_and_the_rest_is_still_watched(deploy, 
     repairs(cluster)
     assert "cannot watch PodDisruptionBudget: forbidden" in app.run("status")["watcher-error"]
     app.elect(app.add_unit())
-    log = (app.state.units["cluster-dns/0"].folder / ".watcher.log").read_text()
+    log = log_of(app)
     assert re.search(r"waking a hook for: .*Service kube-dns", log)
     assert log.endswith("stopped by a hook, as this unit is not the leader\n")
 
@@ -182,7 +249,7 @@ def test_the_watcher_backs_off_from_a_controller_that_keeps_reverting_an_object(
         count = len(app.wakes)
         until(lambda: max(gaps(app.wakes[count:]), default=0) > 3.5, "it to back off", 150)
         repairs(cluster)  # another cause, which does not wait for this one
-        assert "2/2" in (app.config({"replicas": "2"}) and app.rest()).message
+        assert "2/2" in app.config({"replicas": "2"}).message
     finally:
         stop.set()
         controller.join()
@@ -194,11 +261,13 @@ def test_the_watcher_backs_off_from_a_hook_that_always_fails_and_lets_others_thr
     app = awake(deploy)
     falls_silent(app, 2)
     count, app.env["PYTHONPATH"] = len(app.wakes), str(tmp_path)
-    (tmp_path / "ops.py").write_text("raise ImportError")
+    app.starts_cold = True
+    (tmp_path / "ops.py").write_text("raise ImportError('token=' + 'hunter2')")
     # Not the Service: its EndpointSlice goes a moment later, and an outage skips the back-off.
     cluster.delete("poddisruptionbudgets", "cluster-dns")
     until(lambda: len(app.wakes) >= count + 4, "four wakes")
     assert all(run.code for run in app.wakes[count:])
+    assert ("| ImportError" in log_of(app), "token=hunter2" in log_of(app)) == (True, False)
     assert all(gap > 2**number for number, gap in enumerate(gaps(app.wakes[count : count + 4])))
     with pytest.raises(HookError):
         app.config({"replicas": "2"})
@@ -234,4 +303,4 @@ def test_a_revision_that_crashes_in_service_is_replaced_by_the_one_before_once(d
     assert answers(cluster.address(), "db.example")
     assert app.run("history", limit=50)["entries"].count("in service; rolling back to") == 1
     app.config({"pod-template": None})
-    assert (app.rest().level, is_back()) == ("active", True)
+    assert (app.status.level, is_back()) == ("active", True)

@@ -18,12 +18,12 @@ class JujuDriver:
         self.model, self.charm = model, os.environ["CHARM"]
         secret = f"kubeconfig-{os.urandom(3).hex()}"
         uri = self.juju("add-secret", secret, f"kubeconfig#file={os.environ['KUBECONFIG']}").strip()
-        settings = [f"--config={pair}" for pair in self._pairs(options | {"kubeconfig": uri})]
+        settings = [f"--config={pair}" for pair in self._pairs(options)]
         self.juju("deploy", self.charm, self.name, f"--num-units={units}", *settings)
         self.juju("grant-secret", secret, self.name)
+        self.juju("config", self.name, f"kubeconfig={uri}")  # only now, as a grant fires no hook
         until(lambda: len(self._units()) == units, "the units", 900)
         self._settle()
-        self.fire("update-status")
 
     def juju(self, command, *arguments):
         words = ["juju", command, "--model", self.model, *arguments]
@@ -39,17 +39,13 @@ class JujuDriver:
     def _units(self):
         return (self._application() or {}).get("units", {})
 
+    def _is_done(self, unit):
+        """Ask the charm, as the manual tells a script to. It cannot say without a leader."""
+        task = self._task(unit, "status", wait="15m")
+        return task["results"].get("state") in ("ready", "stalled")
+
     def _settle(self):
-        quiet = []
-
-        def idle_for_a_while():
-            units = self._units().values()
-            assert not any(unit["workload-status"]["current"] == "error" for unit in units)
-            idle = all(unit["juju-status"]["current"] == "idle" for unit in units)
-            quiet.append(idle and any(unit.get("leader") for unit in units))
-            return len(quiet) >= 15 and all(quiet[-15:])
-
-        until(idle_for_a_while, "the units to be idle", 900)
+        until(lambda: all(map(self._is_done, self._units())), "the charm to be done", 900, period=2)
         return self.status
 
     def _leader(self):
@@ -78,16 +74,21 @@ class JujuDriver:
         )
         return self._settle()
 
+    def _task(self, unit, action, *pairs, wait="5m"):
+        printed = self.juju("run", unit, action, "--format=json", f"--wait={wait}", *pairs)
+        [task] = json.loads(printed).values()
+        return {"results": {}} | task
+
     def run(self, action, **parameters):
-        words = (self._leader(), action, "--format=json", "--wait=5m", *self._pairs(parameters))
-        [task] = json.loads(self.juju("run", *words)).values()
-        assert task["status"] == "completed", task
+        task = self._task(self._leader(), action, *self._pairs(parameters))
+        assert task["status"] == "completed", task  # `juju run` exits with 0 either way
         return {key: str(value) for key, value in task["results"].items()}
 
     def remove_leader(self):
         leader = self._leader()
         self.juju("remove-unit", "--no-prompt", leader)
         until(lambda: leader not in self._units(), "the unit to go", 600)
+        until(lambda: any(unit.get("leader") for unit in self._units().values()), "a leader", 600)
         self._settle()
 
     def refresh(self):

@@ -7,10 +7,10 @@ import subprocess
 
 import dns.exception
 
-from lab import command, upstream
+from lab import upstream
 from lab.cluster import is_ready, until
 from lab.queries import API_NAME, answers, resolve
-from support import installers
+from support import installers, warm
 from support.installers import IMAGE, corefile, thing
 
 ADDRESS = "10.152.183.10"
@@ -18,12 +18,12 @@ DNS_PODS = {"k8s-app": "kube-dns"}
 
 
 def diagnose(*flags, **env):
-    return command.start("diagnose", "--format=json", *flags, **env)
+    return warm.start("diagnose", "--format=json", *flags, **env)
 
 
 def results_of(process):
     """Return what a `diagnose` has printed, with its exit code and first line."""
-    ran = command.finish(process)
+    ran = warm.finish(process)
     assert ran.output, ran.remarks
     return ran.values | {"exit": ran.code, "first": ran.values["report"].partition("\n")[0]}
 

@@ -10,7 +10,7 @@ class Findings(str):
 
     @classmethod
     def of(cls, results):
-        findings = cls(results.get("findings", ""))
+        findings = cls(results.get("findings", "").rstrip("\n"))
         findings.codes = results.get("codes", "").split(",")
         return findings
 

@@ -1,89 +1,130 @@
 import contextlib
+import functools
 import json
-import math
+import os
 import shutil
+import signal
 import tempfile
-import threading
 import time
 from pathlib import Path
 
+import httpx2
 import pytest
 
+from cluster_dns.model.inputs.option_values import digest
 from lab import images
-from lab.cluster import has_real_kubelet, until
+from lab.cluster import Cluster, has_real_kubelet, until
 from lab.install import ROOT
-from lab.juju import Application, HookError
+from lab.juju import Application, Hook, HookError
+from support import warm
 from support.findings import Status
-from support.warm_hook import WarmHook
 
-LONGEST_WAIT = 120  # seconds, as a hook that has no watcher gives up too
-AFTER_A_WRITE = 30  # for which a hook that has no watcher would wait for its effect
-QUIET = 0.7  # after a hook, in which the watcher would call for what that has written
+LONGEST_WAIT = 200  # seconds
+WOKEN = {"CLUSTER_DNS_WOKEN": "", "JUJU_DISPATCH_PATH": "hooks/update-status"}
+
+
+def has_state(charm):
+    """Say whether this charm says when it is done, which none did before the record's format 5."""
+    return (charm / "src/juju_charm/statuses.py").exists()
+
+
+@functools.cache
+def _api():
+    return Cluster.parts_api() if "LAB_STATE" in os.environ else Cluster().api
+
+
+def wait_for_a_pod(seconds):
+    """Return when a pod in kube-system changes, or when the time is up."""
+    path = Cluster.path("pods")
+    with contextlib.suppress(httpx2.TimeoutException):
+        since = _api().call("GET", path, None, limit="1")["metadata"]["resourceVersion"]
+        query = {"watch": "true", "resourceVersion": since}
+        with _api().http.stream("GET", path, params=query, timeout=seconds) as reply:
+            next(reply.iter_lines(), None)
+        time.sleep(0.2)  # one change sets off others
 
 
 class LabDriver(Application):
-    """An application with the watcher on, whose commands return once the watcher's calls end.
+    """An application whose commands return once the charm says that it is done.
+
+    The watcher is held back, and its calls are made here, so that nothing happens between two steps
+    of a test. After `let_watcher_run` it is the real one.
 
     Most of a test's CPU would go on hooks that only repeat the one before. Unless `every_hook` is
     set, the leader is spared those.
     """
 
-    every_hook, waits = True, True
-    _is_held_up = False
-    _deploying, _written_at, _last_written = False, -math.inf, frozenset()
+    every_hook, waits, starts_cold = True, True, False
+    _deploying = False
 
     def __init__(self, juju_exec=True, **arguments):
-        self._watcher_call = threading.Lock()
         super().__init__(juju_exec=juju_exec, **arguments)
+        self._hold = self.folder / "tools/systemd-run.hold"
+        self._hold.touch()
+        self._offer_juju_exec()
+
+    def _offer_juju_exec(self):
+        """Hide juju-exec from an older charm, whose hooks then wait by themselves."""
+        tool, hidden = self.folder / "tools/juju-exec", self.folder / "juju-exec"
+        here, there = (hidden, tool) if has_state(self.charm) else (tool, hidden)
+        if here.is_symlink():
+            here.rename(there)
+
+    def let_watcher_run(self):
+        """Let the watcher repair and call by itself, and wait for its first call."""
+        self._hold.unlink()
+        count = len(self.wakes)
+        for number in self.watchers():
+            os.kill(number, signal.SIGCONT)
+        until(lambda: len(self.wakes) > count or not self.watchers(), "the watcher", period=0.05)
+        self.rest()
+        return self
+
+    def close(self):
+        for number in self.watchers() if self._hold.exists() else ():
+            os.kill(number, signal.SIGKILL)
+        super().close()
+
+    @property
+    def is_done(self):
+        current = digest(self.state.config)
+        return self.shared.get("options-digest", current) == current and super().is_done
 
     def settle(self):
-        status = super().settle()
-        is_the_test = threading.current_thread() is threading.main_thread()
-        return self.wait_for_watcher() if self.waits and is_the_test else status
+        self.run_due_hooks()
+        return self.settle_until(lambda: self.is_done) if self.waits else self.status
 
-    def wait_for_watcher(self):
-        if not self._is_held_up:
-            with contextlib.suppress(TimeoutError):
-                until(self._has_no_call_due, "the watcher's calls", LONGEST_WAIT, period=0.05)
+    def settle_until(self, condition):
+        """Let the watcher's calls come until the condition holds, or fail."""
+        self.run_due_hooks()
+        if not self._hold.exists():
+            until(condition, "the watcher's calls", LONGEST_WAIT, period=0.05)
+            return self.status
+        deadline = time.monotonic() + LONGEST_WAIT
+        while not condition():
+            assert time.monotonic() < deadline, f"it does not get there: {self.status}"
+            self._wait_for_cause()
+            self.wake()
         return self.status
 
-    def _has_no_call_due(self):
-        if not (leader := self.state.units.get(self.state.leader)) or not self._juju_exec:
-            return True
-        with self._machine.in_turn():
-            path, last = leader.folder / ".watcher.json", self.runs[-1] if self.runs else None
-            if not last or not path.exists():
-                return True
-            request, now = json.loads(path.read_text()), time.monotonic()
-            is_near = request.get("wake_at", math.inf) <= time.time() + 5
-            is_expected = request.get("is_in_progress") or now - self._written_at < AFTER_A_WRITE
-            has_just_written = (
-                self._written_at >= last.began and now - last.began - last.seconds < QUIET
-            )
-            return not (is_near and is_expected) and not has_just_written and not self._queue
+    def _wait_for_cause(self):
+        """Wait as the watcher would: until a pod changes, or the time that the hook asked for."""
+        path = self.state.units[self.state.leader].folder / ".watcher.json"
+        wake_at = json.loads(path.read_text()).get("wake_at") if path.exists() else None
+        seconds = min(wake_at - time.time(), 5) if wake_at else 1
+        if seconds > 0:
+            wait_for_a_pod(seconds)
 
-    @contextlib.contextmanager
-    def held_up(self):
-        """Let the watcher's call end and keep its next waiting, as another charm's hook would."""
-        with self._watcher_call:
-            self._is_held_up = True
-            try:
-                yield
-            finally:
-                self._is_held_up = False
+    def wake(self):
+        """Make one call of the watcher's."""
+        with self._machine.ahead():
+            self.dispatch(Hook(self.state.leader, "", WOKEN))
+        return self.run_due_hooks()
 
     def add_to_environment(self, variables):
         """Wait for a hook that lacks them, which could otherwise act on the next options."""
         with self._machine.in_turn():
             self.env |= variables
-
-    def _execute(self, unit, env):
-        with self._watcher_call:
-            return super()._execute(unit, env)
-
-    def _run_pending(self):
-        if not self._is_held_up:
-            super()._run_pending()
 
     def check_options(self, options):
         wants_kube_dns = options.get("dns-provider") == "kube-dns"
@@ -94,9 +135,7 @@ class LabDriver(Application):
     @property
     def status(self):
         level, message = super().status
-        peers = [each for each in self.state.relations.values() if each.endpoint == "peers"]
-        shared = peers[0].bags.get(self.state.name, {}) if peers else {}
-        return Status.of({**shared, "status": level, "message": message})
+        return Status.of({**self.shared, "status": level, "message": message})
 
     @property
     def findings(self):
@@ -108,11 +147,6 @@ class LabDriver(Application):
         self.config(options) if options else self.fire("update-status")
         return self.findings
 
-    @property
-    def is_at_rest(self):
-        is_down = self.status.message.startswith("DNS is down")
-        return self.status.level in ("active", "blocked") and not is_down
-
     def deploy(self, options=None, units=1):
         self._deploying = True
         super().deploy(options, units)
@@ -122,25 +156,19 @@ class LabDriver(Application):
     def dispatch(self, hook, parameters=None):
         echo = hook.name == "peers-relation-changed" and not hook.env["JUJU_REMOTE_UNIT"]
         start_up = self._deploying and hook.name in ("leader-elected", "config-changed", "start")
-        at_rest = hook.unit == self.state.leader and self.is_at_rest
-        is_spare = (echo and hook.unit == self.state.leader) or (at_rest and start_up)
-        if is_spare and not self.every_hook and (at_rest or self._juju_exec):
+        is_spare = hook.unit == self.state.leader and (echo or (start_up and self.shared))
+        if is_spare and not self.every_hook:
             return None
-        logged = len(self.state.log)
         tools = super().dispatch(hook, parameters)
-        written = {x for x in self.state.log[logged:] if " INFO " in x and "failed pods" not in x}
-        is_retry = written <= self._last_written and self.status.level == "blocked"
-        if written and not is_retry:
-            self._written_at = time.monotonic()
-        self._last_written = written if hook.unit == self.state.leader else self._last_written
         status = self.state.units[hook.unit].status
         assert self.charm != ROOT or status.as_shown == status, "the status is cut short"
         return tools
 
     def spawn(self, folder, env, output):
-        if self.charm != ROOT or "PYTHONPATH" in env:
+        is_copy = self.charm.is_relative_to(self.folder) or (self.charm / "dispatch").exists()
+        if is_copy or self.starts_cold:
             return super().spawn(folder, env, output)
-        return WarmHook(folder, env, output)
+        return warm.hook(self.charm, folder, env, output)
 
     def unit_statuses(self):
         return [unit.status for unit in self.state.units.values()]
@@ -155,32 +183,30 @@ class LabDriver(Application):
                 shutil.copytree(ROOT / name, charm / name)
             for path in ROOT.glob("*.yaml"):
                 shutil.copy(path, charm)
+        self.charm = charm
+        self._offer_juju_exec()
         return super().refresh(charm)
 
     def killed_after_every_write(self, proxy, start):
         """Run `start`, killing each hook at its first write and giving the next to another unit."""
-        crashes = 0
+        writes = []
 
         def kill(request):
             if request.writes:
+                writes.append(request.path)
                 self.process.kill()
-
-        def at_rest():
-            return self.is_at_rest or (self.fire("update-status") and self.is_at_rest)
 
         proxy.after = kill
         try:
             start()
         except HookError:
-            for crashes in range(1, 100):
+            for _ in range(300):
                 others = [unit for unit in self.state.units if unit != self.state.leader]
                 self.state.leader = others[0] if others else self.state.leader
                 self._queue.clear()
                 with contextlib.suppress(HookError):
                     self.fire("config-changed")
-                    # A hook that has written nothing does not wait for the controllers.
-                    until(at_rest, "a hook that finds nothing under way")
-                    return crashes
+                    break
         finally:
             proxy.after = lambda _: None
-        return crashes
+        return sum("/leases" not in path for path in writes)  # whose renewals go by the clock

@@ -33,7 +33,7 @@ def test_a_switch_either_way_loses_no_query(deploy, cluster):
     for provider in ("kube-dns", "coredns"):
         with no_loss(cluster, "db.example"):
             assert app.config({"dns-provider": provider}).level == "active"
-            assert providers(cluster) == {provider}  # it ended within the hook
+            assert providers(cluster) == {provider}
         assert app.run("status")["phase"] == "serving"
     assert cluster.names("deployments", "cluster-dns/owned") == ["cluster-dns-coredns"]
     assert cluster.names("clusterroles", "cluster-dns/owned") == ["cluster-dns-coredns"]
@@ -65,14 +65,15 @@ def test_none_keeps_serving_and_says_what_to_do(deploy, cluster):
 
 def test_the_next_hook_repairs_what_was_deleted(deploy, cluster):
     app = deploy()
-    address = cluster.address()
+    address, budgets = cluster.address(), cluster.names("poddisruptionbudgets")
+    assert budgets  # ours, unless one of the cluster's own matches DNS pods
     kinds = "deployment,serviceaccount,clusterrole,clusterrolebinding,configmap,pdb"
     cluster.kubectl("delete", kinds, "-l", "cluster-dns/owned,!cluster-dns/role")
     cluster.kubectl("delete", "service", "kube-dns")
     assert app.fire("update-status").level == "active"
     assert cluster.address() == address
     assert resolve(address) == api_address(cluster)
-    assert cluster.names("poddisruptionbudgets") == ["cluster-dns"]
+    assert cluster.names("poddisruptionbudgets") == budgets
 
 
 def test_dns_outlives_the_application_and_a_new_one_has_its_way(deploy, cluster):

@@ -32,6 +32,20 @@ def _processes_of(pods):
     return found
 
 
+@contextlib.contextmanager
+def pods_stalled(pods):
+    """Give these pods' programs no CPU until the block ends."""
+    stalled = until(lambda: _processes_of(pods))
+    for pid in stalled:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in stalled:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
 def stall_dns(cluster):
     """Give the DNS programs of all pods no CPU. They stay stopped until their pods are deleted."""
     if has_real_kubelet():

@@ -19,7 +19,9 @@ from cluster_dns.model.objects import names
 from cluster_dns.model.state.record import Record
 from cluster_dns.reconciler.session import Session
 from cluster_dns.state_machine import components
-from cluster_dns.watcher import config
+from cluster_dns.state_machine.repair import is_wanted
+from cluster_dns.watcher import config, repair
+from cluster_dns.watcher.outages import Outages
 from cluster_dns.watcher.pacing import Pacing
 from support.findings import status_of
 from support.model_api import CrashError, labels_of
@@ -148,6 +150,7 @@ class Application:
         self.hook, self.jobs, self.is_removed = None, [], False
         self._pacing, self._watches, self._seen = Pacing(), (), {}
         self._wake_at, self._is_in_progress = None, False
+        self._outages, self._may_repair = Outages(), False
         self._next_update = world.now
         world.start(self._run)
 
@@ -202,6 +205,7 @@ class Application:
             self.check_status(self.status, began)
             world.peer_copy = record = outcome.record or world.peer_copy or Record()
             self._watches = config.watches_for(record, components.kinds_in_use(record, {}))
+            self._may_repair = is_wanted(intent, record)
             self._wake_at = outcome.requeue and world.now + outcome.requeue.after
             self._is_in_progress = bool(outcome.requeue and outcome.requeue.is_in_progress)
 
@@ -215,10 +219,23 @@ class Application:
             for each in self._watches:
                 is_named = each.key.kind == key.kind and each.key.name in ("", key.name)
                 if is_named and _has_labels(each.labels, manifest):
-                    self._pacing.notice_event(each, event, now)
+                    self._pacing.notice(each, now)
+                    if self._outages.may_begin_with(each, event):
+                        self._pacing.hurry()
+                        self._repair(self.leader)
         self._seen = dict(objects)
         if self._wake_at and self._wake_at <= now:
             self._pacing.notice("the time", now, self._is_in_progress)
+
+    def _repair(self, leader):
+        """Run the watcher's own repair, beside any hook or command."""
+
+        def run():
+            self.world.sleep(HOOK_START)
+            repair.run(self.world.connect(skew=self.skew), "model", f"app/{leader}")
+
+        if self._may_repair and not self.is_removed:
+            self.world.start(run)
 
     def _call(self, work):
         """Run a hook to its end, or until another unit leads. Say whether it succeeded."""
@@ -239,7 +256,8 @@ class Application:
                 not self.is_removed and self._pacing.next_call() <= world.now
             ):  # ahead of Juju's own hooks
                 pacing = self._pacing
-                pacing.called(self._call(self._reconcile), world.now)
+                pacing.begin_call()
+                pacing.end_call(self._call(self._reconcile), world.now)
             elif self.jobs:
                 if self._call(self.jobs[0]):
                     self.jobs.pop(0)

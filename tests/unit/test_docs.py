@@ -1,5 +1,7 @@
 """The reference says what the code does."""
 
+import dataclasses
+import os
 import re
 import subprocess
 
@@ -14,6 +16,8 @@ from cluster_dns.state_machine.predecessor import takeover
 from cluster_dns.state_machine.rollout import stages
 from lab import reference
 from lab.install import ROOT, conda
+from lab.juju import cli
+from support.charm_on_world import Deployed
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 
@@ -105,3 +109,28 @@ def test_each_source_file_that_a_page_names_exists(page):
     named = re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / page).read_text())
     places = (ROOT, ROOT / "src/cluster_dns")
     assert [each for each in named if not any((p / each).exists() for p in places)] == []
+
+
+def test_the_manuals_script_waits_until_a_change_is_over_and_tells_how_it_went(tmp_path):
+    manual = (ROOT / "docs/operate.md").read_text()
+    [script] = [each for each in re.findall(r"```sh\n(.*?)```", manual, re.S) if "until" in each]
+    juju = tmp_path / "juju"  # which prints one of the charm's real replies after another
+    juju.write_text("#!/bin/sh\nif [ $1 = run ]; then set -- reply-*; cat $1 && rm $1; fi\n")
+    juju.chmod(0o755)
+    (tmp_path / "sleep").symlink_to("/bin/true")
+    for change, code in (({"cache-ttl": 60}, 0), ({"coredns-image": "absent:1"}, 1)):
+        app = Deployed()
+        app.state = dataclasses.replace(app.state, config=change)
+        before = app.run("status")  # which runs ahead of the hook
+        app.config(change)
+        after = app.run("status")
+        assert before["observed-options-digest"] != before["options-digest"]
+        assert after["observed-options-digest"] == before["options-digest"]
+        for number, reply in enumerate((before, after)):
+            (tmp_path / f"reply-{number}").write_text(cli.printed(reply))
+        env = {"PATH": f"{tmp_path}:{os.defpath}"}
+        assert (
+            subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, timeout=9).returncode
+            == code
+        )
+        assert not [*tmp_path.glob("reply-*")]

@@ -54,12 +54,13 @@ def test_no_part_imports_a_later_one():
     assert [(part, used) for part, used in inner() if RANK[used] > RANK[part]] == []
 
 
-def test_the_watcher_can_neither_decide_nor_write():
+def test_the_watcher_decides_nothing_and_writes_only_through_repair():
     used = {".".join(module[1:3]) for part, module in imports() if part == "watcher"}
-    assert {each for each in used if each.startswith(("kube.", "state_machine", "reconciler"))} == {
-        "kube.connection",
-        "kube.watch",
+    assert {each for each in used if each.startswith(("state_machine", "reconciler"))} == {
+        "reconciler.session"
     }
+    for name in ("reconcile", "release", "write", "save", "create"):
+        assert not [each for each in modules_with(calls(name)) if each.startswith("watcher/")]
 
 
 def test_observation_imports_nothing_that_decides():
@@ -127,7 +128,17 @@ def test_each_part_of_the_record_has_one_writer(part):
     ("function", "callers"),
     [
         ("reconcile_once", {"reconciler/driver"}),
-        ("repair", {"reconciler/reconcile", "decide", "repair", "components/__init__"}),
+        (
+            "repair",
+            {
+                "reconciler/reconcile",
+                "decide",
+                "repair",
+                "components/__init__",
+                "cli/on_cluster",
+                "watcher/repair",
+            },
+        ),
         (
             "wait_for_change",
             {

@@ -198,3 +198,23 @@ def test_a_limit_for_the_other_providers_container_replaces_no_pod():
     pods = world.answering()
     world.hook({"resources": "dnsmasq: {limits: {memory: 70Mi}}"})
     assert world.answering() == pods
+
+
+def test_juju_folds_no_command_and_no_json_of_any_action():
+    world, held = World(installers.helm()), {"domain": "a-rather-long-name.of-a-domain.example"}
+    replies = [world.run("plan", {})]
+    world.hook({})
+    replies += [world.run(name, {}) for name in ("recommend-resources", "history", "diagnose")]
+    replies += [world.run("resolve", {}, name="a.example"), world.run("verify", {})]
+    world.hook({"records": "a.example 192.0.2.1"})
+    replies += [world.run(name, held) for name in ("reconcile", "status", "plan", "rollback")]
+    found = 0
+    for reply in replies:
+        printed = cli.printed({k: v for k, v in reply.items() if k not in ("message", "failure")})
+        for key in reply.keys() - {"message", "failure"}:
+            whole = [reply[key].strip()] if key in ("command", "checks", "resources") else []
+            for text in (*whole, *re.findall("`[^`\n]+`", reply[key])):
+                assert text in printed or text.replace("'", "''") in printed, (key, printed)
+                found += 1
+    assert found > 10
+    assert replies[5]["verdict"][:20] in cli.printed(replies[5]).partition("\n")[0]

@@ -9,10 +9,15 @@ import pytest
 
 from cluster_dns.kube import watch
 from cluster_dns.kube.watch import EventType
+from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Key
-from cluster_dns.watcher import config, pacing
+from cluster_dns.watcher import config, pacing, repair
+from cluster_dns.watcher.outages import Outages
 from cluster_dns.watcher.pacing import Pacing
 from juju_charm import watcher_manager
+from support import installers
+from support.world import RECORD, World
 
 
 def calls_in(seconds, pace, causes, succeeds=True):
@@ -24,7 +29,8 @@ def calls_in(seconds, pace, causes, succeeds=True):
             if tenths % (period * 10) == 0:
                 pace.notice(cause, now)
         if pace.next_call() <= now:
-            pace.called(succeeds, now)
+            pace.begin_call()
+            pace.end_call(succeeds, now)
             times.append(now)
     return times
 
@@ -47,7 +53,8 @@ def test_one_cause_does_not_delay_another_nor_new_work():
     assert pace.next_call() > 600
     pace.notice("deleted", 600)
     assert pace.next_call() == last + pacing.MIN_GAP
-    pace.called(True, 600)
+    pace.begin_call()
+    pace.end_call(True, 600)
     pace.notice("crashes", 601)
     pace.notice("crashes", 601, afresh=True)
     assert pace.next_call() <= 601
@@ -64,17 +71,24 @@ SLICE = {"kind": "EndpointSlice", "metadata": {"name": "s"}, "endpoints": [{"con
         (EventType.CHANGED, SERVICE | {"spec": {"selector": {"a": "c"}}}, True),
         (EventType.CHANGED, SLICE | {"endpoints": [{"conditions": {"ready": False}}]}, True),
         (EventType.CHANGED, SLICE | {"endpoints": None}, True),
+        (EventType.CHANGED, None, True),
         (EventType.CHANGED, SERVICE, False),
+        (EventType.CHANGED, SERVICE | {"spec": {"selector": {"a": "b", names.ROLE: "x"}}}, False),
         (EventType.CHANGED, SLICE, False),
     ],
 )
-def test_only_an_outage_skips_the_back_off(kind, manifest, is_outage):
-    pace, each = Pacing(), config.Watch(Key("Service", "kube-dns"), carries_queries=True)
+def test_which_events_may_begin_an_outage(kind, manifest, is_outage):
+    outages, each = Outages(), config.Watch(Key("Service", "kube-dns"), carries_queries=True)
     for known in (SERVICE, SLICE):
-        pace.notice_event(each, watch.WatchEvent(EventType.CHANGED, known), 0)
-    calls_in(600, pace, {each: 1})
-    pace.notice_event(each, watch.WatchEvent(kind, manifest), 600)
-    assert (pace.next_call() <= 600) == is_outage
+        outages.may_begin_with(each, watch.WatchEvent(EventType.CHANGED, known))
+    assert outages.may_begin_with(each, watch.WatchEvent(kind, manifest)) == is_outage
+
+
+def test_an_outage_skips_the_back_off():
+    calls_in(600, pace := Pacing(), {"crashes": 1})
+    assert pace.next_call() > 600
+    pace.hurry()
+    assert pace.next_call() <= 600
 
 
 def test_what_happens_now_and_then_is_called_for_at_once():
@@ -117,9 +131,57 @@ def test_a_watch_goes_on_where_it_was_and_starts_anew_if_that_has_expired(monkey
 
 def test_a_hook_waits_by_itself_while_the_watchers_calls_do_not_come(tmp_path, monkeypatch):
     monkeypatch.setattr(watcher_manager.shutil, "which", lambda _: "juju-exec")
-    assert watcher_manager.WatcherManager(tmp_path, "app/0").can_be_relied_on
+    assert watcher_manager.WatcherManager(tmp_path, "model", "app/0").can_be_relied_on
     config.write(tmp_path / ".watcher.json", config.WakeRequest(wake_at=1))
-    unheard = watcher_manager.WatcherManager(tmp_path, "app/0")
+    unheard = watcher_manager.WatcherManager(tmp_path, "model", "app/0")
     assert (unheard.can_be_relied_on, len(unheard.problems())) == (False, 1)
     monkeypatch.setenv("CLUSTER_DNS_WOKEN", "")
-    assert watcher_manager.WatcherManager(tmp_path, "app/0").can_be_relied_on
+    assert watcher_manager.WatcherManager(tmp_path, "model", "app/0").can_be_relied_on
+
+
+def repairs(world, unit="app/0"):
+    """Delete the Service, run the watcher's repair, and say whether the Service is back."""
+    world.objects.pop(Key("Service", "kube-dns"), None)
+    repair.run(world.connect(), "model", unit)
+    return world.service is not None
+
+
+def watched(options=None, installed=()):
+    world = World(installed)
+    world.hook(options or {})
+    world.is_awake = True
+    world.hook(options or {})
+    return world
+
+
+def test_only_the_watcher_of_the_last_leader_repairs():
+    assert (repairs(watched()), repairs(watched(), "app/1")) == (True, False)
+
+
+def test_the_watcher_leaves_alone_what_is_paused_by_annotation_handed_back_or_released():
+    paused, handed_back, released = watched(), watched({}, installers.plain()), watched()
+    paused.edit(RECORD, {"metadata": {"annotations": {names.PAUSED: "true"}}})
+    handed_back.run("hand-back", {"dns-provider": "none"})
+    released.hook({}, request=Request.RELEASE)
+    assert [repairs(each) for each in (paused, handed_back, released)] == [False] * 3
+
+
+def test_the_watchers_repair_asks_to_be_run_again_for_as_long_as_dns_is_down():
+    world = watched()
+    world.remove(Key("Deployment", "cluster-dns-coredns"))
+    world.tick()
+    assert "DNS is down" in repair.run(world.connect(), "model", "app/0")
+    for _ in range(3):
+        world.tick()
+    assert repair.run(world.connect(), "model", "app/0") == ""
+
+
+def test_repair_reads_no_configmap_that_is_not_ours():
+    world, read = watched(), []
+    world.put(installers.thing("ConfigMap", "large", data={"a": "b"}))
+    client = (dependencies := world.connect()).cluster
+    iterate = client.iterate
+    client.iterate = lambda *a, **k: [read.append(each) or each for each in iterate(*a, **k)]
+    repair.run(dependencies, "model", "app/0")
+    names_read = {each["metadata"]["name"] for each in read}
+    assert (RECORD.name in names_read, "large" in names_read) == (True, False)

@@ -26,7 +26,13 @@ def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
     level, message = session.status(outcome.findings)
     phase = outcome.record.phase if outcome.record else Phase.UNMANAGED
     findings = as_results(outcome.findings, session.format_command)
-    return {"status": level, "message": message, **findings, "phase": phase.value}
+    return {
+        "status": level,
+        "message": message,
+        **findings,
+        "phase": phase.value,
+        "state": outcome.state.value,
+    }
 
 
 def failure_of(session: Session, outcome: Outcome) -> str:

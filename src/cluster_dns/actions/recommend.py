@@ -114,7 +114,7 @@ def show(session: Session) -> Result:
             (name, part, seen_use, before.get(part, "none"), requests.get(part, "none"))
             for part, seen_use in (("cpu", cpu), ("memory", memory))
         ]
-    value = json.dumps(option)
+    value = json.dumps(option, separators=(",", ":"))  # with no space at which it could be folded
     return Result(
         {
             "source": source,

@@ -91,7 +91,8 @@ def _has_unfinished_change(record: Record, intent: Intent) -> bool:
     """Say whether the operator's last change is held, refused, failed or still under way."""
     # The command's options are stored only by `apply`, so that others are no change yet.
     is_refused = not intent.is_command and rollback.to_set(intent.options, record.options or {})
-    if record.hold.from_text or is_refused:
+    is_dropped = record.rollback and record.rollback.options == intent.options
+    if record.hold.from_text or (is_refused and not is_dropped):
         return True
     is_operators = not record.revisions.only_tenants_change
     return bool(record.incoming and is_operators and not rollback.in_force(record, intent))

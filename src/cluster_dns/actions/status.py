@@ -6,7 +6,8 @@ from cluster_dns.actions import all_findings
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
-from cluster_dns.model.findings.status import Severity, as_results
+from cluster_dns.model.findings.status import Severity, State, as_results
+from cluster_dns.model.inputs.option_values import digest
 from cluster_dns.model.objects import images, manifests, names
 from cluster_dns.model.objects.names import Role, key_of
 from cluster_dns.model.objects.services import addresses
@@ -19,6 +20,7 @@ from cluster_dns.state_machine import health
 from cluster_dns.state_machine.components.node_cache import readiness
 from cluster_dns.state_machine.predecessor import discovery
 from cluster_dns.state_machine.rollout import target
+from cluster_dns.state_machine.status import state_of
 
 
 def _state(pod: Pod, observed: Observed) -> str:
@@ -98,6 +100,8 @@ def show(session: Session) -> Result:
     observed = session.observe()
     record, (plan, findings) = observed.record, session.inspect(observed)
     findings = tuple(all_findings.for_status(session, observed, findings))
+    has_work = any(not each.is_optional for each in plan.writes)
+    state = State.RECONCILING if has_work else state_of(findings, plan.requeue)
     level, message = session.status(findings)
     notes = [
         each.format(session.format_command) for each in findings if each.severity is Severity.NOTE
@@ -117,6 +121,9 @@ def show(session: Session) -> Result:
             **as_results(findings, session.format_command),
             "held": "\n".join(map(str, reasons)),
             "phase": record.phase.value,
+            "state": state.value,
+            "options-digest": digest(session.intent.options),
+            "observed-options-digest": "" if record.options is None else digest(record.options),
             **serves,
             "node-cache": _node_cache(record, observed),
             "last-provider": record.revisions.provider,

@@ -193,14 +193,17 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
     rows.sort(key=lambda row: row[3] == "ok")
     if len(rows) > _MAX_ROWS:
         warnings = [*warnings, f"{len(rows) - _MAX_ROWS:,} checks are counted, but not listed"]
+    verdict = f"failed: {first_few(failed)}" if failed else f"passed all {len(rows):,} checks"
     results: dict[str, Value] = {
+        "about": verdict,  # Juju sorts the results, so these two come first and near the end
         "passed": str(len(rows) - len(failed)),
         "failed": str(len(failed)),
         "table": Table([word.upper() for word in heading], rows[:_MAX_ROWS]),
         "checks": AsJson([dict(zip(heading, row, strict=True)) for row in rows[:_MAX_ROWS]]),
         "warnings": "\n".join(warnings),
+        "verdict": verdict,
     }
-    return Result(results, f"failed: {first_few(failed)}" if failed else "")
+    return Result(results, verdict if failed else "")
 
 
 def show(session: Session, outside_name: str) -> Result:

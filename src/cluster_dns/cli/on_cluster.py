@@ -5,7 +5,6 @@ import math
 import os
 import socket
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from cluster_dns import actions
@@ -66,10 +65,7 @@ def _apply(session: Session, request: Request | None) -> Reply:
 def _repair(session: Session, record: Record) -> Reply:
     if not record.active:
         raise StatusError(Message.NOTHING_STORED())
-    note = Message.ONLY_REPAIRING()
-    session.intent = replace(session.intent, options_are_unknown=True, blocking_error=note)
-    outcome = session.reconcile()
-    outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
+    outcome = session.repair()
     reply = _reply_for(session, outcome)
     if reply.failure or (outcome.observed and outcome.observed.probes.answering):
         return reply

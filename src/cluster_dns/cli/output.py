@@ -24,6 +24,8 @@ from cluster_dns.results import AsJson, Command, Table, Value, as_text
 _REPEATED = {
     "diagnose": ("problems", "findings", "hops"),
     "top": ("queries",),
+    "verify": ("about",),
+    "status": ("options-digest", "observed-options-digest"),
     "export": ("parts", "reset"),
 }
 _WITHOUT_HEADING = ("about", "findings", "message", "report", "table", "verdict")

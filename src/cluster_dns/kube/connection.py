@@ -187,6 +187,8 @@ class Connection:
             return self._unusable(
                 "its CA does not vouch for the API server", "give it the cluster's CA"
             )
+        if isinstance(error, httpx2.LocalProtocolError):
+            return self._unusable("its token cannot be sent", "put it on one line")
         if isinstance(error, httpx2.ProxyError):
             return self._unusable(
                 "its proxy refuses the connection", "correct proxy-url or HTTPS_PROXY"

@@ -5,7 +5,7 @@ import contextlib
 from cluster_dns.kube.client import ANYWHERE, Cluster
 from cluster_dns.kube.connection import RefusedError
 from cluster_dns.model.inputs.settings import RuntimeSettings
-from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.state.observed import Cilium, Observed
 
@@ -25,14 +25,14 @@ def find(cluster: Cluster, observed: Observed, settings: RuntimeSettings) -> Cil
     is_on_nodes = any(node.runs_cilium for node in observed.nodes.values())
     is_cached = record.node_cache is not None and record.node_cache.is_in_use
     has_cache_question = settings.node_cache and (is_on_nodes or not is_cached)
-    config = observed.configmaps.get(_CONFIG)
     if not agents and (record.is_under_way or record.draining or has_cache_question):
         with contextlib.suppress(RefusedError):
             agents = list(filter(_is_agent, cluster.iterate("DaemonSet", namespace=ANYWHERE)))
-            if agents and settings.node_cache:
-                config = cluster.get(Key("ConfigMap", _CONFIG, key_of(agents[0]).namespace))
     if not agents and not is_on_nodes:
         return None
+    config, namespace = None, key_of(agents[0]).namespace if agents else names.NAMESPACE
+    with contextlib.suppress(RefusedError):
+        config = cluster.get(Key("ConfigMap", _CONFIG, namespace)) if settings.node_cache else None
     data = (config or {}).get("data", {})
     replaces_kube_proxy = data.get("kube-proxy-replacement", "").lower() in ("true", "strict")
     has_topology = data.get("enable-service-topology", "").lower() == "true"

@@ -33,9 +33,10 @@ from cluster_dns.model.state.record import (
     RolloutStage,
 )
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.observation import cilium, for_sample, summaries
+from cluster_dns.observation import cilium, configmaps, for_sample, summaries
 from cluster_dns.observation.for_repair import (
     foreign_pods,
+    with_configmaps,
     with_foreign_pods,
     with_listed,
     with_service,
@@ -168,6 +169,9 @@ def _with_objects(
         nodes=_nodes(cluster, observed),
         lacks_priority_class=_lacks_priority_class(cluster, record),
         service_addresses=_service_addresses(cluster, settings),
+    )
+    observed = with_configmaps(
+        cluster, observed, configmaps.in_use(intent, observed, settings.wants_dns)
     )
     observed = observed.replace(cilium=cilium.find(cluster, observed, settings))
     if record.incoming and record.incoming.stage is RolloutStage.PREPARING:

@@ -168,6 +168,23 @@ def with_service(cluster: Cluster, observed: Observed, settings: RuntimeSettings
     return found
 
 
+def _our_configmaps(cluster: Cluster) -> dict[Key, Json]:
+    """Return ours but the history. Others' may be many and large, and are read only by name."""
+    not_history = {names.ROLE: operators.not_equal(Role.HISTORY)}
+    found = _listed(cluster, ["ConfigMap"], {**OURS, **not_history})
+    stored = found.get(stored_record.KEY) or cluster.get(stored_record.KEY)  # if it lost its label
+    if stored and packing.format_of(stored) < stored_record.SELF_CONTAINED_SINCE:
+        return _listed(cluster, ["ConfigMap"], not_history)
+    return found | ({stored_record.KEY: stored} if stored else {})
+
+
+def with_configmaps(cluster: Cluster, observed: Observed, wanted: Iterable[str]) -> Observed:
+    """Add the ConfigMaps of these names that have not been read yet."""
+    keys = {Key("ConfigMap", name) for name in wanted if name} - observed.objects.keys()
+    found = {key: each for key in sorted(keys) if (each := cluster.get(key))}
+    return observed.replace(objects=observed.objects | found)
+
+
 def observe(
     cluster: Cluster, intent: Intent, earlier: Observed | None, unsaved: Record | None = None
 ) -> Observed:
@@ -175,8 +192,7 @@ def observe(
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
     if intent.peer_copy and intent.peer_copy.ownership.cluster not in ("", uid):
         raise StatusError(Message.CLUSTER_CHANGED())
-    objects = _listed(cluster, ["ConfigMap"], {names.ROLE: operators.not_equal(Role.HISTORY)})
-    objects |= _listed(cluster, ["Service", *WORKLOADS], None)
+    objects = _our_configmaps(cluster) | _listed(cluster, ["Service", *WORKLOADS], None)
     if not (stored := objects.get(stored_record.KEY)):
         packing.refuse_newer(
             "the stored record's mirror", intent.peer_copy_format, stored_record.FORMAT
@@ -199,6 +215,8 @@ def observe(
         api_address=api_address,
         terminating=terminating,
     )
+    configs = (key_of(each.config).name for each in (known.active, known.latest) if each)
+    observed = with_configmaps(cluster, observed, configs)  # if one has lost its label
     observed = with_listed(cluster, observed, ACCESS_KINDS, OURS)
     if known.service:
         observed = with_service(cluster, observed, known.settings)

@@ -8,13 +8,14 @@ from cluster_dns.kube.clock import Clock
 from cluster_dns.kube.connection import TransientError
 from cluster_dns.kube.lease import LeaseHeldError
 from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.findings.status import Finding, State
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
 from cluster_dns.reconciler.reconcile import Backend, PassResult, reconcile_once
-from cluster_dns.state_machine.plan import LONGEST_POLL, Plan, Published, Requeue
+from cluster_dns.state_machine import status
+from cluster_dns.state_machine.plan import LONGEST_POLL, Plan, Published, Requeue, Wait
 from cluster_dns.state_machine.tenant_replies import Replies
 
 OVERRUN = 15  # seconds past the deadline, in which passes that keep writing go on
@@ -35,6 +36,10 @@ class Outcome:
     published: Published | None = None
     requeue: Requeue | None = None
     replies: Replies = field(default_factory=dict)  # to tenants
+
+    @property
+    def state(self) -> State:
+        return status.state_of(self.findings, self.requeue)
 
 
 class _Retries:
@@ -59,11 +64,11 @@ class _Retries:
 def _requeue(result: PassResult) -> Requeue | None:
     plan, error = result.plan, result.error
     if isinstance(error, LeaseHeldError):
-        return Requeue(_LEASE_POLL, is_in_progress=True)
+        return Requeue(_LEASE_POLL, Wait.PROGRESS)
     asked = plan.requeue if plan else None
     # No object need change when an error ends.
     has_failed = error or any(e.code == Message.API_SERVER_ERROR.code for e in result.findings)
-    return asked or (Requeue(LONGEST_POLL, is_in_progress=False) if has_failed else None)
+    return asked or (Requeue(LONGEST_POLL, Wait.RECHECK) if has_failed else None)
 
 
 def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
@@ -78,7 +83,7 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
         plan, record = result.plan, backend.saved_record
         published = (plan.published if plan else None) or published
         is_ours = record and record.ownership.owner == intent.owner
-        requeue = Requeue(0, True) if result.has_written else _requeue(result)
+        requeue = Requeue(0, Wait.PROGRESS) if result.has_written else _requeue(result)
         yield Outcome(
             result.findings, plan, result.observed, record if is_ours else None, published, requeue
         )

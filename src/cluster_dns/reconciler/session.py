@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cluster_dns.kube.client import Cluster
-from cluster_dns.model.findings.messages import StatusError, finding_of
+from cluster_dns.model.findings.messages import Message, StatusError, finding_of
 from cluster_dns.model.findings.status import (
     CommandFormatter,
     Finding,
@@ -101,6 +101,14 @@ class Session:
                 outcome.replies = tenant_replies.to_requests(tenancy, record)
         except Exception as error:
             outcome.findings = (finding_of(error), *outcome.findings)
+        return outcome
+
+    def repair(self, seconds: float | None = None) -> Outcome:
+        """Put back what served, from the stored record alone, and consider no change."""
+        note = Message.ONLY_REPAIRING()
+        self.intent = replace(self.intent, options_are_unknown=True, blocking_error=note)
+        outcome = self.reconcile(seconds=seconds)
+        outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
         return outcome
 
     def release(self) -> None:

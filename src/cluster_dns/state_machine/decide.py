@@ -15,7 +15,7 @@ from cluster_dns.state_machine import (
     requests,
     validation,
 )
-from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.plan import Context, Plan, Wait
 from cluster_dns.state_machine.repair import paused_by, repair
 
 _MAX_PROBERS = 16
@@ -87,5 +87,6 @@ def after_queries(plan: Plan, observed: Observed) -> Plan:
     if plan.record.phase in MANAGED and not plan.is_read_only:
         plan = forwarders.with_answers(plan, observed)
     if observed.probes.service_silent:
-        plan = plan.requeue_after(in_progress=health.may_not_be_routed_yet(observed))
+        is_new = health.may_not_be_routed_yet(observed)
+        plan = plan.requeue_after(wait=Wait.PROGRESS if is_new else Wait.RECHECK)
     return plan

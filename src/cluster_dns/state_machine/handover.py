@@ -13,7 +13,7 @@ from cluster_dns.model.state.observed import Observed, Pod, Route
 from cluster_dns.model.state.record import Phase, PredecessorStage, Record
 from cluster_dns.state_machine import components, health
 from cluster_dns.state_machine.applying import drift, pruning
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
 from cluster_dns.state_machine.predecessor import retirement
 from cluster_dns.state_machine.rollout import progress, stages
 from cluster_dns.state_machine.routing import drain, selectors
@@ -168,7 +168,7 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
     plan = pruning.prune(components.ensure(drain.advance(plan, context), context), context)
     plan = health.wait_for_recovery(plan, observed)
     if context.settings.none_policy is NonePolicy.KEEP:
-        return plan.with_findings(Message.UNDOING_ROLLOUT()).requeue_after(in_progress=False)
+        return plan.with_findings(Message.UNDOING_ROLLOUT()).requeue_after(wait=Wait.EFFECT)
     foreign = [pod for pod in observed.with_role(Role.FOREIGN) if not pod.is_being_deleted]
     free_nodes = {pod.node for pod in observed.serving(Role.SERVER)} - {pod.node for pod in foreign}
     blocked = [pod for pod in foreign if pod.blocked_by_anti_affinity and pod.would_be_replaced]
@@ -179,9 +179,13 @@ def keep_serving(plan: Plan, context: Context) -> Plan:
     if will_pass:
         steady_at = max((pod.ready_since or 0) + STABLE_SECONDS for pod in replacements)
         plan = plan.requeue_after(steady_at - observed.now)
-    stage = plan.record.predecessor.stage if plan.record.predecessor else None
-    if stage in (PredecessorStage.RETURNING, PredecessorStage.RETURNED) and not foreign:
-        plan = plan.requeue_after(in_progress=False)  # its pods have yet to be made
+    predecessor, back = (
+        plan.record.predecessor,
+        (PredecessorStage.RETURNING, PredecessorStage.RETURNED),
+    )
+    if predecessor and predecessor.stage in back and not foreign:
+        is_due = observed.now - predecessor.since < health.STARTUP_TIMEOUT  # to make its pods
+        plan = plan.requeue_after(wait=Wait.EFFECT if is_due else Wait.RECHECK)
     return plan.with_findings(
         _why_still_serving(plan.record, context, why_not if foreign else None)
     )
@@ -214,7 +218,7 @@ def withdraw(plan: Plan, context: Context) -> Plan:
     if any(map(observed.is_leaving, ours)):
         plan = plan.requeue_after(LONGEST_POLL)
     if observed.workloads(Role.SERVER) or any(pod.ready or observed.is_alive(pod) for pod in ours):
-        plan = plan.requeue_after(in_progress=False).with_findings(Message.WITHDRAWING())
+        plan = plan.requeue_after(wait=Wait.EFFECT).with_findings(Message.WITHDRAWING())
 
     if observed.serving(Role.FOREIGN) or answers_elsewhere(plan.record, observed):
         address = plan.published.address if plan.published else plan.record.address

@@ -7,10 +7,10 @@ from cluster_dns.model.findings.messages import Message, short_reason, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Role, Topology
-from cluster_dns.model.state.observed import Observed, Pod
+from cluster_dns.model.state.observed import Observed, Pod, is_running
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.plan import Plan, Wait
 
 SCHEDULING_TIMEOUT = 5
 STARTUP_TIMEOUT = 60  # a pod that is older than this and not ready is no longer waited for
@@ -86,12 +86,21 @@ def may_not_be_routed_yet(observed: Observed) -> bool:
 def wait_for_recovery(plan: Plan, observed: Observed) -> Plan:
     """Ask for another pass while pods that may end an outage, or a shortage, are starting."""
     is_down, active = not observed.serving(), plan.record.active
+    if dying_pods(plan.record, observed) and not plan.record.incoming:
+        return plan.requeue_after(wait=Wait.RECHECK)  # so a pod that is starting promises nothing
     if is_down and any(is_starting(pod, observed) for pod in observed.with_role(Role.SERVER)):
         return plan.requeue_after()
     if not active or (plan.record.incoming and not is_down):
         return plan
     count = count_pods(active, plan.record, observed)
-    return plan if count.complete or count.failure_reason else plan.requeue_after(in_progress=False)
+    if count.complete or count.failure_reason:
+        return plan
+    unready = [
+        pod for pod in observed.with_role(Role.SERVER) if observed.is_alive(pod) and not pod.ready
+    ]
+    is_stuck = unready and not any(is_starting(pod, observed) for pod in unready)
+    is_parked = (workload := observed.workload_of(active)) and not is_running(workload)
+    return plan.requeue_after(wait=Wait.RECHECK if is_stuck or is_parked else Wait.EFFECT)
 
 
 def dying_pods(record: Record, observed: Observed) -> Finding | None:

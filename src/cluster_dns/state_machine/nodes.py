@@ -8,7 +8,7 @@ from cluster_dns.model.state.observed import Node, Observed
 from cluster_dns.model.state.record import Avoidance, Record
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine import health
-from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.plan import Context, Plan, Wait
 
 FIRST_HOLD = 120  # seconds before the node is tried again; it doubles with each relapse
 LONGEST_HOLD = 6 * 3600
@@ -97,7 +97,8 @@ def _with_recoveries(plan: Plan, observed: Observed) -> Plan:
             if canary and canary.ready and now >= (canary.ready_since or now) + STABLE_SECONDS:
                 avoided[name] = known.replace(lifted=True, until=now)
             elif not canary or not canary.failure_reason:
-                plan = plan.requeue_after(in_progress=False)
+                is_due = not canary or canary.ready or health.is_starting(canary, observed)
+                plan = plan.requeue_after(wait=Wait.EFFECT if is_due else Wait.RECHECK)
     return plan.with_record(avoided=avoided)
 
 
@@ -127,7 +128,7 @@ def update_avoided_nodes(plan: Plan, context: Context) -> Plan:
         entry = HistoryEntry("the nodes to avoid change", ",".join(before), ",".join(after))
         plan = plan.with_history(entry)
     for delay in (plan.record.avoided[name].until - context.observed.now for name in after):
-        plan = plan.requeue_after(delay, in_progress=False) if delay > 0 else plan
+        plan = plan.requeue_after(delay, Wait.RECHECK) if delay > 0 else plan
     return plan
 
 
@@ -157,5 +158,6 @@ def delete_failed_pods(plan: Plan, context: Context) -> Plan:
     is_busy = plan.writes or is_in_progress or not observed.serving(Role.SERVER)
     if is_busy or context.intent.has_watcher:
         count = min(count, CLEANUP_BATCH)
-    plan = plan.requeue_after(in_progress=count >= CLEANUP_BATCH)
+    has_backlog = count >= CLEANUP_BATCH and is_complete  # otherwise they may be dying still
+    plan = plan.requeue_after(wait=Wait.PROGRESS if has_backlog else Wait.RECHECK)
     return plan.with_writes(DeleteFailedPods(Key("Pod", ""), count)).optional_since(plan)

@@ -94,8 +94,11 @@ def claim(intent: Intent, observed: Observed) -> tuple[Plan, Intent]:
             # What the other application was shown is not confirmed with that.
             plan, intent = confirmed, replace(intent, request=Request.RETRY)
         plan = plan.with_history(HistoryEntry("the owner changes", known.owner, intent.owner))
-        known = known.replace(install=None)
-    ours = Ownership(observed.cluster, observed.api_address, intent.owner, install=known.install)
+        known = known.replace(install=None, watched_by="")
+    watched_by = intent.unit if intent.has_watcher else known.watched_by
+    ours = Ownership(
+        observed.cluster, observed.api_address, intent.owner, False, known.install, watched_by
+    )
     return plan.with_record(ownership=ours), intent
 
 

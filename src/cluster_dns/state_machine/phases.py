@@ -19,7 +19,7 @@ from cluster_dns.state_machine import components, forwarders, handover, health, 
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import pruning
 from cluster_dns.state_machine.components import canary, deletion_guard, service
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
 from cluster_dns.state_machine.predecessor import retirement
 from cluster_dns.state_machine.rollout import probation, progress, stages
 from cluster_dns.state_machine.rollout.progress import Progress
@@ -89,9 +89,9 @@ def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
     advanced = advanced.with_findings(_failure(advanced, context, target, state))
     if any(each.key.kind is FactKind.STALE_ANSWERS for each in advanced.record.hold.from_answers):
         # No object changes when a forwarder comes back.
-        advanced = advanced.requeue_after(_OUTAGE_RECHECK, in_progress=False)
+        advanced = advanced.requeue_after(_OUTAGE_RECHECK, Wait.RECHECK)
     if not state.failure:
-        advanced = advanced.requeue_after(in_progress=False)
+        advanced = advanced.requeue_after(wait=Wait.EFFECT)
     return _ensure_cluster(advanced, context)
 
 
@@ -108,7 +108,7 @@ def draining_old_pods(plan: Plan, context: Context, target: Revision | None) -> 
         return Transition(Phase.SERVING, plan, str(target))
     is_leaving = any(map(observed.is_leaving, observed.pods))
     worked = worked.with_findings(Message.DRAINING(**_names_of(target)))
-    return worked.requeue_after(LONGEST_POLL, in_progress=is_leaving)
+    return worked.requeue_after(LONGEST_POLL, Wait.PROGRESS if is_leaving else Wait.EFFECT)
 
 
 def serving(plan: Plan, context: Context, target: Revision | None) -> Result:

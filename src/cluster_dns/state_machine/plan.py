@@ -1,6 +1,7 @@
 """`Plan`: what one reconcile pass is to store, write and report. Each part adds to it."""
 
 import math
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from cluster_dns.model.answers.hold import Difference
@@ -18,11 +19,23 @@ from cluster_dns.options.tenants import TenantDecisions
 LONGEST_POLL = 5  # seconds between two passes while something is in progress
 
 
+class Wait(IntEnum):
+    """What a later pass is for."""
+
+    RECHECK = 0  # nothing is under way, but no watch would show what is to be looked at
+    EFFECT = 1  # the cluster has yet to do its part, which may take any time
+    PROGRESS = 2  # the next step comes within a known time, so that an action waits for it
+
+
 class Requeue(NamedTuple):
     """When to make another pass, if no object changes sooner."""
 
     after: float
-    is_in_progress: bool  # whether progress is expected, so that an action waits for it
+    wait: Wait
+
+    @property
+    def is_in_progress(self) -> bool:
+        return self.wait is Wait.PROGRESS
 
 
 class Published(NamedTuple):
@@ -87,10 +100,9 @@ class Plan(Frozen, frozen=True):
     def with_findings(self, *findings: Finding) -> "Plan":
         return self.replace(findings=self.findings + findings)
 
-    def requeue_after(self, seconds: float = 1, in_progress: bool = True) -> "Plan":
+    def requeue_after(self, seconds: float = 1, wait: Wait = Wait.PROGRESS) -> "Plan":
         """Ask for another pass. Of several such requests, the earliest counts."""
-        earlier = self.requeue or Requeue(math.inf, False)
-        after = min(earlier.after, max(math.ceil(seconds), 1))
-        if in_progress or earlier.is_in_progress:
-            return self.replace(requeue=Requeue(min(after, LONGEST_POLL), True))
-        return self.replace(requeue=Requeue(after, False))
+        earlier = self.requeue or Requeue(math.inf, Wait.RECHECK)
+        after, wait = min(earlier.after, max(math.ceil(seconds), 1)), max(wait, earlier.wait)
+        soon = min(after, LONGEST_POLL) if wait is Wait.PROGRESS else after
+        return self.replace(requeue=Requeue(soon, wait))

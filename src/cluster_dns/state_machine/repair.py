@@ -32,16 +32,23 @@ def _settings(intent: Intent, record: Record) -> RuntimeSettings:
     return with_pause_and_none(intent.options, record.settings)
 
 
+def is_wanted(intent: Intent, record: Record) -> bool:
+    """Say whether there is DNS to repair, and the options neither pause it nor give it up."""
+    settings = _settings(intent, record)
+    is_kept_up = settings.wants_dns or settings.none_policy is NonePolicy.HANDOVER
+    return bool(record.active) and is_kept_up and settings.mode is not Mode.PAUSED
+
+
 def _is_to_serve(record: Record, context: Context) -> bool:
     intent, settings, observed = context.intent, context.settings, context.observed
     is_ours = record.ownership.owner == intent.owner and record.options is not None
-    if not is_ours or not record.active or not record.service or paused_by(intent, observed):
+    if not is_ours or not record.service or not is_wanted(intent, record):
+        return False
+    if paused_by(intent, observed):
         return False
     if settings.wants_dns and record.phase in MANAGED:
         return True
-    is_handing_over = settings.wants_dns or settings.none_policy is NonePolicy.HANDOVER
-    has_pods = record.phase in (*MANAGED, Phase.HANDING_OVER)
-    return has_pods and is_handing_over and not observed.serving(Role.FOREIGN)
+    return record.phase in (*MANAGED, Phase.HANDING_OVER) and not observed.serving(Role.FOREIGN)
 
 
 def _selects_wrong_pods(record: Record, context: Context) -> bool:

@@ -1,9 +1,9 @@
 """Report on DNS as it was observed, and on what has been written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cluster_dns.model.findings.messages import Message, finding_of, first_few, shorten
-from cluster_dns.model.findings.status import Finding, Severity
+from cluster_dns.model.findings.status import Finding, Severity, State, worst_first
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.settings import NonePolicy
 from cluster_dns.model.objects import manifests, names
@@ -13,7 +13,7 @@ from cluster_dns.model.state.observed import Observed, Route, is_running
 from cluster_dns.model.state.record import MANAGED, Phase, Record
 from cluster_dns.state_machine import components, handover, health
 from cluster_dns.state_machine.components import service
-from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.plan import Plan, Requeue, Wait
 from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.state_machine.rollout import rollback
 
@@ -38,6 +38,15 @@ def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> 
         return tuple(each for each in found if not is_down or each.code != Message.SERVING.code)
     except Exception as error:
         return (*found, finding_of(error))
+
+
+def state_of(findings: Iterable[Finding], requeue: Requeue | None) -> State:
+    """Return whether a pass that ended like this has more to do, or else how it came out."""
+    worst = worst_first(findings)[0]
+    is_waiting = worst.severity is Severity.IN_PROGRESS and not worst.remedy.otherwise
+    if is_waiting or (requeue and requeue.wait > Wait.RECHECK):
+        return State.RECONCILING
+    return State.READY if worst.severity >= Severity.HEALTHY else State.STALLED
 
 
 def _position(record: Record) -> tuple[object, ...]:

@@ -1,1 +1,1 @@
-"""The watcher: a process that has a hook run when there is something to do, and does no more."""
+"""The watcher: a process that repairs an outage, and has a hook run for all else."""

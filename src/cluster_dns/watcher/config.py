@@ -31,6 +31,8 @@ class WatcherConfig(NamedTuple):
     """What the watcher is given on standard input. To change it is to start another watcher."""
 
     credentials: Credentials
+    model: str
+    unit: str
     watches: tuple[Watch, ...]
     command: tuple[str, ...]  # that runs a hook
     wake_request: Path
@@ -44,6 +46,7 @@ class WakeRequest(Frozen, frozen=True):
     is_in_progress: bool = False  # so that these calls are not backed off
     config_digest: str = ""  # of what the watcher was started with
     refused: str = ""  # as the watcher last said
+    may_repair: bool = False  # going by the options that the last hook saw
 
 
 def read(path: Path) -> WakeRequest | None:

@@ -36,6 +36,14 @@ class Severity(IntEnum):
         return "waiting" if self is Severity.IN_PROGRESS else "active"
 
 
+class State(StrEnum):
+    """Whether the work on the options is over, in the words of Kubernetes's kstatus."""
+
+    RECONCILING = "reconciling"  # more is to come by itself
+    STALLED = "stalled"  # something is held, has failed or is down, and stays so
+    READY = "ready"
+
+
 class Hop(StrEnum):
     """The places that a query passes, in order."""
 

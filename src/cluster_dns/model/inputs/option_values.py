@@ -1,5 +1,9 @@
 """Options as they were typed, before they are read."""
 
+import hashlib
+import json
+from collections.abc import Mapping
+
 Options = dict[str, str | int | bool]
 Changes = dict[str, str | int | bool | None]  # None is an option that is not set
 
@@ -17,3 +21,8 @@ def with_changes(options: Options, changes: Changes) -> Options:
 def format_value(value: object) -> str:
     """Return an option's value as an operator would write it."""
     return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def digest(options: Mapping[str, object]) -> str:
+    """Return a short hash that tells one set of options from another."""
+    return hashlib.sha256(json.dumps(dict(options), sort_keys=True).encode()).hexdigest()[:10]

@@ -158,3 +158,9 @@ def managers_of(manifest: Json, *path: str) -> set[str]:
         if fields is not None:
             found.add(entry["manager"])
     return found
+
+
+def last_written(manifest: Json) -> float:
+    """Return when a field manager last changed the object, or 0 if that is not known."""
+    entries = manifest["metadata"].get("managedFields", ())
+    return max((seconds(each.get("time")) for each in entries), default=0)

@@ -37,6 +37,7 @@ class Ownership(Frozen, frozen=True):
     owner: str = ""  # model UUID/application
     released: bool = False
     install: int | None = None  # the peer relation's id, which is new for each deployment
+    watched_by: str = ""  # the unit whose watcher may repair
 
 
 class Accepted(Frozen, frozen=True):

@@ -10,7 +10,7 @@ from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import WORKLOADS, Observed
 from cluster_dns.model.state.record import UndoneEdit
 from cluster_dns.state_machine.applying import additions, drift
-from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.plan import Context, Plan, Wait
 
 
 def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
@@ -21,7 +21,7 @@ def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
     if not manifests.is_being_deleted(live):
         return plan
     finding = Message.BEING_DELETED(what=key_of(live), finalizers=manifests.finalizers(live))
-    return plan.with_findings(finding).requeue_after(in_progress=False)
+    return plan.with_findings(finding).requeue_after(wait=Wait.RECHECK)
 
 
 def undoing_edit(plan: Plan, edited: Json, observed: Observed) -> Plan:

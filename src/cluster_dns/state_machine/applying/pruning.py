@@ -6,7 +6,7 @@ from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import WORKLOADS, Observed
 from cluster_dns.state_machine.applying import drift
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import old_pods
 
 _USED_BY_NAME = (
@@ -58,5 +58,5 @@ def prune(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
             key.name in pod.uses and (observed.is_leaving(pod) or observed.is_orphan(pod))
             for pod in observed.pods
         ):
-            plan = plan.requeue_after(LONGEST_POLL, in_progress=False)  # it is pruned then
+            plan = plan.requeue_after(LONGEST_POLL, Wait.EFFECT)  # it is pruned then
     return plan

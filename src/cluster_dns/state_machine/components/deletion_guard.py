@@ -14,7 +14,9 @@ from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import GUARD_KINDS
 from cluster_dns.model.state.record import DeletionGuard, Phase, Record
 from cluster_dns.state_machine.applying import converge
-from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.plan import Context, Plan, Wait
+
+_IN_FORCE_WITHIN = 30  # seconds
 
 
 def _render(service: Json, application: str, is_asked_for: bool) -> list[Json]:
@@ -45,7 +47,9 @@ def _ensure(plan: Plan, context: Context, service: Json) -> Plan:
         return plan.with_record(guard=DeletionGuard.EFFECTIVE)
     plan = plan.with_record(guard=DeletionGuard.UNTESTED)
     should_deny = settings.deletion_protection or installers.CDK in manifests.labels(service)
-    return plan.requeue_after(in_progress=False) if should_deny else plan
+    written = (manifests.last_written(each) for each in observed.all(*GUARD_KINDS))
+    is_new = observed.now - max(written, default=observed.now) < _IN_FORCE_WITHIN
+    return plan.requeue_after(1, Wait.EFFECT if is_new else Wait.RECHECK) if should_deny else plan
 
 
 def may_exist(record: Record, objects: Mapping[Key, Json]) -> bool:

@@ -9,7 +9,7 @@ from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase, Probation, Rollback
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.answer_checks import losses
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.rollout import rollback
 
 # Seconds into probation at which to ask, since a wrong answer changes no object that is watched.
@@ -38,7 +38,7 @@ def follow(plan: Plan, observed: Observed) -> Plan:
     if not known or not active or now >= known.since + probation.LENGTH:
         return plan
     for delay in (known.since + seconds - now for seconds in _CHECK_TIMES):
-        plan = plan.requeue_after(delay, in_progress=False) if delay > 0 else plan
+        plan = plan.requeue_after(delay, Wait.RECHECK) if delay > 0 else plan
     pods = probation.pods_of(active, observed)
     if probation.is_forwarder_down(observed):
         excused = known.replace(excused_crashes=probation.crashes(pods), wrong_since=0)
@@ -46,7 +46,7 @@ def follow(plan: Plan, observed: Observed) -> Plan:
     since = (known.wrong_since or now) if probation.answer_wrongly(pods, observed) else 0
     if since:
         left = min(since + probation.WRONG_FOR - now, LONGEST_POLL)
-        plan = plan.requeue_after(left, in_progress=False)
+        plan = plan.requeue_after(left, Wait.EFFECT if left > 0 else Wait.RECHECK)
     return plan.with_record(probation=known.replace(wrong_since=since))
 
 

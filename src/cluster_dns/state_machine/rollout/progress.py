@@ -18,7 +18,7 @@ from cluster_dns.state_machine import forwarders, health, nodes, sampling
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.components import service
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.rollout import stages, verdict
 
 CRASH_SHOWS_WITHIN = 8
@@ -133,7 +133,7 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     plan = verdict.record_answers(plan, canary, observed)
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
-        plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), in_progress=False)
+        plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), Wait.EFFECT)
     is_unasked = canary.ready and not observed.probes.comparison
     failure = health.failure_reason([canary], observed) or (
         rollout.canary_error if is_unasked else None

@@ -20,7 +20,7 @@ from cluster_dns.model.state.drain_times import IN_FLIGHT_SECONDS
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record
 from cluster_dns.state_machine.applying import converge
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import old_pods, selectors
 
 _MAX_ENDPOINTS = 1000  # in one EndpointSlice
@@ -160,9 +160,7 @@ def _requeue(plan: Plan, context: Context) -> Plan:
     for pod in (pod for pod in observed.pods if pod.name in plan.record.draining):
         elapsed = _elapsed(pod, plan.record, observed)
         if pod.is_being_deleted or not plan.record.draining[pod.name]:
-            plan = plan.requeue_after(
-                LONGEST_POLL if pod.is_being_deleted else 1, in_progress=False
-            )
+            plan = plan.requeue_after(LONGEST_POLL if pod.is_being_deleted else 1, Wait.EFFECT)
         else:
             due = (
                 IN_FLIGHT_SECONDS

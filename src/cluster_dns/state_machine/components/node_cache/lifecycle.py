@@ -10,7 +10,7 @@ from cluster_dns.model.state.record import NodeCache, Record
 from cluster_dns.render import node_cache as render
 from cluster_dns.state_machine.applying import additions, converge
 from cluster_dns.state_machine.components.node_cache import readiness
-from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import drain, old_pods, selectors
 
 _SERVICE = Key("Service", names.SERVERS)
@@ -68,9 +68,7 @@ def ensure(plan: Plan, context: Context) -> Plan:
     if readiness.servers_answer(observed) and not cache.is_in_use:
         is_under_way = observed.workloads(Role.CACHE) and readiness.may_soon_be_used(observed)
         return plan.requeue_after(2) if is_under_way else plan
-    return (
-        plan if readiness.count(observed).is_settled else plan.requeue_after(2, in_progress=False)
-    )
+    return plan if readiness.count(observed).is_settled else plan.requeue_after(2, Wait.EFFECT)
 
 
 def repair(plan: Plan, context: Context) -> Plan:
