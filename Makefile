@@ -1,6 +1,6 @@
 PYTHON := lab/python
-# The cluster tests mostly wait, so several labs share the cores. More than this slows them all.
-LABS ?= $(shell n=$$(nproc); echo $$((2 * n + 1 < 12 ? 2 * n + 1 : 12)))
+# The cluster tests mostly wait, so several labs share the cores. Each takes 1.3 GB of memory.
+LABS ?= $(shell awk -v n=$$((4 * $$(nproc))) '/MemTotal/ {m = int($$2 / 2e6); m = m < n ? m : n; print (m < 2 ? 2 : m > 12 ? 12 : m)}' /proc/meminfo)
 LAG ?= 0
 MINUTES ?= 5
 # Or each lab would compile the tests and pytest's plugins for itself.
@@ -24,10 +24,9 @@ test:
 	$(PYTHON) -m lab.releases; installed=$$?; wait $$checks && exit $$installed
 	CHARM=$$(find "$$PWD" -maxdepth 1 -name 'cluster-dns_*.charm') DIST=$$PWD/dist $(MAKE) --no-print-directory cluster ARGS="-m quick"
 
-# All that `test` leaves out. SHARD=2/3 runs the second third of the cluster tests.
+# All that `test` leaves out. SHARD=2/3 runs the second third of them.
 test-slow:
-	$(if $(filter-out 1/%,$(SHARD)),,@$(MAKE) --no-print-directory dns)
-	@$(MAKE) --no-print-directory cluster ARGS="-m 'not quick'"
+	@$(MAKE) --no-print-directory cluster ARGS="tests/dns -m 'not quick'"
 
 # charmcraft may need root for its build packages. Without, the packed charm's test is skipped.
 try-pack:

@@ -112,7 +112,12 @@ class _NodesUpstream(Resolver):
     """It runs in a process of its own, so a file tells it how to behave."""
 
     def _begin(self, name: bytes) -> Behaviour:
-        return Behaviour(*json.loads(_control_file().read_bytes()))
+        return _behaviour_in(_control_file().read_bytes())
+
+
+@functools.cache
+def _behaviour_in(text: bytes) -> Behaviour:
+    return Behaviour(*json.loads(text))
 
 
 @functools.cache

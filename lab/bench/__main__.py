@@ -30,6 +30,7 @@ BENCHMARKS = {
     "first-answer": switches.first_answer,
     "switch": switches.switch,
     "repair": watcher.repairing,
+    "large-configmaps": watcher.repair_beside_large_configmaps,
     "outage": outage.while_resolvers_are_silent,
     "watcher": watcher.cost,
     "command": command_line.speed,

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from lab import kubeadm
+from lab import command, kubeadm
 from lab.bench import Row, Rows, hooks
 from lab.bench.switches import ADDRESS, awake, timed
 from lab.cluster import Cluster, until
@@ -50,6 +50,16 @@ def repairing() -> Rows:
     what = "The longest hook in a deploy, a takeover, two switches and a flood of 1,377 dead pods"
     yield Row(what, f"{longest:.1f} s, of {len(runs) + len(app.runs)}", "", "10 s", longest <= 10)
     ours = median(_answers_again(cluster, app, by_hand=False) for _ in range(5))
+    for how, obstacle in (
+        ("Juju's controller down", app.controller_down),
+        ("the machine's lock held", app.machine_locked),
+    ):
+        with obstacle():
+            without = median(_answers_again(cluster, app, by_hand=False) for _ in range(5))
+        what = f"A deleted Service answers again, with {how}"
+        yield Row(
+            what, f"{without:.1f} s", f"otherwise: {ours:.1f} s", "1.2x", without <= 1.2 * ours
+        )
     app.close()
     cluster.reset()
     asleep = Application().deploy()
@@ -71,8 +81,8 @@ def _idle(app: Application, where: str) -> Row:
     status = Path(f"/proc/{watcher}/status").read_text()
     megabytes = int(status.partition("VmHWM:")[2].split()[0]) / 1024
     cost = f"{megabytes:.0f} MB, {share:.2%} of a core, {wakes} wakes"
-    is_met = megabytes < 50 and share < 0.005 and not wakes
-    return Row(f"The idle watcher, {where}", cost, "", "50 MB, 0.5%, no wake", is_met)
+    is_met = megabytes <= 45 and share < 0.005 and not wakes
+    return Row(f"The idle watcher, {where}", cost, "", "45 MB, 0.5%, no wake", is_met)
 
 
 def cost() -> Rows:
@@ -83,3 +93,29 @@ def cost() -> Rows:
     app.fire("update-status")  # with a second node, the disruption budget changes
     hooks.let_the_cluster_settle()
     yield _idle(app, "with 1,000 nodes and 10,000 pods")
+
+
+def repair_beside_large_configmaps() -> Rows:
+    cluster = Cluster()
+    assert command.run("apply").code == 0
+
+    def repair() -> tuple[float, float]:
+        cluster.delete("services", "kube-dns")
+        time.sleep(3)
+        started, process = time.monotonic(), command.start("repair")
+        _, code, usage = os.wait4(process.pid, 0)
+        assert not code
+        return time.monotonic() - started, usage.ru_maxrss / 1024
+
+    def medians() -> list[float]:
+        return [median(each) for each in zip(*(repair() for _ in range(5)), strict=True)]
+
+    alone = medians()
+    for number in range(150):
+        large = {"metadata": {"name": f"large-{number}"}, "data": {"a": os.urandom(350_000).hex()}}
+        Cluster.parts_api().call("POST", cluster.path("configmaps"), large)
+    beside = medians()
+    shown = ["{:.1f} s, {:.0f} MB".format(*each) for each in (beside, alone)]
+    is_met = all(more <= 1.2 * less for more, less in zip(beside, alone, strict=True))
+    what = "`repair` beside 150 ConfigMaps of 700 kB that are not ours"
+    yield Row(what, shown[0], f"without: {shown[1]}", "the same", is_met)

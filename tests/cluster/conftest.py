@@ -5,7 +5,7 @@ from itertools import groupby
 import pytest
 
 from cluster_dns.dns.providers import PROVIDERS
-from lab import images
+from lab import images, releases
 from lab.cluster import Cluster, has_real_kubelet, until
 from lab.proxy import Proxy
 from lab.upstream import Resolver
@@ -13,6 +13,7 @@ from support.lab_driver import LabDriver
 from support.real_cluster import clear_dns
 
 IN_LAB = "LAB_STATE" in os.environ
+ROLLED_OUT = releases.offered() if releases.offered()[2:] else [releases.DEFAULT]
 
 
 def pytest_collection_modifyitems(items):
@@ -75,6 +76,12 @@ def deploy(cluster, request):
         print("\n".join([line for line, _ in groupby(app.state.log) if "DEBUG" not in line][-60:]))
         # A fault of the charm's own is logged and shown as a status; here it must fail the test.
         assert not [line for line in app.state.log if " ERROR " in line]
+
+
+# tests/dns has each Corefile on the oldest release too. Whole rollouts on it are `make releases`'s.
+@pytest.fixture(params=[pytest.param(each, marks=pytest.mark.by_release) for each in ROLLED_OUT])
+def release(request):
+    return request.param
 
 
 @pytest.fixture

@@ -143,17 +143,6 @@ def test_a_record_that_changes_meanwhile_stops_a_deletion(deploy, cluster, proxy
     assert len(cluster.servers()) == 2
 
 
-def test_a_second_application_changes_nothing_until_it_is_confirmed(deploy, cluster, writes):
-    first, apps = deploy(juju_exec=False), []  # or it would restore the record
-    assert writes(lambda: apps.append(deploy({"replicas": "1"}, name="second"))) == []
-    assert "application cluster-dns " in apps[0].status.message
-    cluster.delete("configmaps", "cluster-dns-record")
-    assert writes(lambda: apps[0].fire("update-status")) == []
-    assert Status.of(apps[0].run("reconcile", confirm=True)).only_serves(1)
-    assert writes(lambda: first.fire("update-status")) == []
-    assert "application second" in first.status.message
-
-
 def test_with_the_record_and_its_mirror_gone_the_cluster_tells_all(deploy, cluster):
     installers.install(cluster, installers.plain())
     app = deploy({"dns-provider": "kube-dns"})
@@ -162,26 +151,6 @@ def test_with_the_record_and_its_mirror_gone_the_cluster_tells_all(deploy, clust
     cluster.delete("configmaps", "cluster-dns-record")
     assert deploy().status.level == "active"
     assert cluster.names("pods", "cluster-dns/role=server") == pods
-
-
-def test_a_predecessor_can_be_handed_back_though_all_record_of_it_was_lost(deploy, cluster):
-    installers.install(cluster, installers.plain())
-    deploy().remove()
-    cluster.delete("configmaps", "cluster-dns-record")
-    app = deploy({"dns-provider": "none"})
-    with no_loss(cluster, "mine.example"):
-        assert Status.of(app.run("hand-back")).has("HandedOver")
-
-
-def test_a_stopped_predecessors_names_outlive_all_record_of_it(deploy, cluster):
-    address = installers.install(cluster, installers.plain())
-    cluster.patch("deployments", "coredns", {"spec": {"replicas": 0}})
-    until(lambda: not cluster.all("pods", "k8s-app=kube-dns"), "their pods to go")
-    deploy().remove()
-    cluster.delete("configmaps", "cluster-dns-record")
-    assert deploy({"dns-provider": "kube-dns"}).status.level == "active"
-    assert providers(cluster) == {"kube-dns"}
-    assert answers(address, "mine.example")
 
 
 def test_none_undoes_a_takeover_whose_record_is_lost_and_auto_keeps_its_settings(

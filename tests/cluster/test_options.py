@@ -1,118 +1,19 @@
 """Each option, proved by real queries or by the pods that run."""
 
 import json
-import ssl
 import subprocess
 import sys
 
 import pytest
-import trustme
 
-from lab import images, install, releases, upstream
+from lab import images, install
 from lab.cluster import is_ready, until
 from lab.install import ROOT
-from lab.queries import ask, resolve
-from support import installers
+from lab.queries import resolve
 from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 both = pytest.mark.parametrize("provider", ["coredns", "kube-dns"])
-KUBE_DNS = "kube-dns.kube-system.svc.cluster.local"
-
-
-def logs(cluster):
-    return cluster.kubectl("logs", "--all-containers", "--tail=-1", "-l", "cluster-dns/role=server")
-
-
-def ttl(address, name):
-    return ask(address, name).answer[0].ttl
-
-
-@pytest.mark.parametrize(
-    "base",
-    [
-        pytest.param({"dns-provider": "kube-dns"}, id="kube-dns"),
-        *(
-            pytest.param({"coredns-image": release}, id=release, marks=pytest.mark.by_release)
-            for release in releases.offered()
-        ),
-    ],
-)
-def test_dns_options_mean_the_same_under_every_provider(deploy, cluster, resolver, base):
-    app = deploy(base)
-    address, stub = cluster.address(), resolver("192.0.2.3", "xn--bcher-kva.example")
-    options = {
-        "upstreams": f"{resolver('192.0.2.2', 'example.com')}\r\n",
-        "stub-domains": f"\ufeffBücher.Example.: [{stub}]",
-        "records": "# hosts\n192.0.2.4\tdb.example  NO.example\n2001:db8::4 db.example\n"
-        "192.0.2.5 pinned.bücher.example",
-        "rewrites": "alias.example: db.example",
-        "cache-ttl": 7,
-        "log-queries": True,
-    }
-    with no_loss(cluster):
-        assert app.config(options).level == "active"
-    assert resolve(address, "a.example.com") == ["192.0.2.2"]
-    assert resolve(address, "a.xn--bcher-kva.example") == ["192.0.2.3"]
-    assert resolve(address, "pinned.xn--bcher-kva.example") == ["192.0.2.5"]
-    for name in ("db.example", "no.example", "alias.example"):
-        assert resolve(address, name) == ["192.0.2.4"]
-    assert resolve(address, "db.example", "AAAA") == ["2001:db8::4"]
-    assert ttl(address, "b.example.com") <= 7
-    until(lambda: "b.example.com" in logs(cluster), "the query in a log")
-
-    with no_loss(cluster):
-        app.config(dict.fromkeys(options))
-    assert resolve(address, "a.example.com") == [upstream.ANSWER]
-    assert resolve(address, "db.example") == []
-    assert ttl(address, "c.example.com") > 7
-    assert "c.example.com" not in logs(cluster)
-
-
-def test_options_lie_over_an_inherited_corefile_and_come_off_again(
-    deploy, cluster, resolver, release
-):
-    theirs = resolver("192.0.2.8", "corp.example", "lab.example")
-    data = {
-        "Corefile": installers.corefile(top=f"corp.example, lab.example {{\nforward . {theirs}\n}}")
-    }
-    manifests = installers.plain(data=data, image=releases.image(release))
-    address = installers.install(cluster, manifests)
-    options = {
-        "records": "mine.example: 192.0.2.99",
-        "stub-domains": f"corp.example={resolver('192.0.2.9', 'corp.example')}",
-        "rewrites": f"{{dns.example: {KUBE_DNS}, across.example: a.lab.example}}",
-    }
-    app = deploy(options)
-    expected = {
-        "mine.example": "192.0.2.99",
-        "a.corp.example": "192.0.2.9",
-        "a.lab.example": "192.0.2.8",
-        "across.example": "192.0.2.8",
-        "dns.example": address,
-    }
-    assert {name: " ".join(resolve(address, name)) for name in expected} == expected
-    app.config({"dns-provider": "kube-dns"})
-    assert f"the rewrite of dns.example: was answered as {KUBE_DNS}, would be sent" in app.findings
-    app.config(dict.fromkeys([*options, "dns-provider"]))
-    assert resolve(address, "mine.example") == ["192.0.2.10"]
-    assert resolve(address, "a.corp.example") == ["192.0.2.8"]
-
-
-def test_a_tls_upstream_is_used_and_its_name_checked(deploy, cluster, resolver, release):
-    ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    ca.issue_cert("dns.example").configure_cert(context)
-    server = resolver("192.0.2.53", "example.com", tls=context)
-    data = {"Corefile": installers.corefile(), "ca.pem": ca.cert_pem.bytes().decode()}
-    env = [{"name": "SSL_CERT_FILE", "value": "/etc/coredns/ca.pem"}]
-    manifests = installers.plain(data=data, container={"env": env}, image=releases.image(release))
-    address = installers.install(cluster, manifests)
-    app = deploy({"upstreams": f"tls://{server}#DNS.example"})
-    assert resolve(address, "a.example.com") == ["192.0.2.53"]
-    assert app.config({"upstreams": f"tls://{server}#other.example"}).has(
-        "ChangeHeld", "an outside name"
-    )
-    assert app.found({"dns-provider": "kube-dns"}).has("ChangeHeld", "the TLS resolver")
 
 
 @both

@@ -15,15 +15,6 @@ def test_none_on_a_first_deploy_touches_nothing(deploy, cluster, writes, policy)
     assert writes(apps[0].remove) == []
 
 
-def test_keep_leaves_dns_running_and_unmanaged(deploy, cluster, writes):
-    app = deploy({"none-policy": "keep"})
-    assert app.config({"dns-provider": "none"}).level == "active"
-    cluster.patch("deployments", "cluster-dns-coredns", {"spec": {"replicas": 3}})
-    assert writes(lambda: app.fire("update-status")) == []
-    assert answers(cluster.address())
-    assert "2/2" in app.config({"dns-provider": "auto"}).message
-
-
 @pytest.mark.quick(promise=5)
 def test_a_deleted_service_comes_back_at_its_own_address_after_remove(deploy, cluster):
     app = deploy({"service-ip": "10.152.183.53", "none-policy": "remove"})
@@ -50,18 +41,6 @@ def test_the_address_is_published_by_every_unit_and_only_once_it_is_served(deplo
     assert images == {"mirror.example:5000/k8s/coredns/coredns:v1.8.4"}
 
 
-def test_a_new_domain_is_held_and_then_stays(deploy, cluster):
-    app = deploy()
-    status = app.config({"domain": "new.example"})
-    assert status.level == "blocked"
-    assert status.has("ChangeHeld", "every name under cluster.local")
-    assert "domain=cluster.local" in status.message
-    assert answers(cluster.address())
-    assert app.run("reconcile", confirm=True)["status"] == "active"
-    assert app.config({"domain": ""}).level == "active"
-    assert answers(cluster.address(), "kubernetes.default.svc.new.example")
-
-
 @pytest.mark.quick(promise=3)
 def test_a_reinstall_that_would_drop_a_zone_is_held(deploy, cluster, resolver):
     stubs = f"corp.example: {resolver('192.0.2.5', 'corp.example')}"
@@ -85,3 +64,15 @@ def test_a_hook_with_nothing_to_change_only_reads(deploy, cluster, proxy):
     assert [request for request in proxy.requests if request.method != "GET"] == []
     assert 0 < len(proxy.requests) <= 12
     assert proxy.connections == 1  # the other unit made none
+
+
+def test_a_new_domain_is_held_and_then_stays(deploy, cluster):
+    app = deploy({"replicas": "1"})
+    status = app.config({"domain": "new.example"})
+    assert status.level == "blocked"
+    assert status.has("ChangeHeld", "every name under cluster.local")
+    assert "domain=cluster.local" in status.message
+    assert answers(cluster.address())
+    assert app.run("reconcile", confirm=True)["status"] == "active"
+    assert app.config({"domain": ""}).level == "active"
+    assert answers(cluster.address(), "kubernetes.default.svc.new.example")

@@ -123,7 +123,6 @@ def deploy_in_the_world(deploy, cluster, resolvers, release):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("release", [releases.DEFAULT, releases.PACKAGED])
 def test_a_change_alters_only_what_it_lists_or_is_held(deploy, cluster, resolvers, release):
     app, each_one = deploy_in_the_world(deploy, cluster, resolvers, release), changes(resolvers)
     objects = cluster.names("configmaps")

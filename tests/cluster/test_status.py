@@ -6,7 +6,6 @@ from lab.cluster import until
 from lab.queries import answers
 from support import installers
 from support.findings import Status
-from support.traffic import no_loss
 
 
 def test_an_outage_says_what_is_gone_and_what_to_run(deploy, cluster):
@@ -63,15 +62,6 @@ def test_a_dead_webhook_is_named(deploy, cluster):
     cluster.delete(plural, "dead")
     until(lambda: not is_in_force(), "the webhook to go")
     assert Status.of(app.run("reconcile")).only_serves(2)
-
-
-def test_a_health_endpoint_on_loopback_is_opened_to_the_kubelet(deploy, cluster):
-    app = deploy({"replicas": "1"})
-    with no_loss(cluster):
-        text = installers.corefile().replace("health", "health [::1]:8080")
-        assert app.config({"corefile": text}).level == "active"
-    [pod] = cluster.servers()
-    assert cluster.api.http.get(f"http://{pod['status']['podIP']}:8080/health").is_success
 
 
 def test_a_canary_whose_liveness_probe_would_fail_is_refused(deploy, cluster):

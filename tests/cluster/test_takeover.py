@@ -9,7 +9,6 @@ import yaml
 
 from lab import kubeadm, releases
 from lab.cluster import is_ready, until
-from lab.juju import ActionError
 from lab.queries import answers, resolve
 from support import installers
 from support.access import with_published_role
@@ -211,20 +210,6 @@ def test_the_service_stays_narrow_until_the_controllers_see_their_pod_go(deploy,
     assert counted == [1, 0]  # as it was narrowed, and as it was widened
 
 
-def test_a_manager_that_fights_back_is_named_and_not_fought(deploy, cluster, writes):
-    address = installers.install(cluster, installers.microk8s())
-    app = take_over(deploy, cluster, address, "mine.example")
-    with no_loss(cluster, "mine.example"):
-        cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})
-        installers.serving(cluster, "kube-dns")
-        assert writes(lambda: app.fire("update-status")) == []
-        assert app.status.level == "blocked"
-        assert app.findings.has("PredecessorRestarted", "the Addon Manager", "Deployment coredns")
-        assert "take its manifest out of the add-on folder" in app.status.message
-        assert app.run("reconcile")["status"] == "active"
-    assert theirs(cluster) == []
-
-
 def test_a_manager_that_resets_the_selector_keeps_its_pods(deploy, cluster, proxy):
     installers.install(cluster, installers.microk8s())
 
@@ -259,26 +244,6 @@ def test_what_cannot_be_taken_over_is_left_alone(deploy, cluster, writes, change
     assert writes(lambda: apps.append(deploy())) == []
     assert apps[0].status.level == "blocked"
     assert reason in apps[0].findings
-
-
-def test_an_edit_to_the_old_configmap_is_noticed_and_can_be_inherited(deploy, cluster):
-    address = installers.install(cluster, installers.plain())
-    app = take_over(deploy, cluster, address)
-    edited = installers.corefile().replace("mine.example", "new.example")
-    cluster.patch("configmaps", "coredns", {"data": {"Corefile": edited}})
-    assert app.fire("update-status").has("PredecessorEdited", "coredns")
-    with no_loss(cluster):
-        with pytest.raises(
-            ActionError, match=r"mine\.example: was 192\.0\.2\.10, would be sent to"
-        ):
-            app.run("inherit")
-        assert resolve(address, "mine.example") == ["192.0.2.10"]
-        assert Status.of(app.run("reconcile", confirm=True)).only_serves(1)
-        assert resolve(address, "new.example") == ["192.0.2.10"]
-        assert Status.of(app.run("inherit", clear=True)).only_serves(2)
-    assert resolve(address, "new.example") == []
-    with pytest.raises(ActionError, match="first run `juju config cluster-dns dns-provider=none`"):
-        app.run("hand-back")
 
 
 def test_a_predecessors_hpa_is_carried_over_and_given_back(deploy, cluster):

@@ -262,12 +262,12 @@ def test_the_watcher_backs_off_from_a_hook_that_always_fails_and_lets_others_thr
     falls_silent(app, 2)
     count, app.env["PYTHONPATH"] = len(app.wakes), str(tmp_path)
     app.starts_cold = True
-    (tmp_path / "ops.py").write_text("raise ImportError('token=' + 'hunter2')")
+    (tmp_path / "ops.py").write_text("raise ImportError('token=hunter2')")
     # Not the Service: its EndpointSlice goes a moment later, and an outage skips the back-off.
     cluster.delete("poddisruptionbudgets", "cluster-dns")
     until(lambda: len(app.wakes) >= count + 4, "four wakes")
     assert all(run.code for run in app.wakes[count:])
-    assert ("| ImportError" in log_of(app), "token=hunter2" in log_of(app)) == (True, False)
+    assert ("| ImportError" in log_of(app), "hunter2" in log_of(app)) == (True, False)
     assert all(gap > 2**number for number, gap in enumerate(gaps(app.wakes[count : count + 4])))
     with pytest.raises(HookError):
         app.config({"replicas": "2"})

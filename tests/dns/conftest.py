@@ -17,11 +17,12 @@ from support.rendering import target
 NUMBERS = itertools.count()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster():
     if "LAB_STATE" not in os.environ:
         pytest.exit("these tests need a lab: run `make dns`", 1)
-    return Cluster()
+    (cluster := Cluster()).reset()  # of what a cluster test has left in this lab
+    return cluster
 
 
 @pytest.fixture

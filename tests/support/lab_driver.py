@@ -192,7 +192,8 @@ class LabDriver(Application):
         writes = []
 
         def kill(request):
-            if request.writes:
+            # The Lease is renewed by the clock, and a hook that is killed for that gets no further.
+            if request.writes and not (writes and "/leases" in request.path):
                 writes.append(request.path)
                 self.process.kill()
 
@@ -209,4 +210,4 @@ class LabDriver(Application):
                     break
         finally:
             proxy.after = lambda _: None
-        return sum("/leases" not in path for path in writes)  # whose renewals go by the clock
+        return len(writes)

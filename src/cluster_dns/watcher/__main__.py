@@ -17,7 +17,7 @@ from cluster_dns.kube import watch
 from cluster_dns.kube.connection import Connection
 from cluster_dns.kube.watch import EventType, WatchEvent
 from cluster_dns.model.findings.messages import finding_of, one_line, shorten
-from cluster_dns.model.findings.redaction import redact
+from cluster_dns.model.findings.redaction import redact, redact_log
 from cluster_dns.watcher import config
 from cluster_dns.watcher.config import WakeRequest, Watch, WatcherConfig
 from cluster_dns.watcher.outages import Outages
@@ -140,7 +140,7 @@ def _run(command: list[str], given: bytes = b"") -> tuple[int, str]:
     except OSError as error:
         return 127, str(error)
     lines = redact(done.stdout.decode(errors="replace")).strip().splitlines()[-_LAST_LINES:]
-    return done.returncode, " | ".join(shorten(one_line(line)) for line in lines)
+    return done.returncode, " | ".join(shorten(one_line(redact_log(line[:2000]))) for line in lines)
 
 
 def main() -> None:
