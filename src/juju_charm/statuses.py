@@ -14,6 +14,6 @@ def is_shown(owner: ops.Unit | ops.Application, status: Status) -> bool:
 
 
 def show(owner: ops.Unit | ops.Application, status: Status) -> None:
-    """Set the status if it has changed, so that `juju show-status-log` lists only changes."""
+    """Set the status if it has changed, so that Juju's log of statuses lists only changes."""
     if not is_shown(owner, status):
         owner.status = ops.StatusBase.from_name(*status)

@@ -21,6 +21,7 @@ from cluster_dns.state_machine import handover
 from cluster_dns.state_machine.components import server
 from cluster_dns.store import stored_history
 from cluster_dns.watcher import pacing
+from cluster_dns.watcher.outages import Outages
 from support import installers
 from support.model_api import key_of, labels_of
 from support.model_dns import MISTYPED_UPSTREAM, NODES_RESOLVER
@@ -425,7 +426,7 @@ def leave_zero_replicas(patch):
 
 
 def back_off_from_outages(patch):
-    patch(pacing.Pacing, "_may_be_outage", lambda *_: False)
+    patch(Outages, "may_begin_with", lambda *_: False)
 
 
 def keep_at_once(patch):

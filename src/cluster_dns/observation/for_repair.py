@@ -168,14 +168,29 @@ def with_service(cluster: Cluster, observed: Observed, settings: RuntimeSettings
     return found
 
 
-def _our_configmaps(cluster: Cluster) -> dict[Key, Json]:
-    """Return ours but the history. Others' may be many and large, and are read only by name."""
+def _our_configmaps(cluster: Cluster, is_only_repair: bool) -> dict[Key, Json]:
+    """Return the record, and for a change all others of ours but the history.
+
+    Others' may be many and large. They are read only by name, and a repair spares the API server
+    even the search among them.
+    """
     not_history = {names.ROLE: operators.not_equal(Role.HISTORY)}
-    found = _listed(cluster, ["ConfigMap"], {**OURS, **not_history})
-    stored = found.get(stored_record.KEY) or cluster.get(stored_record.KEY)  # if it lost its label
+    ours = {label: operators.exists() for label in names.OUTLIVES_APPLICATION}  # owned or not
+    found = {} if is_only_repair else _listed(cluster, ["ConfigMap"], {**ours, **not_history})
+    stored = found.get(stored_record.KEY) or cluster.get(stored_record.KEY)
     if stored and packing.format_of(stored) < stored_record.SELF_CONTAINED_SINCE:
         return _listed(cluster, ["ConfigMap"], not_history)
     return found | ({stored_record.KEY: stored} if stored else {})
+
+
+def _configs_in_use(observed: Observed) -> set[str]:
+    """Return the names of the ConfigMaps that our revisions, workloads and pods are made with."""
+    revisions = filter(None, (observed.record.active, observed.record.latest))
+    specs = map(manifests.pod_spec, filter(manifests.is_ours, observed.all(*WORKLOADS)))
+    found = {key_of(each.config).name for each in revisions}
+    found |= {source["name"] for spec in specs for _, source in manifests.configmap_sources(spec)}
+    found |= {name for pod in observed.with_role(Role.CACHE) for name in pod.uses}
+    return {name for name in found if name.startswith(f"{names.FIELD_MANAGER}-")}
 
 
 def with_configmaps(cluster: Cluster, observed: Observed, wanted: Iterable[str]) -> Observed:
@@ -192,7 +207,8 @@ def observe(
     uid = earlier.cluster if earlier else _required(cluster, _KUBE_SYSTEM)["metadata"]["uid"]
     if intent.peer_copy and intent.peer_copy.ownership.cluster not in ("", uid):
         raise StatusError(Message.CLUSTER_CHANGED())
-    objects = _our_configmaps(cluster) | _listed(cluster, ["Service", *WORKLOADS], None)
+    objects = _our_configmaps(cluster, is_only_repair=intent.blocking_error is not None)
+    objects |= _listed(cluster, ["Service", *WORKLOADS], None)
     if not (stored := objects.get(stored_record.KEY)):
         packing.refuse_newer(
             "the stored record's mirror", intent.peer_copy_format, stored_record.FORMAT
@@ -215,8 +231,7 @@ def observe(
         api_address=api_address,
         terminating=terminating,
     )
-    configs = (key_of(each.config).name for each in (known.active, known.latest) if each)
-    observed = with_configmaps(cluster, observed, configs)  # if one has lost its label
+    observed = with_configmaps(cluster, observed, _configs_in_use(observed))
     observed = with_listed(cluster, observed, ACCESS_KINDS, OURS)
     if known.service:
         observed = with_service(cluster, observed, known.settings)
