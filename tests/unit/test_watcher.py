@@ -183,5 +183,4 @@ def test_repair_reads_no_configmap_that_is_not_ours():
     iterate = client.iterate
     client.iterate = lambda *a, **k: [read.append(each) or each for each in iterate(*a, **k)]
     repair.run(dependencies, "model", "app/0")
-    names_read = {each["metadata"]["name"] for each in read}
-    assert (RECORD.name in names_read, "large" in names_read) == (True, False)
+    assert {each["kind"] for each in read} & {"ConfigMap", "Service"} == {"Service"}
