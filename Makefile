@@ -12,7 +12,7 @@ IN_LABS = GOMAXPROCS=1 $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx
 RELEASES ?= 1.12.1 1.14.2 1.15.0
 OLDEST_KUBERNETES ?= 1.30.3
 
-.PHONY: demo test test-slow lint unit dns cluster releases integration kubelet soak bench pack wheel try-pack format
+.PHONY: demo test test-slow lint unit dns cluster caught releases integration kubelet soak bench pack wheel try-pack format
 
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
@@ -48,7 +48,12 @@ dns:
 cluster:
 	@$(PYTHON) -m lab.releases
 	@$(PYTHON) -c 'from lab import install; install.prometheus(); install.helm()'
+	@$(PYTHON) -m tests.support.clients
 	$(IN_LABS) tests/cluster $(ARGS)
+
+# EARLIER=<commit> scores a release instead.
+caught:
+	@CHANGES=$(or $(CHANGES),400) $(MAKE) --no-print-directory cluster ARGS="-k test_drawn_changes"
 
 releases: LAB_OPTIONS = $(addprefix --coredns ,$(RELEASES))
 releases:

@@ -123,8 +123,14 @@ restart:
   additionalProperties: false
 hand-back:
   description: |
-    Bring back the DNS that was taken over, as it was. What has been deleted of it is made again
-    from the saved copy. It needs dns-provider=none, which the command sets by itself.
+    Bring back the DNS that was taken over, as it was, unless it would lose a name in use. What has
+    been deleted of it is made again from the saved copy. It needs dns-provider=none, which the
+    command sets by itself.
+  params:
+    confirm:
+      type: boolean
+      default: false
+      description: Accept what handing back loses. After a hold, only the losses that were shown.
   additionalProperties: false
 inherit:
   description: Read the settings of the DNS that was taken over again. Other DNS behind the Service is taken over.

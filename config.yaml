@@ -172,6 +172,12 @@ options:
     description: |
       Names that must always resolve, each `name [TYPE] [answer]`. A change that would break one
       is held, and one that stops resolving is reported as an outage.
+  accept-losses:
+    type: string
+    default: ''
+    description: |
+      What a change may lose without being held: names, zones as `*.zone`, and other losses by the
+      key that `plan` prints. An entry that matches no loss is noted in the status.
   delegated-zones:
     type: string
     default: ''

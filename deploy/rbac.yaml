@@ -40,7 +40,9 @@ rules:
     resources: [configmaps, serviceaccounts, services]
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete, deletecollection]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # for `diagnose`, as are the next two
+  # These four rules are for the relay that samples queries, and for `diagnose`.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # where pods are out of reach

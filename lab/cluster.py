@@ -121,7 +121,7 @@ class Cluster:
 
     def servers(self) -> list[Json]:
         """Return the charm's DNS pods, those on their way out included until they have stopped."""
-        pods = self.all("pods", "cluster-dns/role in (server,draining)")
+        pods = self.all("pods", "cluster-dns/role in (server,draining),!cluster-dns/probe")
         return [pod for pod in pods if not _has_stopped_for_deletion(pod)]
 
     def serving_nodes(self) -> list[str]:

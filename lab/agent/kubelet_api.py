@@ -16,17 +16,27 @@ from lab import linux, network
 from lab.agent.site import DOMAIN, KUBELET_PORT, Site
 
 
-def _forward(client: ssl.SSLSocket, headers: list[tuple[bytes, bytes]], pod: socket.socket) -> None:
+def _forward(
+    client: ssl.SSLSocket, headers: list[tuple[bytes, bytes]], sandbox: network.Sandbox, port: int
+) -> None:
     """Relay a forwarded port. Each message begins with its channel: 0 data, 1 errors."""
     link = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
     link.initiate_upgrade_connection(headers, "/")
     client.sendall(link.send(AcceptConnection(subprotocol="v4.channel.k8s.io")))
     for channel in (b"\0", b"\1"):
+        client.sendall(link.send(BytesMessage(channel + port.to_bytes(2, "little"))))
+    try:
+        with _connect_inside(sandbox, port) as pod:
+            _pass_on(client, link, pod)
+    except ConnectionRefusedError:
         client.sendall(
-            link.send(BytesMessage(channel + pod.getpeername()[1].to_bytes(2, "little")))
+            link.send(BytesMessage(b"\1error forwarding port: connect: connection refused"))
         )
+
+
+def _pass_on(client: ssl.SSLSocket, link: wsproto.WSConnection, pod: socket.socket) -> None:
     while True:
-        source = select.select([client, pod], [], [])[0][0]
+        source = client if client.pending() else select.select([client, pod], [], [])[0][0]
         if not (data := source.recv(65_536)):
             return
         if source is pod:
@@ -49,6 +59,9 @@ def _connect_inside(sandbox: network.Sandbox, port: int) -> socket.socket:
 
 def serve(site: Site) -> None:
     class Handler(BaseHTTPRequestHandler):
+        def is_connected(self) -> bool:
+            return not select.select([self.connection], [], [], 0)[0]
+
         def do_GET(self) -> None:
             path, _, query = self.path.partition("?")
             options = dict(parse_qsl(query))
@@ -56,6 +69,13 @@ def serve(site: Site) -> None:
                 case ["configz"]:
                     config = {"clusterDNS": [site.cluster_dns], "clusterDomain": DOMAIN}
                     body: bytes | None = json.dumps({"kubeletconfig": config}).encode()
+                case ["containerLogs", ns, pod, name] if options.get("follow") == "true":
+                    self.send_response(200)
+                    self.end_headers()
+                    with contextlib.suppress(OSError):
+                        for part in site.log(ns, pod, name).follow(options, self.is_connected):
+                            self.wfile.write(part)
+                    return
                 case ["containerLogs", ns, pod, name]:
                     body = site.log(ns, pod, name).read(options)
                 case ["portForward", ns, pod]:
@@ -63,8 +83,7 @@ def serve(site: Site) -> None:
                     headers = [(k.encode(), v.encode()) for k, v in self.headers.items()]
                     with contextlib.suppress(OSError, KeyError):
                         sandbox = site.sandboxes[found["status"]["podIP"]]
-                        with _connect_inside(sandbox, int(options["port"])) as link:
-                            _forward(self.connection, headers, link)
+                        _forward(self.connection, headers, sandbox, int(options["port"]))
                     return
                 case _:
                     body = None

@@ -121,7 +121,10 @@ class PodWorker:
         statuses = [c.status for c in self.containers] or _statuses(self.pod, creating)
         ready = all(status["ready"] for status in statuses)
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready}
-        gated = bool(self.pod["spec"].get("readinessGates"))  # nothing in the lab opens a gate
+        met = {c["type"] for c in self.pod["status"].get("conditions", ()) if c["status"] == "True"}
+        gated = any(
+            g["conditionType"] not in met for g in self.pod["spec"].get("readinessGates", ())
+        )
         for kind, value in (facts | {"Ready": ready and not gated}).items():
             if self._conditions.get(kind, {}).get("status") != str(value):
                 condition = {"type": kind, "status": str(value), "lastTransitionTime": timestamp()}

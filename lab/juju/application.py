@@ -1,6 +1,7 @@
 """An application in a model: each method is a Juju command, and fires the hooks that it would."""
 
 import contextlib
+import glob
 import itertools
 import os
 import shutil
@@ -165,7 +166,7 @@ class Application:
     def watchers(self) -> list[int]:
         """Return the processes that hold a file of this application's open, outside its hooks."""
         found = set()
-        for link in Path("/proc").glob("[0-9]*/fd/*"):
+        for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # Path.glob fails if one ends
             with contextlib.suppress(OSError):
                 is_ours = link.readlink().is_relative_to(self.folder)
                 if is_ours and os.getsid(number := int(link.parts[2])) == number:

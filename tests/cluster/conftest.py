@@ -9,6 +9,7 @@ from lab import images, releases
 from lab.cluster import Cluster, has_real_kubelet, until
 from lab.proxy import Proxy
 from lab.upstream import Resolver
+from support import drawn_changes
 from support.lab_driver import LabDriver
 from support.real_cluster import clear_dns
 
@@ -116,3 +117,14 @@ def writes(cluster):
         return [e["requestURI"] for e in events if e["verb"] not in reads]
 
     return during
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = (
+        each for outcome in ("passed", "failed") for each in terminalreporter.getreports(outcome)
+    )
+    changes = [
+        value for each in reports for name, value in each.user_properties if name == "change"
+    ]
+    if "CHANGES" in os.environ:
+        terminalreporter.write_line("\n".join(drawn_changes.report(changes)))

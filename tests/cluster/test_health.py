@@ -38,14 +38,15 @@ def test_a_unit_outside_the_pod_network_compares_answers_through_the_api_server(
         assert status.only_serves(2)
         until(lambda: answers(cluster.address()))
         with no_loss(cluster):
-            assert app.config({"upstreams": "10.1.0.1:9"}).has("ChangeHeld", "an outside name")
+            assert app.config({"upstreams": "10.1.0.1:9"}).has("ChangeHeld", "outside names")
             assert app.config({"upstreams": None, "cache-ttl": 9}).only_serves()
         assert app.run("status")["judged-by"] == "readiness"
         role = (ROOT / "deploy/rbac.yaml").read_text().replace("pods/portforward", "pods/log")
         cluster.apply(*yaml.safe_load_all(role))
         server, _, authority = admin()
         app.use_kubeconfig(kubeconfig(server, token_of(cluster, "cluster-dns-charm"), authority))
-        assert app.config({"cache-ttl": 8}).has("AnswersNotCompared")
+        assert app.config({"cache-ttl": 8}).leads_with("ChangeHeld", "answers not checked")
+        assert app.config({"accept-losses": "not-checked:answers"}).has("AnswersNotCompared")
 
 
 def test_a_failed_node_keeps_its_daemonset_pod(deploy, cluster):

@@ -11,7 +11,7 @@ import pytest
 
 from cluster_dns import actions
 from cluster_dns.authentication import credentials
-from cluster_dns.dns.comparison import real_names
+from cluster_dns.comparison import questions
 from cluster_dns.dns.corefile import versions
 from cluster_dns.kube.client import Cluster
 from cluster_dns.kube.clock import Clock
@@ -26,7 +26,7 @@ from lab.cluster import until
 from lab.firewall import reaching_only_the_api_server
 from lab.juju import ActionError
 from lab.juju.application import MODEL_UUID
-from lab.queries import API_NAME, answers, resolve
+from lab.queries import API_NAME, Load, answers, resolve
 from lab.upstream import REFUSED, SERVFAIL, Behaviour
 from support import installers, outside
 from support.outside import ZONE, ZoneResolver, all_answers
@@ -145,8 +145,8 @@ def test_the_oracle_catches_each_loss_once_its_fix_is_out(deploy, cluster, resol
         changes(resolvers),
     )
     monkeypatch.setattr(versions, "HOSTS_PASS_OTHER_TYPES", (9, 0, 0))
-    monkeypatch.setattr(real_names, "around", lambda *_: [])
-    monkeypatch.setattr(real_names, "of_services", lambda *_: [])
+    for source in ("_neighbours", "_dependents", "_services", "_examples"):
+        monkeypatch.setattr(questions, source, lambda *_: [])
     server._render.cache_clear()
     for name, loss in {
         "apex": ("corp.example", "MX"),
@@ -247,7 +247,7 @@ def test_what_would_fail_later_is_refused_now(deploy, cluster):
     app = deploy({"blocked-domains": "*.invalid", "replicas": "1"})
     probe = {"name": "coredns", "livenessProbe": {"httpGet": {"path": "/healthz"}}}
     for change, cause in (
-        ({"upstreams": "10.1.0.1:9"}, "asked for an outside name"),
+        ({"upstreams": "10.1.0.1:9"}, "cannot resolve outside names"),
         (
             {"pod-template": {"spec": {"containers": [probe]}}},
             "liveness probe gets 404 for /healthz",
@@ -279,9 +279,10 @@ def test_a_change_in_an_outage_does_not_throw_the_cache_away(
         until(lambda: answers(cluster.address()))
         assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
         upstream.behaviour = Behaviour(down=True)
-        assert app.config({"log-queries": True}).level == "waiting"
-        assert resolve(cluster.address(), "www.corp.example") == ["198.51.100.80"]
-        assert app.config({"upstreams": str(resolvers())}).level == "active"
+        with Load(cluster.address(), 20, ("www.corp.example",), has_fresh_names=False) as load:
+            assert app.config({"records": "a.example 192.0.2.7"}).leads_with("ChangeHeld", "cache")
+            assert app.config({"upstreams": str(resolvers())}).level == "active"
+        assert load.lost == []
 
 
 def test_a_service_resolves_a_stub_domain_and_verify_asks_for_required_names(deploy, cluster):

@@ -93,7 +93,7 @@ def test_a_refresh_in_any_phase_loses_no_query_and_no_name(deploy, cluster, prox
         if expected != "serving":
             app.config(dict.fromkeys(IN_EACH_PHASE[phase]))
         assert app.status.level == "active"
-    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("4", "serving")
+    assert (stored(cluster)["format"], stored(cluster)["phase"]) == ("5", "serving")
     assert "settings are inherited" in app.run("history", limit=200)["changes"]
 
 
@@ -171,4 +171,4 @@ def test_a_refresh_from_a_later_release_loses_nothing(
     after = json.loads(app.run("history", limit=200)["entries"])
     assert [each["why"] for each in after[-len(before) :]] == [each["why"] for each in before]
     # A record that has not had to change keeps its format.
-    assert stored(cluster)["format"] == "4" or get in (in_a_hold, in_a_rollback)
+    assert stored(cluster)["format"] == "5" or get in (in_a_hold, in_a_rollback)

@@ -46,7 +46,7 @@ BAD = {
     "asked for kubernetes.default.svc.cluster.local, it gave 192.0.2.66": {
         "records": "kubernetes.default.svc.cluster.local 192.0.2.66"
     },
-    "asked for an outside name": {"upstreams": "10.1.0.1:9"},
+    "cannot resolve outside names": {"upstreams": "10.1.0.1:9"},
 }
 
 

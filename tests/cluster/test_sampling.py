@@ -33,10 +33,10 @@ def is_held_for(status, name):
 
 
 def has_sampler(cluster):
-    return bool(cluster.all("pods", "cluster-dns/sampler"))
+    return bool(cluster.all("pods", "cluster-dns/probe"))
 
 
-@pytest.mark.quick
+@pytest.mark.quick(promise=12)
 @pytest.mark.long
 def test_with_the_defaults_each_kind_of_change_that_breaks_a_name_in_use_is_held(
     deploy, cluster, resolvers
@@ -44,13 +44,13 @@ def test_with_the_defaults_each_kind_of_change_that_breaks_a_name_in_use_is_held
     inside, public = resolvers
     good = {"upstreams": inside, "stub-domains": f"lab.example {inside}", "rewrites": ""}
     app = deploy(good | {"replicas": "1", "sample-seconds": 15})
-    servers = cluster.names("pods", "cluster-dns/role=server")
+    servers = cluster.names("pods", "cluster-dns/role=server,!cluster-dns/probe")
     with no_loss(cluster, IN_USE, IN_STUB):
         assert is_held_for(app.config({"upstreams": public}), IN_USE)
         until(lambda: not has_sampler(cluster), "the sampler to go")
     assert is_held_for(app.config(good | {"stub-domains": f"lab.example {public}"}), IN_STUB)
     assert is_held_for(app.config(good | {"rewrites": "*.corp.example: *.gone.example"}), IN_USE)
-    assert cluster.names("pods", "cluster-dns/role=server") == servers
+    assert cluster.names("pods", "cluster-dns/role=server,!cluster-dns/probe") == servers
 
 
 @pytest.mark.long
@@ -104,7 +104,7 @@ def test_the_command_samples_through_the_port_forward(cluster, resolvers, tmp_pa
 def test_top_names_the_workload_that_searches_and_leaves_no_query_log(deploy, cluster):
     app = deploy({"replicas": "1"})
     BrokenCluster(cluster).client(forwarding="expire 1ms")  # so each query has a new port
-    servers = cluster.names("pods", "cluster-dns/role=server")
+    servers = cluster.names("pods", "cluster-dns/role=server,!cluster-dns/probe")
     pod = cluster.all("pods", "app=web", "default")[0]["status"]["podIP"]
     searched = ("default.svc.cluster.local", "svc.cluster.local", "cluster.local")
     names = (*(f"www.example.com.{domain}" for domain in searched), "gone.example", "\x1b[2J.test")
@@ -117,7 +117,7 @@ def test_top_names_the_workload_that_searches_and_leaves_no_query_log(deploy, cl
     assert row.startswith("default/deployment/web")
     assert row.endswith('dnsConfig: {"options": [{"name": "ndots", "value": "2"}]}')
     until(lambda: not has_sampler(cluster), "the sampler to go")
-    assert cluster.names("pods", "cluster-dns/role=server") == servers
+    assert cluster.names("pods", "cluster-dns/role=server,!cluster-dns/probe") == servers
     assert "gone.example" not in cluster.kubectl("logs", servers[0])
 
 

@@ -68,3 +68,12 @@ def test_a_canary_whose_liveness_probe_would_fail_is_refused(deploy, cluster):
     app = deploy({"replicas": "1"})
     text = installers.corefile().replace("health", "health 127.0.0.{$UNSET}1:8080")
     assert "nothing listens on port 8080" in app.config({"corefile": text}).message
+
+
+def test_the_state_is_reconciling_until_a_change_is_over(deploy):
+    app = deploy({"replicas": "1"})
+    app.waits = False
+    assert app.config({"cache-ttl": 9}).level == "waiting"  # the hook has not waited
+    assert app.run("status")["state"] == "reconciling"
+    app.settle_until(lambda: app.is_done)
+    assert app.run("status")["state"] == "ready"

@@ -64,10 +64,10 @@ def test_a_takeover_a_switch_and_a_handover_come_to_rest_by_themselves(deploy, c
         assert app.config({"management-mode": None}).level == "active"
         assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
         app.waits, logged = False, len(app.state.log)
-        assert app.config({"dns-provider": "kube-dns"}).level == "waiting"  # it has not waited
-        assert app.run("status")["state"] == "reconciling"
+        app.config({"dns-provider": "kube-dns"})
         assert app.rest().message.startswith("kube-dns 1.26.7 at ")
         shown = [line.split(": ", 1)[1] for line in app.state.log[logged:] if " status " in line]
+        assert "starting kube-dns" in shown[0], shown
         assert all(this != following for this, following in itertools.pairwise(shown)), shown
         assert app.config({"dns-provider": "none"}).level == "blocked"
         cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})

@@ -9,8 +9,11 @@ import time
 import dns.query
 import pytest
 
+from cluster_dns.comparison.asker import Asker
+from cluster_dns.comparison.change import Change, Side
+from cluster_dns.comparison.compare import Inputs, compare
+from cluster_dns.comparison.sides import Sides
 from cluster_dns.dns import served
-from cluster_dns.dns.comparison import checks, compare_answers
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.questions import Question
@@ -51,10 +54,11 @@ def before_and_after(serve, inherited, options):
 
 def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
     """Return what the charm's own comparison finds, when it takes these revisions to be served."""
-    old, new = (served.read(inherit.config_of(r), {}, TRAITS) for r in (old_revision, new_revision))
-    chosen = checks.choose(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
-    found = compare_answers.compare(network, Question(new_pod, ""), Question(old_pod, ""), chosen)
-    return list(map(str, found.differences))
+    configs = map(inherit.config_of, (old_revision, new_revision))
+    old, new = (Side(served.read(each, {}, TRAITS), each, "cluster.local") for each in configs)
+    change = Change(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
+    sides = Sides(Asker(network), Question(new_pod, ""), [Question(old_pod, "")])
+    return list(map(str, compare(Inputs(change), sides, (), time.monotonic).reasons))
 
 
 def test_a_stub_domain_replaces_only_the_forwarder(serve, stub):

@@ -4,13 +4,22 @@ The server shares no code with the product, so that what the product misreads is
 Stored objects are replaced and never changed, so they can be handed out without copying.
 """
 
+import contextlib
 import itertools
+import types
 from datetime import UTC, datetime
 
 from cluster_dns.kube.connection import ConflictError, RefusedError, TransientError
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.objects.names import Key
-from cluster_dns.model.objects.writes import Apply, Create, Delete, DeleteFailedPods, Patch
+from cluster_dns.model.objects.writes import (
+    Apply,
+    Create,
+    Delete,
+    DeleteFailedPods,
+    OpenGate,
+    Patch,
+)
 
 HOLDS = {
     "equal": lambda found, wanted: found == wanted,
@@ -223,9 +232,28 @@ class ModelClient:
     def kubelet_settings(self, node):
         raise TransientError("the model has no kubelet")
 
+    def some_services(self):
+        return [
+            e
+            for e in self.iterate("Service", namespace="*")
+            if "cluster-dns/owned" not in labels_of(e)
+        ]
+
     def log(self, pod, container, **options):
         self._request("get", "pods/log")
-        return self._world.log_of(pod.name)
+        return []
+
+    @contextlib.contextmanager
+    def follow_logs(self, container, read_until, age):
+        """Each pod's log has the world's traffic once, whenever it is first read."""
+
+        def take():
+            self._request("get", "pods/log")
+            unread = [pod for pod, when in logs.read_until.items() if not when]
+            logs.read_until = dict.fromkeys(read_until, timestamp(self._world.now))
+            return self._world.log_of(unread[0]) if unread else []
+
+        yield (logs := types.SimpleNamespace(take=take, read_until=dict(read_until)))
 
     def wait_for_change(self, kind, seconds):
         self._world.wait_for_change(kind, seconds)
@@ -235,10 +263,10 @@ class ModelClient:
 
     def save(self, manifest, as_read):
         world, key = self._world, key_of(manifest)
-        self._request("save", key.kind, key.name)
+        self._request("create" if key.kind == "Job" else "save", key.kind, key.name)
         if world.objects.get(key) is not as_read:
             raise ConflictError("it has changed")
-        if key.kind == "Lease":  # which is not counted among the writes
+        if key.kind in ("Lease", "Job"):  # which are not counted among the writes
             world.put(manifest)
             return world.objects[key]
         world.before_save(manifest)
@@ -247,6 +275,8 @@ class ModelClient:
         return world.objects[key]
 
     def create(self, manifest):
+        if manifest["kind"] == "Job":
+            self.save(manifest, None)
         if manifest["kind"] != "Event" and key_of(manifest) not in self._world.objects:
             self._world.edit(key_of(manifest), manifest, "cluster-dns")
 
@@ -265,6 +295,8 @@ class ModelClient:
                     self.create(write.manifest)
                 case Patch() if key in world.objects:
                     world.edit(key, write.patch, "cluster-dns")
+                case OpenGate():
+                    world.open_gate(key)
                 case Delete():
                     world.remove(key, write.leaves_pods, write.grace_seconds)
                 case DeleteFailedPods():

@@ -23,6 +23,7 @@ class Process(NamedTuple):
     stubs: dict
     config: str
     forwards_to: str = ""  # the address that a node cache sends all to
+    relays_to: dict = {}  # for a relay, the address behind each port
 
 
 @functools.lru_cache(200)
@@ -49,7 +50,11 @@ def _read(text):
     return records, rewrites, tuple(upstreams) or (NODES_RESOLVER,), stubs
 
 
-def read_process(spec, configmaps, address):
+def read_process(pod, configmaps, address):
+    spec = pod["spec"]
+    if corefile := (pod["metadata"].get("annotations") or {}).get("corefile"):
+        targets = re.findall(r"^\.:(\d+) .*?forward \. ([\d.]+)", corefile, re.M | re.S)
+        return Process(address, {}, {}, (), {}, corefile, "", {int(p): to for p, to in targets})
     words = [word for each in spec["containers"] for word in each.get("args", ())]
     text = "\n".join(
         [*(text for each in configmaps for text in each.get("data", {}).values()), *words]
@@ -77,7 +82,7 @@ class ModelNetwork:
             return None
         behind = (world.processes[name] for name in world.behind(address))
         direct = (each for each in world.processes.values() if each.address == address)
-        return next(behind, None) or next(direct, None)
+        return next((each for each in behind if not each.relays_to), None) or next(direct, None)
 
     def _is_in_service(self, address):
         world = self._world
@@ -91,7 +96,13 @@ class ModelNetwork:
         return None if until is None else int(min(self._world.now, until))
 
     def answer(self, question):
+        if self._is_forwarded and self.is_refused:
+            return Answer("the port-forward gets 403", was_asked=False)
         if not (process := self._process_at(question.server)):
+            return Answer("no reply")
+        if process.relays_to and not (
+            process := self._process_at(process.relays_to[question.port])
+        ):
             return Answer("no reply")
         if question.record_class == "CH":
             return Answer("NOERROR", (json.dumps(str(self._queries(question.server))),))
@@ -100,10 +111,10 @@ class ModelNetwork:
         assert not process.forwards_to, "a cache forwards to a cache"
         return self._world.answer(process, question)
 
-    def ask(self, questions, tries=3, timeout=1):
-        answers = {question: self.answer(question) for question in questions}
+    def exchange(self, questions, timeout):
+        answers = {each: self._world.on_the_way(each, self.answer, timeout) for each in questions}
         if any(a.outcome == "no reply" and q.record_class == "IN" for q, a in answers.items()):
-            self._world.spend(tries * timeout)
+            self._world.spend(timeout)
         return answers
 
     def http_get(self, address, port, path):

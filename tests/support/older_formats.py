@@ -6,6 +6,7 @@ import json
 
 import msgspec
 
+from cluster_dns.model.answers.reasons import Difference, NotChecked, RolledBack
 from cluster_dns.model.inputs.option_values import differences
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Role
@@ -20,7 +21,6 @@ NEW_IN_FORMAT_2 = (
 RENAMED_IN_FORMAT_4 = {
     "canary_error": "fault",
     "canary_node": "fit_node",
-    "mismatch_first_seen_at": "doubted_at",
 }
 
 
@@ -29,9 +29,9 @@ def body_of(configmap):
 
 
 def stored(plain, number):
-    if number == 3:
+    if number >= 3:
         body = {"record.json.xz": packing.pack(plain)}
-        return packing.configmap(names.RECORD, Role.RECORD, {"format": "3"}, body)
+        return packing.configmap(names.RECORD, Role.RECORD, {"format": str(number)}, body)
     body = base64.b64encode(gzip.compress(json.dumps(plain).encode())).decode()
     return packing.configmap(names.RECORD, Role.RECORD, {"format": str(number)}, {BODY: body})
 
@@ -49,8 +49,36 @@ def _without_blanks(plain):
     return {key: value for key, value in plain.items() if value not in (None, [], {}, "")}
 
 
-def format_3(known):
+def _reason_of_format_4(reason):
+    if isinstance(reason, RolledBack):
+        return {"key": {"kind": "rolled-back", "subject": reason.option}}
+    if isinstance(reason, Difference):
+        return {field: value for field, value in _plain(reason).items() if field != "type"}
+    name, kind, why = reason.check.name, reason.check.kind, reason.check.why
+    tests = {"forwarder": "resolves", "example": "same-as-before", "neighbour": "keeps-records"}
+    check = {"name": name, "kind": kind, "test": tests.get(why, why), "count": reason.count}
+    key = {
+        "kind": "unresolved" if why == "forwarder" else "answer",
+        "subject": name,
+        "detail": kind,
+    }
+    return {"key": key, "was": reason.was, "would_be": reason.would_be, "check": check}
+
+
+def format_4(known):
     plain = _plain(known)
+    plain.pop("evidence", None)
+    plain.pop("traffic", None)
+    plain.get("accepted", {}).get("settings", {}).pop("accept_losses", None)
+    reasons = [_reason_of_format_4(e) for e in known.hold.reasons if not isinstance(e, NotChecked)]
+    plain["hold"] = _without_blanks(plain.get("hold", {}) | {"reasons": reasons, "confirmed": None})
+    if incoming := plain.get("revisions", {}).get("incoming"):
+        incoming["checks"] = [each["check"] for each in reasons if "check" in each]
+    return plain
+
+
+def format_3(known):
+    plain = format_4(known)
     for part in ("ownership", "accepted", "takeover", "revisions"):
         plain |= plain.pop(part, {})
     forwarders, undone = plain.pop("forwarders", {}), plain.pop("undone_edit", None)
@@ -75,18 +103,14 @@ def format_3(known):
 
 
 def _incoming_of_format_2(known):
-    incoming, failed = (
-        format_3(known)["incoming"],
-        {each.check: each for each in known.hold.from_answers},
-    )
+    plain = format_3(known)
+    incoming = plain["incoming"]
     incoming["refusal"] = incoming.pop("fault", "")
-    for check, plain in zip(known.incoming.checks, incoming.get("checks", ()), strict=True):
-        if (found := failed.get(check)) and check.test == "resolves":
-            plain |= {"required": True, "failed": True}
-        elif found:
-            plain |= {"was": found.was, "failed": True}
-            change = {"was": found.was, "would_be": found.would_be}
-            incoming.setdefault("differences", []).append(_plain(found.key) | change)
+    for reason in (each for each in plain.get("hold", {}).get("reasons", ()) if "check" in each):
+        reason["check"] |= {"failed": True, "was": reason["was"]}
+        if reason["check"]["test"] != "resolves":
+            change = {"was": reason["was"], "would_be": reason["would_be"]}
+            incoming.setdefault("differences", []).append(reason["key"] | change)
     return _without_blanks(incoming)
 
 
@@ -126,9 +150,6 @@ def format_1(known):
     if known.incoming:
         for field in ("differences", "new_zones", "refusal"):
             plain["incoming"].pop(field, None)
-        plain["incoming"]["checks"] = [
-            check.name
-            for check in known.incoming.checks
-            if check.kind == "A" and check.test not in ("as-set", "keeps-cache")
-        ]
+        checks = plain["incoming"].get("checks", ())
+        plain["incoming"]["checks"] = [each["name"] for each in checks if each["kind"] == "A"]
     return plain

@@ -77,10 +77,10 @@ def hook(charm, folder, env, output):
         return Forked(charm, [file, file], folder=str(folder), env=env, words=None)
 
 
-def start(*words, **env):
+def start(*words, code=ROOT, **env):
     """Start the command, as `lab.command.start` does."""
     outputs = [tempfile.TemporaryFile("w+") for _ in range(2)]  # noqa: SIM115
-    return Forked(ROOT, outputs, folder="/", env=os.environ | env, words=list(map(str, words)))
+    return Forked(code, outputs, folder="/", env=os.environ | env, words=list(map(str, words)))
 
 
 finish = command.finish

@@ -12,6 +12,7 @@ import re
 import sys
 from dataclasses import replace
 from datetime import datetime
+from ipaddress import ip_address
 
 import yaml
 
@@ -28,7 +29,15 @@ from juju_charm import commands
 from lab.install import ROOT
 from support.findings import status_of
 from support.installers import thing
-from support.model_api import ModelApi, ModelClient, is_deleted, key_of, labels_of, timestamp
+from support.model_api import (
+    ModelApi,
+    ModelClient,
+    is_deleted,
+    key_of,
+    labels_of,
+    merged,
+    timestamp,
+)
 from support.model_dns import API_ADDRESS, API_NAME, MISTYPED_UPSTREAM, ModelNetwork, read_process
 
 RECORD, HISTORY = Key("ConfigMap", names.RECORD), Key("ConfigMap", names.HISTORY)
@@ -113,6 +122,7 @@ class World(ModelApi):
         self.dead_nodes, self.upstream_is_down, self.reaches_pods = set(), False, True
         self.may_forward_ports, self.silent_resolvers = False, set()
         self.queried_until = 0  # when old pods stop getting queries; None if nothing shows that
+        self.on_the_way = lambda question, answer, timeout: answer(question)
         self.traffic = {}  # how often clients ask for each name, in any one sample
         self.is_awake, self.wake_at, self.seen = False, None, {}
         self.endpoints_lag = 0  # for how many more ticks no new pod becomes an endpoint
@@ -221,7 +231,7 @@ class World(ModelApi):
 
     def log_of(self, pod):
         process = self.processes.get(pod)
-        if not process or not re.search(r"^\s*log$|--log-queries", process.config, re.M):
+        if not process or not re.search(r"^\s*log$", process.config, re.M):
             return []
         line = '[INFO] 10.1.9.9:4000 - 1 "A IN {}. udp 40 false 512" NOERROR qr,rd 80 0.001s'
         return [line.format(name) for name, count in self.traffic.items() for _ in range(count)]
@@ -231,7 +241,8 @@ class World(ModelApi):
         running = set(self.behind(self.service["spec"]["clusterIP"]) if self.service else ())
         for cache in [name for name in running if self.processes[name].forwards_to]:
             running = running - {cache} | set(self.behind(self.processes[cache].forwards_to))
-        return {name for name in running if API_NAME not in self.processes[name].records}
+        servers = (name for name in running if not self.processes[name].relays_to)
+        return {name for name in servers if API_NAME not in self.processes[name].records}
 
     def behind(self, address):
         """Return the pods that get queries sent to a Service.
@@ -260,6 +271,8 @@ class World(ModelApi):
         if key.kind == "ReplicaSet":
             for pod in [pod for pod in self.all("Pod") if owner_of(pod).get("name") == key.name]:
                 self.release(pod) if keeps_pods else self.stop(pod)
+        elif key.kind == "Job" and key in self.objects:
+            self._end_job(self.objects[key])
         elif key.kind == "Pod" and key in self.objects:
             self.stop(self.objects[key], grace)
         elif key in self.objects:
@@ -314,6 +327,8 @@ class World(ModelApi):
             self._run(pod)
         for workload in self.all(*WORKLOADS):
             self._control(workload)
+        for job in self.all("Job"):
+            self._run_job(job)
         self._autoscale()
         self._collect_garbage()
         self._list_endpoints()
@@ -353,8 +368,8 @@ class World(ModelApi):
         configmaps = {s["name"]: self.objects.get(Key("ConfigMap", s["name"])) for s in sources}
         if not all(configmaps.values()):
             return
-        address = f"10.1.{next(self.numbers)}.1"
-        self.processes[key.name] = read_process(spec, configmaps.values(), address)
+        address = str(ip_address("10.1.0.2") + next(self.numbers) % 65_000)
+        self.processes[key.name] = read_process(pod, configmaps.values(), address)
         kinds = ["Ready"] * (not spec.get("readinessGates")) + ["ContainersReady"]
         since = {"status": "True", "lastTransitionTime": timestamp(self.now)}
         status = {"podIPs": [{"ip": address}], "conditions": [{"type": k, **since} for k in kinds]}
@@ -406,7 +421,7 @@ class World(ModelApi):
         if not selects(workload["spec"]["selector"]["matchLabels"], pod):
             if self.owners.get(name) == uid:
                 del self.owners[name]
-        elif name not in self.owners and not re.search("canary|sampler", name):
+        elif name not in self.owners and not re.search("canary|relay|test", name):
             if not owner_of(pod) and (
                 workload["kind"] == "DaemonSet" or labels["version"] == version
             ):
@@ -429,6 +444,32 @@ class World(ModelApi):
         pod["metadata"] |= self._owned_by(workload, version)
         self.owners[name] = workload["metadata"]["uid"]
         self.put(pod)
+
+    def _run_job(self, job):
+        made = datetime.fromisoformat(job["metadata"]["creationTimestamp"]).timestamp()
+        if self.now > made + job["spec"]["activeDeadlineSeconds"]:
+            self._end_job(job)
+        elif not job["status"]:
+            self.update(key_of(job), {"status": {"active": 1}})
+            template = job["spec"]["template"]
+            for _ in range(job["spec"]["parallelism"]):
+                name, marks = f"{name_of(job)}-{next(self.numbers)}", template["metadata"]
+                pod = thing(
+                    "Pod", name, marks["labels"], marks.get("annotations"), spec=template["spec"]
+                )
+                owner = {"kind": "Job", "name": name_of(job), "controller": True}
+                self.put(merged(pod, {"metadata": {"ownerReferences": [owner]}}))
+                self._start(self.objects[Key("Pod", name)])
+
+    def _end_job(self, job):
+        self.delete(key_of(job))
+        for each in self.all("Pod", "ConfigMap"):
+            if owner_of(each).get("name") == name_of(job):
+                self.delete(key_of(each), grace=each["kind"] == "Pod")
+
+    def open_gate(self, key):
+        [ready] = self.objects[key]["status"]["conditions"]
+        self.update(key, {"status": {"conditions": [ready | {"type": "Ready"}, ready]}})
 
     def _autoscale(self):
         """An HPA does nothing at zero replicas."""

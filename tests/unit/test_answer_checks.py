@@ -16,9 +16,8 @@ THEIR_CONFIG = Key("ConfigMap", "coredns")
 TLS = "forward . tls://9.9.9.9 {\ntls_servername dns.example\n}"
 
 
-def taken_over(manifests, reaches_pods=False):
+def taken_over(manifests):
     world = World(manifests)
-    world.reaches_pods = reaches_pods
     assert world.hook({}).level == "active"
     return world
 
@@ -180,7 +179,7 @@ def test_under_kube_dns_a_reverse_stub_that_takes_the_services_names_is_held():
     ids=["to-coredns", "to-kube-dns"],
 )
 def test_a_resolver_given_by_name_is_no_loss_once_its_zone_is_supplied(manifests, provider):
-    world, options = taken_over(manifests, reaches_pods=True), {"dns-provider": provider}
+    world, options = taken_over(manifests), {"dns-provider": provider}
     assert "mine.example" in held(world, options)
     status = world.hook(options | {"stub-domains": "mine.example 10.0.0.2"})
     assert (status.level, status.has("LossConfirmed")) == ("active", False), status
@@ -240,8 +239,12 @@ def test_resolvers_that_options_do_not_reach_are_noted():
     assert world.hook({"node-cache": True}).message.endswith("remove it, or set node-cache=false")
 
 
-def test_the_status_says_when_answers_were_not_compared():
-    assert taken_over(installers.plain()).hook({}).has("AnswersNotCompared")
+def test_a_takeover_that_cannot_be_compared_is_held_and_the_status_says_so_once_accepted():
+    world = World(installers.plain())
+    world.reaches_pods = False
+    assert world.hook({}).leads_with("ChangeHeld", "answers not checked", "pods/portforward")
+    status = world.hook({"accept-losses": "not-checked:answers"})
+    assert (status.level, status.has("AnswersNotCompared")) == ("active", True)
 
 
 class NewPodsAnswerOtherwise(World):

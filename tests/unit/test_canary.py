@@ -50,7 +50,7 @@ def test_a_refusal_stands_though_the_record_is_restored_and_the_old_pods_are_gon
         if "canary" not in name_of(pod):
             world.kill(pod)
     assert world.hook(MISTYPED).level == "blocked"
-    assert world.findings.has("ChangeHeld", "an outside name")
+    assert world.findings.has("ChangeHeld", "outside names")
 
 
 def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
@@ -61,9 +61,9 @@ def test_a_refusal_stands_though_all_record_of_it_is_lost(world):
 
 
 def test_a_refusal_ends_when_the_canary_passes(world):
-    world.upstream_is_down = True
-    assert world.hook({"upstreams": "10.0.0.53"}).has("ChangeHeld", "an outside name")
-    world.upstream_is_down = False
+    world.silent_resolvers = {"10.0.0.53"}
+    assert world.hook({"upstreams": "10.0.0.53"}).has("ChangeHeld", "outside names")
+    world.silent_resolvers = set()
     assert world.hook({"upstreams": "10.0.0.53"}).level == "active"
 
 
@@ -103,5 +103,7 @@ def test_a_plan_does_not_offer_to_confirm_other_options_than_its_own(world):
 def test_a_confirmation_names_the_options_and_the_reason(world):
     world.hook(MISTYPED)
     confirmed = world.run("reconcile", MISTYPED, confirm=True)["confirmed"]
-    assert confirmed.startswith(f"upstreams={MISTYPED_UPSTREAM}: asked for an outside name")
+    assert confirmed.startswith(
+        f"upstreams={MISTYPED_UPSTREAM}: the new pods cannot resolve outside"
+    )
     assert world.run("reconcile", MISTYPED, confirm=True)["confirmed"] == ""

@@ -11,7 +11,8 @@ from cluster_dns.store import stored_record
 from support import installers
 from support.charm_on_world import Deployed
 from support.findings import Status
-from support.world import HISTORY, MISTYPED_UPSTREAM, RECORD, World
+from support.model_dns import MISTYPED_UPSTREAM
+from support.world import HISTORY, RECORD, World
 
 OURS = Key("Deployment", "cluster-dns-coredns")
 VALUES = ("auto", "none", "coredns", "kube-dns")

@@ -17,6 +17,7 @@ from support.older_formats import body_of
 from support.world import World
 
 FORMATS = Path(__file__).with_name("formats")
+NO_WAY_OUT = "the new pods cannot resolve outside names (SERVFAIL)"
 
 
 def read(configmap):
@@ -28,6 +29,13 @@ def holds(whole, part):
     if not isinstance(part, dict):
         return whole == part or (part == [] and not whole)
     return all(holds(whole.get(key), value) for key, value in part.items())
+
+
+def less_questions(plain):
+    """Take out a rollout's questions, which are chosen anew, and the reasons, which have types."""
+    plain.get("revisions", plain).get("incoming", {}).pop("checks", None)
+    plain.get("hold", {}).pop("reasons", None)
+    return plain
 
 
 def test_format_1_opens_whole():
@@ -83,9 +91,9 @@ def test_format_2_opens_whole():
     written, original = older_formats.format_2(opened), body_of(stored["record"])
     original.pop("held", None)  # a digest of what was shown, which the next hook shows again
     original.pop("workload_deleted_at")  # which counted for ten seconds
-    assert written == original
+    assert less_questions(written) == less_questions(original)
     assert (opened.phase, opened.hold.request) == ("failed", "inherit")
-    assert (opened.hold.waived[0].subject, opened.incoming.checks[0].required) == ("whoami", True)
+    assert opened.hold.waived[0].subject == "whoami"
 
 
 def test_a_stored_rollback_stays_in_force_and_its_history_keeps_its_numbers():
@@ -108,17 +116,44 @@ def test_format_3_and_the_historys_format_2_open_whole():
     [record], [history] = (
         map(packing.unpack, stored[k]["binaryData"].values()) for k in ("record", "history")
     )
-    assert holds(older_formats.format_3(opened), record)
+    assert holds(older_formats.format_3(opened), less_questions(record))
     assert all(map(holds, msgspec.json.decode(msgspec.json.encode(entries)), history))
     assert (len(entries), opened.accepted.tenants[0].name) == (len(history), "www.shop.example")
-    assert (opened.phase, len(opened.hold.reasons), bool(opened.probation)) == ("failed", 1, True)
+    assert (opened.phase, bool(opened.probation)) == ("failed", True)
+    assert list(map(str, opened.hold.reasons)) == [NO_WAY_OUT]
+
+
+def opened_and_stored(configmap):
+    opened, [body] = read(configmap), configmap["binaryData"].values()
+    return opened, msgspec.json.decode(msgspec.json.encode(opened)), packing.unpack(body)
 
 
 def test_format_4_opens_whole():
-    stored = json.loads((FORMATS / "4.json").read_text())["record"]
-    opened, [body] = read(stored), stored["binaryData"].values()
-    assert holds(msgspec.json.decode(msgspec.json.encode(opened)), packing.unpack(body))
+    opened, written, stored = opened_and_stored(
+        json.loads((FORMATS / "4.json").read_text())["record"]
+    )
+    assert holds(written, less_questions(stored))
     assert (opened.incoming.stage, opened.node_cache.is_in_use) == ("held", True)
+    assert list(map(str, opened.hold.reasons)) == [NO_WAY_OUT]
+
+
+@pytest.mark.parametrize(
+    ("stage", "reasons"),
+    [("sampling", []), ("held", ["db.corp.example, asked 40 times, would give NXDOMAIN"])],
+)
+def test_format_4_keeps_its_names_in_use_during_a_sample_and_a_hold(stage, reasons):
+    configmap = json.loads((FORMATS / "4-sampled.json").read_text())[stage]
+    opened, written, stored = opened_and_stored(configmap)
+    assert written["traffic"]["names"] == stored["traffic"]["names"] != []
+    assert (opened.incoming.stage, list(map(str, opened.hold.reasons))) == (stage, reasons)
+
+
+def test_format_5_opens_whole():
+    opened, written, stored = opened_and_stored(
+        json.loads((FORMATS / "5.json").read_text())["record"]
+    )
+    assert holds(written, stored)
+    assert (opened.hold.reasons[0].accept_key, opened.evidence.queries) == ("db.corp.example", 47)
 
 
 def test_the_history_is_bounded_and_keeps_the_newest():

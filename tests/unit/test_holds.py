@@ -35,11 +35,11 @@ def test_every_reason_is_shown_before_it_can_be_confirmed():
     world.hook({"stub-domains": "corp.example 10.0.0.2"})
     options = {"upstreams": MISTYPED_UPSTREAM, "stub-domains": f"corp.example {MISTYPED_UPSTREAM}"}
     assert world.hook(options).leads_with(
-        "ChangeHeld", "asked for an outside name, it gave SERVFAIL and 1 more"
+        "ChangeHeld", "the new pods cannot resolve outside names (SERVFAIL) and 1 more"
     )
     assert world.run("status", options)["held"].splitlines() == [
-        "asked for an outside name, it gave SERVFAIL",
-        "asked for *.corp.example, it gave SERVFAIL",
+        "the new pods cannot resolve outside names (SERVFAIL)",
+        "the new pods cannot resolve *.corp.example (SERVFAIL)",
     ]
     assert world.run("reconcile", options, confirm=True)["status"] == "active"
 
@@ -70,16 +70,16 @@ def test_a_refusal_stands_whatever_else_changes_the_target_until_its_cause_is_go
     refusal = world.hook(typo)
     world.upstream_is_down, world.tenants = True, {"shop": [entry("www")]}
     assert (refusal.level, world.hook(typo).level) == ("blocked", "blocked")
-    assert world.findings.has("ChangeHeld", "an outside name")
+    assert world.findings.has("ChangeHeld", "outside names")
     world.upstream_is_down = False
     assert world.hook(ZONES).level == "active"
 
 
 def test_a_refusal_does_not_outlive_the_forwarder_that_it_was_about():
     world = World()
-    world.upstream_is_down = True  # as where there is no way out
     world.hook({})
     assert world.hook({"upstreams": MISTYPED_UPSTREAM}).level == "blocked"
+    world.upstream_is_down = True
     assert world.hook(GOOD).level == "active"
 
 

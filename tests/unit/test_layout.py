@@ -19,6 +19,7 @@ LAYERS = (
     "results",
     "render",
     "traffic",
+    "comparison",
     "store",
     "state_machine",
     "authentication",
@@ -71,7 +72,7 @@ def test_the_core_is_pure_and_nothing_knows_juju():
     reaching_out = {
         part for part, module in imports() if {"httpx2", "socket", "network"} & {*module}
     }
-    assert reaching_out == {"kube", "probing", "actions", "cli"}
+    assert reaching_out == {"kube", "probing", "cli"}
     assert not [part for part, module in imports() if module[0] == "ops"]
     assert not [
         part for part, module in imports() if (part, module[0]) == ("state_machine", "time")
@@ -100,6 +101,7 @@ WRITERS = {
     "takeover": "predecessor/takeover",
     "revisions": "rollout/stages",
     "hold": "answer_checks/hold",
+    "evidence": "rollout/verdict",
     "rollback": "rollout/rollback",
     "probation": "rollout/probation",
     "draining": "routing/drain",
@@ -145,7 +147,8 @@ def test_each_part_of_the_record_has_one_writer(part):
                 "reconciler/live",
                 "reconciler/canary_only",
                 "actions/verify",
-                "diagnosis/node_probes",
+                "probing/jobs",
+                "probing/sampling_relay",
             },
         ),
         ("choose_route", {"observation/for_change", "diagnosis/measurements"}),
@@ -154,6 +157,19 @@ def test_each_part_of_the_record_has_one_writer(part):
     ],
 )
 def test_there_is_one_loop_and_one_way_to_reach_a_pod(function, callers):
+    assert modules_with(calls(function)) == callers
+
+
+@pytest.mark.parametrize(
+    ("function", "callers"),
+    [
+        ("exchange", {"comparison/asker"}),
+        ("judge", {"comparison/compare", "comparison/confirm"}),
+        ("begin_scaling", {"rollout/verdict"}),
+        ("start_unprotected", {"rollout/progress"}),
+    ],
+)
+def test_only_the_comparison_lets_other_pods_serve(function, callers):
     assert modules_with(calls(function)) == callers
 
 

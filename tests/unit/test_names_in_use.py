@@ -8,48 +8,11 @@ import pytest
 from cluster_dns.dns.questions import Answer, Question
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import names
-from cluster_dns.model.state.traffic import KEPT_FOR, MAX_NAMES
+from cluster_dns.model.state.traffic import KEPT_FOR, MAX_NAMES, Sample
 from cluster_dns.store import packing
 from cluster_dns.traffic import names_in_use, sample
-from support.model_api import labels_of
-from support.world import RECORD, World
-
-INSIDE, PUBLIC = "10.0.0.53", "10.0.0.54"
-DENIED = Answer("NXDOMAIN", is_recursive=True, has_soa=True)
-
-
-def found(question, address="192.0.2.1"):
-    return Answer("NOERROR", (address,) * (question.kind == "A"), is_recursive=True)
-
-
-class BusyWorld(World):
-    """Clients ask for `db.corp.example`, which only the resolver INSIDE knows."""
-
-    def __init__(self, **options):
-        self.options, self.caches, self.samplers = {"upstreams": INSIDE} | options, {}, set()
-        super().__init__()
-        self.behaviours = {"example.com": found}
-        self.hook(self.options)
-        self.traffic = {"db.corp.example": 40, "example.com": 7}
-
-    def run_controllers(self):
-        super().run_controllers()
-        pods = (each for each in self.all("Pod") if names.IS_SAMPLER in labels_of(each))
-        self.samplers |= {each["metadata"]["uid"] for each in pods}
-
-    def answer(self, process, question):
-        usual = super().answer(process, question)
-        if not usual.is_recursive:
-            return usual
-        if question.name == "db.corp.example":
-            return found(question) if INSIDE in process.upstreams else DENIED
-        if question not in self.caches:  # which holds the pod's address and the flags
-            self.caches[question] = self.behaviours.get(question.name, lambda _: DENIED)(question)
-        return self.caches[question]
-
-    def change(self, **changes):
-        self.options |= {name.replace("_", "-"): value for name, value in changes.items()}
-        return self.hook(self.options)
+from support.busy_world import DENIED, INSIDE, PUBLIC, BusyWorld, found
+from support.world import RECORD
 
 
 def test_a_change_that_would_lose_a_name_in_use_is_held_until_it_is_confirmed():
@@ -58,15 +21,7 @@ def test_a_change_that_would_lose_a_name_in_use_is_held_until_it_is_confirmed():
     assert world.hook(world.options).has("ChangeHeld")
     assert world.hook(world.options, request=Request.CONFIRM).only_serves()
     assert len(world.samplers) == 1
-    assert not [key for key in world.objects if key.name.startswith(names.SAMPLER)]
-
-
-def test_the_canary_starts_while_the_queries_are_counted():
-    world, written = BusyWorld(), {}
-    world.before_write = lambda write: written.setdefault(write.key.name, world.now)
-    world.change(blocked_domains="ads.example")
-    [canary] = (when for name, when in written.items() if "-canary-" in name)
-    assert written[names.SAMPLER] - canary >= 2
+    assert not [key for key in world.objects if key.name.startswith(names.RELAY)]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +68,6 @@ def test_one_sample_does_for_the_next_changes_and_for_a_rollback():
     world.change(blocked_domains="ads.example")
     assert world.change(upstreams=PUBLIC).has("ChangeHeld", "db.corp.example")
     world.change(upstreams=INSIDE)
-    world.sleep(3600)
     assert "failure" not in world.run("rollback", world.options)
     assert len(world.samplers) == 1
 
@@ -124,19 +78,21 @@ def test_servers_that_log_their_queries_need_no_sampler():
     assert not world.samplers
 
 
-def test_the_fix_of_an_outage_is_not_delayed_and_is_said_to_be_unchecked():
-    world = BusyWorld()
+def test_the_fix_of_an_outage_does_not_wait_for_a_whole_sample():
+    ordinary, world = BusyWorld(), BusyWorld()
+    ordinary.change(records="a.example 192.0.2.9")
     world.silent_resolvers = {INSIDE}
-    status = world.change(upstreams=PUBLIC)
-    assert (status.level, status.has("TrafficNotChecked")) == ("active", True)
-    assert not world.samplers
+    assert world.change(upstreams=PUBLIC).only_serves()
+    assert world.hook_seconds < ordinary.hook_seconds + 10
 
 
-@pytest.mark.parametrize("denied", ["create Pod cluster-dns-sampler", "get pods/log "])
-def test_a_change_goes_on_if_no_sample_can_be_taken(denied):
+@pytest.mark.parametrize("denied", ["create Job", "get pods/log"])
+def test_a_change_is_held_if_no_sample_can_be_taken_until_that_is_cured_or_accepted(denied):
     world = BusyWorld()
-    world.fault_of = lambda *request: 403 if " ".join(request) == denied else None
-    status = world.change(blocked_domains="ads.example")
+    world.fault_of = lambda verb, kind, _: 403 if f"{verb} {kind}" == denied else None
+    assert world.change(blocked_domains="ads.example").leads_with("ChangeHeld", "not checked")
+    assert world.run("status", world.options)["accept-losses"] == "not-checked:traffic"
+    status = world.change(accept_losses="not-checked:traffic")
     assert (status.level, status.has("TrafficNotChecked")) == ("active", True), status
     assert "ads.example" in str(world.record.active.config)
 
@@ -167,7 +123,6 @@ def test_plan_shows_the_stored_names_that_would_be_answered_another_way():
         assert way in first.partition("would be")[2]
     tried = world.run("plan", world.options, options=f"upstreams={PUBLIC}", canary=True)
     assert "db.corp.example" in tried["held"]
-    assert len(world.samplers) == 1
 
 
 @pytest.mark.parametrize("seconds", [0, -1, 61, 10**9])
@@ -239,11 +194,15 @@ def test_a_flood_neither_fills_the_record_nor_pushes_regular_names_out(repeats):
     dice = random.Random(0)
     regular = [f"service-{number}.corp.example" for number in range(100)]
     lines = [line for name in regular for line in log("10.1.0.7", name, 2)]
-    stored = names_in_use.merged((), sample.read(lines[:100], "cluster.local"), 0)
+    stored = names_in_use.merged(
+        (), sample.add(Sample.empty(), lines[:100], "cluster.local"), "cluster.local", 0, 0
+    )
     for _ in range(50_000 // repeats):
         label = dice.randbytes(30).hex()
         lines += log("10.1.0.66", f"{label}.{label[::-1]}.{label}.example.com", repeats)
-    kept = names_in_use.merged(stored, sample.read(lines[100:], "cluster.local"), 1)
+    kept = names_in_use.merged(
+        stored, sample.add(Sample.empty(), lines[100:], "cluster.local"), "cluster.local", 1, 1
+    )
     assert set(regular) <= {each.name for each in kept}
     assert len(kept) <= MAX_NAMES
     assert packing.size_of(packing.pack(kept)) < 30_000

@@ -157,7 +157,7 @@ def test_the_node_cache_leaves_first_under_none(policy):
 )
 @pytest.mark.parametrize("first", [ON, None], ids=["cache first", "directive first"])
 def test_answers_that_depend_on_the_client_hold_it_until_confirmed(directive, first):
-    world, extra = World(), {"corefile-extra": directive}
+    world, extra = World(), {"corefile-extra": directive, "accept-losses": "not-checked:clients"}
     assert settle(world, first or extra).level == "active"
     assert settle(world, ON | extra).leads_with("ChangeHeld")
     assert world.findings.has("ChangeHeld", "the client's address")

@@ -63,7 +63,8 @@ class Scenario:
         return self.drawn[what]
 
     def pods(self, *roles):
-        return [p for p in self.world.all("Pod") if labels_of(p).get(names.ROLE) in roles]
+        pods = (pod for pod in self.world.all("Pod") if names.PROBE not in labels_of(pod))
+        return [pod for pod in pods if labels_of(pod).get(names.ROLE) in roles]
 
     def workloads(self):
         found = self.world.all("Deployment", "DaemonSet")
@@ -117,6 +118,8 @@ class Scenario:
         if state == "a takeover":
             world.until(lambda: world.record and world.record.draining, 30)
             return
+        if state == "sampling":
+            world.traffic = {}  # or the takeover's sample would do for the change too
         assert world.until(lambda: self.is_at_rest() and app.status.level == "active", 120), (
             app.status
         )
@@ -260,7 +263,9 @@ class Scenario:
             name_of(pod) for pod in self.pods("canary", "draining", "" if is_cached else "cache")
         ]
         found += [key.name for key in world.objects if "-drain-" in key.name]
-        found += [name_of(pod) for pod in world.all("Pod") if names.IS_SAMPLER in labels_of(pod)]
+        found += [
+            name_of(each) for each in world.all("Job", "Pod") if names.PROBE in labels_of(each)
+        ]
         found += [
             f for w in self.workloads() for f in ("minReadySeconds", "paused") if f in w["spec"]
         ]

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 
 from cluster_dns import actions
 from cluster_dns.actions import rollback
-from cluster_dns.dns.comparison import compare_answers
+from cluster_dns.comparison import compare
 from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects import manifests, names
@@ -241,7 +241,7 @@ class Promises(RuleBasedStateMachine):
             return  # only the mirror has the address
         self.options, self.install, self.world.peer_copy = dict(self.base), self.install + 1, None
 
-    @rule(number=st.integers(1, 3))
+    @rule(number=st.integers(1, 4))
     def refresh_from_an_earlier_release(self, number):
         if known := self.world.record:
             write = getattr(older_formats, f"format_{number}")
@@ -400,12 +400,7 @@ TestPromises.settings = settings(
 
 
 def forget_refusals(monkeypatch):
-    ask = compare_answers.compare
-
-    def only_what_has_not_failed(prober, canary, service, checks, failed):
-        return ask(prober, canary, service, set(checks) - {each.check for each in failed})
-
-    monkeypatch.setattr(compare_answers, "compare", only_what_has_not_failed)
+    monkeypatch.setattr(compare._Comparison, "_stands", lambda *_: False)
 
 
 def count_deleted_objects(monkeypatch):

@@ -1,17 +1,13 @@
-"""What decides a rollout beside the config's text: required names, caches, and a fresh pod."""
-
-import types
+"""What decides a rollout beside the config's text: required names and caches."""
 
 import pytest
 from ops import testing
 
-from cluster_dns.dns.comparison import compare_answers
 from cluster_dns.dns.questions import Answer, Question
-from cluster_dns.model.answers import hold
-from cluster_dns.model.answers.hold import Check
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Key, key_of
 from support import installers
+from support.busy_world import BusyWorld
 from support.charm_on_world import Deployed
 from support.world import World
 
@@ -47,64 +43,60 @@ def test_a_required_name_that_fails_is_reported_and_stops_no_change():
     assert "ClusterDnsRequiredName" not in alerts()
 
 
-@pytest.fixture
-def in_an_outage(world):
-    world.upstream_is_down = True
-    pods = world.answering()
-    level, message = world.hook(options := REQUIRED | {"log-queries": True})
-    assert (level, "cached answers for outside names" in message) == ("waiting", True)
+class OldPodsHaveAnAnswerCached(BusyWorld):
+    """As in CoreDNS, a question of another type or with other flags gets past the cache."""
+
+    cached = ()
+
+    def cache(self, name, answer):
+        self.cached = {
+            Question(self.processes[pod].address, name): answer for pod in self.answering()
+        }
+
+    def answer(self, process, question):
+        return (
+            self.cached[question] if question in self.cached else super().answer(process, question)
+        )
+
+
+@pytest.fixture(params=[{"records": "a.example 192.0.2.1"}, {"stub_domains": "b.example 10.0.0.2"}])
+def in_an_outage(request):
+    world = OldPodsHaveAnAnswerCached()
+    world.cache("db.corp.example", Answer("NOERROR", ("192.0.2.1",), is_recursive=True))
+    world.upstream_is_down, pods = True, world.answering()
+    assert world.change(**request.param).leads_with("ChangeHeld", "only the old pods' cache has it")
     assert world.answering() == pods
-    return world, options
+    return world
 
 
-def test_a_change_waits_while_the_cache_is_all_there_is(in_an_outage):
-    world, options = in_an_outage
-    world.upstream_is_down = False
-    assert world.hook(options).level == "active"
+def test_a_change_is_held_while_the_cache_is_all_there_is(in_an_outage):
+    in_an_outage.upstream_is_down = False
+    assert in_an_outage.change().level == "active"
 
 
-def test_the_wait_for_a_forwarder_ends_when_the_stale_answers_would_have_expired(in_an_outage):
-    world, options = in_an_outage
-    world.sleep(3_500)
-    assert world.hook(options).level == "waiting"
-    world.sleep(100)
-    assert world.hook(options).level == "active"
+def test_that_hold_ends_when_the_stale_answers_have_expired(in_an_outage):
+    assert in_an_outage.change().level == "blocked"
+    in_an_outage.cached = ()
+    assert in_an_outage.change().level == "active"
 
 
-def test_the_wait_for_a_forwarder_can_be_confirmed(in_an_outage):
-    world, options = in_an_outage
-    assert world.hook(options, request=Request.CONFIRM).level == "active"
+def test_that_hold_can_be_confirmed(in_an_outage):
+    assert in_an_outage.hook(in_an_outage.options, request=Request.CONFIRM).level == "active"
 
 
-def test_a_rollback_and_a_new_forwarder_do_not_wait(world):
+def test_a_rollback_and_a_new_forwarder_do_not_wait_for_an_outage_to_end(world):
     world.hook(options := REQUIRED | {"cache-ttl": 9})
     world.upstream_is_down = True
     assert world.run("rollback", options)["status"] == "active"
-    world.hook(REQUIRED | {"upstreams": "10.0.0.53"})
-    assert "cached" not in world.findings
+    assert world.hook(REQUIRED | {"upstreams": "10.0.0.53"}).level == "active"
 
 
-class OldPodsHaveAnAnswerCached(World):
-    cached_on = frozenset()
-
-    def answer(self, process, question):
-        if question.name == "alias.example" and process in [
-            self.processes.get(p) for p in self.cached_on
-        ]:
-            return Answer("NOERROR", ("192.0.2.66",), ttl=30)
-        return super().answer(process, question)
-
-
-def test_a_difference_that_a_fresh_pod_of_the_old_revision_lacks_holds_nothing():
-    world, options = (
-        OldPodsHaveAnAnswerCached(),
-        RECORD_SET | {"rewrites": "alias.example db.example"},
-    )
-    world.hook(options)
-    world.cached_on, shown = world.answering(), []
+def test_a_difference_that_is_only_in_the_old_pods_cache_holds_nothing():
+    world = OldPodsHaveAnAnswerCached(**RECORD_SET, rewrites="alias.example db.example")
+    world.cache("alias.example", Answer("NOERROR", ("192.0.2.66",)))
+    shown = []
     world.show_progress = shown.append
-    assert world.hook(options | {"cache-ttl": 9}).level == "active"
-    assert sum(write.startswith("create Pod") for write in world.writes) == 2
+    assert world.change(cache_ttl=9).level == "active"
     assert not [message for message in shown if "held" in message]
 
 
@@ -136,7 +128,7 @@ def test_answers_are_compared_through_the_api_server_unless_that_is_forbidden_to
     assert world.hook(REQUIRED | {"records": ""}).leads_with("ChangeHeld", "db.example")
     assert world.hook(RECORD_SET | {"cache-ttl": 8}).only_serves()
     world.may_forward_ports = False
-    assert world.hook(RECORD_SET).has("AnswersNotCompared")
+    assert world.hook(RECORD_SET).leads_with("ChangeHeld", "answers not checked")
 
 
 def test_a_file_that_the_corefile_still_names_cannot_be_taken_away(world):
@@ -183,17 +175,3 @@ def test_what_pods_get_through_their_account_is_inherited():
     assert world.record.active.template["spec"]["imagePullSecrets"] == [{"name": "mirror"}]
     ours = world.objects[Key("ServiceAccount", "cluster-dns-coredns")]
     assert ours["metadata"]["annotations"]["example.com/role"] == "dns"
-
-
-@pytest.mark.parametrize(("new", "differs"), [("0 100 443 web.", False), ("10 100 80 web.", True)])
-def test_a_services_srv_may_have_another_priority_but_not_another_port(new, differs):
-    def ask(questions, *_):
-        records = {"old": "10 100 443 web.", "new": new}
-        return {each: Answer("NOERROR", (records[each.server],)) for each in questions}
-
-    check = Check(
-        "_https._tcp.web.prod.svc.cluster.local", kind="SRV", test=hold.CheckKind.SAME_AS_BEFORE
-    )
-    pods = Question("new", ""), Question("old", "")
-    found = compare_answers.compare(types.SimpleNamespace(ask=ask), *pods, [check])
-    assert bool(found.differences) == differs

@@ -7,6 +7,7 @@ from cluster_dns.actions import (
     changes,
     diagnose,
     export,
+    hand_back,
     history,
     plan,
     recommend,
@@ -29,7 +30,7 @@ from cluster_dns.state_machine.rollout.rollback import to_set
 _ACTIONS: dict[str, Callable[..., Result]] = {
     "diagnose": diagnose.show,
     "export": export.show,
-    "hand-back": changes.hand_back,
+    "hand-back": hand_back.run,
     "history": history.show,
     "inherit": changes.inherit,
     "plan": plan.show,

@@ -1,25 +1,33 @@
 """The actions that change something. Each is an ordinary reconcile with one request."""
 
+from collections.abc import Iterable
+
 from cluster_dns.actions.result import Result
+from cluster_dns.model.answers.reasons import Reason, accept_keys
 from cluster_dns.model.findings.messages import Message, first_few
-from cluster_dns.model.findings.status import Finding, Remedy, as_results, worst_first
+from cluster_dns.model.findings.status import Finding, as_results, worst_first
 from cluster_dns.model.inputs.option_values import format_value
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.inputs.settings import NONE
 from cluster_dns.model.objects.services import selector_of
 from cluster_dns.model.state.observed import is_running
-from cluster_dns.model.state.record import Phase
+from cluster_dns.model.state.record import Phase, Record
 from cluster_dns.options.redaction import redact_options
 from cluster_dns.options.settings import settings_of
 from cluster_dns.reconciler.driver import Outcome
 from cluster_dns.reconciler.session import Session
 from cluster_dns.results import Value
 from cluster_dns.state_machine.repair import paused_by
-from cluster_dns.state_machine.rollout import rollback
+from cluster_dns.state_machine.rollout import rollback, verdict
 
 _ROLLED_BACK = (
     "DNS is rolled back, and this would undo that; first make it final, as the status says"
 )
+
+
+def of_comparison(record: Record, reasons: Iterable[Reason] = ()) -> dict[str, Value]:
+    """Return what the last comparison rests on, and what would accept all that is held."""
+    keys = accept_keys((*record.hold.reasons, *reasons))
+    return {"comparison": verdict.summary(record), "accept-losses": ",".join(keys)}
 
 
 def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
@@ -32,6 +40,7 @@ def status_of(session: Session, outcome: Outcome) -> dict[str, Value]:
         **findings,
         "phase": phase.value,
         "state": outcome.state.value,
+        **of_comparison(outcome.record or Record()),
     }
 
 
@@ -40,7 +49,7 @@ def failure_of(session: Session, outcome: Outcome) -> str:
     return "" if worst.severity.level == "active" else worst.format(session.format_command)
 
 
-def _reconcile_with(
+def reconcile_with(
     session: Session,
     request: Request,
     must_end_active: bool = True,
@@ -64,9 +73,9 @@ def _is_rolled_back(session: Session) -> bool:
 
 def reconcile(session: Session, confirm: bool) -> Result:
     if not confirm:
-        return _reconcile_with(session, Request.RETRY, must_end_active=False)
+        return reconcile_with(session, Request.RETRY, must_end_active=False)
     confirmed = _what_is_held(session)
-    result = _reconcile_with(session, Request.CONFIRM, must_end_active=False)
+    result = reconcile_with(session, Request.CONFIRM, must_end_active=False)
     record = result.outcome and result.outcome.record
     is_through = record and not record.hold.reasons and not result.failure
     return result._replace(values={**result.values, "confirmed": confirmed if is_through else ""})
@@ -89,7 +98,7 @@ def restart(session: Session) -> Result:
         return Result({}, "under dns-provider=none no pod is replaced; set it to auto first")
     if _is_rolled_back(session):
         return Result({}, _ROLLED_BACK)
-    return _reconcile_with(session, Request.RESTART)
+    return reconcile_with(session, Request.RESTART)
 
 
 def inherit(session: Session, clear: bool) -> Result:
@@ -104,15 +113,4 @@ def inherit(session: Session, clear: bool) -> Result:
     is_overridden = settings_of(session.intent.options).corefile and not clear
     note = Message.COREFILE_OVERRIDES_INHERITED({"corefile": None, "files": None})
     request = Request.FORGET if clear else Request.INHERIT
-    return _reconcile_with(session, request, notes=(note,) if is_overridden else ())
-
-
-def hand_back(session: Session) -> Result:
-    if not _is_none(session):
-        remedy = Remedy("set dns-provider=none", {"dns-provider": NONE}).format(
-            session.format_command
-        )
-        return Result({}, f"it would be taken over again; first {remedy}")
-    if not session.observe().record.predecessor:
-        return Result({}, "there is nothing to hand back: no DNS was taken over")
-    return _reconcile_with(session, Request.HAND_BACK)
+    return reconcile_with(session, request, notes=(note,) if is_overridden else ())

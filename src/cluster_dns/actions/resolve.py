@@ -6,14 +6,14 @@ from typing import NamedTuple
 import dns.rdatatype
 
 from cluster_dns.actions.result import Result
+from cluster_dns.comparison.asker import Asker
 from cluster_dns.dns.health_query import HealthQuery
-from cluster_dns.dns.questions import DnsClient, Question
+from cluster_dns.dns.questions import CLIENT_TIMEOUT, Question
 from cluster_dns.model.answers import values
 from cluster_dns.model.findings.messages import InputError, bad_option, quote
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.probing import network
 from cluster_dns.reconciler.session import Session
 from cluster_dns.results import AsJson, Table
 
@@ -23,7 +23,7 @@ OUT_OF_REACH = (
 
 
 class Servers(NamedTuple):
-    client: DnsClient
+    asker: Asker
     questions: dict[str, Question]  # by pod, and for the Service
     cached: frozenset[str]  # those of them that a node cache answers
     protocols: tuple[bool, ...] = (False, True)  # whether each is TCP
@@ -44,10 +44,10 @@ def servers_of(session: Session, observed: Observed) -> Servers | None:
     if access.is_direct:
         service = health_query.for_service(addresses(observed.service)[0])
         return Servers(
-            access.client, {"service": service} | questions, caches and caches | {"service"}
+            access.asker, {"service": service} | questions, caches and caches | {"service"}
         )
-    access.client.ask([health_query.for_pod(pods[0])])
-    return None if access.is_refused else Servers(access.client, questions, caches, (True,))
+    [answer] = access.asker.ask([health_query.for_pod(pods[0])], 1).values()
+    return Servers(access.asker, questions, caches, (True,)) if answer.was_asked else None
 
 
 def domain_name(parameter: str, raw: str) -> str:
@@ -77,7 +77,7 @@ def show(session: Session, name: str, type: str) -> Result:
     asked = {
         who: question._replace(name=name, kind=kind) for who, question in servers.questions.items()
     }
-    replies = servers.client.ask(asked.values(), tries=2, timeout=network.CLIENT_TIMEOUT)
+    replies = servers.asker.ask(asked.values(), tries=2, timeout=CLIENT_TIMEOUT)
     found = {who: replies[question] for who, question in asked.items()}
     rows = [(who, asked[who].server, a, f"{a.seconds * 1000:.1f}") for who, a in found.items()]
     machine = {who: {"outcome": a.outcome, "records": a.records} for who, a in found.items()}

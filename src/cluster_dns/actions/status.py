@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cluster_dns.actions import all_findings
+from cluster_dns.actions.changes import of_comparison
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.model.findings.messages import finding_of
@@ -15,7 +16,7 @@ from cluster_dns.model.state.observed import Observed, Pod, Route, is_running
 from cluster_dns.model.state.record import Record
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.reconciler.session import Session
-from cluster_dns.results import Table
+from cluster_dns.results import Table, Value
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.components.node_cache import readiness
 from cluster_dns.state_machine.predecessor import discovery
@@ -30,9 +31,8 @@ def _state(pod: Pod, observed: Observed) -> str:
         return "out of the Service"
     if not pod.ready:
         return pod.failure_reason or pod.unschedulable or pod.waiting_for or "not ready"
-    comparison, incoming = observed.probes.comparison, observed.record.incoming
-    if comparison and comparison.differences and incoming and pod.revision == incoming.revision.id:
-        return str(comparison.differences[0])
+    if pod.role is Role.CANARY and (reasons := observed.record.hold.from_answers):
+        return str(reasons[0])
     return observed.answer_error(pod) or ("serving" if pod.name in observed.endpoints else "ready")
 
 
@@ -106,13 +106,13 @@ def show(session: Session) -> Result:
     notes = [
         each.format(session.format_command) for each in findings if each.severity is Severity.NOTE
     ]
-    serves = {}
+    serves: dict[str, Value] = {}
+    reasons = dict.fromkeys((*plan.record.hold.reasons, *plan.unstored_reasons))
     try:
-        serves = _what_serves(record, observed)
+        serves = {**_what_serves(record, observed), **of_comparison(record, reasons)}
         notes += _advice(observed)
     except Exception as error:  # the findings are still worth giving
         notes.append(finding_of(error).format(session.format_command))
-    reasons = dict.fromkeys((*plan.record.hold.reasons, *plan.unstored_reasons))
     live_addresses = addresses(observed.service) if observed.service else ()
     return Result(
         {

@@ -2,24 +2,25 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
 
+from cluster_dns.actions import unmanaged
 from cluster_dns.actions.result import Result
 from cluster_dns.kube.client import ANYWHERE, Cluster
 from cluster_dns.kube.connection import RefusedError
-from cluster_dns.model.findings.messages import Message, StatusError, bad_option
-from cluster_dns.model.inputs.request import Request
+from cluster_dns.model.answers.reasons import Gap, NotChecked
+from cluster_dns.model.findings.messages import bad_option
 from cluster_dns.model.objects.names import Json
-from cluster_dns.model.state.record import MANAGED
-from cluster_dns.model.state.traffic import Sample
-from cluster_dns.observation import summaries
+from cluster_dns.model.state import summaries
+from cluster_dns.model.state.traffic import Sample, SampleRequest
+from cluster_dns.probing import sampler
 from cluster_dns.reconciler.session import Session
 from cluster_dns.results import Table, Value
+from cluster_dns.state_machine import sampling
 from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.traffic.sample import AVOIDABLE, FAILED, NEEDS_THREE, QUERIES, SEARCHED
 
-_MAX_SECONDS = 60  # so that an action sees the sampler come and go
+_MAX_SECONDS = 60  # so that an action ends within its time
 _ROWS = 10
 _WORTH_CHANGING = 0.1  # the share of a workload's queries that a lower ndots must spare
 
@@ -90,19 +91,19 @@ def show(session: Session, seconds: int) -> Result:
     if not 1 <= seconds <= _MAX_SECONDS:
         raise bad_option("seconds", f"{seconds} is out of range", f"use 1 to {_MAX_SECONDS}")
     observed = session.observe()
-    if not observed.record.active or observed.record.phase not in MANAGED:
-        raise StatusError(Message.NOTHING_SERVED())
     if pause := paused_by(session.intent, observed):
         return Result({}, f"no sample is taken, as DNS is paused by {pause}; unpause it first")
-    session.intent = replace(session.intent, sample_seconds=seconds)
     session.show_progress(f"sampling queries for {seconds} s")
-    outcome = session.reconcile(Request.SAMPLE)
-    if not outcome.observed or not (sample := outcome.observed.sample):
-        reason = outcome.record and outcome.record.traffic.failure
-        why = reason or session.status(outcome.findings).message
-        return Result({}, f"no sample could be taken, as {why}; see `diagnose`", outcome)
+    seen, side = unmanaged.whatever_serves(session, observed)
+    wanted = SampleRequest(seconds, side.config, side.facts, needs_clients=True)
+    sampled = sampler.take(session.dependencies, seen, wanted)
+    if sampled.failure or not (sample := sampled.sample):
+        gap = sampled.failure or NotChecked(Gap.TRAFFIC, "no DNS pod answers", "see `diagnose`")
+        return Result({}, f"no sample could be taken, as {gap.cause}; {gap.cure}")
+    if observed.record.settings.sample_seconds:
+        session.store(lambda plan: sampling.with_names(plan, sampled, int(session.cluster.now())))
     total = sample.total(QUERIES)
     about = f"a sample of {total:,} queries, taken in {seconds} s"
     about += f"; {sample.total(SEARCHED) / total:.0%} only tried a search domain" if total else ""
     values = {"about": about, "queries": str(total), **_tables(session.cluster, sample)}
-    return Result(values, "", outcome)
+    return Result(values)

@@ -1,11 +1,17 @@
 """The DNS that is there before the charm has touched it: what it is, and what is wrong with it."""
 
+import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
+from cluster_dns.actions import trial
 from cluster_dns.actions.served_config import ServedConfig
+from cluster_dns.comparison.change import Side
+from cluster_dns.dns.providers import inherit
 from cluster_dns.model.answers.facts import POD_PARTS, served_as
 from cluster_dns.model.findings.messages import StatusError, shorten
 from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.observed import Observed
@@ -70,3 +76,14 @@ def what_serves(session: Session) -> ServedConfig:
     ):
         observed = as_if_inherited(session, observed)
     return ServedConfig(observed)
+
+
+def whatever_serves(session: Session, observed: Observed) -> tuple[Observed, Side]:
+    """Return the cluster with its DNS's domain and port known, and that DNS's config as written."""
+    if active := observed.record.active:
+        return observed, trial.side_of(inherit.config_of(active), observed.configmaps, observed)
+    context = Context(replace(session.intent, request=Request.INHERIT), RuntimeSettings(), observed)
+    with contextlib.suppress(StatusError):  # DNS that cannot be read can still be asked
+        record = discovery.discover_predecessor(Plan(observed.record), context).record
+        observed = observed.replace(record=record)
+    return observed, trial.side_of(observed.record.inherited, observed.configmaps, observed)

@@ -13,11 +13,13 @@ from cluster_dns.actions import kubelets
 from cluster_dns.actions.resolve import OUT_OF_REACH, Servers, domain_name, servers_of
 from cluster_dns.actions.result import Result
 from cluster_dns.actions.served_config import ServedConfig
-from cluster_dns.dns.comparison import compare_answers
-from cluster_dns.dns.comparison.checks import sample, zones_to_watch
+from cluster_dns.comparison import judge
+from cluster_dns.dns import forwarded_zones
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
-from cluster_dns.dns.questions import Answer, record_type
+from cluster_dns.dns.questions import CLIENT_TIMEOUT, Answer, fresh_label, record_type
+from cluster_dns.model import spread
+from cluster_dns.model.answers.check import Check, Why
 from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.model.answers.rules import NO_UPSTREAM, is_wildcard
 from cluster_dns.model.findings.messages import first_few
@@ -27,7 +29,6 @@ from cluster_dns.model.objects.services import addresses, selector_of
 from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.observed import Observed, is_running
 from cluster_dns.options.settings import requested_settings
-from cluster_dns.probing import network
 from cluster_dns.reconciler.session import Session
 from cluster_dns.results import AsJson, Table, Value
 from cluster_dns.state_machine.repair import paused_by
@@ -36,15 +37,21 @@ _SPREAD = 20  # seconds for a new Service to get endpoints, and again for DNS po
 _CACHED_FOR = 31  # seconds
 _MAX_ROWS = 300
 _MAX_OF_A_KIND = 10
-_LONGEST_NAME = 200
+_DEFINITE = ("NOERROR", "NXDOMAIN")
+_SPECIFICATIONS = ('"1.0.0"', '"1.0.1"', '"1.1.0"')
 
 
 class VerifyCheck(NamedTuple):
     label: str
-    name: str
-    kind: str
-    # A response code, or part of a record. Empty takes any record, and None "no such name" too.
-    expected: str | None = ""
+    wanted: Check
+
+    def is_passed_by(self, answer: Answer) -> bool:
+        return judge.is_as_expected(self.wanted, answer)
+
+
+def _expecting(label: str, name: str, kind: str, *expected: str) -> VerifyCheck:
+    """Return a check that the name has one of these records or response codes, or any record."""
+    return VerifyCheck(label, Check(name, kind, Why.REQUIRED, expected))
 
 
 class Trial(NamedTuple):
@@ -82,44 +89,42 @@ def _test_services(
             session.cluster.create(service)
         _wait_for_endpoints(session, name)
         yield [
-            VerifyCheck("headless", f"{name}.{zone}", record_type(observed.api_address)),
-            VerifyCheck("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV", f"{name}.{zone}"),
-            VerifyCheck("ExternalName", f"{name}-alias.{zone}", "CNAME", target),
+            _expecting("headless", f"{name}.{zone}", record_type(observed.api_address)),
+            _expecting("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV"),
+            _expecting("ExternalName", f"{name}-alias.{zone}", "CNAME", f"{target}."),
         ]
     finally:
         for service in services:
             session.cluster.write(Delete(key_of(service)))
 
 
-def _passes(check: VerifyCheck, answer: Answer) -> bool:
-    if check.expected is None:
-        return answer.resolved
-    return check.expected == answer.outcome or any(
-        check.expected in each for each in answer.records
-    )
-
-
 def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
     """Return checks for a sample of the operator's own zones, records and blocked domains."""
     facts = ServedConfig(observed).facts if observed.record.active else {}
-    label, found = compare_answers.fresh_label(), []
-    for zone in zones_to_watch(facts, _MAX_OF_A_KIND)[1:]:
-        found.append(VerifyCheck(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", None))
-    for zone in sample([key for key in facts if key.kind is FactKind.ZONE_FILE], _MAX_OF_A_KIND):
-        found.append(VerifyCheck(f"zone {zone.subject}", zone.subject, "SOA"))
+    label, found = fresh_label(), []
+    for zone in forwarded_zones.to_watch(facts, _MAX_OF_A_KIND)[1:]:
+        found.append(_expecting(f"zone {zone.subject}", f"{label}.{zone.subject}", "A", *_DEFINITE))
+    for zone in spread.evenly(
+        [key for key in facts if key.kind is FactKind.ZONE_FILE], _MAX_OF_A_KIND
+    ):
+        found.append(_expecting(f"zone {zone.subject}", zone.subject, "SOA"))
     for kind in (FactKind.RECORD, FactKind.ZONE_RECORD, FactKind.REWRITE, FactKind.BLOCK):
-        keys = [key for key in facts if key.kind is kind and len(key.subject) < _LONGEST_NAME]
-        for key in sample(keys, _MAX_OF_A_KIND):
+        keys = [
+            key
+            for key in facts
+            if key.kind is kind and len(key.subject) < forwarded_zones.LONGEST_NAME
+        ]
+        for key in spread.evenly(keys, _MAX_OF_A_KIND):
             example = facts[key].examples[0]
-            expected: str | None = facts[key].values[0]
+            expected = facts[key].values
             if kind is FactKind.REWRITE:  # a made-up name under a wildcard need not exist
-                expected = None if is_wildcard(key.subject) else "NOERROR"
+                expected = _DEFINITE if is_wildcard(key.subject) else ("NOERROR",)
             found.append(
-                VerifyCheck(
+                _expecting(
                     str(key).removeprefix("the "),
                     example.name.replace("*", label),
                     example.kind,
-                    expected,
+                    *expected,
                 )
             )
     return found
@@ -132,9 +137,9 @@ def _checks_of_existing_objects(observed: Observed, domain: str) -> list[VerifyC
     own = f"{key_of(observed.service).name}.{names.NAMESPACE}.svc.{domain}"
     kinds = {address: record_type(address) for address in addresses(observed.service)}
     return [
-        *(VerifyCheck(kind, own, kind, address) for address, kind in kinds.items()),
-        VerifyCheck("SRV", f"_https._tcp.{api}", "SRV", f"443 {api}"),
-        VerifyCheck("PTR", ip_address(observed.api_address).reverse_pointer, "PTR", api),
+        *(_expecting(kind, own, kind, address) for address, kind in kinds.items()),
+        _expecting("SRV", f"_https._tcp.{api}", "SRV", f"0 0 443 {api}."),
+        _expecting("PTR", ip_address(observed.api_address).reverse_pointer, "PTR", f"{api}."),
     ]
 
 
@@ -160,19 +165,21 @@ def _ask(
     node cache may still have from before a change.
     """
     asked = {
-        Trial(who, check, tcp): question._replace(name=check.name, kind=check.kind, tcp=tcp)
+        Trial(who, check, tcp): question._replace(
+            name=check.wanted.name, kind=check.wanted.kind, tcp=tcp
+        )
         for who, question in servers.questions.items()
         for check in checks + new
         for tcp in servers.protocols
     }
-    replies = servers.client.ask(asked.values(), tries=2, timeout=network.CLIENT_TIMEOUT)
+    replies = servers.asker.ask(asked.values(), tries=2, timeout=CLIENT_TIMEOUT)
     deadline = time.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
     open_trials = {t: q for t, q in asked.items() if t.check in new or t.who in servers.cached}
     while time.monotonic() < deadline and (
-        early := [q for t, q in open_trials.items() if not _passes(t.check, replies[q])]
+        early := [q for t, q in open_trials.items() if not t.check.is_passed_by(replies[q])]
     ):
         time.sleep(1)
-        replies |= servers.client.ask(early, tries=1)
+        replies |= servers.asker.ask(early, tries=1)
     return {trial: replies[question] for trial, question in asked.items()}
 
 
@@ -183,7 +190,7 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
             who,
             check.label,
             "tcp" if tcp else "udp",
-            "ok" if _passes(check, answer) else "FAILED",
+            "ok" if check.is_passed_by(answer) else "FAILED",
             round(answer.seconds * 1000, 1),
             str(answer),
         )
@@ -215,13 +222,11 @@ def show(session: Session, outside_name: str) -> Result:
     if observed.record.active and ServedConfig(observed).settings.rules.upstreams == (NO_UPSTREAM,):
         outside = ""
     checks = _checks_of_existing_objects(observed, domain) + (
-        [VerifyCheck("outside", outside, "A")] if outside else []
+        [_expecting("outside", outside, "A")] if outside else []
     )
     checks += _checks_of_own_rules(observed)
     required = requested_settings(session.intent.options, observed.record.settings).required_names
-    checks += [
-        VerifyCheck(f"required {each}", each.name, each.kind, each.answer) for each in required
-    ]
+    checks += [VerifyCheck(f"required {each}", each.check) for each in required]
     warnings = [each for found in kubelets.check(session.cluster, observed) for each in found]
     if "service" not in servers.questions:
         warnings.append(
@@ -230,7 +235,7 @@ def show(session: Session, outside_name: str) -> Result:
     if lacking := _lacking_version(observed):
         warnings.append(f"{lacking[0]} has no dns-version record, so that was not checked")
     else:
-        checks.append(VerifyCheck("dns-version", f"dns-version.{domain}", "TXT", '"1.'))
+        checks.append(_expecting("dns-version", f"dns-version.{domain}", "TXT", *_SPECIFICATIONS))
     if paused_by(session.intent, observed):
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
         return _report(_ask(servers, checks, []), warnings)

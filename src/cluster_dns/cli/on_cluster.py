@@ -120,8 +120,7 @@ def _intent_for(
     application = (record.ownership.owner or OWNER).partition("/")[2]
     if name in _CHANGING and _is_jujus(record) and not arguments.get("take_over"):
         raise StatusError(Message.OWNED_BY_JUJU(application=application))
-    # `top` makes passes as `apply` does, and must not apply anything.
-    options = (GivenOptions() if name == "top" else given).over(record.options, application)
+    options = given.over(record.options, application)
     if name == "hand-back":
         options = options | {"dns-provider": NONE, "none-policy": NonePolicy.HANDOVER.value}
     if record.options is None and name not in (*_CHANGING, "plan"):
@@ -150,8 +149,8 @@ def _saying_what_is_left(name: str, output: Output) -> Iterator[None]:
     try:
         yield
     except SystemExit:
-        if name in (*_CHANGING, "top"):
-            again = name if name in ("hand-back", "top") else "apply"
+        if name in _CHANGING:
+            again = name if name == "hand-back" else "apply"
             output.complain(f"stopped at a step that is safe to stay in; run `{again}` to finish")
         raise
 

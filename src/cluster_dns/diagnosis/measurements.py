@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from cluster_dns.comparison.asker import Asker
 from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot, in_parallel
-from cluster_dns.dns.questions import Answer, DnsClient, Question, record_type
+from cluster_dns.dns.questions import Answer, Question, record_type
 from cluster_dns.model.findings.status import Hop
 from cluster_dns.model.objects import names
 from cluster_dns.model.state.observed import Observed, Pod, Probes, Route
@@ -15,7 +16,6 @@ from cluster_dns.probing.pod_access import PodAccess, choose_route
 
 _POD_TIMEOUT = 1  # seconds for each of two tries
 FORWARDER_TIMEOUT = 3  # CoreDNS gives a resolver 2 s, and then tries another
-_CONNECTIONS = 24
 _FAILED_CHECKS = (
     "coredns_proxy_healthcheck_failures_total",
     "coredns_forward_healthcheck_failures_total",
@@ -37,9 +37,7 @@ def access_to(
     observed = Observed(dns.now, "", dns.record, {}, pods=tuple(pods), api_address=dns.api_address)
     if route is Route.UNKNOWN:
         route = choose_route(dependencies.network, observed, "", None)
-    access = PodAccess(dependencies, observed.replace(probes=Probes(route)))
-    access.forwarded.connections = _CONNECTIONS
-    return access
+    return PodAccess(dependencies, observed.replace(probes=Probes(route)))
 
 
 @dataclass
@@ -84,8 +82,8 @@ class Measurements:
     def ask(
         self, questions: Iterable[Question], timeout: float = FORWARDER_TIMEOUT
     ) -> dict[Question, Answer]:
-        client: DnsClient = self.access.forwarded if self.is_over_tcp else self.access.client
-        return client.ask(questions, 1, timeout)
+        asker = Asker(self.access.forwarded) if self.is_over_tcp else self.access.asker
+        return asker.ask(questions, 1, timeout)
 
     def read_metrics(self, pods: list[DnsPod]) -> None:
         def read(each: DnsPod) -> None:
@@ -115,12 +113,12 @@ def _ask_directly(found: Measurements, asked: dict[str, Question]) -> None:
     both = {
         (pod, tcp): each._replace(tcp=tcp) for pod, each in asked.items() for tcp in (True, False)
     }
-    replies = found.access.client.ask(both.values(), 2, _POD_TIMEOUT)
+    replies = found.access.asker.ask(both.values(), 2, _POD_TIMEOUT)
     found.answers = {pod: replies[both[pod, False]] for pod in asked}
     silent = {
         pod: "TCP" if tcp else "UDP" for (pod, tcp), q in both.items() if not replies[q].is_a_reply
     }
-    inside = found.access.forwarded.ask([asked[pod] for pod in silent], 2, _POD_TIMEOUT)
+    inside = Asker(found.access.forwarded).ask([asked[pod] for pod in silent], 2, _POD_TIMEOUT)
     for pod, protocol in silent.items():
         if inside[asked[pod]].is_a_reply:
             found.answers[pod], found.unreachable[pod] = inside[asked[pod]], protocol
@@ -130,7 +128,7 @@ def _ask_service(found: Measurements) -> None:
     dns = found.dns
     name, kind = f"kubernetes.default.svc.{dns.domain}", record_type(dns.api_address)
     asked = {p: Question(dns.address, name, kind, tcp=p == "TCP") for p in ("UDP", "TCP")}
-    replies = found.dependencies.network.ask(asked.values(), 2, _POD_TIMEOUT)
+    replies = Asker(found.dependencies.network).ask(asked.values(), 2, _POD_TIMEOUT)
     found.service_fails = [
         protocol for protocol, each in asked.items() if not replies[each].is_a_reply
     ]
@@ -155,8 +153,8 @@ def take(dependencies: Dependencies, dns: Snapshot, route: Route) -> Measurement
     if found.access.is_direct:
         _ask_directly(found, asked)
     elif asked:
-        replies = found.access.client.ask(asked.values(), 2, _POD_TIMEOUT)
-        found.answers = {} if found.access.is_refused else {p: replies[q] for p, q in asked.items()}
+        replies = found.access.asker.ask(asked.values(), 2, _POD_TIMEOUT)
+        found.answers = {p: replies[q] for p, q in asked.items() if replies[q].was_asked}
     if found.access.is_refused:
         dns.gaps.add(Hop.PODS, f"none could be asked, which {NO_PORT_FORWARD}")
     has_ready_pod = any(each.pod.ready for each in found.answering)

@@ -23,7 +23,7 @@ from cluster_dns.diagnosis.hops import (
 from cluster_dns.diagnosis.hops.forwarders import Zone
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.snapshot import Snapshot
-from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.dns.questions import Answer, Question, has_fresh_label
 from cluster_dns.model.answers import values
 from cluster_dns.model.answers.facts import OUTSIDE, forwarder_of
 from cluster_dns.model.answers.rules import within
@@ -88,7 +88,11 @@ def _existing_names(dns: Snapshot, scope: Scope) -> list[str]:
     images = dns.config.server.images.values() if dns.config else ()
     registries = (image.partition("/")[0].partition(":")[0] for image in images if "/" in image)
     required = (each.name for each in dns.record.settings.required_names)
-    in_use = (each.name for each in dns.record.traffic.names[:100] if "A" in each.kinds)
+    in_use = (
+        each.name
+        for each in dns.record.traffic.names[:100]
+        if "A" in each.kinds and not each.is_denied
+    )
     facts = dns.config.facts if dns.config else {}
     others = (n for n in (*registries, *required, *in_use) if "." in n and not values.is_address(n))
     outside = (n for n in others if forwarder_of(n, facts) == OUTSIDE and not within(n, dns.domain))
@@ -101,7 +105,7 @@ def _names_that_fail(found: Diagnosed) -> Iterator[Finding]:
     failures = [
         each for each in map(query_log.failure, lines) if each and each.kind in ("A", "AAAA")
     ]
-    counts = Counter((f.name, f.kind) for f in failures if query_log.OWN_LABEL not in f.name)
+    counts = Counter((f.name, f.kind) for f in failures if not has_fresh_label(f.name))
     asked: dict[Question, int] = {}
     for (failed, kind), count in counts.most_common(_MAX_NAMES):
         with contextlib.suppress(InputError):
@@ -121,7 +125,7 @@ def _names_that_fail(found: Diagnosed) -> Iterator[Finding]:
 
 def _names_in_use(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
     """Ask for the busiest names of the last sample. One that is denied may have been deleted."""
-    busiest = dns.record.traffic.names[:_MAX_IN_USE]
+    busiest = [each for each in dns.record.traffic.names[:_MAX_IN_USE] if not each.is_denied]
     asked = {
         n: seen.question(each, n.name, n.kinds[0]) for n in busiest for each in seen.replying[:1]
     }

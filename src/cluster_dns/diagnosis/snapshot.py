@@ -18,9 +18,9 @@ from cluster_dns.model.findings.status import Hop
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import addresses, live_selector, selector_of
+from cluster_dns.model.state import summaries
 from cluster_dns.model.state.observed import WORKLOADS, DeadPods, Pod, is_running
 from cluster_dns.model.state.record import MANAGED, Record
-from cluster_dns.observation import summaries
 
 MAX_PODS = 20  # whose logs are read and that are asked; the unhealthy come first
 MAX_NODES = 20
@@ -101,7 +101,8 @@ def _read_pods(cluster: Cluster, dns: Snapshot) -> None:
             selectors.append(workload["spec"]["selector"].get("matchLabels", {}))
     found: dict[str, DnsPod] = {}
     for selector in filter(None, selectors):
-        for manifest in cluster.iterate("Pod", _equal(selector), dns.namespace):
+        without_ours = {**_equal(selector), names.PROBE: operators.not_exists()}  # relays and tests
+        for manifest in cluster.iterate("Pod", without_ours, dns.namespace):
             pod, phase = summaries.pod(manifest, ()), manifest.get("status", {}).get("phase")
             if phase == "Failed" and not pod.is_being_deleted:
                 dns.dead[pod.node] = summaries.with_dead(dns.dead.get(pod.node), manifest)
@@ -117,7 +118,7 @@ def _read_pods(cluster: Cluster, dns: Snapshot) -> None:
         dns.gaps.add(Hop.PODS, f"only {len(dns.pods)} of the {len(found):,} pods were examined")
 
 
-_BYSTANDERS = (Role.CANARY, Role.SAMPLER, Role.DRAINING, Role.AUTOSCALER)
+_BYSTANDERS = (Role.CANARY, Role.DRAINING, Role.AUTOSCALER)
 
 
 def _sample(pods: list[DnsPod]) -> list[DnsPod]:

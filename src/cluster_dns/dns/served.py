@@ -93,9 +93,6 @@ def _read(encoded: bytes, traits: ClusterTraits) -> Facts:
         facts.add(found, key, fact)
     if not reading.forwards_outside_names:
         found[OUTSIDE] = Fact((NO_FORWARDER,))
-    for zone, seconds in reading.stale_for.items():
-        key = FactKey(FactKind.ZONE, zone) if zone else OUTSIDE
-        found[key] = found[key]._replace(stale_for=seconds)
     if reading.serves_reverse_name:
         examples = (ExampleQuestion(reverse_name, "PTR", is_local=True),)
         found[FactKey(FactKind.SERVICE_NAMES)] = Fact(names=(reverse_name,), examples=examples)

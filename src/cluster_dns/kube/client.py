@@ -20,8 +20,9 @@ from cluster_dns.kube.connection import (
     RefusedError,
     TransientError,
 )
+from cluster_dns.kube.followed_logs import FollowedLogs
 from cluster_dns.kube.kinds import KINDS, resource_for
-from cluster_dns.model.objects import names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key
 from cluster_dns.model.objects.writes import (
     Apply,
@@ -29,12 +30,14 @@ from cluster_dns.model.objects.writes import (
     Create,
     Delete,
     DeleteFailedPods,
+    OpenGate,
     Patch,
     Write,
 )
 
 PAGE = 500
 ANYWHERE = ALL_NS
+_MAX_SERVICES = 5_000
 _CLEANUP_TIMEOUT = 20
 _RESERVED_SECONDS = 35  # of a hook's life, which are kept for its other work and a true status
 Selector = Mapping[str, operators.Operator[Any]]
@@ -116,6 +119,11 @@ class Cluster:
     def first(self, kind: str, count: int) -> list[Json]:
         return list(itertools.islice(self.iterate(kind, page_size=count), count))
 
+    def some_services(self) -> tuple[Json, ...]:
+        """Return the Services of all namespaces that are not ours, up to a limit."""
+        services = itertools.islice(self.iterate("Service", namespace=ANYWHERE), _MAX_SERVICES)
+        return tuple(each for each in services if not manifests.is_ours(each))
+
     def count(self, kind: str) -> int:
         """Count the objects of a kind in all namespaces, without reading them."""
         return raw.count(self._connection, kind)
@@ -125,6 +133,11 @@ class Cluster:
 
     def log(self, pod: Key, container: str, **options: int | bool) -> Iterator[str]:
         return raw.log(self._connection, pod, {"container": container, **options})
+
+    def follow_logs(
+        self, container: str, read_until: Mapping[str, str], age: float
+    ) -> FollowedLogs:
+        return FollowedLogs(self._connection, container, read_until, age)
 
     def now(self) -> float:
         return self._connection.now()
@@ -197,6 +210,8 @@ class Cluster:
                     self._patch(write.key, write.patch, PatchType.MERGE)
                 case Bind():
                     raw.bind(self._connection, write.key, write.node)
+                case OpenGate():
+                    raw.open_gate(self._connection, write.key)
                 case Delete():
                     self._delete(write)
                 case DeleteFailedPods():

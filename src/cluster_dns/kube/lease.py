@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -44,6 +45,7 @@ class Lease:
         self._held: Json | None = None
         self._renewed_at = -math.inf
         self._is_renewing = False
+        self._turn = threading.RLock()  # or a renewal under way would undo a release
         self.sighting = Sighting()  # a hook is too short to see it expire, so it passes this on
 
     @property
@@ -81,7 +83,8 @@ class Lease:
                 self._clock.sleep(1)
 
     def release(self) -> None:
-        is_ours, self._held, self._renewed_at = self._held and self._is_safe, None, -math.inf
+        with self._turn:
+            is_ours, self._held, self._renewed_at = self._held and self._is_safe, None, -math.inf
         if is_ours:
             with contextlib.suppress(StatusError):  # it expires by itself
                 self._cluster.write(Delete(KEY))
@@ -119,8 +122,8 @@ class Lease:
 
     def _renew_if_held(self) -> bool:
         """Renew it, and say whether to go on. After a failure, `acquire` finds out why."""
-        if held := self._held:
-            with contextlib.suppress(StatusError):
+        with self._turn, contextlib.suppress(StatusError):
+            if held := self._held:
                 self._renew(held)
         self._is_renewing = self._held is not None
         return self._is_renewing

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import httpx2
 from lightkube import ApiError
+from lightkube.types import PatchType
 
 from cluster_dns.kube.connection import Connection
 from cluster_dns.kube.kinds import path_of
@@ -55,6 +56,16 @@ def bind(connection: Connection, pod: Key, node: str) -> None:
     connection.write(f"bind {pod}", lambda: _checked(connection.http.post(path, json=binding)))
 
 
+def open_gate(connection: Connection, pod: Key) -> None:
+    """Set the condition of our readiness gate. `Client` has no strategic merge for that status."""
+    body = {"status": {"conditions": [{"type": names.TAKES_QUERIES, "status": "True"}]}}
+    path, headers = f"{path_of(pod)}/status", {"Content-Type": PatchType.STRATEGIC.value}
+    connection.write(
+        f"patch the status of {pod}",
+        lambda: _checked(connection.http.patch(path, json=body, headers=headers)),
+    )
+
+
 def kubelet_settings(connection: Connection, node: str) -> Json:
     """Return a kubelet's config. `Client` has no call that goes through a node's proxy."""
     path = f"{path_of(Key('Node', node))}/proxy/configz"
@@ -73,12 +84,14 @@ def count(connection: Connection, kind: str) -> int:
     return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
 
 
-def log(connection: Connection, pod: Key, options: Json) -> Iterator[str]:
-    """Yield the lines of a container's log as they arrive.
+def log(connection: Connection, pod: Key, options: Json, idle: float = 30) -> Iterator[str]:
+    """Yield the lines of a container's log as they arrive, until none does for `idle` seconds.
 
     `Client.log` cannot ask for the previous container's log, nor limit its size.
     """
-    request = connection.http.build_request("GET", f"{path_of(pod)}/log", params=options)
+    request = connection.http.build_request(
+        "GET", f"{path_of(pod)}/log", params=options, timeout=idle
+    )
 
     def send() -> httpx2.Response:
         response = connection.http.send(request, stream=True)

@@ -1,21 +1,20 @@
 """Read what only a change needs, and ask the pods."""
 
 import contextlib
-import itertools
 from collections.abc import Iterable
 
+from cluster_dns.comparison.asker import Asker
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import inherit
-from cluster_dns.kube.client import ANYWHERE, OURS, Cluster
+from cluster_dns.kube.client import OURS, Cluster
 from cluster_dns.kube.connection import RefusedError, TransientError
-from cluster_dns.model.answers.hold import CheckKind
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import Mode, RuntimeSettings
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import STOCK, addresses, selector_of, takes_queries
-from cluster_dns.model.state import drain_times, probation
+from cluster_dns.model.state import drain_times, probation, summaries
 from cluster_dns.model.state.observed import (
     ACCESS_KINDS,
     GUARD_KINDS,
@@ -30,10 +29,9 @@ from cluster_dns.model.state.record import (
     Predecessor,
     PredecessorStage,
     Record,
-    RolloutStage,
 )
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.observation import cilium, configmaps, for_sample, summaries
+from cluster_dns.observation import cilium, configmaps
 from cluster_dns.observation.for_repair import (
     foreign_pods,
     with_configmaps,
@@ -47,7 +45,6 @@ from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess, choose_route
 from cluster_dns.store import stored_history
 
-_MAX_SERVICES = 5_000  # that a sample is drawn from
 _MAX_NODES_BY_NAME = 20
 _SECONDS_TO_START = 3  # after which a pod that is not at work is a reason to look at its node
 _RECENT = 15  # seconds
@@ -122,7 +119,7 @@ def _handover(
     pods = foreign_pods(cluster, service, observed) if selector_of(service) else None
     address, health_query = addresses(service)[0], HealthQuery.of(observed, settings.domain)
     question = health_query.for_service(address)
-    error = health_query.problem(question, dependencies.network.ask([question])[question])
+    error = health_query.problem(question, Asker(dependencies.network).ask([question])[question])
     is_in_reach = not error or PodAccess(dependencies, observed).reaches_services()
     return Handover(error, address, pods, is_in_reach)
 
@@ -142,11 +139,6 @@ def _lacks_priority_class(cluster: Cluster, record: Record) -> bool:
         if name and not name.startswith("system-"):
             return cluster.get(Key("PriorityClass", name)) is None
     return False
-
-
-def _some_services(cluster: Cluster) -> tuple[Json, ...]:
-    services = itertools.islice(cluster.iterate("Service", namespace=ANYWHERE), _MAX_SERVICES)
-    return tuple(each for each in services if not manifests.is_ours(each))
 
 
 def _previous_revision(cluster: Cluster, record: Record) -> Revision | None:
@@ -174,8 +166,10 @@ def _with_objects(
         cluster, observed, configmaps.in_use(intent, observed, settings.wants_dns)
     )
     observed = observed.replace(cilium=cilium.find(cluster, observed, settings))
-    if record.incoming and record.incoming.stage is RolloutStage.PREPARING:
-        observed = observed.replace(all_services=_some_services(cluster))
+    if record.incoming and not (
+        record.incoming.canary_passed or record.active or observed.endpoints
+    ):
+        observed = observed.replace(all_services=cluster.some_services())
     is_returning = (
         saved
         and saved.stage is not PredecessorStage.RETURNED
@@ -210,14 +204,6 @@ def _with_guard_tested(cluster: Cluster, observed: Observed) -> Observed:
         return observed
     is_denied = cluster.denies_deleting(key_of(service))
     return observed.replace(probes=observed.probes.replace(deletion_denied=is_denied))
-
-
-def _depends_on_forwarders(observed: Observed) -> bool:
-    """Say whether this pass's decision would be another if a forwarder were down."""
-    incoming = observed.record.incoming
-    checks = incoming.checks if incoming and observed.probes.comparison else ()
-    keeps_cache = any(check.test is CheckKind.KEEPS_CACHE for check in checks)
-    return keeps_cache or bool(probation.failure(observed))
 
 
 def with_forwarders(
@@ -281,10 +267,9 @@ def observe(
     observed = with_answers(dependencies, intent.unit, observed, settings.domain, earlier)
     observed = _with_quiet_pods(dependencies, observed, settings.drain, earlier)
     if settings.mode is not Mode.PAUSED:
-        observed = for_sample.observe(dependencies, intent, observed, earlier)
         observed = _with_guard_tested(cluster, observed)
     observed = observed.replace(handover=_handover(dependencies, observed, settings))
-    if _depends_on_forwarders(observed):
+    if probation.failure(observed):  # which a dead forwarder would excuse
         observed = with_forwarders(dependencies, observed, settings)
     wants_dns = with_pause_and_none(intent.options, settings).wants_dns
     if probation.failure(observed) or (

@@ -25,9 +25,9 @@ from cluster_dns.model.objects.services import (
     takes_queries,
     usual_address,
 )
+from cluster_dns.model.state import summaries
 from cluster_dns.model.state.observed import ACCESS_KINDS, WORKLOADS, DeadPods, Observed, Pod
 from cluster_dns.model.state.record import UNDER_NONE, PredecessorStage, Record
-from cluster_dns.observation import summaries
 from cluster_dns.store import packing, stored_record
 
 _KUBE_SYSTEM = Key("Namespace", names.NAMESPACE)
@@ -62,7 +62,7 @@ def _being_deleted(objects: dict[Key, Json]) -> set[Key]:
 
 def _foreign(cluster: Cluster, service: Json, owner_is_deleted: set[Key]) -> _Pods:
     labels = {key: operators.equal(value) for key, value in selector_of(service).items()}
-    foreign: Selector = {**labels, names.OWNED: operators.not_exists()}
+    foreign: Selector = labels | dict.fromkeys((names.OWNED, names.PROBE), operators.not_exists())
     return _pods(cluster, foreign, key_of(service).namespace, owner_is_deleted)
 
 
@@ -71,13 +71,15 @@ def foreign_pods(cluster: Cluster, service: Json, observed: Observed) -> tuple[P
 
 
 def _ready_behind(service: str, slices: list[Json]) -> frozenset[str]:
-    return frozenset(
+    """Return the Service's ready pods. A relay only passes their answers on, and does not count."""
+    ready = (
         endpoint.get("targetRef", {}).get("name", "")
         for each in slices
         if manifests.labels(each)[names.SLICE_OF] == service
         for endpoint in each.get("endpoints") or []
         if endpoint["conditions"].get("ready", True)
     )
+    return frozenset(name for name in ready if not name.startswith(names.RELAY))
 
 
 def _with_slices(cluster: Cluster, observed: Observed) -> Observed:

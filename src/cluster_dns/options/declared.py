@@ -43,6 +43,7 @@ class Option(NamedTuple):
     kind: str = "string"
     default: str | int | None = ""  # None is unset
     affects_revision: bool = True  # whether it goes into a revision, and so is rolled back with one
+    may_lose_names: bool = True  # that it does not list, so that clients' queries are sampled first
     sets: tuple[FactKind, ...] = ()  # the kinds of fact, for a hold's remedy and for `show-config`
     form: Form = Form.CHECKED
     merge: merging.Merge | None = None  # for a table that two config files both set
@@ -173,6 +174,7 @@ OPTIONS = {
         _member(Topology),
         field="topology",
         default=Topology.DEPLOYMENT.value,
+        may_lose_names=False,
     ),
     "node-cache": Option(
         "Whether to run a cache on each node, which that node's queries go to first. It keeps "
@@ -191,6 +193,7 @@ OPTIONS = {
         field="resources",
         merge=merging.documents,
         example="requests: {cpu: 50m, memory: 70Mi}",
+        may_lose_names=False,
     ),
     "node-selector": Option(
         "Node labels that DNS pods need, on top of any inherited, e.g. `pool=system`.",
@@ -198,6 +201,7 @@ OPTIONS = {
         field="node_selector",
         merge=merging.by_key(),
         example="pool: system",
+        may_lose_names=False,
     ),
     "tolerations": Option(
         "More tolerations, as in a pod spec or as `kubectl taint` writes them, e.g. "
@@ -205,6 +209,7 @@ OPTIONS = {
         pods.tolerations,
         field="tolerations",
         example="{key: gpu, effect: NoSchedule}",
+        may_lose_names=False,
     ),
     "pod-template": Option(
         "YAML that is merged over the pod template, as `kubectl patch` does; `null` removes. It "
@@ -255,6 +260,7 @@ OPTIONS = {
         merge=merging.of_records,
         sets=(FactKind.RECORD, FactKind.ZONE_RECORD),
         example="db.example: 10.0.0.7",
+        may_lose_names=False,
     ),
     "rewrites": Option(
         "Names that are answered as another, e.g. `db.example: db.prod.svc.cluster.local`, or a "
@@ -265,6 +271,7 @@ OPTIONS = {
         merge=merging.by_key(merging.dns_name),
         sets=(FactKind.REWRITE,),
         example="db.example: db.prod.svc.cluster.local",
+        may_lose_names=False,
     ),
     "blocked-domains": Option(
         "Names that give NXDOMAIN, with all under them: a list, or a block list in the format "
@@ -290,6 +297,14 @@ OPTIONS = {
         affects_revision=False,
         example="db.example, example.com MX",
     ),
+    "accept-losses": Option(
+        "What a change may lose without being held: names, zones as `*.zone`, and other losses by "
+        "the key that `plan` prints. An entry that matches no loss is noted in the status.",
+        dns.accept_losses,
+        field="accept_losses",
+        affects_revision=False,
+        example="old.example, *.lab.example",
+    ),
     "delegated-zones": Option(
         "For each application on the dns-record relation, the zones in which it may ask for "
         "records, e.g. `shop: [shop.example]`.",
@@ -307,6 +322,7 @@ OPTIONS = {
         kind="int",
         default=None,
         example="30",
+        may_lose_names=False,
     ),
     "log-queries": Option(
         "Whether to log every query. By default, as the Corefile has it. For a short look, `top` "
@@ -315,6 +331,7 @@ OPTIONS = {
         field="log_queries",
         kind="boolean",
         default=None,
+        may_lose_names=False,
     ),
     "corefile": Option(
         "A whole Corefile, in place of the inherited or built-in one. The other options still "
@@ -349,6 +366,7 @@ OPTIONS = {
         kind="int",
         default=MIN_DRAIN_SECONDS,
         example="30",
+        may_lose_names=False,
     ),
     "sample-seconds": Option(
         "For how long real queries are sampled before a change that could break names which it "

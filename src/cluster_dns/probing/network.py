@@ -5,7 +5,7 @@ import http.client
 import selectors
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import dns.exception
 import dns.flags
@@ -13,12 +13,10 @@ import dns.message
 import dns.rcode
 import dns.rdatatype
 
-from cluster_dns.dns.questions import Answer, Page, Question
+from cluster_dns.dns.questions import NO_REPLY, Answer, Page, Question
 
-TRIES = 3
-TIMEOUT = 1.0  # seconds for each try
-CLIENT_TIMEOUT = 5.0  # what a pod's own resolver waits
-_AT_ONCE = 200
+TIMEOUT = 1.0  # seconds for a connection
+_AT_ONCE = 100  # dnsmasq refuses clients once 150 queries wait for a resolver
 
 
 def _open(address: str, port: int, tcp: bool) -> socket.socket:
@@ -35,11 +33,10 @@ def _open(address: str, port: int, tcp: bool) -> socket.socket:
 
 
 def query_for(question: Question) -> dns.message.Message:
-    """Return the DNS message that asks this question."""
+    """Return the DNS message that asks this question. As a client's, it has no EDNS by default."""
     query = dns.message.make_query(
-        question.name, question.kind, question.record_class, use_edns=0, payload=4096
+        question.name, question.kind, question.record_class, want_dnssec=question.dnssec_ok
     )
-    query.want_dnssec(question.dnssec_ok)
     if question.checking_disabled:
         query.flags |= dns.flags.CD
     return query
@@ -47,21 +44,30 @@ def query_for(question: Question) -> dns.message.Message:
 
 def answer_in(wire: bytes, query: dns.message.Message, started: float) -> Answer:
     """Parse a reply, or raise if it is not to this query."""
+    seconds, [question] = time.monotonic() - started, query.question
+    if int.from_bytes(wire[2:4]) & dns.flags.TC:
+        return Answer("truncated", seconds=seconds, is_truncated=True)
     reply = dns.message.from_wire(wire)
     if not query.is_response(reply):
         raise dns.exception.FormError
-    wanted = query.question[0].rdtype
-    records = sorted(str(r) for each in reply.answer if each.rdtype == wanted for r in each)
-    aliases = (str(each[0]) for each in reply.answer if each.rdtype == dns.rdatatype.CNAME)
+    aliases = {e.name: e[0].target for e in reply.answer if e.rdtype == dns.rdatatype.CNAME}
+    chain = [question.name]
+    while chain[-1] in aliases and len(chain) <= len(aliases):
+        chain.append(aliases[chain[-1]])
+    wanted = [each for each in reply.answer if each.rdtype == question.rdtype]
+    records = sorted(str(record) for each in wanted if each.name in chain for record in each)
     return Answer(
         outcome=dns.rcode.to_text(reply.rcode()),
         records=tuple(records),
-        seconds=time.monotonic() - started,
-        alias=next(aliases, "").lower(),
+        seconds=seconds,
+        alias="".join(map(str, chain[1:2])).lower(),
         is_recursive=bool(reply.flags & dns.flags.RA),
-        has_soa=any(each.rdtype == dns.rdatatype.SOA for each in reply.authority),
-        ttl=max((each.ttl for each in (*reply.answer, *reply.authority)), default=0),
+        other_owner=wanted[0].name.to_text(True) if wanted and not records else "",
     )
+
+
+def _reason(error: OSError) -> str:
+    return (error.strerror or NO_REPLY).lower()
 
 
 class _Exchange:
@@ -72,10 +78,21 @@ class _Exchange:
         self.query = query_for(question)
         self.link = _open(question.server, question.port, question.tcp)
 
-    def send(self) -> None:
-        self.link.send(self.query.to_wire(prepend_length=self.question.tcp))
+    def advance(self, selector: selectors.BaseSelector, events: int) -> Answer | None:
+        """Send or receive, as the socket allows. Return the answer once there is one."""
+        try:
+            if not events & selectors.EVENT_WRITE:
+                return self._receive()
+            self.link.send(self.query.to_wire(prepend_length=self.question.tcp))
+            self.started = time.monotonic()
+            selector.modify(self.link, selectors.EVENT_READ, self)
+        except OSError as error:
+            return Answer(_reason(error))
+        except dns.exception.DNSException:
+            return Answer("not a DNS reply")
+        return None
 
-    def receive(self) -> Answer | None:
+    def _receive(self) -> Answer | None:
         wire = self.link.recv(65535)
         if self.question.tcp and wire:
             self.received += wire
@@ -85,53 +102,33 @@ class _Exchange:
         return answer_in(wire, self.query, self.started)
 
 
-def _round(questions: list[Question], timeout: float) -> dict[Question, Answer]:
-    """Send all the questions at once, and wait this long for their answers."""
-    answers = dict.fromkeys(questions, Answer("no reply", seconds=timeout))
-    with selectors.DefaultSelector() as selector, contextlib.ExitStack() as links:
-        for question in questions:
-            try:
-                exchange = _Exchange(question)
-                selector.register(
-                    links.enter_context(exchange.link), selectors.EVENT_WRITE, exchange
-                )
-            except OSError as error:
-                answers[question] = Answer((error.strerror or "no route").lower())
-        deadline = time.monotonic() + timeout
-        while selector.get_map() and (ready := selector.select(deadline - time.monotonic())):
-            for key, events in ready:
-                exchange = key.data
-                try:
-                    if events & selectors.EVENT_WRITE:
-                        exchange.send()
-                        selector.modify(exchange.link, selectors.EVENT_READ, exchange)
-                        continue
-                    if not (answer := exchange.receive()):
-                        continue
-                except OSError as error:
-                    answer = Answer((error.strerror or "no reply").lower())
-                except dns.exception.DNSException:
-                    answer = Answer("not a DNS reply")
-                answers[exchange.question] = answer
-                selector.unregister(exchange.link)
-    return answers
-
-
-def ask(
-    questions: Iterable[Question], tries: int = TRIES, timeout: float = TIMEOUT
-) -> dict[Question, Answer]:
-    """Return each question's answer, trying again those that get no definite one.
-
-    An answer's time counts from the first try, as a client would have waited that long.
-    """
+def exchange(questions: Sequence[Question], timeout: float) -> dict[Question, Answer]:
+    """Send each question once, many at a time, and wait this long for each answer."""
     answers: dict[Question, Answer] = {}
-    pending = list(dict.fromkeys(questions))
-    for _ in range(tries):
-        for start in range(0, len(pending), _AT_ONCE):
-            for question, answer in _round(pending[start : start + _AT_ONCE], timeout).items():
-                waited = answers[question].seconds if question in answers else 0
-                answers[question] = answer._replace(seconds=waited + answer.seconds)
-        pending = [question for question in pending if not answers[question].resolved]
+    waiting, under_way = list(reversed(questions)), dict[_Exchange, None]()
+
+    def finish(each: _Exchange, answer: Answer) -> None:
+        answers[each.question] = answer
+        selector.unregister(each.link)
+        each.link.close()
+        del under_way[each]
+
+    with selectors.DefaultSelector() as selector:
+        while waiting or under_way:
+            while waiting and len(under_way) < _AT_ONCE:
+                try:
+                    under_way[each := _Exchange(question := waiting.pop())] = None
+                    selector.register(each.link, selectors.EVENT_WRITE, each)
+                except OSError as error:
+                    answers[question] = Answer(_reason(error), was_asked=False)
+            if not (oldest := next(iter(under_way), None)):
+                break
+            ready = selector.select(oldest.started + timeout - time.monotonic())
+            for key, events in ready:
+                if answer := key.data.advance(selector, events):
+                    finish(key.data, answer)
+            if not ready:  # so an answer that has come counts, however busy this process was
+                finish(oldest, Answer(NO_REPLY, seconds=timeout))
     return answers
 
 

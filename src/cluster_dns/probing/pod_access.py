@@ -2,15 +2,18 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
+from cluster_dns.comparison.asker import Asker
 from cluster_dns.dns.health_query import HealthQuery
-from cluster_dns.dns.questions import Network, PodClient, PortForwarder
+from cluster_dns.dns.questions import Network, PortForwarder, Transport
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.observed import Observed, Pod, Route
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.metrics import Metrics
 
+NO_ROUTE = "grant pods/portforward, or run this in the pod network"
 _LISTENER = re.compile(r"^\s*prometheus\s+\S*:([0-9]{1,5})\b", re.M)
 
 
@@ -41,13 +44,16 @@ def choose_route(
 class PodAccess:
     """Questions and metrics for the observed pods, by the route that was chosen for them."""
 
-    def __init__(self, dependencies: Dependencies, observed: Observed) -> None:
+    def __init__(
+        self, dependencies: Dependencies, observed: Observed, more: Iterable[Pod] = ()
+    ) -> None:
         self._dependencies, self._observed = dependencies, observed
+        self._pods = (*observed.pods, *more)
         self.is_direct = observed.probes.route is Route.DIRECT
 
     @functools.cached_property
     def forwarded(self) -> PortForwarder:
-        pods = {p.addresses[0]: p.key for p in self._observed.pods if p.addresses}
+        pods = {p.addresses[0]: p.key for p in self._pods if p.addresses}
         return self._dependencies.port_forward(self._dependencies.cluster, pods)
 
     @property
@@ -56,8 +62,12 @@ class PodAccess:
         return not self.is_direct and self.forwarded.is_refused
 
     @property
-    def client(self) -> PodClient:
+    def transport(self) -> Transport:
         return self._dependencies.network if self.is_direct else self.forwarded
+
+    @property
+    def asker(self) -> Asker:
+        return Asker(self.transport)
 
     def reaches_services(self) -> bool:
         """Say whether a kube-proxy serves this process, as the API server's Service shows."""
@@ -72,7 +82,7 @@ class PodAccess:
 
     def metrics(self, pod: Pod, port: int) -> Metrics | None:
         """Read metrics. Port-forward also reaches those on localhost, or behind a policy."""
-        page = self.client.http_get(pod.addresses[0], port, "/metrics")
+        page = self.transport.http_get(pod.addresses[0], port, "/metrics")
         if not page and self.is_direct:
             page = self.forwarded.http_get(pod.addresses[0], port, "/metrics")
         return Metrics(page.text) if page and page.status == 200 else None

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from socket import SHUT_RDWR
 
@@ -13,15 +13,23 @@ import httpcore2
 import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketSession, WebSocketUpgradeError
 
-from cluster_dns.dns.questions import Answer, Page, Question
+from cluster_dns.dns.questions import CLIENT_TIMEOUT, NO_REPLY, Answer, Page, Question
 from cluster_dns.kube.kinds import path_of
 from cluster_dns.model.objects.names import Key
 from cluster_dns.probing import network
 
 _LONGEST = 20  # seconds for all the questions
+_CONNECTIONS = 12  # to one port; dnsmasq takes 20
+_ON_ONE_CONNECTION = 100  # questions, after which dnsmasq closes it
 _ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError)
 _DATA = b"\0"  # the channel that each message begins with
 _GREETING = 2  # bytes at the start of each channel, which only name the port
+
+
+def _why_not_asked(error: Exception) -> str:
+    if isinstance(error, WebSocketUpgradeError):
+        return f"the port-forward gets {error.response.status_code}"
+    return "the port-forward breaks off"
 
 
 class _Stream:
@@ -37,7 +45,10 @@ class _Stream:
         except HTTPXWSException:
             self._has_ended = True
             raise
-        self._received += message[1:] if message.startswith(_DATA) else b""
+        if message.startswith(_DATA):
+            self._received += message[1:]
+        elif b"connection refused" in message.lower():  # the kubelet's report, on the other channel
+            raise ConnectionRefusedError
 
     def close(self) -> None:
         """End the connection, and wait until the library's thread no longer reads from it.
@@ -67,11 +78,14 @@ class _Stream:
         status = re.match(rb"HTTP/\S+ (\d+)", head)
         return Page(int(status[1]), body.decode(errors="replace")) if status else None
 
-    def ask(self, question: Question, timeout: float) -> Answer:
-        query, started = network.query_for(question), time.monotonic()
-        self._socket.send_bytes(_DATA + query.to_wire(prepend_length=True))
-        length = int.from_bytes(self._read(2, started + timeout))
-        return network.answer_in(self._read(length, started + timeout), query, started)
+    def ask(self, questions: list[Question], timeout: float) -> Iterator[Answer]:
+        """Send all the questions, and yield the answers, which a server gives one after another."""
+        queries = list(map(network.query_for, questions))
+        self._socket.send_bytes(_DATA + b"".join(q.to_wire(prepend_length=True) for q in queries))
+        for query in queries:
+            started = time.monotonic()
+            length = int.from_bytes(self._read(2, started + timeout))
+            yield network.answer_in(self._read(length, started + timeout), query, started)
 
 
 class PortForward:
@@ -80,7 +94,7 @@ class PortForward:
     def __init__(self, http: httpx2.Client, pods: Mapping[str, Key]) -> None:
         """Keep the connection, and each pod by its address."""
         self._http, self._pods = http, pods
-        self.is_refused, self.connections = False, 6
+        self.is_refused = False
 
     @contextlib.contextmanager
     def _open(self, address: str, port: int) -> Iterator[_Stream]:
@@ -90,13 +104,13 @@ class PortForward:
                     f"{path_of(self._pods[address])}/portforward?ports={port}",
                     subprotocols=["v4.channel.k8s.io"],
                     keepalive_ping_interval_seconds=None,
-                    timeout=network.CLIENT_TIMEOUT,
+                    timeout=CLIENT_TIMEOUT,
                 ) as socket,
                 contextlib.closing(_Stream(socket)) as stream,
             ):
                 yield stream
-        except WebSocketUpgradeError:
-            self.is_refused = True
+        except WebSocketUpgradeError as error:
+            self.is_refused = self.is_refused or error.response.status_code == 403
             raise
 
     def http_get(self, address: str, port: int, path: str) -> Page | None:
@@ -104,35 +118,44 @@ class PortForward:
             return stream.http_get(path, 2 * network.TIMEOUT)
         return None
 
-    def _ask_in_turn(
-        self, questions: list[Question], timeout: float, end: float
-    ) -> dict[Question, Answer]:
-        """Ask one pod. A question that gets no reply spoils its connection for the next."""
-        answers, pending = dict.fromkeys(questions, Answer("no reply")), questions[::-1]
-        while pending and not self.is_refused and time.monotonic() < end:
-            question = pending.pop()
-            with (
-                contextlib.suppress(*_ERRORS, dns.exception.DNSException),
-                self._open(question.server, question.port) as stream,
-            ):
-                answers[question] = stream.ask(question, timeout)
-                while pending and time.monotonic() < end:
-                    question = pending.pop()
-                    answers[question] = stream.ask(question, timeout)
-        return answers
+    def _ask_on_one_connection(self, questions: list[Question], timeout: float) -> Iterator[Answer]:
+        """Yield answers until the connection ends. A question that gets none spoils it."""
+        first, started, answered = questions[0], time.monotonic(), 0
+        is_open = False
+        try:
+            with self._open(first.server, first.port) as stream:
+                is_open, way_there = True, time.monotonic() - started
+                for answer in stream.ask(questions, timeout + way_there):
+                    answered += 1
+                    yield answer
+        except ConnectionRefusedError:
+            yield from [Answer("connection refused")] * (len(questions) - answered)
+        except dns.exception.DNSException:
+            yield Answer("not a DNS reply")
+        except _ERRORS as error:
+            if is_open and isinstance(error, TimeoutError):
+                yield Answer(NO_REPLY, seconds=timeout)
+            elif not answered:
+                yield from [Answer(_why_not_asked(error), was_asked=False)] * len(questions)
 
-    def ask(
-        self, questions: Iterable[Question], tries: int = 3, timeout: float = network.TIMEOUT
-    ) -> dict[Question, Answer]:
-        """Ask over TCP, which loses nothing, so one try gets the time of all."""
-        by_pod: dict[str, list[Question]] = {}
-        for question in dict.fromkeys(questions):
-            by_pod.setdefault(question.server, []).append(question)
-        shares = []
-        for own in by_pod.values():
-            count = min(max(len(own) - 1, 1), self.connections)  # the first question is quick
-            shares += [own[start::count] for start in range(count)]
+    def _ask_in_turn(self, questions: list[Question], timeout: float, end: float) -> list[Answer]:
+        answers: list[Answer] = []
+        while (rest := questions[len(answers) :]) and time.monotonic() < end:
+            answers += self._ask_on_one_connection(rest[:_ON_ONE_CONNECTION], timeout)
+        return answers + [Answer("out of time", was_asked=False)] * len(rest)
+
+    def exchange(self, questions: Sequence[Question], timeout: float) -> dict[Question, Answer]:
+        """Ask over TCP, on several connections to each port."""
+        by_port: dict[tuple[str, int], list[Question]] = {}
+        for question in questions:
+            by_port.setdefault((question.server, question.port), []).append(question)
+        shares = [
+            own[start::_CONNECTIONS]
+            for own in by_port.values()
+            for start in range(min(len(own), _CONNECTIONS))
+        ]
         end = time.monotonic() + _LONGEST
-        ask = functools.partial(self._ask_in_turn, timeout=max(tries * timeout, 1), end=end)
-        with ThreadPoolExecutor(2 * self.connections) as pool:
-            return {q: a for found in pool.map(ask, shares) for q, a in found.items()}
+        ask = functools.partial(self._ask_in_turn, timeout=timeout, end=end)
+        with ThreadPoolExecutor(4 * _CONNECTIONS) as pool:
+            pairs = zip(shares, pool.map(ask, shares), strict=True)
+            return {q: a for share, found in pairs for q, a in zip(share, found, strict=True)}

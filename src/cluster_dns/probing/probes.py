@@ -1,27 +1,29 @@
 """Ask the pods and the Service real questions, and judge their answers."""
 
-from cluster_dns.dns.comparison import compare_answers
+from collections.abc import Iterable
+
+from cluster_dns.comparison import judge
+from cluster_dns.comparison.asker import Asker
 from cluster_dns.dns.health_query import HealthQuery
-from cluster_dns.dns.questions import DnsClient, Network
-from cluster_dns.model.answers.fact_key import FactKind
-from cluster_dns.model.answers.hold import CheckKind, Difference
+from cluster_dns.dns.questions import Answer, Network, fresh_label
 from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Role
-from cluster_dns.model.state.observed import Comparison, Observed, Pod, Probes, Route
-from cluster_dns.model.state.record import Phase, Record, RolloutStage
+from cluster_dns.model.state.observed import Observed, Pod, Probes, Route
+from cluster_dns.model.state.record import Phase, Record
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
-from cluster_dns.traffic import replay
 
+_SILENT_AFTER = 1.5  # seconds
 _MAX_NEW_CACHES = 3  # that are asked by port-forward, where each question costs the API server
 
 
-def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], client: DnsClient) -> Probes:
+def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], asker: Asker) -> Probes:
     """Ask each pod for the cluster's own name, and a canary over TCP too."""
     asked = [(pod.name, query.for_pod(pod)) for pod in pods]
     asked += [(p.name, query.for_pod(p)._replace(tcp=True)) for p in pods if p.role is Role.CANARY]
-    answers = client.ask(question for _, question in asked)
+    answers = asker.ask(question for _, question in asked)
+    asked = [(name, question) for name, question in asked if answers[question].was_asked]
     errors = {
         name: error
         for name, each in reversed(asked)
@@ -30,7 +32,7 @@ def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], client: D
     replied = {name for name, question in asked if answers[question].is_a_reply}
     return probes.replace(
         errors=errors,
-        answering=frozenset(pod.name for pod in pods if pod.name not in errors),
+        answering=frozenset(name for name, _ in asked if name not in errors),
         answering_wrongly=frozenset(replied & errors.keys()),
     )
 
@@ -59,31 +61,13 @@ def _servers(observed: Observed) -> list[Pod]:
     return [pod for pod in observed.serving() if pod.addresses]
 
 
-def _compare(client: DnsClient, query: HealthQuery, observed: Observed, canary: Pod) -> Comparison:
-    """Compare the canary's answers with a fresh pod's of the old revision, or else an old pod's."""
-    record = observed.record
-    assert record.incoming
-    fresh = _ready_canary(record.active, observed)
-    fresh = fresh if fresh and not observed.answer_error(fresh) else None
-    old = fresh or next((p for p in _servers(observed) if p.revision != canary.revision), None)
-    pods = query.for_pod(canary), query.for_pod(old) if old else None
-    checks, earlier = record.incoming.checks, record.hold.from_answers
-    found = compare_answers.compare(client, *pods, checks, earlier)
-    lost: list[Difference] = []
-    # A resolver that is dead holds the change already, and would be slow to ask for every name.
-    if not any(each.key.kind is FactKind.UNRESOLVED for each in found.differences):
-        in_use = [each for each in checks if each.test is CheckKind.IN_USE]
-        lost = replay.lost_names(client, *pods, in_use, earlier)
-    return Comparison((*lost, *found.differences), found.ttl, is_with_fresh_pod=fresh is not None)
-
-
 def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> list[Pod]:
     record = observed.record
     ready = [pod for pod in observed.pods if pod.ready and pod.addresses]
     if is_direct:
         # Which domain others' pods serve is not known until they have been inherited from.
         others = [Role.FOREIGN] if record.revisions.domain else []
-        asked = (Role.SERVER, Role.CANARY, Role.CACHE, Role.SAMPLER, *others)
+        asked = (Role.SERVER, Role.CANARY, Role.CACHE, *others)
         return [pod for pod in ready if pod.role in asked]
     is_cache_new = record.node_cache and not record.node_cache.is_in_use
     caches = [pod for pod in ready if pod.role is Role.CACHE and is_cache_new]
@@ -93,19 +77,16 @@ def _pods_to_ask(observed: Observed, canary: Pod | None, is_direct: bool) -> lis
 
 
 def ask_pods(dependencies: Dependencies, observed: Observed, domain: str) -> Observed:
-    """Add what the pods answer by themselves, and how a canary's answers compare."""
+    """Add what the pods answer by themselves."""
     access, query = PodAccess(dependencies, observed), HealthQuery.of(observed, domain)
     incoming = observed.record.incoming
     canary = _ready_canary(incoming.revision if incoming else None, observed)
     if not (pods := _pods_to_ask(observed, canary, access.is_direct)):
         return observed
-    probes = _with_answers(observed.probes, query, pods, access.client)
-    is_sampling = incoming and incoming.stage is RolloutStage.SAMPLING
-    if canary and canary.name in probes.answering and not is_sampling:
-        comparison = _compare(access.client, query, observed.replace(probes=probes), canary)
-        probes = probes.replace(comparison=comparison)
-        if access.is_direct and (error := _liveness_error(dependencies.network, canary)):
-            probes = probes.replace(errors=probes.errors | {canary.name: error})
+    probes = _with_answers(observed.probes, query, pods, access.asker)
+    is_answering = canary and access.is_direct and canary.name in probes.answering
+    if canary and is_answering and (error := _liveness_error(dependencies.network, canary)):
+        probes = probes.replace(errors=probes.errors | {canary.name: error})
     return observed.replace(probes=Probes(Route.NONE) if access.is_refused else probes)
 
 
@@ -115,7 +96,7 @@ def ask_service(dependencies: Dependencies, observed: Observed, domain: str) -> 
     if not access.is_direct or not address or not _servers(observed):
         return observed
     question = HealthQuery.of(observed, domain).for_service(address)
-    is_silent = not access.client.ask([question])[question].resolved and access.reaches_services()
+    is_silent = not access.asker.ask([question])[question].resolved and access.reaches_services()
     return observed.replace(probes=observed.probes.replace(service_silent=is_silent))
 
 
@@ -126,17 +107,19 @@ def _zones_to_ask(record: Record, pod: Pod) -> tuple[str, ...]:
     return (*(known.zones if known.revision == pod.revision else ()), *known.unanswered)
 
 
-def failing_zones(access: PodAccess, observed: Observed, timeout: float) -> frozenset[str]:
-    """Return the forwarded zones for which a server gives no answer in this time."""
-    known, label = observed.record.forwarders, compare_answers.fresh_label()
-    servers = [HealthQuery.of(observed).for_pod(pod) for pod in _servers(observed)]
+def failing_zones(
+    access: PodAccess, observed: Observed, pod: Pod, zones: Iterable[str] | None = None
+) -> dict[str, Answer]:
+    """Return the zones for which the pod gets no answer, of these or else of the watched ones."""
+    known, server = observed.record.forwarders, HealthQuery.of(observed).for_pod(pod)
     asked = {
-        zone: server._replace(name=f"{label}.{zone or known.outside}", kind="A")
-        for server in servers[:1]
-        for zone in known.zones or ("",)
+        server._replace(name=f"{fresh_label()}.{zone or known.outside}", kind="A"): zone
+        for zone in ((known.zones or ("",)) if zones is None else zones)
+        for _ in range(3)  # as one packet may be lost
     }
-    answers = access.client.ask(asked.values(), 1, timeout)
-    return frozenset(zone for zone, question in asked.items() if not answers[question].resolved)
+    answers = access.asker.ask(asked, 1, _SILENT_AFTER)
+    working = {zone for question, zone in asked.items() if answers[question].resolved}
+    return {zone: answers[question] for question, zone in asked.items() if zone not in working}
 
 
 def ask_forwarders(
@@ -149,14 +132,14 @@ def ask_forwarders(
     if not pod or probes.route in (Route.UNKNOWN, Route.NONE):
         return observed
     access, query = PodAccess(dependencies, observed), HealthQuery.of(observed, settings.domain)
-    own, label = query.for_pod(pod), compare_answers.fresh_label()
+    own, label = query.for_pod(pod), fresh_label()
     zones = {
         zone: own._replace(name=f"{label}.{zone or record.forwarders.outside}", kind="A")
         for zone in _zones_to_ask(record, pod)
     }
     required = {r: own._replace(name=r.name, kind=r.kind) for r in settings.required_names}
-    timeout = compare_answers.TIMEOUT if required else 1.5
-    answers = access.client.ask([own, *zones.values(), *required.values()], 2, timeout)
+    timeout = 2.5 if required else _SILENT_AFTER
+    answers = access.asker.ask([own, *zones.values(), *required.values()], 2, timeout)
     if access.is_refused:
         return observed.replace(probes=probes.replace(route=Route.NONE))
     if not answers[own].is_a_reply:  # the silence is the pod's own, or its node's
@@ -165,15 +148,21 @@ def ask_forwarders(
     errors = {
         zone: answer.outcome
         for zone, question in zones.items()
-        if not (answer := answers[question]).resolved
+        if not (answer := answers[question]).resolved and answer.was_asked
         if answer.outcome != "REFUSED" or zone in record.forwarders.zones
     }
-    unmet = {r: str(answers[q]) for r, q in required.items() if not r.is_met_by(answers[q].records)}
+    unmet = {
+        r: str(answers[q])
+        for r, q in required.items()
+        if answers[q].was_asked and not judge.is_as_expected(r.check, answers[q])
+    }
     probes = probes.replace(
         answering=probes.answering | (set() if query.problem(own, answers[own]) else {pod.name}),
         forwarders_asked_at=observed.now,
         zone_errors=errors,
-        answering_zones=frozenset(zones.keys() - errors.keys()),
+        answering_zones=frozenset(
+            z for z, q in zones.items() if z not in errors and answers[q].was_asked
+        ),
         unmet_names=unmet,
     )
     return observed.replace(probes=probes)

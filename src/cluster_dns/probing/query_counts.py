@@ -1,5 +1,7 @@
 """Count the queries that draining pods still get, so that none is stopped while it has clients."""
 
+from collections.abc import Iterable, Iterator
+
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.kube.clock import Clock
 from cluster_dns.model.objects.names import Role
@@ -41,17 +43,17 @@ def _of_dnsmasq(access: PodAccess, pod: Pod, query: HealthQuery) -> float | None
     """Ask dnsmasq itself, as its sidecar's figures are seconds old. TCP is not counted."""
     server = query.for_pod(pod)._replace(kind="TXT", record_class="CH", tcp=True)
     questions = [server._replace(name=name) for name in ("hits.bind", "misses.bind")]
-    counts = ["".join(each.records).strip('"') for each in access.client.ask(questions).values()]
+    counts = ["".join(each.records).strip('"') for each in access.asker.ask(questions).values()]
     if not all(map(str.isdecimal, counts)):
         return None
     sidecar = access.metrics(pod, access.metrics_ports(pod)[0])
     return sum(map(int, counts)) - (sidecar.total(*_SIDECARS_PROBES) if sidecar else 0)
 
 
-def queries_within(
-    seconds: float, access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]
-) -> dict[str, float]:
-    """Return how many queries each pod gets in the next seconds, if they can be counted."""
+def _growth(
+    steps: Iterable[float], access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]
+) -> Iterator[dict[str, float]]:
+    """Yield, after each of these waits, how many queries each pod that can be counted has got."""
     from concurrent.futures import ThreadPoolExecutor  # which an idle hook does not need
 
     def count(pod: Pod) -> float | None:
@@ -59,19 +61,30 @@ def queries_within(
             return _of_dnsmasq(access, pod, HealthQuery.of(observed))
         return _of_coredns(access, pod)
 
-    with ThreadPoolExecutor(len(pods)) as pool:
+    with ThreadPoolExecutor(len(pods) or 1) as pool:
         before = list(pool.map(count, pods))
-        clock.sleep(seconds)
-        after = list(pool.map(count, pods))
-    return {
-        pod.name: second - first
-        for pod, first, second in zip(pods, before, after, strict=True)
-        if first is not None and second is not None
-    }
+        for seconds in steps if any(each is not None for each in before) else ():
+            clock.sleep(seconds)
+            yield {
+                pod.name: second - first
+                for pod, first, second in zip(pods, before, pool.map(count, pods), strict=True)
+                if first is not None and second is not None
+            }
+
+
+def of_clients(
+    access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod], stops_early: bool
+) -> dict[str, float]:
+    """Return how many queries each pod gets in two seconds, or until one of them gets any."""
+    counts: dict[str, float] = {}
+    for counts in _growth((0.2, 0.4, 0.6, 0.8), access, clock, observed, pods):
+        if stops_early and any(counts.values()):
+            break
+    return counts
 
 
 def quiet_pods(access: PodAccess, clock: Clock, observed: Observed, pods: list[Pod]) -> set[str]:
     """Return those that get no query in the next second. One that cannot be counted is not."""
     counted = pods[:_MAX_PODS]
-    counts = queries_within(drain_times.QUIET_SECONDS, access, clock, observed, counted)
+    counts = next(_growth([drain_times.QUIET_SECONDS], access, clock, observed, counted), {})
     return {pod.name for pod in pods} - {pod.name for pod in counted if counts.get(pod.name) != 0}

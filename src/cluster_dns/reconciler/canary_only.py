@@ -19,6 +19,8 @@ _GONE_WITHIN = 15  # seconds
 
 def _is_for_canary(write: Write, observed: Observed) -> bool:
     """Say whether a canary needs this. Of what is there, only its role may gain rights."""
+    if write.key.kind == "Job":  # the end of a sample
+        return True
     if write.key.kind == "Pod":
         return isinstance(write, Create | Bind)
     is_new = write.key not in observed.objects or write.key.kind == "ClusterRole"
@@ -39,12 +41,6 @@ class CanaryBackend(LiveBackend):
     def observe_for_repair(self, intent: Intent, unsaved: Record | None = None) -> Observed:
         return super().observe_for_repair(intent, self._record)
 
-    def observe_for_change(self, intent: Intent, observed: Observed) -> Observed:
-        """Observe as if no client asked, since a sampler would get their queries."""
-        observed = super().observe_for_change(intent, observed)
-        seen = observed.traffic and observed.traffic._replace(busiest_node=None)
-        return observed.replace(traffic=seen)
-
     def write(self, plan: Plan, observed: Observed) -> Written:
         if plan.is_repair:
             return Written()
@@ -59,6 +55,8 @@ class CanaryBackend(LiveBackend):
 
     def clean_up(self) -> None:
         """Delete what was made, put back what was changed, and wait for the canary to go."""
+        if (sampling := self._record.traffic.sampling) and sampling.relay:
+            self._made[Key("Job", sampling.relay)] = None
         for key, before in reversed(self._made.items()):
             applied = before and drift.last_applied(before)
             for write in drift.compare(applied, None, False).writes if applied else [Delete(key)]:

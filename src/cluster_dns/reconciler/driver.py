@@ -83,7 +83,10 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
         plan, record = result.plan, backend.saved_record
         published = (plan.published if plan else None) or published
         is_ours = record and record.ownership.owner == intent.owner
-        requeue = Requeue(0, Wait.PROGRESS) if result.has_written else _requeue(result)
+        # A sample is a wait, though each part of it is stored.
+        is_sampling = plan and plan.record.traffic.sampling and not plan.writes and not result.error
+        has_written = result.has_written and not is_sampling
+        requeue = Requeue(0, Wait.PROGRESS) if has_written else _requeue(result)
         yield Outcome(
             result.findings, plan, result.observed, record if is_ours else None, published, requeue
         )
@@ -92,9 +95,9 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
         now = clock.monotonic()
         if now > deadline + OVERRUN:
             return
-        if result.has_written:
+        if has_written:
             written_at = now
-        if retries.pause_after(result.error) or result.has_written:
+        if retries.pause_after(result.error) or has_written or (is_sampling and now < deadline):
             continue
         if not plan or not result.observed or not requeue or now + requeue.after > deadline:
             return

@@ -9,9 +9,10 @@ from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.objects.names import Key
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.traffic import SampleRequest
 from cluster_dns.state_machine import status
 from cluster_dns.state_machine.decide import after_queries, decide, without_change
-from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.plan import ComparisonRequest, Plan
 from cluster_dns.state_machine.repair import repair
 
 
@@ -38,6 +39,9 @@ class Backend(Protocol):
     def ask_through_service(self, intent: Intent, observed: Observed, is_at_rest: bool) -> Observed:
         """Ask the Service, and at rest also the forwarders, which may take seconds."""
 
+    def measure(self, wanted: SampleRequest | ComparisonRequest, observed: Observed) -> Observed:
+        """Go on with a sample for a few seconds, or compare pods' answers."""
+
     def write(self, plan: Plan, observed: Observed) -> Written:
         """Carry the plan out."""
 
@@ -59,7 +63,12 @@ class PassResult(NamedTuple):
 def _change(intent: Intent, backend: Backend, observed: Observed) -> tuple[Plan, Observed, Written]:
     """Decide and write. Questions that may be slow come only once there is nothing to write."""
     plan = decide(intent, observed)
-    if (written := backend.write(plan, observed)).has_changed:
+    written = backend.write(plan, observed)
+    if plan.measurement and not written.has_changed:
+        observed = backend.measure(plan.measurement, observed)
+        plan = decide(intent, observed)
+        written = backend.write(plan, observed)
+    if written.has_changed:
         return plan, observed, written
     is_at_rest = not (plan.requeue and plan.requeue.is_in_progress)
     observed = backend.ask_through_service(intent, observed, is_at_rest)

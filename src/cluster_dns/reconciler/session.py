@@ -31,6 +31,7 @@ from cluster_dns.reconciler.live import LiveBackend
 from cluster_dns.state_machine import status, tenant_replies
 from cluster_dns.state_machine.decide import decide
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.repair import paused_by
 
 HOOK_SECONDS = 95  # for which a hook or an action waits
 WATCHED_HOOK_SECONDS = 5  # the same for a hook that the watcher will call again
@@ -110,6 +111,14 @@ class Session:
         outcome = self.reconcile(seconds=seconds)
         outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
         return outcome
+
+    def store(self, change: Callable[[Plan], Plan]) -> None:
+        """Store what an action has learnt, if that can be done now. No change is advanced."""
+        backend = LiveBackend(self.dependencies)
+        with contextlib.suppress(StatusError):
+            observed = backend.observe_for_repair(self.intent)
+            if observed.record_configmap and not paused_by(self.intent, observed):
+                backend.write(change(Plan(observed.record)), observed)
 
     def release(self) -> None:
         """See a rollout out, as no later hook would, and then leave DNS for anyone to manage."""

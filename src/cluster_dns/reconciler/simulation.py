@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cluster_dns.kube.clock import Clock
+from cluster_dns.model.answers.reasons import Gap, LostAnswer, NotChecked
+from cluster_dns.model.answers.verdict import Verdict
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
@@ -13,22 +15,15 @@ from cluster_dns.model.objects.writes import (
     Create,
     Delete,
     DeleteFailedPods,
+    OpenGate,
     Patch,
     Write,
 )
-from cluster_dns.model.state.observed import (
-    WORKLOADS,
-    Comparison,
-    Observed,
-    Pod,
-    Probes,
-    Route,
-    is_running,
-)
+from cluster_dns.model.state.observed import WORKLOADS, Observed, Pod, Probes, Route, is_running
 from cluster_dns.model.state.record import Record
-from cluster_dns.model.state.traffic import TrafficObserved
+from cluster_dns.model.state.traffic import Sampled, SampleRequest
 from cluster_dns.reconciler.reconcile import Written
-from cluster_dns.state_machine.plan import LONGEST_POLL, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, ComparisonRequest, Plan
 
 _SECONDS_A_PASS = 4
 _DAEMONS = "desiredNumberScheduled"
@@ -54,6 +49,7 @@ class SimulatedBackend:
 
     def __init__(self, observed: Observed, count_nodes: NodeCounter) -> None:
         self.observed, self._count_nodes = observed, count_nodes
+        self._tried = observed.record.latest
         self.clock: Clock = _Clock()
         self.saved_record: Record | None = None
         self.plans: list[Plan] = []  # those that were written
@@ -66,6 +62,17 @@ class SimulatedBackend:
 
     def ask_through_service(self, intent: Intent, observed: Observed, is_at_rest: bool) -> Observed:
         return observed
+
+    def measure(self, wanted: SampleRequest | ComparisonRequest, observed: Observed) -> Observed:
+        """Take no sample, and find no loss but those that a real canary has shown."""
+        if isinstance(wanted, SampleRequest):
+            return observed.replace(sampled=Sampled(failure=observed.record.traffic.failure))
+        is_tried = observed.record.latest == self._tried
+        shown = observed.record.hold.from_answers if is_tried else ()
+        lost = tuple(each for each in shown if isinstance(each, LostAnswer))
+        gaps = tuple(e for e in shown if isinstance(e, NotChecked) and e.gap is not Gap.TRAFFIC)
+        self.observed = observed.replace(verdict=Verdict(lost, gaps, 1, wanted.id))
+        return self.observed
 
     def write(self, plan: Plan, observed: Observed) -> Written:
         if not plan.writes and (plan.is_repair or not plan.must_save(observed)):
@@ -165,7 +172,7 @@ def _with_write(observed: Observed, write: Write, count_nodes: NodeCounter) -> O
     if isinstance(write, DeleteFailedPods):
         return observed.replace(dead={})
     is_ours = not isinstance(write, Apply) or write.field_manager == names.FIELD_MANAGER
-    if isinstance(write, Bind) or not is_ours:
+    if isinstance(write, Bind | OpenGate) or not is_ours:
         return observed
     objects = {key: each for key, each in observed.objects.items() if key != write.key}
     if not isinstance(write, Delete) and write.key.kind != "Pod":
@@ -176,7 +183,6 @@ def _with_write(observed: Observed, write: Write, count_nodes: NodeCounter) -> O
 
 def _after(plan: Plan, observed: Observed, count_nodes: NodeCounter) -> Observed:
     record, probes = plan.record, observed.probes
-    tried, wanted = (each.latest and each.latest.id for each in (observed.record, record))
     if plan.must_save(observed):
         metadata = {"name": names.RECORD, "uid": "to-be-given"}
         stored = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
@@ -190,14 +196,12 @@ def _after(plan: Plan, observed: Observed, count_nodes: NodeCounter) -> Observed
     )
     pods = tuple(pod for pod in observed.pods if not pod.is_being_deleted)
     # A pod that answers wrongly goes on doing so, and each zone is taken to answer.
-    comparison = probes.comparison if tried == wanted else None
     probes = Probes(
         route=Route.DIRECT if probes.route is Route.UNKNOWN else probes.route,
         errors=probes.errors,
         quiet=frozenset(pod.name for pod in pods),
-        comparison=comparison or (None if record.revisions.was_uncompared else Comparison()),
         deletion_denied=True,
     )
     observed = observed.replace(service=service, pods=pods, probes=probes, all_services=())
-    observed = observed.replace(traffic=TrafficObserved())  # no sample is taken
+    observed = observed.replace(sampled=None)
     return observed.with_endpoints(observed.selected_pods())

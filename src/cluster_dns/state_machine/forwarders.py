@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
-from cluster_dns.dns import served
-from cluster_dns.dns.comparison import checks
+from cluster_dns.dns import forwarded_zones, served
+from cluster_dns.dns.forwarded_zones import MAX_WATCHED
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Forwarders
 from cluster_dns.state_machine.plan import Plan
 
-MAX_WATCHED = 10
 _MAX_UNANSWERED = 20
 
 
@@ -28,8 +27,10 @@ def follow_active_revision(plan: Plan, observed: Observed) -> Plan:
         return plan
     traits = ClusterTraits(service.pod_port, observed.api_address, False, active.provider, None)
     facts = served.read(inherit.config_of(active), observed.configmaps, traits)
-    zones = tuple(zone.subject for zone in checks.zones_to_watch(facts, MAX_WATCHED))
-    found = Forwarders(active.id, zones, checks.outside_domain(facts), unanswered=known.unanswered)
+    zones = tuple(zone.subject for zone in forwarded_zones.to_watch(facts, MAX_WATCHED))
+    found = Forwarders(
+        active.id, zones, forwarded_zones.outside_domain(facts), unanswered=known.unanswered
+    )
     return plan.with_record(forwarders=found)
 
 

@@ -135,7 +135,7 @@ def _has_temporary_edits(record: Record, observed: Observed) -> bool:
     # Once DNS is left as it is, pods that the operator's own controllers make are not ours to mind.
     old = [pod for pod in old if record.phase is not Phase.UNMANAGED or not pod.controller]
     is_narrowed = any(map(selectors.is_narrowed_by_us, observed.all("Service")))
-    old += observed.with_role(Role.DRAINING) + observed.with_role(Role.SAMPLER)
+    old += observed.with_role(Role.DRAINING)
     return is_narrowed or any(map(observed.is_alive, old))
 
 
@@ -213,7 +213,7 @@ def withdraw(plan: Plan, context: Context) -> Plan:
         plan = plan.with_history(
             HistoryEntry.of_replacing(why, active) if active else HistoryEntry(why)
         )
-    answering = (Role.SERVER, Role.DRAINING, Role.CACHE, Role.SAMPLER)
+    answering = (Role.SERVER, Role.DRAINING, Role.CACHE)
     ours = [pod for pod in observed.pods if pod.role in answering]
     if any(map(observed.is_leaving, ours)):
         plan = plan.requeue_after(LONGEST_POLL)

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import OtherOwner
 from cluster_dns.model.findings.messages import HeldError, Message
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
@@ -66,7 +65,7 @@ def start_plan(observed: Observed) -> Plan:
 
 def _held_by_owner(owner: str) -> HeldError:
     model, _, application = owner.partition("/")
-    reason = Difference(FactKey(FactKind.OWNER, application, model))
+    reason = OtherOwner(application, model)
     if model == names.COMMAND_LINE:
         cause = "the command line has taken this DNS over"
         finding = Message.CHANGE_HELD(

@@ -7,7 +7,6 @@ Each function either does its phase's work and returns the plan, or hands over t
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.model.findings.messages import Message
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.request import Request
@@ -25,7 +24,6 @@ from cluster_dns.state_machine.rollout import probation, progress, stages
 from cluster_dns.state_machine.rollout.progress import Progress
 from cluster_dns.state_machine.routing import drain
 
-_OUTAGE_RECHECK = 15  # seconds
 TRANSITIONS = {
     (before, after): reason
     for befores, after, reason in (
@@ -87,9 +85,6 @@ def failed(plan: Plan, context: Context, target: Revision | None) -> Result:
     if not state.failure and (is_retried or has_just_passed):
         return Transition(Phase.STARTING, plan, "tried again" if is_retried else "")
     advanced = advanced.with_findings(_failure(advanced, context, target, state))
-    if any(each.key.kind is FactKind.STALE_ANSWERS for each in advanced.record.hold.from_answers):
-        # No object changes when a forwarder comes back.
-        advanced = advanced.requeue_after(_OUTAGE_RECHECK, Wait.RECHECK)
     if not state.failure:
         advanced = advanced.requeue_after(wait=Wait.EFFECT)
     return _ensure_cluster(advanced, context)
@@ -164,12 +159,11 @@ FUNCTIONS: dict[Phase, Callable[[Plan, Context, Revision | None], Result]] = {
 
 def run(plan: Plan, context: Context, target: Revision | None) -> Plan:
     """Run the phase's function, and the next phase's too if it hands over."""
-    plan = sampling.follow(plan, context)
     for _ in TRANSITIONS:
         phase = plan.record.phase
         result = FUNCTIONS[phase](plan, context, target)
         if isinstance(result, Plan):
-            return result
+            return sampling.tidy(result, context)
         plan = result.plan.with_record(phase=result.phase)
         if not plan.record.revisions.only_tenants_change:
             why = ": ".join(filter(None, (TRANSITIONS[phase, result.phase], result.detail)))

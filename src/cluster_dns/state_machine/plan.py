@@ -1,10 +1,11 @@
 """`Plan`: what one reconcile pass is to store, write and report. Each part adds to it."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import Reason
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.intent import Intent
@@ -12,9 +13,13 @@ from cluster_dns.model.inputs.settings import RuntimeSettings
 from cluster_dns.model.objects.names import Key
 from cluster_dns.model.objects.writes import Write
 from cluster_dns.model.state.history import HistoryEntry
-from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.traffic import SampleRequest
 from cluster_dns.options.tenants import TenantDecisions
+
+if TYPE_CHECKING:
+    from cluster_dns.comparison.compare import Inputs
 
 LONGEST_POLL = 5  # seconds between two passes while something is in progress
 
@@ -53,6 +58,15 @@ class Context(Frozen, frozen=True):
     observed: Observed
 
 
+class ComparisonRequest(NamedTuple):
+    """The pods whose answers are to be compared."""
+
+    id: str  # which the verdict repeats
+    new: Pod
+    old: list[Pod]
+    inputs: Callable[[], "Inputs"]  # which take time to work out
+
+
 class PlannedWrite(NamedTuple):
     write: Write
     is_optional: bool = False  # whether the writes after it go ahead if it fails
@@ -67,8 +81,9 @@ class Plan(Frozen, frozen=True):
     writes: tuple[PlannedWrite, ...] = ()
     findings: tuple[Finding, ...] = ()
     wanted: frozenset[Key] = frozenset()  # the objects that are not to be pruned
-    unstored_reasons: tuple[Difference, ...] = ()  # for the hold, beyond what the record keeps
+    unstored_reasons: tuple[Reason, ...] = ()  # for the hold, beyond what the record keeps
     tenancy: TenantDecisions | None = None  # the rulings on requests, if the options were accepted
+    measurement: SampleRequest | ComparisonRequest | None = None  # that the next step waits for
     requeue: Requeue | None = None
     published: Published | None = None  # None leaves it as it is
     is_read_only: bool = False

@@ -5,7 +5,7 @@ from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import is_running
 from cluster_dns.model.state.record import Phase, PredecessorStage
-from cluster_dns.state_machine import nodes
+from cluster_dns.state_machine import nodes, sampling
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import Context, Plan
@@ -28,7 +28,7 @@ def carry_out(plan: Plan, context: Context) -> Plan:
 def _try_again(plan: Plan, context: Context) -> Plan:
     intent, settings, observed = context.intent, context.settings, context.observed
     record, now = plan.record, int(observed.now)
-    plan = converge.forget_undone_edit(nodes.retry_now(plan, now))
+    plan = converge.forget_undone_edit(nodes.retry_now(sampling.retry_now(plan), now))
     if not settings.wants_dns:
         return plan
     if record.predecessor and is_running(observed.objects.get(key_of(record.predecessor.workload))):

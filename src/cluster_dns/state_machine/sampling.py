@@ -1,182 +1,97 @@
-"""Take a sample of real queries, for a risky change or for `top`, and store the names in use.
+"""Have clients' queries sampled before a rollout, and store the names in use."""
 
-A sample is never needed for a change to go on. Whatever keeps one from being taken ends it.
-"""
+from collections.abc import Callable
 
-from collections.abc import Iterable, Iterator
-
-from cluster_dns.dns.comparison.real_names import ConfigChange
-from cluster_dns.model.answers.facts import FORWARDERS
-from cluster_dns.model.answers.hold import Check
-from cluster_dns.model.findings.messages import Message
-from cluster_dns.model.findings.status import Finding
-from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.objects import names
-from cluster_dns.model.objects.names import Key, Role, key_of
-from cluster_dns.model.objects.writes import Create
-from cluster_dns.model.state.observed import Observed, Pod, Route
-from cluster_dns.model.state.record import Record, RolloutStage
-from cluster_dns.model.state.traffic import Sample, Sampling, Traffic
-from cluster_dns.render import placement
-from cluster_dns.state_machine import health
-from cluster_dns.state_machine.applying import additions, converge
+from cluster_dns.model.answers.reasons import entry_for
+from cluster_dns.model.objects.names import Key
+from cluster_dns.model.objects.writes import Delete
+from cluster_dns.model.state.record import RolloutStage
+from cluster_dns.model.state.traffic import KEPT_FOR, Sampled, SampleRequest, Traffic
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.plan import Context, Plan
-from cluster_dns.traffic import names_in_use, sample, sampler_pod
+from cluster_dns.state_machine.rollout import stages
 
-_START_WITHIN = 20  # seconds
-_UNCHECKED_SHOWN_FOR = 3600
+RETRY_AFTER = 20  # seconds, for a sample that could not be taken
 
 
 def _with(plan: Plan, traffic: Traffic) -> Plan:
     return plan.with_record(traffic=traffic)
 
 
-def _given_up(plan: Plan, reason: str) -> Plan:
-    return _with(plan, plan.record.traffic.replace(sampling=None, failure=reason))
+def with_names(plan: Plan, sampled: Sampled, now: int) -> Plan:
+    """Store the names that a sample has seen, and its size once it is over."""
+    from cluster_dns.traffic import names_in_use  # which an idle hook has no use for
 
-
-def _outage(record: Record, observed: Observed, changing: Iterable[str] = ()) -> str | None:
-    """Return what is down, if sampling would delay its fix or give other answers than a cache has.
-
-    `changing` holds the zones whose forwarders the change replaces.
-    """
-    failing = observed.traffic.failing_zones if observed.traffic else frozenset()
-    if not observed.serving() or any(map(observed.answer_error, observed.with_role(Role.SERVER))):
-        return "DNS was failing"
-    is_forwarder_down = failing.intersection((*record.forwarders.answered, *changing))
-    return "a forwarder was down" if is_forwarder_down else None
-
-
-def _begin(plan: Plan, context: Context, seconds: int, is_for_rollout: bool) -> Plan:
-    record, observed = plan.record, context.observed
-    active, service = record.active, record.service
-    logging = active and service and sampler_pod.with_query_log(active, service.pod_port)
-    if not logging:
-        return _given_up(plan, "the DNS that served was not ours")
-    needs_pod = logging is not active or observed.role_in_front is Role.CACHE
-    node, now = (observed.traffic and observed.traffic.busiest_node) or "", int(observed.now)
-    sampling = Sampling(seconds, now, 0 if needs_pod else now, node, needs_pod, is_for_rollout)
-    return _with(plan, record.traffic.replace(sampling=sampling, failure="")).requeue_after()
-
-
-def before_rollout(
-    plan: Plan, context: Context, change: ConfigChange
-) -> tuple[Plan, list[Check] | None]:
-    """Return the checks of the names in use, or None while those are not known yet."""
-    record, observed, seconds = plan.record, context.observed, context.settings.sample_seconds
-    traffic, rollout, now = record.traffic, record.incoming, int(observed.now)
-    assert rollout
-    if not rollout.is_risky or not seconds or observed.probes.route is Route.NONE:
-        return _with(plan, traffic.replace(unchecked_at=0)), []
-    if rollout.stage is RolloutStage.PREPARING:
-        if not observed.traffic:
-            return plan, None
-        changing = (key.subject for key in change.keys if key.kind in FORWARDERS)
-        if outage := _outage(record, observed, changing):
-            return _with(plan, traffic.replace(sampling=None, failure=outage, unchecked_at=now)), []
-        if observed.traffic.busiest_node is None or traffic.is_recent(now):
-            plan = _with(plan, traffic.replace(failure="", unchecked_at=0))
-        elif not traffic.sampling:
-            plan = _begin(plan, context, seconds, is_for_rollout=True)
-    traffic = plan.record.traffic
-    if traffic.sampling:
-        return plan, None
-    plan = _with(plan, traffic.replace(unchecked_at=now)) if traffic.failure else plan
-    return plan, list(names_in_use.checks_of(traffic.names, change))
-
-
-def _stored(plan: Plan, context: Context, taken: Sample) -> Plan:
-    if not (queries := taken.total(sample.QUERIES)):
-        return _given_up(plan, "no query was logged")
-    now = int(context.observed.now)
-    in_use = names_in_use.merged(plan.record.traffic.names, taken, now)
-    return _with(plan, Traffic(in_use, now, queries, taken.total(sample.SEARCHED)))
-
-
-def _samplers(record: Record, observed: Observed) -> list[Pod]:
-    """Return the pods that take the sample under way."""
-    sampling, active = record.traffic.sampling, record.active
-    if not sampling or not sampling.needs_pod or not active:
-        return []
-    own = (pod for pod in observed.with_role(Role.SAMPLER) if pod.revision == active.id)
-    return [pod for pod in own if observed.is_alive(pod) and pod.name not in record.draining]
-
-
-def spare_pods(record: Record, observed: Observed) -> list[Pod]:
-    """Return the samplers that are to leave through the drain."""
-    at_work = _samplers(record, observed)
-    others = (pod for pod in observed.with_role(Role.SAMPLER) if pod not in at_work)
-    return [pod for pod in others if not pod.is_being_deleted]
-
-
-def _why_it_cannot_go_on(record: Record, observed: Observed, sampling: Sampling) -> str | None:
-    pods = _samplers(record, observed)
-    if reason := health.failure_reason(pods, observed):
-        return f"its pod failed: {reason}"
-    if any(key.name.startswith(names.SAMPLER) for key in observed.refused):
-        return "its pod was refused"
-    if sampling.since:
-        return None if pods else "its pod was lost"
-    return "its pod did not start" if observed.now > sampling.asked_at + _START_WITHIN else None
-
-
-def _advance(plan: Plan, context: Context, sampling: Sampling) -> Plan:
-    record, observed = plan.record, context.observed
-    reason = observed.traffic.read_error if observed.traffic else None
-    if sampling.needs_pod:
-        reason = (
-            reason or _outage(record, observed) or _why_it_cannot_go_on(record, observed, sampling)
+    traffic, sampling, domain = plan.record.traffic, sampled.sampling, plan.record.revisions.domain
+    if sampling and sampled.sample:
+        found = names_in_use.merged(traffic.names, sampled.sample, domain, sampling.since, now)
+        traffic = traffic.replace(names=found)
+    if sampling and sampled.is_over and sampling.queries:
+        seconds = sampling.until - sampling.since
+        traffic = traffic.replace(
+            sampled_at=now, seconds=seconds, queries=sampling.queries, searched=sampling.searched
         )
-    if reason:
-        return _given_up(plan, reason)
-    if observed.sample and observed.sample.since == sampling.since:
-        return _stored(plan, context, observed.sample)
-    if not sampling.since and any(
-        p.name in observed.endpoints for p in _samplers(record, observed)
-    ):
-        sampling = sampling.replace(since=int(observed.now))
-        plan = _with(plan, record.traffic.replace(sampling=sampling))
-    return plan.requeue_after(sampling.since + sampling.seconds - observed.now)
+    return _with(plan, traffic)
 
 
-def follow(plan: Plan, context: Context) -> Plan:
-    """Begin the sample that `top` asks for, take any one a step further, and forget old names."""
-    intent, settings, now = context.intent, context.settings, context.observed.now
-    if intent.request is Request.SAMPLE:
-        plan = _begin(plan, context, intent.sample_seconds, is_for_rollout=False)
-    sampling, rollout = plan.record.traffic.sampling, plan.record.incoming
-    is_staying = settings.wants_dns and intent.request is not Request.RELEASE
-    is_awaited = rollout and not rollout.has_its_checks and settings.sample_seconds
-    if sampling and is_staying and (is_awaited or not sampling.is_for_rollout):
-        plan = _advance(plan, context, sampling)
-    elif sampling:
-        plan = _given_up(plan, "")
-    traffic = plan.record.traffic
-    if not settings.sample_seconds:
-        return _with(plan, Traffic(sampling=traffic.sampling, failure=traffic.failure))
-    return _with(plan, traffic.replace(names=names_in_use.unexpired(traffic.names, now)))
+def _with_progress(plan: Plan, sampled: Sampled, now: int) -> Plan:
+    traffic = with_names(plan, sampled, now).record.traffic.replace(
+        sampling=None if sampled.is_over else sampled.sampling,
+        failure=sampled.failure,
+        failed_at=now if sampled.failure else 0,
+    )
+    return _with(plan, traffic)
 
 
-def ensure_pod(plan: Plan, context: Context) -> Plan:
-    """Start the sampler. The drain removes it, and its config is then pruned."""
-    record, observed = plan.record, context.observed
-    sampling, active = record.traffic.sampling, record.active
-    if not sampling or not sampling.needs_pod or not active or not record.service:
+def _is_due(plan: Plan, context: Context) -> bool:
+    record, traffic = plan.record, plan.record.traffic
+    if traffic.sampling or (record.incoming and record.incoming.stage is RolloutStage.SAMPLING):
+        return True
+    if not traffic.failure or entry_for(traffic.failure, hold.accepted(record, context.settings)):
+        return False
+    return context.observed.now >= traffic.failed_at + RETRY_AFTER
+
+
+def advance(plan: Plan, context: Context, wanted: Callable[[], SampleRequest]) -> Plan:
+    """Ask for the rollout's sample until it has been taken, or is found not to be needed."""
+    observed, seconds, record = context.observed, context.settings.sample_seconds, plan.record
+    assert record.incoming
+    if not _is_due(plan, context):
         return plan
-    logging = sampler_pod.with_query_log(active, record.service.pod_port)
-    if not logging or not (owner := observed.objects.get(key_of(active.config))):
-        return plan
-    plan = converge.ensure(plan, context, [logging.config])
-    if sampling.since or _samplers(record, observed):
-        return plan
-    template = additions.with_additions(logging, record, observed).template
-    template = placement.avoiding(template, record.avoided_nodes)
-    name = observed.free_key("Pod", names.SAMPLER).name
-    pod = sampler_pod.render(template, name, sampling.node, observed.role_in_front, owner)
-    return plan.with_writes(Create(Key("Pod", name), pod))
+    is_automatic = record.rollback and record.rollback.cause  # which ends an outage
+    is_spare = is_automatic or record.traffic.is_recent(observed.now, seconds)
+    if observed.sampled:
+        plan = _with_progress(plan, observed.sampled, int(observed.now))
+    elif seconds and not is_spare and observed.serving():
+        return plan.replace(measurement=wanted()).requeue_after()
+    else:
+        plan = _with_progress(stop(plan), Sampled(), int(observed.now))
+    if plan.record.traffic.sampling:
+        return plan.replace(measurement=wanted()).requeue_after()
+    is_first = record.incoming.stage is RolloutStage.SAMPLING
+    return stages.move_to(plan, RolloutStage.CANARY) if is_first else plan
 
 
-def status(record: Record, observed: Observed) -> Iterator[Finding]:
-    traffic = record.traffic
-    if traffic.failure and observed.now < traffic.unchecked_at + _UNCHECKED_SHOWN_FOR:
-        yield Message.TRAFFIC_NOT_CHECKED(reason=traffic.failure)
+def retry_now(plan: Plan) -> Plan:
+    return _with(plan, plan.record.traffic.replace(failed_at=0))
+
+
+def stop(plan: Plan) -> Plan:
+    """End the sample under way, if there is one. Its relay drains by itself."""
+    if not (sampling := plan.record.traffic.sampling):
+        return plan
+    stopped = _with(plan, plan.record.traffic.replace(sampling=None))
+    deletions = [Delete(Key("Job", sampling.relay))] if sampling.relay else []
+    return stopped.with_writes(*deletions).optional_since(plan)
+
+
+def tidy(plan: Plan, context: Context) -> Plan:
+    """End a sample that no rollout waits for, and forget old names."""
+    plan = plan if isinstance(plan.measurement, SampleRequest) else stop(plan)
+    traffic, rollout = plan.record.traffic, plan.record.incoming
+    if not context.settings.sample_seconds:
+        return _with(plan, Traffic())
+    if not rollout or rollout.canary_passed:
+        traffic = traffic.replace(failure=None, failed_at=0)
+    names = (each for each in traffic.names if context.observed.now < each.last_seen + KEPT_FOR)
+    return _with(plan, traffic.replace(names=tuple(names)))

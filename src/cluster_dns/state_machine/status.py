@@ -12,10 +12,11 @@ from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.state.observed import Observed, Route, is_running
 from cluster_dns.model.state.record import MANAGED, Phase, Record
 from cluster_dns.state_machine import components, handover, health
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.components import service
 from cluster_dns.state_machine.plan import Plan, Requeue, Wait
 from cluster_dns.state_machine.repair import paused_by
-from cluster_dns.state_machine.rollout import rollback
+from cluster_dns.state_machine.rollout import rollback, verdict
 
 UNDONE_SHOWN_FOR = 3600
 
@@ -144,8 +145,8 @@ def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
     for required, answer in observed.probes.unmet_names.items():
         wanted = f", not {required.answer}" if required.answer else ""
         yield Message.REQUIRED_NAME_FAILS(name=required, answer=shorten(answer, 60) + wanted)
-    if record.revisions.was_uncompared:
-        yield Message.ANSWERS_NOT_COMPARED()
+    yield from verdict.notes(record)
+    yield from hold.unused_entries(record)
     errors = observed.probes.zone_errors
     if silent := [f"{zone or 'outside names'} ({how})" for zone, how in errors.items()]:
         yield Message.FORWARDER_SILENT(zones=first_few(silent))

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cluster_dns.dns.comparison.checks import of_required_names
-from cluster_dns.model.answers.hold import CheckKind
 from cluster_dns.model.findings.messages import HeldError, Message, StatusError, finding_of
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Options, differences, with_changes
@@ -97,22 +95,20 @@ def accept(plan: Plan, intent: Intent, observed: Observed) -> Validated:
     if record.options is not None and (changed := differences(record.options, intent.options)):
         why = f"options change: {', '.join(changed)}"
         plan = plan.with_history(HistoryEntry(why, options=changed))
-    plan = hold.with_text(_with_rollout_updated(plan, context, revision), ())
+    plan = hold.with_text(_with_rollout_updated(plan, revision), ())
     accepted = record.accepted.replace(options=intent.options, settings=context.settings)
     return Validated(plan.with_record(accepted=accepted), context, revision)
 
 
-def _with_rollout_updated(plan: Plan, context: Context, revision: Revision | None) -> Plan:
-    """Bring the rollout under way up to date with options that make the same revision."""
-    rollout, required = plan.record.incoming, context.settings.required_names
-    if not rollout:
-        return plan
-    if plan.record.settings.required_names != required:
-        others = (each for each in rollout.checks if each.test is not CheckKind.REQUIRED)
-        rollout = rollout.replace(checks=(*others, *of_required_names(required)))
-    if revision and rollout.revision.id == revision.id:  # the next change is measured from these
-        rollout = rollout.replace(revision=revision)
-    return stages.with_rollout(plan, rollout)
+def _with_rollout_updated(plan: Plan, revision: Revision | None) -> Plan:
+    """Note other options that make the same revision. The next change is measured from them."""
+    rollout = plan.record.incoming
+    is_same = rollout and revision and rollout.revision.id == revision.id
+    return (
+        stages.with_rollout(plan, rollout.replace(revision=revision))
+        if rollout and revision and is_same
+        else plan
+    )
 
 
 def _with_tenants(

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from cluster_dns.dns.comparison.checks import unresolved
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.scaler import read_scaler
-from cluster_dns.model.answers.hold import CheckKind
+from cluster_dns.model.answers.check import Why
+from cluster_dns.model.answers.reasons import Gap, NotChecked
 from cluster_dns.model.inputs.option_values import Options, with_changes
 from cluster_dns.model.inputs.settings import RuntimeSettings, Scaling
 from cluster_dns.model.objects import names
@@ -25,6 +25,13 @@ from cluster_dns.model.state.revision import Revision, ServerConfig
 from cluster_dns.options import settings
 from cluster_dns.store import packing
 
+_FORMAT_4_CHECKS = {
+    "resolves": Why.FORWARDER,
+    "same-as-before": Why.EXAMPLE,
+    "as-set": Why.AS_SET,
+    "required": Why.REQUIRED,
+    "in-use": Why.IN_USE,
+}
 _TENANTS = "dns-record"  # among the options of formats 1 and 2, as zone-file lines
 # Format 1 stored each loss as the sentence that described it. The first match counts.
 _FORMAT_1_LOSSES = {
@@ -109,9 +116,9 @@ def _hold(record: Json) -> Json:
     differences = {(d["subject"], d.get("detail", "A")): d for d in incoming.get("differences", ())}
     for check in incoming.get("checks", ()):
         name = check["name"]
-        is_refusal = check.get("test", CheckKind.RESOLVES) == CheckKind.RESOLVES
+        is_refusal = check.get("test", "resolves") == "resolves"
         if is_refusal and check.get("failed"):
-            key = unresolved(name)
+            key = {"kind": "unresolved", "subject": name}
             reasons.append({"key": key, "would_be": "no answer", "check": check})
         elif not is_refusal and (found := differences.get((name, check.get("kind", "A")))):
             reasons.append(found | {"key": found, "check": check})
@@ -142,15 +149,14 @@ def _moved(record: Json, *fields: str) -> Json:
     return {field: record.pop(field) for field in fields if field in record}
 
 
-def _stage(incoming: Json, hold: Json) -> RolloutStage:
+def _stage(incoming: Json, hold: Json) -> str:
     signs = {
-        RolloutStage.SCALING: incoming.get("proven"),
-        RolloutStage.PREPARING: not incoming.get("has_services"),
-        RolloutStage.CANARY_FAILED: incoming.get("fault"),
-        RolloutStage.HELD: any("check" in each for each in hold.get("reasons", ())),
-        RolloutStage.CONFIRMING: incoming.get("doubted_at"),
+        "scaling": incoming.get("proven"),
+        "preparing": not incoming.get("has_services"),
+        "canary-failed": incoming.get("fault"),
+        "held": any("check" in each for each in hold.get("reasons", ())),
     }
-    return next((stage for stage, found in signs.items() if found), RolloutStage.CANARY)
+    return next((stage for stage, found in signs.items() if found), "canary")
 
 
 def _from_format_3(record: Json) -> None:
@@ -159,7 +165,6 @@ def _from_format_3(record: Json) -> None:
         incoming["stage"] = _stage(incoming, record.get("hold", {}))
         incoming["canary_error"] = incoming.get("fault", "")
         incoming["canary_node"] = incoming.get("fit_node", "")
-        incoming["mismatch_first_seen_at"] = incoming.get("doubted_at", 0)
     if record.get("service"):
         record["service"] |= _moved(record, "prefers_node")
     if record.get("probation", {}).get("restarts"):  # which were not counted by pod
@@ -176,7 +181,48 @@ def _from_format_3(record: Json) -> None:
         record, "options", "tenants", "service_addresses", "cluster_registry", "restarted"
     )
     record["takeover"] = _moved(record, "predecessor", "inherited")
-    record["revisions"] = _moved(record, *Revisions.__struct_fields__)
+    record["revisions"] = _moved(record, "was_uncompared", *Revisions.__struct_fields__)
+
+
+def _typed_reason(reason: Json) -> Json:
+    key, check = reason["key"], reason.get("check")
+    if key["kind"] == "rolled-back":
+        return {"type": "rolled-back", "option": key["subject"]}
+    if key["kind"] == "owner":
+        return {"type": "owner", "application": key["subject"], "model": key.get("detail", "")}
+    if not check:
+        return reason | {"type": "config"}
+    why = _FORMAT_4_CHECKS.get(check.get("test", "resolves"), Why.NEIGHBOUR)
+    asked = {"kind": "A"} | check | {"why": why}
+    asked["expected"] = [each for each in check.get("expected", ()) if each]
+    asked["rewritten_to"] = check.get("control", "") if why is Why.AS_SET else ""
+    return (
+        {"type": "answer", "was": "", "would_be": ""}
+        | reason
+        | _moved(check, "count")
+        | {"check": asked}
+    )
+
+
+def _from_format_4(record: Json) -> None:
+    """Give each reason its type. A rollout's questions, and a sample under way, are begun anew."""
+    held, revisions, traffic = (
+        record.setdefault(part, {}) for part in ("hold", "revisions", "traffic")
+    )
+    # The comparison shows which stale answers a change would lose.
+    reasons = (e for e in held.get("reasons", ()) if e["key"]["kind"] != "stale-answers")
+    held["reasons"] = list(map(_typed_reason, reasons))
+    if incoming := revisions.get("incoming"):
+        is_held = any(each["type"] == "answer" for each in held["reasons"])
+        if incoming.get("stage") not in ("scaling", "canary-failed", "held" if is_held else ""):
+            incoming["stage"] = RolloutStage.SAMPLING
+    failure, _ = traffic.pop("failure", ""), traffic.pop("sampling", None)
+    gaps = {
+        Gap.ANSWERS: revisions.get("was_uncompared") and "no pod could be asked",
+        Gap.TRAFFIC: traffic.get("unchecked_at") and failure,
+    }
+    if skipped := [NotChecked(gap, cause) for gap, cause in gaps.items() if cause]:
+        record["evidence"] = {"skipped": skipped}
 
 
 def _runtime_settings(options: Options, live: Mapping[Key, Json]) -> RuntimeSettings:
@@ -207,16 +253,18 @@ def _whole_inheritance(takeover: Takeover, live: Mapping[Key, Json]) -> ServerCo
 
 
 def record(configmap: Json, live: Mapping[Key, Json]) -> Record:
-    """Read a record of format 1, 2 or 3."""
+    """Read a record of format 1 to 4."""
     number = packing.format_of(configmap)
-    if number == 3:
+    if number >= 3:
         plain = packing.unpack(configmap["binaryData"]["record.json.xz"])
     else:
         plain = _body(configmap, "record.json.gz")
-    for migrate in (_from_format_1, _from_format_2, _from_format_3)[max(number, 1) - 1 :]:
+    for migrate in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[
+        max(number, 1) - 1 :
+    ]:
         migrate(plain)
     found = msgspec.json.decode(msgspec.json.encode(plain), type=Record)
-    if number == 3:
+    if number >= 3:
         return found
     return found.replace(
         takeover=found.takeover.replace(inherited=_whole_inheritance(found.takeover, live)),

@@ -10,7 +10,7 @@ from cluster_dns.model.objects.names import Json, Key, Role
 from cluster_dns.model.state.record import Record
 from cluster_dns.store import packing
 
-FORMAT = 4
+FORMAT = 5
 SELF_CONTAINED_SINCE = 3  # an older one is completed from the cluster's ConfigMaps
 BODY = "record.json.xz"
 KEY = Key("ConfigMap", names.RECORD)

@@ -1,4 +1,4 @@
-"""Read the queries and errors in the log of CoreDNS or dnsmasq."""
+"""Read the queries and errors in CoreDNS's log."""
 
 import itertools
 import re
@@ -6,16 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-OWN_LABEL = "cluster-dns-"  # how the fresh labels of our own questions begin
+from cluster_dns.dns.questions import has_fresh_label
+
 _LINES_AT_ONCE = 50_000
-_MAX_UNANSWERED = 10_000
 # The time is taken in whole tenths, so that repeats of a query are counted as one.
-_COREDNS = re.compile(
-    r'\[INFO\] (\S+):\d+ - \d+ "(\w+) IN (\S+) [^"\n]*" (\w+) \S* \d+ (\d+(?:\.\d)?)[.0-9]*s'
-)
-_DNSMASQ = re.compile(
-    r"dnsmasq\S*: (?:query\[(\w+)\] (\S+) from ([0-9a-f:.]+)"
-    r"|(?:reply|cached|config|/\S+) (\S+) is (\S+))"
+_QUERY = re.compile(
+    r'\[INFO\] (\S+):\d+ - \d+ "(\w+) IN (\S+) [^"\n]*" (\S+) (-?)\S* \d+ (\d+(?:\.\d)?)[.0-9]*s'
 )
 _ERROR = re.compile(r"\[ERROR\] plugin/errors: \d+ (\S+?)\.? (\w+): (.*)")
 _RESOLVER = re.compile(r"(?:->|dial \w+ )(\[[0-9a-f:]+\]:\d+|[0-9.]+:\d+)")
@@ -26,8 +22,8 @@ class Query(NamedTuple):
     client: str
     name: str
     kind: str
-    outcome: str  # a response code, or empty if the log has none
-    seconds: float = 0  # dnsmasq logs no time
+    outcome: str  # a response code
+    seconds: float
 
 
 class Failure(NamedTuple):
@@ -37,33 +33,17 @@ class Failure(NamedTuple):
     resolver: str  # empty if the error names none
 
 
-def _of_dnsmasq(text: str, unanswered: dict[str, list[Query]]) -> Iterator[Query]:
-    """Join each query with its reply, which dnsmasq logs on a line of its own."""
-    for kind, name, client, answered, answer in _DNSMASQ.findall(text):
-        if kind:
-            unanswered.setdefault(name.lower(), []).append(Query(client, name.lower(), kind, ""))
-        else:
-            outcome = answer if answer in ("NXDOMAIN", "SERVFAIL", "REFUSED") else "NOERROR"
-            yield from (q._replace(outcome=outcome) for q in unanswered.pop(answered.lower(), ()))
-    while len(unanswered) > _MAX_UNANSWERED:
-        yield from unanswered.pop(next(iter(unanswered)))
-
-
-def _counted(lines: Iterable[str]) -> Iterator[tuple[Query, int]]:
-    rest, unanswered = iter(lines), dict[str, list[Query]]()
-    while text := "\n".join(itertools.islice(rest, _LINES_AT_ONCE)):
-        for (client, kind, name, outcome, time), count in Counter(_COREDNS.findall(text)).items():
-            plain = name.lower().removesuffix(".")
-            yield Query(client.strip("[]"), plain, kind, outcome, float(time)), count
-        yield from Counter(_of_dnsmasq(text, unanswered)).items()
-    yield from Counter(itertools.chain(*unanswered.values())).items()
-
-
 def queries(lines: Iterable[str]) -> Iterator[tuple[Query, int]]:
     """Yield clients' queries, each with a count. The same one may come again."""
-    for query, count in _counted(lines):
-        if query.client not in _OWN_PROBES and OWN_LABEL not in query.name:
-            yield query, count
+    rest = iter(lines)
+    while text := "\n".join(itertools.islice(rest, _LINES_AT_ONCE)):
+        for fields, count in Counter(_QUERY.findall(text)).items():
+            client, kind, name, outcome, has_no_flags, time = fields
+            # Before 1.14.5, the SERVFAIL for a plugin that gave no reply is logged without a code.
+            outcome = "SERVFAIL" if has_no_flags and outcome in ("-", "NOERROR") else outcome
+            client, name = client.strip("[]"), name.lower().removesuffix(".")
+            if client not in _OWN_PROBES and not has_fresh_label(name):
+                yield Query(client, name, kind, outcome, float(time)), count
 
 
 def failure(line: str) -> Failure | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cluster_dns.model.state.traffic import ClientQueries, Sample
 from cluster_dns.traffic import query_log
@@ -49,7 +49,9 @@ def _keep_most_common(counter: Counter[T], count: int) -> None:
 
 def _trim(sample: Sample) -> None:
     """Drop the rarest entries of the longest lists, so that a flood costs only its own client."""
-    lists = [each.resolved for each in sample.clients.values()]
+    lists: list[Counter[Any]] = [
+        each for client in sample.clients.values() for each in (client.resolved, client.denied)
+    ]
     room = _MAX_ENTRIES
     for left, each in zip(range(len(lists), 0, -1), sorted(lists, key=len), strict=True):
         if len(each) > room // left:
@@ -64,25 +66,27 @@ def _add(sample: Sample, query: Query, count: int, domain: str) -> None:
     is_listed = query.client in sample.clients or len(sample.clients) < _MAX_CLIENTS
     address = query.client if is_listed else _OTHER_CLIENTS
     if not (client := sample.clients.get(address)):
-        client = sample.clients[address] = ClientQueries(Counter(), Counter())
+        client = sample.clients[address] = ClientQueries(Counter(), Counter(), Counter())
     name = query.name if _ORDINARY.fullmatch(query.name) else UNUSUAL
     client.totals[QUERIES] += count
+    if (query.outcome, query.kind) == ("NXDOMAIN", "A") and name != UNUSUAL:
+        client.denied[name] += count
     if query.outcome == "NOERROR":
         client.resolved[name, query.kind] += count
     elif _is_searched(query, domain):
         _count_search(client.totals, query.name.removesuffix(f".{domain}"), count)
     else:
         client.totals[FAILED] += count
-        sample.failures[name, query.kind, query.outcome or "no reply"] += count
+        sample.failures[name, query.kind, query.outcome] += count
     if query.seconds >= SLOW:
         sample.slow[name, query.kind] = max(query.seconds, sample.slow.get((name, query.kind), 0))
 
 
-def read(lines: Iterable[str], domain: str) -> Sample:
-    """Return the queries in these lines of a log."""
-    sample = Sample({}, Counter(), {})
+def add(sample: Sample, lines: Iterable[str], domain: str) -> Sample:
+    """Add the queries in these lines of a log to the sample, and return it."""
     for number, (query, count) in enumerate(query_log.queries(lines), 1):
         _add(sample, query, count, domain)
         if not number % _MAX_ENTRIES:
             _trim(sample)
+    _trim(sample)
     return sample

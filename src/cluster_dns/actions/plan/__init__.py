@@ -11,7 +11,7 @@ from cluster_dns.actions.plan import diffs, names_in_use
 from cluster_dns.actions.plan.canary import Tried
 from cluster_dns.actions.result import Result
 from cluster_dns.diagnosis.run import is_problem
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import Difference, Reason, accept_keys
 from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
 from cluster_dns.model.findings.status import (
     CommandFormatter,
@@ -27,9 +27,8 @@ from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import Mode
 from cluster_dns.model.objects import installers
 from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.state import summaries
 from cluster_dns.model.state.observed import Observed
-from cluster_dns.model.state.traffic import TrafficObserved
-from cluster_dns.observation import summaries
 from cluster_dns.options import config_file
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.parsers import text
@@ -83,7 +82,7 @@ def _unpaused(intent: Intent, observed: Observed) -> tuple[Intent, Observed]:
 def _without_sampling(observed: Observed) -> Observed:
     """Return the cluster with no sample under way. A plan goes by the names that are stored."""
     record = observed.record.replace(traffic=observed.record.traffic.replace(sampling=None))
-    return observed.replace(record=record, traffic=TrafficObserved())
+    return observed.replace(record=record)
 
 
 def _hold(intent: Intent, observed: Observed) -> HeldError | None:
@@ -113,7 +112,7 @@ def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -
     return f"{cause}; {remedy.format(format_command)}"
 
 
-def _listed(losses: Sequence[Difference]) -> str:
+def _listed(losses: Sequence[Reason]) -> str:
     more = [f"and {len(losses) - MAX_LISTED:,} more"] if len(losses) > MAX_LISTED else []
     return "\n".join([*map(str, losses[:MAX_LISTED]), *more])
 
@@ -131,13 +130,27 @@ def _summary(sections: dict[str, str], corefile: str, verdict: str) -> str:
     return "\n".join([*parts, verdict])
 
 
-def _verdict(held: str, end: Status, would_change: bool, tried: Tried, is_command: bool) -> str:
+def _tested(tried: Tried, replaces_pods: bool) -> str:
+    """Say what the verdict rests on."""
+    if tried.result:
+        return f"Canary: {tried.result}" + (f" ({tried.evidence})." if tried.evidence else ".")
+    if not replaces_pods:
+        return "No canary was run, as no pod would be replaced."
+    return (
+        "No canary was run. Not checked: whether the new pods start, and what they answer "
+        "(0 names compared, 0 queries sampled); `plan canary=true` checks both."
+    )
+
+
+def _verdict(
+    held: str, end: Status, would_change: bool, tried: Tried, tested: str, is_command: bool
+) -> str:
     if held or end.level == "blocked":
-        return f"Verdict: it would not go through: {held or end.message}"
+        basis = f" ({tried.evidence})" if tried.evidence else ""
+        return f"Verdict: it would not go through: {held or end.message}{basis}"
     if not would_change:
         return "Verdict: nothing would change."
-    test = f"Canary: {tried.result}." if tried.result else "No canary was run."
-    return f"Verdict: ready to apply{' with `apply`' if is_command else ''}. {test}"
+    return f"Verdict: ready to apply{' with `apply`' if is_command else ''}. {tested}"
 
 
 def _why(finding: Finding, session: Session, intent: Intent) -> str:
@@ -190,14 +203,21 @@ def _results(
     if objection and tried.result == "failed":
         ending = (objection,)
     end, held = session.status(ending), _why(objection, session, intent) if objection else ""
-    diff, lost_keys = _config_diff(intent, observed, first), {loss.key for loss in lost}
+    diff, lost_keys = (
+        _config_diff(intent, observed, first),
+        {each.key for each in lost if isinstance(each, Difference)},
+    )
     answers = _listed([e for e in (diff.changes() if diff else ()) if e.key not in lost_keys])
-    in_use = names_in_use.describe(first.record, diff.change, observed.now) if diff else ""
+    sampled = first.record.replace(traffic=tried.traffic or first.record.traffic)
+    in_use = names_in_use.describe(sampled, diff, observed.now, bool(tried.traffic)) if diff else ""
+    to_accept = ",".join(accept_keys(lost))
     there, problems = _what_is_there(session, observed, first)
     settings = diffs.of_settings(before.options or {}, intent.options)
     advice = _advice(intent, future, to_set)
     would_change = bool(settings or any(each.writes for each in simulation.plans))
-    verdict = _verdict(held, end, would_change, tried, intent.is_command)
+    verdict = _verdict(
+        held, end, would_change, tried, _tested(tried, bool(diff)), intent.is_command
+    )
     sections = {
         "Takes over": there.get("inherited", ""),
         "Wrong with it now": there.get("problems", ""),
@@ -205,6 +225,7 @@ def _results(
         "Answers that change": answers,
         "Names in use": in_use,
         "Losses": _listed(lost),
+        "To accept those, add to accept-losses": to_accept,
         "Advice": advice,
     }
     earlier = {k: v for k, v in (before.options or {}).items() if v != intent.options.get(k)}
@@ -220,6 +241,7 @@ def _results(
         "diff": diffs.of_manifests(observed, future),
         "held": held,
         "losses": "\n".join(map(str, lost)),
+        "accept-losses": to_accept,
         "address": first.record.address,
         "replaces": ConfigFile(intent.application, earlier),
         "status": end.level,

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import Reason
+from cluster_dns.model.answers.verdict import Evidence
 from cluster_dns.model.findings.status import (
     Finding,
     Severity,
@@ -12,17 +13,21 @@ from cluster_dns.model.findings.status import (
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase
+from cluster_dns.model.state.traffic import Traffic
+from cluster_dns.options.settings import settings_of
 from cluster_dns.reconciler import driver
 from cluster_dns.reconciler.canary_only import CanaryBackend
 from cluster_dns.reconciler.session import Session
 
-_SECONDS = 80
+_SECONDS = 80  # besides the sample
 
 
 class Tried(NamedTuple):
     result: str
-    lost: Sequence[Difference] = ()
+    lost: Sequence[Reason] = ()
     objection: Finding | None = None  # why the change would not be made
+    evidence: Evidence | None = None
+    traffic: Traffic | None = None  # with the sample that it took
 
 
 def run(session: Session, intent: Intent, observed: Observed) -> Tried:
@@ -30,21 +35,27 @@ def run(session: Session, intent: Intent, observed: Observed) -> Tried:
         return Tried("not run, as there is no DNS to compare with")
     backend = CanaryBackend(session.dependencies, observed.record)
     try:
-        for outcome in driver.run(intent, backend, _SECONDS):
-            session.show_progress("trying a canary")
+        for outcome in driver.run(
+            intent, backend, _SECONDS + settings_of(intent.options).sample_seconds
+        ):
             record = outcome.plan.record if outcome.plan else observed.record
+            session.show_progress(
+                "sampling clients' queries" if record.traffic.sampling else "trying a canary"
+            )
             has_passed = not record.incoming or record.incoming.canary_passed
-            if (
-                outcome.plan
-                and not outcome.plan.is_read_only
-                and (has_passed or record.phase is Phase.FAILED)
-            ):
+            plan = outcome.plan
+            has_failed = plan and record.phase is Phase.FAILED and not plan.measurement
+            if plan and not plan.is_read_only and not plan.is_repair and (has_passed or has_failed):
                 break
     finally:
         backend.clean_up()
     if not record.incoming and outcome.plan and not outcome.plan.is_read_only:
         return Tried("not needed, as no pod would be replaced")
     if record.incoming and record.incoming.canary_passed:
-        return Tried("passed, by readiness alone" if record.revisions.was_uncompared else "passed")
+        is_blind = record.evidence and record.evidence.skipped and not record.evidence.names
+        result = "passed, by readiness alone" if is_blind else "passed"
+        return Tried(result, (), None, record.evidence, record.traffic)
     findings = (e for e in worst_first(outcome.findings) if e.severity is not Severity.DEGRADED)
-    return Tried("failed", record.hold.from_answers, next(findings))
+    return Tried(
+        "failed", record.hold.from_answers, next(findings), record.evidence, record.traffic
+    )

@@ -1,13 +1,12 @@
 """For `plan`: which of the stored names in use a change would answer in another way."""
 
 from cluster_dns.diagnosis import explain
-from cluster_dns.dns.comparison.real_names import ConfigChange
 from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.model.answers.facts import NAMED, Facts, with_parents
 from cluster_dns.model.answers.rules import wildcards_over
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.traffic import Traffic
-from cluster_dns.traffic import names_in_use
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 
 _MAX_LISTED = 10
 
@@ -35,16 +34,18 @@ def _way(facts: Facts, domain: str, name: str) -> str:
     return ", then ".join(step.removesuffix(" ()").split(": ", 1)[-1] for step in steps)
 
 
-def describe(record: Record, change: ConfigChange, now: float) -> str:
+def describe(record: Record, diff: ConfigDiff, now: float, was_tried: bool) -> str:
     """Return the sample's size and age, and a line for each name whose way would change."""
-    traffic = record.traffic
+    traffic = record.traffic.replace(
+        names=tuple(n for n in record.traffic.names if not n.is_denied)
+    )
     domain = record.revisions.domain
     seconds = record.settings.sample_seconds
     if not traffic.sampled_at:
-        if not (seconds and record.active and names_in_use.is_risky(change)):
+        if was_tried or not seconds or not diff.old or diff.lists_all_it_affects:
             return ""
         return f"none are known yet; if clients are asking, they are first sampled for {seconds} s"
-    old, new = _about(change.old, traffic), _about(change.new, traffic)
+    old, new = _about(diff.old, traffic), _about(diff.new, traffic)
     ways = (
         (each, _way(old, domain, each.name), _way(new, domain, each.name)) for each in traffic.names
     )

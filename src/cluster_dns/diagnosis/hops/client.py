@@ -17,7 +17,7 @@ from cluster_dns.model.findings.messages import bad_option, first_few
 from cluster_dns.model.findings.status import Finding, Hop, Severity
 from cluster_dns.model.objects import installers, manifests
 from cluster_dns.model.objects.names import Json, Key, key_of
-from cluster_dns.observation import summaries
+from cluster_dns.model.state import summaries
 
 
 class Client(NamedTuple):

@@ -8,10 +8,11 @@ from cluster_dns.diagnosis import explain, plugin_chain, remedies
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.pod_config import PodConfig
 from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
-from cluster_dns.dns.comparison import checks, compare_answers
+from cluster_dns.dns import forwarded_zones
 from cluster_dns.dns.corefile.editing import compatibility
 from cluster_dns.dns.corefile.servers import zone_name
-from cluster_dns.dns.questions import Answer
+from cluster_dns.dns.questions import Answer, fresh_label
+from cluster_dns.model import spread
 from cluster_dns.model.answers.fact_key import FactKind
 from cluster_dns.model.answers.facts import FORWARDERS, NO_FORWARDER, NODE_RESOLVERS, OUTSIDE
 from cluster_dns.model.answers.rules import within
@@ -36,7 +37,7 @@ def denies_outside_names(config: PodConfig) -> bool:
 
 def stops_outside_names(config: PodConfig) -> str | None:
     """Return what keeps outside names from their forwarder, if anything."""
-    name = checks.outside_domain(config.facts)
+    name = forwarded_zones.outside_domain(config.facts)
     corefile = config.corefile
     return plugin_chain.stopped_before(corefile, name, "forward") if corefile else None
 
@@ -167,10 +168,7 @@ def _forwarders(dns: Snapshot, config: PodConfig, seen: Measurements) -> Iterato
                 )
     has_none = OUTSIDE in config.facts and config.facts[OUTSIDE].values == (NO_FORWARDER,)
     if has_none and not denies_outside_names(config):
-        asked = [
-            seen.question(e, f"{compare_answers.fresh_label()}.invalid", "A")
-            for e in seen.replying[:1]
-        ]
+        asked = [seen.question(e, f"{fresh_label()}.invalid", "A") for e in seen.replying[:1]]
         answer = next(iter(seen.ask(asked).values()), None)
         if not answer or not answer.resolved:
             remedy = remedies.change(
@@ -201,7 +199,7 @@ def _plugin_order(dns: Snapshot, config: PodConfig) -> Iterator[Finding]:
 
 
 def _zone_files(dns: Snapshot, config: PodConfig, seen: Measurements) -> Iterator[Finding]:
-    zones = checks.sample(
+    zones = spread.evenly(
         [k for k in config.facts if k.kind is FactKind.ZONE_FILE], _MAX_ZONE_FILES
     )
     asked = {

@@ -10,8 +10,8 @@ from cluster_dns.diagnosis import logs, remedies
 from cluster_dns.diagnosis.hops.config import denies_outside_names, stops_outside_names
 from cluster_dns.diagnosis.measurements import NO_PORT_FORWARD, Measurements
 from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
-from cluster_dns.dns.comparison import checks, compare_answers
-from cluster_dns.dns.questions import RARE_TYPES, Answer, Question
+from cluster_dns.dns import forwarded_zones
+from cluster_dns.dns.questions import RARE_TYPES, Answer, Question, fresh_label
 from cluster_dns.model.answers import values
 from cluster_dns.model.answers.fact_key import FactKey
 from cluster_dns.model.answers.facts import FORWARDERS, NO_FORWARDER, OUTSIDE, Fact, forwarder_of
@@ -63,7 +63,7 @@ def _endpoints(fact: Fact) -> list[str]:
 def _zones(dns: Snapshot, maximum: int) -> list[Zone]:
     facts = dns.config.facts if dns.config and dns.config.facts else {OUTSIDE: Fact()}
     every = [key for key in facts if key.kind in FORWARDERS and len(key.subject) < 200]
-    keys = checks.zones_to_watch(facts, maximum) if len(every) > maximum else every
+    keys = forwarded_zones.to_watch(facts, maximum) if len(every) > maximum else every
     if len({facts[key].values for key in keys}) < len({facts[key].values for key in every}):
         dns.gaps.add(Hop.FORWARDERS, f"only {len(keys)} of the {len(every):,} zones were asked")
     has_no_way_out = dns.config and (
@@ -78,10 +78,10 @@ def _zones(dns: Snapshot, maximum: int) -> list[Zone]:
 
 def _ask(dns: Snapshot, seen: Measurements, zones: list[Zone], existing: list[str]) -> None:
     first, *others = seen.replying
-    unused = checks.outside_domain(dns.config.facts if dns.config else {})
+    unused = forwarded_zones.outside_domain(dns.config.facts if dns.config else {})
 
     def fresh(each: DnsPod, domain: str, kind: str = "A") -> Question:
-        return seen.question(each, f"{compare_answers.fresh_label()}.{domain}", kind)
+        return seen.question(each, f"{fresh_label()}.{domain}", kind)
 
     for zone in zones:
         domain = zone.key.subject or next(iter(existing), unused)
@@ -234,7 +234,7 @@ def _disagreement(
     facts = dns.config.facts if dns.config else {}
     own = [n for n in names if forwarder_of(n, facts) == zone.key and not within(n, dns.domain)]
     for name in own[:2] if len(zone.resolvers) > 1 and not zone.failed("A") else ():
-        answers = seen.ask(seen.question(seen.replying[0], name, kind) for kind in RARE_TYPES)
+        answers = seen.ask(seen.question(seen.replying[0], name, kind) for kind in RARE_TYPES[:16])
         outcomes = Counter(each.outcome for each in answers.values())
         if outcomes["NXDOMAIN"] and outcomes["NOERROR"]:
             option = "stub-domains for its zone"

@@ -11,7 +11,7 @@ from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import first_few
 from cluster_dns.model.findings.status import Finding, Severity
 from cluster_dns.model.objects.names import key_of
-from cluster_dns.observation import summaries
+from cluster_dns.model.state import summaries
 
 _SLOW = 0.5  # seconds
 _STARTING = 30

@@ -8,6 +8,7 @@ from cluster_dns.diagnosis.hops import config, log_rules
 from cluster_dns.diagnosis.logs import RECENT, Log
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
+from cluster_dns.dns.questions import has_fresh_label
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import short_reason, shorten
 from cluster_dns.model.findings.redaction import redact_log
@@ -15,8 +16,8 @@ from cluster_dns.model.findings.status import Finding, Severity
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import selector_of
+from cluster_dns.model.state import summaries
 from cluster_dns.model.state.observed import is_running
-from cluster_dns.observation import summaries
 from cluster_dns.traffic import query_log
 
 _STARTING = 30  # seconds in which a pod may be unready without a cause
@@ -230,7 +231,7 @@ def _quotes(each: DnsPod, finding: Finding | None) -> Iterator[Finding]:
     count = 0
     for line in each.log.errors:
         failure = query_log.failure(line.raw)
-        if failure and (failure.resolver or query_log.OWN_LABEL in failure.name):
+        if failure and (failure.resolver or has_fresh_label(failure.name)):
             continue
         kind = re.sub(r"[0-9]+", "", failure.reason if failure else str(line)[-80:])
         if kind not in shown and (count := count + 1) <= _MAX_QUOTES:

@@ -8,7 +8,7 @@ from pathlib import Path
 from cluster_dns.diagnosis import explain
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.snapshot import Snapshot
-from cluster_dns.dns.comparison import compare_answers
+from cluster_dns.dns.questions import fresh_label
 from cluster_dns.model.answers import values
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError
@@ -90,7 +90,7 @@ def captures(
         return
     own = [f"default.svc.{dns.domain}", f"svc.{dns.domain}", dns.domain]
     others = list(dict.fromkeys(_valid([*logged, *more, *_of_nodes(dns, seen)])))[:_MAX_DOMAINS]
-    name = f"{compare_answers.fresh_label()}.example.com"
+    name = f"{fresh_label()}.example.com"
     asked = {
         domain: seen.question(seen.replying[0], f"{name}.{domain}", "A")
         for domain in (*own, *others)

@@ -11,7 +11,7 @@ from cluster_dns.model.findings.status import Finding, Severity
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import live_selector, usual_address
-from cluster_dns.observation import summaries
+from cluster_dns.model.state import summaries
 
 _ENDPOINTS_WITHIN = 10  # seconds after a pod is ready
 PROTOCOLS = ("UDP", "TCP")

@@ -7,7 +7,6 @@ import dns.exception
 import dns.rdata
 
 from cluster_dns.dns.corefile import directives, entries, versions
-from cluster_dns.dns.corefile.editing.required_plugins import seconds
 from cluster_dns.dns.corefile.servers import Servers, is_reverse, zone_name
 from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.model.answers import facts, values
@@ -81,15 +80,6 @@ def forwards_outside_names(servers: Servers) -> bool:
         or each.name not in versions.PLUGINS  # a vendor's own may recurse
         for each in directives
     )
-
-
-def stale_for(servers: Servers, zone: str) -> int:
-    """Return for how many seconds the zone's answers are served after they have expired."""
-    caches = (cache for server in servers.answering(zone) for cache in server.all("cache"))
-    durations = (
-        "".join(each.arguments[:1]) for cache in caches for each in cache.all("serve_stale")
-    )
-    return round(max((seconds(each or "1h") for each in durations), default=0))
 
 
 def _is_stock_kubernetes(directive: Entry, domain: str) -> bool:
@@ -172,6 +162,8 @@ class _Reader:
                 _addresses_in(lines + _lines_of(self._files.get(path, ""))) | self.records
             )
             return path in self._files or path in ("/dev/null", "/etc/hosts")
+        if directive.name == "loadbalance":  # which shuffles, unless it is told an order
+            return not directive.all("prefer") and "weighted" not in directive.arguments
         if directive.name == "kubernetes":
             return _is_stock_kubernetes(directive, self._domain)
         if pair := entries.read_rewrite(directive):

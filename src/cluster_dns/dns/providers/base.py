@@ -54,9 +54,6 @@ class ParsedConfig(NamedTuple):
     rules: Rules
     serves_reverse_name: bool
     forwards_outside_names: bool = True
-    stale_for: dict[
-        str, int
-    ] = {}  # by forwarded zone: for how many seconds it serves stale answers
 
 
 class Provider(Protocol):
@@ -94,8 +91,8 @@ class Provider(Protocol):
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
-    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
-        """Return the files to replace, and the arguments to add, for every query to be logged."""
+    def logs_queries(self, config: ServerConfig, port: int) -> bool:
+        """Say whether its pods log every query, in the form that a sample is read from."""
 
     def configure(self, inputs: ProviderInputs) -> Configuration:
         """Return the files and pod settings that serve these inputs."""

@@ -98,23 +98,18 @@ class CoreDns:
             for plugin in server.all("kubernetes")
             for zone in plugin.arguments or servers.zones(server)
         )
-        stale_for = {zone: reading.stale_for(servers, zone) for zone in ("", *rules.stubs)}
         forwards = reading.forwards_outside_names(servers)
         return ParsedConfig(
-            rules.replace(extras=rules.extras | records), serves_reverse_name, forwards, stale_for
+            rules.replace(extras=rules.extras | records), serves_reverse_name, forwards
         )
 
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         if "import" in self._corefile(config):
             import_conflicts.check(self.with_imports(config, port), rules)
 
-    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
+    def logs_queries(self, config: ServerConfig, port: int) -> bool:
         servers = Servers(self._corefile(config), port)
-        if all(server.all("log") == [syntax.Entry(["log"])] for server in servers.blocks):
-            return {}, []
-        for server in servers.blocks:
-            overlay.set_log(server, logs_queries=True)
-        return {config.paths[self.config_path(config.container)]: syntax.dump(servers.entries)}, []
+        return all(server.all("log") == [syntax.Entry(["log"])] for server in servers.blocks)
 
     def _base(self, inputs: ProviderInputs, base: ServerConfig) -> Servers:
         settings = inputs.settings

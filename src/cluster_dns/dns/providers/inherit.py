@@ -86,7 +86,7 @@ def _copy_files(
     return inherited.replace(pod=pod, files=files, binary=binary, paths=paths)
 
 
-def _launch_of(container: Json) -> Json:
+def launch_of(container: Json) -> Json:
     """Return the container's program and security context.
 
     The rest of its command is read as arguments, which mean the same.
@@ -128,7 +128,7 @@ def read(template: Json, configmaps: Mapping[str, Json], port: int) -> ServerCon
         left_behind=tuple(dict.fromkeys(left)),
         launch=ContainerLaunch(
             spec.get("securityContext", {}),
-            {name: _launch_of(each) for name, each in containers.items()},
+            {name: launch_of(each) for name, each in containers.items()},
         ),
     )
     main_path = provider.config_path(inherited.container)

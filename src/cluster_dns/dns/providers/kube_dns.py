@@ -86,8 +86,8 @@ class KubeDns:
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Do nothing, as its config imports no file."""
 
-    def query_log(self, config: ServerConfig, port: int) -> tuple[dict[str, str], list[str]]:
-        return {}, [] if "--log-queries" in config.container["args"] else ["--log-queries"]
+    def logs_queries(self, config: ServerConfig, port: int) -> bool:
+        return False
 
     def _read(self, inherited: ServerConfig) -> tuple[Rules, list[str]]:
         """Return the rules, and the arguments to dnsmasq that they do not cover."""

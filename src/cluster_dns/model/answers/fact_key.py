@@ -39,12 +39,7 @@ class FactKind(StrEnum):
     HAND_EDIT = "hand-edit"
     CLIENT_ADDRESS = "client-address"  # which a node cache hides from a directive
     PREDECESSOR = "predecessor"
-    OWNER = "owner"
-    ROLLED_BACK = "rolled-back"  # an option whose value a rollback undid
-    STALE_ANSWERS = "stale-answers"  # which the old pods serve while their forwarder is down
-    UNRESOLVED = "unresolved"  # the canary fails to resolve it
-    ANSWER = "answer"  # the canary's differs from the old pods'
-    NOT_AS_SET = "not-as-set"  # the canary's differs from what an option says
+    ANSWER_ORDER = "answer-order"  # which a node cache shuffles
 
 
 _WORDING = {
@@ -81,12 +76,7 @@ _WORDING = {
     FactKind.HAND_EDIT: "the {subject} added by hand to the container {detail}",
     FactKind.CLIENT_ADDRESS: "the client's address, which `{subject}` needs",
     FactKind.PREDECESSOR: "the saved copy of {subject}, which `hand-back` restores",
-    FactKind.OWNER: "application {subject} in model {detail} manages this cluster's DNS",
-    FactKind.ROLLED_BACK: "the option {subject}",
-    FactKind.STALE_ANSWERS: "the cached answers for {subject}",
-    FactKind.UNRESOLVED: "{subject}",
-    FactKind.ANSWER: "{subject} {detail}",
-    FactKind.NOT_AS_SET: "{subject} {detail}",
+    FactKind.ANSWER_ORDER: "the order of addresses that `{subject}` sets",
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import Difference
 from cluster_dns.model.findings.messages import first_few
 
 NODE_RESOLVERS = "the node's resolvers"
@@ -34,7 +34,6 @@ class Fact(NamedTuple):
     examples: tuple[ExampleQuestion, ...] = ()
     only_forwards: str | None = None  # the zone, if it is a forwarder and no more
     problem: str = ""  # why it cannot be read, if it is a zone file
-    stale_for: int = 0  # seconds for which a forwarder's answers outlive it
     applies_to: tuple[str, ...] = ()  # the zones of a forward policy, which are only shown
     rewrite: tuple[str, str] | None = None  # the pattern and its replacement, if it is a rewrite
 

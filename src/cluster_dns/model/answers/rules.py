@@ -1,11 +1,12 @@
 """What an operator can tell DNS to do, in terms that belong to no provider."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Container, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
 from msgspec import Struct
 
+from cluster_dns.model.answers.check import Check, Why
 from cluster_dns.model.answers.facts import Facts, with_parents
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.objects.names import Key
@@ -56,8 +57,9 @@ class RequiredName(Frozen, frozen=True):
     def __str__(self) -> str:
         return self.name if self.kind == "A" else f"{self.name} {self.kind}"
 
-    def is_met_by(self, records: Collection[str]) -> bool:
-        return self.answer.lower() in map(str.lower, records) if self.answer else bool(records)
+    @property
+    def check(self) -> Check:
+        return Check(self.name, self.kind, Why.REQUIRED, (self.answer,) if self.answer else ())
 
 
 class ForwardPolicy(StrEnum):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.reasons import Reason
 from cluster_dns.model.findings.redaction import redact
 from cluster_dns.model.findings.status import Finding, Remedy, Severity
 from cluster_dns.model.inputs.option_values import Changes
@@ -76,11 +76,11 @@ class Message(Enum):
     INVALID_OPTION = _PROBLEM, "{option}: {problem}", "{remedy}"
     CHANGE_HELD = _PROBLEM, "held: [{reasons}|{briefly}]", "{remedy}", _CONFIRM
 
-    WAITING_FOR_FORWARDER = (
-        _IN_PROGRESS,
-        "[a change waits: |waiting: ]{reasons} are all there is[ while the forwarder is down]",
-        "repair it[s resolvers]",
-        _CONFIRM,
+    HAND_BACK_HELD = (
+        _PROBLEM,
+        "nothing was handed back: {reasons}",
+        "correct the DNS that was taken over",
+        "accept that with `hand-back confirm=true`",
     )
     REQUIRED_NAME_FAILS = (
         _DEGRADED,
@@ -271,12 +271,13 @@ class Message(Enum):
     # Notes
     OLDER_FORMAT = _NOTE, "the record and the history stay in their owner's older format"
     ONLY_REPAIRING = _NOTE, "no change was considered"
-    ANSWERS_NOT_COMPARED = (
+    ANSWERS_NOT_COMPARED = _NOTE, "answers were not compared[, as {cause}]", "{cure}"
+    TRAFFIC_NOT_CHECKED = (
         _NOTE,
-        "answers were not compared[, as pods can be neither reached nor port-forwarded to]",
-        "grant pods/portforward",
+        "[the last change was ]not checked against traffic[, as {cause}]",
+        "{cure}",
     )
-    TRAFFIC_NOT_CHECKED = _NOTE, "[the last change was ]not checked against traffic[, as {reason}]"
+    ACCEPTED_LOSS_UNUSED = _NOTE, "accept-losses: no loss matches {entries}[ now]", "remove that"
     WATCHER_NOT_WORKING = _NOTE, "asleep between hooks[, as {reason}]", "{remedy}"
     WATCH_FORBIDDEN = (
         _NOTE,
@@ -361,7 +362,7 @@ class StatusError(Exception):
 class HeldError(StatusError):
     """A change is held for these reasons, and `reconcile confirm=true` would let it through."""
 
-    def __init__(self, finding: Finding, reasons: Sequence[Difference]) -> None:
+    def __init__(self, finding: Finding, reasons: Sequence[Reason]) -> None:
         super().__init__(finding)
         self.reasons = tuple(reasons)
 

@@ -41,7 +41,6 @@ class Intent:
     peer_copy_format: int = 0  # a newer one gives no `peer_copy`
     record_requests: RecordRequests = field(default_factory=RecordRequests)
     options_are_unknown: bool = False
-    sample_seconds: int = 0  # of the sample that is asked for
     has_watcher: bool = False  # whether a watcher calls when there is more to do
     blocking_error: Finding | None = None  # why not all the inputs of a change are known
 

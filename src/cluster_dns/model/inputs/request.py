@@ -11,5 +11,4 @@ class Request(StrEnum):
     FORGET = "forget"
     ROLL_BACK = "roll-back"
     HAND_BACK = "hand-back"
-    SAMPLE = "sample"  # take a sample of real queries now
     RELEASE = "release"  # the application is being removed

@@ -52,6 +52,7 @@ class RuntimeSettings(Frozen, frozen=True):
     drain: int = MIN_DRAIN_SECONDS
     rollout_timeout: int = 300
     sample_seconds: int = 15
+    accept_losses: tuple[str, ...] = ()
     required_names: tuple[RequiredName, ...] = ()
     resolver_services: tuple[Key, ...] = ()  # that stub domains name
 

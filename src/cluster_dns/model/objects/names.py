@@ -22,11 +22,12 @@ AUTOSCALER = "cluster-dns-autoscaler"
 OWN_HPA = "cluster-dns"
 NODE_CACHE = "cluster-dns-node-cache"
 SERVERS = "cluster-dns-servers"  # the Service that the node caches forward to
-SAMPLER = "cluster-dns-sampler"
+RELAY = "cluster-dns-relay"  # how the name of a relay's Job begins
+TRIAL = "cluster-dns-test"  # the same for a pod of someone else's template
 RESCUE = "dns-rescue"  # of deploy/rescue.yaml
 UPSTREAM_CA = "upstream-ca.pem"
 GUARD = "cluster-dns-keep-service"
-CANARY_GATE = "cluster-dns/takes-queries"  # a pod condition that is never set
+TAKES_QUERIES = "cluster-dns/takes-queries"  # a readiness gate, opened only for a sample
 
 # Labels
 OWNED = "cluster-dns/owned"
@@ -36,8 +37,7 @@ SLICE_MANAGER = "endpointslice.kubernetes.io/managed-by"
 PROVIDER = "cluster-dns/provider"
 TOPOLOGY = "cluster-dns/topology"
 REVISION = "cluster-dns/revision"
-PROBE = "cluster-dns/probe"  # of `diagnose nodes=true`, with the id of its run
-IS_SAMPLER = "cluster-dns/sampler"  # its role label is that of the pods which it joins
+PROBE = "cluster-dns/probe"  # on a short-lived Job and its pods, with the id of their run
 PARKED = "cluster-dns/parked"  # a node selector that nothing matches, and an annotation
 
 # Annotations
@@ -65,7 +65,6 @@ class Role(StrEnum):
     SERVER = "server"
     DRAINING = "draining"  # a server that has left the Service, and still answers
     CANARY = "canary"
-    SAMPLER = "sampler"  # never written: it stands for a pod with the label IS_SAMPLER
     CACHE = "cache"
     AUTOSCALER = "autoscaler"
     SERVICE = "service"

@@ -37,6 +37,10 @@ class Bind(_Write, frozen=True):
     node: str
 
 
+class OpenGate(_Write, frozen=True):
+    """Let a pod with our readiness gate turn ready."""
+
+
 class Delete(_Write, frozen=True):
     leaves_pods: bool = False
     grace_seconds: int | None = None
@@ -49,4 +53,4 @@ class DeleteFailedPods(_Write, frozen=True):
         return f"delete {self.count:,} failed pods"
 
 
-Write = Apply | Create | Patch | Bind | Delete | DeleteFailedPods
+Write = Apply | Create | Patch | Bind | OpenGate | Delete | DeleteFailedPods

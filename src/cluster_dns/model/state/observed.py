@@ -4,8 +4,8 @@ import itertools
 from enum import Enum, auto
 from typing import NamedTuple
 
-from cluster_dns.model.answers.hold import Difference
 from cluster_dns.model.answers.rules import RequiredName
+from cluster_dns.model.answers.verdict import Verdict
 from cluster_dns.model.findings.messages import StatusError
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.frozen import Frozen
@@ -15,7 +15,7 @@ from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.services import STOCK, live_selector, selector_of
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.model.state.traffic import Sample, TrafficObserved
+from cluster_dns.model.state.traffic import Sampled
 
 WORKLOADS = ("Deployment", "DaemonSet")
 GUARD_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
@@ -62,8 +62,7 @@ class Pod(Frozen, frozen=True):
     def role(self) -> Role:
         if names.OWNED not in self.labels:
             return Role.FOREIGN
-        role = Role(self.labels.get(names.ROLE, ""))
-        return Role.SAMPLER if names.IS_SAMPLER in self.labels and role != Role.DRAINING else role
+        return Role(self.labels.get(names.ROLE, ""))
 
     @property
     def revision(self) -> str:
@@ -114,14 +113,6 @@ class DeadPods(Frozen, frozen=True):
         return self.count >= DEAD_POD_THRESHOLD or self.canary
 
 
-class Comparison(NamedTuple):
-    """How a canary's answers differ from an old pod's."""
-
-    differences: tuple[Difference, ...] = ()
-    ttl: int = 0  # for how long the old pod may yet have those answers only from its cache
-    is_with_fresh_pod: bool = False
-
-
 class Route(Enum):
     """How this process reaches pods."""
 
@@ -139,7 +130,6 @@ class Probes(Frozen, frozen=True):
     answering: frozenset[str] = frozenset()  # the pods whose answer was right
     answering_wrongly: frozenset[str] = frozenset()
     quiet: frozenset[str] = frozenset()  # pods that have left the Service, and get no more queries
-    comparison: Comparison | None = None  # None unless a canary could be asked
     service_silent: bool = False
     deletion_denied: bool = False
     # These wait for resolvers outside the cluster, so most passes of a change leave them out.
@@ -184,12 +174,13 @@ class Observed(Frozen, frozen=True):
     lacks_priority_class: bool = False  # the inherited one, which its installer may delete
     # From the history, if the active one fails probation, or if DNS is to come back after `none`.
     previous_revision: Revision | None = None
-    all_services: tuple[Json, ...] | None = None  # read only for a rollout's questions
+    all_services: tuple[Json, ...] | None = None  # read only before a start without a canary
     service_addresses: dict[str, str] = {}  # of stub domains' resolvers
     foreign_dependencies: tuple[Json, ...] = ()  # accounts, roles and HPAs of others' workloads
     probes: Probes = Probes()
-    traffic: TrafficObserved | None = None  # read only for a sample
-    sample: Sample | None = None  # the last that this run has read
+    # These two are there once a plan has asked for them.
+    sampled: Sampled | None = None
+    verdict: Verdict | None = None
     cilium: Cilium | None = None
     refused: frozenset[Key] = frozenset()  # objects that this run has failed to write for good
     unreadable: dict[str, StatusError] = {}  # kinds that could not be read
@@ -234,9 +225,14 @@ class Observed(Frozen, frozen=True):
         return [
             pod
             for pod in self.pods
-            if pod.role is role or (role is None and pod.role not in (Role.CACHE, Role.SAMPLER))
+            if pod.role is role or (role is None and pod.role is not Role.CACHE)
             if pod.ready and pod.name in self.endpoints and not self.answer_error(pod)
         ]
+
+    def behind_service(self) -> list[Pod]:
+        """Return anyone's servers that get queries, whether or not they answer them."""
+        servers = (pod for pod in self.pods if pod.role is not Role.CACHE)
+        return [pod for pod in servers if pod.ready and pod.name in self.endpoints]
 
     def with_endpoints(self, by_service: dict[str, frozenset[str]]) -> "Observed":
         """Add each Service's ready pods. Servers count as the DNS Service's behind a cache too."""
@@ -255,12 +251,6 @@ class Observed(Frozen, frozen=True):
             )
             for service in self.all("Service")
         }
-
-    @property
-    def role_in_front(self) -> Role:
-        """The role of our pods that get clients' queries first."""
-        cache = self.record.node_cache
-        return Role.CACHE if cache and cache.is_in_use else Role.SERVER
 
     def is_on_dead_node(self, pod: Pod) -> bool:
         node = self.nodes.get(pod.node or pod.pinned_to)
@@ -281,7 +271,7 @@ class Observed(Frozen, frozen=True):
     def is_orphan(self, pod: Pod) -> bool:
         """Say whether the pod runs on though its workload is gone, or is being deleted."""
         ours = filter(manifests.is_ours, self.all(*WORKLOADS))  # a predecessor's may match it too
-        selectors = (workload["spec"]["selector"] for workload in ours)
+        selectors = (w["spec"]["selector"] for w in ours if not manifests.is_being_deleted(w))
         is_selected = any(manifests.matches(selector, pod.labels) for selector in selectors)
         has_no_workload = pod.owner_is_deleted or pod.is_detached or not is_selected
         return has_no_workload and not pod.is_being_deleted
@@ -322,7 +312,7 @@ class Observed(Frozen, frozen=True):
         """Return the workload's pods. Others' selectors may match ours too, and do not count."""
         is_foreign = manifests.role_of(workload) is Role.FOREIGN
         pods = (pod for pod in self.pods if (pod.role is Role.FOREIGN) == is_foreign)
-        pods = (pod for pod in pods if pod.role is not Role.SAMPLER and not pod.is_detached)
+        pods = (pod for pod in pods if not pod.is_detached)
         return [pod for pod in pods if manifests.matches(workload["spec"]["selector"], pod.labels)]
 
     @property

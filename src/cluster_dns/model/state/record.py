@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from cluster_dns.model.answers.hold import Check, Hold
+from cluster_dns.model.answers.hold import Hold
+from cluster_dns.model.answers.verdict import Evidence
 from cluster_dns.model.frozen import Frozen
 from cluster_dns.model.inputs.option_values import Options
 from cluster_dns.model.inputs.settings import RuntimeSettings
@@ -52,11 +53,9 @@ class Accepted(Frozen, frozen=True):
 
 
 class RolloutStage(StrEnum):
-    PREPARING = "preparing"  # the canary's questions are being chosen
-    SAMPLING = "sampling"  # real queries are logged, to add the names in use to those
+    SAMPLING = "sampling"  # clients' queries are sampled if need be, while the canary starts
     CANARY = "canary"
-    CONFIRMING = "confirming"  # an answer differs, which may be only the old pods' cache
-    HELD = "held"  # an answer is known to differ
+    HELD = "held"  # an answer would be lost, or could not be checked
     CANARY_FAILED = "canary-failed"  # it gave a wrong answer for the cluster's own name
     SCALING = "scaling"  # the new pods start beside the old ones, and get queries
 
@@ -66,21 +65,14 @@ class Rollout(Frozen, frozen=True):
 
     revision: Revision
     since: int  # from when `rollout-timeout` counts
-    stage: RolloutStage = RolloutStage.PREPARING
-    checks: tuple[Check, ...] = ()
+    stage: RolloutStage = RolloutStage.SAMPLING
     canary_error: str = ""
     canary_node: str = ""
-    mismatch_first_seen_at: int = 0
     new_zones: tuple[str, ...] = ()
-    is_risky: bool = False  # whether it is to be checked against the names in use
 
     @property
     def canary_passed(self) -> bool:
         return self.stage is RolloutStage.SCALING
-
-    @property
-    def has_its_checks(self) -> bool:
-        return self.stage not in (RolloutStage.PREPARING, RolloutStage.SAMPLING)
 
 
 class Revisions(Frozen, frozen=True):
@@ -91,7 +83,6 @@ class Revisions(Frozen, frozen=True):
     provider: str = ""  # the last one that served, which `auto` resolves to
     domain: str = ""
     address_only: tuple[str, ...] = ()  # names in `records` that a canary showed to hide answers
-    was_uncompared: bool = False  # whether the last change was rolled out by readiness alone
     only_tenants_change: bool = False  # in the rollout under way, which the history then omits
 
 
@@ -113,6 +104,7 @@ class Predecessor(Frozen, frozen=True):
     stage: PredecessorStage = PredecessorStage.RUNNING
     since: float = 0  # when that stage began
     generation: int = 0  # of the workload, just before it is parked
+    shown_losses: tuple[str, ...] = ()  # for which `hand-back` was held
 
     @property
     def is_being_retired(self) -> bool:
@@ -198,6 +190,7 @@ class Record(Frozen, frozen=True):
     takeover: Takeover = Takeover()
     revisions: Revisions = Revisions()
     hold: Hold = Hold()
+    evidence: Evidence | None = None  # of the last comparison
     rollback: Rollback | None = None
     probation: Probation | None = None
     draining: dict[str, float] = {}  # when each pod was seen to have left a Service, or 0

@@ -3,7 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
+from cluster_dns.model.answers.facts import Facts
+from cluster_dns.model.answers.reasons import NotChecked
 from cluster_dns.model.frozen import Frozen
+from cluster_dns.model.objects.names import Json
+from cluster_dns.model.state.revision import ServerConfig
 
 MAX_NAMES = 500
 KEPT_FOR = 30 * 86_400  # seconds since a name was last seen
@@ -11,26 +15,26 @@ _RECENT = 600  # seconds for which one sample does for every change
 
 
 class NameInUse(Frozen, frozen=True):
-    """A name that resolved for a workload."""
+    """A name that resolved for a workload, or that a search path led past to one that did."""
 
     name: str
     kinds: tuple[str, ...]
     count: int  # in the last sample that had it
     last_seen: int
+    is_denied: bool = False
 
 
 class Sampling(Frozen, frozen=True):
-    """A sample that is being taken."""
+    """A sample that is being taken. Each hook reads a few seconds more of it."""
 
-    seconds: int
-    asked_at: int
-    since: int = 0  # when queries began to be logged
-    node: str = ""  # that gets most queries
-    needs_pod: bool = True  # or the servers log their queries already
-    is_for_rollout: bool = True  # or for `top`
-
-    def is_due(self, now: float) -> bool:
-        return bool(self.since) and now >= self.since + self.seconds
+    since: int
+    until: int
+    relay: str = ""  # the name of its Job, unless the servers log their queries themselves
+    servers: tuple[str, ...] = ()  # the pods that get the relay's queries
+    logs: dict[str, str] = {}  # the pods whose logs are read, with the time of the last line
+    failing_zones: tuple[str, ...] = ()  # of those whose forwarders the change replaces
+    queries: int = 0
+    searched: int = 0
 
 
 class Traffic(Frozen, frozen=True):
@@ -38,20 +42,23 @@ class Traffic(Frozen, frozen=True):
 
     names: tuple[NameInUse, ...] = ()
     sampled_at: int = 0
+    seconds: int = 0
     queries: int = 0
     searched: int = 0  # of those, the ones that only tried a search domain
     sampling: Sampling | None = None
-    failure: str = ""  # why the last sample could not be taken
-    unchecked_at: int = 0  # when a change last went on without one
+    failure: NotChecked | None = None  # why the rollout under way has no sample
+    failed_at: int = 0
 
-    def is_recent(self, now: float) -> bool:
-        return now < self.sampled_at + _RECENT
+    def is_recent(self, now: float, seconds: int) -> bool:
+        """Say whether the last sample was taken lately, and for at least this long."""
+        return now < self.sampled_at + _RECENT and self.seconds >= seconds
 
 
 class ClientQueries(NamedTuple):
     """What one address has asked."""
 
     resolved: Counter[tuple[str, str]]  # by name and type
+    denied: Counter[str]  # the names for whose address it got NXDOMAIN
     totals: Counter[str]  # by the keys of `traffic.sample`
 
 
@@ -61,15 +68,32 @@ class Sample(NamedTuple):
     clients: dict[str, ClientQueries]
     failures: Counter[tuple[str, str, str]]  # by name, type and response code
     slow: dict[tuple[str, str], float]  # the longest time, by name and type
-    since: int = 0
+
+    @classmethod
+    def empty(cls) -> "Sample":
+        return cls({}, Counter(), {})
 
     def total(self, key: str) -> int:
         return sum(each.totals[key] for each in self.clients.values())
 
 
-class TrafficObserved(NamedTuple):
-    """What a pass has seen of traffic. It is looked at only for a sample."""
+class SampleRequest(NamedTuple):
+    """What a sample is wanted of, and for."""
 
-    failing_zones: frozenset[str] = frozenset()
-    busiest_node: str | None = None  # None if no client asks, and empty if that is unknown
-    read_error: str | None = None
+    seconds: int
+    config: ServerConfig | None  # of the pods that serve
+    facts: Facts
+    needs_clients: bool = False  # as `top` does, which so stands in front of a node cache
+    only_in_outage: bool = False  # for a change that can otherwise lose no name unasked
+    replaced: tuple[str, ...] = ()  # the zones whose forwarders the change replaces
+    programs: tuple[Json, ...] = ()  # the specs of other pods whose image a relay may run
+
+
+class Sampled(NamedTuple):
+    """What came of going on with a sample. With no `sampling`, none was needed or possible."""
+
+    sampling: Sampling | None = None
+    sample: Sample | None = None  # the queries since the last time
+    is_over: bool = True
+    failure: NotChecked | None = None
+    silent_zones: frozenset[str] = frozenset()  # whose forwarders have stopped answering

@@ -8,6 +8,8 @@ from typing import TypeVar
 from cluster_dns.dns.corefile import syntax
 from cluster_dns.dns.questions import record_type
 from cluster_dns.model.answers import values
+from cluster_dns.model.answers.fact_key import FactKind
+from cluster_dns.model.answers.reasons import KEY_SUBJECT, OUTSIDE_NAMES, Gap, NotChecked
 from cluster_dns.model.answers.rules import (
     NO_UPSTREAM,
     WILDCARD,
@@ -23,6 +25,7 @@ MAX_RESOLVERS = 15  # what CoreDNS's `forward` takes
 MAX_SERVICES = 20  # each costs every hook a request
 MAX_STUBS = 2_000
 MAX_REWRITES = 2_000
+MAX_ACCEPTED = 2_000
 T = TypeVar("T")
 
 
@@ -89,6 +92,23 @@ def required_names(source: str) -> tuple[RequiredName, ...]:
                 found |= dict.fromkeys(map(_required_name, words if are_names else [entry]))
             values.check_count(len(found))
     return tuple(found)
+
+
+def _accepted_loss(word: str) -> str:
+    kind, colon, subject = word.lower().partition(":")
+    if not colon:
+        return values.name_or_wildcard(word)
+    known = [OUTSIDE_NAMES, *(NotChecked(gap, "").accept_key for gap in Gap)]
+    is_of_config = kind in (*FactKind, "rolled-back") and re.fullmatch(KEY_SUBJECT, subject)
+    if not is_of_config and word.lower() not in known:
+        raise InputError(f"{quote(word)} is the key of no loss", remedy="copy it from `plan`")
+    return word.lower()
+
+
+def accept_losses(source: str) -> tuple[str, ...]:
+    found = text.parse_list(YamlNode(1, source), _accepted_loss)
+    text.limit(len(found), MAX_ACCEPTED)
+    return found
 
 
 def _table(

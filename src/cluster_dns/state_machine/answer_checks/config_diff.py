@@ -4,34 +4,41 @@ What the options ask for is found by rendering them as they were and as they are
 left as it was. So no option needs a rule of its own here.
 """
 
+import contextlib
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from cluster_dns.dns import served
-from cluster_dns.dns.comparison import checks, real_names
+from cluster_dns.comparison.change import Change, Side
+from cluster_dns.comparison.compare import Inputs
+from cluster_dns.dns import forwarded_zones, served
+from cluster_dns.dns.forwarded_zones import MAX_WATCHED
 from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.dns.providers.base import ClusterTraits
 from cluster_dns.dns.providers.coredns import FILES
 from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.check import Why
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.facts import Facts
-from cluster_dns.model.answers.hold import Check, Difference
-from cluster_dns.model.answers.rules import Rules
+from cluster_dns.model.answers.facts import NAMED, Facts
+from cluster_dns.model.answers.reasons import Difference, LostAnswer, MeasuredReason
+from cluster_dns.model.answers.rules import Rules, is_wildcard
 from cluster_dns.model.findings.messages import StatusError, bad_option
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects import images
-from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import Record, Rollout
+from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision, ServerConfig, Source
+from cluster_dns.model.state.traffic import SampleRequest
+from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.settings import readable, settings_of
+from cluster_dns.options.tenants import as_rules
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.plan import Context
-from cluster_dns.traffic import names_in_use
 
 
 def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | None:
@@ -40,6 +47,29 @@ def _config_that_serves(record: Record, observed: Observed) -> ServerConfig | No
     saved = record.predecessor
     live = observed.objects.get(key_of(saved.workload)) if saved else None
     return record.inherited if is_running(live) or observed.record.options is None else None
+
+
+def _entries(source: Source) -> dict[tuple[str, str], object]:
+    """Return the records, rewrites and blocks that options and tenants set, by name and type."""
+    settings = settings_of(readable(source.options))
+    rules = (
+        settings.rules.over(as_rules(source.tenants, settings))
+        if source.tenants
+        else settings.rules
+    )
+    found: dict[tuple[str, str], object] = {(zone, "blocked"): True for zone in rules.blocked}
+    found |= {(name, "A"): value for name, value in (rules.records | rules.rewrites).items()}
+    return found | rules.other_records
+
+
+def _listed(before: Source, after: Source) -> set[FactKey]:
+    """Return the facts of the entries that differ. An alias may be read back as any of them."""
+    old, new = _entries(before), _entries(after)
+    found: set[FactKey] = set()
+    for name, kind in (key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+        kinds = [FactKind.BLOCK] if kind == "blocked" else [FactKind.RECORD, FactKind.REWRITE]
+        found |= {FactKey(FactKind.ZONE_RECORD, name, kind), *(FactKey(k, name) for k in kinds)}
+    return found
 
 
 class ConfigDiff:
@@ -63,7 +93,14 @@ class ConfigDiff:
         self._last_config = (
             inherit.config_of(incoming.revision) if incoming else self._serving_config
         )
-        self.old, self.new = map(self._facts, (self._serving_config, self._target_config))
+
+    @functools.cached_property
+    def old(self) -> Facts:
+        return self._facts(self._serving_config)
+
+    @functools.cached_property
+    def new(self) -> Facts:
+        return self._facts(self._target_config)
 
     def _facts(self, config: ServerConfig | None) -> Facts:
         return served.read(config, self._context.observed.configmaps, self._traits)
@@ -110,11 +147,16 @@ class ConfigDiff:
         keys = (key for key in facts.differing(self.last, bad) if key not in still_differing)
         return [facts.describe(key, self.last, self.new) for key in keys]
 
-    def still_to_pass(self, failed: Sequence[Difference]) -> list[Difference]:
-        """Return the failed checks that this target does nothing about."""
-        asked = [each.check for each in failed if each.check]
-        standing = checks.untouched(asked, self.last, self.new) if failed else []
-        return [each for each in failed if each.check in standing]
+    def still_to_pass(self, reasons: Sequence[MeasuredReason]) -> list[LostAnswer]:
+        """Return the answers that the last target lost, and that this one does nothing about."""
+        lost = [each for each in reasons if isinstance(each, LostAnswer)]
+        step = self._change_from(self.last, self._last_config) if lost else None
+        return [
+            each
+            for each in lost
+            if step and each.check.why is not Why.AS_SET and not each.check.neighbour_of
+            if not step.asked_of(each.check.name, each.check.kind)
+        ]
 
     def _asked_for(self, last: ServerConfig) -> set[FactKey]:
         """Return the facts that the change of options is about."""
@@ -164,20 +206,15 @@ class ConfigDiff:
         except StatusError:  # these options need the new release, or the base was unreadable
             return {}
 
-    @functools.cached_property
-    def change(self) -> real_names.ConfigChange:
-        old = self._serving_config
-        return real_names.ConfigChange(
-            self.old, self.new, bool(old and old.provider != self._target.provider)
-        )
+    def _change_from(self, old: Facts, config: ServerConfig | None) -> Change:
+        active, domain = self._record.active, self._record.revisions.domain
+        listed = _listed(active.source if active else Source(), self._target.source)
+        new = Side(self.new, self._target_config, self._target.domain)
+        return Change(Side(old, config, domain or new.domain), new, listed)
 
-    def of_services(self, services: Iterable[Json]) -> list[Check]:
-        is_same_domain = self.old and self._record.revisions.domain == self._target.domain
-        return (
-            [*real_names.of_services(self.change, services, self._target.domain)]
-            if is_same_domain
-            else []
-        )
+    @functools.cached_property
+    def change(self) -> Change:
+        return self._change_from(self.old, self._serving_config)
 
     def check_files(self) -> None:
         """Raise if a file is gone that the Corefile still names.
@@ -205,41 +242,66 @@ class ConfigDiff:
                     "put it back, or take that out",
                 )
 
-    def rollout_of(self, target: Revision) -> Rollout:
-        """Return a new rollout of the target, with the checks for its canary."""
-        rules, kinds = self._settings.rules, (FactKind.RECORD, FactKind.REWRITE)
-        entries = {FactKey(kind, name) for name in rules.names for kind in kinds}
-        entries |= {FactKey(FactKind.ZONE_RECORD, *key) for key in rules.other_records}
-        entries |= {FactKey(FactKind.BLOCK, zone) for zone in rules.blocked}
-        old = dict(self.old)
-        if self._record.revisions.domain not in ("", target.domain):
-            old.pop(FactKey(FactKind.SERVICE_NAMES), None)  # a Service's PTR record has the domain
-        record, runtime = self._record, self._context.settings
-        earlier = (
-            settings_of(readable(record.active.source.options)).rules if record.active else rules
-        )
-        kept = {name: to for name, to in rules.rewrites.items() if earlier.rewrites.get(name) == to}
-        watched = () if record.rollback else record.forwarders.zones
+    def comparison_inputs(self) -> Inputs:
+        record, settings = self._record, self._context.settings
         # A rollback is not held by a name that only the change which it undoes has required.
-        then = self._settings.required_names if record.rollback else runtime.required_names
-        chosen = (
-            *checks.choose(old, self.new, entries),
-            *real_names.around(self.change, target.domain, kept),
-            *checks.of_required_names(r for r in runtime.required_names if r in then),
-            *checks.of_stale_answers(old, self.new, watched),
-        )
-        return Rollout(
-            target,
-            since=int(self._context.observed.now),
-            checks=tuple(dict.fromkeys(chosen)),
-            new_zones=checks.new_zones(self.old, self.new),
-            is_risky=names_in_use.is_risky(self.change) and not self._is_accepted_as_it_is(),
+        then = self._settings.required_names if record.rollback else settings.required_names
+        return Inputs(
+            self.change,
+            tuple(each for each in settings.required_names if each in then),
+            record.traffic.names,
+            hold.accepted(record, settings),
+            tuple(each for each in record.hold.from_answers if isinstance(each, LostAnswer)),
         )
 
-    def _is_accepted_as_it_is(self) -> bool:
-        """Say whether this is a rollback, or a change whose losses have just been confirmed."""
-        intent, was_held = self._context.intent, self._context.observed.record.hold.from_text
-        return bool(self._record.rollback or (was_held and intent.request is Request.CONFIRM))
+    @property
+    def lists_all_it_affects(self) -> bool:
+        """Whether the change is only to exact records, or to the pods' size and place."""
+        active, target = self._record.active, self._target
+        if not active or not self._serving_config or not self._target_config:
+            return False
+        before, after = active.source.options, target.source.options
+        changed = (o for name, o in OPTIONS.items() if before.get(name) != after.get(name))
+        is_exact = all(
+            key.kind in NAMED and key.kind is not FactKind.BLOCK and not is_wildcard(key.subject)
+            for key in self.change.keys
+        )
+        return (
+            is_exact
+            and not any(each.affects_revision and each.may_lose_names for each in changed)
+            and self._serving_config.images == self._target_config.images
+            and active.source.inherited == target.source.inherited
+            and self._is_rendered_as_now(active)
+        )
+
+    def _is_rendered_as_now(self, revision: Revision) -> bool:
+        """Say whether this release makes the same config of what the revision was made from."""
+        source, known = revision.source, self._record.revisions.address_only
+        settings = settings_of(readable(source.options))
+        inputs = RevisionInputs(
+            revision.provider,
+            revision.domain,
+            self._service,
+            source.inherited,
+            source.tenants,
+            source.service_addresses,
+            tuple(name for name in known if name in settings.rules.records),
+        )
+        with contextlib.suppress(StatusError):
+            return server.render(settings, inputs).revision.config == revision.config
+        return False
+
+    def sample(self) -> SampleRequest:
+        """Return what a sample before this change is to be."""
+        zones = (key.subject for key in forwarded_zones.to_watch(self.old, MAX_WATCHED))
+        return SampleRequest(
+            self._context.settings.sample_seconds,
+            self._serving_config,
+            self.old,
+            only_in_outage=self.lists_all_it_affects,
+            replaced=tuple(zone for zone in zones if self.change.moves(zone)),
+            programs=(self._target.template["spec"],),
+        )
 
     def changes(self) -> list[Difference]:
         """Describe every fact that differs, asked for or not."""

@@ -1,11 +1,13 @@
 """Find what a target's text shows that it would lose, and how the operator could keep that."""
 
+import functools
 from collections.abc import Iterator
 
 from cluster_dns.dns import clients
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import Difference
+from cluster_dns.model.answers.facts import Facts
+from cluster_dns.model.answers.reasons import Difference, Reason, entry_for
 from cluster_dns.model.findings.messages import HeldError, Message, first_few
 from cluster_dns.model.findings.status import Finding, Remedy
 from cluster_dns.model.inputs.intent import Intent
@@ -54,7 +56,7 @@ def _remedy(key: FactKey, record: Record, intent: Intent, target: Target) -> Rem
             return _set(provider.option, PINNED)
         case FactKind.REMOVED_DIRECTIVE:
             return Remedy(f"keep {provider.option} before {key.detail}")
-        case FactKind.CLIENT_ADDRESS:
+        case FactKind.CLIENT_ADDRESS | FactKind.ANSWER_ORDER:
             return _WITHOUT_CACHE
         case FactKind.LIVE_FILE:
             return Remedy("reset corefile and files", {"corefile": None, "files": None})
@@ -74,8 +76,25 @@ def is_new(revision: Revision, record: Record) -> bool:
     return revision.id not in (each.id for each in (record.active, record.latest) if each)
 
 
+def _is_accepted(reason: Reason, context: Context) -> bool:
+    entries = context.settings.accept_losses
+    return bool(entries and entry_for(reason, _as_set(entries)))
+
+
+_as_set = functools.lru_cache(1)(frozenset[str])
+
+
+def _needing_no_cache(config: Facts) -> list[FactKey]:
+    by_client = sorted(clients.client_dependent_directives(config))
+    ordering = (key.subject for key in config if key.subject.startswith("loadbalance "))
+    return [
+        *(FactKey(FactKind.CLIENT_ADDRESS, each) for each in by_client),
+        *(FactKey(FactKind.ANSWER_ORDER, each) for each in dict.fromkeys(ordering)),
+    ]
+
+
 def _hidden_clients(record: Record, context: Context, revision: Revision) -> list[Difference]:
-    """Return the directives that need the client's address, which a node cache would hide.
+    """Return what a node cache would undo: it hides clients' addresses, and shuffles answers.
 
     What was confirmed once stays so.
     """
@@ -83,9 +102,9 @@ def _hidden_clients(record: Record, context: Context, revision: Revision) -> lis
     if not context.settings.node_cache or (was_cached and not is_new(revision, record)):
         return []
     diff = ConfigDiff(record, context, revision)
-    known = clients.client_dependent_directives(diff.last if was_cached else {})
-    found = clients.client_dependent_directives(diff.new) - known
-    return [Difference(FactKey(FactKind.CLIENT_ADDRESS, each)) for each in sorted(found)]
+    known = _needing_no_cache(diff.last if was_cached else {})
+    found = (Difference(key) for key in _needing_no_cache(diff.new) if key not in known)
+    return [each for each in found if not _is_accepted(each, context)]
 
 
 def check_clients(plan: Plan, context: Context, revision: Revision) -> Plan:
@@ -121,14 +140,15 @@ def _find(record: Record, context: Context, target: Target) -> Iterator[Differen
 
 def of_rollback(record: Record, context: Context, revision: Revision) -> list[Difference]:
     """Return what going back to this revision would lose, beyond undoing the options."""
-    return list(_find(record, context, Target(revision, (), (), ())))
+    found = _find(record, context, Target(revision, (), (), ()))
+    return [each for each in found if not _is_accepted(each, context)]
 
 
 def _finding(held: list[Difference], record: Record, intent: Intent, target: Target) -> Finding:
     if intent.inheritance_request(record):
         return hold.finding(held, Remedy("run `reconcile` to drop the `inherit`"), "`inherit`")
     subject = f"{target.revision.provider} {target.revision.version}"
-    if held[0].key.kind is FactKind.CLIENT_ADDRESS:
+    if held[0].key.kind in (FactKind.CLIENT_ADDRESS, FactKind.ANSWER_ORDER):
         subject = "the node cache"
     return hold.finding(held, _remedy(held[0].key, record, intent, target), subject)
 
@@ -136,17 +156,28 @@ def _finding(held: list[Difference], record: Record, intent: Intent, target: Tar
 def check(plan: Plan, context: Context, target: Target) -> Plan:
     """Raise `HeldError` if the target would lose something that has not been confirmed."""
     record, intent, observed = plan.record, context.intent, context.observed
-    returning = rollback.brought_back(record, context, target.revision)
+    brought_back = rollback.brought_back(record, context, target.revision)
+    returning = [each for each in brought_back if not _is_accepted(each, context)]
     # Of two ways to say one loss, the later says more.
-    found = {each.key: each for each in (*returning, *_find(record, context, target))}
+    found = {
+        each.key if isinstance(each, Difference) else each: each
+        for each in (*returning, *_find(record, context, target))
+    }
     lasting = set(record.hold.waived)
-    held = [each for key, each in found.items() if key not in lasting]
+    held = [
+        each
+        for key, each in found.items()
+        if key not in lasting and not _is_accepted(each, context)
+    ]
     ends_outage = observed.runs_no_dns and observed.record.revisions.provider and not returning
     if held and not ends_outage:
         if not (confirmed := hold.confirm(plan, intent, observed, held)):
             if returning:
                 raise HeldError(rollback.why_held(returning, record, intent), held)
-            raise HeldError(_finding(held, record, intent, target), held)
+            raise HeldError(
+                _finding([e for e in held if isinstance(e, Difference)], record, intent, target),
+                held,
+            )
         plan = confirmed
     if target.lost:
         plan = plan.with_findings(

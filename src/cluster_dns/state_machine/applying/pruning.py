@@ -9,6 +9,7 @@ from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import old_pods
 
+_SAMPLER = "cluster-dns/sampler"  # on a pod that came with format 4, and that drains by itself
 _USED_BY_NAME = (
     *("ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role", "ServiceAccount", "ConfigMap"),
 )
@@ -59,4 +60,5 @@ def prune(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
             for pod in observed.pods
         ):
             plan = plan.requeue_after(LONGEST_POLL, Wait.EFFECT)  # it is pruned then
-    return plan
+    samplers = (p for p in observed.pods if _SAMPLER in p.labels and not p.is_being_deleted)
+    return plan.with_writes(*(Delete(pod.key) for pod in samplers)).optional_since(plan)

@@ -7,7 +7,6 @@ from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects.names import Json, Key
 from cluster_dns.model.state.observed import GUARD_KINDS, HPA, Observed
 from cluster_dns.model.state.record import Record
-from cluster_dns.state_machine import sampling
 from cluster_dns.state_machine.components import (
     autoscaler,
     budget,
@@ -45,7 +44,6 @@ COMPONENTS = (
     Component(service.ensure, service.status, service.teardown, service.ensure, service.validate),
     Component(server.ensure, server.status, repair=server.repair),
     Component(canary.ensure, teardown=canary.teardown),
-    Component(sampling.ensure_pod, sampling.status, is_optional=True),
     Component(
         node_cache.ensure,
         node_cache.status,

@@ -2,23 +2,13 @@
 
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
-from cluster_dns.model.objects.services import selector_of, takes_queries
 from cluster_dns.model.objects.writes import Create, Delete
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.render import placement
+from cluster_dns.render import placement, short_lived
 from cluster_dns.state_machine.applying import additions
 from cluster_dns.state_machine.plan import Context, Plan
-
-
-def _labels(revision: Revision, observed: Observed) -> dict[str, str]:
-    """Return a server's labels with the canary's role, since NetworkPolicies go by labels."""
-    labels = dict(manifests.labels(revision.template))
-    for service in filter(takes_queries, observed.all("Service")):
-        if service["spec"].get("publishNotReadyAddresses"):  # the gate would not keep it out
-            labels = {k: v for k, v in labels.items() if k not in selector_of(service)}
-    return labels | {names.ROLE: Role.CANARY}
 
 
 def _render(
@@ -29,19 +19,15 @@ def _render(
     Given a node, it tests that node and not the revision. `config` is the live ConfigMap.
     """
     template = placement.avoiding(revision.template, [] if node else record.avoided_nodes)
-    spec = template["spec"] | ({"nodeName": node} if node else {})
-    spec["terminationGracePeriodSeconds"] = 1
-    # Nobody opens this gate, so the pod is never ready, whichever Services select it.
-    spec["readinessGates"] = [{"conditionType": names.CANARY_GATE}]
-    spec["containers"] = [
-        {field: value for field, value in container.items() if field != "lifecycle"}
-        for container in spec["containers"]
-    ]
+    spec = short_lived.without_queries(template["spec"])
+    spec = spec | {"nodeName": node} if node else short_lived.without_preemption(spec)
+    # It has a server's labels, since NetworkPolicies go by those.
+    labels = short_lived.unselected(manifests.labels(template), observed.all("Service"))
     name = names.canary(manifests.digest([revision.id, node]) if node else revision.id)
     metadata = {
         "name": observed.free_key("Pod", name).name,
         "namespace": names.NAMESPACE,
-        "labels": _labels(revision, observed),
+        "labels": labels | {names.ROLE: Role.CANARY},
         "annotations": manifests.annotations(template),
         # With an owner, it holds up no node drain and no DaemonSet adopts it.
         "ownerReferences": [manifests.as_owner(config)],
@@ -53,8 +39,6 @@ def _wanted(record: Record, observed: Observed) -> list[tuple[Revision, str]]:
     """Return each revision to run, with a node where it is the node that is in doubt."""
     incoming = record.incoming
     found = [(incoming.revision, "")] if incoming and not incoming.canary_passed else []
-    if found and incoming and incoming.mismatch_first_seen_at and record.active:
-        found.append((record.active, ""))  # with nothing cached, it shows what the old config does
     due = [node for node in record.avoided_nodes if observed.now >= record.avoided[node].until]
     return found + [(record.active, node) for node in due if record.active]
 

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cluster_dns.model.answers.hold import Check
+from cluster_dns.dns import forwarded_zones
 from cluster_dns.model.findings.messages import first_few, shorten
+from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Key, Role
 from cluster_dns.model.objects.services import addresses
 from cluster_dns.model.objects.writes import Bind
@@ -13,6 +14,7 @@ from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record, Rollout, RolloutStage
 from cluster_dns.model.state.revision import Revision
+from cluster_dns.model.state.traffic import SampleRequest
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.state_machine import forwarders, health, nodes, sampling
 from cluster_dns.state_machine.answer_checks import hold
@@ -38,21 +40,25 @@ def is_active(record: Record, revision: Revision) -> bool:
 def set_target(plan: Plan, context: Context, target: Revision) -> Plan:
     """Begin a rollout to the target, unless one is under way.
 
-    A check that the last target failed is put to this one too, unless it changes just that.
+    An answer that the last target lost is asked of this one too, unless it changes just that.
     """
     record = plan.record
     if record.incoming and record.incoming.revision.id == target.id:
         return plan
     diff = ConfigDiff(record, context, target)
-    standing = diff.still_to_pass(record.hold.from_answers)
-    rollout = diff.rollout_of(target)
-    checks = dict.fromkeys((*rollout.checks, *(each.check for each in standing if each.check)))
-    plan = stages.with_rollout(plan, rollout.replace(checks=tuple(checks)))
-    return hold.with_answers(plan, standing)
+    new_zones = forwarded_zones.added(diff.old, diff.new)
+    plan = stages.with_rollout(
+        plan, Rollout(target, int(context.observed.now), new_zones=new_zones)
+    )
+    plan = verdict.forget(plan)
+    if record.incoming and context.intent.request is not Request.CONFIRM:
+        plan = hold.with_confirmed(plan, ())
+    return hold.with_answers(plan, diff.still_to_pass(record.hold.from_answers))
 
 
 def drop_incoming(plan: Plan) -> Plan:
-    return hold.with_answers(stages.with_rollout(plan, None), ())
+    plan = verdict.forget(plan) if plan.record.hold.from_answers else plan
+    return hold.with_confirmed(hold.with_answers(stages.with_rollout(plan, None), ()), ())
 
 
 def promote(plan: Plan, revision: Revision) -> Plan:
@@ -73,13 +79,11 @@ def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     plan = stages.restart_if_workload_is_gone(plan, observed)
     assert plan.record.incoming
     was_scaling = plan.record.incoming.canary_passed
-    plan, progress = (
-        _scale(plan, context) if was_scaling else _try_canary(_prepare(plan, context), context)
-    )
+    plan, progress = _scale(plan, context) if was_scaling else _try_canary(plan, context)
     rollout = plan.record.incoming
     assert rollout
     is_late = observed.now - rollout.since > settings.rollout_timeout
-    is_late = is_late and rollout.stage is not RolloutStage.SAMPLING  # which ends by itself
+    is_late = is_late and not plan.measurement  # which ends by itself
     if is_late and not progress.failure and not progress.is_complete:
         new = [pod for pod in observed.pods if pod.revision == rollout.revision.id]
         cause = next((f" ({shorten(pod.waiting_for)})" for pod in new if pod.waiting_for), "")
@@ -91,30 +95,8 @@ def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     return plan, progress
 
 
-def _prepare(plan: Plan, context: Context) -> Plan:
-    """Add a sample of real Services and the names in use to the checks, once they are known."""
-    record, services = plan.record, context.observed.all_services
-    rollout = record.incoming
-    assert rollout
-    is_preparing = rollout.stage is RolloutStage.PREPARING
-    if rollout.has_its_checks or (services is None if is_preparing else record.traffic.sampling):
-        return plan
-    diff = ConfigDiff(record, context, rollout.revision)
-    plan, in_use = sampling.before_rollout(plan, context, diff.change)
-    if in_use is None and not plan.record.traffic.sampling:
-        return plan
-    added = (*diff.of_services(services or ()), *(in_use or ()))
-    stage = RolloutStage.SAMPLING if in_use is None else RolloutStage.CANARY
-    # A zone that the old pods cannot resolve proves nothing, and would take seconds to time out.
-    failing = context.observed.traffic.failing_zones if context.observed.traffic else ()
-    moot = {Check(f"*.{zone}") for zone in failing} - {e.check for e in record.hold.from_answers}
-    checks = tuple(each for each in dict.fromkeys((*rollout.checks, *added)) if each not in moot)
-    since = rollout.since if is_preparing else int(context.observed.now)
-    return stages.with_rollout(plan, rollout.replace(stage=stage, checks=checks, since=since))
-
-
 def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
-    """Judge the canary, and begin scaling once it passes."""
+    """Have clients' queries sampled and the canary compared, and say how far that has come."""
     observed, record = context.observed, plan.record
     rollout = record.incoming
     assert rollout
@@ -123,26 +105,25 @@ def _try_canary(plan: Plan, context: Context) -> tuple[Plan, Progress]:
         return _start_without_canary(plan, observed, canary)
     if not canary:
         return plan, Progress("it has no canary yet", _why_canary_died(plan, context))
-    # Were its workload missing, the new template would be all that the cluster had.
-    active_is_there = not record.active or observed.workload_of(record.active)
-    if active_is_there and verdict.passes(canary, record, observed):
-        plan = stages.begin_scaling(hold.with_answers(plan, ()), canary, observed)
-        return plan, Progress("its pods are starting")
     if canary.blocked_by_anti_affinity and (hosts := _beside_others(record, rollout, observed)):
         return bind_blocked_pods(plan, [canary], hosts), Progress("its canary is starting")
-    plan = verdict.record_answers(plan, canary, observed)
+    if not (failure := health.failure_reason([canary], observed)):
+        plan = sampling.advance(plan, context, ConfigDiff(record, context, rollout.revision).sample)
+    if canary.ready and not isinstance(plan.measurement, SampleRequest):
+        plan = verdict.on_canary(plan, context, canary)
+    rollout = plan.record.incoming
+    assert rollout
+    if rollout.canary_passed:
+        return plan, Progress("its pods are starting")
     if canary.ready and (up_for := observed.now - (canary.ready_since or 0)) < CRASH_SHOWS_WITHIN:
         # One that answers badly may be dying, and its own last words are the better reason.
         plan = plan.requeue_after(min(CRASH_SHOWS_WITHIN - up_for, LONGEST_POLL), Wait.EFFECT)
-    is_unasked = canary.ready and not observed.probes.comparison
-    failure = health.failure_reason([canary], observed) or (
-        rollout.canary_error if is_unasked else None
-    )
+    failure = failure or (rollout.canary_error if canary.ready else None)
     reasons = plan.record.hold.from_answers
-    if verdict.was_asked(canary, observed) and reasons and not failure:
+    if rollout.stage is RolloutStage.HELD and reasons and not failure:
         return plan, Progress(failure=first_few(reasons, limit=160), is_held=True)
-    if rollout.stage is RolloutStage.SAMPLING:
-        return plan, Progress("real queries are sampled", failure)
+    if plan.record.traffic.sampling:
+        return plan, Progress("clients' queries are sampled", failure)
     summary = "its answers are compared" if canary.ready else "its canary is not ready"
     return plan, Progress(summary, failure)
 
@@ -160,11 +141,11 @@ def _start_without_canary(
     taken = {each for service in observed.all_services or () for each in addresses(service)}
     known = plan.record.revisions.address_only
     hiding = {name for name, found in records.items() if taken & set(found)} - set(known)
-    if hiding or (records and rollout.stage is RolloutStage.PREPARING):
+    if hiding or (records and observed.all_services is None):
         return stages.with_address_only(plan, (*known, *hiding)), Progress(
             "its records are checked"
         )
-    return stages.begin_scaling(plan, canary, observed), Progress("its pods are starting")
+    return verdict.start_unprotected(plan, canary, observed), Progress("its pods are starting")
 
 
 def _why_canary_died(plan: Plan, context: Context) -> str | None:

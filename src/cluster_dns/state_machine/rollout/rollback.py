@@ -4,8 +4,9 @@ A charm cannot set its own options. So a rollback stands until those that shape 
 change that would bring back what it undid is held.
 """
 
-from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import Difference
+from collections.abc import Sequence
+
+from cluster_dns.model.answers.reasons import Difference, RolledBack
 from cluster_dns.model.findings.messages import Message, first_few, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.intent import Intent
@@ -86,7 +87,9 @@ def with_rollback(plan: Plan, rollback: Rollback | None) -> Plan:
     return plan.with_record(rollback=rollback)
 
 
-def brought_back(record: Record, context: Context, target: Revision) -> list[Difference]:
+def brought_back(
+    record: Record, context: Context, target: Revision
+) -> Sequence[Difference | RolledBack]:
     """Return what a rollback undid, and this target would serve again."""
     rollback, intent = _of_this_install(record, context.intent), context.intent
     if not rollback or target.id == rollback.revision.id:
@@ -94,19 +97,22 @@ def brought_back(record: Record, context: Context, target: Revision) -> list[Dif
     undone = revision_changes(rollback.options, rollback.revision.source.options)
     unchanged = undone.keys() - to_set(intent.options, rollback.options).keys()
     if unchanged or not rollback.undone or not record.active:
-        return [Difference(FactKey(FactKind.ROLLED_BACK, name)) for name in sorted(unchanged)]
+        return [RolledBack(name) for name in sorted(unchanged)]
     return ConfigDiff(record, context, target).brought_back(rollback.undone)
 
 
-def why_held(returning: list[Difference], record: Record, intent: Intent) -> Finding:
+def why_held(
+    returning: Sequence[Difference | RolledBack], record: Record, intent: Intent
+) -> Finding:
     """Return the finding for a change that would bring back what a rollback undid."""
     assert record.rollback
     final = to_make_final(record.rollback, intent)
-    undone = {each.key.subject for each in returning if each.key.kind is FactKind.ROLLED_BACK}
+    undone = {each.option for each in returning if isinstance(each, RolledBack)}
+    first = returning[0].key if isinstance(returning[0], Difference) else returning[0]
     return Message.CHANGE_HELD(
         for_command({name: value for name, value in final.items() if name in undone}),
         reasons=f"it brings back what was rolled back, in {first_few(returning, limit=160)}",
-        briefly=f"it undoes the rollback of {returning[0].key}",
+        briefly=f"it undoes the rollback of {first}",
         remedy="correct that too",
     )
 

@@ -7,22 +7,18 @@ from cluster_dns.model.state.record import Revisions, Rollout, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine.plan import Plan
 
-_PREPARING, _CANARY = RolloutStage.PREPARING, RolloutStage.CANARY
-_SAMPLING = RolloutStage.SAMPLING
-_CONFIRMING, _HELD = RolloutStage.CONFIRMING, RolloutStage.HELD
+_SAMPLING, _CANARY, _HELD = RolloutStage.SAMPLING, RolloutStage.CANARY, RolloutStage.HELD
 _CANARY_FAILED, _SCALING = RolloutStage.CANARY_FAILED, RolloutStage.SCALING
-
 TRANSITIONS = {
     (before, after): reason
     for befores, after, reason in (
-        ((_PREPARING,), _SAMPLING, "the change is risky, and clients are asking"),
-        ((_PREPARING, _SAMPLING), _CANARY, "the questions are chosen"),
-        ((_CANARY, _HELD, _CANARY_FAILED), _CONFIRMING, "an answer differs"),
-        ((_CANARY, _CONFIRMING, _CANARY_FAILED), _HELD, "the difference is certain"),
-        ((_CANARY, _CONFIRMING), _CANARY_FAILED, "it fails the cluster's own name"),
-        ((_CONFIRMING, _HELD, _CANARY_FAILED), _CANARY, "that is over, or was accepted"),
-        ((_CANARY, _CONFIRMING, _HELD, _CANARY_FAILED), _SCALING, "the canary passes"),
-        ((_PREPARING, _SAMPLING), _SCALING, "nothing serves yet"),
+        ((_SAMPLING,), _CANARY, "the sample is over, or none is needed"),
+        ((_CANARY,), _HELD, "an answer is lost, or not checked"),
+        ((_SAMPLING, _CANARY, _HELD), _CANARY_FAILED, "it fails the cluster's own name"),
+        ((_CANARY_FAILED,), _SAMPLING, "it answers that after all"),
+        ((_HELD,), _CANARY, "that is over, or was accepted"),
+        ((_CANARY, _HELD), _SCALING, "the canary passes"),
+        ((_SAMPLING,), _SCALING, "nothing serves yet"),
         ((_SCALING,), _CANARY, "the workload that served is gone"),
     )
     for before in befores
@@ -46,6 +42,11 @@ def with_rollout(plan: Plan, rollout: Rollout | None) -> Plan:
     return _with_revisions(plan, plan.record.revisions.replace(incoming=rollout))
 
 
+def move_to(plan: Plan, stage: RolloutStage) -> Plan:
+    assert plan.record.incoming
+    return with_rollout(plan, plan.record.incoming.replace(stage=stage, canary_error=""))
+
+
 def begin_scaling(plan: Plan, canary: Pod | None, observed: Observed) -> Plan:
     assert plan.record.incoming
     rollout = plan.record.incoming.replace(
@@ -54,8 +55,7 @@ def begin_scaling(plan: Plan, canary: Pod | None, observed: Observed) -> Plan:
         canary_error="",
         canary_node=canary.node if canary else "",
     )
-    plan, was_uncompared = with_rollout(plan, rollout), canary and not observed.probes.comparison
-    return _with_revisions(plan, plan.record.revisions.replace(was_uncompared=bool(was_uncompared)))
+    return with_rollout(plan, rollout)
 
 
 def restart_if_workload_is_gone(plan: Plan, observed: Observed) -> Plan:

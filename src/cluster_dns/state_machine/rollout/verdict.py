@@ -1,106 +1,137 @@
-"""What a canary's answers mean for its rollout. A failed check stands until it is passed."""
+"""Decide whether a canary's revision may serve. Nothing else lets a rollout past its canary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from cluster_dns.model.answers.fact_key import FactKey, FactKind
-from cluster_dns.model.answers.hold import CheckKind, Difference
-from cluster_dns.model.findings.messages import shorten
-from cluster_dns.model.state.observed import Comparison, Observed, Pod
+from cluster_dns.model.answers.reasons import Gap, LostAnswer, MeasuredReason, entry_for
+from cluster_dns.model.answers.verdict import Evidence, Verdict
+from cluster_dns.model.findings.messages import Message, first_few, shorten
+from cluster_dns.model.findings.status import Finding
+from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects.names import Role
+from cluster_dns.model.state.history import HistoryEntry
+from cluster_dns.model.state.observed import Observed, Pod, is_running
 from cluster_dns.model.state.record import Record, RolloutStage
+from cluster_dns.state_machine import health, sampling
 from cluster_dns.state_machine.answer_checks import hold
-from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
+from cluster_dns.state_machine.plan import ComparisonRequest, Context, Plan, Wait
 from cluster_dns.state_machine.rollout import stages
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
-CONFIRMATION_TIMEOUT = 35  # seconds for a fresh pod to start, or for a cached answer to expire
-
-
-def was_asked(canary: Pod, observed: Observed) -> bool:
-    """Say whether the canary has been asked this rollout's checks, and not an earlier one's."""
-    examined = observed.record.incoming
-    return (
-        canary.ready
-        and examined is not None
-        and examined.revision.id == canary.revision
-        and examined.has_its_checks
-    )
-
-
-def _stale_answers(record: Record, observed: Observed) -> Iterator[Difference]:
-    """Yield a reason to wait for each forwarder that is down while its answers are cached."""
-    watch, now = record.forwarders, observed.now
-    if record.incoming:
-        for check in record.incoming.checks:
-            zone = check.name
-            is_down = check.test is CheckKind.KEEPS_CACHE and zone in observed.probes.zone_errors
-            if (
-                is_down
-                and zone in watch.answered
-                and now < watch.down_since.get(zone, now) + check.seconds
-            ):
-                yield Difference(
-                    FactKey(FactKind.STALE_ANSWERS, zone or "outside names"), check=check
-                )
-
-
-def _unconfirmed(record: Record, observed: Observed) -> list[Difference]:
-    checks = set(record.incoming.checks if record.incoming else ())
-    found = observed.probes.comparison.differences if observed.probes.comparison else ()
-    return [*(each for each in found if each.check in checks), *_stale_answers(record, observed)]
+_CACHED_FOR = 60  # seconds for which a difference may be no more than the old pods' cache
 
 
 def has_failed(record: Record) -> bool:
     return bool(record.hold.from_answers or (record.incoming and record.incoming.canary_error))
 
 
-def passes(canary: Pod, record: Record, observed: Observed) -> bool:
-    """Say whether the canary has passed every check, and has stayed up."""
-    if (
-        not was_asked(canary, observed)
-        or observed.answer_error(canary)
-        or _unconfirmed(record, observed)
-    ):
+def forget(plan: Plan) -> Plan:
+    return plan.with_record(evidence=None)
+
+
+def start_unprotected(plan: Plan, canary: Pod | None, observed: Observed) -> Plan:
+    """Start the pods with no comparison, as nothing serves that one would protect."""
+    plan = hold.with_answers(forget(plan), ())
+    return stages.begin_scaling(plan, canary, observed)
+
+
+def _old_pods_are_coming_back(record: Record, observed: Observed) -> bool:
+    active, servers = record.active, filter(observed.is_alive, observed.with_role(Role.SERVER))
+    if not active or not is_running(observed.workload_of(active)):
         return False
-    if has_failed(record) and not observed.probes.comparison:
-        return False  # readiness alone cannot overrule a wrong answer
-    return not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
+    is_failing = health.count_pods(active, record, observed).failure_reason
+    return not is_failing and all(health.is_starting(pod, observed) for pod in servers)
 
 
-def _is_unconfirmed(record: Record, comparison: Comparison, now: float) -> bool:
-    """Say whether a difference may still be only the old pods' cache.
-
-    A fresh pod of the old revision settles that. A takeover has none, so it waits.
-    """
+def _request(plan: Plan, context: Context, canary: Pod, old: list[Pod]) -> ComparisonRequest:
+    record, accepted = plan.record, hold.accepted(plan.record, context.settings)
     assert record.incoming
-    waited = now - (record.incoming.mismatch_first_seen_at or now)
-    if record.active:
-        return not comparison.is_with_fresh_pod and waited < CONFIRMATION_TIMEOUT
-    # A TTL that counts down may have been nearly over, so the longest of a usual cache is waited.
-    return comparison.ttl > 0 and waited < CONFIRMATION_TIMEOUT
+    basis = (sorted(accepted), context.settings.required_names, record.traffic.names)
+    inputs = ConfigDiff(record, context, record.incoming.revision).comparison_inputs
+    return ComparisonRequest(
+        manifests.digest([canary.name, canary.restarts, basis]), canary, old, inputs
+    )
 
 
-def record_answers(plan: Plan, canary: Pod, observed: Observed) -> Plan:
-    """Move the rollout to the stage that the canary's answers call for, short of passing."""
-    record, rollout, comparison = plan.record, plan.record.incoming, observed.probes.comparison
+def _held(plan: Plan, context: Context, reasons: Sequence[MeasuredReason]) -> Plan:
+    """Store the reasons, and look again later if they may end with no change to any object."""
+    rollout, shown = plan.record.incoming, plan.record.hold.from_answers
     assert rollout
-    if not rollout.has_its_checks:
-        return plan
-    if (error := observed.answer_error(canary)) and not has_failed(record):
+    # While a loss that was shown stands, the list only shrinks, or each hook might store another.
+    if rollout.stage is RolloutStage.HELD and any(
+        isinstance(r, LostAnswer) for r in set(shown) & set(reasons)
+    ):
+        reasons = [each for each in shown if each in reasons]
+    may_pass = any(not isinstance(each, LostAnswer) or each.is_failure for each in reasons)
+    if may_pass or context.observed.now < rollout.since + _CACHED_FOR:
+        plan = plan.requeue_after(sampling.RETRY_AFTER, Wait.RECHECK)
+    return hold.with_answers(stages.move_to(plan, RolloutStage.HELD), reasons)
+
+
+def _with_verdict(plan: Plan, context: Context, canary: Pod, verdict: Verdict) -> Plan:
+    record, observed = plan.record, context.observed
+    # Where a record is the cause, it is served another way, which makes another revision to try.
+    known = record.revisions.address_only
+    if hiding := {each.check.neighbour_of for each in verdict.lost} - {"", *known}:
+        return stages.with_address_only(plan, (*known, *hiding))
+    verdict, entries = (
+        verdict.with_gap(record.traffic.failure),
+        hold.accepted(record, context.settings),
+    )
+    # Readiness alone cannot overrule an answer that was seen to be lost.
+    earlier = [each for each in record.hold.from_answers if isinstance(each, LostAnswer)]
+    found = [*([] if verdict.names else earlier), *verdict.reasons]
+    accepted = [each for each in found if entry_for(each, entries)]
+    evidence = Evidence.of(verdict, record.traffic, entries)
+    if reasons := [each for each in found if not entry_for(each, entries)]:
+        is_known = set(reasons) & set(record.hold.from_answers) and record.evidence
+        return _held(plan if is_known else plan.with_record(evidence=evidence), context, reasons)
+    plan = hold.with_answers(plan.with_record(evidence=evidence), ())
+    has_settled = (
+        not canary.restarts or observed.now - (canary.ready_since or 0) > SETTLED_AFTER_RESTART
+    )
+    # Were its workload missing, the new template would be all that the cluster had.
+    if not has_settled or (record.active and not observed.workload_of(record.active)):
+        return stages.move_to(plan, RolloutStage.CANARY)
+    ahead = [e for e in accepted if not entry_for(e, frozenset(record.hold.confirmed))]
+    if ahead and not record.revisions.only_tenants_change:
+        plan = plan.with_history(HistoryEntry(f"accepted: {first_few(ahead, 20, 160)}"))
+    return stages.begin_scaling(plan, canary, observed)
+
+
+def on_canary(plan: Plan, context: Context, canary: Pod) -> Plan:
+    """Ask for the comparison of a canary that is ready, and move the rollout on by its verdict."""
+    record, observed = plan.record, context.observed
+    rollout = record.incoming
+    assert rollout
+    if error := observed.answer_error(canary):
+        if has_failed(record):
+            return plan
         failed = rollout.replace(stage=RolloutStage.CANARY_FAILED, canary_error=shorten(error))
         return stages.with_rollout(plan, failed)
-    if error or not was_asked(canary, observed) or not comparison:
-        return plan
-    found, address_only = _unconfirmed(record, observed), record.revisions.address_only
-    # Where a record is the cause, it is served another way, which makes another revision to try.
-    if hiding := {each.check.neighbour_of for each in found if each.check} - {"", *address_only}:
-        return stages.with_address_only(plan, (*address_only, *hiding))
-    # The first wording of each is kept, or an answer that varies would be stored on every hook.
-    known = {each.check: each for each in record.hold.from_answers}
-    is_new = any(each.key.kind is FactKind.ANSWER and each.check not in known for each in found)
-    if is_new and _is_unconfirmed(record, comparison, observed.now):
-        since = rollout.mismatch_first_seen_at or int(observed.now)
-        confirming = rollout.replace(stage=RolloutStage.CONFIRMING, mismatch_first_seen_at=since)
-        return stages.with_rollout(plan, confirming)
-    stage = RolloutStage.HELD if found else RolloutStage.CANARY
-    plan = stages.with_rollout(plan, rollout.replace(stage=stage, canary_error=""))
-    return hold.with_answers(plan, (known.get(each.check, each) for each in found))
+    if rollout.stage is RolloutStage.CANARY_FAILED:  # which readiness alone cannot overrule
+        is_cured = canary.name in observed.probes.answering
+        return stages.move_to(plan, RolloutStage.SAMPLING) if is_cured else plan
+    if not (old := [pod for pod in observed.behind_service() if pod.revision != canary.revision]):
+        if record.hold.from_answers and _old_pods_are_coming_back(record, observed):
+            return plan
+        return _with_verdict(hold.with_answers(plan, ()), context, canary, Verdict())
+    request = _request(plan, context, canary, old)
+    if not observed.verdict or observed.verdict.request != request.id:
+        return plan.replace(measurement=request)
+    return _with_verdict(plan, context, canary, observed.verdict)
+
+
+def notes(record: Record) -> Iterator[Finding]:
+    """Yield what the last change was rolled out without, as the operator accepted."""
+    for each in record.evidence.skipped if record.evidence and not record.incoming else ():
+        is_traffic = each.gap is Gap.TRAFFIC
+        message = Message.TRAFFIC_NOT_CHECKED if is_traffic else Message.ANSWERS_NOT_COMPARED
+        yield message(cause=each.cause, cure=each.cure)
+
+
+def summary(record: Record) -> str:
+    """Return the last comparison's verdict, with what it rests on."""
+    if not record.evidence:
+        return ""
+    return f"{'held' if record.hold.from_answers else 'passed'}: {record.evidence}"

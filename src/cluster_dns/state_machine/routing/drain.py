@@ -1,4 +1,4 @@
-"""The one drain, for our old servers, a sampler, a predecessor's pods and the node caches.
+"""The one drain, for our old servers, a predecessor's pods and the node caches.
 
 1. An EndpointSlice of ours lists the pods as terminating, so kube-proxy keeps what is in flight.
 2. The Services stop selecting them. The record notes when each is seen to have left.
@@ -24,7 +24,7 @@ from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import old_pods, selectors
 
 _MAX_ENDPOINTS = 1000  # in one EndpointSlice
-_IN_SERVICE = (Role.SERVER, Role.CACHE, Role.SAMPLER)
+_IN_SERVICE = (Role.SERVER, Role.CACHE)
 
 
 def _server_labels(record: Record) -> dict[str, str]:

@@ -12,7 +12,7 @@ from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import Observed, Pod
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine import health, sampling
+from cluster_dns.state_machine import health
 from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import Context, Plan
 
@@ -79,8 +79,7 @@ def _needed_again(observed: Observed) -> list[Pod]:
     servers = (pod for pod in observed.with_role(Role.SERVER) if pod.ready)
     if any(not observed.answer_error(pod) for pod in servers) or observed.serving(Role.FOREIGN):
         return []
-    draining = observed.with_role(Role.DRAINING)
-    return [pod for pod in draining if pod.ready and names.IS_SAMPLER not in pod.labels]
+    return [pod for pod in observed.with_role(Role.DRAINING) if pod.ready]
 
 
 def put_back(plan: Plan, observed: Observed) -> Plan:
@@ -102,8 +101,6 @@ def to_stop(record: Record, context: Context, withdrawing: bool) -> list[Pod]:
     needed = [] if withdrawing else _needed_again(observed)
     draining = (pod for pod in observed.with_role(Role.DRAINING) if pod not in needed)
     detached = [pod for pod in draining if not pod.is_being_deleted]
-    if withdrawing or observed.serving():
-        detached += sampling.spare_pods(record, observed)
     return detached + (old if withdrawing or are_replaced(old, record, observed) else [])
 
 
@@ -142,6 +139,6 @@ def detach(plan: Plan, observed: Observed, pods: list[Pod], is_routed: bool) -> 
     patch = {"metadata": {"labels": {names.ROLE: Role.DRAINING}, "ownerReferences": owners}}
     if is_routed:
         for pod in pods:
-            if pod.role in (Role.SERVER, Role.SAMPLER) and pod.ready and not replica_set_of(pod):
+            if pod.role is Role.SERVER and pod.ready and not replica_set_of(pod):
                 plan = plan.with_writes(Patch(Key("Pod", pod.name), patch), stops_serving=True)
     return plan

@@ -127,7 +127,12 @@ def _as_forward_setting(setting: Entry) -> list[Entry] | None:
             return []
         case ["policy", "first"]:
             return [Entry(["policy", "sequential"])]
-        case ["except", *_] | ["max_fails", _] | ["policy", "random" | "round_robin"] | []:
+        case (
+            ["except", *_]
+            | ["max_fails", _]
+            | ["policy", "random" | "round_robin" | "sequential"]
+            | []
+        ):
             return [setting]
     return None
 

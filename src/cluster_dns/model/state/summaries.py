@@ -74,7 +74,7 @@ def workload_of(controller: Key) -> Key:
 def pod(manifest: Json, deleted_workloads: Collection[Key]) -> Pod:
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
     containers = status.get("containerStatuses", [])
-    gated = {"conditionType": names.CANARY_GATE} in spec.get("readinessGates", [])
+    gated = {"conditionType": names.TAKES_QUERIES} in spec.get("readinessGates", [])
     ready = manifests.condition(manifest, "ContainersReady" if gated else "Ready")
     scheduled = manifests.condition(manifest, "PodScheduled")
     stuck = not spec.get("nodeName") and scheduled.get("reason") == "Unschedulable"
