@@ -121,10 +121,9 @@ class PodWorker:
         statuses = [c.status for c in self.containers] or _statuses(self.pod, creating)
         ready = all(status["ready"] for status in statuses)
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready}
-        met = {c["type"] for c in self.pod["status"].get("conditions", ()) if c["status"] == "True"}
-        gated = any(
-            g["conditionType"] not in met for g in self.pod["spec"].get("readinessGates", ())
-        )
+        gates = [each["conditionType"] for each in self.pod["spec"].get("readinessGates", ())]
+        others = [c for c in self.pod["status"].get("conditions", ()) if c["type"] in gates]
+        gated = sum(each["status"] == "True" for each in others) < len(gates)
         for kind, value in (facts | {"Ready": ready and not gated}).items():
             if self._conditions.get(kind, {}).get("status") != str(value):
                 condition = {"type": kind, "status": str(value), "lastTransitionTime": timestamp()}
@@ -133,7 +132,7 @@ class PodWorker:
             "phase": "Running" if all("started" in status for status in statuses) else "Pending",
             "startTime": self._started,
             "hostIP": self.site.node_addresses[0],
-            "conditions": list(self._conditions.values()),
+            "conditions": [*self._conditions.values(), *others],
             "containerStatuses": statuses,
         }
         if self.sandbox:

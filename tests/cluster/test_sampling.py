@@ -131,7 +131,7 @@ class Unsteady(Resolver):
         super().__init__("10.1.0.1")
 
     def _begin(self, name):
-        how, is_now = name.split(b".")[1].decode(), self.dice.random() < 0.4
+        how, is_now = name[1:].split(b".")[0].decode(), self.dice.random() < 0.4
         is_denied = (how == "flaps" and is_now) or (how == "deleted" and self.has_deleted)
         self._zones = () if is_denied else (b".corp.example", b".example.com")
         self.answer = f"192.0.2.{self.dice.randrange(250) if how == 'rotates' else 8}"

@@ -34,10 +34,11 @@ class Inputs(NamedTuple):
     accepted: frozenset[str] = frozenset()
     earlier: tuple[LostAnswer, ...] = ()  # which stand until the new pods answer them
     silent_zones: frozenset[str] = frozenset()  # whose forwarders give the old pods no answer
+    is_held: bool = False  # for the earlier losses, so the rest can wait while one of those stands
 
 
 def _in_batches(items: Sequence[T], first: int, then: int) -> Iterator[Sequence[T]]:
-    """Yield a small batch first, which shows a dead resolver before many questions wait for it."""
+    """Yield a small batch first, which may spare the others."""
     starts = [0, *range(first, len(items), then), len(items)]
     return (items[start:end] for start, end in itertools.pairwise(starts) if start < end)
 
@@ -76,7 +77,9 @@ class _Comparison:
                 if self._sides.is_over_tcp
                 else "a loss could not be confirmed",
             )
-        if found.outcome is not Outcome.LOST:
+        # The old pods may have any other name in their cache only because we have asked for it.
+        is_ours = found.is_stale and check.why not in (Why.IN_USE, Why.REQUIRED)
+        if found.outcome is not Outcome.LOST or is_ours:
             return
         was = " ".join(check.expected) or check.rewritten_to or str(answers.old)
         was = was if check.why is Why.AS_SET else str(answers.old)
@@ -91,8 +94,11 @@ class _Comparison:
     def _stands(self, check: Check, answers: Answers) -> bool:
         """Say whether an earlier loss stands, which it does though the old pods now fail too."""
         earlier = self._earlier.get(check)
-        if not earlier or earlier.is_stale or answers.old.resolved:
+        if not earlier or earlier.is_stale:
             return False
+        has_failed = answers.new.result is Result.FAILURE
+        if answers.old.resolved:
+            return has_failed and earlier.is_failure
         is_same = shorten(str(answers.new), _LONGEST_SHOWN) == earlier.would_be
         return is_same or not answers.new.resolved
 
@@ -169,15 +175,22 @@ def compare(
     monotonic: Callable[[], float],
 ) -> Verdict:
     """Return what the new pod loses of the old pods' answers, and what could not be checked."""
-    started, comparison = monotonic(), _Comparison(inputs, sides)
+    comparison = _Comparison(inputs, sides)
     checks = questions.choose(inputs.change, inputs.required, inputs.names, services)
     # A name that is no longer required is no longer lost.
     earlier = [
         e.check for e in inputs.earlier if e.check.why is not Why.REQUIRED or e.check in checks
     ]
-    batches = list(_in_batches(list(dict.fromkeys(earlier + checks)), 40, 250))
+    # The forwarders come first, as a dead one is found before many questions wait for it.
+    first = [c for c in dict.fromkeys(earlier + checks) if c.why is Why.FORWARDER]
+    shown = [check for check in earlier if check not in first]
+    rest = [c for c in checks if c.why is not Why.FORWARDER and c not in shown]
+    batches = [first, shown, *_in_batches(rest, 40, 250)]
+    deadline = monotonic() + _LONGEST
     for done, batch in enumerate(batches):
-        if monotonic() - started > (_LONGEST_ONCE_HELD if comparison.is_held else _LONGEST):
+        if comparison.is_held:
+            deadline = min(deadline, monotonic() + _LONGEST_ONCE_HELD * (not inputs.is_held))
+        if done > 1 and monotonic() >= deadline:
             return comparison.verdict(unreached=sum(map(len, batches[done:])))
         comparison.examine(batch)
     return comparison.verdict()

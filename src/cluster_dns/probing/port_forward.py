@@ -15,11 +15,13 @@ from httpx2.websockets import HTTPXWSException, WebSocketSession, WebSocketUpgra
 
 from cluster_dns.dns.questions import CLIENT_TIMEOUT, NO_REPLY, Answer, Page, Question
 from cluster_dns.kube.kinds import path_of
+from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Key
 from cluster_dns.probing import network
 
 _LONGEST = 20  # seconds for all the questions
 _CONNECTIONS = 12  # to one port; dnsmasq takes 20
+_FOR_SLOW_QUESTIONS = 48  # to a relay, as a question that gets no answer holds its connection up
 _ON_ONE_CONNECTION = 100  # questions, after which dnsmasq closes it
 _ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError)
 _DATA = b"\0"  # the channel that each message begins with
@@ -149,13 +151,13 @@ class PortForward:
         by_port: dict[tuple[str, int], list[Question]] = {}
         for question in questions:
             by_port.setdefault((question.server, question.port), []).append(question)
-        shares = [
-            own[start::_CONNECTIONS]
-            for own in by_port.values()
-            for start in range(min(len(own), _CONNECTIONS))
-        ]
+        shares = []
+        for (address, _), own in by_port.items():
+            is_relay = self._pods[address].name.startswith(names.RELAY)
+            count = _FOR_SLOW_QUESTIONS if is_relay and timeout > 1 else _CONNECTIONS
+            shares += [own[start::count] for start in range(min(len(own), count))]
         end = time.monotonic() + _LONGEST
         ask = functools.partial(self._ask_in_turn, timeout=timeout, end=end)
-        with ThreadPoolExecutor(4 * _CONNECTIONS) as pool:
+        with ThreadPoolExecutor(2 * _FOR_SLOW_QUESTIONS) as pool:
             pairs = zip(shares, pool.map(ask, shares), strict=True)
             return {q: a for share, found in pairs for q, a in zip(share, found, strict=True)}

@@ -29,7 +29,7 @@ from cluster_dns.model.inputs.settings import Settings
 from cluster_dns.model.objects import images
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.observed import Observed, is_running
-from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.record import Record, RolloutStage
 from cluster_dns.model.state.revision import Revision, ServerConfig, Source
 from cluster_dns.model.state.traffic import SampleRequest
 from cluster_dns.options.declared import OPTIONS
@@ -252,6 +252,7 @@ class ConfigDiff:
             record.traffic.names,
             hold.accepted(record, settings),
             tuple(each for each in record.hold.from_answers if isinstance(each, LostAnswer)),
+            is_held=bool(record.incoming and record.incoming.stage is RolloutStage.HELD),
         )
 
     @property
