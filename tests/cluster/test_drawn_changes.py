@@ -123,7 +123,7 @@ def test_a_change_that_breaks_a_name_in_use_is_held(cluster, tmp_path, record_pr
         }
         resolvers = {name: str(each) for name, each in running.items()} | {"closed": "10.1.0.1:9"}
         manifests, options = drawn_changes.base(installer, resolvers)
-        options |= {"replicas": 1, "coredns-image": releases.DEFAULT}
+        options |= {"replicas": 1, "rollout-timeout": 30, "coredns-image": releases.DEFAULT}
         options |= {} if IS_MEASURING else {"sample-seconds": 5}
         address = installers.install(cluster, manifests) if manifests else "10.152.183.10"
         operator.serve(options)
@@ -146,4 +146,4 @@ def test_a_change_that_breaks_a_name_in_use_is_held(cluster, tmp_path, record_pr
         for e in results
         if (e["is_held"] and not e["lost"]) or (e["lost_in_use"] and not e["is_held"])
     ]
-    assert IS_MEASURING or wrong == []
+    assert IS_MEASURING or not wrong, "\n".join(drawn_changes.report(results))

@@ -36,10 +36,10 @@ RANK = {part: rank for rank, part in enumerate(LAYERS)}
 PACKAGE = ROOT / "src/cluster_dns"
 
 
-def imports():
+def imports(package=PACKAGE):
     """Yield each part of the package with each module that it imports."""
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    for path in package.rglob("*.py"):
+        part = path.relative_to(package).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -53,6 +53,23 @@ def inner():
 def test_no_part_imports_a_later_one():
     assert ("reconciler", "state_machine") in inner()
     assert [(part, used) for part, used in inner() if RANK[used] > RANK[part]] == []
+
+
+STATE_MACHINE = (
+    *("plan", "health", "nodes", "forwarders", "applying", "routing", "pruning", "answer_checks"),
+    *("rollout", "components", "predecessor", "handover", "ownership", "requests", "validation"),
+    *("phases", "repair", "status", "decide", "tenant_replies"),
+)
+
+
+def test_no_part_of_the_state_machine_imports_a_later_one():
+    used = {
+        (part, module[2])
+        for part, module in imports(PACKAGE / "state_machine")
+        if module[:2] == ["cluster_dns", "state_machine"]
+    }
+    assert ("phases", "rollout") in used
+    assert [(a, b) for a, b in used if STATE_MACHINE.index(b) > STATE_MACHINE.index(a)] == []
 
 
 def test_the_watcher_decides_nothing_and_writes_only_through_repair():
@@ -107,7 +124,7 @@ WRITERS = {
     "draining": "routing/drain",
     "node_cache": "components/node_cache/lifecycle",
     "forwarders": "forwarders",
-    "traffic": "sampling",
+    "traffic": "rollout/sampling",
     "avoided": "nodes",
     "guard": "components/deletion_guard",
     "handed_to": "handover",

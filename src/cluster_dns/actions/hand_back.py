@@ -23,10 +23,10 @@ from cluster_dns.model.state.traffic import Sampled
 from cluster_dns.options.settings import settings_of
 from cluster_dns.probing.trial_pod import NotStartedError
 from cluster_dns.reconciler.session import Session
-from cluster_dns.state_machine import sampling
 from cluster_dns.state_machine.plan import Plan
 from cluster_dns.state_machine.predecessor import takeover
 from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import sampling
 
 
 def _template(session: Session, observed: Observed, saved: Predecessor) -> Json:

@@ -16,8 +16,8 @@ from cluster_dns.model.state.traffic import Sample, SampleRequest
 from cluster_dns.probing import sampler
 from cluster_dns.reconciler.session import Session
 from cluster_dns.results import Table, Value
-from cluster_dns.state_machine import sampling
 from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import sampling
 from cluster_dns.traffic.sample import AVOIDABLE, FAILED, NEEDS_THREE, QUERIES, SEARCHED
 
 _MAX_SECONDS = 60  # so that an action ends within its time

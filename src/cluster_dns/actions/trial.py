@@ -18,8 +18,8 @@ from cluster_dns.model.state.revision import ServerConfig
 from cluster_dns.model.state.traffic import Sampled, SampleRequest
 from cluster_dns.probing import comparing, sampler, trial_pod
 from cluster_dns.reconciler.session import Session
-from cluster_dns.state_machine import sampling
 from cluster_dns.state_machine.plan import Plan
+from cluster_dns.state_machine.rollout import sampling
 
 
 class Tried(NamedTuple):

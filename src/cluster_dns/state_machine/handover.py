@@ -11,8 +11,8 @@ from cluster_dns.model.objects.names import DEFAULT_DOMAIN, Role
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed, Pod, Route
 from cluster_dns.model.state.record import Phase, PredecessorStage, Record
-from cluster_dns.state_machine import components, health
-from cluster_dns.state_machine.applying import drift, pruning
+from cluster_dns.state_machine import components, health, pruning
+from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
 from cluster_dns.state_machine.predecessor import retirement
 from cluster_dns.state_machine.rollout import progress, stages

@@ -14,13 +14,12 @@ from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.record import MANAGED, UNDER_NONE, Phase
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine import components, forwarders, handover, health, nodes, sampling
+from cluster_dns.state_machine import components, forwarders, handover, health, nodes, pruning
 from cluster_dns.state_machine.answer_checks import hold
-from cluster_dns.state_machine.applying import pruning
-from cluster_dns.state_machine.components import canary, deletion_guard, service
+from cluster_dns.state_machine.components import canary, deletion_guard
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Published, Wait
 from cluster_dns.state_machine.predecessor import retirement
-from cluster_dns.state_machine.rollout import probation, progress, stages
+from cluster_dns.state_machine.rollout import probation, progress, sampling, stages
 from cluster_dns.state_machine.rollout.progress import Progress
 from cluster_dns.state_machine.routing import drain
 
@@ -221,7 +220,7 @@ def _failure(plan: Plan, context: Context, target: Revision, state: Progress) ->
 def _ensure_cluster(plan: Plan, context: Context) -> Plan:
     """Make the cluster as the record says, as every managed phase does."""
     intent, observed = context.intent, context.observed
-    if not service.is_in_place(plan.record, observed):
+    if not observed.has_service_at(plan.record.address):
         return components.ensure(plan, context)
     is_releasing = intent.request is Request.RELEASE
     plan = nodes.update_avoided_nodes(plan, context)

@@ -5,12 +5,12 @@ from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import is_running
 from cluster_dns.model.state.record import Phase, PredecessorStage
-from cluster_dns.state_machine import nodes, sampling
+from cluster_dns.state_machine import nodes
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.predecessor import takeover
-from cluster_dns.state_machine.rollout import stages
+from cluster_dns.state_machine.rollout import sampling, stages
 
 
 def carry_out(plan: Plan, context: Context) -> Plan:

@@ -18,10 +18,10 @@ from cluster_dns.options.settings import readable, settings_of, with_pause_and_n
 from cluster_dns.options.tenants import TenantDecisions
 from cluster_dns.render.server import Target, TooLargeError
 from cluster_dns.state_machine import components, handover, ownership
-from cluster_dns.state_machine.answer_checks import hold, losses
+from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.predecessor import discovery
-from cluster_dns.state_machine.rollout import probation, rollback, stages, target
+from cluster_dns.state_machine.rollout import losses, probation, rollback, stages, target
 
 OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
 

@@ -205,6 +205,9 @@ class Observed(Frozen, frozen=True):
         lists += [service["spec"].get("clusterIPs", ()) for service in self.all("Service")]
         return any(each[1:] for each in lists) or any(n.is_dual_stack for n in self.nodes.values())
 
+    def has_service_at(self, address: str) -> bool:
+        return self.service is not None and address in self.service["spec"].get("clusterIPs", ())
+
     def free_key(self, kind: str, name: str) -> Key:
         """Return a key of this name, or of the next one that no deleted object still holds."""
         taken = self.terminating.keys() | {Key("Pod", pod.name) for pod in self.pods}

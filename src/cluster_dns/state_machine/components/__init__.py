@@ -84,7 +84,7 @@ def _run(component: Component, step: Step, plan: Plan, context: Context) -> Plan
 def ensure(plan: Plan, context: Context) -> Plan:
     for component in COMPONENTS:
         plan = _run(component, component.ensure, plan, context)
-        if not plan.record.active and not service.is_in_place(plan.record, context.observed):
+        if not plan.record.active and not context.observed.has_service_at(plan.record.address):
             break  # with no address there is nothing to start pods for
     return plan
 

@@ -146,11 +146,6 @@ def validate(record: Record, context: Context) -> None:
         raise bad_option("topology", problem, "use daemonset")
 
 
-def is_in_place(record: Record, observed: Observed) -> bool:
-    """Say whether the DNS Service exists at its recorded address."""
-    return observed.service is not None and record.address in addresses(observed.service)
-
-
 def _create(plan: Plan, context: Context, stored: DnsService) -> Plan:
     settings, observed = context.settings, context.observed
     wanted = stored.addresses or settings.service_ips

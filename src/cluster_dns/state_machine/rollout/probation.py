@@ -8,9 +8,8 @@ from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Phase, Probation, Rollback
 from cluster_dns.model.state.revision import Revision
-from cluster_dns.state_machine.answer_checks import losses
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
-from cluster_dns.state_machine.rollout import rollback
+from cluster_dns.state_machine.rollout import losses, rollback
 
 # Seconds into probation at which to ask, since a wrong answer changes no object that is watched.
 _CHECK_TIMES = (60, 300)

@@ -16,12 +16,11 @@ from cluster_dns.model.state.record import Record, Rollout, RolloutStage
 from cluster_dns.model.state.revision import Revision
 from cluster_dns.model.state.traffic import SampleRequest
 from cluster_dns.options.settings import readable, settings_of
-from cluster_dns.state_machine import forwarders, health, nodes, sampling
+from cluster_dns.state_machine import forwarders, health, nodes
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
-from cluster_dns.state_machine.components import service
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
-from cluster_dns.state_machine.rollout import stages, verdict
+from cluster_dns.state_machine.rollout import sampling, stages, verdict
 
 CRASH_SHOWS_WITHIN = 8
 
@@ -74,7 +73,7 @@ def promote(plan: Plan, revision: Revision) -> Plan:
 def advance(plan: Plan, context: Context) -> tuple[Plan, Progress]:
     """Do the work of the rollout's stage, and say how far it has come."""
     settings, observed = context.settings, context.observed
-    if not service.is_in_place(plan.record, observed):
+    if not observed.has_service_at(plan.record.address):
         return plan, Progress("its Service is not there yet")
     plan = stages.restart_if_workload_is_gone(plan, observed)
     assert plan.record.incoming

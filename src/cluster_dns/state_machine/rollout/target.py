@@ -16,7 +16,7 @@ from cluster_dns.options import own_domain, tenants
 from cluster_dns.options.settings import readable, settings_of
 from cluster_dns.render import server
 from cluster_dns.render.server import RevisionInputs, Target, TooLargeError
-from cluster_dns.state_machine.answer_checks import losses
+from cluster_dns.state_machine.rollout import losses
 from cluster_dns.store import packing
 
 # At rest a record takes under half of a ConfigMap, so any change from it fits beside it.

@@ -11,11 +11,11 @@ from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed, Pod, is_running
 from cluster_dns.model.state.record import Record, RolloutStage
-from cluster_dns.state_machine import health, sampling
+from cluster_dns.state_machine import health
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.plan import ComparisonRequest, Context, Plan, Wait
-from cluster_dns.state_machine.rollout import stages
+from cluster_dns.state_machine.rollout import sampling, stages
 
 SETTLED_AFTER_RESTART = 30  # a canary that crashed once must then stay up this long
 _CACHED_FOR = 60  # seconds for which a difference may be no more than the old pods' cache
