@@ -59,7 +59,8 @@ def has_started(pod):
 def as_written(cluster, server, corefile):
     """Yield a pod like this server, with a Corefile that was refused, once it is ready or fails."""
     spec = server["spec"] | {"affinity": {}, "topologySpreadConstraints": []}
-    source = next(v["configMap"] for v in spec["volumes"] if v["name"].startswith("config"))
+    sources = (s for v in spec["volumes"] for s in v.get("projected", {}).get("sources", [v]))
+    source = next(s["configMap"] for s in sources if "cluster-dns-coredns" in str(s))
     data = cluster.get("configmaps", source["name"])["data"] | {"Corefile": corefile}
     source["name"] = name = f"as-written-{random.getrandbits(32):x}"
     cluster.api.call("POST", cluster.path("configmaps"), {"metadata": {"name": name}, "data": data})
@@ -124,7 +125,6 @@ def test_a_change_that_breaks_a_name_in_use_is_held(cluster, tmp_path, record_pr
         resolvers = {name: str(each) for name, each in running.items()} | {"closed": "10.1.0.1:9"}
         manifests, options = drawn_changes.base(installer, resolvers)
         options |= {"replicas": 1, "rollout-timeout": 30, "coredns-image": releases.DEFAULT}
-        options |= {} if IS_MEASURING else {"sample-seconds": 5}
         address = installers.install(cluster, manifests) if manifests else "10.152.183.10"
         operator.serve(options)
         in_use = dice.sample(QUESTIONS, 15)

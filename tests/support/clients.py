@@ -95,7 +95,7 @@ def asking(server, questions):
     """Have clients ask these questions again and again, for as long as the block lasts."""
 
     def work():
-        while not stop.wait(0.2):
+        while not stop.wait(1):
             names = [each for each in questions if " " not in each]
             _start(server, *_with_musl(), *names).communicate()
             for each in (each for each in questions if " " in each):

@@ -95,6 +95,7 @@ class ModelApi:
         self.writes, self.crash_after = [], None
         self.fault_of = lambda verb, kind, name: None  # the status that a request fails with
         self.before_write = self.before_save = lambda _: None
+        self._written_at = {}
         self._owners = {}  # the paths of each manager and operation, by an object's UID
 
     def put(self, manifest):
@@ -132,9 +133,11 @@ class ModelApi:
             else {}
         )
 
-    def _put_owned(self, manifest, owners):
+    def _put_owned(self, manifest, owners, writer):
+        self._written_at[key_of(manifest), writer] = timestamp(self.now)
         entries = [
             {"manager": manager, "operation": operation, "fieldsV1": _as_fields_v1(paths)}
+            | {"time": self._written_at.get((key_of(manifest), manager))}
             for (manager, operation), paths in owners.items()
             if paths
         ]
@@ -152,7 +155,7 @@ class ModelApi:
         for path in changed:
             live = _with(live, path, wanted[path])
         owners = {name: paths - changed for name, paths in owners.items()}
-        self._put_owned(live, owners | {(manager, "Apply"): set(wanted)})
+        self._put_owned(live, owners | {(manager, "Apply"): set(wanted)}, manager)
 
     def edit(self, key, patch, manager="an-operator"):
         """Patch an object, or make one. Whoever changes a field owns it afterwards."""
@@ -163,7 +166,7 @@ class ModelApi:
         }
         owners = {name: paths - changed for name, paths in self._owners_of(key).items()}
         owners[manager, "Update"] = owners.get((manager, "Update"), set()) | changed & after.keys()
-        self._put_owned(live, owners)
+        self._put_owned(live, owners, manager)
 
     def update(self, key, patch):
         """Change an object as a controller would, taking no field from anyone."""
@@ -266,7 +269,9 @@ class ModelClient:
         self._request("create" if key.kind == "Job" else "save", key.kind, key.name)
         if world.objects.get(key) is not as_read:
             raise ConflictError("it has changed")
-        if key.kind in ("Lease", "Job"):  # which are not counted among the writes
+        if (
+            key.kind in ("Lease", "Job") or "binaryData" not in manifest
+        ):  # which are not counted among the writes
             world.put(manifest)
             return world.objects[key]
         world.before_save(manifest)

@@ -69,6 +69,7 @@ def format_4(known):
     plain = _plain(known)
     plain.pop("evidence", None)
     plain.pop("traffic", None)
+    plain["draining"] = {pod: each.left_at for pod, each in known.draining.items()}
     plain.get("accepted", {}).get("settings", {}).pop("accept_losses", None)
     reasons = [_reason_of_format_4(e) for e in known.hold.reasons if not isinstance(e, NotChecked)]
     plain["hold"] = _without_blanks(plain.get("hold", {}) | {"reasons": reasons, "confirmed": None})

@@ -464,7 +464,7 @@ class World(ModelApi):
     def _end_job(self, job):
         self.delete(key_of(job))
         for each in self.all("Pod", "ConfigMap"):
-            if owner_of(each).get("name") == name_of(job):
+            if owner_of(each).get("name") == name_of(job):  # as is the ConfigMap that owns a canary
                 self.delete(key_of(each), grace=each["kind"] == "Pod")
 
     def open_gate(self, key):

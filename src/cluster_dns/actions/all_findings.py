@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cluster_dns.diagnosis.run import Diagnosed, Scope, diagnose, is_problem
-from cluster_dns.model.findings.messages import StatusError, finding_of
+from cluster_dns.model.findings.messages import Message, StatusError, finding_of
 from cluster_dns.model.findings.status import Finding, Severity
 from cluster_dns.model.state.observed import Observed, Route
 from cluster_dns.model.state.record import Record
@@ -66,11 +66,7 @@ def for_diagnose(
     unexplained = [
         each
         for each in own
-        if is_problem(each)
-        and (
-            each.severity < worst
-            or each.severity is Severity.PROBLEM
-            or each.code == "RequiredNameFails"
-        )
+        if (is_problem(each) and (each.severity < worst or each.severity is Severity.PROBLEM))
+        or each.code in (Message.REQUIRED_NAME_FAILS.code, Message.ANSWERS_SPLIT.code)
     ]
     return found, observed, sorted([*found.findings, *unexplained], key=lambda each: each.severity)

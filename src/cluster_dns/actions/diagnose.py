@@ -9,6 +9,7 @@ from cluster_dns.actions.result import Result
 from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.diagnosis import explain
 from cluster_dns.diagnosis.run import Diagnosed, Scope, is_problem
+from cluster_dns.dns.forwarded_zones import LONGEST_NAME
 from cluster_dns.model.answers import values
 from cluster_dns.model.findings.messages import InputError, bad_option
 from cluster_dns.model.findings.status import CommandFormatter, Finding, Hop
@@ -133,7 +134,9 @@ def _as_json(finding: Finding, format_command: CommandFormatter) -> dict[str, st
 
 def show(session: Session, name: str, pod: str, nodes: bool, outside_name: str) -> Result:
     name, kind = name_and_type(name, "A") if name.strip() else ("", "A")
-    outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
+    outside = (
+        domain_name("outside-name", outside_name, LONGEST_NAME) if outside_name.strip() else ""
+    )
     scope = Scope(True, nodes, _pod_key(pod), name, kind, outside)
     found, observed, findings = all_findings.for_diagnose(session, scope)
     problems = list(filter(is_problem, findings))

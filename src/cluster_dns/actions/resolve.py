@@ -50,9 +50,11 @@ def servers_of(session: Session, observed: Observed) -> Servers | None:
     return Servers(access.asker, questions, caches, (True,)) if answer.was_asked else None
 
 
-def domain_name(parameter: str, raw: str) -> str:
+def domain_name(parameter: str, raw: str, longest: int = 253) -> str:
     try:
-        return values.name(raw)
+        if len(name := values.name(raw)) > longest:
+            raise InputError(f"it has more than {longest} characters")
+        return name
     except InputError as error:
         raise bad_option(parameter, str(error), "use e.g. example.com") from None
 

@@ -15,6 +15,7 @@ from cluster_dns.actions.result import Result
 from cluster_dns.actions.served_config import ServedConfig
 from cluster_dns.comparison import judge
 from cluster_dns.dns import forwarded_zones
+from cluster_dns.dns.forwarded_zones import LONGEST_NAME
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import CLIENT_TIMEOUT, Answer, fresh_label, record_type
@@ -214,7 +215,9 @@ def _report(found: dict[Trial, Answer], warnings: list[str]) -> Result:
 
 
 def show(session: Session, outside_name: str) -> Result:
-    outside = domain_name("outside-name", outside_name) if outside_name.strip() else ""
+    outside = (
+        domain_name("outside-name", outside_name, LONGEST_NAME) if outside_name.strip() else ""
+    )
     observed = session.observe()
     if not (servers := servers_of(session, observed)):
         return Result({}, OUT_OF_REACH)

@@ -13,13 +13,15 @@ from cluster_dns.model.findings.messages import first_few, quote
 from cluster_dns.model.objects.names import Json
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_LONGEST = 20_000_000  # characters
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 
 
 def _read(path: Path) -> Json:
     """Read one kubeconfig. Its paths are made absolute, as merging would forget its folder."""
     try:
-        document = credentials.document_of(path.read_text("utf-8", "replace") or "{}", str(path))
+        with path.open(encoding="utf-8", errors="replace") as file:
+            document = credentials.document_of(file.read(_LONGEST) or "{}", str(path))
         for section, part in _SECTIONS.items():
             document[section] = {each["name"]: each for each in document.get(section) or ()}
             for fields in (each.get(part) or {} for each in document[section].values()):

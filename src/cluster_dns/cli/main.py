@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import signal
+import stat
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -192,16 +194,23 @@ def commands() -> click.Group:
     return click.version_option(__version__, message="%(prog)s %(version)s")(group)
 
 
-def _interrupt(*_: object) -> NoReturn:
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
     """Exit, so that what was begun is undone. A second Ctrl-C does not cut that short."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    for each in _SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    if number == signal.SIGHUP:  # writing to a terminal that has gone would fail
+        for descriptor in (each for each in (1, 2) if stat.S_ISCHR(os.fstat(each).st_mode)):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     sys.exit(130)
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    for number in _SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
     atexit.register(gc.freeze)  # or Python collects every module at exit, an eighth of a `plan`
     commands().main(prog_name="cluster-dns")
 

@@ -1,10 +1,8 @@
 """The commands that need a cluster: who they act as, and what counts as their failure."""
 
-import contextlib
 import math
 import os
 import socket
-from collections.abc import Iterator
 from typing import Any
 
 from cluster_dns import actions
@@ -144,15 +142,12 @@ def _may_take_over(name: str, cluster: Cluster, record: Record, output: Output) 
     return not is_first or output.confirms(question)
 
 
-@contextlib.contextmanager
-def _saying_what_is_left(name: str, output: Output) -> Iterator[None]:
-    try:
-        yield
-    except SystemExit:
-        if name in _CHANGING:
-            again = name if name == "hand-back" else "apply"
-            output.complain(f"stopped at a step that is safe to stay in; run `{again}` to finish")
-        raise
+def what_is_left(name: str, session: Session) -> str:
+    """Leave one revision serving after a signal, if that is quick, and say how to go on."""
+    again = name if name == "hand-back" else "apply"
+    if session.stop_early():
+        return f"stopped with one revision serving; run `{again}` to finish"
+    return f"stopped, and answers may be split between two revisions; run `{again}` to finish"
 
 
 def _in_session(
@@ -189,12 +184,15 @@ def run(name: str, arguments: dict[str, Any], given: GivenOptions, output: Outpu
     dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), holder))
     to_set = output.wording.to_set if intent.is_command else no_commands
     with (
-        _saying_what_is_left(name, output),
         output.showing_progress() as show_progress,
         Session(intent, lambda: dependencies, show_progress, to_set) as session,
     ):
         try:
             return _in_session(name, arguments, given, session, record)
+        except SystemExit:
+            if name in _CHANGING:
+                output.complain(what_is_left(name, session))
+            raise
         except (TransientError, RefusedError, LeaseHeldError) as error:
             return _unreachable(error)
         except StatusError as error:

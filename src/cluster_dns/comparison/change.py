@@ -1,6 +1,7 @@
 """What differs between two configs, and so which answers the operator has asked to change."""
 
 import functools
+import re
 from collections.abc import Container, Iterator
 from enum import IntEnum
 from ipaddress import ip_address
@@ -91,6 +92,15 @@ class Change:
         addresses = (a for key in records for a in self.old.facts.get(key, Fact()).values)
         return {ip_address(each).reverse_pointer for each in addresses}
 
+    @functools.cached_property
+    def _spelt_out(self) -> set[str]:
+        """The names that a new template's pattern gives in full, though it may match more."""
+        lines = (
+            v for key in self.keys if key in self.new.facts for v in self.new.facts[key].values
+        )
+        patterns = (match[1] for line in lines if (match := re.search(r"\bmatch (\S+)", line)))
+        return {re.sub(r"\\\.|\[\.\]", ".", each).strip('"^$.') for each in patterns}
+
     def moves(self, name: str) -> bool:
         """Say whether the name may be sent to another resolver than before."""
         before, after = (facts.forwarder_of(name, side.facts) for side in (self.old, self.new))
@@ -120,11 +130,17 @@ class Change:
             return Asked.ANYTHING if _AAAA_FILTER in self.new.facts else Asked.OTHER_ANSWER
         if kind == "PTR" and self.old.domain != self.new.domain:
             return Asked.OTHER_ANSWER
+        if name in self._spelt_out:
+            return Asked.OTHER_ANSWER
         if within(name, self.new.domain):
             return Asked.NOTHING
         if is_under(name, self._zones - {"", "arpa", "in-addr.arpa", "ip6.arpa"}):
             return Asked.OTHER_ANSWER
         return Asked.OTHER_RESOLVER if self.moves(name) else Asked.NOTHING
+
+    def captures_on_purpose(self, searched: str) -> bool:
+        """Say whether this is a name that a new template is for, under a search domain."""
+        return any(searched.startswith(f"{name}.") for name in self._spelt_out if "." in name)
 
     def target_of(self, name: str) -> str:
         """Return the name that a rewrite or a CNAME which stays leads this one to, if any."""

@@ -102,7 +102,8 @@ def _keeps_denial(check: Check, change: Change, answers: Answers) -> bool:
     if old.other_owner:  # which musl takes
         return bool(new.records or new.other_owner)
     if check.why is Why.SEARCHED:
-        return old.result is not Result.DENIED or new.result is Result.DENIED
+        is_as_meant = bool(new.records) and change.captures_on_purpose(check.name)
+        return old.result is not Result.DENIED or new.result is Result.DENIED or is_as_meant
     if new.result is Result.FAILURE and (old.result is Result.EMPTY or check.why is Why.FORWARDER):
         return False
     if (old.result, new.result) == (Result.EMPTY, Result.DENIED):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from lightkube import operators
 
 from cluster_dns.model.findings.messages import StatusError, short_reason, shorten
-from cluster_dns.model.objects import names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state import summaries
@@ -91,3 +91,15 @@ def running(dependencies: Dependencies, jobs: Sequence[Json]) -> Iterator[list[J
             made.callback(delete, dependencies, key_of(job).name)
             stored.append(dependencies.cluster.save(job, None))
         yield stored
+
+
+def expiring_owner(dependencies: Dependencies, job: Json) -> Json:
+    """Create a Job that runs no pod, and return a ConfigMap that goes with it, to own a pod.
+
+    A Job would let go of a pod that it has not made.
+    """
+    owner = manifests.as_owner(dependencies.cluster.save(job, None))
+    metadata = job["metadata"] | {"ownerReferences": [owner]}
+    return dependencies.cluster.save(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}, None
+    )

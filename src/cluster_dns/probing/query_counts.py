@@ -19,16 +19,16 @@ def due(observed: Observed, minimum: int) -> list[Pod]:
 
     While our EndpointSlice lists a pod, a client that reuses a port can still come back to it.
     """
-    left_at = observed.record.draining
+    left_at = observed.record.left_at
     endpoints = (each for ours in observed.all("EndpointSlice") for each in ours["endpoints"] or ())
     listed = {address for each in endpoints for address in each["addresses"]}
     return [
         pod
         for pod in observed.pods
-        if pod.ready and pod.addresses and left_at.get(pod.name)
+        if pod.ready and pod.addresses and left_at(pod.name)
         if listed.isdisjoint(pod.addresses)
         if pod.role is not Role.SERVER or pod.name not in observed.endpoints
-        if observed.now - left_at[pod.name] >= drain_times.first_count(minimum, pod.role)
+        if observed.now - left_at(pod.name) >= drain_times.first_count(minimum, pod.role)
     ]
 
 

@@ -3,14 +3,16 @@
 from lightkube import operators
 
 from cluster_dns.model.inputs.intent import Intent
-from cluster_dns.model.objects import names
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
 from cluster_dns.model.objects.writes import Apply, Bind, Create, Delete, Write
 from cluster_dns.model.state.observed import ACCESS_KINDS, Observed
 from cluster_dns.model.state.record import Record
+from cluster_dns.probing import jobs
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.live import LiveBackend
 from cluster_dns.reconciler.reconcile import Written
+from cluster_dns.render import short_lived
 from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import Plan
 
@@ -30,16 +32,24 @@ def _is_for_canary(write: Write, observed: Observed) -> bool:
 class CanaryBackend(LiveBackend):
     """The real cluster, of which only the canary's objects are written.
 
-    They have the ownership label, so the next hook tidies up if this is killed.
+    If this is killed, the canary goes after `lifetime` seconds. The next change prunes the rest.
     """
 
-    def __init__(self, dependencies: Dependencies, record: Record) -> None:
+    def __init__(self, dependencies: Dependencies, record: Record, lifetime: int) -> None:
         super().__init__(dependencies)
-        self._record = record
+        self._record, self._lifetime = record, lifetime
         self._made: dict[Key, Json | None] = {}  # each with what was there before
 
     def observe_for_repair(self, intent: Intent, unsaved: Record | None = None) -> Observed:
         return super().observe_for_repair(intent, self._record)
+
+    def _expiring(self, canary: Create) -> Create:
+        pod, run = canary.manifest, jobs.new_run()
+        template = {"metadata": {}, "spec": pod["spec"]}
+        job = short_lived.job(f"{names.TRIAL}-{run}", run, template, self._lifetime, pods=0)
+        self._made[key_of(job)] = None
+        owners = [manifests.as_owner(jobs.expiring_owner(self._dependencies, job))]
+        return Create(canary.key, pod | {"metadata": pod["metadata"] | {"ownerReferences": owners}})
 
     def write(self, plan: Plan, observed: Observed) -> Written:
         if plan.is_repair:
@@ -49,7 +59,7 @@ class CanaryBackend(LiveBackend):
             self._dependencies.lease.acquire()  # or a hook would prune the canary
             if not isinstance(write, Bind):
                 self._made.setdefault(write.key, observed.objects.get(write.key))
-            self._cluster.write(write)
+            self._cluster.write(self._expiring(write) if isinstance(write, Create) else write)
         self._record = plan.record.replace(undone_edit=observed.record.undone_edit)
         return Written(bool(writes) or self._record != observed.record)
 

@@ -22,6 +22,7 @@ OVERRUN = 15  # seconds past the deadline, in which passes that keep writing go 
 AFTER_A_WRITE = 30  # seconds for which its effect is waited for
 _RETRY_FOR = 12  # seconds of nothing but transient errors
 _MAX_RETRIES = 5
+_RETRY_FOR_A_CHANGE = 90  # the same for a run that is rolling out, within its deadline
 _LEASE_POLL = 2
 
 
@@ -49,15 +50,17 @@ class _Retries:
         self._clock = clock
         self._times: list[float] = []
 
-    def pause_after(self, error: Exception | None) -> bool:
+    def pause_after(self, error: Exception | None, is_mid_change: bool) -> bool:
         """Sleep and return True if the pass is to be tried again."""
         if not isinstance(error, TransientError):
             self._times.clear()
             return False
         self._times.append(self._clock.monotonic())
-        if len(self._times) > _MAX_RETRIES or self._times[-1] - self._times[0] > _RETRY_FOR:
+        lasted = self._times[-1] - self._times[0]
+        is_spent = len(self._times) > _MAX_RETRIES or lasted > _RETRY_FOR
+        if is_spent and not (is_mid_change and lasted < _RETRY_FOR_A_CHANGE):
             return False
-        self._clock.sleep(0.05 * 2 ** len(self._times))
+        self._clock.sleep(0.05 * 2 ** min(len(self._times), _MAX_RETRIES))
         return True
 
 
@@ -97,7 +100,9 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
             return
         if has_written:
             written_at = now
-        if retries.pause_after(result.error) or has_written or (is_sampling and now < deadline):
+        is_mid_change = bool(record and record.is_under_way and written_at > -math.inf)
+        is_retried = retries.pause_after(result.error, is_mid_change and now < deadline)
+        if is_retried or has_written or (is_sampling and now < deadline):
             continue
         if not plan or not result.observed or not requeue or now + requeue.after > deadline:
             return

@@ -31,7 +31,7 @@ class LiveBackend(Writer):
     def observe_for_repair(self, intent: Intent, unsaved: Record | None = None) -> Observed:
         observed = for_repair.observe(self._cluster, intent, self._earlier, unsaved)
         self.saved_record = observed.record if observed.record_configmap else None
-        return observed.replace(refused=self.refused)
+        return observed.replace(refused=self.refused, failing=self.failing)
 
     def observe_for_change(self, intent: Intent, observed: Observed) -> Observed:
         dependencies = self._dependencies

@@ -28,7 +28,7 @@ class Backend(Protocol):
 
     clock: Clock
     saved_record: Record | None  # as last observed or saved
-    refused: frozenset[Key]  # the objects that it has given up writing
+    refused: frozenset[Key]  # the objects that the API server will not let it write
 
     def observe_for_repair(self, intent: Intent) -> Observed:
         """Read what the API alone shows of the record and of what serves."""

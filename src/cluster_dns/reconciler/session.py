@@ -34,6 +34,7 @@ from cluster_dns.state_machine.plan import Plan
 from cluster_dns.state_machine.repair import paused_by
 
 HOOK_SECONDS = 95  # for which a hook or an action waits
+_STOP_WITHIN = 8
 WATCHED_HOOK_SECONDS = 5  # the same for a hook that the watcher will call again
 
 
@@ -83,7 +84,8 @@ class Session:
     def inspect(self, observed: Observed) -> tuple[Plan, tuple[Finding, ...]]:
         """Return what the next pass would do, and the findings until it has."""
         plan = decide(self.intent, observed)
-        return plan, status.report(self.intent, plan, observed, is_written=False)
+        findings = status.report(self.intent, plan, observed, is_written=False)
+        return plan, (*findings, *status.of_split_answers(self.intent, observed))
 
     def reconcile(self, request: Request | None = None, seconds: float | None = None) -> Outcome:
         """Run the driver on the real cluster, and return where it got to."""
@@ -93,6 +95,7 @@ class Session:
             outcome = self._follow(driver.run(intent, LiveBackend(self.dependencies), seconds))
         except Exception as error:
             outcome = Outcome((finding_of(error),))
+        outcome.findings += status.of_split_answers(self.intent, outcome.observed)
         try:
             if not outcome.observed and not self.intent.options_are_unknown:
                 settings_of(self.intent.options)  # what the operator just typed matters most
@@ -111,6 +114,27 @@ class Session:
         outcome = self.reconcile(seconds=seconds)
         outcome.findings = tuple(each for each in outcome.findings if each != note) or (note,)
         return outcome
+
+    def stop_early(self) -> bool:
+        """Go on briefly if new pods already get queries, and say whether one revision serves.
+
+        A change that has not got that far is left where it is.
+        """
+        backend = LiveBackend(self.dependencies)
+
+        def is_split() -> bool:
+            observed = backend.observe_for_repair(self.intent)
+            rollout = observed.record.incoming
+            return bool(observed.serving_revisions[1:] or (rollout and rollout.canary_passed))
+
+        with contextlib.suppress(StatusError):
+            passes = driver.run(self.intent, backend, _STOP_WITHIN)
+            end = backend.clock.monotonic() + _STOP_WITHIN
+            while is_split():
+                if backend.clock.monotonic() > end or not next(passes, None):
+                    return False
+            return True
+        return False
 
     def store(self, change: Callable[[Plan], Plan]) -> None:
         """Store what an action has learnt, if that can be done now. No change is advanced."""

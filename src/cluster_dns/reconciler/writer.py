@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from cluster_dns.kube.connection import ConflictError, TransientError
@@ -24,7 +23,7 @@ from cluster_dns.store import stored_history, stored_record
 
 logger = logging.getLogger(__name__)
 
-MAX_TRIES = 4  # of one write in one run, should it keep failing or being undone
+MAX_TRIES, _WITHIN = 4, 10  # of one write in so many seconds, should it keep failing or be undone
 
 
 class Writer:
@@ -32,11 +31,12 @@ class Writer:
 
     def __init__(self, dependencies: Dependencies) -> None:
         self._dependencies, self._cluster = dependencies, dependencies.cluster
-        self._tries: Counter[str] = Counter()
+        self._tried_at: dict[str, list[float]] = {}
         self._errors: dict[str, StatusError] = {}
         self._options: Options | None = None  # the stored ones, as this run found or left them
         self.saved_record: Record | None = None
         self.refused: frozenset[Key] = frozenset()
+        self.failing: frozenset[Key] = frozenset()
 
     def write(self, plan: Plan, observed: Observed) -> Written:
         """Save the history and the record, and then make each write that is still worth trying."""
@@ -82,12 +82,10 @@ class Writer:
         write = planned.write
         if isinstance(write, DeleteFailedPods):
             return self._cluster.time_for_cleanup > 0 and _identity(write) not in self._errors
-        is_given_up = self._tries[_identity(write)] >= MAX_TRIES
-        if (
-            is_given_up
-            and not planned.is_optional
-            and (error := self._errors.get(_identity(write)))
-        ):
+        error, now = self._errors.get(_identity(write)), self._dependencies.clock.monotonic()
+        tries = sum(now - each < _WITHIN for each in self._tried_at.get(_identity(write), ()))
+        is_given_up = tries >= MAX_TRIES or bool(error and not isinstance(error, TransientError))
+        if is_given_up and error and not planned.is_optional:
             raise error
         return not is_given_up
 
@@ -126,19 +124,18 @@ class Writer:
             with _if_possible(plan):
                 self._unchanged(stored)
         logger.info("%s", write)
-        self._tries[identity] += 1
+        self._tried_at.setdefault(identity, []).append(self._dependencies.clock.monotonic())
         try:
             self._cluster.write(write)
             self._errors.pop(identity, None)
+            self.failing -= {write.key}
         except StatusError as error:
             self._errors[identity] = error
-            if not isinstance(error, TransientError):
-                self._tries[identity] = MAX_TRIES
+            self.failing |= {write.key}
+            if not isinstance(error, TransientError) and not isinstance(write, DeleteFailedPods):
+                self.refused |= {write.key}
             if not planned.is_optional:
                 raise
-        finally:
-            if self._tries[identity] >= MAX_TRIES and not isinstance(write, DeleteFailedPods):
-                self.refused |= {write.key}
         return identity not in self._errors
 
     def _write_history(self, entries: tuple[HistoryEntry, ...], record: Record) -> None:

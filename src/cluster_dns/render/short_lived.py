@@ -14,7 +14,6 @@ def job(name: str, run: str, template: Json, lifetime: int, pods: int = 1) -> Js
     spec = {
         "activeDeadlineSeconds": lifetime,
         "ttlSecondsAfterFinished": 0,
-        "backoffLimit": 0,
         "parallelism": pods,
         "template": {
             "metadata": metadata,

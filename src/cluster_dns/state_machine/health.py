@@ -63,6 +63,8 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         count = len({pod.node for pod in good})
         complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
     refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
+    has_old_pods = any(pod.revision != revision.id for pod in observed.with_role(Role.SERVER))
+    refusal = "" if good and has_old_pods else refusal  # as they go, they make room
     reason = (
         None
         if complete

@@ -41,6 +41,14 @@ def report(intent: Intent, plan: Plan, observed: Observed, is_written: bool) -> 
         return (*found, finding_of(error))
 
 
+def of_split_answers(intent: Intent, observed: Observed | None) -> tuple[Finding, ...]:
+    """Return a finding if two revisions answer. Under Juju it is a note, as a hook ends that."""
+    if not observed or len(revisions := observed.serving_revisions) < 2:
+        return ()
+    finding = Message.ANSWERS_SPLIT(revisions=" and ".join(revisions))
+    return (finding if intent.is_command else finding.at_most(Severity.NOTE).with_remedy(""),)
+
+
 def state_of(findings: Iterable[Finding], requeue: Requeue | None) -> State:
     """Return whether a pass that ended like this has more to do, or else how it came out."""
     worst = worst_first(findings)[0]
@@ -156,8 +164,9 @@ def _notes(record: Record, observed: Observed) -> Iterator[Finding]:
     for key, manifest in observed.terminating.items():
         if key.kind != "Pod":
             yield Message.DELETION_PENDING(what=key, finalizers=manifests.finalizers(manifest))
-    if record.undone_edit and observed.now < record.undone_edit.when + UNDONE_SHOWN_FOR:
-        yield Message.EDIT_UNDONE(what=record.undone_edit.what)
+    if (edit := record.undone_edit) and observed.now < edit.when + UNDONE_SHOWN_FOR:
+        message = Message.SELECTOR_RESET if edit.manager else Message.EDIT_UNDONE
+        yield message(what=edit.what, manager=edit.manager)
     for configmap in observed.all("ConfigMap"):
         if manifests.labels(configmap).get(names.ROLE) == Role.DAMAGED_HISTORY:
             yield Message.HISTORY_DAMAGED(name=configmap["metadata"]["name"])

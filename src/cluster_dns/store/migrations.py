@@ -216,6 +216,10 @@ def _from_format_4(record: Json) -> None:
         is_held = any(each["type"] == "answer" for each in held["reasons"])
         if incoming.get("stage") not in ("scaling", "canary-failed", "held" if is_held else ""):
             incoming["stage"] = RolloutStage.SAMPLING
+    record["draining"] = {
+        pod: {"since": left_at, "left_at": left_at}
+        for pod, left_at in record.get("draining", {}).items()
+    }
     failure, _ = traffic.pop("failure", ""), traffic.pop("sampling", None)
     gaps = {
         Gap.ANSWERS: revisions.get("was_uncompared") and "no pod could be asked",

@@ -20,6 +20,7 @@ from cluster_dns.reconciler.canary_only import CanaryBackend
 from cluster_dns.reconciler.session import Session
 
 _SECONDS = 80  # besides the sample
+_FOR_COMPARING = 90
 
 
 class Tried(NamedTuple):
@@ -33,11 +34,10 @@ class Tried(NamedTuple):
 def run(session: Session, intent: Intent, observed: Observed) -> Tried:
     if not observed.service:
         return Tried("not run, as there is no DNS to compare with")
-    backend = CanaryBackend(session.dependencies, observed.record)
+    seconds = _SECONDS + settings_of(intent.options).sample_seconds
+    backend = CanaryBackend(session.dependencies, observed.record, seconds + _FOR_COMPARING)
     try:
-        for outcome in driver.run(
-            intent, backend, _SECONDS + settings_of(intent.options).sample_seconds
-        ):
+        for outcome in driver.run(intent, backend, seconds):
             record = outcome.plan.record if outcome.plan else observed.record
             session.show_progress(
                 "sampling clients' queries" if record.traffic.sampling else "trying a canary"

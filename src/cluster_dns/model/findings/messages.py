@@ -221,6 +221,12 @@ class Message(Enum):
         "undo the change",
         "[accept that with |run ]`rollback confirm=true`",
     )
+    ANSWERS_SPLIT = (
+        _PROBLEM,
+        "answers are split[ between {revisions}], as a change is unfinished",
+        "run `apply`[ to finish it]",
+        "`rollback`",
+    )
     REPAIRING = _IN_PROGRESS, "a repair has been written, and has yet to take effect"
     NOT_APPLIED = _IN_PROGRESS, "the next step has not been written yet"
 
@@ -254,8 +260,9 @@ class Message(Enum):
     )
     HANDING_OVER = (
         _PROBLEM,
-        "[dns-provider=none: ]still serving until yours answers{detail}",
-        "start [your DNS|it] behind Service {service}",
+        "[dns-provider=none: cluster-dns keeps serving|serving] until "
+        "your [own DNS pods answer|DNS answers]{detail}",
+        "start [them|it] behind Service {service}",
         "set [handover-service, none-policy=keep or none-policy=remove|none-policy]",
     )
     UNDOING_ROLLOUT = _IN_PROGRESS, "dns-provider=none: undoing a change that was under way"
@@ -298,7 +305,15 @@ class Message(Enum):
     DELETION_PENDING = _NOTE, "{what} [is deleted, but {finalizers} holds it|lingers]"
     OBJECT_EDITED = _NOTE, "{what} was edited", "run `reconcile`[ to undo that]"
     EDIT_UNDONE = _NOTE, "undid an edit to {what}[, saved in `history`]"
-    LOSS_CONFIRMED = _NOTE, "{provider} does not serve [{what}|all that is set]"
+    SELECTOR_RESET = (
+        _NOTE,
+        "{manager} resets [the selector of {what}, so old pods cannot be drained|the selector]",
+        "have it ignore cluster-dns/role[ there]",
+    )
+    LOSS_CONFIRMED = (
+        _NOTE,
+        "[you confirmed that ]{provider} does not serve [{what}|all that is set]",
+    )
     FAILOVER_FLOODS = (
         _NOTE,
         "[before CoreDNS 1.14.7 ]`failover` [repeats a failing query thousands of times|floods]",

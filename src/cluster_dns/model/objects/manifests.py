@@ -148,14 +148,14 @@ def as_owner(live: Json) -> Json:
     return {"apiVersion": live["apiVersion"], "kind": live["kind"], "controller": True, **identity}
 
 
-def managers_of(manifest: Json, *path: str) -> set[str]:
-    """Return the field managers that have set the field at this path."""
+def managers_of(manifest: Json, *path: str, since: float = 0) -> set[str]:
+    """Return the field managers that have set the field at this path, and written since then."""
     found = set()
     for entry in manifest["metadata"].get("managedFields", ()):
         fields = entry["fieldsV1"]
         for name in path:
             fields = (fields or {}).get(f"f:{name}")
-        if fields is not None:
+        if fields is not None and seconds(entry.get("time")) >= since:
             found.add(entry["manager"])
     return found
 

@@ -6,6 +6,7 @@ MIN_DRAIN_SECONDS = 10  # as long as a large cluster takes to spread a change of
 MAX_DRAIN_SECONDS = 60  # for a kube-proxy that has tens of thousands of conntrack entries to delete
 # For this long kube-proxy is told that the pod still serves, so it keeps the queries in flight.
 IN_FLIGHT_SECONDS = 5
+GIVE_UP_SECONDS = 20  # for which a Service may fail to drop a pod, from when its drain begins
 QUIET_SECONDS = 1  # for which a pod must get no query, to be taken for quiet
 KUBELET_EXTRA_GRACE = 2  # which a kubelet adds to a grace period that preStop has used up
 

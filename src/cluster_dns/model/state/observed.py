@@ -183,6 +183,7 @@ class Observed(Frozen, frozen=True):
     verdict: Verdict | None = None
     cilium: Cilium | None = None
     refused: frozenset[Key] = frozenset()  # objects that this run has failed to write for good
+    failing: frozenset[Key] = frozenset()  # those whose last write has failed, perhaps for a moment
     unreadable: dict[str, StatusError] = {}  # kinds that could not be read
     blocking_error: Finding | None = None  # why this is only enough to repair from
 
@@ -236,6 +237,14 @@ class Observed(Frozen, frozen=True):
         """Return anyone's servers that get queries, whether or not they answer them."""
         servers = (pod for pod in self.pods if pod.role is not Role.CACHE)
         return [pod for pod in servers if pod.ready and pod.name in self.endpoints]
+
+    @property
+    def serving_revisions(self) -> list[str]:
+        """What answers behind the Service: our revisions, and a predecessor that is to go."""
+        found = sorted({f"revision {pod.revision}" for pod in self.serving(Role.SERVER)})
+        saved = self.record.predecessor
+        is_shared = saved and saved.is_being_retired and self.serving(Role.FOREIGN)
+        return [str(key_of(saved.workload)), *found] if saved and is_shared else found
 
     def with_endpoints(self, by_service: dict[str, frozenset[str]]) -> "Observed":
         """Add each Service's ready pods. Servers count as the DNS Service's behind a cache too."""

@@ -169,6 +169,13 @@ class NodeCache(Frozen, frozen=True):
     is_in_use: bool = False
 
 
+class Drain(Frozen, frozen=True):
+    """The drain of one pod."""
+
+    since: float  # which neither a new hook nor an undone edit resets
+    left_at: float = 0  # when it was seen to have left the Services, if it is out of them now
+
+
 class DeletionGuard(StrEnum):
     ABSENT = "absent"
     UNTESTED = "untested"
@@ -178,6 +185,7 @@ class DeletionGuard(StrEnum):
 class UndoneEdit(Frozen, frozen=True):
     what: str
     when: int
+    manager: str = ""  # that had itself undone ours
 
 
 class Record(Frozen, frozen=True):
@@ -193,7 +201,7 @@ class Record(Frozen, frozen=True):
     evidence: Evidence | None = None  # of the last comparison
     rollback: Rollback | None = None
     probation: Probation | None = None
-    draining: dict[str, float] = {}  # when each pod was seen to have left a Service, or 0
+    draining: dict[str, Drain] = {}  # by pod
     node_cache: NodeCache | None = None  # from before its first object until after its last
     forwarders: Forwarders = Forwarders()
     traffic: Traffic = Traffic()
@@ -235,6 +243,10 @@ class Record(Frozen, frozen=True):
     @property
     def is_under_way(self) -> bool:
         return self.phase in (Phase.STARTING, Phase.DRAINING)
+
+    def left_at(self, pod: str) -> float:
+        """Return when a draining pod was seen to have left the Services, or 0 if it has not."""
+        return self.draining[pod].left_at if pod in self.draining else 0
 
     @property
     def avoided_nodes(self) -> list[str]:

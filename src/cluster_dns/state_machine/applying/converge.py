@@ -24,10 +24,10 @@ def report_if_being_deleted(plan: Plan, live: Json) -> Plan:
     return plan.with_findings(finding).requeue_after(wait=Wait.RECHECK)
 
 
-def undoing_edit(plan: Plan, edited: Json, observed: Observed) -> Plan:
+def undoing_edit(plan: Plan, edited: Json, observed: Observed, manager: str = "") -> Plan:
     """Save someone's edit in the history, and note that it is being undone."""
     entry = HistoryEntry(f"an edit to {key_of(edited)} is undone", objects=(edited,))
-    undone = UndoneEdit(str(key_of(edited)), int(observed.now))
+    undone = UndoneEdit(str(key_of(edited)), int(observed.now), manager)
     return plan.with_history(entry).with_record(undone_edit=undone)
 
 

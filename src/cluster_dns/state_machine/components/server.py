@@ -6,6 +6,7 @@ from cluster_dns import templates
 from cluster_dns.model.findings.messages import Message, first_few
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.settings import Mode, RuntimeSettings, Scaling
+from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, Key, Role, Topology, key_of
 from cluster_dns.model.objects.writes import Patch
 from cluster_dns.model.state.observed import ACCESS_KINDS, Observed, is_running
@@ -14,11 +15,12 @@ from cluster_dns.model.state.revision import Revision
 from cluster_dns.render import placement
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.applying import additions, converge, drift
-from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan
 from cluster_dns.state_machine.rollout import stages
 from cluster_dns.state_machine.routing import old_pods
 
 DEFAULT_REPLICAS = 2
+_RETRIED = "cluster-dns/retried"
 
 
 def scaling(settings: RuntimeSettings, record: Record) -> int | Scaling:
@@ -108,8 +110,26 @@ def render(record: Record, context: Context) -> list[Json]:
     return list({key_of(manifest): manifest for manifest in found}.values())
 
 
+def _retry_refused_pods(plan: Plan, context: Context) -> Plan:
+    """Have a ReplicaSet try again during a rollout, as its own back-off reaches 17 minutes.
+
+    It does so at any change, and gets its Deployment's annotations.
+    """
+    rollout, observed = plan.record.incoming, context.observed
+    live = observed.workload_of(rollout.revision) if rollout and rollout.canary_passed else None
+    if not rollout or not live or not manifests.condition(live, "ReplicaFailure"):
+        return plan
+    waited = min(observed.now - rollout.since, context.settings.rollout_timeout)
+    mark = {_RETRIED: str(int(rollout.since + waited) // LONGEST_POLL)}
+    is_marked = mark.items() <= manifests.annotations(live).items()
+    patch = Patch(key_of(live), {"metadata": {"annotations": mark}})
+    return plan if is_marked else plan.with_writes(patch).optional_since(plan)
+
+
 def ensure(plan: Plan, context: Context) -> Plan:
-    return converge.ensure(plan, context, render(plan.record, context))
+    return _retry_refused_pods(
+        converge.ensure(plan, context, render(plan.record, context)), context
+    )
 
 
 def _scale_up_from_zero(plan: Plan, context: Context, live: Json) -> Plan:

@@ -199,8 +199,9 @@ def _prefer_own_node(plan: Plan, observed: Observed, wanted: bool) -> Plan:
     if not service or not observed.nodes or not plan.record.service:
         return plan
     versions = [node.version or (0, 0, 0) for node in observed.nodes.values()]
-    wanted = wanted and min(versions, default=(0, 0, 0)) >= PREFER_NODE_SINCE
     ours = names.PREFERS_NODE in manifests.annotations(service)
+    # Each pass sees other nodes. An older kube-proxy ignores the preference, so once set it stays.
+    wanted = wanted and (ours or min(versions, default=(0, 0, 0)) >= PREFER_NODE_SINCE)
     present = "trafficDistribution" in service["spec"]
     stored = plan.record.service.replace(prefers_node=wanted and (ours or not present))
     plan = plan.with_record(service=stored)

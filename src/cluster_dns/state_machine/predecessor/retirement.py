@@ -42,7 +42,7 @@ def give_way(plan: Plan, observed: Observed) -> Plan:
         return plan
     selector = live_selector(observed.service)
     is_put_back = any(
-        plan.record.draining.get(pod.name) and manifests.selects(selector, pod.labels)
+        plan.record.left_at(pod.name) and manifests.selects(selector, pod.labels)
         for pod in observed.pods_of(predecessor.workload)
     )
     return takeover.move_to(plan, PredecessorStage.DONE, observed.now) if is_put_back else plan

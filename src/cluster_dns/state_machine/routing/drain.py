@@ -3,8 +3,8 @@
 1. An EndpointSlice of ours lists the pods as terminating, so kube-proxy keeps what is in flight.
 2. The Services stop selecting them. The record notes when each is seen to have left.
 3. A few seconds later the EndpointSlice goes, and their queries are counted.
-4. A pod has drained once it is quiet, or after a minute. Its owner then stops it. If no other
-   server answers by then, it goes back into the Service instead.
+4. A pod has drained once it is quiet, after a minute, or if the Services cannot be made to drop it.
+   Its owner then stops it. If no other server answers by then, it goes back into the Service.
 5. The selectors are put back once the pods are gone.
 """
 
@@ -18,7 +18,7 @@ from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state import drain_times
 from cluster_dns.model.state.drain_times import IN_FLIGHT_SECONDS
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.record import Drain, Record
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import LONGEST_POLL, Context, Plan, Wait
 from cluster_dns.state_machine.routing import old_pods, selectors
@@ -58,8 +58,12 @@ def _has_left(pod: Pod, services: list[str], observed: Observed) -> bool:
     return not is_selected and all(each and pod.name not in each for each in endpoints)
 
 
+def _drain_of(pod: str, record: Record, observed: Observed) -> Drain:
+    return record.draining.get(pod) or Drain(observed.now)
+
+
 def _elapsed(pod: Pod, record: Record, observed: Observed) -> float:
-    left_at = record.draining.get(pod.name)
+    left_at = record.left_at(pod.name)
     return max(observed.now - left_at, 0) if left_at else 0
 
 
@@ -88,7 +92,7 @@ def route(plan: Plan, context: Context, stopping: Collection[str] = ()) -> Plan:
     observed, desired = context.observed, _selectors(plan.record, context)
     ready = [pod for pod in observed.pods if pod.ready]
     dropped = {
-        pod.name: 0.0
+        pod.name: _drain_of(pod.name, plan.record, observed).replace(left_at=0)
         for pod in ready
         for name, selector in desired.items()
         if pod.role in _IN_SERVICE and _is_selected(pod, name, observed)
@@ -110,7 +114,7 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
     """Bring up to date which pods drain, and since when."""
     observed, known = context.observed, plan.record.draining
     from_outside = old_pods.drain_from_outside(plan.record, context)
-    times = {name: known.get(name, 0.0) for name in stopping}
+    times = {name: _drain_of(name, plan.record, observed) for name in stopping}
     desired = _selectors(plan.record.replace(draining=times), context)
     for pod in (pod for pod in observed.pods if pod.name in stopping or pod.name in known):
         services = [name for name, each in desired.items() if _is_leaving(pod, each, stopping)]
@@ -124,26 +128,24 @@ def _with_times(plan: Plan, context: Context, stopping: Collection[str]) -> Plan
             and pod.role in _IN_SERVICE
             and _elapsed(pod, plan.record, observed) < IN_FLIGHT_SECONDS
         ):
-            left_at = min(known.get(pod.name) or observed.now, observed.now)
-            times[pod.name] = left_at if _has_left(pod, services, observed) else 0
+            left_at = min(plan.record.left_at(pod.name) or observed.now, observed.now)
+            times[pod.name] = _drain_of(pod.name, plan.record, observed).replace(
+                left_at=left_at if _has_left(pod, services, observed) else 0
+            )
     return plan.with_record(draining=times)
 
 
-def _is_drained(pod: Pod, record: Record, context: Context) -> bool:
-    settings, observed = context.settings, context.observed
-    elapsed = _elapsed(pod, record, observed)
-    minimum = settings.drain if pod.role is Role.FOREIGN else IN_FLIGHT_SECONDS
-    is_quiet = pod.name in observed.probes.quiet and elapsed >= minimum
-    return not pod.ready or is_quiet or elapsed >= drain_times.longest(settings.drain)
-
-
 def has_drained(pods: Iterable[Pod], plan: Plan, context: Context) -> bool:
-    """Say whether these pods may all be stopped, as they also may if no Service can drop them."""
-    observed = context.observed
-    refused = {key.kind for key in observed.refused}
-    slices = set(map(key_of, observed.all("EndpointSlice"))) - observed.refused
-    is_drained = not slices and all(_is_drained(pod, plan.record, context) for pod in pods)
-    return is_drained or "Service" in refused
+    """Return True if every pod has drained, or if the Services cannot be made to drop them."""
+    settings, observed = context.settings, context.observed
+
+    def is_done(pod: Pod) -> bool:
+        elapsed = _elapsed(pod, plan.record, observed)
+        minimum = settings.drain if pod.role is Role.FOREIGN else IN_FLIGHT_SECONDS
+        is_quiet = pod.name in observed.probes.quiet and elapsed >= minimum
+        return not pod.ready or is_quiet or elapsed >= drain_times.longest(settings.drain)
+
+    return all(map(is_done, pods)) or selectors.cannot_be_narrowed(plan.record, observed)
 
 
 def _stop(plan: Plan, context: Context, pod: Pod) -> Plan:
@@ -159,8 +161,13 @@ def _requeue(plan: Plan, context: Context) -> Plan:
     settings, observed = context.settings, context.observed
     for pod in (pod for pod in observed.pods if pod.name in plan.record.draining):
         elapsed = _elapsed(pod, plan.record, observed)
-        if pod.is_being_deleted or not plan.record.draining[pod.name]:
-            plan = plan.requeue_after(LONGEST_POLL if pod.is_being_deleted else 1, Wait.EFFECT)
+        if pod.is_being_deleted:
+            plan = plan.requeue_after(LONGEST_POLL, Wait.EFFECT)
+        elif not plan.record.left_at(pod.name):
+            giving_up = plan.record.draining[pod.name].since + drain_times.GIVE_UP_SECONDS
+            plan = plan.requeue_after(
+                1, Wait.EFFECT if observed.now > giving_up + LONGEST_POLL else Wait.PROGRESS
+            )
         else:
             due = (
                 IN_FLIGHT_SECONDS
@@ -200,6 +207,6 @@ def advance(plan: Plan, context: Context, withdrawing: bool = False) -> Plan:
     detached = [pod for pod in ours if not old_pods.replica_set_of(pod)]
     detached += [pod for pod in others if pod.role is Role.CACHE and observed.is_orphan(pod)]
     for pod in detached:
-        if _is_drained(pod, plan.record, context):
+        if has_drained([pod], plan, context):
             plan = _stop(plan, context, pod)
     return _requeue(plan, context).optional_since(before)

@@ -15,9 +15,10 @@ from cluster_dns.model.state.revision import Revision
 from cluster_dns.state_machine import health
 from cluster_dns.state_machine.applying import drift
 from cluster_dns.state_machine.plan import Context, Plan
+from cluster_dns.state_machine.routing import selectors
 
 MAX_PODS = 100  # beyond which pods drain by themselves, as each would cost two writes
-_NEEDED_KINDS = ("EndpointSlice", "Pod", "ReplicaSet", "Service")
+_NEEDED_KINDS = ("EndpointSlice", "Pod", "ReplicaSet")
 
 
 def drain_from_outside(record: Record, context: Context) -> bool:
@@ -31,6 +32,7 @@ def drain_from_outside(record: Record, context: Context) -> bool:
     is_shared = is_retiring or any(pod.ready for pod in observed.with_role(Role.FOREIGN))
     is_staying = settings.wants_dns and intent.request is not Request.RELEASE
     is_refused = any(key.kind in _NEEDED_KINDS for key in observed.refused)
+    is_refused = is_refused or selectors.cannot_be_narrowed(record, observed)
     active = record.active.id if record.active else ""
     is_too_many = sum(pod.revision != active for pod in observed.with_role(Role.SERVER)) > MAX_PODS
     return is_staying and not (is_shared or is_refused or is_too_many or observed.cilium)

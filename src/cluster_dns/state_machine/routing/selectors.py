@@ -4,6 +4,8 @@ A selector is narrowed with our role label while pods drain, and while there are
 API server marks that edit as ours by its field manager, and only an edit so marked is undone.
 """
 
+import math
+
 from cluster_dns.model.inputs.settings import Mode, NonePolicy
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, Role, key_of
@@ -15,6 +17,8 @@ from cluster_dns.model.objects.services import (
     without_role,
 )
 from cluster_dns.model.objects.writes import Patch
+from cluster_dns.model.state.drain_times import GIVE_UP_SECONDS
+from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record
 from cluster_dns.state_machine.applying import converge
 from cluster_dns.state_machine.plan import Context, Plan
@@ -25,6 +29,23 @@ _REROUTED = "cluster-dns/rerouted"  # an annotation that came with format 3 of t
 def is_narrowed_by_us(service: Json) -> bool:
     is_marked = names.FIELD_MANAGER in manifests.managers_of(service, "spec", "selector")
     return is_marked and bool(narrowed_to(service)) and not manifests.is_ours(service)
+
+
+def reset_by(service: Json, record: Record) -> str:
+    """Return the field manager that has put the Service's selector back during a drain, if any."""
+    began = min((each.since for each in record.draining.values()), default=math.inf)
+    others = manifests.managers_of(service, "spec", "selector", since=began // 1)
+    return "" if narrowed_to(service) else min(others - {names.FIELD_MANAGER}, default="")
+
+
+def cannot_be_narrowed(record: Record, observed: Observed) -> bool:
+    """Return True if patching a Service was refused, or has failed or been undone for long."""
+    is_late = any(observed.now > e.since + GIVE_UP_SECONDS for e in record.draining.values())
+    return any(
+        key in observed.refused or (is_late and (key in observed.failing or reset_by(live, record)))
+        for key, live in observed.objects.items()
+        if key.kind == "Service" and takes_queries(live)
+    )
 
 
 def is_made_by_us(service: Json, record: Record) -> bool:
@@ -114,6 +135,8 @@ def ensure(plan: Plan, context: Context) -> Plan:
         has_others_role = names.ROLE in live and not is_narrowed_by_us(service)
         if has_others_role or without_role(live) != without_role(desired):
             plan = converge.undoing_edit(plan, manifests.portable(service), observed)
+        elif manager := reset_by(service, observed.record):
+            plan = converge.undoing_edit(plan, manifests.portable(service), observed, manager)
         patch: Json = {"spec": {"selector": dict.fromkeys(live) | desired}}
         if _REROUTED in manifests.annotations(service):
             patch["metadata"] = {"annotations": {_REROUTED: None}}

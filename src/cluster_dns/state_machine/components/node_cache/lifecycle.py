@@ -109,7 +109,7 @@ def take_away(plan: Plan, context: Context) -> Plan:
     if narrowed_to(observed.service) == Role.CACHE or not drain.has_drained(pods, plan, context):
         return plan
     if workloads := [key for key in left if key.kind == "DaemonSet"]:
-        has_left = all(plan.record.draining.get(pod.name) for pod in pods if pod.ready)
+        has_left = all(plan.record.left_at(pod.name) for pod in pods if pod.ready)
         leaves_pods = has_left and len(pods) <= old_pods.MAX_PODS  # for the drain to stop at once
         return plan.with_writes(*(Delete(key, leaves_pods) for key in workloads))
     return plan if pods else plan.with_writes(*map(Delete, left))
