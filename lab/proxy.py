@@ -57,13 +57,14 @@ class Proxy:
                 proxy.requests.append(request)
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 status = proxy.before(request)
-                status = None if status == HANG and "watch=true" in self.path else status
+                is_stream = "watch=true" in self.path or "follow=true" in self.path
+                status = None if status == HANG and is_stream else status
                 content = json.dumps({"kind": "Status", "code": status, "message": "injected"})
                 if status in (None, HANG):
                     headers = {"Content-Type": self.headers.get("Content-Type", "")}
                     headers["Accept"] = self.headers.get("Accept", "*/*")
                     with upstream.stream(*request, content=body, headers=headers) as reply:
-                        if "watch=true" in self.path and reply.is_success and status is None:
+                        if is_stream and reply.is_success and status is None:
                             self.relay(reply)
                             return
                         content = reply.read().decode()

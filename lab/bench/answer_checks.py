@@ -1,5 +1,7 @@
 """What it costs to compare answers, to watch forwarders, and to serve many rules."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -10,8 +12,10 @@ from lab import upstream
 from lab.bench import Row, Rows, corefile
 from lab.cluster import Cluster, is_ready, until
 from lab.crowd import crowd
+from lab.firewall import reaching_only_the_api_server
 from lab.juju import Application
 from lab.juju.application import Process
+from lab.queries import Load
 
 ROUNDS = 5
 # Times some functions inside a real hook, and appends their sum to a file.
@@ -35,10 +39,10 @@ atexit.register(lambda: print(spent, file=open("spent", "a")))
 sys.argv = ["src/charm.py"]
 runpy.run_path("src/charm.py", run_name="__main__")
 """
-_METHODS = ("__init__", "check_imports", "unasked_losses", "rollout_of", "of_services")
+_METHODS = ("__init__", "check_imports", "unasked_losses", "comparison_inputs")
+_ASKING = "probing.comparing.run"
 _COMPARING = (
-    "dns.comparison.compare_answers.compare",
-    "observation.for_change._some_services",
+    _ASKING,
     *(f"state_machine.answer_checks.config_diff.ConfigDiff.{m}" for m in _METHODS),
 )
 
@@ -82,6 +86,26 @@ def comparing() -> Rows:
         yield Row(what, f"{seconds:.2f} s", "", f"{most} s", seconds <= most)
     idle = app.seconds_spent({})
     yield Row("The same in an idle hook", f"{idle:.2f} s", "", "nothing", not idle)
+
+
+def many_names() -> Rows:
+    """Time the comparison for a change of resolver, which none of the new pod's cache can spare."""
+    cluster, names = Cluster(), tuple(f"site-{number}.example.com" for number in range(500))
+    folder = Path(os.environ["LAB_STATE"])
+    for way, most in (("directly", 2), ("through the port-forward", 5)):
+        cluster.reset()
+        with contextlib.closing(_Timed()) as app, contextlib.ExitStack() as stack:
+            app.functions = (_ASKING,)
+            if way != "directly":
+                app.env |= stack.enter_context(reaching_only_the_api_server(folder))
+            app.deploy({"replicas": "1"})
+            with Load(cluster.address(), 1_000, names, has_fresh_names=False):
+                app.run("top", seconds=8)
+            resolvers = [upstream.Resolver("10.1.0.1") for _ in range(3)]
+            times = [app.seconds_spent({"upstreams": f"10.1.0.1:{r.port}"}) for r in resolvers]
+            basis = app.run("status")["comparison"]
+        what = f"Comparing 500 names in use {way}"
+        yield Row(what, f"{median(times):.1f} s", basis, f"{most} s", median(times) <= most)
 
 
 def watching() -> Rows:

@@ -1,4 +1,4 @@
-"""What a sample of real queries covers, and what it costs in time, memory and lost queries."""
+"""What a sample of real queries covers, and what it costs in time and memory."""
 
 import itertools
 import os
@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from lab import upstream
 from lab.bench import Row, Rows
 from lab.bench.diagnose import metered
 from lab.bench.switches import ADDRESS, awake
@@ -28,8 +27,9 @@ _LINE = '[INFO] 10.1.0.{}:{} - {} "A IN {}. udp 50 false 512" NOERROR qr,rd,ra 9
 _READER = """
 import sys
 from cluster_dns.traffic import names_in_use, sample
-found = sample.read((line.rstrip() for line in open(sys.argv[1])), "cluster.local")
-assert found.total(sample.QUERIES) == 1_000_000 and names_in_use.merged((), found, 0)
+found = sample.add(sample.Sample.empty(), map(str.rstrip, open(sys.argv[1])), "cluster.local")
+assert found.total(sample.QUERIES) == 1_000_000
+assert names_in_use.merged((), found, "cluster.local", 0, 0)
 """
 
 
@@ -70,7 +70,7 @@ def cost() -> Rows:
         plain = _until_scaling(app, cluster, {"records": "a.example 192.0.2.1"})
         risky = _until_scaling(app, cluster, {"blocked-domains": "ads.example"})
     traffic = stored_record.read(cluster.get("configmaps", "cluster-dns-record"), {}).traffic
-    kept = {each.name for each in traffic.names}
+    kept = {each.name for each in traffic.names if not each.is_denied}
     share = sum(w for name, w in zip(NAMES, WEIGHTS, strict=True) if name in kept) / sum(WEIGHTS)
     best = sum(WEIGHTS[: len(kept)]) / sum(WEIGHTS)
     what = f"Queries covered by {len(kept)} names, from a sample of {traffic.queries:,}"
@@ -78,16 +78,9 @@ def cost() -> Rows:
     longest = SAMPLE_SECONDS + 5
     ours, beside = f"{risky:.1f} s: +{risky - plain:.1f} s", f"another change: {plain:.1f} s"
     yield Row(
-        "A risky change, until it scales", ours, beside, f"+{longest} s", risky - plain <= longest
+        "A sampled change, until it scales", ours, beside, f"+{longest} s", risky - plain <= longest
     )
 
-    few_ports = itertools.repeat(("", 0))  # the kernel's choice, which soon comes round again
-    with upstream.behaving(delay=0.05), Load(ADDRESS, RATE, origins=few_ports) as load:
-        for _ in range(3):
-            app.run("top", seconds=5)
-            until(lambda: not cluster.all("pods", "cluster-dns/sampler"), timeout=180)
-    lost = f"{len(load.lost):,} of {len(load.queries):,}"
-    yield Row("Queries lost in 3 samples, with ports reused", lost, "")
     yield _reading("of 50 clients for those names", _drawn(1_000_000))
     fresh = (f"n{number}.example.com" for number in itertools.count())
     yield _reading("that are all for other names", fresh)

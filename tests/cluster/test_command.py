@@ -111,7 +111,7 @@ def test_a_canary_gates_a_change_from_outside_and_leaves_nothing(deploy, cluster
     before = everything(cluster)
     with reaching_only_the_api_server(tmp_path) as env:
         for change, code, says in (
-            ({"cache-ttl": 9}, 0, "Canary: passed."),
+            ({"cache-ttl": 9}, 0, "Canary: passed ("),
             ({"upstreams": "10.1.0.1:9"}, 2, "cannot resolve outside names"),
             ({"corefile-extra": "rewrite name substring default other"}, 2, "kubernetes.default"),
         ):

@@ -7,7 +7,7 @@ import pytest
 
 from lab import busybox, images, kubeadm
 from lab.cluster import has_real_kubelet, is_ready, until
-from lab.queries import answers, resolve
+from lab.queries import API_NAME, answers, resolve
 from support import installers
 from support.stall import stall_dns
 from support.takeover import take_over
@@ -135,3 +135,10 @@ def test_the_autoscaler_and_a_daemonset_run(deploy, cluster):
         until(lambda: sum(map(is_ready, cluster.servers())) == 2, "a second pod", timeout=200)
         assert "1/1 pods serving" in app.config({"topology": "daemonset"}).message
     assert resolve(cluster.address()) == ["10.152.183.1"]
+
+
+def test_a_relay_samples_queries_loses_none_and_goes(deploy, cluster):
+    app = deploy({"replicas": "1"})
+    with no_loss(cluster):
+        assert API_NAME in app.run("top", seconds=5)["names"]
+        until(lambda: not cluster.all("pods", "cluster-dns/probe"), "the relay to go")

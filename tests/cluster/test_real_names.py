@@ -281,6 +281,7 @@ def test_a_change_in_an_outage_does_not_throw_the_cache_away(
         upstream.behaviour = Behaviour(down=True)
         with Load(cluster.address(), 20, ("www.corp.example",), has_fresh_names=False) as load:
             assert app.config({"records": "a.example 192.0.2.7"}).leads_with("ChangeHeld", "cache")
+            assert "www.corp.example" in app.run("top", seconds=2)["names"]
             assert app.config({"upstreams": str(resolvers())}).level == "active"
         assert load.lost == []
 

@@ -7,10 +7,11 @@ import dns.rcode
 import pytest
 
 from lab import install, releases
+from lab.cluster import until
 from lab.install import ROOT
 from lab.juju import HookError
 from lab.juju.application import Hook
-from lab.queries import ask, resolve
+from lab.queries import Load, ask, resolve
 from lab.upstream import SERVFAIL, Behaviour, Resolver
 from support import installers, released
 from support.record_requests import entry
@@ -125,6 +126,15 @@ def in_a_drain(app, cluster, proxy):
     return "1/1 pods serving"
 
 
+def in_a_sample(app, cluster, proxy):
+    proxy.after = lambda r: "/log" in r.path and app.process.kill()
+    with Load(cluster.address(), 40), pytest.raises(HookError):
+        app.config({"blocked-domains": "ads.example", "sample-seconds": 2})
+    proxy.after = lambda _: None
+    assert cluster.all("pods", "cluster-dns/sampler")
+    return "1/1 pods serving"
+
+
 def with_the_node_cache(app, cluster, proxy):
     if install.MINOR < 34:
         pytest.skip("no node can be preferred")
@@ -147,6 +157,7 @@ def in_a_rollback(app, cluster, proxy):
             [in_a_rollout, in_a_hold, in_a_rollback],
         ),
         *itertools.product([released.THIRD_RELEASE], [in_a_drain, with_the_node_cache]),
+        *itertools.product([released.FOURTH_RELEASE], [in_a_sample, in_a_hold, in_a_drain]),
     ],
 )
 def test_a_refresh_from_a_later_release_loses_nothing(
@@ -166,6 +177,7 @@ def test_a_refresh_from_a_later_release_loses_nothing(
         assert expected in app.refresh(ROOT).message
     role = cluster.get("services", "kube-dns")["spec"]["selector"].get("cluster-dns/role")
     assert role == ("cache" if get is with_the_node_cache else None)
+    until(lambda: not cluster.all("pods", "cluster-dns/sampler"), "an older sampler to go")
     assert resolve(cluster.address(), "db.example") == ["192.0.2.7"]
     assert '"approved"' in shop.bags["cluster-dns"]["dns_entries"]
     after = json.loads(app.run("history", limit=200)["entries"])

@@ -87,16 +87,31 @@ def test_the_sampler_finds_the_traffic_where_clients_prefer_their_own_node(
 
 
 @pytest.mark.long
-def test_the_command_samples_through_the_port_forward(cluster, resolvers, tmp_path):
-    def apply(upstream, **env):
-        options = {"upstreams": upstream, "replicas": 1, "sample-seconds": 3}
-        (path := tmp_path / "dns.yaml").write_text(json.dumps(options))
-        return warm.run("apply", "--config", str(path), **env)
+def test_from_outside_a_takeover_its_plan_and_a_hand_back_are_held_alike(cluster, tmp_path):
+    """No resolver takes TCP, which is all that the port-forward carries."""
+    with contextlib.ExitStack() as stack:
+        inside, twin, public = (
+            stack.enter_context(contextlib.closing(Resolver("10.1.0.1", zones=z, takes_tcp=False)))
+            for z in (*[("corp.example", "example.com")] * 2, ("example.com",))
+        )
+        text = installers.corefile().replace("/etc/resolv.conf", f"10.1.0.1:{inside.port}")
+        address = installers.install(cluster, installers.plain(data={"Corefile": text}))
+        env = stack.enter_context(reaching_only_the_api_server(tmp_path))
+        load = stack.enter_context(Load(address, 40, (IN_USE,), has_fresh_names=False))
 
-    assert apply(resolvers[0]).code == 0
-    with reaching_only_the_api_server(tmp_path) as env, Load(cluster.address(), 40, (IN_USE,)):
-        held = apply(resolvers[1], **env)
-    assert (held.code, f"{IN_USE}, asked" in held.output + held.remarks) == (2, True), held
+        def run(*words, to):
+            options = ("--set", f"upstreams=10.1.0.1:{to.port}", "--set", "sample-seconds=3")
+            return warm.run(*words, *options, "--format=json", **env)
+
+        for ran in (run("plan", "--canary", to=public), run("apply", to=public)):
+            assert (ran.code, ran.values["accept-losses"]) == (2, IN_USE), ran
+        assert run("apply", to=twin).code == 0
+        inside._zones = (b".example.com",)
+        held = warm.run("hand-back", "--format=json", **env)
+        assert (held.code, held.values["accept-losses"]) == (2, IN_USE), held
+        assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 0
+    assert load.lost == []
+    assert warm.run("hand-back", "--confirm").code == 0
 
 
 @pytest.mark.skipif(not keeps_client_addresses(), reason="this kernel has no br_netfilter")

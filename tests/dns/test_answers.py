@@ -9,14 +9,8 @@ import time
 import dns.query
 import pytest
 
-from cluster_dns.comparison.asker import Asker
-from cluster_dns.comparison.change import Change, Side
-from cluster_dns.comparison.compare import Inputs, compare
-from cluster_dns.comparison.sides import Sides
 from cluster_dns.dns import served
 from cluster_dns.dns.providers import inherit
-from cluster_dns.dns.providers.base import ClusterTraits
-from cluster_dns.dns.questions import Question
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
 from cluster_dns.probing import network
 from lab import releases
@@ -24,13 +18,13 @@ from lab.queries import API_NAME, ask
 from lab.releases import as_numbers
 from lab.upstream import ANSWER, Behaviour, Resolver
 from support import corefiles, installers
+from support.comparing import TRAITS, objections
 from support.corefiles import CORP, NAMES, PARTS, THEIR_RESOLVER, answer, answers
 from support.rendering import inherited_from
 
 STUB_ANSWER, THEIR_ANSWER, RECORD_ANSWER = "192.0.2.8", "192.0.2.7", "192.0.2.99"
 API_PTR = "1.183.152.10.in-addr.arpa"
 CHANGES_PER_COREFILE = 5
-TRAITS = ClusterTraits(53, "10.152.183.1", False, "coredns", None)
 
 
 @pytest.fixture
@@ -50,15 +44,6 @@ def base(*parts):
 
 def before_and_after(serve, inherited, options):
     return serve.all(serve.render({}, inherited), serve.render(options, inherited))
-
-
-def objections(old_revision, new_revision, old_pod, new_pod, entries=()):
-    """Return what the charm's own comparison finds, when it takes these revisions to be served."""
-    configs = map(inherit.config_of, (old_revision, new_revision))
-    old, new = (Side(served.read(each, {}, TRAITS), each, "cluster.local") for each in configs)
-    change = Change(old, new, {FactKey(FactKind.RECORD, name) for name in entries})
-    sides = Sides(Asker(network), Question(new_pod, ""), [Question(old_pod, "")])
-    return list(map(str, compare(Inputs(change), sides, (), time.monotonic).reasons))
 
 
 def test_a_stub_domain_replaces_only_the_forwarder(serve, stub):

@@ -7,9 +7,12 @@ import re
 
 import pytest
 
+from cluster_dns.comparison import judge
 from cluster_dns.dns.questions import Answer
+from cluster_dns.model.answers.check import Check, Why
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Key
+from cluster_dns.traffic import query_log
 from support import installers
 from support.busy_world import DENIED, INSIDE, PUBLIC, BusyWorld, found
 from support.model_dns import MISTYPED_UPSTREAM, NODES_RESOLVER
@@ -229,3 +232,25 @@ def test_a_change_with_nothing_to_sample_does_not_wait():
         world.hook({})
         assert world.hook(change).only_serves()
     assert quiet.hook_seconds <= plain.hook_seconds + 2
+
+
+def test_a_required_address_is_not_met_by_one_that_begins_like_it():
+    world, options = World(), {"records": "a.example 10.0.0.17"}
+    world.hook(options)
+    status = world.hook(options | {"required-names": "a.example 10.0.0.1"})
+    assert status.leads_with("RequiredNameFails")
+    check = Check("a.example", "A", Why.REQUIRED, ("10.0.0.1",))
+    assert not judge.is_as_expected(check, Answer("NOERROR", ("10.0.0.17",)))
+
+
+@pytest.mark.parametrize("logged", ["- - 0", "NOERROR - 0", "SERVFAIL qr,rd 40"])
+def test_a_servfail_is_read_from_the_log_of_each_release(logged):
+    line = f'[INFO] 10.1.0.7:4000 - 1 "A IN a.example. udp 40 false 512" {logged} 2.001s'
+    assert [query.outcome for query, _ in query_log.queries([line])] == ["SERVFAIL"]
+
+
+def test_a_preferred_order_of_addresses_holds_the_node_cache():
+    text = installers.corefile("loadbalance {\nprefer 192.0.2.0/24\n}")
+    world = World(installers.plain(data={"Corefile": text}))
+    world.hook({})
+    assert world.hook({"node-cache": True}).has("ChangeHeld", "the order of addresses")

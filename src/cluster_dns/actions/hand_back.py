@@ -1,9 +1,13 @@
 """The `hand-back` action: test the predecessor as it would now answer, and bring it back."""
 
+import contextlib
+from collections.abc import Iterator
+
 from cluster_dns.actions import trial
 from cluster_dns.actions.changes import reconcile_with
 from cluster_dns.actions.result import Result
 from cluster_dns.dns.providers import inherit
+from cluster_dns.kube.client import Cluster
 from cluster_dns.model.answers.reasons import (
     Gap,
     MeasuredReason,
@@ -12,11 +16,13 @@ from cluster_dns.model.answers.reasons import (
     entry_for,
 )
 from cluster_dns.model.answers.verdict import Evidence, Verdict
-from cluster_dns.model.findings.messages import Message, first_few
+from cluster_dns.model.findings.messages import Message, StatusError, first_few
 from cluster_dns.model.findings.status import Remedy, as_results
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import NONE, RuntimeSettings
-from cluster_dns.model.objects.names import Json, key_of
+from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import key_of
+from cluster_dns.model.objects.writes import Delete
 from cluster_dns.model.state.observed import ACCESS_KINDS, Observed, is_running
 from cluster_dns.model.state.record import Predecessor
 from cluster_dns.model.state.traffic import Sampled
@@ -29,18 +35,16 @@ from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.state_machine.rollout import sampling
 
 
-def _template(session: Session, observed: Observed, saved: Predecessor) -> Json:
-    """Return the predecessor's template. Our account stands in for one that is yet to come back."""
-    template: Json = observed.objects.get(key_of(saved.workload), saved.workload)["spec"][
-        "template"
-    ]
-    rights = [key_of(m) for m in saved.saved_dependencies if m["kind"] in ACCESS_KINDS]
-    if not observed.record.active or all(map(session.cluster.get, rights)):
-        return template
-    account = dict.fromkeys(
-        ("serviceAccountName", "serviceAccount"), observed.record.active.account
-    )
-    return template | {"spec": template["spec"] | account}
+@contextlib.contextmanager
+def _with_its_rights(cluster: Cluster, saved: Predecessor) -> Iterator[None]:
+    """Make the predecessor's account and roles for as long as the block lasts, if they are gone."""
+    with contextlib.ExitStack() as made:
+        for each in saved.saved_dependencies:
+            if each["kind"] in ACCESS_KINDS and not cluster.get(key_of(each)):
+                labels = manifests.labels(each) | names.OUTLIVES_APPLICATION
+                cluster.create(each | {"metadata": each["metadata"] | {"labels": labels}})
+                made.callback(cluster.write, Delete(key_of(each)))
+        yield
 
 
 def _try(
@@ -55,11 +59,11 @@ def _try(
         for each in saved.saved_dependencies
         if each["kind"] == "ConfigMap" and key_of(each) not in observed.objects
     }
+    template = observed.objects.get(key_of(saved.workload), saved.workload)["spec"]["template"]
     try:
-        return trial.run(
-            session, observed, old, _template(session, observed, saved), gone, settings
-        )
-    except NotStartedError as error:
+        with _with_its_rights(session.cluster, saved):
+            return trial.run(session, observed, old, template, gone, settings)
+    except (NotStartedError, StatusError) as error:
         gap = NotChecked(Gap.ANSWERS, f"a pod of it does not start ({error})", "correct that")
         return trial.Tried(Verdict(not_checked=(gap,)), Evidence(), Sampled())
 
