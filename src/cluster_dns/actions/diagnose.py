@@ -71,7 +71,8 @@ def _name(found: Diagnosed, observed: Observed | None, name: str) -> Iterator[st
     if observed and dns.is_managed:
         served = ServedConfig(observed)
         facts, origin = served.facts, served.origin
-    yield from explain.explain(facts, dns.domain, next(reversed(found.answers), name), origin)
+    last = next(reversed(found.answers), name)
+    yield from map(str, explain.explain(facts, dns.domain, last, origin))
     for asked, answer in found.answers.items():
         how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
         yield f"a pod gives {answer}{'' if asked == name else f' for {asked}'}{how_soon}"

@@ -84,12 +84,12 @@ def _change(moments: list[NumberedEntry]) -> dict[str, object]:
     causes += [each.why for each in entries if not each.options and not each.before]
     phases = [each for each in entries if each.after in tuple(Phase)]
     result = phases[-1].after if phases else "done"
-    if phases and ": " in phases[-1].why:
-        result += f": {phases[-1].why.partition(': ')[2]}"
+    if phases and phases[-1].detail:
+        result += f": {phases[-1].detail}"
     return {
         "change": entries[0].change,
         "when": entries[0].when,
-        "what": "; ".join(causes or [entries[0].why.partition(": ")[0]]),
+        "what": "; ".join(causes or [entries[0].why]),
         "result": result,
         "replaced": next((each.before for each in entries if each.replaced), ""),
         "options": {

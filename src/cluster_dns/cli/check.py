@@ -20,7 +20,6 @@ from cluster_dns.options import config_file, own_domain
 from cluster_dns.options.settings import settings_of
 
 APPLICATION = "cluster-dns"
-_PLACE = re.compile(r"([\w-]+): (?:line ([0-9]+): )?")
 _OFFICIAL = re.compile(r"pinned|v?[0-9.]+|(registry\.k8s\.io/|docker\.io/)?coredns/coredns:.+")
 # Only with one of these can rendering find more, and it takes as long as all the rest.
 _SHAPE_THE_POD = ("corefile", "corefile-extra", "pod-template", "coredns-image", "upstream-ca")
@@ -36,21 +35,21 @@ class _Check:
 
     def placed(self, finding: Finding) -> tuple[int, str]:
         """Return the finding with its line in the file, where it has one in an option's value."""
-        text, match = finding.format(), _PLACE.match(finding.format())
-        if not match or match[1] not in self.lines:
-            return 0, text
-        file, line = self.lines[match[1]]
+        if not (bad := finding.bad_value) or bad.option not in self.lines:
+            return 0, finding.format()
+        file, line = self.lines[bad.option]
         is_block = re.search(
             r"\|[-+0-9]*\s*(#.*)?$", self.given.contents[file].split("\n")[line - 1]
         )
-        line += int(match[2] or 0) if is_block else 0
-        return line, f"{file}: line {line}: {match[1]}: {text[match.end() :]}"
+        line += bad.line if is_block else 0
+        cause = f"{file}: line {line}: {bad.option}: {bad.problem}"
+        return line, finding._replace(cause=cause).format()
 
     def refuse(self, error: StatusError) -> bool:
         """Note a problem, and leave its option out. Say whether that changes anything."""
         self.problems.append(self.placed(error.finding))
-        match = _PLACE.match(error.finding.cause)
-        return bool(match and self.options.pop(match[1], None))
+        bad = error.finding.bad_value
+        return bool(bad and self.options.pop(bad.option, None))
 
     def read_file(self, file: str) -> None:
         try:
@@ -91,7 +90,7 @@ class _Check:
             [*directives, *(each for block in blocks for each in block.children)]
         ):
             remedy = f"use `{nearest}`" if nearest else "it needs an image that is built with it"
-            finding = bad_option(option, f"line {line}: CoreDNS has no {what}", remedy).finding
+            finding = bad_option(option, f"CoreDNS has no {what}", remedy, line).finding
             if _OFFICIAL.fullmatch(image) or (nearest and not image):
                 self.problems.append(self.placed(finding))
             else:
@@ -124,7 +123,7 @@ def _rendered(settings: Settings, check: _Check) -> Iterator[Finding]:
     option = "dns-provider" if provider == "kube-dns" else "coredns-image"
     for loss in target.lost:
         problem = f"{provider} {target.revision.version} cannot serve {loss}"
-        yield Message.INVALID_OPTION(option=option, problem=problem, remedy="change one of them")
+        yield bad_option(option, problem, "change one of them").finding
 
 
 def _check_conflicts(check: _Check, settings: Settings) -> None:

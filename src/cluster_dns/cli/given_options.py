@@ -17,8 +17,7 @@ _SEE_OPTIONS = "correct it; `options` lists them"
 
 
 def as_status(source: str, error: InputError) -> StatusError:
-    place = f"line {error.line}: " if error.line else ""
-    return bad_option(source, f"{place}{error}", error.remedy or _SEE_OPTIONS)
+    return bad_option(source, str(error), error.remedy or _SEE_OPTIONS, error.line)
 
 
 def _read(name: str) -> str:

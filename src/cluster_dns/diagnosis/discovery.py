@@ -19,7 +19,6 @@ from cluster_dns.model.state.observed import is_running
 from cluster_dns.model.state.record import Record
 
 EVERY_NODE = "every node, by kubeadm's ConfigMap kubelet-config,"
-_USUAL_NAMES = (names.SERVICE, "coredns", "dns-default", "rke2-coredns-rke2-coredns")
 
 
 class KubeletSettings(NamedTuple):
@@ -53,36 +52,14 @@ def kubelets(cluster: Cluster, gaps: Gaps, nodes: list[str]) -> dict[str, Kubele
     return found or _from_kubeadm(cluster)
 
 
-def _likeliness(service: Json, record: Record, pointed_at: list[str], api: str) -> tuple[bool, ...]:
-    """Return the signs that this is the cluster's DNS, the surest first."""
-    key, own = key_of(service), set(addresses(service))
-    has_port = any(port["port"] == 53 for port in service["spec"].get("ports", ()))
-    is_here = key.namespace == names.NAMESPACE
-    if key.name in (*services.NODE_LOCAL, names.SERVERS) or manifests.is_ours(service):
-        return ()
-    return (
-        has_port and not own.isdisjoint(pointed_at),
-        bool(record.service) and is_here and record.address in own and has_port,
-        is_here and key.name == (record.service.name if record.service else names.SERVICE),
-        has_port and bool(api) and services.usual_address(api) in own,
-        key.name in _USUAL_NAMES and (is_here or (has_port and "dns" in key.namespace)),
-        services.looks_like_cluster_dns(service) and is_here,
-        has_port and is_here,
-    )
-
-
 def service(
     cluster: Cluster, gaps: Gaps, record: Record, pointed_at: list[str], api: str
 ) -> Json | None:
     """Return the DNS Service. Other namespaces are read only if kube-system leaves a doubt."""
 
     def best(namespace: str) -> Json | None:
-        rated = (
-            (_likeliness(each, record, pointed_at, api), each)
-            for each in cluster.iterate("Service", None, namespace)
-        )
-        likely = (pair for pair in rated if any(pair[0]))
-        return max(likely, key=lambda pair: pair[0], default=((), None))[1]
+        every = cluster.iterate("Service", None, namespace)
+        return next(iter(services.likeliest(every, record, pointed_at, api)), None)
 
     found = best(names.NAMESPACE)
     routed = [each for each in pointed_at if not each.startswith(("169.254.", "fd00::"))]

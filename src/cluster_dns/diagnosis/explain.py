@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from cluster_dns.kube.time_limit import OutOfTimeError, alarm
 from cluster_dns.model.answers.fact_key import FactKey, FactKind
@@ -10,6 +11,19 @@ from cluster_dns.model.answers.rules import is_under, wildcards_over, within
 
 _MAX_REWRITES = 4
 Origin = Callable[[FactKey], str]  # says where a fact came from
+
+
+class Step(NamedTuple):
+    """One rule that a name meets."""
+
+    outcome: str
+    rule: str = ""  # unless the outcome names it
+    origin: str = ""
+    is_clusters: bool = False  # whether the cluster's Services and pods answer the name
+
+    def __str__(self) -> str:
+        said = f"{self.rule}: {self.outcome}" if self.rule else self.outcome
+        return f"{said} ({self.origin})" if self.origin else said
 
 
 def _listing(facts: Facts, name: str) -> list[FactKey]:
@@ -34,29 +48,30 @@ def _rewritten(name: str, pattern: str, replacement: str) -> str:
     return replacement.lower().rstrip(".")
 
 
-def _by_zone(facts: Facts, domain: str, name: str, origin: Origin) -> Iterator[str]:
+def _by_zone(facts: Facts, domain: str, name: str, origin: Origin) -> Iterator[Step]:
     """Say what answers a name that no record or rewrite takes."""
     files = (FactKey(FactKind.ZONE_FILE, zone) for zone in with_parents(name))
     forwarder = forwarder_of(name, facts)
     if file := next((key for key in files if key in facts), None):
-        yield f"{file} answers it"
+        yield Step(f"{file} answers it")
     elif within(name, domain) and not (forwarder.subject and within(forwarder.subject, domain)):
-        yield f"it is under {domain}, so the cluster's Services and pods answer it"
+        outcome = f"it is under {domain}, so the cluster's Services and pods answer it"
+        yield Step(outcome, is_clusters=True)
     elif forwarder in facts:
         if name.endswith(".arpa"):
-            yield "the cluster answers it, if the address is a Service's or an endpoint's"
-        yield f"{forwarder}: {served_as(forwarder, facts)} ({origin(forwarder)})"
+            yield Step("the cluster answers it, if the address is a Service's or an endpoint's")
+        yield Step(served_as(forwarder, facts), str(forwarder), origin(forwarder))
     else:
-        yield "the config could not be read"
+        yield Step("the config could not be read")
 
 
 def explain(
     facts: Facts, domain: str, name: str, origin: Origin, rewrites_left: int = _MAX_REWRITES
-) -> Iterator[str]:
-    """Yield a line for each rule that the name meets, in order."""
+) -> Iterator[Step]:
+    """Yield each rule that the name meets, in order."""
     listing = _listing(facts, name)
     for key in listing:
-        yield f"{key}: {served_as(key, facts)} ({origin(key)})"
+        yield Step(served_as(key, facts), str(key), origin(key))
         if key.kind is FactKind.REWRITE and rewrites_left:
             target = facts[key].values[0].replace("*", name.removesuffix(key.subject.lstrip("*")))
             yield from explain(facts, domain, target, origin, rewrites_left - 1)
@@ -72,9 +87,9 @@ def explain(
         except (re.error, OutOfTimeError):
             target = ""
         if not target:
-            yield f"{key} may answer it first ({origin(key)})"
+            yield Step(f"{key} may answer it first", origin=origin(key))
         elif target != name:
-            yield f"{key} answers it as {target} ({origin(key)})"
+            yield Step(f"{key} answers it as {target}", origin=origin(key))
             yield from explain(facts, domain, target, origin, 0)
             return
     yield from _by_zone(facts, domain, name, origin)

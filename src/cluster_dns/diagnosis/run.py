@@ -71,10 +71,7 @@ def _in_order(findings: Iterable[Finding]) -> list[Finding]:
     for each in sorted(
         findings, key=lambda each: (each.severity, hops.index(each.hop or Hop.FORWARDERS))
     ):
-        words = each.cause.split(" ", 2)
-        is_a_pods = words[0] == "Pod" and each.hop is not Hop.CLIENT
-        detail = "".join(c for c in words[-1] if not c.isdigit()) if is_a_pods else each.cause
-        groups.setdefault((each.code, detail), []).append(each)
+        groups.setdefault(each.pattern or each.cause, []).append(each)
     return [
         first._replace(cause=f"{first.cause} (and {len(others)} more like it)") if others else first
         for first, *others in groups.values()

@@ -32,9 +32,9 @@ def _parsed(name: str, raw: str) -> Any:
             raise InputError("no file is read from here", remedy=remedy)
         return option.parse(cleaned if "\n" in cleaned.strip() else cleaned.strip())
     except InputError as error:
-        place = f"line {error.line}: " if error.line and "\n" in raw.strip() else ""
+        line = error.line if "\n" in raw.strip() else 0
         remedy = error.remedy or f"use e.g. {option.example}"
-        return bad_option(name, f"{place}{error}", remedy).finding
+        return bad_option(name, str(error), remedy, line).finding
 
 
 def _read(options: Options, name: str) -> Any:

@@ -62,7 +62,7 @@ class RevisionInputs(Frozen, frozen=True):
 class TooLargeError(StatusError):
     def __init__(self, problem: str, option: str = "options") -> None:
         remedy = "serve some names from a stub domain"
-        super().__init__(Message.INVALID_OPTION(option=option, problem=problem, remedy=remedy))
+        super().__init__(bad_option(option, problem, remedy).finding)
         self.problem = problem
 
 
@@ -110,12 +110,11 @@ def _configure(
         )
         return PROVIDERS[inputs.provider].configure(provider_inputs)
     except InputError as error:
-        problem = f"line {error.line}: {error}"
         if settings.corefile:
-            raise bad_option("corefile", problem, error.remedy) from None
+            raise bad_option("corefile", str(error), error.remedy, error.line) from None
         remedy = "correct it and run `inherit`, or set the corefile option"
         what = f"the Corefile in ConfigMap {inherited.source}"
-        raise cannot_take_over(what, problem, remedy) from None
+        raise cannot_take_over(what, f"line {error.line}: {error}", remedy) from None
 
 
 def configmap(prefix: str, files: Json, binary: Json) -> Json:

@@ -166,7 +166,7 @@ def run(plan: Plan, context: Context, target: Revision | None) -> Plan:
         plan = result.plan.with_record(phase=result.phase)
         if not plan.record.revisions.only_tenants_change:
             why = ": ".join(filter(None, (TRANSITIONS[phase, result.phase], result.detail)))
-            plan = plan.with_history(HistoryEntry(why, phase, result.phase))
+            plan = plan.with_history(HistoryEntry(why, phase, result.phase, detail=result.detail))
         elif result.phase is Phase.SERVING:
             plan = stages.caused_by_tenants(plan, False)
     raise AssertionError("the phases hand over to each other without end")

@@ -1,5 +1,6 @@
 """The `plan` action: where the options lead, found by running the state machine on a copy."""
 
+import contextlib
 import functools
 import textwrap
 from collections.abc import Sequence
@@ -7,12 +8,18 @@ from dataclasses import replace
 
 from cluster_dns.actions import all_findings, unmanaged
 from cluster_dns.actions.plan import canary as real_canary
-from cluster_dns.actions.plan import diffs, names_in_use
+from cluster_dns.actions.plan import diffs, names_in_use, room
 from cluster_dns.actions.plan.canary import Tried
 from cluster_dns.actions.result import Result
 from cluster_dns.diagnosis.run import is_problem
 from cluster_dns.model.answers.reasons import Difference, Reason, accept_keys
-from cluster_dns.model.findings.messages import HeldError, InputError, StatusError, bad_option
+from cluster_dns.model.findings.messages import (
+    HeldError,
+    InputError,
+    Message,
+    StatusError,
+    bad_option,
+)
 from cluster_dns.model.findings.status import (
     CommandFormatter,
     Finding,
@@ -29,6 +36,7 @@ from cluster_dns.model.objects import installers
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state import summaries
 from cluster_dns.model.state.observed import Observed
+from cluster_dns.model.state.record import Record
 from cluster_dns.options import config_file
 from cluster_dns.options.declared import OPTIONS
 from cluster_dns.options.parsers import text
@@ -42,6 +50,7 @@ from cluster_dns.state_machine.answer_checks.config_diff import ConfigDiff
 from cluster_dns.state_machine.decide import decide
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by
+from cluster_dns.state_machine.rollout import rollback
 
 MAX_LISTED = 30
 _MAX_ON_SCREEN = 8  # lines of each section of the summary
@@ -112,6 +121,27 @@ def _advice(intent: Intent, after: Observed, format_command: CommandFormatter) -
     return f"{cause}; {remedy.format(format_command)}"
 
 
+def _room(session: Session, before: Record, after: Observed) -> str:
+    """Say if a rollout needs room that the nodes lack."""
+    new = after.record.active
+    workload = after.workload_of(new) if new and new != before.active else None
+    with contextlib.suppress(StatusError):  # as nodes may not be read
+        if workload and (count := room.missing(session.cluster, workload)):
+            return (
+                f"the nodes have no room for {count} of the new pods beside the old ones, "
+                "so pods of a lower priority would be evicted; make room first"
+            )
+    return ""
+
+
+def _not_served(intent: Intent, record: Record) -> str:
+    """Describe the options that a rollback keeps from being served."""
+    if not (standing := rollback.in_force(record, intent)):
+        return ""
+    served = with_changes(intent.options, rollback.to_make_final(standing, intent))
+    return diffs.of_settings(served, intent.options)
+
+
 def _listed(losses: Sequence[Reason]) -> str:
     more = [f"and {len(losses) - MAX_LISTED:,} more"] if len(losses) > MAX_LISTED else []
     return "\n".join([*map(str, losses[:MAX_LISTED]), *more])
@@ -156,7 +186,7 @@ def _verdict(
 def _why(finding: Finding, session: Session, intent: Intent) -> str:
     """Word a finding. Until these options are applied, a confirmation would be of other ones."""
     stored = session.last_observed.record.options if session.last_observed else None
-    if "confirm=true" in finding.remedy.otherwise and stored not in (None, intent.options):
+    if finding.code == Message.CHANGE_HELD.code and stored not in (None, intent.options):
         otherwise = f"apply these options first, and then {finding.remedy.otherwise}"
         finding = finding._replace(remedy=finding.remedy._replace(otherwise=otherwise))
     return finding.format(session.format_command)
@@ -213,12 +243,22 @@ def _results(
     to_accept = ",".join(accept_keys(lost))
     there, problems = _what_is_there(session, observed, first)
     settings = diffs.of_settings(before.options or {}, intent.options)
-    advice = _advice(intent, future, to_set)
+    advice = "\n".join(
+        filter(None, (_advice(intent, future, to_set), _room(session, before, future)))
+    )
+    not_served = _not_served(intent, future.record)
     would_change = bool(settings or any(each.writes for each in simulation.plans))
     verdict = _verdict(
         held, end, would_change, tried, _tested(tried, bool(diff)), intent.is_command
     )
+    if not_served and not would_change:
+        verdict = "Verdict: these options are not served, as they were rolled back."
+    is_only_drift = would_change and not settings and not diff
     sections = {
+        "Not served, because of a rollback": not_served,
+        "Objects that differ, and are put back": diffs.of_drift(observed, future)
+        if is_only_drift
+        else "",
         "Takes over": there.get("inherited", ""),
         "Wrong with it now": there.get("problems", ""),
         "Settings that change": settings,
@@ -233,7 +273,7 @@ def _results(
         # Juju sorts the results by name, which puts this one first.
         "about": _summary(sections, diffs.of_corefile(before, first.record), verdict),
         "verdict": verdict.removeprefix("Verdict: "),
-        "changes": str(would_change).lower(),
+        "changes": str(would_change or bool(not_served)).lower(),
         "advice": advice,
         "answers": answers,
         "names-in-use": in_use,

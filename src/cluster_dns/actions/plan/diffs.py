@@ -60,6 +60,35 @@ def of_manifests(before: Observed, after: Observed) -> str:
     return "\n".join(lines)
 
 
+def of_drift(before: Observed, after: Observed) -> str:
+    """Name each object that is put back, with the fields of its spec that have other values."""
+    lines = []
+    for key, wanted in _our_objects(after).items():
+        live = before.objects.get(key)
+        fields = (live or {}).get("spec", {}), wanted.get("spec", {})
+        changes = [
+            f"{name} {was} -> {value}" if isinstance(value, str | int) else name
+            for name, value in fields[1].items()
+            if not _covers(was := fields[0].get(name), value)
+        ]
+        if not live or changes:
+            lines.append(f"{key}: {', '.join(changes) if live else 'it is missing'}")
+    if after.service and after.service != before.service:
+        lines.append(
+            f"{key_of(after.service)}: {'it was edited' if before.service else 'it is missing'}"
+        )
+    return redact("\n".join(lines))
+
+
+def _covers(live: object, wanted: object) -> bool:
+    """Say whether a live value has all that is wanted. The API server adds defaults to it."""
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        return all(_covers(live.get(name), value) for name, value in wanted.items())
+    if isinstance(live, list) and isinstance(wanted, list):
+        return len(live) >= len(wanted) and all(map(_covers, live, wanted))
+    return live == wanted or not (live or wanted)
+
+
 def of_settings(stored: Options, proposed: Options) -> str:
     old, new = (
         redact_options(rollback.to_set(*each)) for each in ((proposed, stored), (stored, proposed))

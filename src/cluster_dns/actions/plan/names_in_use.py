@@ -31,7 +31,7 @@ def _about(facts: Facts, traffic: Traffic) -> Facts:
 
 def _way(facts: Facts, domain: str, name: str) -> str:
     steps = explain.explain(facts, domain, name, lambda _: "")
-    return ", then ".join(step.removesuffix(" ()").split(": ", 1)[-1] for step in steps)
+    return ", then ".join(step.outcome for step in steps)
 
 
 def describe(record: Record, diff: ConfigDiff, now: float, was_tried: bool) -> str:

@@ -1,8 +1,9 @@
 """The config: that it is the one that is served, and that it answers what a cluster needs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from cluster_dns.diagnosis import explain, plugin_chain, remedies
 from cluster_dns.diagnosis.measurements import Measurements
@@ -11,6 +12,7 @@ from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
 from cluster_dns.dns import forwarded_zones
 from cluster_dns.dns.corefile.editing import compatibility
 from cluster_dns.dns.corefile.servers import zone_name
+from cluster_dns.dns.corefile.syntax import Entry
 from cluster_dns.dns.questions import Answer, fresh_label
 from cluster_dns.model import spread
 from cluster_dns.model.answers.fact_key import FactKind
@@ -42,6 +44,12 @@ def stops_outside_names(config: PodConfig) -> str | None:
     return plugin_chain.stopped_before(corefile, name, "forward") if corefile else None
 
 
+def _only_bound_to(blocks: Iterable[Entry]) -> str:
+    """Return the loopback address that these blocks listen on, if they listen on no other."""
+    bound = [word for block in blocks for entry in block.all("bind") for word in entry.arguments]
+    return bound[0] if bound and all(map(_LOOPBACK.fullmatch, bound)) else ""
+
+
 def hides_cluster_names(dns: Snapshot, each: DnsPod, answer: Answer | None) -> str | None:
     """Return what in a pod's config keeps it from answering the cluster's names, if anything."""
     config = each.config
@@ -49,9 +57,8 @@ def hides_cluster_names(dns: Snapshot, each: DnsPod, answer: Answer | None) -> s
         return None
     name = f"kubernetes.default.svc.{config.server.domain or dns.domain}"
     blocks = config.corefile.answering(name)
-    bound = [word for block in blocks for entry in block.all("bind") for word in entry.arguments]
-    if bound and all(map(_LOOPBACK.fullmatch, bound)):
-        return f"`bind {bound[0]}` keeps other pods out"
+    if loopback := _only_bound_to(blocks):
+        return f"`bind {loopback}` keeps other pods out"
     if not any(block.all("kubernetes") for block in blocks):
         forwards = any(block.all("forward") for block in blocks) and (not answer or answer.records)
         is_cache = (
@@ -71,7 +78,7 @@ def hides_cluster_names(dns: Snapshot, each: DnsPod, answer: Answer | None) -> s
     if limit := kubernetes_setting(config, *LIMITS):
         return limit
     rule = next(explain.explain(config.facts, dns.domain, name, lambda _: config.source))
-    return None if rule.startswith("it is under") else f"{name} gives {answer}, by {rule}"
+    return None if rule.is_clusters else f"{name} gives {answer}, by {rule}"
 
 
 def kubernetes_setting(config: PodConfig, *names: str) -> str | None:
@@ -91,7 +98,9 @@ def _cluster_names(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
             finding = Diagnosis.CLUSTER_NAMES_NOT_SERVED(
                 remedy, evidence, source=each.config.source, reason=reason
             )
-            is_latent = seen.is_right(answer) and "`bind" not in reason  # it has an older config
+            # A right answer comes from an older config, or by a port-forward to the loopback.
+            blocks = each.config.corefile.answering(dns.domain) if each.config.corefile else []
+            is_latent = seen.is_right(answer) and not _only_bound_to(blocks)
             yield finding.at_most(Severity.PROBLEM) if is_latent else finding
 
 
@@ -105,13 +114,20 @@ def _changed_at(dns: Snapshot, config: PodConfig) -> float:
     )
 
 
-def _why_not_loaded(dns: Snapshot, each: DnsPod, config: PodConfig) -> tuple[str, str] | None:
-    """Return why a running pod has not loaded its ConfigMap, and the evidence."""
+class _NotLoaded(NamedTuple):
+    reason: str
+    evidence: str = ""
+    needs_restart: bool = False  # and no correction
+
+
+def _why_not_loaded(dns: Snapshot, each: DnsPod, config: PodConfig) -> _NotLoaded | None:
+    """Return why a running pod has not loaded its ConfigMap."""
     if config.error:
-        return f"that cannot be parsed (line {config.error.line}: {config.error})", ""
+        return _NotLoaded(f"that cannot be parsed (line {config.error.line}: {config.error})")
     last = each.log.find(r"reload failed: (.*)|Restart failed: (.*)|Reloading complete")
     if last and not last[0].is_previous and (error := last[1][1] or last[1][2]):
-        return f"its reload failed: {shorten(error.rpartition('failed: ')[2], 120)}", str(last[0])
+        cause = shorten(error.rpartition("failed: ")[2], 120)
+        return _NotLoaded(f"its reload failed: {cause}", str(last[0]))
     running = (c["state"].get("running", {}) for c in each.manifest["status"]["containerStatuses"])
     started = min(manifests.seconds(state.get("startedAt")) for state in running)
     if (
@@ -125,16 +141,18 @@ def _why_not_loaded(dns: Snapshot, each: DnsPod, config: PodConfig) -> tuple[str
     )
     mounts = config.server.container.get("volumeMounts", ())
     if any(mount.get("subPath") and "Corefile" in mount["mountPath"] for mount in mounts):
-        return "a file that is mounted with subPath is never updated", evidence
-    return None if config.directives("reload") else ("the Corefile has no `reload`", evidence)
+        return _NotLoaded("a file that is mounted with subPath is never updated", evidence, True)
+    if config.directives("reload"):
+        return None
+    return _NotLoaded("the Corefile has no `reload`", evidence, True)
 
 
 def _not_loaded(dns: Snapshot) -> Iterator[Finding]:
     for each in dns.servers:
         if each.pod.ready and each.config and (found := _why_not_loaded(dns, each, each.config)):
-            reason, evidence = found
+            reason, evidence, needs_restart = found
             remedy = remedies.change(dns, "corefile", "correct it before a pod restarts")
-            if "`reload`" in reason or "subPath" in reason:
+            if needs_restart:
                 remedy = remedies.run(*(remedies.restart(key_of(w)) for w in dns.workloads[:1]))
             yield Diagnosis.CONFIG_NOT_LOADED(
                 remedy, evidence, pod=each, source=each.config.source, reason=reason

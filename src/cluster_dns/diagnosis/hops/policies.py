@@ -111,10 +111,10 @@ def _egress(dns: Snapshot, labels: dict[str, str]) -> Iterator[Finding]:
         for address, port in dns.api_endpoints
     }
     denied = [
-        (name, port, denying(dns.policies, "Egress", labels, peer, port))
+        (name, port, policies)
         for name, peer, port in _resolvers(dns)
+        if (policies := denying(dns.policies, "Egress", labels, peer, port))
     ]
-    denied = [each for each in denied if each[2]]
     needed = [
         *to_api,
         *(Port(port.number, protocol) for _, port, _ in denied for protocol in PROTOCOLS),

@@ -1,5 +1,6 @@
 """Everything that following a query can find, hop by hop."""
 
+import re
 from enum import Enum
 
 from cluster_dns.model.findings.messages import code_of, one_line, shorten
@@ -259,4 +260,8 @@ class Diagnosis(Enum):
         cause = template.format(**{name: one_line(value) for name, value in values.items()})
         remedy = remedy if isinstance(remedy, Remedy) else Remedy(one_line(remedy))
         evidence = shorten(one_line(evidence), _LONGEST_EVIDENCE)
-        return Finding(severity, cause, remedy, self.code, hop=hop, evidence=evidence)
+        finding = Finding(severity, cause, remedy, self.code, hop=hop, evidence=evidence)
+        if not template.startswith("{pod}") or hop is Hop.CLIENT:
+            return finding
+        others = (str(value) for name, value in values.items() if name != "pod")
+        return finding._replace(pattern=re.sub("[0-9]", "", f"{self.code} {list(others)}"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cluster_dns.model.answers.reasons import Reason
 from cluster_dns.model.findings.redaction import redact
-from cluster_dns.model.findings.status import Finding, Remedy, Severity
+from cluster_dns.model.findings.status import BadValue, Finding, Remedy, Severity
 from cluster_dns.model.inputs.option_values import Changes
 
 _DOWN, _DEGRADED, _PROBLEM = Severity.DOWN, Severity.DEGRADED, Severity.PROBLEM
@@ -402,8 +402,10 @@ class InputError(ValueError):
         self.line, self.remedy = line, remedy
 
 
-def bad_option(option: str, problem: str, remedy: str) -> StatusError:
-    return StatusError(Message.INVALID_OPTION(option=option, problem=problem, remedy=remedy))
+def bad_option(option: str, problem: str, remedy: str, line: int = 0) -> StatusError:
+    placed = f"line {line}: {problem}" if line else problem
+    finding = Message.INVALID_OPTION(option=option, problem=placed, remedy=remedy)
+    return StatusError(finding._replace(bad_value=BadValue(option, one_line(problem), line)))
 
 
 def cannot_take_over(what: object, problem: str, remedy: str) -> StatusError:

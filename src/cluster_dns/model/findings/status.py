@@ -83,6 +83,14 @@ class Remedy(NamedTuple):
         return ", or ".join(filter(None, ways))
 
 
+class BadValue(NamedTuple):
+    """What is wrong with an option, and on which line of its value."""
+
+    option: str
+    problem: str
+    line: int = 0
+
+
 class Finding(NamedTuple):
     """Something that was found about the cluster or the options, and what to do about it."""
 
@@ -93,6 +101,8 @@ class Finding(NamedTuple):
     brief: "Finding | None" = None  # the same in fewer words
     hop: Hop | None = None  # where on a query's way it is, if it is there at all
     evidence: str = ""  # what showed it, such as a line of a log
+    bad_value: BadValue | None = None
+    pattern: str = ""  # what the same finding about another pod would share with it
 
     def format(self, format_command: CommandFormatter = no_commands) -> str:
         return "; ".join(filter(None, (self.cause, self.remedy.format(format_command))))

@@ -1,7 +1,8 @@
 """Read Services, and tell which one is the cluster's DNS, whatever it is called."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from cluster_dns.model.findings.messages import cannot_take_over, first_few
 from cluster_dns.model.inputs.settings import RuntimeSettings
@@ -20,6 +21,7 @@ STOCK = DnsService(
     ),
 )
 _DNS_APPS = ("kube-dns", "coredns")
+_USUAL_NAMES = (names.SERVICE, "coredns", "dns-default", "rke2-coredns-rke2-coredns")
 NODE_LOCAL = ("kube-dns-upstream", "node-local-dns")
 
 
@@ -59,43 +61,65 @@ def usual_address(api_address: str) -> str:
     return str(ip_address(api_address) + 9)  # the API server has the first of the range
 
 
-def _is_meant_for_dns(service: Json, api_address: str) -> bool:
-    has_dns_name = key_of(service).name in (names.SERVICE, "coredns")
-    has_port_53 = any(port["port"] == 53 for port in service["spec"].get("ports", ()))
-    is_at_usual_address = usual_address(api_address) in addresses(service)
-    is_marked = is_at_usual_address or manifests.labels(service).get("k8s-app") in _DNS_APPS
-    is_local = key_of(service).name in NODE_LOCAL
-    return (
-        bool(addresses(service)) and not is_local and (has_dns_name or (is_marked and has_port_53))
+class Signs(NamedTuple):
+    """The signs that a Service is the cluster's DNS, the surest first."""
+
+    is_pointed_at: bool = False  # by kubelets, or by `service-ip`
+    has_stored_address: bool = False
+    has_stored_name: bool = False
+    has_usual_address: bool = False
+    is_labelled: bool = False
+    has_usual_name: bool = False
+    takes_queries: bool = False
+
+
+def signs_of(service: Json, record: Record, pointed_at: Collection[str], api: str) -> Signs:
+    """Return the signs that this is the cluster's DNS, which it may be though it lacks a port."""
+    key, own = key_of(service), set(addresses(service))
+    has_port = any(port["port"] == 53 for port in service["spec"].get("ports", ()))
+    is_here, is_marked = (
+        key.namespace == names.NAMESPACE,
+        manifests.labels(service).get("k8s-app") in _DNS_APPS,
     )
+    if key.name in NODE_LOCAL or manifests.is_ours(service):
+        return Signs()
+    return Signs(
+        has_port and not own.isdisjoint(pointed_at),
+        is_here and record.address in own and takes_queries(service),
+        is_here and key.name == (record.service.name if record.service else names.SERVICE),
+        has_port and bool(api) and usual_address(api) in own,
+        is_here and ((has_port and is_marked) or looks_like_cluster_dns(service)),
+        key.name in _USUAL_NAMES and (is_here or (has_port and "dns" in key.namespace)),
+        is_here and takes_queries(service),
+    )
+
+
+def likeliest(
+    services: Iterable[Json], record: Record, pointed_at: Collection[str], api: str
+) -> list[Json]:
+    """Return the Service that is the cluster's DNS, or each that is as likely to be."""
+    every = ((signs_of(each, record, pointed_at, api), each) for each in services)
+    rated = [(signs, each) for signs, each in every if any(signs)]
+    best = max((signs for signs, _ in rated), default=Signs())
+    return [each for signs, each in rated if signs == best]
 
 
 def find_dns(
     services: Iterable[Json], record: Record, settings: RuntimeSettings, api: str
 ) -> Json | None:
-    """Return the cluster's DNS Service, or raise if several could be it."""
-    services = [service for service in services if not manifests.is_ours(service)]
-    if record.service:
-        known = record.service
-        here = [s for s in services if record.address in addresses(s) and takes_queries(s)]
-        return next(iter(here + [s for s in services if key_of(s).name == known.name]), None)
-    found = [s for s in services if takes_queries(s) and key_of(s).name not in NODE_LOCAL]
-    # The one that pods are sent to is the cluster's DNS even if it has lost its port.
-    found += [s for s in services if not takes_queries(s) and _is_meant_for_dns(s, api)]
-    for likely in (
-        [s for s in found if set(settings.service_ips) & set(addresses(s))],
-        [s for s in found if key_of(s).name == names.SERVICE],
-        [s for s in found if usual_address(api) in addresses(s)],
-        [s for s in found if looks_like_cluster_dns(s)],
-        found,
-    ):
-        if len(likely) == 1:
-            return likely[0]
-    if found and settings.wants_dns:
+    """Return the DNS Service to manage, or raise if several could be it. A stored one stays it."""
+    if known := record.service:
+        own = (
+            s for s in services if record.address in addresses(s) or key_of(s).name == known.name
+        )
+        found = likeliest(own, record, (), "")
+    else:
+        found = likeliest(filter(addresses, services), record, settings.service_ips, api)
+    if found[1:] and settings.wants_dns:
         what = f"one of the Services {first_few([key_of(s).name for s in found])}"
         remedy = "set service-ip to the address that pods use"
         raise cannot_take_over(what, "each could be the cluster's DNS", remedy)
-    return None
+    return found[0] if len(found) == 1 else None
 
 
 def narrowed_to(service: Json | None) -> str:

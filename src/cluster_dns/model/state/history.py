@@ -20,6 +20,7 @@ class HistoryEntry(Frozen, frozen=True):
     change: int = 0  # the number of the change that it is part of
     replaced: str = ""  # the id of the revision that was replaced
     revision: Revision | None = None  # that one, less its files
+    detail: str = ""  # of a change of phase, which `why` ends with
 
     @classmethod
     def of_replacing(cls, why: str, old: Revision, new: str = "") -> Self:

@@ -18,6 +18,16 @@ _SEMICOLON = re.compile(r"\s;|;\s")
 _PLAIN_WORD = re.compile(r"(?<![^\s;])[^\s.:=;,]++(?!\S)")
 
 
+def _address_columns(text: str) -> list[int]:
+    """Return which of the first two words are addresses, as one of a record's is."""
+    words = re.split(r"[\s,;]+", text.strip())[:2]
+    return (
+        [number for number, word in enumerate(words) if values.is_address(word)]
+        if words[1:]
+        else []
+    )
+
+
 def _uncommented(line: str, number: int) -> str:
     """Return the line without its comment.
 
@@ -26,11 +36,8 @@ def _uncommented(line: str, number: int) -> str:
     semicolon = _SEMICOLON.search(line)
     if semicolon and _PLAIN_WORD.search(line, semicolon.end()):
         line, comment = line[: semicolon.start()], line[semicolon.end() :].partition("#")[0]
-        before, after = (
-            [*map(values.is_address, re.split(r"[\s,;]+", each.strip())[:2])]
-            for each in (line, comment)
-        )
-        if before == after and any(after) and not re.search(r"#|:\s", line):
+        column = _address_columns(comment)
+        if column and column == _address_columns(line) and not re.search(r"#|:\s", line):
             problem = "what follows its `;` could be a record or a comment"
             raise InputError(problem, number, "give it a line of its own, or begin it with #")
     return re.sub(r"^\s*;.*|(?:^|\s)#.*", "", line)

@@ -41,7 +41,7 @@ _FILE_FIRST = ("file", "hosts", "sign")
 
 
 def _refusal(entry: Entry, problem: str, remedy: str) -> StatusError:
-    return bad_option("corefile-extra", f"line {entry.line}: {problem}", remedy)
+    return bad_option("corefile-extra", problem, remedy, entry.line)
 
 
 def _is_server(entry: Entry, files: Mapping[str, str]) -> bool:
