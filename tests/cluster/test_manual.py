@@ -1,6 +1,7 @@
 """The tutorials, the examples and the next steps that the command shows all work as written."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -69,7 +70,9 @@ def test_the_next_step_that_a_command_shows_works_when_it_is_pasted(shell, clust
     for columns in (80, 120):
         code, shown = shell.on_a_terminal("cluster-dns plan --exit-code --set replicas=1", columns)
         assert (code, len(shown) <= 45, max(map(len, shown)) <= columns) == (3, True, True), shown
-    assert shell.run(suggested("\n".join(shown)))[0] == 0
+    verdict = "\n".join(shown).partition("Verdict:")[2]
+    for line in reversed(re.findall("`(.+?)`", verdict)):  # the canary, and then the change
+        assert shell.run(line)[0] == 0
     assert shell.run("cluster-dns plan --exit-code")[0] == 0
 
     cluster.kubectl("delete", "service", "kube-dns")

@@ -98,6 +98,12 @@ class ModelApi:
         self._written_at = {}
         self._owners = {}  # the paths of each manager and operation, by an object's UID
 
+    def admit(self, write):
+        """Raise if admission refuses the write."""
+
+    def after_write(self):
+        """Called after each write to anything but the Lease."""
+
     def put(self, manifest):
         key = key_of(manifest)
         old = self.objects.get(key, {"metadata": {}})
@@ -205,6 +211,7 @@ class ModelClient:
         self._world.writes.append(what)
         if len(self._world.writes) == self._world.crash_after:
             raise CrashError
+        self._world.after_write()
 
     def now(self):
         return self._world.now + self._skew
@@ -273,6 +280,8 @@ class ModelClient:
             key.kind in ("Lease", "Job") or "binaryData" not in manifest
         ):  # which are not counted among the writes
             world.put(manifest)
+            if key.kind != "Lease":
+                world.after_write()
             return world.objects[key]
         world.before_save(manifest)
         world.put(merged(as_read, manifest) | {"binaryData": manifest["binaryData"]})
@@ -292,6 +301,7 @@ class ModelClient:
             world.objects.pop(key, None)
             return
         world.before_write(write)
+        world.admit(write)
         try:
             match write:
                 case Apply():

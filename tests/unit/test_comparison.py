@@ -254,3 +254,17 @@ def test_a_preferred_order_of_addresses_holds_the_node_cache():
     world = World(installers.plain(data={"Corefile": text}))
     world.hook({})
     assert world.hook({"node-cache": True}).has("ChangeHeld", "the order of addresses")
+
+
+def test_a_sample_begins_anew_if_a_pod_behind_its_relay_goes():
+    world = BusyWorld()
+
+    def lose_a_pod():
+        if world.record.traffic.sampling:
+            world.after_tick = lambda: None
+            world.stop(world.objects[Key("Pod", world.record.traffic.sampling.servers[0])])
+
+    world.after_tick = lose_a_pod
+    world.before_save = lambda _: world.after_tick()
+    assert world.change(**HARMLESS).only_serves()
+    assert world.record.traffic.queries

@@ -10,6 +10,7 @@ from lightkube import operators
 
 from cluster_dns import templates
 from cluster_dns.actions import kubelets
+from cluster_dns.actions.clean_up import afterwards
 from cluster_dns.actions.resolve import OUT_OF_REACH, Servers, domain_name, servers_of
 from cluster_dns.actions.result import Result
 from cluster_dns.actions.served_config import ServedConfig
@@ -19,6 +20,7 @@ from cluster_dns.dns.forwarded_zones import LONGEST_NAME
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
 from cluster_dns.dns.questions import CLIENT_TIMEOUT, Answer, fresh_label, record_type
+from cluster_dns.kube.clock import Clock
 from cluster_dns.model import spread
 from cluster_dns.model.answers.check import Check, Why
 from cluster_dns.model.answers.fact_key import FactKind
@@ -63,12 +65,13 @@ class Trial(NamedTuple):
 
 def _wait_for_endpoints(session: Session, headless: str) -> None:
     """Wait until the Service has endpoints, or an early "no such name" would be cached."""
-    labels, deadline = {names.SLICE_OF: operators.equal(headless)}, time.monotonic() + _SPREAD
-    while time.monotonic() < deadline:
+    clock = session.dependencies.clock
+    labels, deadline = {names.SLICE_OF: operators.equal(headless)}, clock.monotonic() + _SPREAD
+    while clock.monotonic() < deadline:
         if any(session.cluster.iterate("EndpointSlice", labels, follow=True)):
             break
         session.cluster.wait_for_change("EndpointSlice", 1)
-    time.sleep(1)
+    clock.sleep(1)
 
 
 @contextlib.contextmanager
@@ -85,7 +88,12 @@ def _test_services(
     )
     zone = f"{names.NAMESPACE}.svc.{HealthQuery.of(observed).domain}"
     session.dependencies.lease.wait_for(60, session.show_progress)
-    try:
+
+    def delete() -> None:
+        for service in services:
+            session.cluster.write(Delete(key_of(service)))
+
+    with afterwards(delete):
         for service in services:
             session.cluster.create(service)
         _wait_for_endpoints(session, name)
@@ -94,9 +102,6 @@ def _test_services(
             _expecting("headless SRV", f"_probe._tcp.{name}.{zone}", "SRV"),
             _expecting("ExternalName", f"{name}-alias.{zone}", "CNAME", f"{target}."),
         ]
-    finally:
-        for service in services:
-            session.cluster.write(Delete(key_of(service)))
 
 
 def _checks_of_own_rules(observed: Observed) -> list[VerifyCheck]:
@@ -158,7 +163,7 @@ def _lacking_version(observed: Observed) -> list[str]:
 
 
 def _ask(
-    servers: Servers, checks: list[VerifyCheck], new: list[VerifyCheck]
+    servers: Servers, checks: list[VerifyCheck], new: list[VerifyCheck], clock: Clock
 ) -> dict[Trial, Answer]:
     """Ask every server each check.
 
@@ -174,12 +179,12 @@ def _ask(
         for tcp in servers.protocols
     }
     replies = servers.asker.ask(asked.values(), tries=2, timeout=CLIENT_TIMEOUT)
-    deadline = time.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
+    deadline = clock.monotonic() + (_CACHED_FOR if servers.cached else _SPREAD)
     open_trials = {t: q for t, q in asked.items() if t.check in new or t.who in servers.cached}
-    while time.monotonic() < deadline and (
+    while clock.monotonic() < deadline and (
         early := [q for t, q in open_trials.items() if not t.check.is_passed_by(replies[q])]
     ):
-        time.sleep(1)
+        clock.sleep(1)
         replies |= servers.asker.ask(early, tries=1)
     return {trial: replies[question] for trial, question in asked.items()}
 
@@ -241,6 +246,6 @@ def show(session: Session, outside_name: str) -> Result:
         checks.append(_expecting("dns-version", f"dns-version.{domain}", "TXT", *_SPECIFICATIONS))
     if paused_by(session.intent, observed):
         warnings.append("paused, so no headless or ExternalName Service was made and checked")
-        return _report(_ask(servers, checks, []), warnings)
+        return _report(_ask(servers, checks, [], session.dependencies.clock), warnings)
     with _test_services(session, observed, f"kubernetes.default.svc.{domain}") as new:
-        return _report(_ask(servers, checks, new), warnings)
+        return _report(_ask(servers, checks, new, session.dependencies.clock), warnings)

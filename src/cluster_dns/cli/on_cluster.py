@@ -22,7 +22,7 @@ from cluster_dns.model.inputs.intent import Intent, RecordRequests
 from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.inputs.settings import NONE, NonePolicy
 from cluster_dns.model.objects.names import COMMAND_LINE, Json
-from cluster_dns.model.state.record import Record
+from cluster_dns.model.state.record import Phase, Record
 from cluster_dns.options.settings import settings_of
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.reconciler.driver import Outcome
@@ -88,7 +88,10 @@ def _carry_out(name: str, session: Session, record: Record, parameters: dict[str
     if name != "apply":
         return _action(name, session, parameters)
     confirms = parameters["confirm"] or (parameters["take_over"] and _is_jujus(record))
-    return _apply(session, Request.CONFIRM if confirms else None)
+    is_second_try = record.phase is Phase.FAILED and not record.rollback
+    return _apply(
+        session, Request.CONFIRM if confirms else Request.RETRY if is_second_try else None
+    )
 
 
 def _unreachable(error: StatusError) -> Reply:

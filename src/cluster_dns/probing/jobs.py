@@ -24,7 +24,7 @@ def new_run() -> str:
     return os.urandom(3).hex()
 
 
-def _pods(dependencies: Dependencies, run: str) -> list[Pod]:
+def pods_of(dependencies: Dependencies, run: str) -> list[Pod]:
     found = dependencies.cluster.iterate("Pod", {names.PROBE: operators.equal(run)}, follow=True)
     return [summaries.pod(each, ()) for each in found]
 
@@ -51,7 +51,8 @@ def wait_for_pods(
     clock, run = dependencies.clock, jobs[0]["metadata"]["labels"][names.PROBE]
     started, wanted = clock.monotonic(), sum(each["spec"]["parallelism"] for each in jobs)
     while True:
-        pods, waited = _pods(dependencies, run), clock.monotonic() - started
+        pods = [pod for pod in pods_of(dependencies, run) if not pod.is_being_deleted]
+        waited = clock.monotonic() - started
         ready = [pod for pod in pods if pod.ready and pod.addresses]
         blocked = [pod for pod in pods if place and pod.blocked_by_anti_affinity]
         for pod in blocked:
@@ -78,7 +79,7 @@ def delete(dependencies: Dependencies, job: str) -> None:
 def wait_until_gone(dependencies: Dependencies, run: str) -> None:
     deadline = dependencies.clock.monotonic() + _GONE_WITHIN
     with contextlib.suppress(StatusError):
-        while _pods(dependencies, run) and dependencies.clock.monotonic() < deadline:
+        while pods_of(dependencies, run) and dependencies.clock.monotonic() < deadline:
             dependencies.cluster.wait_for_change("Pod", 1)
 
 

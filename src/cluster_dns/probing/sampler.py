@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cluster_dns.dns import clients
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import PROVIDERS
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.model.answers.facts import forwarder_of
 from cluster_dns.model.answers.reasons import Gap, NotChecked
 from cluster_dns.model.answers.rules import within
@@ -28,6 +29,10 @@ _SHORTEST = 2  # seconds, of a sample that is cut short
 _TICK, _TICKS_A_CHECK = 0.5, 4
 _FAILURES_OF_AN_OUTAGE, _SHARE_OF_AN_OUTAGE = 5, 1 / 3
 _BUSY = 10  # queries in a count, at which a sample cannot well have seen none
+
+
+class _PodGoneError(NoSampleError):
+    """A pod that the sample depends on has stopped."""
 
 
 class Sampler:
@@ -97,7 +102,7 @@ class Sampler:
             # Caches ask for a busy name only every few seconds, so a larger share is taken of them.
             count = 2 if self._is_behind_caches else 1
             sampling = sampling_relay.start(
-                self._dependencies, observed, pods, wanted.programs, seconds, count
+                self._dependencies, observed, pods, wanted, seconds, count
             )
         now = round(self._cluster.now())
         return self._with_outage(sampling.replace(since=now, until=now + seconds), pods[0])
@@ -139,7 +144,7 @@ class Sampler:
         found = {n: self._cluster.get(Key("Pod", n)) for n in (*sampling.logs, *sampling.servers)}
         for name, manifest in found.items():
             if not manifest or not summaries.pod(manifest, ()).ready:
-                raise NoSampleError(f"Pod {name} stopped during the sample", "try again")
+                raise _PodGoneError(f"Pod {name} stopped during the sample", "try again")
         spec = (next(iter(found.values())) or {})["spec"]
         return str(PROVIDERS["coredns"].recognise(spec)["coredns"]["name"])
 
@@ -188,8 +193,10 @@ def go_on(
             sampled = sampler.follow(sampled.sampling, seconds)._replace(silent_zones=silent)
         is_kept = not sampled.is_over
     except NoSampleError as error:
-        return Sampled(failure=error.reason)
+        return Sampled(failure=error.reason, has_lost_a_pod=isinstance(error, _PodGoneError))
     except StatusError as error:
+        if is_kept := isinstance(error, TransientError) and wanted.is_tried_again(observed.now):
+            raise
         cause, cure = shorten(error.finding.cause, 160), error.finding.remedy.advice
         return Sampled(failure=NotChecked(Gap.TRAFFIC, cause, cure))
     finally:

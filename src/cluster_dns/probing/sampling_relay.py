@@ -6,13 +6,14 @@ from lightkube import operators
 
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.questions import fresh_label
+from cluster_dns.kube.connection import TransientError
 from cluster_dns.model.answers.reasons import Gap, NotChecked
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import live_selector
 from cluster_dns.model.objects.writes import OpenGate
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.model.state.traffic import Sampling
+from cluster_dns.model.state.traffic import SampleRequest, Sampling
 from cluster_dns.probing import jobs
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
@@ -76,11 +77,14 @@ def start(
     dependencies: Dependencies,
     observed: Observed,
     pods: list[Pod],
-    programs: Iterable[Json],
+    wanted: SampleRequest,
     seconds: int,
     count: int,
 ) -> Sampling:
-    """Start relays beside the first of these pods, and return once clients' queries reach them."""
+    """Start relays beside the first of these pods, and return once clients' queries reach them.
+
+    A rollout's relay has the same name each time, so it is found again after a crash.
+    """
     cluster, query, first = dependencies.cluster, HealthQuery.of(observed), pods[0]
     if not (like := cluster.get(first.key)):
         raise NoSampleError(f"{first.key} has gone", "try again")
@@ -93,23 +97,27 @@ def start(
     template = relay.template(
         {query.port: [(pod.addresses[0], query.for_pod(pod).port) for pod in servers]},
         first.node,
-        relay.program([like["spec"], *programs], observed.record),
+        relay.program([like["spec"], *wanted.programs], observed.record),
         labels,
         _ports(services, like, query.port),
     )
-    name = f"{names.RELAY}-{(run := jobs.new_run())}"
+    run = manifests.digest([wanted.rollout, template])[:6] if wanted.rollout else jobs.new_run()
+    name = f"{names.RELAY}-{run}"
     job = short_lived.job(name, run, template, seconds + _SPARE_SECONDS, count)
     try:
-        cluster.create(job)
+        if all(pod.is_being_deleted for pod in jobs.pods_of(dependencies, run)):
+            cluster.save(job, None)
         relays, failure = jobs.wait_for_pods(dependencies, [job])
         if failure:
             raise NoSampleError(f"the relay did not start ({failure})", "correct that")
         _check_answers(PodAccess(dependencies, observed, relays), query, relays, len(servers))
         for pod in relays:
-            cluster.write(OpenGate(pod.key))
+            if manifests.condition(cluster.get(pod.key) or {}, "Ready").get("status") != "True":
+                cluster.write(OpenGate(pod.key))
         _wait_until_routed(dependencies, joined[0], relays)
-    except BaseException:
-        jobs.delete(dependencies, name)
+    except BaseException as error:
+        if not (isinstance(error, TransientError) and wanted.is_tried_again(observed.now)):
+            jobs.delete(dependencies, name)
         raise
     logs = dict.fromkeys((pod.name for pod in relays), "")
     return Sampling(0, 0, name, tuple(pod.name for pod in servers), logs)

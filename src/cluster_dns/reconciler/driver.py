@@ -22,7 +22,7 @@ OVERRUN = 15  # seconds past the deadline, in which passes that keep writing go 
 AFTER_A_WRITE = 30  # seconds for which its effect is waited for
 _RETRY_FOR = 12  # seconds of nothing but transient errors
 _MAX_RETRIES = 5
-_RETRY_FOR_A_CHANGE = 90  # the same for a run that is rolling out, within its deadline
+_RETRY_PATIENTLY_FOR = 90  # the same in a rollout, and for the command, which no later run follows
 _LEASE_POLL = 2
 
 
@@ -50,7 +50,7 @@ class _Retries:
         self._clock = clock
         self._times: list[float] = []
 
-    def pause_after(self, error: Exception | None, is_mid_change: bool) -> bool:
+    def pause_after(self, error: Exception | None, is_patient: bool) -> bool:
         """Sleep and return True if the pass is to be tried again."""
         if not isinstance(error, TransientError):
             self._times.clear()
@@ -58,7 +58,7 @@ class _Retries:
         self._times.append(self._clock.monotonic())
         lasted = self._times[-1] - self._times[0]
         is_spent = len(self._times) > _MAX_RETRIES or lasted > _RETRY_FOR
-        if is_spent and not (is_mid_change and lasted < _RETRY_FOR_A_CHANGE):
+        if is_spent and not (is_patient and lasted < _RETRY_PATIENTLY_FOR):
             return False
         self._clock.sleep(0.05 * 2 ** min(len(self._times), _MAX_RETRIES))
         return True
@@ -101,7 +101,8 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
         if has_written:
             written_at = now
         is_mid_change = bool(record and record.is_under_way and written_at > -math.inf)
-        is_retried = retries.pause_after(result.error, is_mid_change and now < deadline)
+        is_patient = (is_mid_change or intent.is_command) and now < deadline
+        is_retried = retries.pause_after(result.error, is_patient)
         if is_retried or has_written or (is_sampling and now < deadline):
             continue
         if not plan or not result.observed or not requeue or now + requeue.after > deadline:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cluster_dns.model.findings.messages import Message, short_reason, shorten
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.objects import manifests, names
-from cluster_dns.model.objects.names import Role, Topology
+from cluster_dns.model.objects.names import Json, Role, Topology
 from cluster_dns.model.state.observed import Observed, Pod, is_running
 from cluster_dns.model.state.record import Record
 from cluster_dns.model.state.revision import Revision
@@ -14,6 +14,7 @@ from cluster_dns.state_machine.plan import Plan, Wait
 
 SCHEDULING_TIMEOUT = 5
 STARTUP_TIMEOUT = 60  # a pod that is older than this and not ready is no longer waited for
+_ROOM_COMES_WITHIN = 20  # in which a canary goes, and a ReplicaSet tries again
 ROUTING_TIMEOUT = 10  # how long kube-proxy may take to hear of a ready pod
 
 
@@ -34,6 +35,19 @@ def failure_reason(pods: Iterable[Pod], observed: Observed) -> str | None:
         if is_stuck and pod.unschedulable:
             return shorten(pod.unschedulable)
     return None
+
+
+def _lasting_refusal(
+    workload: Json, revision: Revision, has_pods: bool, record: Record, observed: Observed
+) -> str:
+    """Return why the workload's pods are refused, unless the canary or old pods will make room."""
+    failure = manifests.condition(workload, "ReplicaFailure")
+    has_old_pods = any(pod.revision != revision.id for pod in observed.with_role(Role.SERVER))
+    began = record.incoming.since if record.incoming else 0
+    since = max(manifests.seconds(failure.get("lastTransitionTime")), began)
+    if has_old_pods and (has_pods or observed.now < since + _ROOM_COMES_WITHIN):
+        return ""
+    return str(failure.get("message", ""))
 
 
 def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCount:
@@ -62,9 +76,7 @@ def count_pods(revision: Revision, record: Record, observed: Observed) -> PodCou
         has_every_pod = manifests.is_seen_by_controller(workload) and len(nodes) == wanted
         count = len({pod.node for pod in good})
         complete = has_every_pod and bool(live_nodes) and {p.node for p in current} >= live_nodes
-    refusal = manifests.condition(workload, "ReplicaFailure").get("message", "")
-    has_old_pods = any(pod.revision != revision.id for pod in observed.with_role(Role.SERVER))
-    refusal = "" if good and has_old_pods else refusal  # as they go, they make room
+    refusal = _lasting_refusal(workload, revision, bool(good), record, observed)
     reason = (
         None
         if complete

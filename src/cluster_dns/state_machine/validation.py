@@ -21,7 +21,7 @@ from cluster_dns.state_machine import components, handover, ownership
 from cluster_dns.state_machine.answer_checks import hold
 from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.predecessor import discovery
-from cluster_dns.state_machine.rollout import losses, probation, rollback, stages, target
+from cluster_dns.state_machine.rollout import losses, probation, progress, rollback, stages, target
 
 OLDEST_KUBERNETES = (1, 30, 0)  # for preStop.sleep and ValidatingAdmissionPolicy
 
@@ -162,6 +162,10 @@ def _stay_rolled_back(plan: Plan, context: Context, standing: Rollback) -> Valid
     plan = losses.check_clients(plan, context, revision)
     if intent.request is Request.ROLL_BACK:
         plan = stages.caused_by_tenants(plan, False)
+    if options == intent.options and progress.is_active(plan.record, revision):
+        # Two rollbacks can lead to the very revision that the options make.
+        is_final = target.of_options(plan.record, options, observed).revision.id == revision.id
+        plan = rollback.with_rollback(plan, None) if is_final else plan
     return Validated(plan, context, revision)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cluster_dns.actions.clean_up import afterwards
 from cluster_dns.model.answers.reasons import Reason
 from cluster_dns.model.answers.verdict import Evidence
 from cluster_dns.model.findings.status import (
@@ -36,7 +37,7 @@ def run(session: Session, intent: Intent, observed: Observed) -> Tried:
         return Tried("not run, as there is no DNS to compare with")
     seconds = _SECONDS + settings_of(intent.options).sample_seconds
     backend = CanaryBackend(session.dependencies, observed.record, seconds + _FOR_COMPARING)
-    try:
+    with afterwards(backend.clean_up):
         for outcome in driver.run(intent, backend, seconds):
             record = outcome.plan.record if outcome.plan else observed.record
             session.show_progress(
@@ -47,8 +48,6 @@ def run(session: Session, intent: Intent, observed: Observed) -> Tried:
             has_failed = plan and record.phase is Phase.FAILED and not plan.measurement
             if plan and not plan.is_read_only and not plan.is_repair and (has_passed or has_failed):
                 break
-    finally:
-        backend.clean_up()
     if not record.incoming and outcome.plan and not outcome.plan.is_read_only:
         return Tried("not needed, as no pod would be replaced")
     if record.incoming and record.incoming.canary_passed:

@@ -11,6 +11,7 @@ from cluster_dns.model.state.revision import ServerConfig
 
 MAX_NAMES = 500
 KEPT_FOR = 30 * 86_400  # seconds since a name was last seen
+_TRIED_FOR = 40  # seconds
 _RECENT = 600  # seconds for which one sample does for every change
 
 
@@ -87,6 +88,11 @@ class SampleRequest(NamedTuple):
     only_in_outage: bool = False  # for a change that can otherwise lose no name unasked
     replaced: tuple[str, ...] = ()  # the zones whose forwarders the change replaces
     programs: tuple[Json, ...] = ()  # the specs of other pods whose image a relay may run
+    rollout: int = 0  # when the rollout began that it is for, if any
+
+    def is_tried_again(self, now: float) -> bool:
+        """Say whether a fault that may pass is met by another try, and not yet by a hold."""
+        return now < self.rollout + _TRIED_FOR
 
 
 class Sampled(NamedTuple):
@@ -97,3 +103,4 @@ class Sampled(NamedTuple):
     is_over: bool = True
     failure: NotChecked | None = None
     silent_zones: frozenset[str] = frozenset()  # whose forwarders have stopped answering
+    has_lost_a_pod: bool = False  # whether that is the failure, which a new sample need not meet

@@ -58,17 +58,25 @@ def advance(plan: Plan, context: Context, wanted: Callable[[], SampleRequest]) -
     assert record.incoming
     if not _is_due(plan, context):
         return plan
+    began = record.incoming.since
+
+    def request() -> SampleRequest:
+        return wanted()._replace(rollout=began)
+
     is_automatic = record.rollback and record.rollback.cause  # which ends an outage
     is_spare = is_automatic or record.traffic.is_recent(observed.now, seconds)
-    if observed.sampled:
-        plan = _with_progress(plan, observed.sampled, int(observed.now))
+    is_first = record.incoming.stage is RolloutStage.SAMPLING
+    if sampled := observed.sampled:
+        if sampled.has_lost_a_pod and is_first and request().is_tried_again(observed.now):
+            plan = _with_progress(plan, Sampled(), int(observed.now))
+            return plan.replace(measurement=request()).requeue_after()
+        plan = _with_progress(plan, sampled, int(observed.now))
     elif seconds and not is_spare and observed.serving():
-        return plan.replace(measurement=wanted()).requeue_after()
+        return plan.replace(measurement=request()).requeue_after()
     else:
         plan = _with_progress(stop(plan), Sampled(), int(observed.now))
     if plan.record.traffic.sampling:
-        return plan.replace(measurement=wanted()).requeue_after()
-    is_first = record.incoming.stage is RolloutStage.SAMPLING
+        return plan.replace(measurement=request()).requeue_after()
     return stages.move_to(plan, RolloutStage.CANARY) if is_first else plan
 
 
