@@ -9,8 +9,8 @@ from lab.cluster import until
 from lab.install import ROOT
 from lab.juju import HookError
 from lab.queries import API_NAME, Load, answers
+from lab.stall import pods_stalled
 from support import installers, released
-from support.stall import pods_stalled
 from support.traffic import no_loss
 
 pytestmark = pytest.mark.whole_drain

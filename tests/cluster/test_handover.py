@@ -4,8 +4,8 @@ import pytest
 
 from lab.cluster import is_ready, until
 from lab.queries import answers, resolve
+from lab.stall import controllers_stalled
 from support import installers
-from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 

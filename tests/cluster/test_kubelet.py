@@ -8,8 +8,8 @@ import pytest
 from lab import busybox, images, kubeadm
 from lab.cluster import has_real_kubelet, is_ready, until
 from lab.queries import API_NAME, answers, resolve
+from lab.stall import stall_dns
 from support import installers
-from support.stall import stall_dns
 from support.takeover import take_over
 from support.traffic import no_loss
 

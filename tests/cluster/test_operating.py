@@ -14,8 +14,8 @@ from lab.cluster import until
 from lab.install import ROOT, prometheus
 from lab.juju import ActionError
 from lab.queries import answers, resolve
+from lab.stall import controllers_stalled
 from support import installers
-from support.stall import controllers_stalled
 from support.traffic import no_loss
 
 

@@ -10,7 +10,7 @@ from lab import images, install
 from lab.cluster import is_ready, until
 from lab.install import ROOT
 from lab.queries import resolve
-from support.stall import controllers_stalled
+from lab.stall import controllers_stalled
 from support.traffic import no_loss
 
 both = pytest.mark.parametrize("provider", ["coredns", "kube-dns"])

@@ -37,6 +37,7 @@ def look(reader, cluster):
     reader.follow("kubectl explain deployment.spec.template", "PodTemplateSpec")
     reader.follow("kubectl config view --minify --flatten", "certificate-authority-data")
     reader.follow("cluster-dns plan", "ready to apply")
+    reader.follow("cluster-dns plan --canary", "Canary: passed")
 
 
 def change(reader, cluster):
@@ -60,6 +61,7 @@ def change(reader, cluster):
         )[0]
         == 0
     )
+    reader.follow("cluster-dns rollback", "nothing was changed", code=2)
     reader.follow("cluster-dns rollback --confirm", "rolled back", code=2)
     assert not answers(ADDRESS, "new.example")
     assert reader.run("cluster-dns apply --reset required-names,records")[0] == 0
@@ -93,4 +95,5 @@ def test_every_suggested_command_does_what_its_message_says(cluster, deploy, tmp
     reader.follow("cluster-dns apply --take-over", "pods serving")
     reader.follow("cluster-dns hand-back", "your DNS answers")
     assert cluster.get("deployments", "coredns")["spec"]["replicas"] == 1
+    reader.follow("cluster-dns hand-back --confirm", "your DNS answers")
     assert reader.left == set()

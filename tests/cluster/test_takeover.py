@@ -10,11 +10,11 @@ import yaml
 from lab import kubeadm, releases
 from lab.cluster import is_ready, until
 from lab.queries import answers, resolve
+from lab.stall import controllers_stalled
 from support import installers
 from support.access import with_published_role
 from support.findings import Status
 from support.scenarios import providers
-from support.stall import controllers_stalled
 from support.takeover import take_over, theirs
 from support.traffic import no_loss
 

@@ -67,7 +67,7 @@ def test_a_takeover_a_switch_and_a_handover_come_to_rest_by_themselves(deploy, c
         app.config({"dns-provider": "kube-dns"})
         assert app.rest().message.startswith("kube-dns 1.26.7 at ")
         shown = [line.split(": ", 1)[1] for line in app.state.log[logged:] if " status " in line]
-        assert "starting kube-dns" in shown[0], shown
+        assert re.search("starting kube-dns|kube-dns .* draining", shown[0]), shown
         assert all(this != following for this, following in itertools.pairwise(shown)), shown
         assert app.config({"dns-provider": "none"}).level == "blocked"
         cluster.patch("deployments", "coredns", {"spec": {"replicas": 1}})

@@ -10,6 +10,7 @@ from cluster_dns.model.inputs.request import Request
 from cluster_dns.model.objects.names import Key
 from support import corefiles, installers
 from support.corefiles import CORP, PARTS
+from support.record_requests import entry
 from support.world import RECORD, World
 
 THEIR_CONFIG = Key("ConfigMap", "coredns")
@@ -301,3 +302,10 @@ def test_confirming_a_difference_waives_no_other(differing):
 )
 def test_a_name_is_made_up_for_a_pattern(pattern, name):
     assert matching_name(pattern, "x") == name
+
+
+def test_a_delegated_record_that_an_imported_file_would_hide_is_a_conflict():
+    world = taken_over(installers.aks())
+    world.tenants = {"shop": [entry("www", "mine.example"), entry("www", "shop.example")]}
+    assert world.hook({"delegated-zones": "shop: [mine.example, shop.example]"}).level == "active"
+    assert [each["status"] for each in world.replies[0]] == ["conflict", "approved"]

@@ -429,3 +429,8 @@ def test_no_proxy_is_read_as_kubectl_reads_it(mocks, monkeypatch, entry, is_exem
     monkeypatch.setenv("HTTPS_PROXY", mocks.proxy)
     monkeypatch.setenv("NO_PROXY", f"other.test, {entry}")
     assert kubeconfig.find(None, None).proxy == ("" if is_exempt else mocks.proxy)
+
+
+@pytest.mark.parametrize("path", ["/dev/zero", "/dev/urandom", "/"])
+def test_a_kubeconfig_that_is_no_file_of_text_gets_a_message(path):
+    fails_in_one_line(run("status", "--kubeconfig", path), 1, path)

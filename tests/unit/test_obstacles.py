@@ -5,6 +5,7 @@ import pytest
 from cluster_dns.model.objects.names import Key
 from support import installers
 from support.front_ends import Charm, Command
+from support.model_api import labels_of
 from support.troubled_world import SERVICE, TroubledWorld
 
 RECORD = {"records": "a.example 192.0.2.1"}
@@ -179,3 +180,29 @@ def test_the_preference_for_a_node_does_not_flip_with_the_nodes_that_a_pass_sees
             world.update(Key("Node", name), {"status": info})
         charm.go_on()
         assert world.service["spec"]["trafficDistribution"] == "PreferSameNode"
+
+
+def test_a_write_that_succeeds_again_and_again_is_not_taken_for_a_refused_one():
+    world, charm = deployed(Charm)
+    resets = iter(range(6))
+
+    def reset_at_once():
+        if "cluster-dns/role" in world.service["spec"]["selector"] and next(resets, 5) < 5:
+            world.edit(SERVICE, {"spec": {"selector": {"cluster-dns/role": None}}}, "argocd")
+
+    stopped, world.after_write = [], reset_at_once
+    world.before_stop = lambda pod, _: stopped.append(
+        (world.now, labels_of(pod)["cluster-dns/role"])
+    )
+    began = world.now
+    assert charm.set(RECORD).is_well
+    assert min(when for when, role in stopped if role != "canary") > began + 10
+
+
+def test_a_lease_that_is_released_is_not_renewed_afterwards():
+    world = TroubledWorld()
+    lease = world.connect("one").lease
+    lease.acquire()
+    lease.release()
+    assert not lease._renew_if_held()
+    world.connect("another").lease.acquire()

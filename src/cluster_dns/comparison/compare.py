@@ -73,8 +73,8 @@ class _Comparison:
             unasked = (each.outcome for each in answers if not each.was_asked)
             self.unknown[check] = next(
                 unasked,
-                "no relay could ask over UDP"
-                if self._sides.is_over_tcp
+                f"no relay could ask over UDP: {self._sides.no_relay}"
+                if self._sides.no_relay
                 else "a loss could not be confirmed",
             )
         # The old pods may have any other name in their cache only because we have asked for it.
@@ -144,7 +144,7 @@ class _Comparison:
                 self._failing_zones.add(zone := self._zone_of(check))
                 self._silent_zones |= set() if answers.old.is_a_reply else {zone}
             has_failed = answers.old.result is Result.FAILURE and needs_old_answer(check, answers)
-            if has_failed and self._sides.is_over_tcp:
+            if has_failed and self._sides.no_relay:
                 outcomes[check] = Outcome.UNKNOWN
             if self._stands(check, answers):
                 outcomes[check] = Outcome.LOST

@@ -108,7 +108,8 @@ def _keeps_denial(check: Check, change: Change, answers: Answers) -> bool:
         return False
     if (old.result, new.result) == (Result.EMPTY, Result.DENIED):
         # musl fails a name that has one address family, if the other is denied.
-        return not related.records and check.kind != "SOA"
+        is_of_a_zone = check.kind == "SOA" and not check.neighbour_of
+        return not related.records and not is_of_a_zone
     is_by_rule = check.why is Why.EXAMPLE and (check.is_local or not old.is_recursive)
     is_lifted = is_by_rule and old.result is not new.result and new.resolved
     return not is_lifted or change.asked(check) > Asked.NOTHING

@@ -18,9 +18,10 @@ class Sides:
     """One new pod and a few old ones, each given as a question to it."""
 
     def __init__(
-        self, asker: Asker, new: Question, old: Sequence[Question], is_over_tcp: bool = False
+        self, asker: Asker, new: Question, old: Sequence[Question], no_relay: str = ""
     ) -> None:
-        self.is_over_tcp = is_over_tcp  # so a failure may be only a resolver that takes no TCP
+        # Why they are asked over TCP, if they are. A failure may then be a resolver without it.
+        self.no_relay = no_relay
         self.asker, self.new, self.old, self._label = asker, new, old, fresh_label()
 
     def question(self, pod: Question, check: Check) -> Question:

@@ -165,7 +165,8 @@ def _read_request(request: RecordRequest, granted: Mapping[str, Grant]) -> list[
 class _Allocator:
     """Grants records one after another, within each tenant's zones and quota."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, imported: Mapping[str, str]) -> None:
+        self._imported = imported
         self._rules, self._operators_names = settings.rules, settings.rules.names
         self._holders: dict[str, set[str]] = {}  # of each zone
         for application, zones in settings.delegated_zones.items():
@@ -212,6 +213,9 @@ class _Allocator:
             return f"{name} is in blocked-domains"
         if not self._operators_names.isdisjoint([name, *wildcards_over(name)]):
             return f"the operator's records or rewrites cover {name}"
+        zone = next((each for each in with_parents(name) if each in self._imported), "")
+        if file := self._imported.get(zone):
+            return f"the operator's file {file} serves {name}"
         if others and others[0].application != grant.application:
             return f"another application has {name}"
         differing = [each for each in others if record_of(each)[:3] != record_of(grant)[:3]]
@@ -279,14 +283,18 @@ def read(requests: RecordRequests, granted: tuple[Grant, ...]) -> TenantDecision
 
 @functools.lru_cache(8)
 def decide(
-    requests: RecordRequests, settings: Settings, granted: tuple[Grant, ...], no_room: bool = False
+    requests: RecordRequests,
+    settings: Settings,
+    granted: tuple[Grant, ...],
+    no_room: bool = False,
+    imported: tuple[tuple[str, str], ...] = (),
 ) -> TenantDecisions:
     """Grant or refuse each requested record.
 
     What was granted before goes first, and is never refused for the quota, so no later request can
-    evict it.
+    evict it. `imported` has each zone of the Corefile with the imported file that serves it.
     """
-    tenancy, allocator = read(requests, granted), _Allocator(settings)
+    tenancy, allocator = read(requests, granted), _Allocator(settings, dict(imported))
     had = {(grant.application, record_of(grant)) for grant in granted}
 
     def is_new(decision: Decision) -> bool:

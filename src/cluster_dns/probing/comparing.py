@@ -98,7 +98,7 @@ def run(
         return Verdict(not_checked=(NotChecked(Gap.ANSWERS, f"{first} for {new.key}", cure),))
     by_client = clients.rules(change.old.facts) or clients.rules(change.new.facts)
     changed_rules = clients.changed_lines(change.old.facts, change.new.facts)
-    gaps, is_over_tcp = _for_some_clients(changed_rules, pods), not access.is_direct
+    gaps, is_over_tcp, no_relay = _for_some_clients(changed_rules, pods), not access.is_direct, ""
     with contextlib.ExitStack() as stack:
         # Old pods that are silent to this machine may yet answer their clients.
         if is_over_tcp or by_client or not any(asked[each].is_a_reply for each in questions[1:]):
@@ -106,13 +106,13 @@ def run(
                 asker, questions = stack.enter_context(
                     _through_relay(dependencies, observed, pods, {q: asked[q] for q in questions})
                 )
-                is_over_tcp = False
             except _NoRelayError as error:
+                no_relay = str(error) if is_over_tcp else ""
                 if changed_rules:
                     gaps = (
                         NotChecked(Gap.CLIENTS, f"no relay could ask ({error})", "correct that"),
                     )
-        sides = Sides(asker, questions[0], questions[1:], is_over_tcp)
+        sides = Sides(asker, questions[0], questions[1:], no_relay)
         try:
             services = dependencies.cluster.some_services()
         except StatusError as error:

@@ -13,7 +13,12 @@ from cluster_dns.model.state.revision import ContainerLaunch
 
 DRAIN_SECONDS = 30
 MAX_TARGETS = 15  # what CoreDNS's `forward` takes
-_OF_A_CONTROLLER = ("controller-revision-hash", "pod-template-generation")
+_OF_A_CONTROLLER = (
+    "controller-revision-hash",
+    "pod-template-generation",
+    "controller-uid",
+    "job-name",
+)
 Listeners = Mapping[int, Sequence[tuple[str, int]]]  # by port, the addresses and ports behind it
 
 
@@ -42,9 +47,8 @@ def program(specs: Iterable[Json], record: Record) -> Program:
 
 def labels_like(pod_labels: dict[str, str]) -> dict[str, str]:
     """Return a DNS pod's labels, by which Services and NetworkPolicies take the relay for one."""
-    kept = {
-        k: v for k, v in installers.portable_marks(pod_labels).items() if k not in _OF_A_CONTROLLER
-    }
+    marks = installers.portable_marks(pod_labels).items()
+    kept = {k: v for k, v in marks if not k.endswith(_OF_A_CONTROLLER)}
     return kept | {k: v for k, v in pod_labels.items() if k == names.ROLE}
 
 

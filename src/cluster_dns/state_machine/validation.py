@@ -1,9 +1,17 @@
 """Accept the options, or refuse them and go on with what was accepted last."""
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cluster_dns.model.findings.messages import HeldError, Message, StatusError, finding_of
+from cluster_dns.dns.providers import PROVIDERS, inherit
+from cluster_dns.model.findings.messages import (
+    HeldError,
+    InputError,
+    Message,
+    StatusError,
+    finding_of,
+)
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Options, differences, with_changes
 from cluster_dns.model.inputs.request import Request
@@ -111,6 +119,18 @@ def _with_rollout_updated(plan: Plan, revision: Revision | None) -> Plan:
     )
 
 
+def _imported_zones(record: Record, observed: Observed) -> tuple[tuple[str, str], ...]:
+    config = inherit.config_of(record.active) if record.active else record.inherited
+    if not config or not record.service:
+        return ()
+    config = inherit.with_live_files(config, observed.configmaps)
+    with contextlib.suppress(InputError):
+        return tuple(
+            PROVIDERS[config.provider].imported_zones(config, record.service.pod_port).items()
+        )
+    return ()
+
+
 def _with_tenants(
     plan: Plan, context: Context, options: Options, render: Callable[[Record], Revision]
 ) -> tuple[Plan, Revision]:
@@ -120,11 +140,13 @@ def _with_tenants(
     """
     record, requests, settings = plan.record, context.intent.record_requests, settings_of(options)
 
+    imported = _imported_zones(record, context.observed) if requests.readable else ()
+
     def granting(grants: tuple[Grant, ...]) -> Record:
         return record.replace(accepted=record.accepted.replace(tenants=grants))
 
     def rendered(no_room: bool) -> tuple[TenantDecisions, Revision]:
-        tenancy = tenants.decide(requests, settings, record.accepted.tenants, no_room)
+        tenancy = tenants.decide(requests, settings, record.accepted.tenants, no_room, imported)
         revision = render(granted := granting(tenancy.grants))
         if losses.is_new(revision, record) or (options != record.options and not record.rollback):
             target.check_size(granted, context.intent.options, revision)

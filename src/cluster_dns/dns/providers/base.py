@@ -91,6 +91,9 @@ class Provider(Protocol):
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Raise `StatusError` if a file of the operator's keeps one of these rules from working."""
 
+    def imported_zones(self, config: ServerConfig, port: int) -> dict[str, str]:
+        """Return each zone with the operator's file that serves it, if any file serves one."""
+
     def logs_queries(self, config: ServerConfig, port: int) -> bool:
         """Say whether its pods log every query, in the form that a sample is read from."""
 

@@ -107,6 +107,12 @@ class CoreDns:
         if "import" in self._corefile(config):
             import_conflicts.check(self.with_imports(config, port), rules)
 
+    def imported_zones(self, config: ServerConfig, port: int) -> dict[str, str]:
+        if "import" not in self._corefile(config):
+            return {}
+        by_zone = self.with_imports(config, port).by_zone
+        return {zone: blocks[-1].imported_from for zone, blocks in by_zone.items()}
+
     def logs_queries(self, config: ServerConfig, port: int) -> bool:
         servers = Servers(self._corefile(config), port)
         return all(server.all("log") == [syntax.Entry(["log"])] for server in servers.blocks)

@@ -86,6 +86,9 @@ class KubeDns:
     def check_imports(self, config: ServerConfig, port: int, rules: Rules) -> None:
         """Do nothing, as its config imports no file."""
 
+    def imported_zones(self, config: ServerConfig, port: int) -> dict[str, str]:
+        return {}
+
     def logs_queries(self, config: ServerConfig, port: int) -> bool:
         return False
 

@@ -1,15 +1,18 @@
+"""Stop programs of the lab for a while, as a starved node would."""
+
 import contextlib
 import os
 import signal
 import threading
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from lab import busybox
-from lab.cluster import has_real_kubelet, until
+from lab.cluster import Cluster, has_real_kubelet, until
 
 
 @contextlib.contextmanager
-def controllers_stalled(seconds):
+def controllers_stalled(seconds: float) -> Iterator[None]:
     """Pause the lab's controller manager for that long, or until the block ends."""
     pid = int(Path(os.environ["LAB_STATE"], "kube-controller-manager.pid").read_text())
     resume = threading.Timer(seconds, os.kill, (pid, signal.SIGCONT))
@@ -22,7 +25,7 @@ def controllers_stalled(seconds):
         os.kill(pid, signal.SIGCONT)
 
 
-def _processes_of(pods):
+def _processes_of(pods: Collection[str]) -> list[int]:
     """Return the stand-in's container processes, which have their pod's name as HOSTNAME."""
     marks, found = {f"HOSTNAME={name}".encode() for name in pods}, []
     for path in Path("/proc").glob("[0-9]*/environ"):
@@ -33,7 +36,7 @@ def _processes_of(pods):
 
 
 @contextlib.contextmanager
-def pods_stalled(pods):
+def pods_stalled(pods: Collection[str]) -> Iterator[None]:
     """Give these pods' programs no CPU until the block ends."""
     stalled = until(lambda: _processes_of(pods))
     for pid in stalled:
@@ -46,7 +49,7 @@ def pods_stalled(pods):
                 os.kill(pid, signal.SIGCONT)
 
 
-def stall_dns(cluster):
+def stall_dns(cluster: Cluster) -> None:
     """Give the DNS programs of all pods no CPU. They stay stopped until their pods are deleted."""
     if has_real_kubelet():
         busybox.start(cluster, "stall", "killall -STOP coredns kube-dns dnsmasq sidecar")
