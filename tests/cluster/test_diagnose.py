@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 
 import pytest
 
@@ -10,7 +11,7 @@ from lab import upstream
 from lab.cluster import until
 from lab.firewall import reaching_only_the_api_server
 from lab.juju import ActionError
-from lab.queries import answers, ask
+from lab.queries import Load, answers
 from support import access, corefiles, installers, warm
 from support.broken_cluster import ADDRESS, DNS_PODS, BrokenCluster, diagnose, results_of
 from support.installers import corefile
@@ -138,9 +139,11 @@ def test_a_dead_stub_zone_is_the_same_finding_in_status_plan_and_diagnose(
 def test_a_kubelet_that_points_elsewhere_and_search_path_waste(deploy, cluster, provider):
     options = {"dns-provider": provider, "log-queries": True, "replicas": "1"}
     app = deploy(options | {"service-ip": "10.152.183.53"})
-    for number in range(15):
-        for suffix in ("default.svc.cluster.local", "svc.cluster.local", "cluster.local", ""):
-            ask(cluster.address(), f"www{number}.example.com.{suffix}")
+    suffixes = (".default.svc.cluster.local", ".svc.cluster.local", ".cluster.local", "")
+    names = tuple(f"www.example.com{each}" for each in suffixes)
+    with Load(cluster.address(), 40, names, has_fresh_names=False):
+        # Only CoreDNS's own log is read. For kube-dns the last sample counts.
+        app.run("top", seconds=3) if provider == "kube-dns" else time.sleep(2)
     results = app.run("diagnose")
     assert codes(results)[0] == "KubeletWrongAddress"
     assert ADDRESS in results["report"].partition("\n")[0]
