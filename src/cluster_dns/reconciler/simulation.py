@@ -87,7 +87,9 @@ class SimulatedBackend:
         self.observed = _after(
             Plan(observed.record, is_read_only=True), observed, self._count_nodes
         )
-        self._advance(observed.record.settings.drain if observed.record.draining else LONGEST_POLL)
+        is_in_flight = any(key.kind == "EndpointSlice" for key in observed.objects)
+        is_draining = observed.record.draining and not is_in_flight
+        self._advance(observed.record.settings.drain if is_draining else LONGEST_POLL)
 
     def _advance(self, seconds: float) -> None:
         self.observed = self.observed.replace(now=self.observed.now + seconds)
