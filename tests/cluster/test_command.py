@@ -201,7 +201,13 @@ def test_a_repair_goes_past_a_stalled_command_that_holds_the_lease(
 def test_apply_can_be_killed_after_each_write_and_run_again(cluster, proxy, config, tmp_path):
     installers.install(cluster, installers.plain())
     env, running = {"KUBECONFIG": saved(tmp_path, proxy.kubeconfig)}, []
-    proxy.after = lambda r: r.writes and "/leases" not in r.path and running[-1].kill()
+
+    def kill(request):
+        is_gone_already = request.method == "DELETE" and proxy.requests.count(request) > 1
+        if request.writes and "/leases" not in request.path and not is_gone_already:
+            running[-1].kill()
+
+    proxy.after = kill
     with no_loss(cluster, "mine.example"):
         while not running or running[-1].returncode:
             assert len(running) < 50
