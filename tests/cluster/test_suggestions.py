@@ -1,10 +1,13 @@
 """Each command that a message suggests is run, where that message would be given."""
 
+import contextlib
+
 import pytest
 
 from lab.cluster import until
 from lab.install import ROOT
 from lab.queries import answers, resolve
+from lab.upstream import Resolver
 from support import installers, suggestions
 from support.broken_cluster import ADDRESS
 from support.terminal import Shell
@@ -55,16 +58,14 @@ def change(reader, cluster):
     reader.follow("cluster-dns history --change X", "is parked", first)
     reader.follow("cluster-dns inherit --clear", "pods serving")
     assert not answers(ADDRESS, "edited.example")
-    assert (
-        reader.run(
-            "cluster-dns apply --set required-names=new.example --set records=new.example=192.0.2.7"
-        )[0]
-        == 0
-    )
+    with contextlib.closing(Resolver("10.1.0.1")) as retired:
+        assert reader.run(f"cluster-dns apply --set upstreams=10.1.0.1:{retired.port}")[0] == 0
+        assert reader.run("cluster-dns apply --reset upstreams")[0] == 0
     reader.follow("cluster-dns rollback", "nothing was changed", code=2)
-    reader.follow("cluster-dns rollback --confirm", "rolled back", code=2)
-    assert not answers(ADDRESS, "new.example")
-    assert reader.run("cluster-dns apply --reset required-names,records")[0] == 0
+    reader.follow("cluster-dns rollback --confirm", "outside names", code=2)
+    assert not answers(ADDRESS, "example.com")
+    assert reader.run("cluster-dns apply --set cache-ttl=9 --confirm")[0] in (0, 2)
+    assert reader.run("cluster-dns reconcile --confirm")[0] == 0
     reader.follow("cluster-dns top", "a sample of")
 
 

@@ -193,7 +193,8 @@ class LabDriver(Application):
 
         def kill(request):
             # The Lease is renewed by the clock, and a hook that is killed for that gets no further.
-            if request.writes and not (writes and "/leases" in request.path):
+            is_gone_already = request.method == "DELETE" and writes[-1:] == [request.path]
+            if request.writes and not (is_gone_already or (writes and "/leases" in request.path)):
                 writes.append(request.path)
                 self.process.kill()
 

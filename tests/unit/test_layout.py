@@ -16,6 +16,7 @@ LAYERS = (
     "templates",
     "dns",
     "options",
+    "manifest_files",
     "results",
     "render",
     "traffic",

@@ -9,6 +9,7 @@ from cluster_dns.actions import (
     export,
     hand_back,
     history,
+    own_change,
     plan,
     recommend,
     resolve,
@@ -41,6 +42,7 @@ _ACTIONS: dict[str, Callable[..., Result]] = {
     "rollback": rollback.run,
     "show-config": show_config.show,
     "status": status.show,
+    "test": own_change.run,  # the command's alone, as it takes files
     "top": top.show,
     "verify": verify.show,
 }

@@ -9,9 +9,11 @@ from cluster_dns.dns import forwarded_zones, served
 from cluster_dns.dns.health_query import HealthQuery
 from cluster_dns.dns.providers import inherit
 from cluster_dns.dns.providers.base import ClusterTraits
+from cluster_dns.model.answers import facts
+from cluster_dns.model.answers.reasons import Difference
 from cluster_dns.model.answers.verdict import Evidence, Verdict
 from cluster_dns.model.inputs.settings import RuntimeSettings
-from cluster_dns.model.objects import manifests
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.revision import ServerConfig
@@ -26,14 +28,17 @@ class Tried(NamedTuple):
     verdict: Verdict
     evidence: Evidence
     sampled: Sampled
+    differences: tuple[Difference, ...] = ()  # between the two configs
 
 
 def side_of(
-    config: ServerConfig | None, configmaps: Mapping[str, Json], observed: Observed
+    config: ServerConfig | None, configmaps: Mapping[str, Json], observed: Observed, port: int = 0
 ) -> Side:
     """Return a config as one side of a comparison, read as it is written."""
     query = HealthQuery.of(observed)
-    traits = ClusterTraits(query.port, observed.api_address, observed.is_dual_stack, "", None)
+    traits = ClusterTraits(
+        port or query.port, observed.api_address, observed.is_dual_stack, "", None
+    )
     domain = (config and config.domain) or query.domain
     return Side(served.read(config, configmaps, traits), config, domain)
 
@@ -59,8 +64,9 @@ def run(
     """
     dependencies, record, seconds = session.dependencies, observed.record, settings.sample_seconds
     configmaps = {**observed.configmaps, **own_configmaps}
-    config = _config_in(template, configmaps, HealthQuery.of(observed).port)
-    change = Change(old, side_of(config, configmaps, observed))
+    port = int(manifests.annotations(template).get(names.PORT, HealthQuery.of(observed).port))
+    config = _config_in(template, configmaps, port)
+    change = Change(old, side_of(config, configmaps, observed, port))
     zones = (
         key.subject for key in forwarded_zones.to_watch(old.facts, forwarded_zones.MAX_WATCHED)
     )
@@ -81,6 +87,10 @@ def run(
         inputs = Inputs(
             change, settings.required_names, traffic.names, accepted, (), sampled.silent_zones
         )
-        verdict = comparing.run(dependencies, observed, new, observed.behind_service(), inputs)
+        # Where no pod serves, the new one is still held to its own config.
+        olds = observed.behind_service() or [new]
+        verdict = comparing.run(dependencies, observed, new, olds, inputs)
     verdict = verdict.with_gap(sampled.failure)
-    return Tried(verdict, Evidence.of(verdict, traffic, accepted), sampled)
+    keys = (key for key in change.keys if key.kind not in facts.POD_PARTS)
+    differences = tuple(facts.describe(key, old.facts, change.new.facts) for key in keys)
+    return Tried(verdict, Evidence.of(verdict, traffic, accepted), sampled, differences)

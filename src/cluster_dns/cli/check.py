@@ -15,12 +15,12 @@ from cluster_dns.model.findings.messages import InputError, Message, StatusError
 from cluster_dns.model.findings.status import Finding
 from cluster_dns.model.inputs.option_values import Options, with_changes
 from cluster_dns.model.inputs.settings import Settings
+from cluster_dns.model.objects import images
 from cluster_dns.model.objects.names import DEFAULT_DOMAIN
 from cluster_dns.options import config_file, own_domain
 from cluster_dns.options.settings import settings_of
 
 APPLICATION = "cluster-dns"
-_OFFICIAL = re.compile(r"pinned|v?[0-9.]+|(registry\.k8s\.io/|docker\.io/)?coredns/coredns:.+")
 # Only with one of these can rendering find more, and it takes as long as all the rest.
 _SHAPE_THE_POD = ("corefile", "corefile-extra", "pod-template", "coredns-image", "upstream-ca")
 
@@ -86,12 +86,13 @@ class _Check:
             self.refuse(as_status(option, error))
             return
         image = settings.releases["coredns"]
+        is_upstreams = image == images.PINNED or images.version(image) or images.is_upstreams(image)
         for line, what, nearest in spelling.unknown_words(
             [*directives, *(each for block in blocks for each in block.children)]
         ):
             remedy = f"use `{nearest}`" if nearest else "it needs an image that is built with it"
             finding = bad_option(option, f"CoreDNS has no {what}", remedy, line).finding
-            if _OFFICIAL.fullmatch(image) or (nearest and not image):
+            if is_upstreams or (nearest and not image):
                 self.problems.append(self.placed(finding))
             else:
                 self.notes.append(self.placed(finding)[1])
@@ -145,7 +146,9 @@ def _leaving_out_the_refused(check: _Check, step: Callable[[Settings], None]) ->
 
 def run(given: GivenOptions) -> Reply:
     if not given:
-        raise bad_option("check", "there is nothing to check", "give --config FILE, or --set")
+        raise bad_option(
+            "check", "there is nothing to check", "give --config FILE, --set or -f FILE"
+        )
     check = _Check(given)
     for file in given.files:
         check.read_file(file)

@@ -1,12 +1,10 @@
 """The options that a command is given: by --config, then --set, then --reset."""
 
 import functools
-import os
 import shlex
 from dataclasses import dataclass
 
-import click
-
+from cluster_dns.cli import given_files
 from cluster_dns.model.findings.messages import InputError, StatusError, bad_option, quote
 from cluster_dns.model.inputs.option_values import Changes, Options, with_changes
 from cluster_dns.options import config_file
@@ -21,14 +19,7 @@ def as_status(source: str, error: InputError) -> StatusError:
 
 
 def _read(name: str) -> str:
-    """Return a file's text, or that of standard input for `-`."""
-    try:
-        with click.open_file(os.path.expanduser(name), encoding="utf-8-sig") as file:
-            return str(file.read(text.MAX_CHARACTERS + 1))
-    except OSError as error:
-        raise bad_option(name, str(error.strerror).lower(), "name a file") from None
-    except UnicodeError:
-        raise bad_option(name, "it is not UTF-8 text", "save it as that") from None
+    return given_files.read(name, text.MAX_CHARACTERS)
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,19 @@ _CHANGES = [
     ),
     click.Option(["--reset"], multiple=True, metavar="NAME", help="Give one option its default."),
 ]
+
+
+def _files(is_required: bool) -> click.Option:
+    return click.Option(
+        ["--filename", "-f"],
+        type=_FILE,
+        metavar="FILE",
+        multiple=True,
+        required=is_required,
+        help="Your own manifests or Corefile: a file, a folder, or - for standard input.",
+    )
+
+
 _YES = _switch("--yes", "Do not ask before the first takeover of a cluster's DNS.")
 _MORE_FLAGS = {
     "plan": [
@@ -77,8 +90,9 @@ class _Command(click.Command):
     """Also takes a parameter as `name=value`, and the one that is required by itself."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        flags = {each.opts[0]: each for each in self.params if isinstance(each, click.Option)}
-        required = [name for name, each in flags.items() if each.required]
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        flags = {name: each for each in options for name in each.opts}
+        required = [each.opts[0] for each in options if each.required]
         words: list[str] = []
         for word in args:
             name, has_value, value = word.partition("=")
@@ -156,8 +170,15 @@ def commands() -> click.Group:
         _command("options", "List the options, with their defaults and meaning.", [_FORMAT]),
         _command(
             "check",
-            "Find the mistakes in the options, with no cluster.",
-            [_CONFIG, *_CHANGES, _FORMAT],
+            "Find the mistakes in the options, or in your own Corefile, with no cluster.",
+            [_files(is_required=False), _CONFIG, *_CHANGES, _FORMAT],
+        ),
+        _command(
+            "test",
+            "Test a change to your own CoreDNS before you apply it. It starts one pod from your "
+            "manifests or Corefile, which gets no client's query, and compares its answers with "
+            "those that are served.",
+            [_files(is_required=True), _CONFIG, *_CHANGES, *_CLUSTER],
         ),
         _command(
             "apply",

@@ -164,12 +164,14 @@ def _in_session(
     reply = _carry_out(name, session, record, arguments)
     if session.last_observed and (blocking_error := session.last_observed.blocking_error):
         return Reply(reply.values, blocking_error.format(), Exit.UNREACHABLE)
-    about_cluster = {"cluster": session.cluster.credentials.cluster_name} if name == "plan" else {}
+    about_cluster = (
+        {"cluster": session.cluster.credentials.cluster_name} if name in ("plan", "test") else {}
+    )
     return reply._replace(values={**about_cluster, **reply.values})
 
 
 def run(name: str, arguments: dict[str, Any], given: GivenOptions, output: Output) -> Reply:
-    writes = name in (*_CHANGING, "repair", "top", "verify") or bool(
+    writes = name in (*_CHANGING, "repair", "test", "top", "verify") or bool(
         arguments.get("canary") or arguments.get("nodes")
     )
     try:

@@ -99,7 +99,7 @@ def _for_reading(command: str, reply: Reply, shows_diff: bool) -> dict[str, Valu
     values = {
         k: v for k, v in reply.values.items() if k not in (*_REPEATED.get(command, ()), "codes")
     }
-    if command == "plan":
+    if command in ("plan", "test"):
         keys = ("cluster", *(("steps", "diff") if shows_diff else ()), "about")
         return {key: values[key] for key in keys if key in values}
     if "findings" in values:  # which has the message in full

@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from cluster_dns.cli import given_files
 from cluster_dns.cli.given_options import GivenOptions
 from cluster_dns.cli.output import Exit, Output, Reply, refusal
 from cluster_dns.cli.wording import Wording
@@ -25,6 +26,15 @@ def _reply(name: str, arguments: dict[str, Any], given: GivenOptions, output: Ou
     if name == "options":
         return _options()
     # Each of these takes time to import, which the others must not wait for.
+    if filenames := arguments.pop("filename", ()):
+        from cluster_dns.manifest_files import reading
+
+        arguments["files"] = reading.read(given_files.contents(filenames, reading.MAX_CHARACTERS))
+    if name == "check" and filenames:
+        from cluster_dns.cli import check_files
+
+        options = given.over(None, "cluster-dns")
+        return check_files.run(arguments["files"], str(options.get("coredns-image") or ""))
     if name == "check":
         from cluster_dns.cli import check
 
@@ -39,7 +49,8 @@ def run(name: str, as_json: bool, arguments: dict[str, Any]) -> int:
     place = [
         (f"--{key}", arguments[key]) for key in ("kubeconfig", "context") if arguments.get(key)
     ]
-    wording = Wording(shlex.join(word for pair in place for word in pair), given.words)
+    files = shlex.join(word for each in arguments.get("filename", ()) for word in ("-f", each))
+    wording = Wording(shlex.join(word for pair in place for word in pair), given.words, "", files)
     output = Output(as_json, wording, shows_diff=arguments.pop("diff", False))
     wants_exit_code = arguments.pop("exit_code", False)
     try:

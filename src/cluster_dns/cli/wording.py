@@ -8,7 +8,7 @@ from cluster_dns.model.inputs.option_values import Changes, format_value
 
 _ACTION = re.compile(
     r"(?:the )?`(apply|check|diagnose|export|hand-back|history|inherit|options|plan|reconcile"
-    r"|recommend-resources|repair|resolve|restart|rollback|show-config|status|top|verify)"
+    r"|recommend-resources|repair|resolve|restart|rollback|show-config|status|test|top|verify)"
     r"\b([^`]*)`(?: action)?"
 )
 _KUBECTL = re.compile(r"(`|&& |\| )kubectl (?=-n |create |uncordon )")
@@ -21,9 +21,12 @@ class Wording(NamedTuple):
     cluster_flags: str = ""
     option_flags: str = ""
     application: str = ""  # in Juju, if that manages this DNS and so must make any change
+    file_flags: str = ""
 
     def command(self, name: str, *rest: str) -> str:
         options = self.option_flags if name in ("apply", "plan") else ""
+        if name in ("check", "test") and self.file_flags:
+            rest = (self.file_flags,)
         return " ".join(filter(None, ("cluster-dns", self.cluster_flags, name, options, *rest)))
 
     def to_set(self, changes: Changes) -> str:

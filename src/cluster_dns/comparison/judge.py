@@ -100,7 +100,8 @@ def _keeps_denial(check: Check, change: Change, answers: Answers) -> bool:
     """Say whether a name that had no such record is still of the same use to clients."""
     old, new, related = answers
     if old.other_owner:  # which musl takes
-        return bool(new.records or new.other_owner)
+        is_sent_out = new.is_recursive and not old.is_recursive and not change.asked(check)
+        return bool(new.records or new.other_owner) and not is_sent_out
     if check.why is Why.SEARCHED:
         is_as_meant = bool(new.records) and change.captures_on_purpose(check.name)
         return old.result is not Result.DENIED or new.result is Result.DENIED or is_as_meant

@@ -25,7 +25,7 @@ MAX_CHANGED = 20  # names whose neighbours are asked
 MAX_SERVICES = 80
 _WITH_SRV_AND_PTR = 20
 _WELL_KNOWN = "example.com"  # which shows a resolver that denies every outside name
-_COMMON_TYPES = ("A", "AAAA", "MX", "TXT", "SRV", "SOA", "NS", "CAA")
+_COMMON_TYPES = ("A", "AAAA", "MX", "TXT", "SOA", "NS", "CAA")
 _LONGEST_ANSWER = 600  # characters
 
 
@@ -115,7 +115,8 @@ def _neighbours(change: Change) -> Iterator[Check]:
     for key in spread.evenly(entries, MAX_CHANGED):
         name = key.subject
         cause = name if key.kind is FactKind.RECORD and not is_wildcard(name) else ""
-        yield from (Check(name, kind, Why.NEIGHBOUR, neighbour_of=cause) for kind in _COMMON_TYPES)
+        kinds = (*_COMMON_TYPES, *(["SRV"] if name.startswith("_") else []))
+        yield from (Check(name, kind, Why.NEIGHBOUR, neighbour_of=cause) for kind in kinds)
         below = name if is_wildcard(name) else f"*.{name}"
         others = filter(None, (name.partition(".")[2], below, f"{name}.svc.{change.new.domain}"))
         yield from (Check(other, "A", Why.NEIGHBOUR) for other in others)

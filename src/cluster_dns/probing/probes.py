@@ -37,7 +37,7 @@ def _with_answers(probes: Probes, query: HealthQuery, pods: list[Pod], asker: As
     )
 
 
-def _liveness_error(network: Network, pod: Pod) -> str | None:
+def liveness_error(network: Network, pod: Pod) -> str | None:
     """Try the pod's liveness probes. A kubelet would fail them later, on all pods at once."""
     address = pod.addresses[0]
     for port, path in pod.liveness:
@@ -85,7 +85,7 @@ def ask_pods(dependencies: Dependencies, observed: Observed, domain: str) -> Obs
         return observed
     probes = _with_answers(observed.probes, query, pods, access.asker)
     is_answering = canary and access.is_direct and canary.name in probes.answering
-    if canary and is_answering and (error := _liveness_error(dependencies.network, canary)):
+    if canary and is_answering and (error := liveness_error(dependencies.network, canary)):
         probes = probes.replace(errors=probes.errors | {canary.name: error})
     return observed.replace(probes=Probes(Route.NONE) if access.is_refused else probes)
 

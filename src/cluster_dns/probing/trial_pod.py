@@ -9,7 +9,7 @@ from cluster_dns.model.objects import installers, manifests, names
 from cluster_dns.model.objects.names import Json
 from cluster_dns.model.objects.writes import Bind
 from cluster_dns.model.state.observed import Observed, Pod
-from cluster_dns.probing import jobs
+from cluster_dns.probing import jobs, probes
 from cluster_dns.probing.dependencies import Dependencies
 from cluster_dns.probing.pod_access import PodAccess
 from cluster_dns.render import short_lived
@@ -64,10 +64,14 @@ class TrialPod:
             if failure:
                 raise NotStartedError(failure)
             question = query.for_pod(ready[0])
-            answer = PodAccess(self._dependencies, self._observed, ready).asker.ask([question])
+            access = PodAccess(self._dependencies, self._observed, ready)
+            answer = access.asker.ask([question])
             if not answer[question].was_asked:
                 return ready[0]  # which the comparison then reports
-            if not (problem := query.problem(question, answer[question])):
+            problem = query.problem(question, answer[question])
+            if not problem and access.is_direct:
+                problem = probes.liveness_error(self._dependencies.network, ready[0])
+            if not problem:
                 return ready[0]
             if clock.monotonic() > deadline:
                 raise NotStartedError(problem)

@@ -2,17 +2,15 @@
 
 import contextlib
 import functools
-import textwrap
-from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_dns.actions import all_findings, unmanaged
+from cluster_dns.actions import all_findings, one_screen, unmanaged
 from cluster_dns.actions.plan import canary as real_canary
 from cluster_dns.actions.plan import diffs, names_in_use, room
 from cluster_dns.actions.plan.canary import Tried
 from cluster_dns.actions.result import Result
 from cluster_dns.diagnosis.run import is_problem
-from cluster_dns.model.answers.reasons import Difference, Reason, accept_keys
+from cluster_dns.model.answers.reasons import Difference, accept_keys
 from cluster_dns.model.findings.messages import (
     HeldError,
     InputError,
@@ -52,8 +50,6 @@ from cluster_dns.state_machine.plan import Context, Plan
 from cluster_dns.state_machine.repair import paused_by
 from cluster_dns.state_machine.rollout import rollback
 
-MAX_LISTED = 30
-_MAX_ON_SCREEN = 8  # lines of each section of the summary
 _SIMULATED_SECONDS = 300
 
 
@@ -142,24 +138,6 @@ def _not_served(intent: Intent, record: Record) -> str:
     return diffs.of_settings(served, intent.options)
 
 
-def _listed(losses: Sequence[Reason]) -> str:
-    more = [f"and {len(losses) - MAX_LISTED:,} more"] if len(losses) > MAX_LISTED else []
-    return "\n".join([*map(str, losses[:MAX_LISTED]), *more])
-
-
-def _summary(sections: dict[str, str], corefile: str, verdict: str) -> str:
-    """Return one screen: each section that has something to say, and the verdict last."""
-
-    def cut(body: str) -> str:
-        lines = body.split("\n")
-        more = f"and {len(lines) - _MAX_ON_SCREEN + 1:,} more"
-        return "\n".join([*lines[: _MAX_ON_SCREEN - 1], more]) if lines[_MAX_ON_SCREEN:] else body
-
-    bodies = {heading: cut(body) for heading, body in sections.items()} | {"Corefile": corefile}
-    parts = (f"{title}:\n{textwrap.indent(body, '  ')}" for title, body in bodies.items() if body)
-    return "\n".join([*parts, verdict])
-
-
 def _tested(tried: Tried, replaces_pods: bool) -> str:
     """Say what the verdict rests on."""
     if tried.result:
@@ -237,7 +215,9 @@ def _results(
         _config_diff(intent, observed, first),
         {each.key for each in lost if isinstance(each, Difference)},
     )
-    answers = _listed([e for e in (diff.changes() if diff else ()) if e.key not in lost_keys])
+    answers = one_screen.listed(
+        [e for e in (diff.changes() if diff else ()) if e.key not in lost_keys]
+    )
     sampled = first.record.replace(traffic=tried.traffic or first.record.traffic)
     in_use = names_in_use.describe(sampled, diff, observed.now, bool(tried.traffic)) if diff else ""
     to_accept = ",".join(accept_keys(lost))
@@ -264,14 +244,14 @@ def _results(
         "Settings that change": settings,
         "Answers that change": answers,
         "Names in use": in_use,
-        "Losses": _listed(lost),
+        "Losses": one_screen.listed(lost),
         "To accept those, add to accept-losses": to_accept,
         "Advice": advice,
     }
     earlier = {k: v for k, v in (before.options or {}).items() if v != intent.options.get(k)}
     return {
         # Juju sorts the results by name, which puts this one first.
-        "about": _summary(sections, diffs.of_corefile(before, first.record), verdict),
+        "about": one_screen.summary(sections, verdict, diffs.of_corefile(before, first.record)),
         "verdict": verdict.removeprefix("Verdict: "),
         "changes": str(would_change or bool(not_served)).lower(),
         "advice": advice,

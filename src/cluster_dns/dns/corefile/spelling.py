@@ -49,6 +49,7 @@ def unknown_words(directives: Iterable[Entry]) -> Iterator[Unknown]:
         elif plugin.name in _SETTINGS:
             newer = (w.split()[1] for w in versions.WORDS if w.startswith(f"{plugin.name} "))
             known = {*_SETTINGS[plugin.name].split(), *newer, "import"}
-            for each in (e for e in plugin.children if e.name and e.name not in known):
+            fold = str.lower if plugin.name == "acl" else str
+            for each in (e for e in plugin.children if e.name and fold(e.name) not in known):
                 what = f"setting `{each.name}` in `{plugin.name}`"
                 yield Unknown(each.line, what, _nearest(each.name, known))

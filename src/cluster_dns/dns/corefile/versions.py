@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from cluster_dns.model.objects.images import Version
 
+NEWEST_KNOWN = (1, 15, 0)
 READY_PLUGIN = (1, 5, 0)
 ONE_API_ENDPOINT = (1, 5, 0)
 TRANSFER_PLUGIN = (1, 8, 0)  # before this, each plugin had a `transfer to` of its own
@@ -16,7 +17,7 @@ HEADER_SELECTORS = (1, 9, 4)
 ACL_DROP = (1, 10, 1)
 FAIL_FAST = (1, 12, 1)
 SHOW_FIRST = (1, 14, 0)
-STALE_WAITS_BRIEFLY = (1, 14, 4)
+STALE_WAITS_BRIEFLY = FORWARD_TO_HOST_NAMES = (1, 14, 4)
 STALE_HAS_TTL = HOSTS_PASS_OTHER_TYPES = (1, 14, 7)
 FAILOVER = (1, 13, 0)
 ATTEMPTS_CAN_BE_BOUNDED = TLS_NAME_PER_UPSTREAM = (1, 13, 2)

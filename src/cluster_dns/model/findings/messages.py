@@ -138,6 +138,7 @@ class Message(Enum):
         "run `kubectl -n kube-system delete configmap cluster-dns-record`[, and it is rebuilt]",
     )
     NOTHING_STORED = _PROBLEM, "no DNS is stored to put back", "run `apply`[, with your options]"
+    CANNOT_TEST = _PROBLEM, "it cannot be tested: {why}", "{remedy}"
     REPAIR_UNCONFIRMED = (
         _PROBLEM,
         "the objects are in place, but no pod could be asked",

@@ -30,6 +30,11 @@ def version(text: str) -> Version | None:
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
+def is_upstreams(image: str) -> bool:
+    """Say whether this is CoreDNS's own build, whose plugins are known."""
+    return bool(re.fullmatch(r"(registry\.k8s\.io/|docker\.io/)?coredns/coredns:.+", image))
+
+
 def _is_vendor_build(release: str) -> bool:
     return bool(re.match(r"v?[0-9]+\.[0-9]+\.[0-9]+[-_.+]", release))
 

@@ -27,6 +27,7 @@ class YamlNode(NamedTuple):
     line: int
     value: "str | list[YamlNode] | dict[str, YamlNode]"
     is_null: bool = False  # whether it is YAML's null, which most options take as text
+    style: str = ""  # how a single value is quoted, if it is
 
 
 class ParsedWithSkips(NamedTuple):
@@ -41,10 +42,14 @@ def clean(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"it is over {MAX_CHARACTERS:,} characters", remedy="shorten it")
     text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").replace("\xa0", " "))
+    refuse_control_characters(text)
+    return text
+
+
+def refuse_control_characters(text: str) -> None:
     if odd := re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", text):
         line = text.count("\n", 0, odd.start()) + 1
         raise InputError(f"{quote(odd[0])} is a control character", line, "remove it")
-    return text
 
 
 def is_blank(text: str) -> bool:
@@ -95,9 +100,15 @@ def dump(value: object) -> str:
     return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, width=1000)
 
 
-def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> YamlNode:
+class Limits(NamedTuple):
+    depth: int = MAX_DEPTH
+    values: int = MAX_VALUES
+    takes_repeated_keys: bool = False  # of which the last then counts
+
+
+def documents(text: str, limits: Limits) -> list[YamlNode]:
     """Read YAML or JSON, from the parser's events so that limits hold before any work is done."""
-    events = yaml.parse(text if verbatim else _tidied(text), Loader=_Loader)
+    events = yaml.parse(text, Loader=_Loader)
     anchors: dict[str | None, tuple[YamlNode, int]] = {}
     count = 0
 
@@ -106,48 +117,56 @@ def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> YamlNod
         assert isinstance(event, yaml.NodeEvent)
         line, before = event.start_mark.line + 1 if event.start_mark else 0, count
         count += 1
-        if depth > deepest:
-            raise InputError(f"it is nested over {deepest} deep", line)
+        if depth > limits.depth:
+            raise InputError(f"it is nested over {limits.depth} deep", line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise InputError(f"{quote(f'*{event.anchor}')} names no anchor", line)
             node, size = anchors[event.anchor]
             count += size
         elif isinstance(event, yaml.ScalarEvent):
-            node = YamlNode(line, event.value, not event.style and event.value in ("", "~", "null"))
+            style = event.style or ("'" if event.tag == "tag:yaml.org,2002:str" else "")
+            node = YamlNode(
+                line, event.value, not style and event.value in ("", "~", "null"), style
+            )
             count += len(event.value) // 20
         else:
             children = []
             while not isinstance(inner := next(events), yaml.CollectionEndEvent):
                 children.append(build(inner, depth + 1))
             is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = YamlNode(line, children if is_list else _table(children))
-        if count > MAX_VALUES:
-            raise InputError(f"it holds over {MAX_VALUES:,} values", line, "shorten it")
+            node = YamlNode(line, children if is_list else _table(children, limits))
+        if count > limits.values:
+            raise InputError(f"it holds over {limits.values:,} values", line, "shorten it")
         anchors[event.anchor] = node, count - before
         return node
 
     try:
-        documents = [build(event, 1) for event in events if isinstance(event, yaml.NodeEvent)]
+        found = [build(event, 1) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
         has_tab = line and "".join(text.split("\n")[line - 1 : line]).lstrip(" ").startswith("\t")
-        problem = "it is indented with a tab" if has_tab and verbatim else error.problem
+        problem = "it is indented with a tab" if has_tab else error.problem
         raise _NotYamlError(f"it is not YAML or JSON ({problem})", line) from None
-    documents = [document for document in documents if document.value != ""]
-    if len(documents) > 1:
-        raise InputError("a second YAML document starts here", documents[1].line, "join them")
-    return documents[0] if documents else YamlNode(1, "")
+    return [document for document in found if document.value != ""]
+
+
+def load(text: str, verbatim: bool = False, deepest: int = MAX_DEPTH) -> YamlNode:
+    """Read one document of YAML or JSON."""
+    found = documents(text if verbatim else _tidied(text), Limits(deepest))
+    if len(found) > 1:
+        raise InputError("a second YAML document starts here", found[1].line, "join them")
+    return found[0] if found else YamlNode(1, "")
 
 
 class _NotYamlError(InputError):
     pass
 
 
-def _table(flat: list[YamlNode]) -> dict[str, YamlNode]:
+def _table(flat: list[YamlNode], limits: Limits) -> dict[str, YamlNode]:
     table: dict[str, YamlNode] = {}
     for key, value in zip(flat[::2], flat[1::2], strict=True):
-        if scalar(key) in table:
+        if scalar(key) in table and not limits.takes_repeated_keys:
             raise InputError(f"{quote(scalar(key))} is given twice", key.line, "keep one")
         table[scalar(key)] = value._replace(line=key.line)
     return table

@@ -1,0 +1,1 @@
+"""Someone's own DNS manifests, as `-f` gives them: what they hold, and what is wrong with them."""
