@@ -54,11 +54,15 @@ diagnose:
     nodes:
       type: boolean
       default: false
-      description: Also ask the DNS Service from up to 20 nodes, through a short-lived pod on each.
+      description: Also ask the DNS Service from up to 20 nodes, through a short-lived pod on each, and from beside `pod`.
     outside-name:
       type: string
       default: example.com
       description: A name outside the cluster that must resolve. Empty, if there is none.
+    seconds:
+      type: integer
+      default: 0
+      description: Go on measuring for this long, for a fault that comes and goes. Up to 60, or 900 for the command.
   additionalProperties: false
 top:
   description: |

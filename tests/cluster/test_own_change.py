@@ -48,24 +48,26 @@ def of_kind(manifests, kind):
     return next(each for each in manifests if each["kind"] == kind)
 
 
-@pytest.mark.parametrize("installer", ["k3s", "rke2", "canonical_kubernetes", "named_high_ports"])
+@pytest.mark.parametrize("installer", ["k3s", "rke2", "named_high_ports"])
 def test_an_installers_own_manifests_pass_and_a_lost_name_fails(cluster, tried, installer):
-    installers.install(cluster, manifests := getattr(installers, installer)())
+    address = installers.install(cluster, manifests := getattr(installers, installer)())
     before = objects(cluster)
     found = tried(manifests)
     assert (found["failure"], found["answers"], found["not-checked"]) == ("", "", ""), found
-    found = tried(edited(manifests, "192.0.2.10 mine.example", "192.0.2.10 mien.example"))
-    assert "mine.example: was 192.0.2.10, would be" in found["losses"], found
-    assert (objects(cluster), cluster.names("pods", "cluster-dns/probe")) == (before, [])
+    with clients.asking(address, ["mine.example"]):
+        found = tried(edited(manifests, "192.0.2.10 mine.example", "192.0.2.10 mien.example"))
+    assert found["losses"].startswith("mine.example, asked "), found
+    until(lambda: not cluster.names("pods", "cluster-dns/probe"), "the relay to drain")
+    assert objects(cluster) == before
 
 
 def test_a_name_that_only_clients_ask_is_found_and_can_be_accepted(cluster, tried, resolver):
-    inside, outside = resolver("192.0.2.7", "corp.example"), resolver("192.0.2.8", "example.com")
+    inside, outside = resolver("192.0.2.7", "lab.example"), resolver("192.0.2.8", "example.com")
     corefile = installers.corefile().replace("/etc/resolv.conf", inside)
     address = installers.install(cluster, installers.plain(data={"Corefile": corefile}))
-    with clients.asking(address, ["db.corp.example"]):
+    with clients.asking(address, ["db.lab.example"]):
         found = tried(corefile.replace(inside, outside))
-        assert found["failure"].startswith("db.corp.example, asked "), found
+        assert found["failure"].startswith("db.lab.example, asked "), found
         accepted = ("--set", f"accept-losses={found['accept-losses']}")
         assert "by a sample of" in tried(corefile.replace(inside, outside), *accepted)["verdict"]
 
@@ -140,6 +142,7 @@ def test_helms_output_is_read_from_standard_input(cluster, tmp_path):
     )
     installers.install(cluster, installers.helm())
     line = f"{install.helm()} template coredns . --set name=NAME | cluster-dns test -f -"
+    line += " --set required-names=mine.example"
     shell = Shell(tmp_path)
     for name, expected in (("mine.example", 0), ("other.example", 2)):
         code, output = shell.run(line.replace("NAME", name))

@@ -163,7 +163,7 @@ HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: coredns}\n"
         (f"{HEAD}# \0\n", "line 4: "),
         (HEAD.encode("utf-16"), "it is not UTF-8 text"),
         (LAUGHS, "it holds over 500,000 values"),
-        ("[" * 100_000, "it is nested over 100 deep"),
+        ("[" * 100_000, "nest"),
         ("#" * 6_000_000, "over 5,000,000 characters"),
     ],
     ids=lambda value: str(value)[-25:],

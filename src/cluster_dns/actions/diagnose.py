@@ -11,6 +11,7 @@ from cluster_dns.diagnosis import explain
 from cluster_dns.diagnosis.run import Diagnosed, Scope, is_problem
 from cluster_dns.dns.forwarded_zones import LONGEST_NAME
 from cluster_dns.model.answers import values
+from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError, bad_option
 from cluster_dns.model.findings.status import CommandFormatter, Finding, Hop
 from cluster_dns.model.objects.names import Key, Role
@@ -21,6 +22,8 @@ from cluster_dns.reconciler.session import Session
 from cluster_dns.results import AsJson, Table
 
 _MAX_FINDINGS, _MAX_ROWS = 8, 10
+_LONGEST, _LONGEST_FOR_COMMAND = 60, 900  # seconds of measuring
+_PAST_SYMPTOMS = (Diagnosis.QUERIES_FAILED_EARLIER.code, Diagnosis.NAME_FAILS.code)
 FINE, FAULTY, NOT_CHECKED = "fine", "faulty", "not checked"
 
 
@@ -48,10 +51,12 @@ def _hops(found: Diagnosed, findings: list[Finding]) -> list[tuple[Hop, str, str
     return [(hop, result, gaps.get(hop, "")) for hop, result in results.items()]
 
 
-def _all_clear(hops: list[tuple[Hop, str, str]]) -> str:
+def _all_clear(hops: list[tuple[Hop, str, str]], notes: list[Finding]) -> str:
     fine = ", ".join(hop for hop, result, _ in hops if result == FINE)
     others = ", ".join(f"{hop} ({why})" for hop, result, why in hops if result == NOT_CHECKED)
     verdict = f"Nothing wrong was found in: {fine}." if fine else "No hop could be checked in full."
+    if past := next((each for each in notes if each.code in _PAST_SYMPTOMS), None):
+        verdict = f"No fault was measured just now, but {past.cause}."
     return f"{verdict} Not checked: {others}." if others else verdict
 
 
@@ -71,7 +76,7 @@ def _name(found: Diagnosed, observed: Observed | None, name: str) -> Iterator[st
     if observed and dns.is_managed:
         served = ServedConfig(observed)
         facts, origin = served.facts, served.origin
-    last = next(reversed(found.answers), name)
+    last = next((asked for asked, each in found.answers.items() if each.records), name)
     yield from map(str, explain.explain(facts, dns.domain, last, origin))
     for asked, answer in found.answers.items():
         how_soon = f", in {answer.seconds * 1000:,.0f} ms" if answer.resolved else ""
@@ -133,12 +138,20 @@ def _as_json(finding: Finding, format_command: CommandFormatter) -> dict[str, st
     }
 
 
-def show(session: Session, name: str, pod: str, nodes: bool, outside_name: str) -> Result:
+def show(
+    session: Session, name: str, pod: str, nodes: bool, outside_name: str, seconds: int = 0
+) -> Result:
+    if (
+        not 0
+        <= seconds
+        <= (longest := _LONGEST_FOR_COMMAND if session.intent.is_command else _LONGEST)
+    ):
+        raise bad_option("seconds", f"{seconds} is out of range", f"use 0 to {longest}")
     name, kind = name_and_type(name, "A") if name.strip() else ("", "A")
     outside = (
         domain_name("outside-name", outside_name, LONGEST_NAME) if outside_name.strip() else ""
     )
-    scope = Scope(True, nodes, _pod_key(pod), name, kind, outside)
+    scope = Scope(True, nodes, _pod_key(pod), name, kind, outside, seconds, session.show_progress)
     found, observed, findings = all_findings.for_diagnose(session, scope)
     problems = list(filter(is_problem, findings))
     hops = _hops(found, findings)
@@ -152,7 +165,7 @@ def show(session: Session, name: str, pod: str, nodes: bool, outside_name: str) 
         "Pods": _pods(found, are_caches=False),
         "Node caches": _pods(found, are_caches=True),
     }
-    parts = ["\n".join(_numbered(problems, format_command)) or _all_clear(hops)]
+    parts = ["\n".join(_numbered(problems, format_command)) or _all_clear(hops, findings)]
     parts += [
         f"{title}:\n{textwrap.indent(body, '  ')}" for title, body in sections.items() if body
     ]

@@ -6,6 +6,7 @@ import socket
 from typing import Any
 
 from cluster_dns import actions
+from cluster_dns.actions import kubelets
 from cluster_dns.actions.changes import failure_of, status_of
 from cluster_dns.authentication import kubeconfig
 from cluster_dns.cli.given_options import GivenOptions
@@ -136,13 +137,15 @@ def _intent_for(
     return Intent(options, model, f"{application}/{COMMAND_LINE}", install, record_requests=unread)
 
 
-def _may_take_over(name: str, cluster: Cluster, record: Record, output: Output) -> bool:
+def _may_take_over(name: str, cluster: Cluster, record: Record, output: Output, yes: bool) -> bool:
     """Ask before the first change to a cluster, which may not be the one that was meant."""
     is_first = (
         record.options is None and name in _CHANGING and name not in ("hand-back", "rollback")
     )
+    if is_first and (unused := kubelets.who_answers_instead(cluster)):
+        output.complain(unused)
     question = f"Take over the DNS of {cluster.credentials.cluster_name}?"
-    return not is_first or output.confirms(question)
+    return yes or not is_first or output.confirms(question)
 
 
 def what_is_left(name: str, session: Session) -> str:
@@ -183,7 +186,7 @@ def run(name: str, arguments: dict[str, Any], given: GivenOptions, output: Outpu
             application=record.ownership.owner.partition("/")[2]
         )
     intent = _intent_for(name, arguments, record, given)
-    if not arguments.pop("yes", False) and not _may_take_over(name, cluster, record, output):
+    if not _may_take_over(name, cluster, record, output, arguments.pop("yes", False)):
         return Reply({}, "nothing was changed; `plan` shows what a takeover would do", Exit.PROBLEM)
     holder = f"the command on {socket.gethostname()} (process {os.getpid()})"
     dependencies = Dependencies(cluster, Clock(), Lease(cluster, Clock(), holder))

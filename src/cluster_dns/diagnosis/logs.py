@@ -13,7 +13,7 @@ from cluster_dns.model.objects.names import Json, key_of
 LINES = 2_000  # from the end of each log
 RECENT = 300  # seconds
 _MAX_BYTES, _LONGEST_LINE = 2_000_000, 700
-_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\S*Z ")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)[.\d]*(Z|[-+]\d\d:\d\d) ")
 _ERROR = re.compile(
     r"\[(?:ERROR|FATAL)\]|^[EF]\d{4} |^panic|level=(?:error|fatal)|^(?i:error|fatal)\b"
 )
@@ -65,7 +65,7 @@ def _lines(
     try:
         for text in cluster.log(key_of(pod), container, previous=is_previous, **options):
             stamp = _TIMESTAMP.match(text)
-            age = now - manifests.seconds(f"{stamp[1]}Z") if stamp else 0
+            age = now - manifests.seconds(stamp[1] + stamp[2]) if stamp else 0
             found.append(
                 Line(text[stamp.end() if stamp else 0 :][:_LONGEST_LINE], age, is_previous)
             )

@@ -79,6 +79,12 @@ class Measurements:
         """Whether questions go through the API server, which carries no UDP."""
         return not self.access.is_direct or bool(self.unreachable)
 
+    @property
+    def way_there(self) -> float:
+        """The seconds that the way through the API server adds to an answer."""
+        times = [each.seconds for each in self.answers.values() if each.is_a_reply]
+        return min(times, default=0) if self.is_over_tcp else 0
+
     def ask(
         self, questions: Iterable[Question], timeout: float = FORWARDER_TIMEOUT
     ) -> dict[Question, Answer]:
@@ -108,12 +114,51 @@ class Measurements:
         return +found
 
 
+def _best_answers(asker: Asker, questions: Iterable[Question]) -> dict[Question, Answer]:
+    """Ask each question in several ways at once, and twice, so that chance fails none."""
+    ways = {
+        each: [
+            each._replace(name=name, checking_disabled=flag)
+            for name in (each.name, each.name.upper())
+            for flag in (False, True)
+        ]
+        for each in questions
+    }
+    got = asker.ask((way for each in ways.values() for way in each), 1, _POD_TIMEOUT)
+    failed = (each for each in ways.values() if not any(got[way].resolved for way in each))
+    got |= asker.ask((way for each in failed for way in each), 1, _POD_TIMEOUT)
+    return {
+        question: max(
+            (got[way] for way in each), key=lambda a: (a.resolved, a.is_a_reply, a.was_asked)
+        )
+        for question, each in ways.items()
+    }
+
+
+def _is_bound(each: DnsPod) -> bool:
+    """Say whether it may listen only on its own address, which a port-forward does not reach."""
+    return bool(each.config and each.config.directives("bind"))
+
+
+def _ask_through_api_server(found: Measurements, pods: list[DnsPod]) -> None:
+    replies = _best_answers(found.access.asker, map(found.question, pods))
+    for each in pods:
+        if (answer := replies[found.question(each)]).outcome == "connection refused" and _is_bound(
+            each
+        ):
+            found.dns.gaps.add(Hop.PODS, "`bind` keeps them from being asked by a port-forward")
+        elif answer.was_asked:
+            found.answers[each.pod.name] = answer
+        elif not found.access.is_refused:
+            found.dns.gaps.add(Hop.PODS, f"not all could be asked: {answer}")
+
+
 def _ask_directly(found: Measurements, asked: dict[str, Question]) -> None:
     """Ask each pod over UDP and TCP, and where either is silent, from inside the pod too."""
     both = {
         (pod, tcp): each._replace(tcp=tcp) for pod, each in asked.items() for tcp in (True, False)
     }
-    replies = found.access.asker.ask(both.values(), 2, _POD_TIMEOUT)
+    replies = _best_answers(found.access.asker, both.values())
     found.answers = {pod: replies[both[pod, False]] for pod in asked}
     silent = {
         pod: "TCP" if tcp else "UDP" for (pod, tcp), q in both.items() if not replies[q].is_a_reply
@@ -128,7 +173,7 @@ def _ask_service(found: Measurements) -> None:
     dns = found.dns
     name, kind = f"kubernetes.default.svc.{dns.domain}", record_type(dns.api_address)
     asked = {p: Question(dns.address, name, kind, tcp=p == "TCP") for p in ("UDP", "TCP")}
-    replies = Asker(found.dependencies.network).ask(asked.values(), 2, _POD_TIMEOUT)
+    replies = _best_answers(Asker(found.dependencies.network), asked.values())
     found.service_fails = [
         protocol for protocol, each in asked.items() if not replies[each].is_a_reply
     ]
@@ -149,12 +194,10 @@ def take(dependencies: Dependencies, dns: Snapshot, route: Route) -> Measurement
     found = Measurements(
         dns, access_to(dependencies, dns, [each.pod for each in running], route), dependencies
     )
-    asked = {each.pod.name: found.question(each) for each in running}
     if found.access.is_direct:
-        _ask_directly(found, asked)
-    elif asked:
-        replies = found.access.asker.ask(asked.values(), 2, _POD_TIMEOUT)
-        found.answers = {p: replies[q] for p, q in asked.items() if replies[q].was_asked}
+        _ask_directly(found, {each.pod.name: found.question(each) for each in running})
+    elif running:
+        _ask_through_api_server(found, running)
     if found.access.is_refused:
         dns.gaps.add(Hop.PODS, f"none could be asked, which {NO_PORT_FORWARD}")
     has_ready_pod = any(each.pod.ready for each in found.answering)

@@ -9,6 +9,7 @@ from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, key_of
 
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+NO_ADDRESS = ""  # of a pod under Cilium, where no `ipBlock` takes one
 
 
 class Peer(NamedTuple):
@@ -31,8 +32,8 @@ def namespace_labels(name: str, namespaces: Iterable[Json]) -> dict[str, str]:
 
 
 def _in_block(address: str | None, block: Json) -> bool:
-    if address is None:
-        return True
+    if not address:
+        return address is None
     inside = [
         ip_address(address) in ip_network(cidr, False)
         for cidr in (block["cidr"], *block.get("except", ()))

@@ -2,11 +2,11 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cluster_dns.diagnosis import measurements, node_probes, snapshot
+from cluster_dns.diagnosis import measurements, node_probes, snapshot, symptoms, zones
 from cluster_dns.diagnosis.gaps import Gaps
 from cluster_dns.diagnosis.hops import (
     client,
@@ -17,12 +17,17 @@ from cluster_dns.diagnosis.hops import (
     node,
     pods,
     policies,
+    replicas,
     search_path,
     service,
+    unexplained,
 )
-from cluster_dns.diagnosis.hops.forwarders import Zone
+from cluster_dns.diagnosis.hops.client import Client
 from cluster_dns.diagnosis.measurements import Measurements
+from cluster_dns.diagnosis.node_probes import FromNode
 from cluster_dns.diagnosis.snapshot import Snapshot
+from cluster_dns.diagnosis.symptoms import Symptoms
+from cluster_dns.diagnosis.zones import Zone
 from cluster_dns.dns.questions import Answer, Question, has_fresh_label
 from cluster_dns.model.answers import values
 from cluster_dns.model.answers.facts import OUTSIDE, forwarder_of
@@ -30,6 +35,7 @@ from cluster_dns.model.answers.rules import within
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError
 from cluster_dns.model.findings.status import Finding, Hop, Severity
+from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Key
 from cluster_dns.model.state.observed import Route
 from cluster_dns.model.state.record import Record
@@ -49,6 +55,8 @@ class Scope(NamedTuple):
     name: str = ""
     kind: str = "A"
     outside_name: str = "example.com"  # that is known to exist; empty if none is
+    seconds: int | None = None  # for which to measure rates at least; None measures none
+    show_progress: Callable[[str], None] = lambda _: None
 
 
 @dataclass
@@ -57,6 +65,8 @@ class Diagnosed:
     seen: Measurements
     findings: list[Finding] = field(default_factory=list)  # the worst first, then by hop
     zones: list[Zone] = field(default_factory=list)
+    symptoms: Symptoms = field(default_factory=Symptoms)
+    probes: dict[str, FromNode] = field(default_factory=dict)  # by node
     queries: list[Query] = field(default_factory=list)  # that the pods have logged
     answers: dict[str, Answer] = field(default_factory=dict)  # for the name that was asked about
 
@@ -140,66 +150,110 @@ def _names_in_use(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
             yield finding.at_most(Severity.NOTE) if answer.resolved else finding
 
 
-def _node(dns: Snapshot, seen: Measurements, scope: Scope, is_explained: bool) -> Iterator[Finding]:
+def _measure(found: Diagnosed, scope: Scope, existing: list[str]) -> None:
+    dns, seen = found.dns, found.seen
+    lines = (line.raw for each in dns.servers for line in each.log.lines)
+    found.queries = [query for query, count in query_log.queries(lines) for _ in range(count)]
+    found.zones = [] if dns.is_unused else zones.ask(dns, seen, existing)
+    if scope.seconds is not None and not dns.is_unused:
+        upstreams_first = sorted(found.zones, key=lambda zone: zone.key != OUTSIDE)
+        answering = {zone.key: zone.domain for zone in upstreams_first if not zone.is_slow}
+        seconds = 0 if scope.nodes else scope.seconds
+        found.symptoms = symptoms.take(seen, answering, seconds, scope.show_progress)
+    if scope.nodes and (dns.is_unused or any(each.pod.ready for each in dns.servers)):
+        scope.show_progress("asking from each node")
+        found.probes = node_probes.ask_from_each_node(dns, seen, scope.seconds or 0)
+
+
+def _what_works(found: Diagnosed) -> Iterator[Diagnosis]:
+    """Yield the denials by a policy that a measurement contradicts."""
+    if found.zones and not any(zone.failed("A") for zone in found.zones):
+        yield Diagnosis.UPSTREAM_EGRESS_DENIED
+    newest = max(map(manifests.last_written, found.dns.policies), default=0)
+    if any(each.pod.ready and each.pod.created > newest for each in found.seen.answering):
+        yield Diagnosis.API_EGRESS_DENIED
+    if found.probes and not any(each.given.is_a_symptom for each in found.probes.values()):
+        yield Diagnosis.INGRESS_DENIED
+
+
+def _of_servers(found: Diagnosed, scope: Scope) -> list[Finding]:
+    dns, seen = found.dns, found.seen
+    if dns.is_unused:
+        for hop in (Hop.SERVICE, Hop.POLICIES, Hop.PODS, Hop.CONFIG, Hop.FORWARDERS):
+            dns.gaps.add(hop, "no pod asks the Service")
+        return []
+    return [
+        *service.check(dns),
+        *policies.check(dns, set(_what_works(found))),
+        *pods.check(dns, seen),
+        *replicas.unreliable(dns, found.symptoms),
+        *(replicas.stale(dns, seen) if scope.seconds is not None else ()),
+        *config.check(dns, seen),
+    ]
+
+
+def _of_nodes(found: Diagnosed, scope: Scope, later: list[Finding]) -> Iterator[Finding]:
     """Yield what the way to the Service shows, unless a later hop would lose those queries too."""
+    dns, seen = found.dns, found.seen
     yield from node.kube_proxy(dns)
-    if is_explained:
+    if found.symptoms.has_unreliable_pod or any(
+        each.severity is Severity.DOWN
+        or (each.hop in (Hop.SERVICE, Hop.POLICIES) and is_problem(each))
+        for each in later
+    ):
         dns.gaps.add(Hop.NODE, "queries to the Service would fail at a later hop")
         return
-    yield from node.from_this_machine(dns, seen)
-    if scope.nodes:
-        yield from node.from_probes(dns, node_probes.ask_from_each_node(dns, seen))
-    else:
-        asked = (
-            "the Service was asked only from this machine"
-            if seen.has_asked_service
-            else "the Service was not asked"
+    yield from node.from_this_machine(dns, seen, found.symptoms)
+    yield from node.from_probes(dns, found.probes)
+    if not scope.nodes:
+        asked = "asked only from this machine" if seen.has_asked_service else "not asked"
+        what = (
+            "the nodes' resolver was not asked"
+            if dns.node_resolvers
+            else f"the Service was {asked}"
         )
-        dns.gaps.add(Hop.NODE, f"{asked}; `diagnose nodes=true` asks it from each node")
+        dns.gaps.add(Hop.NODE, f"{what}; `diagnose nodes=true` asks it from each node")
+
+
+def _of_names(
+    found: Diagnosed, scope: Scope, asker: Client | None, existing: list[str]
+) -> Iterator[Finding]:
+    dns, seen = found.dns, found.seen
+    names = list(filter(None, [scope.name, *existing]))
+    of_forwarders = list(forwarders.check(dns, seen, found.zones, found.symptoms, names))
+    yield from (*of_forwarders, *search_path.waste(dns, found.queries))
+    if not of_forwarders:  # which would be the cause of these too
+        searches = asker.searches(dns.domain) if asker else []
+        yield from search_path.captures(dns, seen, found.queries, searches)
+        yield from (*_names_in_use(dns, seen), *_names_that_fail(found))
+    if scope.name:
+        found.answers = name.look_up(
+            seen, name.names_tried(scope.name, asker, dns.domain), scope.kind
+        )
+        yield from name.check(seen, asker, scope.name, scope.kind, found.answers)
 
 
 def diagnose(
     dependencies: Dependencies, record: Record, scope: Scope, route: Route = Route.UNKNOWN
 ) -> Diagnosed:
-    """Check each hop. Only `scope.nodes` writes anything."""
+    """Measure, and then explain hop by hop. Only `scope.nodes` writes anything."""
     cluster, gaps = dependencies.cluster, Gaps()
     asker = client.read(cluster, gaps, scope.pod) if scope.pod else None
     its_node = list(filter(None, [asker.spec.get("nodeName")])) if asker else []
     dns = snapshot.take(cluster, record, gaps, its_node if scope.kubelets else None)
-    seen = measurements.take(dependencies, dns, route)
-    found = Diagnosed(dns, seen)
-    lines = (line.raw for each in dns.servers for line in each.log.lines)
-    found.queries = [query for query, count in query_log.queries(lines) for _ in range(count)]
+    found = Diagnosed(dns, seen := measurements.take(dependencies, dns, route))
+    _measure(found, scope, existing := _existing_names(dns, scope))
 
-    findings = [
-        *service.check(dns),
-        *policies.check(dns),
-        *pods.check(dns, seen),
-        *config.check(dns, seen),
-    ]
-    is_explained = any(
-        each.severity is Severity.DOWN
-        or (each.hop in (Hop.SERVICE, Hop.POLICIES) and is_problem(each))
-        for each in findings
-    )
-    findings += [*kubelet.check(dns), *_node(dns, seen, scope, is_explained)]
-    findings += client.check(dns, asker) if asker else ()
-    of_forwarders, found.zones = forwarders.check(
-        dns, seen, _existing_names(dns, scope), scope.name
-    )
-    if not of_forwarders:  # which would be the cause of these too
-        searches = asker.searches(dns.domain) if asker else []
-        findings += [
-            *search_path.captures(dns, seen, found.queries, searches),
-            *_names_in_use(dns, seen),
-            *_names_that_fail(found),
-        ]
-    findings += [*of_forwarders, *search_path.waste(dns, found.queries)]
-    if scope.name:
-        tried = asker.names_tried(scope.name, dns.domain) if asker else [scope.name]
-        found.answers = name.look_up(seen, tried, scope.kind)
-        findings += name.check(seen, asker, scope.name, found.answers)
-    if not scope.pod:
+    findings = _of_servers(found, scope)
+    findings += [*kubelet.check(dns), *_of_nodes(found, scope, findings)]
+    if asker:
+        is_sound = not any(each.severity is Severity.DOWN for each in findings)
+        beside = node_probes.ask_beside(dns, seen, asker) if scope.nodes and is_sound else None
+        findings += client.check(dns, asker, beside)
+    else:
         gaps.add(Hop.CLIENT, "`diagnose pod=namespace/name` checks one")
+    findings += () if dns.is_unused else _of_names(found, scope, asker, existing)
+    if scope.seconds is not None and not any(map(is_problem, findings)):
+        findings += unexplained.check(dns, found.zones, found.symptoms)
     found.findings = _in_order(findings)
     return found

@@ -8,10 +8,12 @@ from typing import TypeVar
 
 from lightkube import operators
 
-from cluster_dns.diagnosis import discovery, logs, pod_config
+from cluster_dns.diagnosis import discovery, logs, node_resolvers, other_policies, pod_config
 from cluster_dns.diagnosis.discovery import KubeletSettings
 from cluster_dns.diagnosis.gaps import Gaps
 from cluster_dns.diagnosis.logs import Log
+from cluster_dns.diagnosis.node_resolvers import NodeResolver
+from cluster_dns.diagnosis.other_policies import OtherPolicies
 from cluster_dns.diagnosis.pod_config import PodConfig
 from cluster_dns.kube.client import ANYWHERE, Cluster, Selector
 from cluster_dns.model.findings.status import Hop
@@ -24,6 +26,7 @@ from cluster_dns.model.state.record import MANAGED, Record
 
 MAX_PODS = 20  # whose logs are read and that are asked; the unhealthy come first
 MAX_NODES = 20
+_JOINS_WITHIN = 300  # seconds
 T = TypeVar("T")
 
 
@@ -62,6 +65,31 @@ class Snapshot:
     policies: list[Json] = field(default_factory=list)
     namespaces: list[Json] = field(default_factory=list)  # read only if there are policies
     api_endpoints: list[tuple[str, int]] = field(default_factory=list)  # likewise
+    service_addresses: set[str] = field(default_factory=set)  # likewise
+    other_policies: OtherPolicies = field(default_factory=OtherPolicies)
+
+    def address_given_on(self, node: str) -> str:
+        """Return the address that pods on this node ask, as far as is known."""
+        given = self.kubelets.get(node) or next(iter(self.kubelets.values()), None)
+        return given.addresses[0] if given and given.addresses else self.address
+
+    @property
+    def node_resolvers(self) -> dict[str, NodeResolver]:
+        """The resolver that pods ask in place of the Service, by node."""
+        nodes = self.nodes or self.kubelets
+        found = {n: node_resolvers.of(self.nodes.get(n), self.address_given_on(n)) for n in nodes}
+        return {node: each for node, each in found.items() if each}
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether no pod's query gets to the Service."""
+        others = [each for each in self.node_resolvers.values() if not each.asks_the_service]
+        return 0 < len(others) == len(self.nodes or self.kubelets)
+
+    def is_joining(self, node: str) -> bool:
+        found = self.nodes.get(node)
+        age = self.now - manifests.seconds(found["metadata"]["creationTimestamp"]) if found else 0
+        return found is not None and not summaries.node(found).ready and age < _JOINS_WITHIN
 
     @property
     def address(self) -> str:
@@ -163,10 +191,14 @@ def _read_details(cluster: Cluster, dns: Snapshot, each: DnsPod) -> None:
         lambda: list(cluster.iterate("Event", None, pod.namespace, fields=about)),
     )
     each.events = sorted(events or (), key=lambda event: event.get("lastTimestamp") or "")[::-1]
-    if not pod.node or pod.node in dns.nodes:
+    _read_node(cluster, dns, pod.node or pod.pinned_to)
+
+
+def _read_node(cluster: Cluster, dns: Snapshot, name: str) -> None:
+    if not name or name in dns.nodes:
         return
-    if node := gaps.read(Hop.NODE, "get nodes", lambda: cluster.get(Key("Node", pod.node))):
-        dns.nodes[pod.node] = node
+    if node := dns.gaps.read(Hop.NODE, "get nodes", lambda: cluster.get(Key("Node", name))):
+        dns.nodes[name] = node
 
 
 def _read_policies(cluster: Cluster, dns: Snapshot) -> None:
@@ -177,7 +209,13 @@ def _read_policies(cluster: Cluster, dns: Snapshot) -> None:
         return found or []
 
     dns.policies = listed("NetworkPolicy", "list networkpolicies", dns.namespace)
+    cilium = any(key_of(each).name == "cilium" for each in dns.neighbours)
+    others = dns.gaps.read(Hop.POLICIES, "list API groups", lambda: other_policies.read(cluster))
+    others = others or OtherPolicies()
+    dns.other_policies = others._replace(has_cilium=others.has_cilium or cilium)
     if dns.policies:
+        every = dns.gaps.read(Hop.POLICIES, "list services", cluster.some_services)
+        dns.service_addresses = {address for each in every or () for address in addresses(each)}
         dns.namespaces = listed("Namespace", "list namespaces", dns.namespace)
         of_api = _equal({names.SLICE_OF: "kubernetes"})
         dns.api_endpoints = [
@@ -195,7 +233,12 @@ def _read_daemons(cluster: Cluster, dns: Snapshot, daemonsets: Iterable[Json]) -
         if status.get("numberReady", 0) < status.get("desiredNumberScheduled", 0):
             labels = _equal(each["spec"]["selector"].get("matchLabels", {}))
             pods = (summaries.pod(pod, ()) for pod in cluster.iterate("Pod", labels, key.namespace))
-            dns.unready_daemons[key.name] = [pod for pod in pods if not pod.ready]
+            unready = [pod for pod in pods if not pod.ready]
+            for pod in unready[:MAX_NODES]:
+                _read_node(cluster, dns, pod.node or pod.pinned_to)
+            dns.unready_daemons[key.name] = [
+                pod for pod in unready if not dns.is_joining(pod.node or pod.pinned_to)
+            ]
 
 
 def _read_workloads(cluster: Cluster, dns: Snapshot) -> None:
@@ -204,7 +247,9 @@ def _read_workloads(cluster: Cluster, dns: Snapshot) -> None:
 
     dns.neighbours = list(listed(dns.namespace))
     dns.workloads = discovery.dns_workloads(dns.neighbours, dns.service)
-    if not dns.workloads:
+    if dns.is_managed:  # a predecessor that we have parked is meant to run nothing
+        dns.workloads = [w for w in dns.workloads if manifests.is_ours(w) or is_running(w)]
+    elif not dns.workloads:
         elsewhere = dns.gaps.read(
             Hop.SERVICE,
             "list deployments in all namespaces",

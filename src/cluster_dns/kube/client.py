@@ -58,7 +58,7 @@ class Cluster:
 
     def __init__(self, credentials: Credentials, lifetime: float = LIFETIME) -> None:
         self.credentials, self._connection = credentials, Connection(credentials, lifetime)
-        self._followed: dict[str, Json] = {}
+        self._followed: dict[str, tuple[Key, Json]] = {}
         self.unread: set[str] = set()  # kinds that a subclass has passed over for want of rights
 
     @property
@@ -105,7 +105,8 @@ class Cluster:
         if follow and listing is not None:
             selector = ",".join(each.encode(key) for key, each in (labels or {}).items())
             version = listing.resourceVersion
-            self._followed[kind] = {"labelSelector": selector, "resourceVersion": version}
+            since = {"labelSelector": selector, "resourceVersion": version}
+            self._followed[kind] = Key(kind, "", namespace), since
         while True:
             yield from (
                 {"apiVersion": KINDS[kind].api_version, "kind": kind} | each for each in page
@@ -128,6 +129,14 @@ class Cluster:
         """Count the objects of a kind in all namespaces, without reading them."""
         return raw.count(self._connection, kind)
 
+    def api_groups(self) -> dict[str, str]:
+        return raw.api_groups(self._connection)
+
+    def has_any(self, path: str) -> bool:
+        with _unless_gone():
+            return raw.has_any(self._connection, path)
+        return False
+
     def kubelet_settings(self, node: str) -> Json:
         return raw.kubelet_settings(self._connection, node)
 
@@ -149,7 +158,7 @@ class Cluster:
     def wait_for_change(self, kind: str, seconds: int) -> None:
         """Return when what `iterate` last followed of this kind has changed, or the time is up."""
         with contextlib.suppress(TransientError):  # the next pass meets the error, if it lasts
-            raw.wait_for_event(self._connection, kind, self._followed[kind], seconds)
+            raw.wait_for_event(self._connection, *self._followed[kind], seconds)
 
     def _create(self, manifest: Json) -> Json:
         key = names.key_of(manifest)

@@ -21,7 +21,7 @@ def _checked(response: httpx2.Response) -> Json:
     return body
 
 
-def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int) -> None:
+def wait_for_event(connection: Connection, every: Key, since: Json, seconds: int) -> None:
     """Return at the next change to objects of this kind, or when the time is up.
 
     `Client.watch` reconnects when the time is up, and leaves its connection open if stopped.
@@ -29,11 +29,11 @@ def wait_for_event(connection: Connection, kind: str, since: Json, seconds: int)
     query: Json = since | {"watch": "true", "timeoutSeconds": seconds}
 
     def fails() -> bool:
-        with connection.http.stream("GET", path_of(Key(kind, "")), params=query) as response:
+        with connection.http.stream("GET", path_of(every), params=query) as response:
             event = next(response.iter_lines(), "")
         return response.is_error or event.startswith('{"type":"ERROR"')
 
-    if connection.once(f"watch {kind}", fails, seconds + 1):
+    if connection.once(f"watch {every.kind}", fails, seconds + 1):
         time.sleep(1)
 
 
@@ -104,3 +104,17 @@ def log(connection: Connection, pod: Key, options: Json, idle: float = 30) -> It
     # If the stream breaks, what has arrived is still of use.
     with contextlib.closing(response), contextlib.suppress(httpx2.HTTPError):
         yield from response.iter_lines()
+
+
+def api_groups(connection: Connection) -> dict[str, str]:
+    """Return each API group with its path. `Client` has no discovery."""
+    listed = connection.read("list API groups", lambda: _checked(connection.http.get("/apis")))
+    return {e["name"]: f"/apis/{e['preferredVersion']['groupVersion']}" for e in listed["groups"]}
+
+
+def has_any(connection: Connection, path: str) -> bool:
+    """Say whether a collection has an object. `Client` takes only the kinds that we know."""
+    url = f"{path}?limit=1"
+    return bool(
+        connection.read(f"list {path}", lambda: _checked(connection.http.get(url)))["items"]
+    )

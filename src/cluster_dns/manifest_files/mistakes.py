@@ -123,7 +123,7 @@ def _rights(account: str, objects: Mapping[Key, Json]) -> set[str]:
     """Return what these bindings and roles let the account watch, of all that CoreDNS needs."""
 
     def is_account(subject: Json) -> bool:
-        is_here = subject.get("namespace") in (names.NAMESPACE, "default")
+        is_here = subject.get("namespace") == names.NAMESPACE
         return is_here and (subject.get("kind"), subject["name"]) == ("ServiceAccount", account)
 
     roles = (

@@ -133,8 +133,12 @@ def _checked(given: Given) -> Key:
     if kind == "ConfigMap" and sum(map(len, manifest.get("data", {}).values())) > _MAX_CONFIGMAP:
         raise bad_option(given.place("data"), "a ConfigMap holds at most 1 MiB", "shorten it")
     metadata = manifest["metadata"]
-    if metadata.get("namespace", "") in ("", "default"):
-        metadata["namespace"] = names.NAMESPACE
+    for each in (metadata, *(manifest.get("subjects", ()) if kind == "ClusterRoleBinding" else ())):
+        if each.get("namespace", "") in ("", "default") and each.get("kind") not in (
+            "Group",
+            "User",
+        ):
+            each["namespace"] = names.NAMESPACE
     return Key(kind, metadata.setdefault("name", ""), metadata["namespace"])
 
 

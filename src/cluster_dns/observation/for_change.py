@@ -82,7 +82,7 @@ def _saved_dependencies(cluster: Cluster, saved: Predecessor) -> tuple[Json, ...
     return tuple(filter(None, map(cluster.get, keys)))
 
 
-def _foreign_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
+def foreign_dependencies(cluster: Cluster, observed: Observed) -> tuple[Json, ...]:
     """Return the accounts, roles and HPAs of DNS workloads that are not ours."""
     foreign = [each for each in observed.workloads(Role.FOREIGN) if inherit.provider_of(each)]
     foreign += observed.foreign_workloads(selector_of(observed.service) or STOCK.selector)
@@ -179,7 +179,7 @@ def _with_objects(
         return observed.replace(foreign_dependencies=_saved_dependencies(cluster, saved))
     record_was_lost = record.options is None and observed.workloads(Role.SERVER)
     if intent.looks_for_predecessor(record) and (settings.wants_dns or record_was_lost):
-        return observed.replace(foreign_dependencies=_foreign_dependencies(cluster, observed))
+        return observed.replace(foreign_dependencies=foreign_dependencies(cluster, observed))
     return observed
 
 

@@ -24,16 +24,17 @@ def new_run() -> str:
     return os.urandom(3).hex()
 
 
-def pods_of(dependencies: Dependencies, run: str) -> list[Pod]:
-    found = dependencies.cluster.iterate("Pod", {names.PROBE: operators.equal(run)}, follow=True)
+def pods_of(dependencies: Dependencies, run: str, namespace: str = names.NAMESPACE) -> list[Pod]:
+    own = {names.PROBE: operators.equal(run)}
+    found = dependencies.cluster.iterate("Pod", own, namespace, follow=True)
     return [summaries.pod(each, ()) for each in found]
 
 
-def _refusal(dependencies: Dependencies, job: str) -> str:
+def _refusal(dependencies: Dependencies, job: Key) -> str:
     """Return why the Job's pod was not made, if an Event says so."""
-    about = {"involvedObject.name": job, "reason": "FailedCreate"}
+    about = {"involvedObject.name": job.name, "reason": "FailedCreate"}
     with contextlib.suppress(StatusError):
-        for event in dependencies.cluster.iterate("Event", fields=about):
+        for event in dependencies.cluster.iterate("Event", None, job.namespace, fields=about):
             return short_reason(event.get("message", "").removeprefix("Error creating: "))
     return ""
 
@@ -50,8 +51,11 @@ def wait_for_pods(
     """
     clock, run = dependencies.clock, jobs[0]["metadata"]["labels"][names.PROBE]
     started, wanted = clock.monotonic(), sum(each["spec"]["parallelism"] for each in jobs)
+    first = key_of(jobs[0])
     while True:
-        pods = [pod for pod in pods_of(dependencies, run) if not pod.is_being_deleted]
+        pods = [
+            pod for pod in pods_of(dependencies, run, first.namespace) if not pod.is_being_deleted
+        ]
         waited = clock.monotonic() - started
         ready = [pod for pod in pods if pod.ready and pod.addresses]
         blocked = [pod for pod in pods if place and pod.blocked_by_anti_affinity]
@@ -61,7 +65,7 @@ def wait_for_pods(
         others = (pod for pod in pods if pod not in ready and pod not in blocked)
         failures = [pod.failure_reason or pod.unschedulable for pod in others]
         if not pods and waited > _CREATED_WITHIN:
-            failures = [_refusal(dependencies, key_of(jobs[0]).name)] * wanted
+            failures = [_refusal(dependencies, first)] * wanted
         reasons = list(filter(None, failures))
         if len(ready) + len(reasons) >= wanted:
             return ready, shorten("".join(reasons[:1]), 160)
@@ -71,15 +75,15 @@ def wait_for_pods(
         dependencies.cluster.wait_for_change("Pod", 1)
 
 
-def delete(dependencies: Dependencies, job: str) -> None:
+def delete(dependencies: Dependencies, job: str, namespace: str = names.NAMESPACE) -> None:
     with contextlib.suppress(StatusError):  # its deadline then does it
-        dependencies.cluster.write(Delete(Key("Job", job)))
+        dependencies.cluster.write(Delete(Key("Job", job, namespace)))
 
 
-def wait_until_gone(dependencies: Dependencies, run: str) -> None:
+def wait_until_gone(dependencies: Dependencies, run: str, namespace: str = names.NAMESPACE) -> None:
     deadline = dependencies.clock.monotonic() + _GONE_WITHIN
     with contextlib.suppress(StatusError):
-        while pods_of(dependencies, run) and dependencies.clock.monotonic() < deadline:
+        while pods_of(dependencies, run, namespace) and dependencies.clock.monotonic() < deadline:
             dependencies.cluster.wait_for_change("Pod", 1)
 
 
@@ -89,7 +93,7 @@ def running(dependencies: Dependencies, jobs: Sequence[Json]) -> Iterator[list[J
     with contextlib.ExitStack() as made:
         stored = []
         for job in jobs:
-            made.callback(delete, dependencies, key_of(job).name)
+            made.callback(delete, dependencies, key_of(job).name, key_of(job).namespace)
             stored.append(dependencies.cluster.save(job, None))
         yield stored
 

@@ -1,19 +1,30 @@
 """Read a pod's own Prometheus metrics."""
 
 import re
+from collections import Counter
 
 COREDNS_QUERIES = "coredns_dns_request_duration_seconds_count"
+IN_TIME = 'le="0.512"'  # the one bucket that is kept
 _SAMPLE = re.compile(r"^(\w+)(\{.*\})? (\S+)$", re.M)
 
 
 class Metrics:
     def __init__(self, text: str) -> None:
-        self._samples = [each for each in _SAMPLE.findall(text) if not each[0].endswith("_bucket")]
+        found = _SAMPLE.findall(text)
+        self._samples = [e for e in found if not e[0].endswith("_bucket") or IN_TIME in e[1]]
 
     def total(self, *names: str, having: str = "") -> float:
         """Add up the samples of whichever of these names a release has."""
         samples = (each for each in self._samples if each[0] in names and having in each[1])
         return sum(float(value) for _, _, value in samples)
+
+    def by(self, label: str, *names: str, having: str = "") -> Counter[str]:
+        """Add up those samples for each value of a label."""
+        pattern, found = re.compile(rf'[{{,]{label}="([^"]*)"'), Counter[str]()
+        for name, labels, value in self._samples:
+            if name in names and having in labels:
+                found["".join(pattern.findall(labels))] += int(float(value))
+        return found
 
     def values_of(self, label: str) -> set[str]:
         pattern = re.compile(rf'[{{,]{label}="([^"]*)"')

@@ -25,6 +25,12 @@ class Query(NamedTuple):
     outcome: str  # a response code
     seconds: float
 
+    def is_searched(self, domain: str) -> bool:
+        """Say whether it was denied, and is too long to be a Service's own name."""
+        name = self.name.removesuffix(f".{domain}")
+        least_dots = 3 if name.endswith(".svc") else 1
+        return self.outcome == "NXDOMAIN" and name != self.name and name.count(".") >= least_dots
+
 
 class Failure(NamedTuple):
     name: str

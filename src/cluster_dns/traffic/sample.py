@@ -34,13 +34,6 @@ def _count_search(totals: Counter[str], name: str, count: int) -> None:
     totals[SEARCHED] += count
 
 
-def _is_searched(query: Query, domain: str) -> bool:
-    """Say whether a denied name is too long to be a Service's own."""
-    name = query.name.removesuffix(f".{domain}")
-    least_dots = 3 if name.endswith(".svc") else 1
-    return query.outcome == "NXDOMAIN" and name != query.name and name.count(".") >= least_dots
-
-
 def _keep_most_common(counter: Counter[T], count: int) -> None:
     kept = counter.most_common(count)
     counter.clear()
@@ -73,7 +66,7 @@ def _add(sample: Sample, query: Query, count: int, domain: str) -> None:
         client.denied[name] += count
     if query.outcome == "NOERROR":
         client.resolved[name, query.kind] += count
-    elif _is_searched(query, domain):
+    elif query.is_searched(domain):
         _count_search(client.totals, query.name.removesuffix(f".{domain}"), count)
     else:
         client.totals[FAILED] += count

@@ -69,7 +69,7 @@ def run(session: Session, files: Files) -> Result:
     if observed.blocking_error:
         raise StatusError(observed.blocking_error)
     proposal = proposals.of(files, observed, session.cluster)
-    read = proposals.objections(proposal, observed, files)
+    read = proposals.objections(proposal, observed, files, session.cluster)
     if certain := [each for each in read if each.is_certain]:
         found = _Found(certain)
     elif (found := _try(session, observed, old, proposal, files)).mistakes:

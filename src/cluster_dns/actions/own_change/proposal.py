@@ -12,7 +12,8 @@ from cluster_dns.model.findings.messages import Message, StatusError, bad_option
 from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, Key, key_of
 from cluster_dns.model.objects.services import live_selector
-from cluster_dns.model.state.observed import WORKLOADS, Observed, is_running
+from cluster_dns.model.state.observed import ACCESS_KINDS, WORKLOADS, Observed, is_running
+from cluster_dns.observation import for_change
 from cluster_dns.state_machine.predecessor import discovery
 
 
@@ -138,13 +139,16 @@ def _gained(proposal: Proposal, files: Files) -> Iterator[Placed]:
         yield Placed(place, problem, "have that reviewed and applied by itself, or use `check -f`")
 
 
-def objections(proposal: Proposal, observed: Observed, files: Files) -> list[Placed]:
+def objections(
+    proposal: Proposal, observed: Observed, files: Files, cluster: Cluster
+) -> list[Placed]:
     """Return all that reading finds against it."""
     assert observed.service
-    account = privileges.account_of(proposal.spec)
+    account, has_roles = privileges.account_of(proposal.spec), files.of_kind(*ACCESS_KINDS)
+    roles = for_change.foreign_dependencies(cluster, observed) if has_roles else ()
     return [
         *_gained(proposal, files),
         *_of_pods(proposal, files),
         *mistakes.of_service(proposal.service, observed.service, proposal.workload, files),
-        *mistakes.of_rights(account, observed.foreign_dependencies, files),
+        *mistakes.of_rights(account, roles, files),
     ]

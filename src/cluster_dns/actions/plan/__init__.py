@@ -4,7 +4,7 @@ import contextlib
 import functools
 from dataclasses import replace
 
-from cluster_dns.actions import all_findings, one_screen, unmanaged
+from cluster_dns.actions import all_findings, kubelets, one_screen, unmanaged
 from cluster_dns.actions.plan import canary as real_canary
 from cluster_dns.actions.plan import diffs, names_in_use, room
 from cluster_dns.actions.plan.canary import Tried
@@ -223,8 +223,9 @@ def _results(
     to_accept = ",".join(accept_keys(lost))
     there, problems = _what_is_there(session, observed, first)
     settings = diffs.of_settings(before.options or {}, intent.options)
+    unused = kubelets.who_answers_instead(session.cluster) if before.options is None else ""
     advice = "\n".join(
-        filter(None, (_advice(intent, future, to_set), _room(session, before, future)))
+        filter(None, (unused, _advice(intent, future, to_set), _room(session, before, future)))
     )
     not_served = _not_served(intent, future.record)
     would_change = bool(settings or any(each.writes for each in simulation.plans))

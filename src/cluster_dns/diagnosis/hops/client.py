@@ -4,12 +4,20 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cluster_dns.diagnosis import network_policies, remedies
+from cluster_dns.diagnosis import discovery, network_policies, remedies
 from cluster_dns.diagnosis.gaps import Gaps
 from cluster_dns.diagnosis.hops import policies
 from cluster_dns.diagnosis.hops.kubelet import leads_to_dns
 from cluster_dns.diagnosis.hops.service import PROTOCOLS
-from cluster_dns.diagnosis.network_policies import Peer, Port, denying, named, namespace_labels
+from cluster_dns.diagnosis.network_policies import (
+    NO_ADDRESS,
+    Peer,
+    Port,
+    denying,
+    named,
+    namespace_labels,
+)
+from cluster_dns.diagnosis.rates import Tally
 from cluster_dns.diagnosis.snapshot import Snapshot
 from cluster_dns.kube.client import Cluster
 from cluster_dns.model.findings.diagnoses import Diagnosis
@@ -114,33 +122,47 @@ def _resolv_conf(dns: Snapshot, client: Client) -> Iterator[Finding]:
         )
 
 
+def _asked_by(dns: Snapshot, client: Client) -> Peer:
+    """Return where the pod's queries go, as its policies see that."""
+    given = dns.address_given_on(client.spec.get("nodeName", ""))
+    caches = filter(discovery.is_node_local_cache, dns.neighbours)
+    words = (manifests.arguments(manifests.pod_spec(each)["containers"][0]) for each in caches)
+    local = [a for each in words for a in (manifests.flag(each, "localip") or "").split(",") if a]
+    if given in local or client.spec.get("nodeName") in dns.node_resolvers:
+        return Peer(address=given)
+    if local and not dns.kubelets:
+        return Peer(address=local[0])
+    labels = policies.server_labels(dns)
+    address = next((a for pod in dns.all_pods for a in pod.addresses), None)
+    if labels is None:
+        return Peer(address=address)
+    address = NO_ADDRESS if dns.other_policies.has_cilium else address
+    return Peer(namespace_labels(dns.namespace, dns.namespaces), labels, address)
+
+
 def _policies(dns: Snapshot, client: Client) -> Iterator[Finding]:
     labels, key = manifests.labels(client.manifest), key_of(client.manifest)
     of_servers = policies.server_labels(dns)
-    address = next((a for pod in dns.all_pods for a in pod.addresses), None)
-    server = Peer(
-        None if of_servers is None else namespace_labels(dns.namespace, dns.namespaces),
-        of_servers,
-        address,
-    )
-    itself = Peer(client.namespace_labels, labels, client.manifest.get("status", {}).get("podIP"))
-    ports = [policies.dns_port(dns, protocol) for protocol in PROTOCOLS]
+    server, own_address = _asked_by(dns, client), client.manifest.get("status", {}).get("podIP")
+    itself = Peer(client.namespace_labels, labels, own_address)
+    is_on_node = server.namespace_labels is None and of_servers is not None
+    ports = [Port(53, each) if is_on_node else policies.dns_port(dns, each) for each in PROTOCOLS]
     for port in ports:
         severity = Severity.DOWN if port.protocol == "UDP" else Severity.PROBLEM
         if found := denying(client.policies, "Egress", labels, server, port):
             own = {k: v for k, v in installers.portable_marks(labels).items() if "hash" not in k}
             opened = [Port(each.number, each.protocol) for each in ports]
             remedy = remedies.run(network_policies.allowing(key.namespace, "Egress", own, opened))
-            evidence = (
-                f"no egress rule has port {port.number}/{port.protocol} of the DNS pods in "
-                f"{dns.namespace}"
-            )
+            where = server.address if is_on_node else f"the DNS pods in {dns.namespace}"
+            evidence = f"no egress rule has port {port.number}/{port.protocol} of {where}"
             yield Diagnosis.CLIENT_EGRESS_DENIED(
                 remedy, evidence, policy=named(found), pod=client, protocol=port.protocol
             ).at_most(severity)
             return
-        if of_servers is not None and (
-            found := denying(dns.policies, "Ingress", of_servers, itself, port)
+        if (
+            of_servers is not None
+            and not is_on_node
+            and (found := denying(dns.policies, "Ingress", of_servers, itself, port))
         ):
             values = {
                 "policy": named(found),
@@ -153,7 +175,18 @@ def _policies(dns: Snapshot, client: Client) -> Iterator[Finding]:
             return
 
 
-def check(dns: Snapshot, client: Client) -> Iterator[Finding]:
+def check(dns: Snapshot, client: Client, measured: Tally | None) -> Iterator[Finding]:
+    """Read the pod's settings and policies. `measured` is how a probe beside it has fared."""
     yield from _resolv_conf(dns, client)
-    if not client.spec.get("hostNetwork"):
-        yield from _policies(dns, client)
+    denials = [] if client.spec.get("hostNetwork") else list(_policies(dns, client))
+    if measured and measured.is_a_symptom:
+        address = dns.address_given_on(client.spec["nodeName"])
+        kinds = first_few(dns.other_policies.present or dns.other_policies.unread)
+        remedy = (
+            f"check the policies that select it{f' among {kinds}' if kinds else ''}, and its node"
+        )
+        values = {"pod": client, "rate": measured.rate, "address": address}
+        yield from denials or [Diagnosis.CLIENT_QUERIES_FAIL(remedy, str(measured), **values)]
+        return
+    for each in denials:  # of which the probe, which asks over UDP, shows nothing for TCP
+        yield policies.overruled(dns, each, bool(measured) and each.severity is Severity.DOWN)

@@ -4,100 +4,21 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from cluster_dns.diagnosis import logs, remedies
-from cluster_dns.diagnosis.hops.config import denies_outside_names, stops_outside_names
+from cluster_dns.diagnosis import logs, rates, remedies
 from cluster_dns.diagnosis.measurements import NO_PORT_FORWARD, Measurements
-from cluster_dns.diagnosis.snapshot import DnsPod, Snapshot
-from cluster_dns.dns import forwarded_zones
-from cluster_dns.dns.questions import RARE_TYPES, Answer, Question, fresh_label
-from cluster_dns.model.answers import values
-from cluster_dns.model.answers.fact_key import FactKey
-from cluster_dns.model.answers.facts import FORWARDERS, NO_FORWARDER, OUTSIDE, Fact, forwarder_of
+from cluster_dns.diagnosis.snapshot import Snapshot
+from cluster_dns.diagnosis.symptoms import Symptoms
+from cluster_dns.diagnosis.zones import Zone
+from cluster_dns.dns.questions import RARE_TYPES, Answer
+from cluster_dns.model.answers.facts import OUTSIDE, forwarder_of
 from cluster_dns.model.answers.rules import within
 from cluster_dns.model.findings.diagnoses import Diagnosis
-from cluster_dns.model.findings.messages import InputError, StatusError, first_few, shorten
+from cluster_dns.model.findings.messages import StatusError, first_few, shorten
 from cluster_dns.model.findings.status import Finding, Hop, Remedy
 from cluster_dns.traffic import query_log
 
-SLOW = 0.5  # seconds
-_MAX_ZONES, _MAX_ZONES_OVER_TCP = 100, 10
-_TRIES = 4  # of the upstreams, so that one of several is likely to be met
-_HEALTH_CHECK = 1.6  # seconds in which CoreDNS checks a failing resolver at least once
 _MANY_ERRORS = 3
-
-
-@dataclass
-class Zone:
-    """A forwarded zone, and what the pods answer for names in it that no cache holds."""
-
-    key: FactKey
-    resolvers: list[str]  # as address:port, where they are known
-    questions: dict[str, list[Question]] = field(default_factory=dict)  # by purpose
-    answers: dict[str, list[Answer]] = field(default_factory=dict)
-
-    def failed(self, purpose: str) -> list[Answer]:
-        return [each for each in self.answers.get(purpose, ()) if not each.resolved]
-
-    @property
-    def seconds(self) -> float:
-        times = sorted(each.seconds for each in self.answers["A"])
-        return times[len(times) // 2]
-
-    @property
-    def named(self) -> str:
-        return first_few(self.resolvers) or (
-            "the node's resolver" if self.key == OUTSIDE else "its resolver"
-        )
-
-
-def _endpoints(fact: Fact) -> list[str]:
-    found = []
-    for written in fact.values:
-        with contextlib.suppress(InputError):
-            found.append(values.resolver(written).endpoint)
-    return found
-
-
-def _zones(dns: Snapshot, maximum: int) -> list[Zone]:
-    facts = dns.config.facts if dns.config and dns.config.facts else {OUTSIDE: Fact()}
-    every = [key for key in facts if key.kind in FORWARDERS and len(key.subject) < 200]
-    keys = forwarded_zones.to_watch(facts, maximum) if len(every) > maximum else every
-    if len({facts[key].values for key in keys}) < len({facts[key].values for key in every}):
-        dns.gaps.add(Hop.FORWARDERS, f"only {len(keys)} of the {len(every):,} zones were asked")
-    has_no_way_out = dns.config and (
-        denies_outside_names(dns.config)
-        or stops_outside_names(dns.config)
-        or facts[OUTSIDE].values == (NO_FORWARDER,)
-    )
-    return [
-        Zone(key, _endpoints(facts[key])) for key in keys if key != OUTSIDE or not has_no_way_out
-    ]
-
-
-def _ask(dns: Snapshot, seen: Measurements, zones: list[Zone], existing: list[str]) -> None:
-    first, *others = seen.replying
-    unused = forwarded_zones.outside_domain(dns.config.facts if dns.config else {})
-
-    def fresh(each: DnsPod, domain: str, kind: str = "A") -> Question:
-        return seen.question(each, f"{fresh_label()}.{domain}", kind)
-
-    for zone in zones:
-        domain = zone.key.subject or next(iter(existing), unused)
-        tries = _TRIES if zone.key == OUTSIDE or len(zone.resolvers) > 1 else 1
-        zone.questions["A"] = [fresh(first, domain) for _ in range(tries)]
-        zone.questions["AAAA"] = [fresh(first, domain, "AAAA")]
-        zone.questions["TCP"] = (
-            [] if seen.is_over_tcp else [fresh(first, domain)._replace(tcp=True)]
-        )
-        if zone.key == OUTSIDE:
-            zone.questions["other pods"] = [fresh(each, domain) for each in others]
-            zone.questions["absent"] = [fresh(first, unused)]
-            zone.questions["existing"] = [seen.question(first, name, "A") for name in existing]
-    answers = seen.ask(q for zone in zones for asked in zone.questions.values() for q in asked)
-    for zone in zones:
-        zone.answers = {why: [answers[q] for q in asked] for why, asked in zone.questions.items()}
 
 
 def _logged_errors(dns: Snapshot, seen: Measurements) -> dict[str, query_log.Failure]:
@@ -127,38 +48,67 @@ def _how_it_fails(answer: Answer, logged: query_log.Failure | None) -> str:
     return "gives SERVFAIL" if answer.is_a_reply else "is silent"
 
 
-def _dead(dns: Snapshot, seen: Measurements, zone: Zone, failing: set[str]) -> Finding:
+def _is_only_known_of_tcp(seen: Measurements, answer: Answer) -> bool:
+    """Say whether this failure may be of a resolver that takes no TCP."""
+    config = seen.replying[0].config
+    forwards = config.directives("forward") if config else []
+    is_sent_over_udp = any(each.all("prefer_udp") for each in forwards)
+    is_unreached = not answer.is_recursive and answer.outcome != "REFUSED"
+    return seen.is_over_tcp and is_unreached and not is_sent_over_udp
+
+
+def _has_health_checks(seen: Measurements) -> bool:
+    config = seen.replying[0].config
+    forwards = config.directives("forward") if config else []
+    are_off = any(e.arguments == ["0"] for each in forwards for e in each.all("max_fails"))
+    return bool(forwards) and any(seen.metrics.values()) and not are_off
+
+
+def _dead(dns: Snapshot, seen: Measurements, zone: Zone) -> Finding:
     """Explain a zone of which no question was answered."""
-    answer, errors = zone.failed("A")[0], _logged_errors(dns, seen)
+    answer, errors, first = zone.failed("A")[0], _logged_errors(dns, seen), seen.replying[0]
     logged = next((errors[q.name] for q in zone.questions["A"] if q.name in errors), None)
     zone.resolvers = zone.resolvers or list(filter(None, [logged and logged.resolver]))
-    evidence = f"{seen.replying[0]} gives {answer} for {zone.questions['A'][0].name}"
+    evidence = f"{first} gives {answer} for {zone.questions['A'][0].name}"
     evidence += f", and logs: {logged.reason}" if logged else ""
-    config = seen.replying[0].config
-    settings = (
-        [e.words for each in config.directives("forward") for e in each.children] if config else []
+    values = {"zone": zone.key, "resolvers": zone.named, "failure": _how_it_fails(answer, logged)}
+    fails_clients = any(
+        e.resolver in zone.resolvers and " udp " in e.reason for e in errors.values()
     )
-    is_checked = (
-        config
-        and config.corefile
-        and any(seen.metrics.values())
-        and ["max_fails", "0"] not in settings
-    )
-    is_unreached = not answer.is_recursive and answer.outcome != "REFUSED"
+    if _is_only_known_of_tcp(seen, answer) and not zone.failing and not fails_clients:
+        if _has_health_checks(seen):
+            return _lacks_tcp(dns, zone, evidence)  # CoreDNS's own checks of it, over UDP, pass
+        remedy = f"if clients fail too, {_remedy(dns, zone)}; if not, open TCP port 53 to it"
+        return Diagnosis.FORWARDER_FAILS_OVER_TCP(remedy, evidence, **values)
+    others = (each.pod.name for each in seen.replying[1:] if each.pod.name in zone.answers)
+    where = f" on {first.pod.node}" if not all(map(zone.failed, others)) else ""
+    return Diagnosis.FORWARDER_DOWN(_remedy(dns, zone), evidence, where=where, **values)
+
+
+def unreliable(dns: Snapshot, zone: Zone, amount: str, evidence: str) -> Finding:
+    values = {"zone": zone.key, "resolvers": zone.named, "amount": amount}
+    return Diagnosis.FORWARDER_UNRELIABLE(_remedy(dns, zone), evidence, **values)
+
+
+def _by_rate(dns: Snapshot, zone: Zone, symptoms: Symptoms) -> Finding | None:
+    """Return the share of the zone's queries that is bad: of our own, or else of clients'."""
+    tally, clients = symptoms.zones.get(zone.key), symptoms.clients
+    if not tally or symptoms.has_unreliable_pod:
+        return None
+    if tally.is_a_symptom:
+        return unreliable(dns, zone, tally.rate, str(tally))
+    if not clients or not clients.is_a_symptom or not clients.is_upstreams:
+        return None
+    [(block, _)] = clients.bad_by_zone.most_common(1)
+    bad, total = clients.tally.bad, max(clients.forwarded, clients.tally.bad)
+    is_total = bad == total and zone.failing
     if (
-        seen.is_over_tcp
-        and is_checked
-        and is_unreached
-        and not failing
-        and ["prefer_udp"] not in settings
+        is_total
+        or forwarder_of(block.rstrip("."), dns.config.facts if dns.config else {}) != zone.key
     ):
-        return _lacks_tcp(dns, zone, evidence)  # CoreDNS's own checks of it, over UDP, pass
-    works_elsewhere = any(each.resolved for each in zone.answers.get("other pods", ()))
-    where = f" on {seen.replying[0].pod.node}" if works_elsewhere else ""
-    values = {"zone": zone.key, "where": where, "resolvers": zone.named}
-    return Diagnosis.FORWARDER_DOWN(
-        _remedy(dns, zone), evidence, failure=_how_it_fails(answer, logged), **values
-    )
+        return None
+    evidence = f"by CoreDNS's counters, in {symptoms.seconds:.0f} s: {clients.tally}"
+    return unreliable(dns, zone, rates.share(bad, total), evidence)
 
 
 def _lacks_tcp(dns: Snapshot, zone: Zone, evidence: str) -> Finding:
@@ -168,17 +118,22 @@ def _lacks_tcp(dns: Snapshot, zone: Zone, evidence: str) -> Finding:
 
 
 def _of_some_queries(
-    dns: Snapshot, seen: Measurements, zone: Zone, failing: set[str]
+    dns: Snapshot, seen: Measurements, zone: Zone, symptoms: Symptoms
 ) -> Iterator[Finding]:
     """Yield what is wrong with a zone for which some questions were answered."""
     values, remedy = {"zone": zone.key, "resolvers": zone.named}, _remedy(dns, zone)
-    others = zip(seen.replying[1:], zone.answers.get("other pods", ()), strict=False)
-    if cut_off := [(each, answer) for each, answer in others if not answer.resolved]:
+    others, failing = (
+        ((each, zone.failed(each.pod.name)) for each in seen.replying[1:]),
+        zone.failing,
+    )
+    if cut_off := [(each, failed[0]) for each, failed in others if failed]:
         where = f" on {first_few([each.pod.node for each, _ in cut_off])}"
         evidence = f"{cut_off[0][0]} gives {cut_off[0][1]}, and {seen.replying[0]} answers"
         yield Diagnosis.FORWARDER_DOWN(
             remedy, evidence, where=where, failure="is not reached", **values
         )
+    elif found := _by_rate(dns, zone, symptoms):
+        yield found
     elif failing and failing >= set(zone.resolvers):
         failure = "does not answer over UDP" if seen.is_over_tcp else "answers only some queries"
         yield Diagnosis.FORWARDER_DOWN(
@@ -189,11 +144,6 @@ def _of_some_queries(
         yield Diagnosis.FORWARDER_PARTLY_DOWN(
             remedy, evidence, zone=zone.key, resolvers=first_few(sorted(failing))
         )
-    elif failed := zone.failed("A"):
-        evidence = f"{len(failed)} of {len(zone.answers['A'])} questions got {failed[0]}"
-        yield Diagnosis.FORWARDER_DOWN(
-            remedy, evidence, where="", failure="answers only some queries", **values
-        )
     elif failed := zone.failed("AAAA"):
         advice = Remedy(
             "repair it, or set filter-aaaa=true", {"filter-aaaa": True} if dns.is_managed else {}
@@ -203,7 +153,7 @@ def _of_some_queries(
         )
     elif failed := zone.failed("TCP"):
         yield _lacks_tcp(dns, zone, f"over UDP it is answered, and over TCP it gets {failed[0]}")
-    elif zone.seconds > SLOW:
+    elif zone.is_slow:
         yield Diagnosis.FORWARDER_SLOW(remedy, time=f"{zone.seconds * 1000:,.0f} ms", **values)
 
 
@@ -270,55 +220,22 @@ def _from_logs(dns: Snapshot) -> Iterator[Finding]:
 
 
 def check(
-    dns: Snapshot, seen: Measurements, existing: list[str], name: str = ""
-) -> tuple[list[Finding], list[Zone]]:
-    """Return the findings, and each zone with its answers.
-
-    `existing` has real outside names, and `name` is the one that the user asked about.
-    """
+    dns: Snapshot, seen: Measurements, zones: list[Zone], symptoms: Symptoms, names: list[str]
+) -> Iterator[Finding]:
+    """Judge each zone. `names` has the one that the user asked about, and real outside ones."""
     if not seen.replying:
+        is_refused = seen.access.is_refused
         reason = (
-            f"no pod could be asked, which {NO_PORT_FORWARD}"
-            if seen.access.is_refused
-            else "no pod replies"
+            f"no pod could be asked, which {NO_PORT_FORWARD}" if is_refused else "no pod replies"
         )
         dns.gaps.add(Hop.FORWARDERS, reason)
-        return list(_from_logs(dns)), []
-    zones = _zones(dns, _MAX_ZONES_OVER_TCP if seen.is_over_tcp else _MAX_ZONES)
-    seen.read_metrics(dns.pods)
-    before = seen.failed_health_checks()
-    _ask(dns, seen, zones, existing)
-    is_suspect = any(
-        zone.failed("A") or zone.seconds > SLOW or len(zone.resolvers) > 1 for zone in zones
-    )
-    if before or is_suspect:
-        seen.dependencies.clock.sleep(_HEALTH_CHECK)
-    seen.read_metrics(seen.replying)
-    failing = set(seen.failed_health_checks() - before)
-    used = {to for pages in seen.metrics.values() for page in pages for to in page.values_of("to")}
-    named = {
-        r
-        for key, fact in (dns.config.facts if dns.config else {}).items()
-        if key.kind in FORWARDERS
-        for r in _endpoints(fact)
-    }
-    found: list[Finding] = []
+        yield from _from_logs(dns)
     for zone in zones:
-        if zone.key == OUTSIDE and not zone.resolvers:  # the node's own are known only from metrics
-            zone.resolvers = sorted(
-                each for each in used - named if not each.startswith(tuple(_in_cluster(dns)))
-            )
-        own = failing & set(zone.resolvers)
-        if len(zone.failed("A")) == len(zone.answers["A"]):
-            found.append(_dead(dns, seen, zone, own))
-        elif mixed := _disagreement(dns, seen, zone, list(filter(None, [name, *existing]))):
-            found.append(mixed)
+        if not any(each.was_asked for each in zone.answers["A"]):
+            dns.gaps.add(Hop.FORWARDERS, f"not all zones could be asked: {zone.answers['A'][0]}")
+        elif zone.failed("A"):
+            yield _dead(dns, seen, zone)
+        elif mixed := _disagreement(dns, seen, zone, names):
+            yield mixed
         else:
-            found += [*_of_answers(dns, zone), *_of_some_queries(dns, seen, zone, own)]
-    return found, zones
-
-
-def _in_cluster(dns: Snapshot) -> list[str]:
-    """Return where our node caches forward to, which their metrics name too."""
-    cache = dns.record.node_cache
-    return [f"{cache.address}:"] if cache else []
+            yield from (*_of_answers(dns, zone), *_of_some_queries(dns, seen, zone, symptoms))

@@ -11,6 +11,7 @@ from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.objects.services import addresses
 
+_STARTING = 30  # seconds
 _THEN = "then restart the kubelet and its pods"
 
 
@@ -21,7 +22,8 @@ def leads_to_dns(dns: Snapshot, address: str) -> bool:
         a for e in dns.pods if e.manifest["spec"].get("hostNetwork") for a in e.pod.addresses
     ]
     caches = filter(discovery.is_node_local_cache, dns.neighbours)
-    return address in (*of_service, *of_hosts) or any(
+    of_nodes = map(dns.address_given_on, dns.node_resolvers)
+    return address in (*of_service, *of_hosts, *of_nodes) or any(
         address in str(each["spec"]) for each in caches
     )
 
@@ -65,7 +67,8 @@ def _domains(dns: Snapshot) -> Iterator[Finding]:
 def _node_local_caches(dns: Snapshot) -> Iterator[Finding]:
     for cache in filter(discovery.is_node_local_cache, dns.neighbours):
         key, words = key_of(cache), manifests.arguments(manifests.pod_spec(cache)["containers"][0])
-        if unready := dns.unready_daemons.get(key.name):
+        found = dns.unready_daemons.get(key.name, ())
+        if unready := [p for p in found if p.failure_reason or dns.now - p.created > _STARTING]:
             reason = unready[0].failure_reason or unready[0].waiting_for or "it is not ready"
             yield Diagnosis.NODE_CACHE_MISSING(
                 f"see `{remedies.kubectl(key.namespace, 'describe', 'pod', unready[0].name)}`",
@@ -75,7 +78,16 @@ def _node_local_caches(dns: Snapshot) -> Iterator[Finding]:
             ).at_most(Severity.DEGRADED)
 
 
+def _node_resolvers(dns: Snapshot) -> Iterator[Finding]:
+    by_node = dns.node_resolvers
+    for resolver in dict.fromkeys(by_node.values()):
+        nodes = first_few([node for node, each in by_node.items() if each == resolver])
+        instead = ", and no pod asks the DNS Service" if dns.is_unused else ""
+        yield Diagnosis.NODE_RESOLVER("", nodes=nodes, resolver=resolver.name, instead=instead)
+
+
 def check(dns: Snapshot) -> Iterator[Finding]:
+    yield from _node_resolvers(dns)
     if dns.address:  # or the missing Service is the cause
         yield from _addresses(dns)
     yield from _domains(dns)

@@ -1,6 +1,6 @@
 """One name: what it is answered with, and why it has no address."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lightkube import operators
 
@@ -9,23 +9,65 @@ from cluster_dns.diagnosis.hops import config
 from cluster_dns.diagnosis.hops.client import Client
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.snapshot import Snapshot
-from cluster_dns.dns.questions import Answer
+from cluster_dns.dns.questions import CLIENT_TIMEOUT, Answer
 from cluster_dns.kube.client import ANYWHERE, Cluster
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.status import Finding, Hop
 from cluster_dns.model.objects import names
 from cluster_dns.model.objects.names import Json, Key, key_of
 
+_MAX_PODS = 6
+
+
+def names_tried(name: str, client: Client | None, domain: str) -> list[str]:
+    """Return what a resolver would ask for. With no pod, a short name is taken for a Service's."""
+    if client:
+        return client.names_tried(name, domain)
+    is_short = name.count(".") < 2 or name.endswith(".svc")
+    searches = (f"default.svc.{domain}", f"svc.{domain}", domain) if is_short else ()
+    return [name, *(f"{name}.{each}" for each in searches if len(name + each) < 250)]
+
 
 def look_up(seen: Measurements, tried: list[str], kind: str) -> dict[str, Answer]:
     """Return the answer to each name that a resolver would try, up to the one that it takes."""
     asked = {name: seen.question(pod, name, kind) for name in tried for pod in seen.replying[:1]}
-    answers, found = seen.ask(asked.values(), timeout=5), {}
+    answers, found = seen.ask(asked.values(), timeout=CLIENT_TIMEOUT), {}
     for name, question in asked.items():
         found[name] = answers[question]
-        if answers[question].records:
+        if answers[question].records or answers[question].other_owner:
             break
     return found
+
+
+def _for_some_clients(seen: Measurements, name: str, kind: str, answer: Answer) -> Finding | None:
+    """Explain why a name that one pod has just answered still fails for some."""
+    remedy = "see below which rule answers it"
+    if answer.other_owner:
+        reason = f"its answer is for another name, {answer.other_owner}"
+        remedy = "have the rewrite put the name back, with `answer auto`"
+        return Diagnosis.NAME_FAILS_FOR_SOME(
+            remedy, name=name, clients="glibc and Go", reason=reason
+        )
+    others = {each.pod.name: seen.question(each, name, kind) for each in seen.replying[1:_MAX_PODS]}
+    ipv6 = [seen.question(seen.replying[0], name, "AAAA")] if kind == "A" else []
+    answers = seen.ask([*others.values(), *ipv6], timeout=CLIENT_TIMEOUT)
+    for pod, question in others.items():
+        if answers[question].was_asked and not answers[question].records:
+            reason, clients = f"that gives {answers[question]}", f"the clients that reach Pod {pod}"
+            return Diagnosis.NAME_FAILS_FOR_SOME(remedy, name=name, clients=clients, reason=reason)
+    for each in (
+        answers[q] for q in ipv6 if answers[q].was_asked and answers[q].outcome != "NOERROR"
+    ):
+        clients = "musl, as in Alpine" if each.is_a_reply else "musl, and is slow for glibc"
+        reason = f"AAAA gives {each} beside its A record"
+        remedy = "have AAAA answered with NOERROR and no record"
+        return Diagnosis.NAME_FAILS_FOR_SOME(remedy, name=name, clients=clients, reason=reason)
+    return None
+
+
+def _has_only_ipv6(seen: Measurements, tried: Iterable[str]) -> bool:
+    answers = seen.ask(seen.question(seen.replying[0], name, "AAAA") for name in tried)
+    return any(each.records for each in answers.values())
 
 
 def _service_named(cluster: Cluster, dns: Snapshot, name: str) -> Json | None:
@@ -95,19 +137,24 @@ def _in_no_search_domain(cluster: Cluster, dns: Snapshot, client: Client, name: 
 
 
 def check(
-    seen: Measurements, client: Client | None, name: str, answers: dict[str, Answer]
+    seen: Measurements, client: Client | None, name: str, kind: str, answers: dict[str, Answer]
 ) -> Iterator[Finding]:
-    """Explain a name that has no address. Without a client, a plain denial is no fault."""
-    cluster, dns = seen.dependencies.cluster, seen.dns
+    """Explain a name that some client would not resolve."""
+    cluster, dns, remedy = seen.dependencies.cluster, seen.dns, "see below which rule answers it"
     if failed := [(asked, answer) for asked, answer in answers.items() if not answer.resolved]:
-        remedy = "see below which rule answers it"
         yield Diagnosis.NAME_FAILS(remedy, name=failed[0][0], answer=failed[0][1], reason="")
         return
-    if any(each.records for each in answers.values()):
+    for asked, answer in answers.items():
+        if answer.records or answer.other_owner:
+            yield from filter(None, [_for_some_clients(seen, asked, kind, answer)])
+            return
+    if answers and kind == "A" and _has_only_ipv6(seen, answers):
         return
-    tried = client.names_tried(name, dns.domain) if client else [name]
+    tried = names_tried(name, client, dns.domain)
     service = next(filter(None, (_service_named(cluster, dns, each) for each in tried)), None)
     if service and (found := _of_service(cluster, dns, name, service, bool(answers))):
         yield found
     elif client and answers:
         yield _in_no_search_domain(cluster, dns, client, name)
+    elif answers:
+        yield Diagnosis.NAME_FAILS(remedy, name=name, answer=answers[name], reason="")

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from cluster_dns.diagnosis import remedies
 from cluster_dns.diagnosis.hops.policies import isolates_ingress
 from cluster_dns.diagnosis.measurements import Measurements
+from cluster_dns.diagnosis.node_probes import FromNode
+from cluster_dns.diagnosis.rates import Tally
 from cluster_dns.diagnosis.snapshot import Snapshot
-from cluster_dns.dns.questions import Answer
+from cluster_dns.diagnosis.symptoms import Symptoms
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import first_few
 from cluster_dns.model.findings.status import Finding, Severity
 from cluster_dns.model.objects.names import key_of
 from cluster_dns.model.state import summaries
 
-_SLOW = 0.5  # seconds
-_STARTING = 30
+_STARTING = 30  # seconds
 _REMEDY = "check kube-proxy, the network plugin and any firewall on {}"
 
 
@@ -42,7 +43,7 @@ def kube_proxy(dns: Snapshot) -> Iterator[Finding]:
             )
 
 
-def from_this_machine(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
+def from_this_machine(dns: Snapshot, seen: Measurements, symptoms: Symptoms) -> Iterator[Finding]:
     """Yield where queries from here are lost, though the pods answer them from inside."""
     if isolates_ingress(dns):
         return
@@ -66,28 +67,50 @@ def from_this_machine(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
         }
         finding = Diagnosis.SERVICE_TRAFFIC_FAILS(_REMEDY.format("this machine"), **values)
         yield finding if "UDP" in seen.service_fails else finding.at_most(Severity.DEGRADED)
+    elif symptoms.service.is_a_symptom and not symptoms.has_unreliable_pod:
+        yield _lossy(dns, {"this machine": symptoms.service})
 
 
-def from_probes(dns: Snapshot, answers: dict[str, list[Answer]]) -> Iterator[Finding]:
-    """Judge what a pod on each node got from the Service."""
-    lost = {
-        node: sum(dns.api_address not in each.records for each in got)
-        for node, got in answers.items()
-    }
-    if failing := [node for node, count in lost.items() if count]:
-        evidence = ", ".join(
-            f"{node}: {lost[node]} of {len(answers[node])} lost" for node in failing
-        )
-        values = {"protocol": "UDP", "nodes": first_few(failing, 10), "address": dns.address}
-        finding = Diagnosis.SERVICE_TRAFFIC_FAILS(
-            _REMEDY.format(first_few(failing)), evidence, **values
-        )
-        yield finding if len(failing) == len(answers) else finding.at_most(Severity.DEGRADED)
-    times = {
-        node: sorted(each.seconds for each in got)[len(got) // 2] for node, got in answers.items()
-    }
-    if slow := [node for node, seconds in times.items() if seconds > _SLOW and node not in failing]:
-        evidence = ", ".join(f"{node}: {times[node] * 1000:,.0f} ms" for node in slow)
-        yield Diagnosis.SERVICE_TRAFFIC_SLOW(
-            _REMEDY.format(first_few(slow)), evidence, nodes=first_few(slow, 10)
-        )
+def _lossy(dns: Snapshot, by_node: dict[str, Tally]) -> Finding:
+    """Explain queries to the Service that are all lost, all slow, or only some of each."""
+    nodes, worst = (
+        first_few(list(by_node), 10),
+        max(by_node.values(), key=lambda e: e.bad / e.total),
+    )
+    evidence = "; ".join(f"{node}: {each}" for node, each in by_node.items())
+    remedy, address = _REMEDY.format(nodes), dns.address_given_on(next(iter(by_node)))
+    if worst.is_dead:
+        values = {"protocol": "UDP", "nodes": nodes, "address": address}
+        return Diagnosis.SERVICE_TRAFFIC_FAILS(remedy, evidence, **values)
+    if worst.slow == worst.total:
+        return Diagnosis.SERVICE_TRAFFIC_SLOW(remedy, evidence, nodes=nodes)
+    return Diagnosis.SERVICE_TRAFFIC_UNRELIABLE(
+        remedy, evidence, rate=worst.rate, nodes=nodes, address=address
+    )
+
+
+def _pods_to_blame(probes: dict[str, FromNode]) -> dict[str, Tally]:
+    """Return the DNS pods that lose the probes' queries, if other pods lose none."""
+    asked = [pair for each in probes.values() for pair in each.pods.items()]
+    failing = {pod: tally for pod, tally in asked if tally.is_a_symptom}
+    has_good_pod = bool({pod for pod, _ in asked} - failing.keys())
+    # One node that cannot reach a pod which other nodes can is at fault itself.
+    losing = sum(each.given.is_a_symptom for each in probes.values())
+    return failing if has_good_pod and losing >= len(probes) - len(failing) else {}
+
+
+def from_probes(dns: Snapshot, probes: dict[str, FromNode]) -> Iterator[Finding]:
+    """Judge how a pod on each node has fared."""
+    blamed = _pods_to_blame(probes)
+    for each in (each for each in dns.servers if each.pod.name in blamed):
+        tally, values = blamed[each.pod.name], {"pod": each, "node": each.pod.node}
+        remedy = f"check the network plugin, and any firewall on {each.pod.node}"
+        if tally.is_dead:
+            finding = Diagnosis.POD_UNREACHABLE(remedy, str(tally), protocol="UDP", **values)
+            yield finding.at_most(Severity.DEGRADED)
+        else:
+            yield Diagnosis.POD_UNRELIABLE(remedy, str(tally), rate=tally.rate, **values)
+    failing = {node: each.given for node, each in probes.items() if each.given.is_a_symptom}
+    if failing and not blamed:
+        finding = _lossy(dns, failing)
+        yield finding if len(failing) == len(probes) else finding.at_most(Severity.DEGRADED)

@@ -13,7 +13,8 @@ from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import short_reason, shorten
 from cluster_dns.model.findings.redaction import redact_log
 from cluster_dns.model.findings.status import Finding, Severity
-from cluster_dns.model.objects import manifests
+from cluster_dns.model.inputs.settings import Mode
+from cluster_dns.model.objects import manifests, names
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import selector_of
 from cluster_dns.model.state import summaries
@@ -203,6 +204,8 @@ def _ready(dns: Snapshot, each: DnsPod, seen: Measurements) -> Finding | None:
 
 def _of_pod(dns: Snapshot, each: DnsPod, seen: Measurements, is_only_hope: bool) -> Finding | None:
     pod, end = each.pod, _last_end(each)
+    if dns.is_joining(pod.pinned_to):
+        return None
     if not pod.node:
         return _unscheduled(dns, each)
     if (node := dns.nodes.get(pod.node)) and not summaries.node(node).ready:
@@ -266,6 +269,9 @@ def check(dns: Snapshot, seen: Measurements) -> Iterator[Finding]:
     worst = Severity.DEGRADED if serving else Severity.DOWN
     if dns.service and selector_of(dns.service) and not dns.workloads and not dns.all_pods:
         remedy = remedies.unless_managed(dns, "install it again, or run `apply`")
+        is_commands = dns.record.ownership.owner.startswith(f"{names.COMMAND_LINE}/")
+        if dns.is_managed and is_commands and dns.record.settings.mode is Mode.RECONCILE:
+            remedy = "ours has been deleted; run `repair`"
         yield Diagnosis.WORKLOAD_MISSING(remedy, service=key_of(dns.service))
     for workload in dns.workloads:
         if (found := _of_workload(dns, workload)) and (is_running(workload) or not serving):

@@ -1,6 +1,6 @@
 """Network policies: ingress to the DNS pods, and their egress to the API server and resolvers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from cluster_dns.diagnosis import network_policies, remedies
 from cluster_dns.diagnosis.hops.service import PROTOCOLS, pod_ports
@@ -10,7 +10,7 @@ from cluster_dns.model.answers import values
 from cluster_dns.model.answers.facts import FORWARDERS, NODE_RESOLVERS
 from cluster_dns.model.findings.diagnoses import Diagnosis
 from cluster_dns.model.findings.messages import InputError, first_few
-from cluster_dns.model.findings.status import Finding, Severity
+from cluster_dns.model.findings.status import Finding, Hop, Severity
 from cluster_dns.model.objects import manifests
 from cluster_dns.model.objects.names import Json, key_of
 from cluster_dns.model.objects.services import selector_of
@@ -98,7 +98,11 @@ def _resolvers(dns: Snapshot) -> Iterator[tuple[str, Peer, Port]]:
             continue
         if not resolver:
             yield written, Peer(), Port(53, "UDP")
-        elif not resolver.address.startswith("127."):
+        # A policy sees the pod behind a Service's address, and that is not known here.
+        elif (
+            not resolver.address.startswith("127.")
+            and resolver.address not in dns.service_addresses
+        ):
             protocol = "TCP" if resolver.is_tcp or resolver.tls_name else "UDP"
             yield written, Peer(address=resolver.address), Port(resolver.port, protocol)
 
@@ -133,7 +137,23 @@ def _egress(dns: Snapshot, labels: dict[str, str]) -> Iterator[Finding]:
         )
 
 
-def check(dns: Snapshot) -> Iterator[Finding]:
+def overruled(dns: Snapshot, finding: Finding, is_contradicted: bool) -> Finding:
+    """Return a denial that was only read as a note, if queries get through or may well do so."""
+    if not is_contradicted and not dns.other_policies.present:
+        return finding
+    but = "queries get through" if is_contradicted else "another kind of policy may allow it"
+    return finding._replace(cause=f"{finding.cause}, as it is written; but {but}").at_most(
+        Severity.NOTE
+    )
+
+
+def check(dns: Snapshot, works: Collection[Diagnosis]) -> Iterator[Finding]:
+    """Read the policies. `works` has the denials that measurements contradict."""
+    others = dns.other_policies
+    if kinds := others.present or others.unread:
+        measure = "`diagnose pod=namespace/name nodes=true` measures what they do to a pod"
+        dns.gaps.add(Hop.POLICIES, f"{first_few(kinds, 2)} are not read; {measure}")
     if dns.policies and (labels := server_labels(dns)) is not None:
-        yield from _ingress(dns, labels)
-        yield from _egress(dns, labels)
+        codes = {each.code for each in works}
+        for each in (*_ingress(dns, labels), *_egress(dns, labels)):
+            yield overruled(dns, each, each.code in codes)

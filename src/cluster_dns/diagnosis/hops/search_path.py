@@ -21,12 +21,8 @@ _ENOUGH_QUERIES, _MUCH_WASTE = 20, 0.3
 
 def searched(queries: Iterable[Query], domain: str) -> Counter[str]:
     """Count the names with dots of their own that were tried with the cluster's domain."""
-    denied = (
-        each.name.removesuffix(f".{domain}")
-        for each in queries
-        if each.outcome == "NXDOMAIN" and each.name.endswith(f".{domain}")
-    )
-    return Counter(name for name in denied if "." in name.removesuffix(".svc"))
+    denied = (each.name for each in queries if each.is_searched(domain))
+    return Counter(name.removesuffix(f".{domain}") for name in denied)
 
 
 def _from_queries(queries: list[Query], domain: str) -> dict[str, str]:
@@ -42,17 +38,10 @@ def _from_queries(queries: list[Query], domain: str) -> dict[str, str]:
 
 def _of_nodes(dns: Snapshot, seen: Measurements) -> Iterator[str]:
     """Yield what may be the nodes' search domains, which a kubelet adds to each pod's."""
-    for node in dns.nodes.values():
-        named = (
-            each["address"]
-            for each in node.get("status", {}).get("addresses", ())
-            if each["type"] in ("Hostname", "InternalDNS")
-        )
-        yield from (
-            name.partition(".")[2]
-            for name in (node["metadata"]["name"], *named)
-            if not values.is_address(name)
-        )
+    for node in dns.nodes.values():  # whose own names need not be under one
+        for each in node.get("status", {}).get("addresses", ()):
+            if each["type"] == "InternalDNS" and not values.is_address(each["address"]):
+                yield each["address"].partition(".")[2]
     for each in dns.servers[:1]:
         yield from each.manifest["spec"].get("dnsConfig", {}).get("searches", ())
     if seen.has_asked_service:  # so this machine is a node or a pod

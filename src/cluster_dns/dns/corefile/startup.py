@@ -67,7 +67,7 @@ def _of_line(name: str, entry: Entry, release: images.Version | None) -> Iterato
 
 
 def _is_address(target: str) -> bool:
-    host = re.sub(r"^\w+://", "", target)
+    host = re.sub(r"^\w+://|\b0+(?=[0-9])", "", target)  # older releases take leading zeros
     for each in (host, host.rpartition(":")[0].strip("[]")):
         try:
             return bool(ipaddress.ip_address(each.partition("%")[0]))

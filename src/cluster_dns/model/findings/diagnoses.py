@@ -47,6 +47,12 @@ class Diagnosis(Enum):
         "{name} has no address, as the headless Service {service} has no ready endpoint",
     )
 
+    CLIENT_QUERIES_FAIL = (
+        Hop.CLIENT,
+        _DOWN,
+        "a pod like {pod} loses {rate} of its queries to {address}",
+    )
+    NODE_RESOLVER = Hop.KUBELET, _NOTE, "pods on {nodes} ask {resolver}{instead}"
     KUBELET_WRONG_ADDRESS = (
         Hop.KUBELET,
         _DOWN,
@@ -75,6 +81,11 @@ class Diagnosis(Enum):
         "{address} do not",
     )
     SERVICE_TRAFFIC_SLOW = Hop.NODE, _PROBLEM, "queries from {nodes} to the DNS Service are slow"
+    SERVICE_TRAFFIC_UNRELIABLE = (
+        Hop.NODE,
+        _DEGRADED,
+        "{rate} of the queries from {nodes} to {address} are lost or slow, though the pods answer",
+    )
     POD_UNREACHABLE = (
         Hop.NODE,
         _DOWN,
@@ -155,6 +166,18 @@ class Diagnosis(Enum):
         _DOWN,
         "{pod} is ready, but gives {answer} for the cluster's own name",
     )
+    POD_UNRELIABLE = Hop.PODS, _DEGRADED, "{pod}, on {node}, fails or delays {rate} of its queries"
+    POD_ANSWERS_STALE = (
+        Hop.PODS,
+        _DEGRADED,
+        "{pod} does not know {name}, though that Service exists",
+    )
+    QUERIES_FAIL = Hop.PODS, _DEGRADED, "{amount} of clients' queries {fate}"
+    QUERIES_FAILED_EARLIER = (
+        Hop.PODS,
+        _NOTE,
+        "{rate} of all queries since the pods started have failed",
+    )
     POD_OVERLOADED = Hop.PODS, _DEGRADED, "{pod} refuses queries, as it has reached max_concurrent"
     DEAD_PODS = Hop.PODS, _PROBLEM, "{count} of its pods have died on {node} ({reason})"
     POD_RESTARTED = Hop.PODS, _NOTE, "{pod} has restarted {count} time(s) ({reason})"
@@ -218,6 +241,16 @@ class Diagnosis(Enum):
         _PROBLEM,
         "of the resolvers for {zone}, {resolvers} does not answer",
     )
+    FORWARDER_UNRELIABLE = (
+        Hop.FORWARDERS,
+        _DEGRADED,
+        "{resolvers} fails or delays {amount} of the queries for {zone}",
+    )
+    FORWARDER_FAILS_OVER_TCP = (
+        Hop.FORWARDERS,
+        _PROBLEM,
+        "over TCP, {resolvers} {failure} for {zone}; clients use UDP, which was not checked",
+    )
     FORWARDER_FAILS_TYPE = (
         Hop.FORWARDERS,
         _DEGRADED,
@@ -248,6 +281,7 @@ class Diagnosis(Enum):
         _DEGRADED,
         "{resolvers} answers for names that do not exist, which ends every search too early",
     )
+    NAME_FAILS_FOR_SOME = Hop.FORWARDERS, _DEGRADED, "{name} fails for {clients}, as {reason}"
     NAME_FAILS = Hop.FORWARDERS, _DEGRADED, "{name} gives {answer}{reason}"
 
     @property

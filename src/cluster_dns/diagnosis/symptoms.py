@@ -1,0 +1,96 @@
+"""Measure what clients would suffer: of each pod, of the Service and of each forwarded zone."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from cluster_dns.diagnosis import rates
+from cluster_dns.diagnosis.client_traffic import ClientTraffic, Reading
+from cluster_dns.diagnosis.measurements import Measurements
+from cluster_dns.diagnosis.rates import Tally
+from cluster_dns.diagnosis.snapshot import DnsPod
+from cluster_dns.dns.questions import Answer, Question
+from cluster_dns.model.answers.fact_key import FactKey
+from cluster_dns.model.findings.status import Hop
+
+_TIMEOUT = 1.5  # seconds, after which an answer is too late to tell from a lost one
+_MAX_PODS_OVER_TCP, _MAX_ZONES = 4, 4
+_SERVICE = ("service", "")
+Target = tuple[str, object]
+
+
+@dataclass
+class Symptoms:
+    pods: dict[str, Tally] = field(default_factory=dict)
+    service: Tally = field(default_factory=Tally)
+    zones: dict[FactKey, Tally] = field(default_factory=dict)
+    clients: ClientTraffic | None = None
+    seconds: float = 0  # for which they were measured
+
+    @property
+    def has_unreliable_pod(self) -> bool:
+        return any(each.is_a_symptom for each in self.pods.values())
+
+
+def _reading(seen: Measurements, pods: list[DnsPod]) -> Reading | None:
+    """Read the counters, unless a pod's cannot be read now, which would spoil their sum."""
+    had = {each.pod.name for each in pods if seen.metrics.get(each.pod.name)}
+    seen.read_metrics([each for each in pods if each.pod.name in had])
+    pages = [seen.metrics[name] for name in had]
+    return Reading.of(page for each in pages for page in each) if had and all(pages) else None
+
+
+def _targets(
+    seen: Measurements, pods: list[DnsPod], zones: dict[FactKey, str]
+) -> dict[Target, list[Question]]:
+    inside = f"svc.{seen.dns.domain}"
+    found: dict[Target, list[Question]] = {
+        ("pod", each.pod.name): [seen.question(each, inside, "A")] for each in pods
+    }
+    if seen.has_asked_service and not seen.service_fails and not seen.is_over_tcp:
+        found[_SERVICE] = [Question(seen.dns.address, inside)]
+    for key, domain in list(zones.items())[:_MAX_ZONES]:
+        found["zone", key] = [seen.question(each, domain, "A") for each in pods]
+    return found
+
+
+def take(
+    seen: Measurements,
+    zones: dict[FactKey, str],
+    seconds: int,
+    show_progress: Callable[[str], None],
+) -> Symptoms:
+    """Measure for at least this long. `zones` has those that answer, each with a name in it."""
+    ready, clock = [each for each in seen.answering if each.pod.ready], seen.dependencies.clock
+    pods, began = ready[:_MAX_PODS_OVER_TCP] if seen.is_over_tcp else ready, clock.monotonic()
+    if not pods:
+        return Symptoms()
+    if len(pods) < len(ready):
+        seen.dns.gaps.add(Hop.PODS, f"the rate of failures was measured for only {len(pods)} pods")
+    first = _reading(seen, pods)
+    clients, ours = first and ClientTraffic(first), Counter[str]()
+
+    def ask(questions: Iterable[Question]) -> dict[Question, Answer]:
+        return seen.ask(questions, _TIMEOUT)
+
+    def read_counters(counts: dict[Target, int]) -> bool:
+        if seconds:
+            show_progress(
+                f"measuring: {min(clock.monotonic() - began, seconds):.0f} of {seconds} s"
+            )
+        for (kind, _), count in counts.items():
+            ours[kind] += count
+        if clients and (reading := _reading(seen, pods)):
+            clients.add(reading, ours.total(), ours["zone"])
+            ours.clear()
+        return not clients or clients.is_settled
+
+    targets = _targets(seen, pods, zones)
+    found = rates.measure(targets, ask, clock, seconds, seen.way_there, read_counters)
+    return Symptoms(
+        {each.pod.name: found["pod", each.pod.name] for each in pods},
+        found.get(_SERVICE, Tally()),
+        {key: found["zone", key] for key in zones if ("zone", key) in found},
+        clients,
+        clock.monotonic() - began,
+    )
