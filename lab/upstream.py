@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import os
+import random
 import socket
 import ssl
 import struct
@@ -29,6 +30,7 @@ class Behaviour(NamedTuple):
     error: int = 0  # the response code for every name in its zones
     truncates: bool = False  # over UDP it only says to ask again over TCP
     drops_aaaa: bool = False
+    share: float = 1  # of the queries, that all this holds for
 
 
 class Resolver(asyncio.DatagramProtocol):
@@ -69,6 +71,7 @@ class Resolver(asyncio.DatagramProtocol):
         while size := query[end]:
             name, end = name + b"." + query[end + 1 : end + 1 + size].lower(), end + 1 + size
         behaviour, known = self._begin(name), name.endswith(self._zones)
+        behaviour = behaviour if random.random() < behaviour.share else Behaviour()
         found = known and int.from_bytes(query[end + 1 : end + 3]) == _A
         flags, counts, record = _RESPONSE, (0, 1), _ROOT_SOA
         if known and (behaviour.error or (behaviour.truncates and over_udp)):

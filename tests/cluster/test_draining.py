@@ -14,6 +14,8 @@ from support import installers, released
 from support.traffic import no_loss
 
 pytestmark = pytest.mark.whole_drain
+# No sample could see a client that is tied to one pod, so the change would be held.
+UNSAMPLED = {"replicas": "1", "sample-seconds": 0}
 TIED_FOR = 16  # seconds, well past the least drain
 
 
@@ -52,7 +54,7 @@ def outlives_its_client(cluster, change):
 def test_an_old_pod_answers_until_it_is_quiet_and_its_drain_is_then_cut_short(
     deploy, cluster, before, change
 ):
-    app = deploy(before | {"replicas": "1"})
+    app = deploy(before | UNSAMPLED)
     assert cluster.servers()[0]["spec"]["terminationGracePeriodSeconds"] > 60
     outlives_its_client(cluster, lambda: app.config(change))
     assert app.fire("update-status").level == "active"
@@ -63,7 +65,7 @@ def test_the_last_releases_pods_are_drained_beside_a_parked_predecessor(deploy, 
     installers.install(cluster, installers.plain())
     app = deploy({"replicas": "1"}, charm=released.charm(released.SECOND_RELEASE))
     until(lambda: len(cluster.all("pods")) == 1, "the predecessor's pods to go")
-    app.state.config |= {"topology": "daemonset"}
+    app.state.config |= {"topology": "daemonset", "sample-seconds": 0}
     outlives_its_client(cluster, lambda: app.refresh(ROOT))
 
 
@@ -71,7 +73,7 @@ def test_a_predecessor_with_metrics_on_another_port_answers_until_it_is_quiet(de
     data = {"Corefile": installers.corefile().replace(":9153", ":9253")}
     dns = installers.coredns("coredns", {"k8s-app": "kube-dns"}, data)
     installers.install(cluster, [*dns, installers.service("kube-dns", {"k8s-app": "kube-dns"})])
-    outlives_its_client(cluster, lambda: deploy({"replicas": "1"}))
+    outlives_its_client(cluster, lambda: deploy(UNSAMPLED))
 
 
 def test_old_pods_serve_again_if_the_new_ones_hang_as_they_leave(deploy, cluster):

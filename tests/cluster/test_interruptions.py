@@ -48,6 +48,7 @@ def test_a_signal_leaves_one_revision_serving_or_says_what_to_run(
             if "answers may be split" in ran.remarks:
                 assert warm.run("apply").code == 0
             assert answers_of_endpoints(cluster) == {(f"192.0.2.{last}",)}
+        assert warm.run("apply").code == 0
 
 
 def test_apply_waits_for_an_api_server_that_is_away_as_new_pods_start(
@@ -90,7 +91,7 @@ def test_a_change_ends_under_a_quota_with_room_for_one_more_pod(managed, cluster
 def test_on_a_full_node_no_test_preempts_and_a_plan_asks_for_room(managed, cluster):
     cpus = int(cluster.get("nodes", "node-1")["status"]["allocatable"]["cpu"])
     container = {"name": "work", "image": "absent:1"}
-    container["resources"] = {"requests": {"cpu": f"{cpus * 1000 - 200}m"}}
+    container["resources"] = {"requests": {"cpu": f"{cpus * 1000 - 120}m"}}
     pod = {"metadata": {"name": "work"}, "spec": {"containers": [container]}}
     cluster.api.call("POST", cluster.path("pods", namespace="default"), pod)
     until(lambda: cluster.get("pods", "work", "default")["spec"].get("nodeName"), "the workload")

@@ -32,7 +32,7 @@ def test_a_fix_is_applied_while_the_upstream_is_silent(deploy, cluster, resolver
     value = {
         "upstreams": working,
         "stub-domains": f"example.com: {working}",
-        "records": "192.0.2.9 new.example.com",
+        "records": "192.0.2.9 new.example.com a.example.com",  # which only the old cache has
     }[option]
     with upstream.behaving(down=True):
         app.fire("update-status")

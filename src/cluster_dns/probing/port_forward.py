@@ -12,6 +12,7 @@ import dns.exception
 import httpcore2
 import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketSession, WebSocketUpgradeError
+from wsproto.utilities import LocalProtocolError
 
 from cluster_dns.dns.questions import CLIENT_TIMEOUT, NO_REPLY, Answer, Page, Question
 from cluster_dns.kube.kinds import path_of
@@ -23,7 +24,7 @@ _LONGEST = 20  # seconds for all the questions
 _CONNECTIONS = 12  # to one port; dnsmasq takes 20
 _FOR_SLOW_QUESTIONS = 48  # to a relay, as a question that gets no answer holds its connection up
 _ON_ONE_CONNECTION = 100  # questions, after which dnsmasq closes it
-_ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError)
+_ERRORS = (OSError, HTTPXWSException, httpx2.HTTPError, httpcore2.NetworkError, LocalProtocolError)
 _DATA = b"\0"  # the channel that each message begins with
 _GREETING = 2  # bytes at the start of each channel, which only name the port
 
