@@ -12,7 +12,7 @@ IN_LABS = GOMAXPROCS=1 $(PYTHON) -m pytest -q --dist load --maxschedchunk 1 --tx
 RELEASES ?= 1.12.1 1.14.2 1.15.0
 OLDEST_KUBERNETES ?= 1.30.3
 
-.PHONY: demo test test-slow lint unit dns cluster caught releases integration kubelet soak bench pack wheel try-pack format
+.PHONY: demo test test-slow lint unit dns cluster caught caught-own releases integration kubelet soak bench pack wheel try-pack format
 
 demo:
 	@lab/run --no-build $(PYTHON) -m lab.demo
@@ -54,6 +54,9 @@ cluster:
 # EARLIER=<commit> scores a release instead.
 caught:
 	@CHANGES=$(or $(CHANGES),400) $(MAKE) --no-print-directory cluster ARGS="-k test_drawn_changes"
+
+caught-own:
+	@CHANGES=$(or $(CHANGES),96) $(MAKE) --no-print-directory cluster ARGS="-k test_drawn_own_changes"
 
 releases: LAB_OPTIONS = $(addprefix --coredns ,$(RELEASES))
 releases:

@@ -141,9 +141,4 @@ def test_a_change_that_breaks_a_name_in_use_is_held(cluster, tmp_path, record_pr
                 operator.serve(options)
             else:
                 options = options | change.options
-    wrong = [
-        e
-        for e in results
-        if (e["is_held"] and not e["lost"]) or (e["lost_in_use"] and not e["is_held"])
-    ]
-    assert IS_MEASURING or not wrong, "\n".join(drawn_changes.report(results))
+    assert IS_MEASURING or not list(drawn_changes.judged_wrongly(results))

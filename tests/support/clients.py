@@ -15,6 +15,7 @@ from pathlib import Path
 import dns.exception
 import dns.message
 import dns.query
+import dns.rcode
 
 from lab import install
 
@@ -112,3 +113,15 @@ def asking(server, questions):
 
 if __name__ == "__main__":
     _with_musl()
+
+
+def any_fails(server, questions):
+    """Say whether a plain query for one of these gets an error or no reply."""
+    for name, kind, *_ in (f"{each} A".split() for each in questions):
+        try:
+            reply = dns.query.udp(dns.message.make_query(name, kind), server, timeout=2)
+        except (OSError, dns.exception.Timeout):
+            return True
+        if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+            return True
+    return False

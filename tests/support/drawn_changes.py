@@ -255,20 +255,32 @@ def broken(change, before, after):
     }
 
 
+def judged_wrongly(results):
+    """Yield a line for each change that was judged wrongly, or diagnosed wrongly."""
+    for each in results:
+        faults = {
+            "missed": each["lost_in_use"] and not each["is_held"],
+            "held": each["is_held"] and not each["lost"],
+            "not found by its name": each.get("is_found_by_name") is False,
+            "not found": each.get("fails") and not each["is_found"],
+            "false alarm": each.get("is_found") and not each["lost"] and not each["fails"],
+        }
+        sides = (str({k: each[side].get(k) for k in each["change"]}) for side in ("from", "change"))
+        lines = list(difflib.unified_diff(*(text.split("\\n") for text in sides), n=0, lineterm=""))
+        for what in filter(faults.get, faults):
+            yield f"{what}: {lines[3:]} {each['lost_in_use']} {each['said']}"
+
+
 def report(results):
     """Yield the lines of the score, after each change that was judged wrongly."""
     breaking = [each for each in results if each["lost_in_use"]]
     harmless = [each for each in results if not each["lost"]]
-    for what, wrong in (
-        ("missed", (each for each in breaking if not each["is_held"])),
-        ("held", (each for each in harmless if each["is_held"])),
-    ):
-        for each in wrong:
-            sides = (
-                str({k: each[side].get(k) for k in each["change"]}) for side in ("from", "change")
-            )
-            lines = difflib.unified_diff(*(text.split("\\n") for text in sides), n=0, lineterm="")
-            yield f"{what}: {list(lines)[3:]} {each['lost_in_use']} {each['said']}"
+    yield from judged_wrongly(results)
+    if failing := [each for each in results if each.get("fails")]:
+        named = [e["is_found_by_name"] for e in breaking if e["is_found_by_name"] is not None]
+        yield f"{len(failing)} fail queries: `diagnose` finds {sum(e['is_found'] for e in failing)}"
+        yield f"{len(named)} lose an address in use: given its name, `diagnose` finds {sum(named)}"
+        yield f"`diagnose` finds a fault in {sum(e['is_found'] for e in harmless)} harmless ones"
     for what, group in (
         ("break a name in use", breaking),
         ("of those, with pods that become ready", [each for each in breaking if each["starts"]]),

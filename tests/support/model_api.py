@@ -239,6 +239,9 @@ class ModelClient:
     def count(self, kind):
         return len(self._world.all(kind))
 
+    def api_groups(self):
+        return {}
+
     def kubelet_settings(self, node):
         raise TransientError("the model has no kubelet")
 

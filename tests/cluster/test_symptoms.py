@@ -1,0 +1,270 @@
+"""`diagnose` reports each symptom that it measures, with its rate, and none that is not there.
+
+RUNS=10 repeats each fault, tries it at both rates, and asks a healthy cluster five times as often.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import time
+
+import pytest
+
+from lab import upstream
+from lab.cluster import until
+from lab.firewall import firewall, reaching_only_the_api_server
+from lab.queries import API_NAME, Load, answers
+from support import installers, warm
+from support.broken_cluster import ADDRESS, DNS_PODS, BrokenCluster, diagnose, results_of
+from support.installers import corefile, thing
+
+RUNS = int(os.environ.get("RUNS", 1))
+SHARES = (0.05, 0.2) if "RUNS" in os.environ else (0.05,)
+NAMES = (API_NAME, "www.example.com")
+
+
+@pytest.fixture
+def broken(cluster):
+    with BrokenCluster(cluster) as made:
+        yield made
+
+
+@pytest.fixture
+def outside(broken, tmp_path):
+    return broken.enter_context(reaching_only_the_api_server(tmp_path))
+
+
+def first_finding(*flags, **env):
+    results = results_of(diagnose(*flags, **env))
+    print(results["report"])
+    problems = results["findings"][: int(results["problems"])]
+    return next(((each["code"], each["cause"]) for each in problems), ("", results["first"]))
+
+
+def names_it_every_time(code, culprit, share, *flags, **env):
+    for _ in range(RUNS):
+        found, cause = first_finding(*flags, **env)
+        rate = re.search(r"([\d.]+)%", cause)
+        assert (found, culprit in cause, bool(rate)) == (code, True, True), cause
+        assert share / 4 < float(rate[1]) / 100 < share * 4, cause
+
+
+FAULTS = {"loss": {"down": True}, "SERVFAIL": {"error": upstream.SERVFAIL}, "delay": {"delay": 1}}
+
+
+@pytest.mark.parametrize("share", SHARES)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_upstream_that_fails_now_and_then(broken, outside, fault, share):
+    broken.forward_to(resolver := broken.resolver(share=share, **FAULTS[fault]))
+    with Load(ADDRESS, 40, NAMES):
+        for env in ({}, outside):
+            names_it_every_time("ForwarderUnreliable", resolver, share, **env)
+
+
+def test_an_upstream_that_loses_only_udp_is_found_from_outside_by_the_counters(broken, outside):
+    broken.forward_to(resolver := broken.resolver())
+    port = resolver.partition(":")[2]
+    with firewall(f"udp sport {port} numgen random mod 5 0 drop"), Load(ADDRESS, 60, NAMES):
+        time.sleep(3)  # as CoreDNS waits 2 s before it asks again
+        names_it_every_time("ForwarderUnreliable", resolver, 0.2, **outside)
+
+
+@pytest.mark.parametrize("share", SHARES)
+def test_a_pod_and_a_node_that_lose_some_queries(broken, share):
+    broken.install(replicas=2)
+    pod, sometimes = broken.pods()[0], f"udp dport 53 numgen random mod {round(1 / share)} 0 drop"
+    with firewall(f"ip daddr {pod['status']['podIP']} {sometimes}"):
+        names_it_every_time("PodUnreliable", pod["metadata"]["name"], share)
+    with firewall(f"ip daddr {ADDRESS} {sometimes}"):
+        names_it_every_time("ServiceTrafficUnreliable", "this machine", share)
+
+
+def test_a_healthy_cluster_gives_no_fault_though_the_link_is_slow(broken, outside, tmp_path):
+    broken.install(replicas=2)
+    with (tmp_path / "python/sitecustomize.py").open("a") as startup:
+        startup.write(
+            "import os, ssl, time\nsend = ssl.SSLSocket.send\n"
+            "delay = float(os.environ.get('DELAY', 0))\n"
+            "ssl.SSLSocket.send = lambda *a: time.sleep(delay) or send(*a)\n"
+        )
+    with Load(ADDRESS, 40, NAMES):
+        for env in [{}, outside] * (5 * RUNS // 2 if RUNS > 1 else 0) + [
+            outside | {"DELAY": "0.3"}
+        ] * RUNS:
+            assert first_finding(**env)[1].startswith("Nothing wrong")
+
+
+def test_seconds_measures_for_longer_and_shows_its_progress(broken):
+    broken.install()
+    ran = warm.run("diagnose", "seconds=3")
+    assert (ran.code, "measuring: 3 of 3 s" in ran.remarks) == (0, True), ran
+    ran = warm.run("diagnose", "--seconds", "-1")
+    assert (ran.code, "-1 is out of range; use 0 to 900" in ran.remarks) == (2, True), ran
+
+
+def test_a_pod_that_has_lost_its_watch_is_named(broken, cluster):
+    broken.install(replicas=2)
+    stale = broken.pods()[0]
+    with firewall(f"ip daddr {stale['status']['podIP']} tcp sport 6443 drop"):
+        cluster.apply(thing("Service", "new", namespace="default", spec={"ports": [{"port": 80}]}))
+        code, cause = first_finding()
+    assert (code, stale["metadata"]["name"] in cause) == ("PodAnswersStale", True)
+
+
+def test_a_name_that_only_some_clients_resolve(broken):
+    rules = "template ANY AAAA a.example.com {\nrcode NXDOMAIN\n}\n"
+    broken.install(corefile(f"{rules}rewrite name suffix .old.example .example.com"))
+    for name, said in (
+        ("a.example.com", "fails for musl"),
+        ("b.old.example", "fails for glibc"),
+        ("absent.example", "absent.example gives NXDOMAIN"),
+        ("kubernetes", "Nothing wrong"),
+    ):
+        assert said in first_finding(f"--name={name}")[1]
+
+
+def test_errors_that_only_pods_meet_are_a_finding(broken):
+    inside = "cluster.local:53 {\nerrors\nautopath @kubernetes\nkubernetes {\npods verified\n}\n}"
+    manifests = installers.plain(data={"Corefile": corefile(top=inside)})
+    manifests[1]["rules"][0]["resources"].append("pods")
+    installers.install(broken.cluster, manifests)
+    broken.client()
+    address = broken.cluster.all("pods", "app=web", "default")[0]["status"]["podIP"]
+    time.sleep(2)  # as what a pod logs while it starts does not count
+    for number in range(4):
+        answers(address, f"{number}.example.com.default.svc.cluster.local")
+    code, cause = first_finding()
+    assert (code, "no next plugin" in cause) == ("QueriesFail", True)
+
+
+def test_one_pod_behind_a_firewall_is_blamed_and_not_the_nodes(broken, cluster, outside):
+    cluster.grow(2)
+    broken.install(replicas=2)
+    hidden = broken.pods()[0]["metadata"]["name"]
+    cluster.kubectl("label", "pod", hidden, "hidden=true")
+    # The lab enforces a policy by a firewall, and `diagnose` cannot read this one.
+    broken.policy(
+        "hidden", podSelector={"matchLabels": {"hidden": "true"}}, policyTypes=["Ingress"]
+    )
+    until(lambda: not answers(cluster.get("pods", hidden)["status"]["podIP"]), "the firewall")
+    causes = [each["cause"] for each in results_of(diagnose("--nodes", **outside))["findings"]]
+    assert hidden in causes[0] or "NetworkPolicy" in causes[0], causes
+    assert not [each for each in causes if "to the Service" in each]
+
+
+@contextlib.contextmanager
+def policy_of_another_kind(cluster):
+    names = {"kind": "GlobalNetworkPolicy", "plural": "globalnetworkpolicies"}
+    version = {"name": "v1", "served": True, "storage": True}
+    version["schema"] = {"openAPIV3Schema": {"type": "object"}}
+    spec = {
+        "group": "crd.projectcalico.org",
+        "names": names,
+        "scope": "Cluster",
+        "versions": [version],
+    }
+    metadata = {"name": "globalnetworkpolicies.crd.projectcalico.org"}
+    crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    text = json.dumps(crd | {"metadata": metadata, "spec": spec})
+    subprocess.run(["kubectl", "create", "-f", "-"], input=text, text=True, check=True)
+    try:
+        cluster.kubectl("wait", "--for=condition=Established", f"crd/{metadata['name']}")
+        policy = {
+            "apiVersion": f"{spec['group']}/v1",
+            "kind": names["kind"],
+            "metadata": {"name": "a"},
+        }
+        cluster.api.call("POST", f"/apis/{spec['group']}/v1/{names['plural']}", policy)
+        yield
+    finally:
+        cluster.kubectl("delete", "crd", metadata["name"])
+
+
+def test_beside_another_kind_of_policy_a_denial_is_measured_or_not_checked(broken, cluster):
+    broken.install()
+    pod = broken.client()
+    with policy_of_another_kind(cluster):
+        results = results_of(diagnose(pod, "--nodes"))
+        hops = {each["hop"]: each["result"] for each in results["hops"]}
+        assert (hops["client"], hops["network-policies"]) == ("fine", "not checked"), results
+        broken.policy(
+            "closed", "default", podSelector={"matchLabels": {"app": "web"}}, policyTypes=["Egress"]
+        )
+        assert first_finding(pod)[0] == ""
+        assert first_finding(pod, "--nodes")[0] == "ClientEgressDenied"
+    assert cluster.names("pods", "cluster-dns/probe", "default") == []
+
+
+def test_egress_is_judged_for_the_address_that_the_pod_asks(broken, cluster):
+    broken.install()
+    pod, ports = broken.client(), [{"port": 53, "protocol": each} for each in ("UDP", "TCP")]
+    container = {"name": "cache", "image": "k8s-dns-node-cache:1", "args": ["-localip", ADDRESS]}
+    nowhere = {"containers": [container], "nodeSelector": {"no": "node"}}
+
+    def with_egress_to(peer):
+        broken.policy(
+            "dns", "default", policyTypes=["Egress"], egress=[{"to": [peer], "ports": ports}]
+        )
+        return first_finding(pod)[0]
+
+    to_pods = {"namespaceSelector": {}, "podSelector": {"matchLabels": DNS_PODS}}
+    cluster.apply(installers.workload("node-local-dns", {"app": "cache"}, nowhere, "DaemonSet"))
+    assert with_egress_to({"ipBlock": {"cidr": f"{ADDRESS}/32"}}) == ""
+    assert with_egress_to(to_pods) == "ClientEgressDenied"
+    cluster.delete("daemonsets", "node-local-dns")
+    nowhere["containers"] = [{"name": "agent", "image": "absent:1"}]
+    cluster.apply(installers.workload("cilium", {"app": "cilium"}, nowhere, "DaemonSet"))
+    assert with_egress_to({"ipBlock": {"cidr": "0.0.0.0/0"}}) == "ClientEgressDenied"
+
+
+@pytest.mark.parametrize("address", ["169.254.10.11", "169.254.169.254", ""])
+def test_a_resolver_on_each_node_is_recognised(broken, cluster, proxy, tmp_path, address):
+    """The kubelet only names these addresses, and nothing is sent to them."""
+    if address:
+        broken.install()
+        proxy.rewrite = lambda r, text: (
+            text.replace(ADDRESS, address) if "configz" in r.path else text
+        )
+    else:
+        cluster.kubectl("label", "node", "node-1", "eks.amazonaws.com/compute-type=auto")
+        broken.callback(
+            cluster.kubectl, "label", "node", "node-1", "eks.amazonaws.com/compute-type-"
+        )
+    (tmp_path / "kubeconfig").write_text(proxy.kubeconfig)
+    env = {"KUBECONFIG": str(tmp_path / "kubeconfig")}
+    results = results_of(diagnose(**env))
+    assert (results["exit"], "NodeResolver" in results["codes"]) == (0, True), results["report"]
+    is_unused = "no pod asks the DNS Service" in warm.run("plan", **env).output
+    assert is_unused == (address != "169.254.10.11")
+
+
+def test_from_outside_no_claim_is_made_of_what_only_a_port_forward_meets(broken, outside):
+    text = corefile().replace("    prometheus :9153\n", "")
+    broken.install(text.replace("/etc/resolv.conf", broken.resolver(takes_tcp=False)))
+    assert first_finding(**outside)[0] == "ForwarderFailsOverTcp"
+    broken.cluster.reset()
+    broken.install(corefile("bind eth0"))
+    assert first_finding(**outside)[0] == ""
+
+
+def test_our_deleted_deployment_is_not_taken_for_the_parked_one(broken, cluster):
+    broken.install()
+    assert warm.run("apply", "--set", "sample-seconds=0").code == 0
+    cluster.delete("deployments", "cluster-dns-coredns")
+    until(lambda: all("deletionTimestamp" in each["metadata"] for each in cluster.all("pods")))
+    first = results_of(diagnose())["findings"][0]
+    assert (first["code"], "`cluster-dns repair`" in first["remedy"]) == ("WorkloadMissing", True)
+
+
+def test_a_resolver_behind_a_service_that_a_policy_allows_is_no_finding(broken, cluster):
+    resolver = installers.coredns("resolver", {"app": "resolver"})
+    behind = installers.service("resolver", {"app": "resolver"}, address="10.152.183.54")
+    installers.install(cluster, [*resolver, behind])
+    rules = [{"to": [{"namespaceSelector": {}}]}, {"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}]}]
+    broken.policy(
+        "out", podSelector={"matchLabels": DNS_PODS}, policyTypes=["Egress"], egress=rules
+    )
+    broken.install(corefile(top="corp.example:53 {\nforward . 10.152.183.54\n}"))
+    assert "EgressDenied" not in results_of(diagnose())["codes"]
