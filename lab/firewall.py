@@ -1,6 +1,7 @@
 """Cut things off, in the lab's own network namespace."""
 
 import contextlib
+import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +9,15 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def firewall(rule: str) -> Iterator[None]:
-    table = f"table inet test {{ chain out {{ type filter hook output priority -200; {rule}; }}; }}"
+    name = f"test{os.urandom(4).hex()}"
+    table = (
+        f"table inet {name} {{ chain out {{ type filter hook output priority -200; {rule}; }}; }}"
+    )
     subprocess.run(["nft", table], check=True)
     try:
         yield
     finally:
-        subprocess.run(["nft", "delete table inet test"], check=True)
+        subprocess.run(["nft", f"delete table inet {name}"], check=True)
 
 
 @contextlib.contextmanager

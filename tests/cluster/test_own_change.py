@@ -12,7 +12,8 @@ from cluster_dns.options.parsers.text import dump
 from lab import install, kubeadm
 from lab.cluster import until
 from lab.install import ROOT
-from support import clients, installers, warm
+from lab.queries import Load
+from support import installers, warm
 from support.terminal import Shell, shows, steps_of
 
 KINDS = "configmaps,deployments,services,serviceaccounts,jobs,leases"
@@ -54,7 +55,7 @@ def test_an_installers_own_manifests_pass_and_a_lost_name_fails(cluster, tried, 
     before = objects(cluster)
     found = tried(manifests)
     assert (found["failure"], found["answers"], found["not-checked"]) == ("", "", ""), found
-    with clients.asking(address, ["mine.example"]):
+    with Load(address, 20, ("mine.example",), has_fresh_names=False):
         found = tried(edited(manifests, "192.0.2.10 mine.example", "192.0.2.10 mien.example"))
     assert found["losses"].startswith("mine.example, asked "), found
     until(lambda: not cluster.names("pods", "cluster-dns/probe"), "the relay to drain")
@@ -65,7 +66,7 @@ def test_a_name_that_only_clients_ask_is_found_and_can_be_accepted(cluster, trie
     inside, outside = resolver("192.0.2.7", "lab.example"), resolver("192.0.2.8", "example.com")
     corefile = installers.corefile().replace("/etc/resolv.conf", inside)
     address = installers.install(cluster, installers.plain(data={"Corefile": corefile}))
-    with clients.asking(address, ["db.lab.example"]):
+    with Load(address, 20, ("db.lab.example",), has_fresh_names=False):
         found = tried(corefile.replace(inside, outside))
         assert found["failure"].startswith("db.lab.example, asked "), found
         accepted = ("--set", f"accept-losses={found['accept-losses']}")
@@ -169,7 +170,7 @@ def test_the_manuals_steps_and_its_ci_job_with_the_published_role(cluster, tmp_p
     shell.env |= {"KUBECONFIG": str(tmp_path / "kubeconfig"), "CONTENT": json.dumps(kubeconfig)}
     jobs = yaml.safe_load((ROOT / "examples/ci/own-coredns.yaml").read_text())["jobs"]
     lines = [step["run"] for job in jobs.values() for step in job["steps"] if "run" in step]
-    with clients.asking(cluster.address(), ["example.com"]):
+    with Load(cluster.address(), 20, ("example.com",), has_fresh_names=False):
         ran = [shell.run(line) for line in lines if not line.startswith("pipx")]
     assert ([code for code, _ in ran], "by a sample of" in ran[-1][1]) == ([0] * 3, True), ran
     cluster.kubectl("delete", "-f", str(ROOT / "deploy/test-rbac.yaml"))

@@ -28,13 +28,9 @@ class OddResolver(upstream.Resolver):
         ]
 
 
-def asking_an_odd_resolver(broken, zone):
-    odd = OddResolver("10.1.0.1")
-    broken.callback(odd.close)
+def forward_to_an_odd_resolver(broken):
+    broken.callback((odd := OddResolver("10.1.0.1")).close)
     broken.forward_to(f"10.1.0.1:{odd.port}")
-    time.sleep(2)
-    broken.enter_context(Load(ADDRESS, 10, (API_NAME, zone), has_fresh_names=False))
-    time.sleep(7)  # by when CoreDNS has given up on the first
 
 
 @report("ClusterNamesNotServed")
@@ -86,16 +82,19 @@ def kubernetes_without_reverse_zones(broken):
     return ["--name=10.152.183.1"]
 
 
-@report("QueriesFail")
+@report("NameFails")
 def reply_that_cannot_be_unpacked(broken):
     """coredns/coredns#3941."""
-    asking_an_odd_resolver(broken, "big.example.com")
+    forward_to_an_odd_resolver(broken)
+    return ["--name=big.example.com"]
 
 
 @report("ForwarderUnreliable")
 def upstream_that_ignores_some_names(broken):
     """kubernetes/dns#235."""
-    asking_an_odd_resolver(broken, "quiet.example.com")
+    forward_to_an_odd_resolver(broken)
+    broken.enter_context(Load(ADDRESS, 10, (API_NAME, "quiet.example.com"), has_fresh_names=False))
+    time.sleep(9)  # by when CoreDNS has given up on the first
 
 
 @report("NameFails")

@@ -62,10 +62,9 @@ def change(reader, cluster):
         assert reader.run(f"cluster-dns apply --set upstreams=10.1.0.1:{retired.port}")[0] == 0
         assert reader.run("cluster-dns apply --reset upstreams")[0] == 0
     reader.follow("cluster-dns rollback", "nothing was changed", code=2)
-    reader.follow("cluster-dns rollback --confirm", "outside names", code=2)
+    reader.follow("cluster-dns rollback --confirm", "pods serving")
     assert not answers(ADDRESS, "example.com")
-    assert reader.run("cluster-dns apply --set cache-ttl=9 --confirm")[0] in (0, 2)
-    assert reader.run("cluster-dns reconcile --confirm")[0] == 0
+    assert (reader.run("cluster-dns rollback")[0], answers(ADDRESS, "a.example.com")) == (0, True)
     reader.follow("cluster-dns top", "a sample of")
 
 

@@ -194,7 +194,7 @@ def test_beside_another_kind_of_policy_a_denial_is_measured_or_not_checked(broke
         )
         assert first_finding(pod)[0] == ""
         assert first_finding(pod, "--nodes")[0] == "ClientEgressDenied"
-    assert cluster.names("pods", "cluster-dns/probe", "default") == []
+    assert cluster.all("pods", "cluster-dns/probe", "default") == []
 
 
 def test_egress_is_judged_for_the_address_that_the_pod_asks(broken, cluster):
@@ -245,7 +245,8 @@ def test_from_outside_no_claim_is_made_of_what_only_a_port_forward_meets(broken,
     broken.install(text.replace("/etc/resolv.conf", broken.resolver(takes_tcp=False)))
     assert first_finding(**outside)[0] == "ForwarderFailsOverTcp"
     broken.cluster.reset()
-    broken.install(corefile("bind eth0"))
+    own = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    broken.install(corefile("bind {$POD_IP}"), container={"env": [own]})
     assert first_finding(**outside)[0] == ""
 
 
@@ -262,9 +263,9 @@ def test_a_resolver_behind_a_service_that_a_policy_allows_is_no_finding(broken, 
     resolver = installers.coredns("resolver", {"app": "resolver"})
     behind = installers.service("resolver", {"app": "resolver"}, address="10.152.183.54")
     installers.install(cluster, [*resolver, behind])
+    broken.install(corefile(top="corp.example:53 {\nforward . 10.152.183.54\n}"))
     rules = [{"to": [{"namespaceSelector": {}}]}, {"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}]}]
     broken.policy(
         "out", podSelector={"matchLabels": DNS_PODS}, policyTypes=["Egress"], egress=rules
     )
-    broken.install(corefile(top="corp.example:53 {\nforward . 10.152.183.54\n}"))
     assert "EgressDenied" not in results_of(diagnose())["codes"]

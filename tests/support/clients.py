@@ -18,6 +18,7 @@ import dns.query
 import dns.rcode
 
 from lab import install
+from lab.queries import API_NAME, Load
 
 SEARCH = "prod.svc.cluster.local svc.cluster.local cluster.local corp.example"
 _WITH_GLIBC = """
@@ -105,7 +106,8 @@ def asking(server, questions):
     stop = threading.Event()
     (thread := threading.Thread(target=work)).start()
     try:
-        yield
+        with Load(server, 5, (API_NAME,), has_fresh_names=False):  # so that it is never idle
+            yield
     finally:
         stop.set()
         thread.join()

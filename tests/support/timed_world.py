@@ -31,6 +31,21 @@ HOOK_START = 0.4  # seconds before a hook's first request
 UPDATE_STATUS = 300
 
 
+class Turn:
+    """A lock that lets the others run while it is waited for, as only one thread runs at a time."""
+
+    def __init__(self, world):
+        self._world, self._is_taken = world, False
+
+    def __enter__(self):
+        while self._is_taken:
+            self._world.sleep(0.01)
+        self._is_taken = True
+
+    def __exit__(self, *_):
+        self._is_taken = False
+
+
 class TimedWorld(World):
     latency, tick_seconds = 0.01, 1
 
@@ -38,6 +53,11 @@ class TimedWorld(World):
         super().__init__(installed)
         self._queue, self._order, self._next_tick = [], itertools.count(), self.now + 1
         self._current, self._error, self._is_over = None, None, False
+
+    def connect(self, *arguments, **options):
+        dependencies = super().connect(*arguments, **options)
+        dependencies.lease._turn = Turn(self)
+        return dependencies
 
     def monotonic(self):
         return self.now

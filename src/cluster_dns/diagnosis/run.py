@@ -156,10 +156,8 @@ def _measure(found: Diagnosed, scope: Scope, existing: list[str]) -> None:
     found.queries = [query for query, count in query_log.queries(lines) for _ in range(count)]
     found.zones = [] if dns.is_unused else zones.ask(dns, seen, existing)
     if scope.seconds is not None and not dns.is_unused:
-        upstreams_first = sorted(found.zones, key=lambda zone: zone.key != OUTSIDE)
-        answering = {zone.key: zone.domain for zone in upstreams_first if not zone.is_slow}
         seconds = 0 if scope.nodes else scope.seconds
-        found.symptoms = symptoms.take(seen, answering, seconds, scope.show_progress)
+        found.symptoms = symptoms.take(seen, found.zones, seconds, scope.show_progress)
     if scope.nodes and (dns.is_unused or any(each.pod.ready for each in dns.servers)):
         scope.show_progress("asking from each node")
         found.probes = node_probes.ask_from_each_node(dns, seen, scope.seconds or 0)
@@ -226,6 +224,7 @@ def _of_names(
         searches = asker.searches(dns.domain) if asker else []
         yield from search_path.captures(dns, seen, found.queries, searches)
         yield from (*_names_in_use(dns, seen), *_names_that_fail(found))
+        yield from name.denied_for_ipv6(seen, [f"kubernetes.default.svc.{dns.domain}", *existing])
     if scope.name:
         found.answers = name.look_up(
             seen, name.names_tried(scope.name, asker, dns.domain), scope.kind

@@ -9,8 +9,10 @@ from cluster_dns.diagnosis.client_traffic import ClientTraffic, Reading
 from cluster_dns.diagnosis.measurements import Measurements
 from cluster_dns.diagnosis.rates import Tally
 from cluster_dns.diagnosis.snapshot import DnsPod
+from cluster_dns.diagnosis.zones import Zone
 from cluster_dns.dns.questions import Answer, Question
 from cluster_dns.model.answers.fact_key import FactKey
+from cluster_dns.model.answers.facts import OUTSIDE
 from cluster_dns.model.findings.status import Hop
 
 _TIMEOUT = 1.5  # seconds, after which an answer is too late to tell from a lost one
@@ -55,19 +57,20 @@ def _targets(
 
 
 def take(
-    seen: Measurements,
-    zones: dict[FactKey, str],
-    seconds: int,
-    show_progress: Callable[[str], None],
+    seen: Measurements, asked: list[Zone], seconds: int, show_progress: Callable[[str], None]
 ) -> Symptoms:
-    """Measure for at least this long. `zones` has those that answer, each with a name in it."""
+    """Measure for at least this long. Of the zones, those that are dead or slow need no more."""
+    upstreams_first = sorted(asked, key=lambda zone: zone.key != OUTSIDE)
+    zones = {zone.key: zone.domain for zone in upstreams_first if not zone.is_slow}
     ready, clock = [each for each in seen.answering if each.pod.ready], seen.dependencies.clock
     pods, began = ready[:_MAX_PODS_OVER_TCP] if seen.is_over_tcp else ready, clock.monotonic()
     if not pods:
         return Symptoms()
     if len(pods) < len(ready):
         seen.dns.gaps.add(Hop.PODS, f"the rate of failures was measured for only {len(pods)} pods")
-    first = _reading(seen, pods)
+    # A question of ours that CoreDNS is still waiting on would be counted as a client's failure.
+    answers = (each for zone in asked for found in zone.answers.values() for each in found)
+    first = _reading(seen, pods) if all(each.is_a_reply for each in answers) else None
     clients, ours = first and ClientTraffic(first), Counter[str]()
 
     def ask(questions: Iterable[Question]) -> dict[Question, Answer]:

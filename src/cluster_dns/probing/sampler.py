@@ -142,8 +142,9 @@ class Sampler:
     def _check_pods(self, sampling: Sampling) -> str:
         """Return the name of the container that logs, or raise if a pod of the sample has gone."""
         found = {n: self._cluster.get(Key("Pod", n)) for n in (*sampling.logs, *sampling.servers)}
+        is_over = self._cluster.now() >= sampling.until  # so its relay may be draining already
         for name, manifest in found.items():
-            if not manifest or not summaries.pod(manifest, ()).ready:
+            if not manifest or not (is_over or summaries.pod(manifest, ()).ready):
                 raise _PodGoneError(f"Pod {name} stopped during the sample", "try again")
         spec = (next(iter(found.values())) or {})["spec"]
         return str(PROVIDERS["coredns"].recognise(spec)["coredns"]["name"])

@@ -39,6 +39,27 @@ def look_up(seen: Measurements, tried: list[str], kind: str) -> dict[str, Answer
     return found
 
 
+def _fails_for_musl(name: str, ipv6: Answer) -> Finding:
+    clients = "musl, as in Alpine" if ipv6.is_a_reply else "musl, and is slow for glibc"
+    reason = f"AAAA gives {ipv6} beside its A record"
+    remedy = "have AAAA answered with NOERROR and no record"
+    return Diagnosis.NAME_FAILS_FOR_SOME(remedy, name=name, clients=clients, reason=reason)
+
+
+def denied_for_ipv6(seen: Measurements, known: list[str]) -> Iterator[Finding]:
+    """Yield the first of these names that has an address, and is denied for AAAA."""
+    asked = [
+        (seen.question(pod, name, "A"), seen.question(pod, name, "AAAA"))
+        for name in known[:2]
+        for pod in seen.answering[:1]
+    ]
+    answers = seen.ask(each for pair in asked for each in pair)
+    for ipv4, ipv6 in asked:
+        if answers[ipv4].records and answers[ipv6].outcome == "NXDOMAIN":
+            yield _fails_for_musl(ipv4.name, answers[ipv6])
+            return
+
+
 def _for_some_clients(seen: Measurements, name: str, kind: str, answer: Answer) -> Finding | None:
     """Explain why a name that one pod has just answered still fails for some."""
     remedy = "see below which rule answers it"
@@ -58,10 +79,7 @@ def _for_some_clients(seen: Measurements, name: str, kind: str, answer: Answer) 
     for each in (
         answers[q] for q in ipv6 if answers[q].was_asked and answers[q].outcome != "NOERROR"
     ):
-        clients = "musl, as in Alpine" if each.is_a_reply else "musl, and is slow for glibc"
-        reason = f"AAAA gives {each} beside its A record"
-        remedy = "have AAAA answered with NOERROR and no record"
-        return Diagnosis.NAME_FAILS_FOR_SOME(remedy, name=name, clients=clients, reason=reason)
+        return _fails_for_musl(name, each)
     return None
 
 
