@@ -1,4 +1,4 @@
-"""How long `diagnose`, `test` and `check -f` take, from a machine that reaches only the API server."""
+"""How long `diagnose`, `test` and `check -f` take where only the API server can be reached."""
 
 import contextlib
 import os
