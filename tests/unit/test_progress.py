@@ -293,7 +293,7 @@ class Scenario:
         if what == "handover":
             return (
                 world.answering() and "dns-provider=none" in status.message
-            ) or "until yours" in status.message
+            ) or "until your DNS" in status.message
         records = [world.processes[pod].records for pod in world.answering()]
         is_served = {
             "a record": all("b.example" in each for each in records),

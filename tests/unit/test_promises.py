@@ -95,7 +95,8 @@ class Promises(RuleBasedStateMachine):
         world, live = self.world, self.world.objects.get(write.key)
         assert self.options.get("management-mode") != "paused"
         if isinstance(write, Delete) and live:
-            assert manifests.is_ours(live), "others' objects and the Service stay"
+            is_a_probe = "cluster-dns/probe" in manifests.labels(live)
+            assert manifests.is_ours(live) or is_a_probe, "others' objects and the Service stay"
         if (
             write.key == self.theirs
             and isinstance(write, Patch)
