@@ -13,7 +13,7 @@ import pytest
 from lab import releases
 from lab.cluster import until
 from support import clients, drawn_changes, installers, outside, released, warm
-from support.drawn_changes import INSTALLERS, QUESTIONS, ZONES
+from support.drawn_changes import INSTALLERS, MADE_UP, QUESTIONS, ZONES
 from support.outside import ZoneResolver
 
 IS_MEASURING = "CHANGES" in os.environ
@@ -85,7 +85,7 @@ def as_written(cluster, server, corefile):
 def score(operator, options, change, in_use):
     """Apply the change, and return what came of it, with the questions whose answers it breaks."""
     cluster, old = operator.cluster, operator.newest("server")
-    before = clients.answers(old["status"]["podIP"], QUESTIONS)
+    before = clients.answers(old["status"]["podIP"], QUESTIONS + MADE_UP)
     ran = operator.apply(options | change.options)
     is_served = operator.newest("server")["metadata"]["name"] != old["metadata"]["name"]
     with contextlib.ExitStack() as stack:
@@ -98,7 +98,7 @@ def score(operator, options, change, in_use):
         if not pod:
             return {"is_refused": True}
         starts = has_started(pod)
-        after = clients.answers(pod["status"]["podIP"], QUESTIONS) if starts else None
+        after = clients.answers(pod["status"]["podIP"], QUESTIONS + MADE_UP) if starts else None
         # Where resolvers disagree, a name may fail only some of the time.
         lost = drawn_changes.broken(change, before, after) if starts else set(QUESTIONS)
     return {

@@ -71,7 +71,7 @@ def _start(server, *command):
 
 
 def _plain(server, name, kind):
-    with contextlib.suppress(OSError, dns.exception.Timeout):
+    with contextlib.suppress(OSError, dns.exception.DNSException):
         reply = dns.query.udp(dns.message.make_query(name, kind), server, timeout=2)
         return {str(item) for rrset in reply.answer for item in rrset}
     return set()
@@ -122,7 +122,7 @@ def any_fails(server, questions):
     for name, kind, *_ in (f"{each} A".split() for each in questions):
         try:
             reply = dns.query.udp(dns.message.make_query(name, kind), server, timeout=2)
-        except (OSError, dns.exception.Timeout):
+        except (OSError, dns.exception.DNSException):
             return True
         if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
             return True

@@ -48,6 +48,8 @@ QUESTIONS = (
     *("example.com", "api.vendor.example", "cdn.example.net", "s3.eu.cloud.example"),
     "vendor.example TXT",
 )
+# Earlier changes may have made these resolve. No client asks them, but to lose one is not harmless.
+MADE_UP = ("new.corp.example", "x.test")
 # What the search path makes of the short names.
 FULL_NAMES = {
     "web": "web.prod.svc.cluster.local",

@@ -409,6 +409,7 @@ def count_deleted_objects(monkeypatch):
 
     monkeypatch.setattr(for_repair, "_being_deleted", lambda objects: set())
     monkeypatch.setattr(old_pods, "drain_from_outside", lambda *_: False)  # as under Cilium
+    monkeypatch.setattr(old_pods, "are_replaced", lambda *_: True)
 
 
 def let_the_first_finding_speak(monkeypatch):

@@ -144,6 +144,9 @@ def _is_kept(check: Check, change: Change, answers: Answers) -> bool:
         return _keeps_refusal(check, change, old, new)
     if check.why is Why.FORWARDER:
         return new.resolved
+    has_only_ipv4 = (check.kind, new.result) == ("AAAA", Result.EMPTY) and answers.related.records
+    if has_only_ipv4 and change.asked(check) >= Asked.OTHER_ANSWER:
+        return True  # it is meant to get another address, which need not be of both families
     if old.result is Result.RECORDS:
         return _keeps_records(check, change, old, new)
     return _keeps_denial(check, change, answers)

@@ -101,7 +101,7 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
         if has_written:
             written_at = now
         is_mid_change = bool(record and record.is_under_way and written_at > -math.inf)
-        is_patient = (is_mid_change or intent.is_command) and now < deadline
+        is_patient = bool(result.error) and (is_mid_change or intent.is_command) and now < deadline
         is_retried = retries.pause_after(result.error, is_patient)
         if is_retried or has_written or (is_sampling and now < deadline):
             continue
