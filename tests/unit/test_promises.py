@@ -25,7 +25,7 @@ from cluster_dns.model.objects.names import Key, key_of
 from cluster_dns.model.objects.writes import Delete, Patch
 from cluster_dns.model.state.observed import WORKLOADS
 from cluster_dns.model.state.record import UNDER_NONE
-from cluster_dns.state_machine import status
+from cluster_dns.state_machine import pruning, status
 from cluster_dns.state_machine.routing import old_pods
 from cluster_dns.store import stored_history, stored_record
 from support import installers, older_formats
@@ -404,12 +404,18 @@ def forget_refusals(monkeypatch):
     monkeypatch.setattr(compare._Comparison, "_stands", lambda *_: False)
 
 
-def count_deleted_objects(monkeypatch):
-    from cluster_dns.observation import for_repair
+def delete_the_old_workload_first(monkeypatch):
+    prune = pruning.prune
 
-    monkeypatch.setattr(for_repair, "_being_deleted", lambda objects: set())
+    def without_what_serves(plan, context, withdrawing=False):
+        active, incoming = plan.record.active, plan.record.incoming
+        if active and incoming and incoming.revision.provider != active.provider:
+            plan = plan.replace(wanted=plan.wanted - {context.observed.workload_key(active)})
+            withdrawing = True
+        return prune(plan, context, withdrawing)
+
+    monkeypatch.setattr(pruning, "prune", without_what_serves)
     monkeypatch.setattr(old_pods, "drain_from_outside", lambda *_: False)  # as under Cilium
-    monkeypatch.setattr(old_pods, "are_replaced", lambda *_: True)
 
 
 def let_the_first_finding_speak(monkeypatch):
@@ -439,7 +445,7 @@ OTHER_HOOKS = ("run", "the_upstream_falters_during_a_hook")
     ("take_fix_out", "promise", "left_out"),
     [
         (forget_refusals, "a refusal stands", (*DAMAGE, *DETOURS, "switch_away_and_back")),
-        (count_deleted_objects, "make before break", (*DAMAGE, *DETOURS, *OTHER_HOOKS)),
+        (delete_the_old_workload_first, "make before break", (*DAMAGE, *DETOURS, *OTHER_HOOKS)),
         (let_the_first_finding_speak, "an outage comes first", (*DETOURS, *OTHER_HOOKS, *HARMLESS)),
     ],
 )
