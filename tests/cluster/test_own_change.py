@@ -3,7 +3,8 @@
 import copy
 import json
 import os
-import subprocess
+import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -17,6 +18,7 @@ from support import installers, warm
 from support.terminal import Shell, shows, steps_of
 
 KINDS = "configmaps,deployments,services,serviceaccounts,jobs,leases"
+GIVEN = sorted(Path(os.environ.get("MANIFESTS", "/none")).glob("*.yaml"))
 BRIEFLY = ("--set", "sample-seconds=2", "--format", "json")
 
 
@@ -60,6 +62,25 @@ def test_an_installers_own_manifests_pass_and_a_lost_name_fails(cluster, tried, 
     assert found["losses"].startswith("mine.example, asked "), found
     until(lambda: not cluster.names("pods", "cluster-dns/probe"), "the relay to drain")
     assert objects(cluster) == before
+
+
+@pytest.mark.skipif(not GIVEN, reason="set MANIFESTS to a folder of DNS manifests to rehearse on")
+@pytest.mark.parametrize("path", GIVEN or [None], ids=lambda path: path and path.stem)
+def test_a_given_manifest_passes_and_edits_that_break_it_fail(cluster, tried, path):
+    text = path.read_text().replace("kubernetes.io/bootstrapping", "was")  # or it outlives the test
+    manifests = list(filter(None, yaml.safe_load_all(text)))
+    cluster.grow(max(each.get("spec", {}).get("replicas", 2) for each in manifests))
+    address = installers.install(cluster, manifests)
+    assert tried(text)["failure"] == ""
+    assert (
+        "never be ready"
+        in tried(re.sub(r"\bready(?=\n|\\n| :)", "any", text).replace("/any", "/ready"))["failure"]
+    )
+    crashing = re.sub(r"\bforward \.", "forward . tls://[", text)
+    assert "forward" in tried(crashing)["failure"]
+    with Load(address, 20, ("www.example.com",), has_fresh_names=False):
+        found = tried(re.sub(r"\bforward \.", "forward example.net", text))
+    assert "www.example.com, asked " in found["losses"] or "outside names" in found["losses"], found
 
 
 def test_a_name_that_only_clients_ask_is_found_and_can_be_accepted(cluster, tried, resolver):
@@ -162,11 +183,10 @@ def test_the_manuals_steps_and_its_ci_job_with_the_published_role(cluster, tmp_p
         assert code == (2 if "do not apply" in str(expected) or "line " in str(expected) else 0)
     cluster.kubectl("apply", "-f", str(ROOT / "deploy/test-rbac.yaml"))
     token = cluster.kubectl("create", "token", "cluster-dns-test").strip()
-    with open(os.environ["KUBECONFIG"]) as file:
-        kubeconfig = yaml.safe_load(file)
+    kubeconfig = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
     kubeconfig["users"][0]["user"] = {"token": token}
     (tmp_path / "dns").mkdir()
-    subprocess.run("cp coredns.yaml dns/", shell=True, cwd=tmp_path, check=True)
+    (tmp_path / "coredns.yaml").rename(tmp_path / "dns/coredns.yaml")
     shell.env |= {"KUBECONFIG": str(tmp_path / "kubeconfig"), "CONTENT": json.dumps(kubeconfig)}
     jobs = yaml.safe_load((ROOT / "examples/ci/own-coredns.yaml").read_text())["jobs"]
     lines = [step["run"] for job in jobs.values() for step in job["steps"] if "run" in step]
