@@ -144,7 +144,7 @@ def _checked(given: Given) -> Key:
 
 def _is_yaml(content: str) -> bool:
     first = re.search(r"^[ \t]*([^#\s].*)", content, re.M)
-    return not first or bool(_BEGINS_AS_YAML.match(first[1]))
+    return not first or bool(_BEGINS_AS_YAML.match(first[1])) or "\napiVersion:" in content
 
 
 def read(contents: Mapping[str, str]) -> Files:
