@@ -20,7 +20,8 @@ def phase(cluster):
 
 def switch_takeover_and_handover(deploy, cluster, proxy, endure, **arguments):
     installers.install(cluster, installers.plain())
-    app = deploy({"management-mode": "paused"}, 2, kubeconfig=proxy.kubeconfig, **arguments)
+    options = {"management-mode": "paused", "sample-seconds": 5}  # which is stored in two parts
+    app = deploy(options, 2, kubeconfig=proxy.kubeconfig, **arguments)
     with no_loss(cluster, "mine.example"):
         endure(app, lambda: app.config({"management-mode": "reconcile"}))
         assert (app.status.level, phase(cluster)) == ("active", "serving")

@@ -36,6 +36,17 @@ def look(reader, cluster):
     reader.follow("cluster-dns diagnose --pod namespace/name", "dnsPolicy Default", pod, code=2)
     name = "cluster-dns diagnose --name mine.example"
     reader.follow("cluster-dns diagnose --name X", "192.0.2.10", name)
+    reader.follow("cluster-dns diagnose --name ", "192.0.2.10", name)
+    reader.follow(
+        "cluster-dns diagnose --pod namespace/name --nodes", "Default", f"{pod} --nodes", 2
+    )
+    briefly = "cluster-dns diagnose --seconds 2"
+    reader.follow("cluster-dns diagnose --seconds 60", "Nothing wrong", briefly)
+    reader.run("kubectl -n kube-system get configmap coredns -o yaml > dns.yaml")
+    reader.run("echo 'resources: [dns.yaml]' > kustomization.yaml")
+    reader.follow("kubectl kustomize", "Corefile")
+    reader.follow("cluster-dns check -f", "no mistake", "cluster-dns check -f dns.yaml")
+    reader.follow("cluster-dns test", "it passes", "cluster-dns test -f dns.yaml")
     reader.follow("cluster-dns options", "stub-domains")
     reader.follow("kubectl explain deployment.spec.template", "PodTemplateSpec")
     reader.follow("kubectl config view --minify --flatten", "certificate-authority-data")

@@ -238,10 +238,10 @@ class History:
         """Do as the first message says. Where that is to correct the cluster, it is corrected."""
         first = ran._replace(said=ran.said.strip().split("\n")[0])
         remedy = first.said.partition("; ")[2]
-        if re.search("the cluster|diagnose", remedy) and self.world.has_troubles:
+        if re.search("the cluster|diagnose|raise it", remedy) and self.world.has_troubles:
             print("the troubles end")
             self.world.end_troubles()
-            self.wait(1)
+            self.wait(3)  # in which the controllers start what they could not
             return self.type("apply")
         if re.search("undo the change|correct|use ", remedy) and self.undo:
             undo, self.undo = self.undo, {}
@@ -267,9 +267,10 @@ class History:
 
 
 FIRST, COUNT = int(os.environ.get("SEED", 0)), int(os.environ.get("OPERATORS", 30))
+ONCE_FAILING = [2071]  # a refused `auto` overtakes a removal that was cut short
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+@pytest.mark.parametrize("seed", [*range(FIRST, FIRST + COUNT), *ONCE_FAILING])
 def test_each_command_keeps_its_promises(seed):
     history = History(seed)
     history.run()

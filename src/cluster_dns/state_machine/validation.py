@@ -15,8 +15,9 @@ from cluster_dns.model.findings.messages import (
 from cluster_dns.model.inputs.intent import Intent
 from cluster_dns.model.inputs.option_values import Options, differences, with_changes
 from cluster_dns.model.inputs.request import Request
-from cluster_dns.model.inputs.settings import AUTO, Settings
+from cluster_dns.model.inputs.settings import AUTO, NonePolicy, Settings
 from cluster_dns.model.objects import manifests, names
+from cluster_dns.model.objects.names import Role
 from cluster_dns.model.state.history import HistoryEntry
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.model.state.record import Record, Rollback
@@ -54,7 +55,7 @@ def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
         last = record.rollback.revision if record.rollback and is_going_back else record.latest
         last = record.active if rollback.is_as_it_was(record, intent) else last
         if _is_to_bring_dns_back(record, intent, observed):
-            plan, last = _with_auto(plan), observed.previous_revision
+            plan, last = _with_auto(plan), record.active or observed.previous_revision
             record = plan.record
         if record.options is None or (record.settings.wants_dns and not last):
             raise
@@ -68,10 +69,14 @@ def validate(plan: Plan, intent: Intent, observed: Observed) -> Validated:
 
 def _is_to_bring_dns_back(record: Record, intent: Intent, observed: Observed) -> bool:
     """Say whether DNS is wanted again after `none`, and what last served could be started."""
-    previous, service = observed.previous_revision, record.service
+    previous, service = record.active or observed.previous_revision, record.service
     wants_dns = with_pause_and_none(intent.options, record.settings).wants_dns
     can_start = previous and service and rollback.fits(previous, service)
-    return bool(wants_dns and can_start and observed.runs_no_dns and not record.latest)
+    was_removed = not record.settings.wants_dns and record.settings.none_policy is NonePolicy.REMOVE
+    is_going = was_removed and observed.workloads(Role.SERVER)
+    return bool(
+        wants_dns and can_start and (is_going or (observed.runs_no_dns and not record.latest))
+    )
 
 
 def _with_auto(plan: Plan) -> Plan:
