@@ -99,6 +99,10 @@ class PodWorker:
                     for m in spec.get("volumeMounts", [])
                 ),
             ]
+            of_address = (
+                e for e in spec.get("env", ()) if "status.podIP" in str(e.get("valueFrom"))
+            )
+            env |= {each["name"]: self.sandbox.addresses[0] for each in of_address}
             root = str(self.folder / "_root")
             launch = {"sandbox": self.sandbox.pid, "root": root, "mounts": mounts, "env": env}
             metadata = self.pod["metadata"]

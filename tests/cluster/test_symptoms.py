@@ -245,7 +245,8 @@ def test_from_outside_no_claim_is_made_of_what_only_a_port_forward_meets(broken,
     broken.install(text.replace("/etc/resolv.conf", broken.resolver(takes_tcp=False)))
     assert first_finding(**outside)[0] == "ForwarderFailsOverTcp"
     broken.cluster.reset()
-    broken.install(corefile("bind 10.1.0.1"), kind="DaemonSet", pod={"hostNetwork": True})
+    own = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    broken.install(corefile("bind {$POD_IP}"), container={"env": [own]})
     assert first_finding(**outside)[0] == ""
 
 

@@ -267,7 +267,8 @@ class History:
 
 
 FIRST, COUNT = int(os.environ.get("SEED", 0)), int(os.environ.get("OPERATORS", 30))
-ONCE_FAILING = [2071]  # a refused `auto` overtakes a removal that was cut short
+# A refused `auto` overtakes a removal, and a manager puts drained pods back into the Service.
+ONCE_FAILING = [2071, 2649]
 
 
 @pytest.mark.parametrize("seed", [*range(FIRST, FIRST + COUNT), *ONCE_FAILING])

@@ -241,7 +241,8 @@ class Observed(Frozen, frozen=True):
     @property
     def serving_revisions(self) -> list[str]:
         """What answers behind the Service: our revisions, and a predecessor that is to go."""
-        found = sorted({f"revision {pod.revision}" for pod in self.serving(Role.SERVER)})
+        ours = self.serving(Role.SERVER) + self.serving(Role.DRAINING)  # as after a reset selector
+        found = sorted({f"revision {pod.revision}" for pod in ours})
         saved = self.record.predecessor
         is_shared = saved and saved.is_being_retired and self.serving(Role.FOREIGN)
         return [str(key_of(saved.workload)), *found] if saved and is_shared else found
