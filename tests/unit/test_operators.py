@@ -171,7 +171,8 @@ class History:
 
     def roll_back(self):
         """Undo the last change. Only if that has finished may it be one that added any record."""
-        is_dropped = self.is_unfinished and not self.front_end.type("status").is_well
+        status = self.front_end.type("status") if self.is_unfinished else None
+        is_dropped = status and not status.is_well and "is serving; draining" not in status.said
         self.excused |= self.changed_records if is_dropped else set(RECORDS)
         self.is_unfinished = False
         return self.type("rollback")
