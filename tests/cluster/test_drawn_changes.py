@@ -43,7 +43,9 @@ class Operator:
         assert not ran.code, ran
 
     def newest(self, role):
-        pods = self.cluster.all("pods", f"cluster-dns/role={role},!cluster-dns/probe")
+        pods = self.cluster.all(
+            "pods", f"cluster-dns/role={role},!cluster-dns/probe,!cluster-dns/sampler"
+        )
         pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
 
