@@ -74,6 +74,10 @@ def _requeue(result: PassResult) -> Requeue | None:
     return asked or (Requeue(LONGEST_POLL, Wait.RECHECK) if has_failed else None)
 
 
+def _is_patient(intent: Intent, record: Record | None, written_at: float) -> bool:
+    return intent.is_command or bool(record and record.is_under_way and written_at > -math.inf)
+
+
 def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
     """Make passes until there is nothing to write or to wait for, and yield each one's outcome.
 
@@ -100,8 +104,9 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
             return
         if has_written:
             written_at = now
-        is_mid_change = bool(record and record.is_under_way and written_at > -math.inf)
-        is_patient = bool(result.error) and (is_mid_change or intent.is_command) and now < deadline
+        is_patient = (
+            bool(result.error) and now < deadline and _is_patient(intent, record, written_at)
+        )
         is_retried = retries.pause_after(result.error, is_patient)
         if is_retried or has_written or (is_sampling and now < deadline):
             continue
