@@ -104,9 +104,8 @@ def run(intent: Intent, backend: Backend, seconds: float) -> Iterator[Outcome]:
             return
         if has_written:
             written_at = now
-        is_patient = (
-            bool(result.error) and now < deadline and _is_patient(intent, record, written_at)
-        )
+        may_pass = isinstance(result.error, TransientError) and now < deadline
+        is_patient = may_pass and _is_patient(intent, record, written_at)
         is_retried = retries.pause_after(result.error, is_patient)
         if is_retried or has_written or (is_sampling and now < deadline):
             continue
