@@ -19,7 +19,7 @@ from support.terminal import Shell, shows, steps_of
 
 KINDS = "configmaps,deployments,services,serviceaccounts,jobs,leases"
 GIVEN = sorted(Path(os.environ.get("MANIFESTS", "/none")).glob("*.yaml"))
-BRIEFLY = ("--set", "sample-seconds=2", "--format", "json")
+BRIEFLY = ("--set", "sample-seconds=6", "--format", "json")
 
 
 def objects(cluster):
@@ -57,7 +57,7 @@ def test_an_installers_own_manifests_pass_and_a_lost_name_fails(cluster, tried, 
     before = objects(cluster)
     found = tried(manifests)
     assert (found["failure"], found["answers"], found["not-checked"]) == ("", "", ""), found
-    with Load(address, 20, ("mine.example",), has_fresh_names=False):
+    with Load(address, 50, ("mine.example",), has_fresh_names=False):
         found = tried(edited(manifests, "192.0.2.10 mine.example", "192.0.2.10 mien.example"))
     assert found["losses"].startswith("mine.example, asked "), found
     until(lambda: not cluster.names("pods", "cluster-dns/probe"), "the relay to drain")
@@ -78,7 +78,7 @@ def test_a_given_manifest_passes_and_edits_that_break_it_fail(cluster, tried, pa
     )
     crashing = re.sub(r"\bforward \.", "forward . tls://[", text)
     assert "forward" in tried(crashing)["failure"]
-    with Load(address, 20, ("www.example.com",), has_fresh_names=False):
+    with Load(address, 50, ("www.example.com",), has_fresh_names=False):
         found = tried(re.sub(r"\bforward \.", "forward example.net", text))
     assert "www.example.com, asked " in found["losses"] or "outside names" in found["losses"], found
 
@@ -87,7 +87,7 @@ def test_a_name_that_only_clients_ask_is_found_and_can_be_accepted(cluster, trie
     inside, outside = resolver("192.0.2.7", "lab.example"), resolver("192.0.2.8", "example.com")
     corefile = installers.corefile().replace("/etc/resolv.conf", inside)
     address = installers.install(cluster, installers.plain(data={"Corefile": corefile}))
-    with Load(address, 20, ("db.lab.example",), has_fresh_names=False):
+    with Load(address, 50, ("db.lab.example",), has_fresh_names=False):
         found = tried(corefile.replace(inside, outside))
         assert found["failure"].startswith("db.lab.example, asked "), found
         accepted = ("--set", f"accept-losses={found['accept-losses']}")

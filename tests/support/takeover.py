@@ -15,7 +15,7 @@ def services(cluster):
 
 def take_over(deploy, cluster, address, *names):
     """Deploy with no options, and see that no query, answer or Service is any the worse."""
-    before, specs = [resolve(address, name) for name in NAMES + names], services(cluster)
+    before, specs = [resolve(address, n, tcp=True) for n in NAMES + names], services(cluster)
     with no_loss(cluster, *names, address=address):
         app = deploy()
     assert app.status.level == "active", app.status
