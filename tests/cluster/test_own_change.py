@@ -57,6 +57,7 @@ def test_an_installers_own_manifests_pass_and_a_lost_name_fails(cluster, tried, 
     before = objects(cluster)
     found = tried(manifests)
     assert (found["failure"], found["answers"], found["not-checked"]) == ("", "", ""), found
+    until(lambda: not cluster.names("pods", "cluster-dns/probe"), "any relay to drain")
     with Load(address, 50, ("mine.example",), has_fresh_names=False):
         found = tried(edited(manifests, "192.0.2.10 mine.example", "192.0.2.10 mien.example"))
     assert found["losses"].startswith("mine.example, asked "), found

@@ -91,7 +91,7 @@ class Sampler:
         if wanted.only_in_outage and not probes.failing_zones(self._access, observed, pods[0]):
             return Sampled()
         by_node = self._count(stops_early=True)
-        if by_node == Counter() and not wanted.needs_clients:
+        if by_node == Counter() and wanted.is_counted and not wanted.needs_clients:
             return Sampled()
         seconds = max(wanted.seconds, _CACHED_FOR) if self._is_behind_caches else wanted.seconds
         if self._has_own_logs(pods):
