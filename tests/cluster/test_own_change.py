@@ -77,10 +77,10 @@ def test_a_given_manifest_passes_and_edits_that_break_it_fail(cluster, tried, pa
         "never be ready"
         in tried(re.sub(r"\bready(?=\n|\\n| :)", "any", text).replace("/any", "/ready"))["failure"]
     )
-    crashing = re.sub(r"\bforward \.", "forward . tls://[", text)
+    crashing = re.sub(r"\bforward +\.", "forward . tls://[", text)
     assert "forward" in tried(crashing)["failure"]
     with Load(address, 50, ("www.example.com",), has_fresh_names=False):
-        found = tried(re.sub(r"\bforward \.", "forward example.net", text))
+        found = tried(re.sub(r"\bforward +\.", "forward example.net", text))
     assert "www.example.com, asked " in found["losses"] or "outside names" in found["losses"], found
 
 
