@@ -185,6 +185,7 @@ PRESENT = installers.coredns()[-1]["spec"]["template"]
         ("{volumes: [{name: a, hostPath: {path: /}}]}", "{}", "the host path /"),
         ("{volumes: [{name: a, secret: {secretName: s}}]}", "{}", "Secret s"),
         ("{volumes: [{name: a, projected: {sources: [secret: {name: s}]}}]}", "{}", "Secret s"),
+        ("{volumes: [{name: a, secret: {secretName: t, name: s}}]}", "{}", "Secret s"),
         ("{volumes: [{name: a, csi: {driver: d}}]}", "{}", 'a volume of csi {"driver": "d"}'),
         ("{initContainers: [{name: a, image: b}]}", "{}", "allowPrivilegeEscalation"),
         ("{securityContext: {runAsUser: 0}}", "{}", "runAsUser 0"),

@@ -28,7 +28,10 @@ def _of_volume(volume: Json, is_written: bool) -> Iterator[str]:
     for source in (volume, *volume.get("projected", {}).get("sources", ())):
         for kind, settings in source.items():
             if kind == "secret":
-                yield f"Secret {settings.get('secretName') or settings.get('name')}"
+                # The API server reads one of these, by the kind of volume, and drops the other.
+                yield from (
+                    f"Secret {settings[f]}" for f in ("secretName", "name") if f in settings
+                )
             elif kind == "hostPath":
                 yield f"the host path {settings.get('path')}"
                 yield from [f"write access to {settings.get('path')}"] if is_written else ()
