@@ -42,7 +42,7 @@ def _job(
     template = relay.template(
         {_PORT + n: [e] for n, e in enumerate(targets)}, node, program, labels
     )
-    name = f"cluster-dns-probe-{run}-{manifests.digest(node)[:4]}"
+    name = f"cluster-dns-probe-{run}-{manifests.digest(node)}"
     job = short_lived.job(name, run, template, _LIFETIME + seconds)
     return job | {"metadata": job["metadata"] | {"namespace": namespace}}
 
