@@ -90,8 +90,7 @@ def _traffic(pages: list[Metrics]) -> tuple[str, ...]:
         return sum(each.total(*names, having=having) for each in pages)
 
     if count := total(metrics.COREDNS_QUERIES):
-        responses = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
-        failed = total(*responses, having='rcode="SERVFAIL"')
+        failed = total(*metrics.COREDNS_RESPONSES, having='rcode="SERVFAIL"')
         hits = total("coredns_cache_hits_total")
         mean = total("coredns_dns_request_duration_seconds_sum") / count
         return (

@@ -1,15 +1,8 @@
 """Lay out what a change would do so that it fits one screen, with the verdict last."""
 
 import textwrap
-from collections.abc import Sequence
 
-MAX_LISTED = 30
 _MAX_IN_SECTION = 8
-
-
-def listed(items: Sequence[object]) -> str:
-    more = [f"and {len(items) - MAX_LISTED:,} more"] if len(items) > MAX_LISTED else []
-    return "\n".join([*map(str, items[:MAX_LISTED]), *more])
 
 
 def _cut(body: str) -> str:

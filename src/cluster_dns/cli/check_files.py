@@ -7,10 +7,8 @@ from cluster_dns.dns.providers import PROVIDERS, inherit
 from cluster_dns.manifest_files import mistakes
 from cluster_dns.manifest_files.mistakes import Placed
 from cluster_dns.manifest_files.reading import Files
-from cluster_dns.model.findings.messages import Message, bad_option, first_few
+from cluster_dns.model.findings.messages import Message, bad_option, first_few, listed
 from cluster_dns.model.objects import images, manifests
-
-_MAX_SHOWN = 30
 
 
 def _corefiles(files: Files, image: str) -> Iterator[tuple[str, list[Placed]]]:
@@ -33,11 +31,6 @@ def _corefiles(files: Files, image: str) -> Iterator[tuple[str, list[Placed]]]:
             yield about, list(mistakes.of_corefile_alone(data, image, files))
 
 
-def _lines(found: list[Placed]) -> str:
-    more = [f"and {len(found) - _MAX_SHOWN:,} more"] if found[_MAX_SHOWN:] else []
-    return "\n".join([*map(str, found[:_MAX_SHOWN]), *more])
-
-
 def run(files: Files, release: str) -> Reply:
     """Check each Corefile. `release` is the option that names an image, where no manifest does."""
     image = images.choose(PROVIDERS["coredns"].images["coredns"], release, "", "", "")
@@ -47,9 +40,9 @@ def run(files: Files, release: str) -> Reply:
     found = [each for _, of_one in checked for each in of_one]
     values = {
         "checked-for": "\n".join(dict.fromkeys(about for about, _ in checked)),
-        "notes": _lines([each for each in found if not each.is_certain]),
+        "notes": listed([each for each in found if not each.is_certain]),
     }
-    if problems := _lines([each for each in found if each.is_certain]):
+    if problems := listed([each for each in found if each.is_certain]):
         return Reply({"codes": Message.INVALID_OPTION.code, **values}, problems, Exit.PROBLEM)
     what = "no sure mistake" if values["notes"] else "no mistake"
     return Reply({**values, "message": f"reading finds {what}; `test` tries it on a cluster"})

@@ -8,7 +8,6 @@ from cluster_dns.diagnosis.rates import Tally
 from cluster_dns.probing import metrics
 from cluster_dns.probing.metrics import Metrics
 
-_RESPONSES = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
 _BUCKETS = "coredns_dns_request_duration_seconds_bucket"
 _FORWARDED = (
     "coredns_proxy_request_duration_seconds_count",
@@ -39,7 +38,7 @@ class Reading(NamedTuple):
             )
             forwarded += upstream.total()
             for code in ("SERVFAIL", "REFUSED"):
-                failed += page.by("zone", *_RESPONSES, having=f'rcode="{code}"')
+                failed += page.by("zone", *metrics.COREDNS_RESPONSES, having=f'rcode="{code}"')
                 failed_upstream += upstream[code]
         slow = queries - in_time if in_time else Counter[str]()
         return cls(queries, failed, slow, forwarded, failed_upstream)

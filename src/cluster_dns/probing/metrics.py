@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 COREDNS_QUERIES = "coredns_dns_request_duration_seconds_count"
+COREDNS_RESPONSES = ("coredns_dns_responses_total", "coredns_dns_response_rcode_count_total")
 IN_TIME = 'le="0.512"'  # the one bucket that is kept
 _SAMPLE = re.compile(r"^(\w+)(\{.*\})? (\S+)$", re.M)
 

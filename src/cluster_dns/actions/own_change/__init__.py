@@ -20,7 +20,13 @@ from cluster_dns.model.answers.reasons import (
     entry_for,
 )
 from cluster_dns.model.answers.verdict import Evidence
-from cluster_dns.model.findings.messages import Message, StatusError, first_few, short_reason
+from cluster_dns.model.findings.messages import (
+    Message,
+    StatusError,
+    first_few,
+    listed,
+    short_reason,
+)
 from cluster_dns.model.objects.names import Key, key_of
 from cluster_dns.model.state.observed import Observed
 from cluster_dns.options.settings import settings_of
@@ -84,8 +90,8 @@ def run(session: Session, files: Files) -> Result:
     verdict = _verdict(held, found, not_checked)
     values = {
         "tested": ", ".join(map(str, proposal.given)),
-        "mistakes": one_screen.listed(found.mistakes),
-        "answers": one_screen.listed(found.differences),
+        "mistakes": listed(found.mistakes),
+        "answers": listed(found.differences),
         "losses": "\n".join(map(str, losses)),
         "accept-losses": ",".join(accept_keys(found.reasons)),
         "not-checked": "\n".join(not_checked),

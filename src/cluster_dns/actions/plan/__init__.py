@@ -17,6 +17,7 @@ from cluster_dns.model.findings.messages import (
     Message,
     StatusError,
     bad_option,
+    listed,
 )
 from cluster_dns.model.findings.status import (
     CommandFormatter,
@@ -215,9 +216,7 @@ def _results(
         _config_diff(intent, observed, first),
         {each.key for each in lost if isinstance(each, Difference)},
     )
-    answers = one_screen.listed(
-        [e for e in (diff.changes() if diff else ()) if e.key not in lost_keys]
-    )
+    answers = listed([e for e in (diff.changes() if diff else ()) if e.key not in lost_keys])
     sampled = first.record.replace(traffic=tried.traffic or first.record.traffic)
     in_use = names_in_use.describe(sampled, diff, observed.now, bool(tried.traffic)) if diff else ""
     to_accept = ",".join(accept_keys(lost))
@@ -245,7 +244,7 @@ def _results(
         "Settings that change": settings,
         "Answers that change": answers,
         "Names in use": in_use,
-        "Losses": one_screen.listed(lost),
+        "Losses": listed(lost),
         "To accept those, add to accept-losses": to_accept,
         "Advice": advice,
     }

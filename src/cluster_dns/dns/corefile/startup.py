@@ -41,10 +41,6 @@ def _has_variable(words: Sequence[str]) -> bool:
     return any("{$" in word or "{%" in word for word in words)
 
 
-def _dotted(release: images.Version | None) -> str:
-    return ".".join(map(str, release or ()))
-
-
 def _unknown_words(plugin: Entry, image: str) -> Iterator[Mistake]:
     for line, what, nearest in spelling.unknown_words([plugin]):
         remedy = f"use `{nearest}`" if nearest else "remove it, or use an image that has it"
@@ -59,8 +55,10 @@ def _of_line(name: str, entry: Entry, release: images.Version | None) -> Iterato
         words += [word for line in entry.children for word in (line.name, *line.arguments)]
     if release and (word := versions.WORDS.get(name)) and not word.is_known_to(release):
         other = f"use `{word.renamed_to}`" if word.renamed_to else "remove it"
-        remedy = f"it needs {_dotted(word.added)} or later" if release < word.added else other
-        yield _at(entry, f"CoreDNS {_dotted(release)} has no `{name}`", remedy)
+        remedy = (
+            f"it needs {versions.dotted(word.added)} or later" if release < word.added else other
+        )
+        yield _at(entry, f"CoreDNS {versions.dotted(release)} has no `{name}`", remedy)
     elif not _has_variable(words) and (example := arguments.example_if_wrong(name, words)):
         problem = f"cannot take {quote(' '.join(words))}" if words else "needs arguments"
         yield _at(entry, f"`{name}` {problem}", f"write it like `{example}`")

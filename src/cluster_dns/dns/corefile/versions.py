@@ -133,3 +133,7 @@ PLUGINS = {name.partition(" ")[0] for name in WORDS} | {
     ),
     *("tls", "trace", "transfer", "whoami"),
 }
+
+
+def dotted(release: Version | None) -> str:
+    return ".".join(map(str, release or ()))

@@ -429,6 +429,12 @@ def first_few(items: Sequence[object], count: int = 3, limit: int = 80) -> str:
     return ", ".join(shorten(redact(str(item)), limit) for item in items[:count]) + more
 
 
+def listed(items: Sequence[object], count: int = 30) -> str:
+    """Put the first items on a line each, and count the rest."""
+    more = [f"and {len(items) - count:,} more"] if len(items) > count else []
+    return "\n".join([*map(str, items[:count]), *more])
+
+
 def short_reason(complaint: str) -> str:
     """Return an error of the API server or the scheduler without its stock beginning and end."""
     reason = re.sub(r'^(?:Internal error occurred: |[\w.]+ "[^"]*" is \w+: )', "", complaint)

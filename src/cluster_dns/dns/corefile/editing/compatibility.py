@@ -43,10 +43,6 @@ def failover_floods(servers: Servers, release: Version) -> bool:
     return has_failover and versions.FAILOVER <= release < versions.ATTEMPTS_ARE_BOUNDED
 
 
-def _dotted(release: Version | None) -> str:
-    return ".".join(map(str, release or ()))
-
-
 def _drop_unknown(owner: Entry, plugin: str, release: Version, dropped: Dropped) -> None:
     for entry in owner.children:
         name = f"{plugin} {entry.name}".strip()
@@ -56,9 +52,9 @@ def _drop_unknown(owner: Entry, plugin: str, release: Version, dropped: Dropped)
             continue
         owner.block = [other for other in owner.block or [] if other is not entry]
         if release < word.added:
-            loss = FactKey(FactKind.NEWER_DIRECTIVE, name, _dotted(word.added))
+            loss = FactKey(FactKind.NEWER_DIRECTIVE, name, versions.dotted(word.added))
         else:
-            loss = FactKey(FactKind.REMOVED_DIRECTIVE, name, _dotted(word.removed))
+            loss = FactKey(FactKind.REMOVED_DIRECTIVE, name, versions.dotted(word.removed))
         (dropped.lost if word.matters else dropped.omitted).append(loss)
 
 
@@ -67,7 +63,7 @@ def _settings(server: Entry, plugin: str) -> list[tuple[Entry, Entry]]:
 
 
 def _too_new(word: str, since: Version) -> FactKey:
-    return FactKey(FactKind.NEWER_DIRECTIVE, word, _dotted(since))
+    return FactKey(FactKind.NEWER_DIRECTIVE, word, versions.dotted(since))
 
 
 def _fit_header(server: Entry, release: Version, dropped: Dropped) -> None:
@@ -153,7 +149,7 @@ def _rename_proxies(server: Entry, release: Version, dropped: Dropped) -> None:
                 proxy.add(*renamed)
                 continue
             loss = FactKey(
-                FactKind.REMOVED_DIRECTIVE, f"proxy {setting.name}", _dotted(word.removed)
+                FactKind.REMOVED_DIRECTIVE, f"proxy {setting.name}", versions.dotted(word.removed)
             )
             (dropped.lost if setting.name == "protocol" else dropped.omitted).append(loss)
 
